@@ -1,0 +1,3 @@
+from cudacanary.cli import main
+
+main()

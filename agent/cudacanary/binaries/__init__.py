@@ -1,0 +1,1 @@
+"""Readers of binary files. They read and never load."""

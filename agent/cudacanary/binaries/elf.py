@@ -1,0 +1,276 @@
+"""A reader for what the dynamic loader uses of an ELF file.
+
+It follows the program headers, as the loader does, and looks symbols up through the file's own
+hash table, so a 2 GB library costs a few small reads. It does not map the file: one that is cut
+short while being read would kill the process.
+"""
+
+import os
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cudacanary.binaries.errors import BadBinary, ForeignBinary, Truncated
+
+_PT_LOAD, _PT_DYNAMIC = 1, 2
+_DT_NEEDED, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 1, 4, 5, 6, 10
+_DT_SONAME, _DT_RPATH, _DT_RUNPATH = 14, 15, 29
+_DT_GNU_HASH, _DT_VERSYM, _DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
+_DT_VERDEF, _DT_VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
+_DF_1_NODEFLIB = 0x800
+_STB_GLOBAL = 1
+_VER_FLG_BASE, _VER_FLG_WEAK, _HIDDEN = 1, 2, 0x8000
+_SYMBOL = struct.Struct("<IBBHQQ")
+_MACHINES = {3: "x86", 21: "ppc64le", 40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
+
+_TABLE_LIMIT = 64 << 20
+_STRING_LIMIT = 1 << 20
+_LIST_LIMIT = 1 << 15
+
+
+class Import(NamedTuple):
+    name: bytes
+    hash: int
+    version: str | None
+    library: str | None
+    """The file that the version belongs to."""
+
+
+@dataclass(frozen=True)
+class VersionNeed:
+    library: str
+    version: str
+    weak: bool
+
+
+class _Symbol(NamedTuple):
+    number: int
+    address: int
+    size: int
+
+
+def gnu_hash(name: bytes) -> int:
+    value = 5381
+    for byte in name:
+        value = value * 33 + byte & 0xFFFFFFFF
+    return value
+
+
+class ElfFile:
+    """A 64-bit little-endian ELF file. Any method can raise BadBinary."""
+
+    def __init__(self, path: Path, machine: str | None = None) -> None:
+        """With `machine`, a file for any other processor raises ForeignBinary."""
+        if not os.path.isfile(path) and os.path.exists(path):
+            raise BadBinary("is not a regular file")
+        self.path = path
+        self._file = open(path, "rb", buffering=0)  # noqa: SIM115
+        try:
+            status = os.fstat(self._file.fileno())
+            self.identity = (status.st_dev, status.st_ino)
+            self.size = status.st_size
+            self._read_headers(machine)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _read_headers(self, wanted: str | None) -> None:
+        header = self._file.read(64)
+        if len(header) < 64 or header[:4] != b"\x7fELF":
+            raise BadBinary("is not a shared library" if header else "is empty")
+        code, table, entry_size, count = struct.unpack_from("<18xH12xQ14xHH", header)
+        self.machine = _MACHINES.get(code, f"machine {code}")
+        if header[4] != 2 or header[5] != 1:
+            raise ForeignBinary("is 32-bit" if header[4] == 1 else "is built for another processor")
+        if wanted and self.machine != wanted:
+            raise ForeignBinary(f"is built for {self.machine}")
+        if entry_size != 56:
+            raise BadBinary("has a corrupt header")
+        segments = list(struct.iter_unpack("<I4xQQ8xQ16x", self._read(table, 56 * count)))
+        self._loads = [segment[1:] for segment in segments if segment[0] == _PT_LOAD]
+        end = max((offset + size for offset, _, size in self._loads), default=0)
+        if end > self.size:
+            raise Truncated(f"is cut short: {self.size:,} of at least {end:,} bytes")
+        self._tags: list[tuple[int, int]] = []
+        dynamic = next((segment for segment in segments if segment[0] == _PT_DYNAMIC), None)
+        self.is_dynamic = dynamic is not None
+        if dynamic:
+            size = min(dynamic[3] // 16, _LIST_LIMIT) * 16
+            for tag, value in struct.iter_unpack("<qQ", self._read(self._offset(dynamic[2]), size)):
+                if not tag:
+                    break
+                self._tags.append((tag, value))
+        self._tag = dict(self._tags)
+        if dynamic and not {_DT_STRTAB, _DT_SYMTAB} <= self._tag.keys():
+            raise BadBinary("has a corrupt dynamic section")
+        self.needed = [self._text(value) for tag, value in self._tags if tag == _DT_NEEDED]
+        self.soname, self.rpath, self.runpath = (
+            self._text(self._tag[tag]) if tag in self._tag else None for tag in (_DT_SONAME, _DT_RPATH, _DT_RUNPATH)
+        )
+        self.skips_default_folders = bool(self._tag.get(_DT_FLAGS_1, 0) & _DF_1_NODEFLIB)
+
+    @cached_property
+    def version_needs(self) -> dict[int, VersionNeed]:
+        needs: dict[int, VersionNeed] = {}
+        for at, (count, file, first, _) in self._linked(self._table(_DT_VERNEED), "<2xHIII"):
+            for _, (flags, number, name, _) in self._linked(at + first if count else None, "<4xHHII"):
+                if number & ~_HIDDEN in needs:
+                    raise BadBinary("has a corrupt version table")
+                weak = bool(flags & _VER_FLG_WEAK)
+                needs[number & ~_HIDDEN] = VersionNeed(self._text(file), self._text(name), weak)
+        return needs
+
+    @cached_property
+    def versions(self) -> dict[int, str]:
+        """The symbol versions that it defines. Number 1 is its own name, which matches no symbol."""
+        return {
+            1 if flags & _VER_FLG_BASE else number: self._text(self._unpack("<I", at + name)[0])
+            for at, (flags, number, name, _) in self._linked(self._table(_DT_VERDEF), "<2xHH6xII")
+        }
+
+    @cached_property
+    def imports(self) -> list[Import]:
+        """The undefined symbols that must be found. Weak ones may stay undefined."""
+        count = self._undefined_bound()
+        versym = self._table(_DT_VERSYM)
+        numbers = struct.unpack(f"<{count}H", self._read(versym, 2 * count)) if versym else (0,) * count
+        found = []
+        for number, (name_at, info, _, section, _, _) in zip(numbers, self._symbols(count), strict=True):
+            if section == 0 and info >> 4 == _STB_GLOBAL and (name := self._string(name_at)):
+                need = self.version_needs.get(number & ~_HIDDEN)
+                version, library = (need.version, need.library) if need else (None, None)
+                found.append(Import(name, gnu_hash(name), version, library))
+        return found
+
+    def provides(self, symbol: Import) -> bool:
+        for definition in self._definitions(symbol.name, symbol.hash):
+            if not (versym := self._table(_DT_VERSYM)):
+                return True
+            (mark,) = self._unpack("<H", versym + 2 * definition.number)
+            number, hidden = mark & ~_HIDDEN, mark & _HIDDEN
+            if symbol.version is None:
+                if number < 3 or not hidden:
+                    return True
+            elif self.versions.get(number) == symbol.version if number > 1 else not hidden:
+                return True
+        return False
+
+    def bytes_of(self, name: str, limit: int) -> bytes | None:
+        """The start of an exported variable or function."""
+        for definition in self._definitions(name.encode(), gnu_hash(name.encode())):
+            return self._read(self._offset(definition.address), min(limit, definition.size))
+        return None
+
+    def _definitions(self, name: bytes, hashed: int) -> Iterator[_Symbol]:
+        for number in self._candidates(name, hashed):
+            at = (self._table(_DT_SYMTAB) or 0) + _SYMBOL.size * number
+            name_at, info, _, section, address, size = _SYMBOL.unpack(self._read(at, _SYMBOL.size))
+            if section and info >> 4 and self._string(name_at, len(name) + 1) == name:
+                yield _Symbol(number, address, size)
+
+    def _candidates(self, name: bytes, hashed: int) -> Iterator[int]:
+        if not self._gnu_hash:
+            yield from self._symbols_by_name.get(name, ())
+            return
+        first, shift, bloom, buckets, chains = self._gnu_hash
+        word = bloom[hashed // 64 % len(bloom)]
+        if not word >> hashed % 64 & word >> (hashed >> shift) % 64 & 1:
+            return
+        start = buckets[hashed % len(buckets)]
+        for number in range(start, start + _LIST_LIMIT) if start >= max(first, 1) else ():
+            (entry,) = self._unpack("<I", chains + 4 * (number - first))
+            if entry | 1 == hashed | 1:
+                yield number
+            if entry & 1:
+                return
+
+    @cached_property
+    def _gnu_hash(self) -> "tuple[int, int, memoryview[int], memoryview[int], int] | None":
+        if not (at := self._table(_DT_GNU_HASH)):
+            return None
+        buckets, first, words, shift = self._unpack("<4I", at)
+        if not buckets or not words:
+            raise BadBinary("has a corrupt hash table")
+        data = memoryview(self._read(at + 16, 8 * words + 4 * buckets))
+        return first, shift, data[: 8 * words].cast("Q"), data[8 * words :].cast("I"), at + 16 + len(data)
+
+    @cached_property
+    def _symbols_by_name(self) -> dict[bytes, list[int]]:
+        """For the rare file that has only the older hash table."""
+        numbers: dict[bytes, list[int]] = {}
+        for number, symbol in enumerate(self._symbols(self._undefined_bound())):
+            numbers.setdefault(self._string(symbol[0]), []).append(number)
+        return numbers
+
+    def _undefined_bound(self) -> int:
+        """How many symbols, from the first, hold all the undefined ones."""
+        if self._gnu_hash and any(self._gnu_hash[3]):
+            return self._gnu_hash[0]
+        if at := self._table(_DT_HASH):
+            return int(self._unpack("<4xI", at)[0])
+        # A file that exports nothing has an empty hash table. Linkers put the strings next.
+        gap = self._tag.get(_DT_STRTAB, 0) - self._tag.get(_DT_SYMTAB, 0)
+        following = [self._tag[tag] for tag in (_DT_VERSYM, _DT_GNU_HASH) if tag in self._tag]
+        gaps = [gap, *(address - self._tag[_DT_SYMTAB] for address in following)]
+        return min((gap for gap in gaps if gap > 0), default=0) // _SYMBOL.size
+
+    def _symbols(self, count: int) -> Iterator[tuple[Any, ...]]:
+        return _SYMBOL.iter_unpack(self._read(self._table(_DT_SYMTAB) or 0, _SYMBOL.size * count))
+
+    def _linked(self, at: int | None, layout: str) -> Iterator[tuple[int, tuple[Any, ...]]]:
+        """Records whose last field is the distance to the next."""
+        for _ in range(_LIST_LIMIT):
+            if at is None:
+                return
+            record = self._unpack(layout, at)
+            yield at, record
+            at = at + record[-1] if record[-1] else None
+        raise BadBinary("has a corrupt version table")
+
+    @cached_property
+    def _tables(self) -> dict[int, int]:
+        tags = (_DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_GNU_HASH, _DT_VERSYM, _DT_VERDEF, _DT_VERNEED)
+        return {tag: self._offset(self._tag[tag]) for tag in tags if tag in self._tag}
+
+    def _table(self, tag: int) -> int | None:
+        return self._tables.get(tag)
+
+    def _offset(self, address: int) -> int:
+        for offset, start, size in self._loads:
+            if start <= address < start + size:
+                return int(offset + address - start)
+        raise BadBinary("points outside itself")
+
+    def _text(self, at: int) -> str:
+        return os.fsdecode(self._string(at))
+
+    def _string(self, at: int, guess: int = 256) -> bytes:
+        if at >= self._tag.get(_DT_STRSZ, self.size):
+            raise BadBinary("has a corrupt string table")
+        start = self._tables[_DT_STRTAB] + at
+        for size in (guess, 16 << 10, _STRING_LIMIT):
+            string, end, _ = self._read(start, min(size, self.size - start)).partition(b"\0")
+            if end:
+                return string
+        raise BadBinary("has a corrupt string table")
+
+    def _unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
+        return struct.unpack(layout, self._read(offset, struct.calcsize(layout)))
+
+    def _read(self, offset: int, size: int) -> bytes:
+        if not 0 <= size <= _TABLE_LIMIT or offset + size > self.size:
+            raise BadBinary("points outside itself")
+        try:
+            self._file.seek(offset)
+            data = self._file.read(size)
+        except OSError as error:
+            raise BadBinary(f"cannot be read: {error.strerror}") from error
+        if len(data) < size:
+            raise Truncated("was cut short while it was being read")
+        return data

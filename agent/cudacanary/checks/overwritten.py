@@ -1,0 +1,51 @@
+"""Two packages install the same library, and the later one wins."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cudacanary.checks.case import Case
+from cudacanary.inventory.package import Package
+from cudacanary.loaders.trace import Library
+from cudacanary.report import Finding, Severity
+
+
+def check(case: Case) -> Iterator[Finding]:
+    collisions: dict[tuple[Package, Package], list[Library]] = defaultdict(list)
+    for library in case.files:
+        claims = case.packages.claims(library.path)
+        winner = case.packages.owner(library.path) if len(claims) > 1 else None
+        won = next((record for record in claims if record.package is winner), None)
+        if won and not won.differs(thorough=False):
+            for lost in claims:
+                if lost is not won and (lost.sha256 != won.sha256 or not lost.sha256):
+                    collisions[won.package, lost.package].append(library)
+
+    for (winner, loser), libraries in collisions.items():
+        name = libraries[0].name
+        if loser in case.stack and winner not in case.stack:
+            case.blamed.update((winner, loser))
+            yield _overwritten(case, winner, loser, libraries)
+        elif winner in case.stack and loser not in case.stack and type(winner) is type(loser):
+            yield case.verdict(
+                "library-shared",
+                Severity.WARNING,
+                f"{loser} also claims {name}: upgrading or removing it will break {case.build.name}",
+                f"The copy in {libraries[0].path.parent} is the right one, from {winner}.",
+                [loser],
+                case.advisor.reclaim_files(winner, loser),
+            )
+
+
+def _overwritten(case: Case, winner: Package, loser: Package, libraries: list[Library]) -> Finding:
+    faults = case.claim_files(libraries)
+    finding = case.finding(
+        "library-overwritten",
+        f"{winner} overwrote {libraries[0].name}, which {case.build.name} needs from {loser.name}",
+        faults,
+        [winner],
+        case.advisor.reclaim_files(loser, winner),
+        f"Both packages install it in {libraries[0].path.parent}.",
+    )
+    # The probe does not call every library, so its passing does not clear the wrong one.
+    return finding if faults else replace(finding, step=None)

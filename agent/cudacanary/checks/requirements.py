@@ -1,0 +1,79 @@
+"""A package that the framework requires, directly or through an extra, is absent or of the wrong version."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from cudacanary.checks.advice import wanted
+from cudacanary.checks.case import Case
+from cudacanary.inventory.catalog import component_of, would_ship
+from cudacanary.inventory.packages import Dependency
+from cudacanary.loaders.trace import Fault, FaultKind
+from cudacanary.report import Finding, Severity, Step
+
+
+def check(case: Case) -> Iterator[Finding]:
+    unmet = [d for d in case.dependencies.values() if not d.met and d.installed not in case.blamed]
+    faults: list[Fault] = []
+    failing, imported, loaded, idle = [], [], [], []
+    for dependency in unmet:
+        if explained := [fault for fault in case.unexplained if _explains(case, dependency, fault)]:
+            faults += [fault for fault in explained if fault not in faults]
+            failing.append(dependency)
+        elif dependency.too_new:
+            idle.append(dependency)  # libraries keep working with a later release of the same major
+        elif dependency.requirement.name in case.build.recipe.imported_requirements:
+            imported.append(dependency)
+        elif _is_loaded(case, dependency):
+            loaded.append(dependency)
+        else:
+            idle.append(dependency)
+    case.claim(faults.__contains__)
+
+    if failing:
+        yield _finding(case, failing + imported + loaded, faults)
+    elif imported:
+        yield replace(_finding(case, imported + loaded, []), severity=Severity.ERROR, step=Step.IMPORT)
+    elif loaded:
+        yield _finding(case, loaded, [], "The libraries that load in its place have every symbol that is needed.")
+    if idle:
+        finding = _finding(case, idle, [], f"Nothing shows that this stops {case.build.name} from using the GPU.")
+        yield replace(finding, severity=Severity.NOTE, step=None)
+
+
+def _explains(case: Case, dependency: Dependency, fault: Fault) -> bool:
+    name, installed = dependency.requirement.name, dependency.installed
+    if installed and any(case.packages.owner(suspect.path) is installed for suspect in fault.suspects):
+        return True
+    if fault.kind is FaultKind.DAMAGED:
+        return False
+    # A metapackage that is absent cannot say which wheel each of its extras stands for.
+    component = component_of(fault.name)
+    through_extra = not installed and component is not None and component.key in dependency.requirement.extras
+    return through_extra or would_ship(name, fault.name)
+
+
+def _is_loaded(case: Case, dependency: Dependency) -> bool:
+    if dependency.installed:
+        loaded = {library.name for library in case.trace.libraries}
+        return any(record.path.name in loaded for record in dependency.installed.binaries)
+    return any(would_ship(dependency.requirement.name, library.name) for library in case.trace.libraries)
+
+
+def _finding(case: Case, unmet: Sequence[Dependency], faults: Sequence[Fault], detail: str = "") -> Finding:
+    first, *rest = unmet
+    more = f" (and {len(rest)} more)" if rest else ""
+    lines = [f"{dependency.needed_by} needs {_state(dependency)}." for dependency in unmet if rest]
+    return case.finding(
+        "requirement-version" if first.installed else "requirement-missing",
+        f"{case.build} needs {_state(first)}{more}",
+        faults,
+        [dependency.installed or dependency.requirement.name for dependency in unmet],
+        case.advisor.satisfy(unmet),
+        "\n".join(filter(None, [*lines, detail])),
+    )
+
+
+def _state(dependency: Dependency) -> str:
+    installed = dependency.installed
+    found = f"but {installed.version} is installed" if installed else "which is not installed"
+    return f"{wanted(dependency.requirement)}, {found}"

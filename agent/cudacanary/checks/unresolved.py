@@ -1,0 +1,95 @@
+"""The faults that no requirement, record or variable accounts for."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from cudacanary.checks.case import Case
+from cudacanary.inventory.catalog import component_of
+from cudacanary.inventory.conda import CondaPackage
+from cudacanary.loaders.trace import Fault, FaultKind
+from cudacanary.report import Finding, Fix
+from cudacanary.text import listing
+
+
+def check(case: Case) -> Iterator[Finding]:
+    if missing := case.claim(lambda fault: fault.kind is FaultKind.MISSING):
+        yield _missing(case, missing)
+    while case.unexplained:
+        fault = case.unexplained[0]
+        faults = case.claim_files(fault.suspects[:1])
+        yield (_damaged if fault.kind is FaultKind.DAMAGED else _incompatible)(case, faults)
+
+
+def _missing(case: Case, faults: list[Fault]) -> Finding:
+    name = faults[0].name
+    names = listing((fault.name for fault in faults), 2)
+    before = case.last_good.libraries.get(name) if case.last_good else None
+    like = case.build.package
+    if before and before.owner and case.advisor.good_version(before.owner, like):
+        now = case.packages.installed(before.owner, like=like) if like else None
+        if not now or case.advisor.has_moved(now):
+            change = f"{now} no longer has" if now else f"went with {before.owner}"
+            title = f"{case.build.name} needs {names}, which {change}"
+            fix = case.advisor.restore([before.owner], like)
+            return case.finding("library-missing", title, faults, [now or before.owner], fix)
+
+    elsewhere = [record.path.parent for record in case.packages.named(name)] + case.inventory.toolkits
+    elsewhere += [Path(before.path).parent] if before else []
+    refused = {suspect.path for suspect in faults[0].suspects}
+    if folder := next((f for f in elsewhere if os.path.isfile(f / name) and f / name not in refused), None):
+        title = f"{case.build.name} needs {names}, which is installed but not on the library path"
+        fix = Fix(f"Add {folder} to LD_LIBRARY_PATH for this environment.")
+        return case.finding("library-unreachable", title, faults, [name, "LD_LIBRARY_PATH"], fix)
+
+    component = component_of(name)
+    if component:
+        summary = f"Install {component.label} for CUDA {case.build.cuda}, in a version that has {name}."
+    else:
+        summary = f"Install the system package that provides {name}."
+    detail = f"It used to load from {before.path}." if before else ""
+    title = f"{case.build.name} needs {names}, which is not installed"
+    return case.finding("library-missing", title, faults, [fault.name for fault in faults], Fix(summary), detail)
+
+
+def _damaged(case: Case, faults: list[Fault]) -> Finding:
+    path = faults[0].suspects[0].path
+    fix = Fix(f"Reinstall whatever provides {path}. No Python package lists it.")
+    return case.finding("library-damaged", f"{faults[0].name} is damaged", faults, [path], fix)
+
+
+def _incompatible(case: Case, faults: list[Fault]) -> Finding:
+    fault = faults[0]
+    library = fault.suspects[0]
+    owners = [case.packages.owner(suspect.path) for suspect in fault.suspects]
+    moved = [owner for owner in owners if owner and case.advisor.has_moved(owner)]
+    if not moved and library is fault.needed_by:  # the symbol could be any library's
+        loaded = dict.fromkeys(case.packages.owner(other.path) for other in case.trace.libraries)
+        moved = [owner for owner in loaded if owner and case.advisor.has_moved(owner)]
+
+    culprit = moved[0] if moved else owners[0]
+    if moved:
+        fix = case.advisor.restore([owner.name for owner in moved if type(owner) is type(culprit)], culprit)
+    elif library is fault.needed_by:
+        fix = Fix(f"Reinstall {case.build.name} and its libraries as one matching set.")
+    elif culprit:
+        fix = case.advisor.upgrade(culprit)
+    elif case.inventory.environment.kind == "conda" and isinstance(case.build.package, CondaPackage):
+        fix = Fix(f"Install a newer {library.name} into this environment with conda.")
+    elif library.path.is_relative_to(case.build.site.path):
+        fix = Fix(f"Remove {library.path}. No package lists it, and it is found before the right copy.")
+    else:
+        fix = Fix(f"Update the system's {library.name}, or use a build of {case.build.name} that suits it.")
+
+    origin = f"from {owners[0]}" if owners[0] else f"in {library.path.parent}"
+    user = fault.needed_by.name if fault.needed_by else case.build.name
+    if fault.versions:
+        label = component.label if (component := component_of(library.name)) else library.name
+        title = f"{case.build} needs {label} {fault.versions[0]}, but finds {fault.versions[1]} {origin}"
+    elif library is fault.needed_by:
+        title = f"{library.name} needs symbols that " + (
+            f"went with the change to {culprit}" if moved else "no library has"
+        )
+    else:
+        title = f"{library.name} {origin} does not have what {user} needs"
+    return case.finding("library-incompatible", title, faults, [culprit or library.path], fix)

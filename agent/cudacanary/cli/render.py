@@ -1,0 +1,56 @@
+"""A report as text: the verdict, the cause, what changed, the fix."""
+
+from cudacanary.cli.terminal import Terminal
+from cudacanary.desktop.wording import local_time
+from cudacanary.report import EnvironmentReport, Finding, Outcome, Report, Severity
+from cudacanary.system.quoting import command_line
+
+_CHANGES_SHOWN = 6
+_STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "dim"}
+
+
+def print_report(report: Report) -> None:
+    terminal = Terminal()
+    if report.machine.driver or report.machine.gpus:
+        terminal.line((str(report.machine), "dim"))
+        terminal.line()
+    for number, environment in enumerate(report.environments):
+        if number:
+            terminal.line()
+        _environment(terminal, environment, with_time=report.agent is not None)
+
+
+def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_time: bool) -> None:
+    when = f", checked {local_time(environment.checked_at)}" if with_time and environment.checked_at else ""
+    where = (f"  {environment.id}{when}", "dim")
+    terminal.line((environment.name, "bold"), ": ", terminal.status(environment.status), where, whole=True)
+    for framework in environment.frameworks:
+        probe = framework.probe
+        words = {Outcome.PASSED: f": {probe.detail}", Outcome.SKIPPED: f". No GPU test: {probe.detail}"}
+        terminal.line(str(framework), "" if environment.errors else words.get(probe.outcome, ""), indent=2)
+    serious = [finding for finding in environment.findings if finding.severity is not Severity.NOTE]
+    for finding in serious:
+        terminal.line()
+        _finding(terminal, finding)
+    if serious and environment.changes:
+        terminal.line()
+        terminal.line(("Changed since it last worked:", "bold"), indent=2)
+        for change in environment.changes[:_CHANGES_SHOWN]:
+            terminal.line(str(change), indent=4)
+        if hidden := len(environment.changes[_CHANGES_SHOWN:]):
+            terminal.line((f"and {hidden} more: see `cudacanary history`", "dim"), indent=4)
+    for note in environment.findings[len(serious) :]:
+        if note.id != "no-gpu" or not environment.errors:
+            terminal.line((f"note: {note.title}", "dim"), indent=2)
+        if note.id in ("no-framework", "check-failed"):
+            terminal.line((note.detail, "dim"), indent=4)
+
+
+def _finding(terminal: Terminal, finding: Finding) -> None:
+    terminal.line((f"{finding.severity}: ", _STYLES[finding.severity]), (finding.title, "bold"), indent=2)
+    for line in filter(None, finding.detail.split("\n")):
+        terminal.line((line, "dim"), indent=4)
+    if finding.fix.summary:
+        terminal.line(("fix: ", "bold green"), finding.fix.summary, indent=2)
+    for command in finding.fix.commands:
+        terminal.line((command_line(command), "cyan"), indent=4, whole=True)

@@ -1,0 +1,33 @@
+"""The Linux desktop: everything goes over the session bus."""
+
+import os
+import shutil
+from typing import Any
+
+from cudacanary.desktop.bus import SessionBus
+from cudacanary.desktop.freedesktop import FreedesktopNotifier
+from cudacanary.desktop.notifications import PlyerNotifier
+from cudacanary.monitor.notices import Notice
+
+
+class LinuxDesktop:
+    def __init__(self) -> None:
+        # A systemd unit or a cron job may lack the variable, although the bus is in its usual place.
+        if runtime := os.environ.get("XDG_RUNTIME_DIR"):
+            os.environ.setdefault("DBUS_SESSION_BUS_ADDRESS", f"unix:path={runtime}/bus")
+        self._bus = SessionBus()
+
+    def create_icon(self) -> Any:
+        from cudacanary.desktop.sni import SniIcon
+
+        return SniIcon("cudacanary", self._bus)
+
+    def notify(self, notice: Notice) -> None:
+        # notify-send can find a bus through the X server, which jeepney cannot.
+        only_plyer = "DBUS_SESSION_BUS_ADDRESS" not in os.environ and os.environ.get("DISPLAY")
+        (PlyerNotifier() if only_plyer and shutil.which("notify-send") else FreedesktopNotifier(self._bus)).notify(
+            notice
+        )
+
+    def close(self) -> None:
+        self._bus.close()

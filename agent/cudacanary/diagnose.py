@@ -1,0 +1,95 @@
+"""Inventory, checks and probes into one report."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from cudacanary.diagnosis import Diagnosis, Past, Policy, Proof
+from cudacanary.examine import examine, find_builds
+from cudacanary.frameworks import RECIPES
+from cudacanary.inventory.driver import Driver
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.inventory import Inventory, take_inventory
+from cudacanary.probes.driver import ask_driver
+from cudacanary.probes.session import ProbeSession
+from cudacanary.probes.verdict import with_failure, without_disproved
+from cudacanary.report import (
+    EnvironmentReport,
+    Finding,
+    FrameworkReport,
+    Outcome,
+    Probe,
+    Severity,
+    Status,
+    status_of,
+    timestamp,
+)
+from cudacanary.system.footprint import Footprint
+from cudacanary.system.host import Host, Variables
+from cudacanary.text import listing
+
+
+def diagnose(
+    environment: Environment,
+    variables: Variables,
+    host: Host,
+    past: Past,
+    policy: Policy,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Diagnosis:
+    progress("reading its libraries")
+    inventory = take_inventory(environment, variables, host, run_scripts=policy.run_scripts)
+    copies = find_builds(inventory)
+    builds = [build for build, *_ in copies]
+    driver = ask_driver(inventory.variables) if builds else Driver()
+    examination = examine(inventory, copies, driver, past.last_good)
+    findings, digest = (
+        examination.findings or ([] if builds else [_no_framework(inventory)]),
+        examination.snapshot.digest,
+    )
+
+    session = ProbeSession(inventory, driver, progress)
+    skipped = policy.no_probe_because
+    if any(finding.id == "python-missing" for finding in findings):
+        skipped = "its Python cannot start"
+    passed = dict(past.proof.passed) if past.proof and past.proof.digest == digest else {}
+    if not skipped and any(build.cuda for build in builds):
+        findings += session.driver_findings()
+    frameworks = []
+    for build in builds:
+        trial, probe = (None, Probe(Outcome.SKIPPED, skipped)) if skipped else session.try_build(build)
+        if trial and (trial.failed or len(trial.passed) > len(passed.get(build.name, ()))):
+            passed[build.name] = trial.passed  # a step that is merely skipped takes no proof away
+        findings = without_disproved(findings, build.name, passed.get(build.name, ()))
+        findings = with_failure(findings, build, trial) if trial else findings
+        frameworks.append(FrameworkReport(build.name, build.recipe.label, build.version, build.cuda, probe))
+
+    findings = [replace(f, severity=Severity.NOTE) if f.id in policy.muted else f for f in findings]
+    findings.sort(key=lambda finding: list(Severity).index(finding.severity))
+    report = EnvironmentReport(
+        environment.name,
+        str(environment.prefix),
+        environment.id,
+        status_of(findings, (framework.probe for framework in frameworks)),
+        timestamp(),
+        tuple(frameworks),
+        findings=tuple(findings),
+    )
+    proof = None if skipped else Proof(digest, passed)
+    return Diagnosis(report, driver.machine, examination.snapshot, inventory.footprint, proof, session.retry_later)
+
+
+def diagnose_absent(id: str) -> Diagnosis:
+    """For an environment that was deleted. Its footprint is where a new one would first show."""
+    footprint, path = Footprint(), Path(id)
+    for part in (path, path / "lib", path / "conda-meta"):
+        footprint.note(part)
+    gone = Finding("environment-gone", Severity.NOTE, "This environment no longer exists")
+    report = EnvironmentReport(path.name, id, id, Status.UNVERIFIED, timestamp(), findings=(gone,))
+    return Diagnosis(report, footprint=footprint)
+
+
+def _no_framework(inventory: Inventory) -> Finding:
+    places = listing((str(site.path) for site in inventory.sites), 6) or "its site-packages, which does not exist"
+    detail = f"Looked for {listing((recipe.label for recipe in RECIPES), 6)} in {places}."
+    return Finding("no-framework", Severity.NOTE, "No GPU framework is installed here", detail)

@@ -1,0 +1,42 @@
+"""What goes into a diagnosis and what comes out. The resident agent needs these and no more."""
+
+from dataclasses import dataclass, field
+
+from cudacanary.report import EnvironmentReport, Machine, Step
+from cudacanary.snapshot import Snapshot
+from cudacanary.system.footprint import Footprint
+
+
+@dataclass(frozen=True)
+class Policy:
+    run_scripts: bool
+    """Whether the environment's activation scripts may be run."""
+    no_probe_because: str | None
+    """None to run the probes."""
+    muted: tuple[str, ...] = ()
+    """The ids of the findings that count only as notes."""
+
+
+@dataclass(frozen=True)
+class Proof:
+    """The steps that each framework got through in a real run, in the state with this digest."""
+
+    digest: str
+    passed: dict[str, tuple[Step, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Past:
+    last_good: Snapshot | None = None
+    proof: Proof | None = None
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    report: EnvironmentReport
+    machine: Machine = field(default_factory=Machine)
+    snapshot: Snapshot = field(default_factory=Snapshot)
+    footprint: Footprint = field(default_factory=Footprint)
+    proof: Proof | None = None
+    """Present when the probes ran."""
+    retry_later: bool = False

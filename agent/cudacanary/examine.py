@@ -1,0 +1,77 @@
+"""The part of a diagnosis that runs none of the environment's code: inventory, replay and checks."""
+
+import contextlib
+from dataclasses import dataclass
+
+from cudacanary.binaries.errors import BadBinary
+from cudacanary.checks import run_checks
+from cudacanary.checks.case import Case
+from cudacanary.checks.interpreter import check_interpreter
+from cudacanary.frameworks import RECIPES
+from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.replay import Replayer
+from cudacanary.inventory.driver import Driver
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.pci import nvidia_devices
+from cudacanary.loaders.trace import Trace
+from cudacanary.report import Finding, Severity
+from cudacanary.snapshot import CondaBuild, LoadedLibrary, Snapshot
+from cudacanary.text import dotted
+
+_RECORDED_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "CUDA_VISIBLE_DEVICES")
+
+
+@dataclass(frozen=True)
+class Examination:
+    findings: list[Finding]
+    snapshot: Snapshot
+
+
+def find_builds(inventory: Inventory) -> list[list[Build]]:
+    """For each framework that is installed, its copies in the order of sys.path."""
+    copies = ([b for site in inventory.sites if (b := recipe.find(site, inventory))] for recipe in RECIPES)
+    return [builds for builds in copies if builds]
+
+
+def examine(inventory: Inventory, builds: list[list[Build]], driver: Driver, last_good: Snapshot | None) -> Examination:
+    if builds and (no_python := check_interpreter(inventory)):
+        return Examination([no_python], _snapshot(inventory, builds, [], driver))
+    has_gpu = bool(driver.devices or (last_good and last_good.gpus) or nvidia_devices(inventory.host))
+    findings, traces = [], []
+    with contextlib.closing(Replayer(inventory)) as replayer:
+        for build, *hidden in builds:
+            try:
+                traces.append(replayer.replay(build, inventory.variables))
+            except (OSError, BadBinary) as error:
+                reason = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else error
+                title = f"Could not check the libraries of {build}"
+                findings.append(
+                    Finding("check-failed", Severity.NOTE, title, f"{inventory.environment.python} {reason}.")
+                )
+            else:
+                findings += run_checks(
+                    Case(inventory, build, hidden, traces[-1], replayer.replay, driver, has_gpu, last_good)
+                )
+    return Examination(list(dict.fromkeys(findings)), _snapshot(inventory, builds, traces, driver))
+
+
+def _snapshot(inventory: Inventory, builds: list[list[Build]], traces: list[Trace], driver: Driver) -> Snapshot:
+    packages = inventory.packages
+    libraries = {}
+    for trace in traces:
+        for library in (*trace.libraries, *(suspect for fault in trace.faults for suspect in fault.suspects)):
+            if library.name not in libraries and (stamp := inventory.footprint.stamps.get(str(library.path))):
+                owner = packages.owner(library.path)
+                libraries[library.name] = LoadedLibrary(
+                    str(library.path), stamp.size, stamp.modified_ns, owner.name if owner else None, library.version
+                )
+    return Snapshot(
+        python=dotted(inventory.environment.version),
+        wheels={name: wheel.version for name, wheel in packages.wheels.items() if packages.manager_of(wheel) is wheel},
+        conda={name: CondaBuild(p.version, p.build, p.channel) for name, p in packages.conda.items()},
+        frameworks={build.name: build.cuda for build, *_ in builds},
+        libraries=libraries,
+        variables={name: inventory.variables[name] for name in _RECORDED_VARIABLES if name in inventory.variables},
+        driver=driver.version,
+        gpus=tuple(device.name for device in driver.usable),
+    )

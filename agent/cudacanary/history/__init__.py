@@ -1,0 +1,1 @@
+"""Snapshots in SQLite, the last good state, and what changed."""

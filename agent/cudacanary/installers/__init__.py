@@ -1,0 +1,1 @@
+"""pip, uv and conda: their commands, and whether one is at work."""

@@ -1,0 +1,108 @@
+"""Whether an installer is at work on an environment. Half-way through, everything looks broken."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from cudacanary.inventory.environment import environment_at
+
+_PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?")
+_TOOLS = {"pip", "uv", "conda", "mamba", "micromamba", "poetry", "pdm", "pipenv", "pixi"}
+_WRITING_VERBS = {"install", "uninstall", "reinstall", "sync", "add", "remove", "update", "upgrade", "create"}
+# These change the driver and the system's libraries under every environment.
+_SYSTEM_INSTALLERS = {"dpkg", "pacman", "dnf", "dnf5", "zypper", "nvidia-installer"}
+
+
+@dataclass(frozen=True)
+class Activity:
+    """One running installer, and the clues to where it writes."""
+
+    tool: str
+    prefixes: tuple[Path, ...] = ()
+    name: str | None = None
+    project: Path | None = None
+    everywhere: bool = False
+
+    def touches(self, prefix: Path) -> bool:
+        in_project = self.project is not None and any(
+            folder in (self.project, *self.project.parents) for folder in _projects_of(prefix)
+        )
+        return self.everywhere or prefix in self.prefixes or prefix.name == self.name or in_project
+
+
+def _projects_of(prefix: Path) -> list[Path]:
+    if prefix.parts[-3:-1] == (".pixi", "envs"):
+        return [prefix.parents[2]]
+    return [prefix.parent] if prefix.name == ".venv" else []
+
+
+def running_installers() -> list[Activity]:
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            name = _tool_name(process.name())
+            if name in _SYSTEM_INSTALLERS:
+                found.append(Activity(name, everywhere=True))
+            elif (name in _TOOLS or _PYTHON.fullmatch(name)) and (activity := _activity(process)):
+                found.append(activity)
+    return found
+
+
+def _activity(process: psutil.Process) -> Activity | None:
+    argv = process.cmdline()
+    tool, arguments = _tool_and_arguments(argv)
+    if tool == "uv":
+        # It holds this file open for exactly as long as it writes, whichever subcommand it runs.
+        locks = [Path(file.path).parent for file in process.open_files() if Path(file.path).name == ".lock"]
+        if prefixes := tuple(lock for lock in locks if environment_at(lock)):
+            return Activity(tool, prefixes)
+    words = [word for word in arguments if not word.startswith("-")]
+    if not tool or not _WRITING_VERBS & set(words) or words[0] == "run":
+        return None
+    folder, variables = Path(process.cwd()), process.environ()
+
+    def prefixes_of(*paths: str | None) -> tuple[Path, ...]:
+        found = (environment_at(folder / path) for path in paths if path)
+        return tuple(environment.prefix for environment in found if environment)
+
+    if named := prefixes_of(*_values(arguments, "--python", "-p", "--prefix")):
+        return Activity(tool, named)
+    if tool == "pip":
+        python = argv[0] if os.path.dirname(argv[0]) else shutil.which(argv[0], path=variables.get("PATH"))
+        return Activity(tool, prefixes_of(python))
+    if name := next(_values(arguments, "-n", "--name"), None):
+        return Activity(tool, name=name)
+    active = prefixes_of(*map(variables.get, ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")))
+    # Poetry and its like keep environments under names that only they can work out.
+    return Activity(tool, active, project=folder, everywhere=tool in ("poetry", "pdm", "pipenv"))
+
+
+def _tool_and_arguments(argv: Sequence[str]) -> tuple[str, Sequence[str]]:
+    """For `pip ...`, `python -m pip ...` and `python .../pip ...` alike."""
+    if not argv or not _PYTHON.fullmatch(_tool_name(argv[0])):
+        return _tool_name(argv[0]) if argv else "", argv[1:]
+    for position, word in enumerate(argv[1:], 1):
+        tool = "pip" if word == "-mpip" or word.endswith("__pip-runner__.py") else _tool_name(word)
+        if tool in _TOOLS:
+            return tool, argv[position + 1 :]
+        if not word.startswith("-") and argv[position - 1] not in ("-W", "-X"):
+            break
+    return "", ()
+
+
+def _tool_name(path: str) -> str:
+    name = re.sub(r"(-script\.py|\.exe)$", "", re.split(r"[\\/]", path)[-1].lower())
+    return re.sub(r"^pip[\d.]+$", "pip", name)
+
+
+def _values(arguments: Sequence[str], *options: str) -> Iterator[str]:
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=True):
+        option, equals, value = word.partition("=")
+        if option in options:
+            yield value if equals else following

@@ -1,0 +1,1 @@
+"""What is installed, read from files without running any of it."""

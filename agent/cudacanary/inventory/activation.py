@@ -1,0 +1,67 @@
+"""The variables that activating an environment adds."""
+
+import contextlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+from cudacanary.errors import CanaryError
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.shell import shell_variables
+from cudacanary.inventory.shellfiles import apply_assignments
+from cudacanary.system.footprint import Footprint, text_of
+from cudacanary.system.host import Host, Variables
+
+_SOURCE_ALL = 'for script in "$@"; do . "$script"; done; '
+
+
+def activation_files(environment: Environment, footprint: Footprint) -> list[Path]:
+    prefix = environment.prefix
+    if environment.kind != "conda":
+        files = [prefix / "bin/activate"] if environment.kind == "venv" else []
+    else:
+        files = []
+        for folder, suffix in (("etc/conda/env_vars.d", ".json"), ("etc/conda/activate.d", ".sh")):
+            files += [prefix / folder / name for name in footprint.names_in(prefix / folder) if name.endswith(suffix)]
+        files.append(prefix / "conda-meta/state")
+    return [file for file in files if footprint.note(file)]
+
+
+def activated(
+    environment: Environment, variables: Variables, host: Host, footprint: Footprint, *, run_scripts: bool
+) -> dict[str, str]:
+    """Unless conda's scripts may be run, only their plain assignments count."""
+    files = activation_files(environment, footprint)
+    name = {"conda": "CONDA_PREFIX", "venv": "VIRTUAL_ENV"}.get(environment.kind)
+    if not name or (variables.get(name) and Path(os.path.realpath(variables[name])) == environment.prefix):
+        return dict(variables)
+    path = host.list_separator.join([str(environment.python.parent), *host.entries(variables, "PATH")])
+    own = {name: str(environment.prefix), "PATH": path}
+    result = {**variables, **own}
+    if environment.kind == "venv":
+        # People append their own exports to this script.
+        result = apply_assignments("\n".join(map(text_of, files)), result) | own
+        result.pop("PYTHONHOME", None)
+        return result
+
+    scripts = [file for file in files if file.suffix == ".sh"]
+    for file in files:
+        if file not in scripts:
+            result |= _declared(file)
+    if run_scripts and scripts and (bash := shutil.which("bash")):
+        with contextlib.suppress(CanaryError):
+            return shell_variables(
+                bash, lambda show: ["-c", _SOURCE_ALL + show, bash, *map(str, scripts)], result, environment.prefix
+            )
+    return apply_assignments("\n".join(map(text_of, scripts)), result)
+
+
+def _declared(file: Path) -> dict[str, str]:
+    """Set by `conda env config vars` or by a package."""
+    try:
+        data = json.loads(text_of(file))
+        pairs = (data["env_vars"] if file.name == "state" else data).items()
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return {}
+    return {name: value for name, value in pairs if isinstance(value, str) and value != "***unset***"}

@@ -1,0 +1,41 @@
+"""One environment as a program started in it would find it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cudacanary.inventory.activation import activated, activation_files
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.packages import Packages
+from cudacanary.inventory.shellfiles import Source, find_source, startup_files
+from cudacanary.inventory.syspath import SiteFolder, search_path
+from cudacanary.inventory.toolkits import toolkit_folders
+from cudacanary.system.footprint import Footprint
+from cudacanary.system.host import Host, Variables
+
+
+@dataclass(frozen=True)
+class Inventory:
+    host: Host
+    environment: Environment
+    variables: Variables
+    sites: list[SiteFolder]
+    packages: Packages
+    toolkits: list[Path]
+    footprint: Footprint
+
+    def source_of(self, variable: str, entry: str) -> Source | None:
+        unwatched = Footprint()
+        files = activation_files(self.environment, unwatched) + startup_files(self.host, self.variables, unwatched)
+        return find_source(variable, entry, files, self.variables)
+
+
+def take_inventory(environment: Environment, variables: Variables, host: Host, *, run_scripts: bool) -> Inventory:
+    footprint = Footprint()
+    variables = activated(environment, variables, host, footprint, run_scripts=run_scripts)
+    sites = search_path(environment, variables, host, footprint)
+    packages = Packages(environment, sites, host, footprint)
+    footprint.note(environment.python)
+    if environment.kind == "venv":
+        footprint.note(environment.prefix / "pyvenv.cfg")
+    toolkits = toolkit_folders(host, variables, footprint)
+    return Inventory(host, environment, variables, sites, packages, toolkits, footprint)

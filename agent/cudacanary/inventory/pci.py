@@ -1,0 +1,25 @@
+"""NVIDIA GPUs as the kernel sees them. Reading these files wakes no GPU."""
+
+from pathlib import Path
+
+from cudacanary.system.footprint import names_in, text_of
+from cudacanary.system.host import Host
+
+_NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
+# A GPU bound to one of these is set aside for a virtual machine.
+_PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub")
+
+
+def nvidia_devices(host: Host) -> list[Path]:
+    bus = host.root / "sys/bus/pci/devices"
+    return [
+        device
+        for device in (bus / name for name in names_in(bus))
+        if text_of(device / "vendor").strip() == _NVIDIA
+        and text_of(device / "class").startswith(_DISPLAY_CLASS)
+        and (device / "driver").resolve().name not in _PASSTHROUGH_DRIVERS
+    ]
+
+
+def gpu_is_asleep(host: Host) -> bool:
+    return any(text_of(device / "power/runtime_status").strip() == "suspended" for device in nvidia_devices(host))

@@ -1,0 +1,73 @@
+"""An environment's sys.path, computed as `site` would, less the standard library."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cudacanary.inventory.environment import Environment
+from cudacanary.system.footprint import Footprint
+from cudacanary.system.host import Host, Variables
+
+Origin = Literal["PYTHONPATH", "environment", "user", "base", "pth"]
+
+
+@dataclass(frozen=True)
+class SiteFolder:
+    path: Path
+    origin: Origin
+
+
+def search_path(environment: Environment, variables: Variables, host: Host, footprint: Footprint) -> list[SiteFolder]:
+    own: list[tuple[Path, Origin]] = [(path, "environment") for path in site_folders(environment, environment.prefix)]
+    user: list[tuple[Path, Origin]] = []
+    if not _is_set(variables.get("PYTHONNOUSERSITE", "")):
+        user = [(_user_site(environment, variables, host), "user")]
+    if environment.kind != "venv":
+        sites = user + own
+    elif environment.config.get("include-system-site-packages", "true").lower() == "true":
+        sites = own + user + [(path, "base") for path in site_folders(environment, environment.base_prefix)]
+    else:
+        sites = own
+
+    folders: dict[Path, Origin] = {}
+
+    def add(path: Path, origin: Origin) -> None:
+        # Project folders are busy, and an editable install rarely holds a framework.
+        if origin != "pth":
+            footprint.note(path)
+        if os.path.isdir(path):
+            folders.setdefault(Path(os.path.realpath(path)), origin)
+
+    for path in host.folders(variables, "PYTHONPATH"):
+        add(path, "PYTHONPATH")
+    for site, origin in sites:
+        add(site, origin)
+        for name in footprint.names_in(site):
+            if name.endswith(".pth") and not name.startswith("."):
+                for line in footprint.text_of(site / name).splitlines():
+                    if line.strip() and "\0" not in line and not line.startswith(("#", "import ", "import\t")):
+                        add(site / line.rstrip(), "pth")
+    return [SiteFolder(path, origin) for path, origin in folders.items()]
+
+
+def site_folders(environment: Environment, prefix: Path) -> list[Path]:
+    versioned = f"python{environment.tag}"
+    plain = prefix / "lib" / versioned / "site-packages"
+    if os.path.isfile(prefix / "pyvenv.cfg") or os.path.isdir(prefix / "conda-meta"):
+        candidates = [prefix / "lib64" / versioned / "site-packages", plain]
+    elif os.path.isdir(prefix / "lib/python3/dist-packages"):  # Debian's own Python
+        return [prefix / lib / "dist-packages" for lib in (f"local/lib/{versioned}", "lib/python3", f"lib/{versioned}")]
+    else:  # Fedora also keeps pip's installs apart, under local/
+        roots = [prefix / "local", prefix] if os.path.isdir(prefix / "lib/rpm") else [prefix]
+        candidates = [root / lib / versioned / "site-packages" for root in roots for lib in ("lib64", "lib")]
+    return [path for path in candidates if path == plain or os.path.isdir(path)]
+
+
+def _user_site(environment: Environment, variables: Variables, host: Host) -> Path:
+    base = Path(variables.get("PYTHONUSERBASE") or host.home(variables) / ".local")
+    return base / f"lib/python{environment.tag}/site-packages"
+
+
+def _is_set(flag: str) -> bool:
+    return flag not in ("", "0")

@@ -1,0 +1,1 @@
+"""Replays of the system loaders, over the files and variables that they are given."""

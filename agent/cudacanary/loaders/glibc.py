@@ -1,0 +1,229 @@
+"""A replay of glibc's loader: which file each name leads to, in a process with given variables.
+
+Unlike the real loader it carries on after a failure, so that one replay shows every fault.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from cudacanary.binaries.elf import ElfFile
+from cudacanary.binaries.errors import BadBinary, ForeignBinary, Truncated
+from cudacanary.binaries.versions import elf_version
+from cudacanary.loaders.glibc_symbols import Linked, link_faults
+from cudacanary.loaders.glibc_system import GlibcSystem
+from cudacanary.loaders.trace import Attempt, Fault, FaultKind, Library, Lookup, Need, Place, Trace
+from cudacanary.report import Step
+from cudacanary.system.host import Variables
+
+_TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?![A-Za-z0-9_]))")
+
+
+@dataclass(eq=False)
+class _Object(Linked):
+    origin: Path
+    names: set[str]
+    parent: "_Object | None"
+    """The object whose DT_NEEDED brought it in. Its RPATH is inherited."""
+
+
+@dataclass
+class _Load:
+    """One start-up or dlopen."""
+
+    step: Step
+    faults: list[Fault] = field(default_factory=list)
+    crashes: list[Fault] = field(default_factory=list)
+    """The faults that end the process even where the caller ignores errors."""
+
+
+class GlibcProcess:
+    def __init__(self, system: GlibcSystem, executable: Path, variables: Variables) -> None:
+        """Raises OSError or BadBinary if the executable cannot be read."""
+        self.trace = Trace()
+        self.variables = variables
+        self._system = system
+        path = Path(os.path.realpath(executable))
+        file = system.open(path, None)
+        program = Library(path.name, path, Place(path.parent, "the program"), None, Step.IMPORT)
+        self._main = _Object(program, file, {}, path.parent, set(), None)
+        self._objects = [self._main]
+        self._library_path = [
+            Place(folder, "LD_LIBRARY_PATH", "LD_LIBRARY_PATH", entry)
+            for entry in re.split("[:;]", variables.get("LD_LIBRARY_PATH", ""))
+            if (folder := self._expand(entry, self._main)).is_absolute()
+        ]
+        load = _Load(Step.IMPORT)
+        self._global = self._with_dependencies([self._main, *self._preloads(load)], load)
+        # At start-up functions are bound on first use, so only the versions are checked.
+        load.faults += link_faults(self._global, None, load.step)
+        self._keep(self._objects, load.faults)
+
+    def dlopen(
+        self,
+        name: str | Path,
+        step: Step,
+        *,
+        caller: Library | None = None,
+        need: Need = Need.REQUIRED,
+        share: bool = False,
+        named_by: Place | None = None,
+    ) -> Library | None:
+        """dlopen with RTLD_NOW, and RTLD_GLOBAL if `share`. Returns None where the real one fails."""
+        count, load = len(self._objects), _Load(step)
+        requester = next((known for known in self._objects if known.library is caller), self._main)
+        root = self._find(os.fspath(name), requester, load, inherit=False, named_by=named_by)
+        group = self._with_dependencies([root], load) if root else []
+        new = self._objects[count:]
+        load.faults += link_faults(new, list(dict.fromkeys([*self._global, *group])), step)
+        if load.faults and need is Need.OPTIONAL:
+            del self._objects[count:]
+            self._keep([], load.crashes)
+            return None
+        if share:
+            self._global += [member for member in group if member not in self._global]
+        self._keep(new, [replace(f, certain=need is Need.REQUIRED or f in load.crashes) for f in load.faults])
+        return root.library if root and not load.faults else None
+
+    def finds(self, name: str, caller: Library) -> bool:
+        """Whether a file of that name is within the caller's reach. Loads and records nothing."""
+        requester = next(known for known in self._objects if known.library is caller)
+        return any(os.path.exists(path) for path, _ in self._candidates(name, requester))
+
+    def version_of(self, path: Path) -> str | None:
+        try:
+            return elf_version(self._system.open(path, self._main.file.machine))
+        except (OSError, BadBinary):
+            return None
+
+    def _keep(self, objects: list[_Object], faults: list[Fault]) -> None:
+        self.trace.libraries += [kept.library for kept in objects]
+        for fault in faults:
+            self.trace.add_fault(fault)
+
+    def _preloads(self, load: _Load) -> list[_Object]:
+        """One that cannot be loaded is skipped with a message, unless mapping it kills the process."""
+        from_variable = re.findall(r"[^ :]+", self.variables.get("LD_PRELOAD", ""))
+        found = []
+        for names, rule, variable in (
+            (from_variable, "LD_PRELOAD", "LD_PRELOAD"),
+            (self._system.preloads, "/etc/ld.so.preload", None),
+        ):
+            for name in names:
+                attempt = _Load(load.step)
+                place = Place(Path(name).parent, rule, variable, name)
+                found.append(self._find(name, self._main, attempt, named_by=place))
+                load.faults += attempt.crashes
+        return [preloaded for preloaded in found if preloaded]
+
+    def _with_dependencies(self, roots: list[_Object], load: _Load) -> list[_Object]:
+        """Breadth first, which decides whose search path finds a library that several need."""
+        group = list(dict.fromkeys(roots))
+        for member in group:
+            for name in member.file.needed:
+                if name not in member.dependencies:
+                    member.dependencies[name] = self._find(name, member, load)
+                dependency = member.dependencies[name]
+                if isinstance(dependency, _Object) and dependency not in group:
+                    group.append(dependency)
+        return group
+
+    def _find(
+        self, name: str, requester: _Object, load: _Load, inherit: bool = True, named_by: Place | None = None
+    ) -> _Object | None:
+        needed_by = None if requester is self._main and not inherit else requester.library
+        short_name = os.path.basename(name)
+        attempts: list[Attempt] = []
+        found = next((known for known in self._objects if name in known.names), None)
+        fault = None
+        for path, place in () if found else self._candidates(name, requester):
+            library = Library(short_name, path, named_by or place, needed_by, load.step)
+            try:
+                file = self._system.open(path, self._main.file.machine)
+                if not file.is_dynamic:
+                    raise BadBinary("is not a shared library")
+            except (OSError, ForeignBinary) as error:
+                attempts.append(Attempt(path, library.place, _refusal(error)))
+                continue
+            except BadBinary as error:
+                attempts.append(Attempt(path, library.place, str(error)))
+                fault = Fault(FaultKind.DAMAGED, short_name, f"{path} {error}", load.step, (library,), needed_by)
+                load.crashes += [fault] if isinstance(error, Truncated) else []
+                break
+            attempts.append(Attempt(path, library.place, None))
+            found = self._register(library, file, requester if inherit else None)
+            found.names.add(name)
+            break
+        self.trace.lookups.append(
+            Lookup(short_name, needed_by, load.step, tuple(attempts), found.library if found else None)
+        )
+        if not found:
+            load.faults.append(fault or _missing(short_name, needed_by, attempts, load.step))
+        return found
+
+    def _register(self, library: Library, file: ElfFile, parent: _Object | None) -> _Object:
+        for known in self._objects:
+            if known.file.identity == file.identity:  # one file under another name
+                return known
+        library.version = elf_version(file)
+        names = {file.soname} if file.soname else set()
+        self._objects.append(_Object(library, file, {}, library.path.parent, names, parent))
+        return self._objects[-1]
+
+    def _candidates(self, name: str, requester: _Object) -> Iterator[tuple[Path, Place]]:
+        if "/" in name:
+            if (path := self._expand(name, requester)).is_absolute():
+                yield path, Place(path.parent, "its full path")
+            return
+        yield from self._in_places(name, self._search_path(requester))
+        defaults = self._system.default_folders
+        for path in self._system.cached(name):
+            if not (requester.file.skips_default_folders and any(map(path.is_relative_to, defaults))):
+                yield path, Place(path.parent, "ld.so.cache")
+        if not requester.file.skips_default_folders:
+            yield from self._in_places(name, [Place(folder, "a default folder") for folder in defaults])
+
+    def _in_places(self, name: str, places: list[Place]) -> Iterator[tuple[Path, Place]]:
+        tried = set()
+        for place in places:
+            for folder in self._system.searched_in(place.folder):
+                if folder not in tried:
+                    tried.add(folder)
+                    yield folder / name, place
+
+    def _search_path(self, requester: _Object) -> list[Place]:
+        """RPATH is inherited and beats LD_LIBRARY_PATH. RUNPATH does neither, and turns RPATH off."""
+        if requester.file.runpath is not None:
+            return self._library_path + self._places(requester, "RUNPATH", requester.file.runpath)
+        chain = [requester]
+        while parent := chain[-1].parent:
+            chain.append(parent)
+        places = []
+        for owner in dict.fromkeys([*chain, self._main]):
+            if owner.file.rpath and owner.file.runpath is None:
+                places += self._places(owner, "RPATH", owner.file.rpath)
+        return places + self._library_path
+
+    def _places(self, owner: _Object, tag: str, entries: str) -> list[Place]:
+        folders = (self._expand(entry, owner) for entry in dict.fromkeys(entries.split(":")))
+        return [Place(folder, f"{tag} of {owner.library.name}") for folder in folders if folder.is_absolute()]
+
+    def _expand(self, entry: str, owner: _Object) -> Path:
+        values = {"ORIGIN": str(owner.origin), "LIB": self._system.lib, "PLATFORM": self._system.host.machine}
+        return Path(_TOKEN.sub(lambda match: values[match[1] or match[2]], entry))
+
+
+def _refusal(error: OSError | ForeignBinary) -> str:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return "is not there"
+    return f"cannot be opened: {error.strerror}" if isinstance(error, OSError) else str(error)
+
+
+def _missing(name: str, needed_by: Library | None, attempts: list[Attempt], step: Step) -> Fault:
+    refused = [attempt for attempt in attempts if attempt.refusal != "is not there"]
+    evidence = f"{needed_by.name if needed_by else 'Python'} needs {name}, which the loader cannot find"
+    evidence += "".join(f"; {attempt.path} {attempt.refusal}" for attempt in refused)
+    suspects = tuple(Library(name, attempt.path, attempt.place, needed_by, step) for attempt in refused)
+    return Fault(FaultKind.MISSING, name, evidence, step, suspects, needed_by)

@@ -1,0 +1,113 @@
+"""glibc's checks once the files are chosen: symbol versions, then the symbols themselves."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from cudacanary.binaries.elf import ElfFile, Import
+from cudacanary.binaries.errors import BadBinary
+from cudacanary.loaders.trace import Fault, FaultKind, Library
+from cudacanary.report import Step
+from cudacanary.text import listing, shorten
+
+# "nccl" is enough to tie two C names to one library; "_ZN" and "cu" are not.
+_FAMILY_PREFIX = 4
+
+
+@dataclass(eq=False)
+class Linked:
+    library: Library
+    file: ElfFile
+    dependencies: "dict[str, Linked | None]"
+    """What each DT_NEEDED name led to."""
+
+
+class _Corrupt(Exception):
+    def __init__(self, culprit: Linked, error: BadBinary) -> None:
+        self.library, self.error = culprit.library, error
+
+
+def link_faults(objects: Iterable[Linked], scope: Sequence[Linked] | None, step: Step) -> list[Fault]:
+    """Without a scope to look symbols up in, only the versions are checked."""
+    faults = []
+    for user in objects:
+        try:
+            faults += list(_version_faults(user, step)) or list(_symbol_faults(user, scope, step) if scope else ())
+        except BadBinary as error:
+            faults.append(_damage(user.library, error, step))
+        except _Corrupt as corrupt:
+            faults.append(_damage(corrupt.library, corrupt.error, step))
+    return faults
+
+
+def _damage(library: Library, error: BadBinary, step: Step) -> Fault:
+    return Fault(FaultKind.DAMAGED, library.name, f"{library.path} {error}", step, (library,), library.needed_by)
+
+
+def _version_faults(user: Linked, step: Step) -> Iterator[Fault]:
+    lacking = defaultdict(list)
+    for need in user.file.version_needs.values():
+        if not need.weak and (provider := user.dependencies.get(need.library)):
+            try:
+                versions = provider.file.versions
+            except BadBinary as error:
+                raise _Corrupt(provider, error) from error
+            # A library with no versions at all draws only a warning.
+            if versions and need.version not in versions.values():
+                lacking[provider].append(f"version {need.version}")
+    for provider, wanted in lacking.items():
+        yield _incompatible(user, provider, wanted, step)
+
+
+def _symbol_faults(user: Linked, scope: Sequence[Linked], step: Step) -> Iterator[Fault]:
+    # Only existence matters, so the latest provider is asked first.
+    order = list(scope)
+    found: list[tuple[bytes, Linked]] = []
+    undefined = []
+    for symbol in user.file.imports:
+        if provider := next((other for other in order if _provides(other, symbol)), None):
+            found.append((symbol.name, provider))
+            if provider is not order[0]:
+                order.remove(provider)
+                order.insert(0, provider)
+        else:
+            undefined.append(symbol)
+    complete = not undefined or _is_complete(user, set())
+    lacking = defaultdict(list)
+    for symbol in undefined:
+        expected = user.dependencies.get(symbol.library) if symbol.library else None
+        if expected or complete:  # otherwise it may belong to a library that is missing
+            lacking[expected or _likely_provider(symbol, found)].append(symbol.name.decode(errors="replace"))
+    for expected, wanted in lacking.items():
+        yield _incompatible(user, expected, wanted, step)
+
+
+def _provides(provider: Linked, symbol: Import) -> bool:
+    try:
+        return provider.file.provides(symbol)
+    except BadBinary as error:
+        raise _Corrupt(provider, error) from error
+
+
+def _is_complete(user: Linked, seen: set[Linked]) -> bool:
+    seen.add(user)
+    return all(other and (other in seen or _is_complete(other, seen)) for other in user.dependencies.values())
+
+
+def _likely_provider(symbol: Import, found: list[tuple[bytes, Linked]]) -> Linked | None:
+    """ELF does not say where an unversioned symbol should come from. Its nearest relative does."""
+    kin = [pair for pair in found if pair[0][:_FAMILY_PREFIX] == symbol.name[:_FAMILY_PREFIX]]
+    nearest = max(kin, key=lambda pair: _shared_length(pair[0], symbol.name), default=None)
+    return nearest[1] if nearest else None
+
+
+def _shared_length(first: bytes, second: bytes) -> int:
+    return sum(takewhile(bool, map(int.__eq__, first, second)))
+
+
+def _incompatible(user: Linked, provider: Linked | None, wanted: list[str], step: Step) -> Fault:
+    lack = f"{provider.library.path} lacks" if provider else "no loaded library has"
+    evidence = f"{user.library.name} needs {listing((shorten(name, 80) for name in wanted), 2)}, which {lack}"
+    suspects = (provider.library, user.library) if provider else (user.library,)
+    return Fault(FaultKind.INCOMPATIBLE, suspects[0].name, evidence, step, suspects, user.library)

@@ -1,0 +1,85 @@
+"""The parts of glibc's search that are the same for every process on a machine."""
+
+import contextlib
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+
+from cudacanary.binaries.elf import ElfFile
+from cudacanary.loaders.ldcache import parse_ld_cache
+from cudacanary.system.footprint import Footprint, text_of
+from cudacanary.system.host import Host
+
+# One telling flag of /proc/cpuinfo for each level, best first.
+_HWCAPS = {"x86-64-v4": "avx512vl", "x86-64-v3": "avx2", "x86-64-v2": "sse4_2"}
+
+
+class GlibcSystem:
+    """Also holds the open files of one diagnosis, which every replay in it shares."""
+
+    def __init__(self, host: Host, footprint: Footprint) -> None:
+        self.host = host
+        self._footprint = footprint
+        self._files: dict[tuple[Path, str | None], ElfFile] = {}
+        self._folders: dict[Path, list[Path]] = {}
+
+    def close(self) -> None:
+        for file in self._files.values():
+            file.close()
+
+    def open(self, path: Path, machine: str | None) -> ElfFile:
+        """Raises OSError or BadBinary."""
+        if (path, machine) not in self._files:
+            if os.path.lexists(path):
+                self._footprint.note(path)
+                self._footprint.note(os.path.realpath(path))
+            self._files[path, machine] = ElfFile(path, machine)
+        return self._files[path, machine]
+
+    def searched_in(self, folder: Path) -> list[Path]:
+        """Where the loader looks when told to look in a folder: nowhere, if it does not exist."""
+        if folder not in self._folders:
+            real = Path(os.path.realpath(folder))
+            self._footprint.note(real if ".." in folder.parts else folder)
+            hwcaps = real / "glibc-hwcaps"
+            tuned = [hwcaps / level for level in self._levels] if os.path.isdir(hwcaps) else []
+            self._folders[folder] = [*filter(self._footprint.note, tuned), real] if os.path.isdir(folder) else []
+        return self._folders[folder]
+
+    def cached(self, name: str) -> list[Path]:
+        paths = [Path(path) for path in self._cache.get(name, ())]
+        tuned = {path.parent.name: path for path in paths if path.parent.parent.name == "glibc-hwcaps"}
+        best = [tuned[level] for level in self._levels if level in tuned] if tuned else []
+        return best + [path for path in paths if path not in tuned.values()]
+
+    @cached_property
+    def preloads(self) -> list[str]:
+        text = self._footprint.text_of(self.host.root / "etc/ld.so.preload")
+        return re.findall(r"[^\s:]+", re.sub("#.*", "", text))
+
+    @cached_property
+    def lib(self) -> str:
+        """What $LIB stands for."""
+        multiarch = f"lib/{self.host.machine}-linux-gnu"
+        if os.path.isdir(self.host.root / "usr" / multiarch):
+            return multiarch
+        return "lib" if os.path.islink(self.host.root / "usr/lib64") else "lib64"
+
+    @cached_property
+    def default_folders(self) -> list[Path]:
+        names = [self.lib, "lib"] if "/" in self.lib else [self.lib]
+        return [self.host.root / parent / name for name in names for parent in ("", "usr")]
+
+    @cached_property
+    def _cache(self) -> dict[str, list[str]]:
+        path = self.host.root / "etc/ld.so.cache"
+        self._footprint.note(path)
+        with contextlib.suppress(OSError):
+            return parse_ld_cache(path.read_bytes())
+        return {}
+
+    @cached_property
+    def _levels(self) -> list[str]:
+        flags = text_of(self.host.root / "proc/cpuinfo", 16 << 10).split()
+        return [level for level, flag in _HWCAPS.items() if flag in flags]

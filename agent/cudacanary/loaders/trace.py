@@ -1,0 +1,92 @@
+"""What a replay of a loader found: the same shape on every system."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+
+from cudacanary.report import Step
+
+
+@dataclass(frozen=True)
+class Place:
+    """A folder that is searched, and the rule that puts it in the search."""
+
+    folder: Path
+    rule: str
+    variable: str | None = None
+    entry: str | None = None
+    """The text in that variable."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    path: Path
+    place: Place
+    refusal: str | None
+    """Why the loader did not take it, to follow the file's name. None for the winner."""
+
+
+@dataclass(eq=False)
+class Library:
+    """A file that the loader chose, whether or not it then loads."""
+
+    name: str
+    path: Path
+    place: Place
+    needed_by: "Library | None"
+    step: Step
+    version: str | None = None
+
+
+@dataclass(frozen=True)
+class Lookup:
+    name: str
+    needed_by: Library | None
+    step: Step
+    attempts: tuple[Attempt, ...]
+    """Empty where a library that was already loaded answers to the name."""
+    library: Library | None
+
+
+class Need(Enum):
+    """What becomes of the framework when a library that it loads by name fails to load."""
+
+    REQUIRED = auto()
+    LIKELY = auto()
+    """Some uses fail."""
+    OPTIONAL = auto()
+
+
+class FaultKind(Enum):
+    MISSING = auto()
+    DAMAGED = auto()
+    INCOMPATIBLE = auto()
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One symptom. The checks decide its cause."""
+
+    kind: FaultKind
+    name: str
+    """The library that is missing or most suspect."""
+    evidence: str
+    step: Step
+    suspects: tuple[Library, ...] = ()
+    """The files that may be at fault, the likeliest first."""
+    needed_by: Library | None = None
+    certain: bool = True
+    versions: tuple[str, str] | None = None
+    """Needed and found, where the fault is a matter of version."""
+
+
+@dataclass
+class Trace:
+    libraries: list[Library] = field(default_factory=list)
+    lookups: list[Lookup] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+
+    def add_fault(self, fault: Fault) -> None:
+        """A symptom counts once, at the first step that meets it."""
+        if not any((known.kind, known.name) == (fault.kind, fault.name) for known in self.faults):
+            self.faults.append(fault)

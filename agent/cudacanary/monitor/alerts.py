@@ -1,0 +1,105 @@
+"""Decide what to tell the user.
+
+Nothing is queued. Each pass compares the latest results with what the user was last told, so an
+alert that could not be delivered is tried again, and one that has gone stale never is.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from cudacanary.errors import CanaryError
+from cudacanary.history.store import History, Standing, Told
+from cudacanary.monitor import notices
+from cudacanary.monitor.notices import Notice
+from cudacanary.report import EnvironmentReport
+
+
+@dataclass(frozen=True)
+class Verdict:
+    report: EnvironmentReport
+    named: bool
+    final: bool
+    """The probes have run, or will not. Until then only a new error is news."""
+
+
+class Alerter:
+    def __init__(self, history: History, deliver: Callable[[Notice], bool]) -> None:
+        self._history, self._deliver = history, deliver
+        self._told: dict[str, Told] = {}
+        self._first_discovery = False
+        for _ in range(2):  # the first try may find the database corrupt and set it aside
+            with contextlib.suppress(CanaryError):
+                self._told = history.told()
+                self._first_discovery = history.is_first("discovery")
+                break
+
+    def discovered(self, unnamed: Sequence[str]) -> None:
+        if self._first_discovery:
+            self._first_discovery = False
+            self._remember({id: Told(standing=Standing.INHERITED) for id in unnamed})
+
+    def is_old_wreck(self, verdict: Verdict) -> bool:
+        standing = self._told_of(verdict.report).standing
+        return not verdict.named and standing is not Standing.CURRENT and bool(verdict.report.errors)
+
+    def update(self, verdicts: Sequence[Verdict], *, all_done: bool) -> bool:
+        """Returns whether all that was due was delivered. Good news waits for `all_done`, to come as one."""
+        inherited = [v for v in verdicts if not v.named and self._told_of(v.report).standing is Standing.INHERITED]
+        current = [verdict for verdict in verdicts if verdict not in inherited]
+        delivered = self._announce_breakages(current)
+        if all_done:
+            delivered &= self._announce_recoveries([verdict.report for verdict in current if verdict.final])
+            delivered &= self._sum_up([verdict.report for verdict in inherited if verdict.final])
+        return delivered
+
+    def _announce_breakages(self, verdicts: Sequence[Verdict]) -> bool:
+        groups = defaultdict(list)
+        for verdict in verdicts:
+            told = self._told_of(verdict.report)
+            if cause := next((error for error in verdict.report.errors if error.reason not in told.reasons), None):
+                groups[cause.reason if cause.machine_wide else verdict.report.id].append((verdict.report, cause))
+        already = {reason for verdict in verdicts for reason in self._told_of(verdict.report).reasons}
+        delivered = True
+        for group in groups.values():
+            reports, cause = [report for report, _ in group], group[0][1]
+            if (cause.machine_wide and cause.reason in already) or self._deliver(notices.breakage(reports, cause)):
+                self._remember({r.id: self._with_reasons(r, self._told_of(r).reasons) for r in reports})
+            else:
+                delivered = False
+        return delivered
+
+    def _announce_recoveries(self, reports: Sequence[EnvironmentReport]) -> bool:
+        for report in reports:
+            told = self._told_of(report)
+            if remaining := tuple(error.reason for error in report.errors if error.reason in told.reasons):
+                self._remember({report.id: replace(told, reasons=remaining)})
+        mended = [report for report in reports if not report.errors and self._told_of(report) != Told()]
+        # Uninstalling the framework or deleting the environment ends the trouble, but repairs nothing.
+        repaired = [report for report in mended if report.frameworks and self._told_of(report).reasons]
+        if repaired and not self._deliver(notices.recovery(repaired)):
+            return False
+        self._remember({report.id: Told() for report in mended})
+        return True
+
+    def _sum_up(self, reports: Sequence[EnvironmentReport]) -> bool:
+        broken = [report for report in reports if report.errors]
+        self._remember({report.id: Told() for report in reports if not report.errors})
+        if broken and not self._deliver(notices.wrecks(broken)):
+            return False
+        self._remember({r.id: replace(self._with_reasons(r, ()), standing=Standing.WRECK) for r in broken})
+        return True
+
+    def _with_reasons(self, report: EnvironmentReport, earlier: Sequence[str]) -> Told:
+        reasons = dict.fromkeys([*earlier, *(error.reason for error in report.errors)])
+        return replace(self._told_of(report), reasons=tuple(reasons))
+
+    def _told_of(self, report: EnvironmentReport) -> Told:
+        return self._told.get(report.id, Told())
+
+    def _remember(self, told: dict[str, Told]) -> None:
+        if news := {id: state for id, state in told.items() if self._told.get(id, Told()) != state}:
+            self._told |= news
+            with contextlib.suppress(CanaryError):  # a full disk must not turn into a stream of alerts
+                self._history.set_told(news)

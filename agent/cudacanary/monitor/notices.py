@@ -1,0 +1,66 @@
+"""The words of each notification."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cudacanary.report import EnvironmentReport, Finding, Outcome, Status
+from cudacanary.system.quoting import command_line
+from cudacanary.text import listing, printable, shorten
+
+
+@dataclass(frozen=True)
+class Notice:
+    title: str
+    lines: tuple[str, ...]
+    """The most important first: a desktop with little room drops the last."""
+    status: Status
+    environment: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "title", printable(self.title))
+        object.__setattr__(self, "lines", tuple(printable(line) for line in self.lines if line))
+
+
+TEST_NOTICE = Notice("cudacanary: test alert", ("A broken GPU stack will be announced like this.",), Status.OK)
+
+
+def breakage(reports: Sequence[EnvironmentReport], cause: Finding) -> Notice:
+    first = reports[0]
+    changes = listing((shorten(str(change), 70) for change in first.changes), 2)
+    lines = (cause.title, f"Changed: {changes}" if changes else "", _pointer(reports))
+    title = f"{_names(reports)}: {_labels(reports, cause.framework)} broken"
+    return Notice(title, lines, Status.BROKEN, first.id if len(reports) == 1 else None)
+
+
+def recovery(reports: Sequence[EnvironmentReport]) -> Notice:
+    probes = [framework.probe for report in reports for framework in report.frameworks]
+    if all(probe.outcome is Outcome.PASSED for probe in probes):
+        line = "The GPU test gives the right answer again."
+    else:
+        line = (
+            f"No error remains. No GPU test ran: {next(p.detail for p in probes if p.outcome is not Outcome.PASSED)}."
+        )
+    title = f"{_names(reports)}: {_labels(reports, None)} repaired"
+    return Notice(title, (line,), Status.OK, reports[0].id if len(reports) == 1 else None)
+
+
+def wrecks(reports: Sequence[EnvironmentReport]) -> Notice:
+    count = "1 environment was" if len(reports) == 1 else f"{len(reports)} environments were"
+    causes = [f"{report.name}: {report.errors[0].title}" for report in reports[:1]]
+    others = f"Also {_names(reports[1:])}." if reports[1:] else ""
+    return Notice(f"{count} already broken", (*causes, others, _pointer(reports)), Status.WARNING)
+
+
+def _names(reports: Sequence[EnvironmentReport]) -> str:
+    return listing((report.name for report in reports), 2)
+
+
+def _labels(reports: Sequence[EnvironmentReport], only: str | None) -> str:
+    """'PyTorch is'."""
+    labels = {f.label: None for report in reports for f in report.frameworks if only in (None, f.name)}
+    return f"{listing(labels, 2) or 'Python'} {'are' if len(labels) > 1 else 'is'}"
+
+
+def _pointer(reports: Sequence[EnvironmentReport]) -> str:
+    arguments = ["check", reports[0].name] if len(reports) == 1 else ["status"]
+    return f"For the fix, run: {command_line(['cudacanary', *arguments])}"

@@ -1,0 +1,103 @@
+"""One watched environment: its latest result, and which scan it needs next."""
+
+from dataclasses import dataclass, field, replace
+
+from cudacanary.diagnosis import Diagnosis
+from cudacanary.inventory.known import Known
+from cudacanary.monitor.alerts import Verdict
+from cudacanary.monitor.schedule import Settling
+from cudacanary.monitor.watchplan import Interest, interests
+from cudacanary.report import EnvironmentReport, Finding, Severity, Status, timestamp
+from cudacanary.system.footprint import Footprint
+
+BUSY_RETRY_S = 10 * 60.0
+FAILURE_RETRY_S = 60.0
+# A folder that is written to all the time would otherwise void every result.
+_DISCARD_LIMIT = 3
+
+
+@dataclass(eq=False)
+class Subject:
+    known: Known
+    checks: Settling = field(default_factory=Settling)
+    probe_due: float | None = None
+    probe_is_retry: bool = False
+    footprint: Footprint = field(default_factory=Footprint)
+    interests: list[Interest] = field(default_factory=list)
+    _report: EnvironmentReport | None = None
+    _final: bool = False
+    _probed_digest: str | None = None
+    _must_check: bool = False
+    _discards: int = 0
+
+    @property
+    def id(self) -> str:
+        return self.known.id
+
+    @property
+    def report(self) -> EnvironmentReport:
+        waiting = EnvironmentReport(self.known.name, str(self.known.prefix), self.id, Status.CHECKING)
+        return self._report or waiting
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(self.report, self.known.named, self._final)
+
+    def demand(self, now: float, *, reprobe: bool) -> None:
+        """Scan even if no file has moved."""
+        self._must_check = True
+        self.checks.at(now)
+        if reprobe:
+            self._probed_digest = None
+
+    def needs_checks(self, now: float) -> bool:
+        if not self.checks.take(now):
+            return False
+        needed, self._must_check = self._must_check or self.footprint.moved(), False
+        return needed
+
+    def follow(self, diagnosis: Diagnosis) -> None:
+        self.footprint = diagnosis.footprint
+        self.interests = interests(self.footprint, self.known.prefix)
+
+    def confirms(self, now: float) -> bool:
+        """Whether the files held still during the scan just followed. If not, it is done again."""
+        if self.footprint.moved():
+            self.checks.disturb(now)
+            self._must_check = True
+            self._discards += 1
+            if self._discards <= _DISCARD_LIMIT:
+                return False
+        self._discards = 0
+        return True
+
+    def accept_checks(self, diagnosis: Diagnosis, now: float, *, may_probe: bool) -> None:
+        report = diagnosis.report
+        if not (may_probe and report.frameworks):
+            self._report, self._final, self.probe_due, self._probed_digest = report, True, None, None
+            return
+        known_errors = {error.reason for error in self.report.errors}
+        has_news = any(error.reason not in known_errors for error in report.errors)
+        if diagnosis.snapshot.digest == self._probed_digest and not has_news:
+            self._report = replace(self.report, checked_at=report.checked_at)
+            return
+        self.probe_due, self.probe_is_retry, self._final, self._probed_digest = now, False, False, None
+        # Bad news shows at once. Good news waits for the probes, which may yet overturn it.
+        if report.errors:
+            self._report = report
+        elif not self.report.frameworks:
+            self._report = replace(report, status=Status.CHECKING)
+
+    def accept_probe(self, diagnosis: Diagnosis, now: float) -> None:
+        self._report, self._final, self._probed_digest = diagnosis.report, True, diagnosis.snapshot.digest
+        if diagnosis.retry_later and self.probe_due is None:
+            self.probe_due, self.probe_is_retry = now + BUSY_RETRY_S, True
+
+    def scan_failed(self, reason: str, now: float) -> None:
+        """What was known to be broken stays broken. Anything else is now unknown."""
+        note = Finding("check-failed", Severity.NOTE, "Could not check this environment", reason)
+        errors = self.report.errors
+        status = Status.BROKEN if errors else Status.UNVERIFIED
+        self._report = replace(self.report, status=status, checked_at=timestamp(), findings=(*errors, note))
+        self._final = False
+        self.demand(now + FAILURE_RETRY_S, reprobe=True)

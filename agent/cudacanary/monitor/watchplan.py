@@ -1,0 +1,47 @@
+"""Which folders to watch, and for which names, so that any change to a footprint makes an event."""
+
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from cudacanary.system.footprint import Footprint
+
+Interest = tuple[str, str | None]
+"""A real folder and the name in it that matters, or None for every name."""
+
+
+def interests(footprint: Footprint, within: Path | None = None) -> list[Interest]:
+    """The most telling first. Renaming a folder above a watch is silent, so inside `within` those count too."""
+    direct: list[Interest] = []
+    indirect: list[Interest] = []
+    for text, stamp in footprint.stamps.items():
+        path = Path(text)
+        if stamp and stat.S_ISDIR(stamp.mode):
+            direct.append((os.path.realpath(path), None))
+            indirect += _by_parent(path)
+        else:
+            direct += _by_parent(path)
+            direct += _by_parent(Path(os.path.realpath(path)))
+        for step in (path, *path.parents):
+            if os.path.islink(step):
+                direct += _by_parent(step)
+            elif within and step.is_relative_to(within):
+                indirect += _by_parent(step)
+    return list(dict.fromkeys(direct + indirect))
+
+
+def _by_parent(path: Path) -> Iterator[Interest]:
+    """For a path that does not exist yet, the nearest folder that does."""
+    for child in (path, *path.parents):
+        if child != child.parent and os.path.isdir(child.parent):
+            yield os.path.realpath(child.parent), child.name
+            return
+
+
+def choose(wanted: Mapping[str, list[Interest]], limit: int) -> list[str]:
+    """Folders for at most `limit` watches, taken from each owner in turn."""
+    ranked: list[tuple[int, str]] = []
+    for owned in wanted.values():
+        ranked += enumerate(dict.fromkeys(folder for folder, _ in owned))
+    return list(dict.fromkeys(folder for _, folder in sorted(ranked, key=lambda pair: pair[0])))[:limit]

@@ -1,0 +1,57 @@
+"""Run scripts/framework.py in an environment, leaving no trace in it."""
+
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cudacanary.report import Step
+from cudacanary.system.children import run_child
+from cudacanary.system.footprint import text_of
+from cudacanary.system.host import Variables
+
+SCRIPT = Path(__file__).with_name("scripts") / "framework.py"
+# A first import from a network disk, without bytecode, can take a minute.
+_TIME_LIMIT_S = 180
+_CACHE_VARIABLES = ("XDG_CACHE_HOME", "CUDA_CACHE_PATH", "TORCH_HOME", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
+_OUT_OF_MEMORY = ("out of memory", "_alloc_failed", "busy or unavailable")
+# By path, the script's own folder would come first on sys.path.
+_BOOTSTRAP = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+
+
+@dataclass(frozen=True)
+class Trial:
+    passed: tuple[Step, ...] = ()
+    failed: Step | None = None
+    error: str = ""
+    detail: str = ""
+    crowded_out: bool = False
+    """The GPU step found no room, which says nothing about the stack."""
+
+
+def try_framework(
+    name: str,
+    python: Path,
+    variables: Variables,
+    device: Literal["gpu", "cpu", "none"],
+    seconds: float = _TIME_LIMIT_S,
+) -> Trial:
+    with tempfile.TemporaryDirectory(prefix="cudacanary-", ignore_cleanup_errors=True) as scratch:
+        log, empty = Path(scratch, "log"), Path(scratch, "empty")
+        empty.mkdir()
+        variables = {**variables, **dict.fromkeys(_CACHE_VARIABLES, scratch)}
+        argv: list[str | Path] = [python, "-B", "-c", _BOOTSTRAP, SCRIPT, name, device, log]
+        done = run_child(argv, seconds, variables=variables, folder=empty)
+        events = [json.loads(line) for line in text_of(log).splitlines() if line.endswith("}")]
+    steps = [Step(event["started"]) for event in events if "started" in event]
+    last = events[-1] if events else {}
+    if last.get("finished"):
+        return Trial(tuple(steps))
+    *passed, failed = steps or [Step.IMPORT]
+    if "error" not in last:
+        timeout = f" for {seconds:g} s" if done.status is None else ""
+        return Trial(tuple(passed), failed, f"Python {done.ending}{timeout}", done.last_words)
+    if failed is Step.GPU and any(words in last["error"].lower() for words in _OUT_OF_MEMORY):
+        return Trial(tuple(passed), crowded_out=True)
+    return Trial(tuple(passed), failed, last["error"], last["more"])

@@ -1,0 +1,172 @@
+"""The plain data that a diagnosis produces. report.schema.json describes its JSON form."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from cudacanary.text import printable, shorten
+
+TITLE_LIMIT = 120
+CULPRIT_LIMIT = 4
+
+Command = tuple[str, ...]
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+class Status(StrEnum):
+    BROKEN = "broken"
+    WARNING = "warning"
+    CHECKING = "checking"
+    OK = "ok"
+    UNVERIFIED = "unverified"
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+class Step(StrEnum):
+    """The stages of a framework's life, in order. The probe goes through all but the last."""
+
+    IMPORT = "import"
+    LIBRARIES = "libraries"
+    GPU = "gpu"
+    LATER = "later"
+
+
+@dataclass(frozen=True)
+class Fix:
+    summary: str
+    commands: tuple[Command, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: Severity
+    title: str
+    detail: str = ""
+    culprits: tuple[str, ...] = ()
+    fix: Fix = Fix("")
+    framework: str | None = None
+    step: Step | None = None
+    """Where the failure is expected. A probe that gets past this step disproves it."""
+    machine_wide: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "title", shorten(printable(self.title), TITLE_LIMIT))
+        object.__setattr__(self, "culprits", tuple(dict.fromkeys(self.culprits))[:CULPRIT_LIMIT])
+
+    @property
+    def reason(self) -> str:
+        """Stays the same for as long as the cause does."""
+        return " ".join([self.id, *self.culprits])
+
+
+@dataclass(frozen=True)
+class Change:
+    what: str
+    before: str | None
+    after: str | None
+
+    def __str__(self) -> str:
+        if self.before is None:
+            return f"{self.what} {self.after} added"
+        if self.after is None:
+            return f"{self.what} {self.before} removed"
+        return f"{self.what} {self.before} -> {self.after}"
+
+
+@dataclass(frozen=True)
+class Probe:
+    outcome: Outcome
+    detail: str
+
+
+@dataclass(frozen=True)
+class FrameworkReport:
+    name: str
+    label: str
+    version: str
+    cuda: str | None
+    probe: Probe
+
+    def __str__(self) -> str:
+        return f"{self.label} {self.version} ({f'CUDA {self.cuda}' if self.cuda else 'no CUDA'})"
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    compute_capability: str | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    driver: str | None = None
+    gpus: tuple[Gpu, ...] = ()
+
+    def __str__(self) -> str:
+        names = [gpu.name for gpu in self.gpus]
+        gpus = [f"{n} x {name}" if (n := names.count(name)) > 1 else name for name in dict.fromkeys(names)]
+        return ", ".join((gpus or ["No NVIDIA GPU"]) + ([f"driver {self.driver}"] if self.driver else []))
+
+
+@dataclass(frozen=True)
+class EnvironmentReport:
+    name: str
+    prefix: str
+    id: str
+    """What to pass as ENV: the prefix, or the interpreter where a prefix can hold several."""
+    status: Status
+    checked_at: str | None = None
+    frameworks: tuple[FrameworkReport, ...] = ()
+    changes: tuple[Change, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity is Severity.ERROR]
+
+
+@dataclass(frozen=True)
+class AgentState:
+    running: bool
+    pid: int | None = None
+    problems: tuple[str, ...] = ()
+    """What keeps the agent from doing its whole job."""
+
+
+@dataclass(frozen=True)
+class Report:
+    schema: int = field(default=1, kw_only=True)
+    status: Status
+    machine: Machine = Machine()
+    environments: tuple[EnvironmentReport, ...] = ()
+    agent: AgentState | None = None
+
+
+def status_of(findings: Iterable[Finding], probes: Iterable[Probe]) -> Status:
+    severities = {finding.severity for finding in findings}
+    if Severity.ERROR in severities:
+        return Status.BROKEN
+    if Severity.WARNING in severities:
+        return Status.WARNING
+    return Status.OK if any(probe.outcome is Outcome.PASSED for probe in probes) else Status.UNVERIFIED
+
+
+def overall_status(statuses: Iterable[Status]) -> Status:
+    """The worst of them, except that one `ok` outweighs any `unverified`."""
+    return min(statuses, key=list(Status).index, default=Status.UNVERIFIED)
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,1 @@
+"""What the other parts need from the operating system."""

@@ -1,0 +1,118 @@
+"""Run a child with a time limit, and leave nothing of it behind."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from cudacanary.system.host import Variables
+
+_OUTPUT_LIMIT = 4 << 20
+# A process stuck in the driver cannot be killed, so the wait for it has to end as well.
+_KILL_WAIT_S = 3
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int | None
+    """None where it ran out of time; negative for a signal."""
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def ending(self) -> str:
+        """How it ended, to follow a subject."""
+        if self.status is None:
+            return "hung"
+        if self.status < 0:
+            with contextlib.suppress(ValueError):
+                return f"crashed with {signal.Signals(-self.status).name}"
+            return f"crashed with signal {-self.status}"
+        return f"exited with status {self.status}"
+
+    @property
+    def last_words(self) -> str:
+        lines = self.stderr.decode(errors="replace").strip().splitlines()
+        return lines[-1].strip()[:500] if lines else ""
+
+
+class Child:
+    """Output goes to files: a grandchild that keeps a pipe open could block its reader for ever."""
+
+    def __init__(
+        self,
+        argv: Sequence[str | Path],
+        *,
+        variables: Variables | None = None,
+        folder: Path | None = None,
+        stdin: bytes = b"",
+    ) -> None:
+        with contextlib.ExitStack() as files, tempfile.TemporaryFile() as source:
+            self._stdout = files.enter_context(tempfile.TemporaryFile())
+            self._stderr = files.enter_context(tempfile.TemporaryFile())
+            source.write(stdin)
+            source.seek(0)
+            self._process = subprocess.Popen(
+                argv,
+                env=variables,
+                cwd=folder,
+                stdin=source,
+                stdout=self._stdout,
+                stderr=self._stderr,
+                start_new_session=True,
+            )
+            self._files = files.pop_all()
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def finish(self, seconds: float) -> Finished:
+        """Wait that long at most, then end whatever is left of it."""
+        status = None
+        with self._files:
+            try:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    status = self._process.wait(seconds)
+            finally:
+                self._kill()
+            return Finished(status, _tail(self._stdout), _tail(self._stderr))
+
+    def _kill(self) -> None:
+        if self.running:
+            import psutil
+
+            with contextlib.suppress(psutil.Error):
+                parent = psutil.Process(self._process.pid)
+                parent.suspend()  # or it could start another child after the list is taken
+                for process in parent.children(recursive=True):
+                    with contextlib.suppress(psutil.Error):
+                        process.kill()
+            self._process.kill()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_KILL_WAIT_S)
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+
+def run_child(
+    argv: Sequence[str | Path], seconds: float, *, variables: Variables, folder: Path | None = None
+) -> Finished:
+    """A program that cannot be started ends with status 127, as it would in a shell."""
+    try:
+        child = Child(argv, variables=variables, folder=folder)
+    except (OSError, ValueError) as error:
+        return Finished(127, b"", str(error).encode(errors="replace"))
+    return child.finish(seconds)
+
+
+def _tail(file: IO[bytes]) -> bytes:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _OUTPUT_LIMIT))
+    return file.read(_OUTPUT_LIMIT)

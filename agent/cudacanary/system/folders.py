@@ -1,0 +1,65 @@
+"""Where settings, state and logs are kept."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from cudacanary.errors import CanaryError
+
+
+@dataclass(frozen=True)
+class Folders:
+    config: Path
+    state: Path
+
+    @property
+    def settings(self) -> Path:
+        return self.config / "config.toml"
+
+    @property
+    def history(self) -> Path:
+        return self.state / "history.sqlite3"
+
+    @property
+    def status(self) -> Path:
+        return self.state / "status.json"
+
+    @property
+    def lock(self) -> Path:
+        return self.state / "agent.lock"
+
+    @property
+    def requests(self) -> Path:
+        return self.state / "requests"
+
+    @property
+    def log(self) -> Path:
+        return self.state / "agent.log"
+
+    def create_state(self) -> None:
+        try:
+            self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.requests.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise CanaryError(f"cannot create {self.state}: {error.strerror}") from error
+
+
+def user_folders() -> Folders:
+    if home := os.environ.get("CUDACANARY_HOME"):
+        folder = Path(home).expanduser().absolute()
+        return Folders(folder, folder)
+    import platformdirs
+
+    dirs = platformdirs.PlatformDirs("cudacanary", appauthor=False)
+    return Folders(dirs.user_config_path, dirs.user_state_path)
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, so that no reader and no crash sees half of it."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.touch(mode=0o600)
+        draft.write_bytes(text.encode())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,60 @@
+"""One agent at a time, and how other processes reach it: a lock file and a folder of requests."""
+
+import contextlib
+from collections.abc import Iterator
+from enum import StrEnum
+
+import filelock
+
+from cudacanary.errors import CanaryError
+from cudacanary.system.folders import Folders
+
+# `status` holds the lock for an instant to see whether anyone else does.
+_LOCK_WAIT_S = 1
+
+
+class Request(StrEnum):
+    STOP = "stop"
+    CHECK = "check"
+
+
+@contextlib.contextmanager
+def only_instance(folders: Folders) -> Iterator[None]:
+    """The system releases the lock however the process ends, so there is no stale state to clear."""
+    folders.create_state()
+    lock = filelock.FileLock(folders.lock, mode=0o600)
+    try:
+        lock.acquire(timeout=_LOCK_WAIT_S)
+    except filelock.Timeout:
+        raise CanaryError("the agent is already running; `cudacanary stop` ends it") from None
+    except OSError as error:
+        raise CanaryError(f"cannot lock {folders.lock}: {error.strerror}") from error
+    try:
+        take_requests(folders)  # these were meant for an agent that is gone
+        yield
+    finally:
+        lock.release()
+
+
+def agent_is_running(folders: Folders) -> bool:
+    if not folders.lock.exists():
+        return False
+    try:
+        with filelock.FileLock(folders.lock, mode=0o600).acquire(timeout=0):
+            return False
+    except filelock.Timeout:
+        return True
+
+
+def send_request(folders: Folders, request: Request) -> None:
+    folders.create_state()
+    (folders.requests / request).touch(mode=0o600)
+
+
+def take_requests(folders: Folders) -> list[Request]:
+    taken = []
+    for request in Request:
+        with contextlib.suppress(OSError):
+            (folders.requests / request).unlink()
+            taken.append(request)
+    return taken

@@ -1,0 +1,38 @@
+"""Small pieces of wording, and making outside text safe to show."""
+
+import re
+from collections.abc import Iterable
+
+# Control characters, lone surrogates (undecodable paths) and the marks that reorder a line.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """One line in which every character that a terminal might act on is spelt out."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def printable_lines(text: str) -> list[str]:
+    return [printable(line) for line in text.split("\n")]
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 3].rstrip() + "..."
+
+
+def listing(items: Iterable[str], most: int = 3) -> str:
+    """'a', 'a and b', 'a, b and 4 more'."""
+    names = list(dict.fromkeys(items))
+    if len(names) > most:
+        names[most:] = [f"{len(names) - most} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def dotted(numbers: Iterable[int]) -> str:
+    return ".".join(map(str, numbers))
+
+
+def numbers_in(version: str) -> tuple[int, ...]:
+    """The leading numbers of a version: (9, 24, 0) for '9.24.0rc1', () where it has none."""
+    match = re.match(r"\d{1,18}(\.\d{1,18})*", version)
+    return tuple(map(int, match[0].split("."))) if match else ()
