@@ -82,7 +82,7 @@ class Change:
             return f"{self.what} {self.after} added"
         if self.after is None:
             return f"{self.what} {self.before} removed"
-        return f"{self.what} {self.before} -> {self.after}"
+        return f"{self.what} from {self.before} to {self.after}"
 
 
 @dataclass(frozen=True)

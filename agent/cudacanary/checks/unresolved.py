@@ -23,7 +23,7 @@ def check(case: Case) -> Iterator[Finding]:
 
 def _missing(case: Case, faults: list[Fault]) -> Finding:
     name = faults[0].name
-    names = listing((fault.name for fault in faults), 2)
+    names = listing((fault.name for fault in faults), 1)
     before = case.last_good.libraries.get(name) if case.last_good else None
     like = case.build.package
     if before and before.owner and case.advisor.good_version(before.owner, like):
@@ -38,7 +38,7 @@ def _missing(case: Case, faults: list[Fault]) -> Finding:
     elsewhere += [Path(before.path).parent] if before else []
     refused = {suspect.path for suspect in faults[0].suspects}
     if folder := next((f for f in elsewhere if os.path.isfile(f / name) and f / name not in refused), None):
-        title = f"{case.build.name} needs {names}, which is installed but not on the library path"
+        title = f"{case.build.name} needs {names}: installed, but not on the library path"
         fix = Fix(f"Add {folder} to LD_LIBRARY_PATH for this environment.")
         return case.finding("library-unreachable", title, faults, [name, "LD_LIBRARY_PATH"], fix)
 
@@ -48,7 +48,7 @@ def _missing(case: Case, faults: list[Fault]) -> Finding:
     else:
         summary = f"Install the system package that provides {name}."
     detail = f"It used to load from {before.path}." if before else ""
-    title = f"{case.build.name} needs {names}, which is not installed"
+    title = f"{case.build.name} needs {names}: not installed"
     return case.finding("library-missing", title, faults, [fault.name for fault in faults], Fix(summary), detail)
 
 

@@ -13,6 +13,8 @@ from cudacanary.text import listing, shorten
 
 # "nccl" is enough to tie two C names to one library; "_ZN" and "cu" are not.
 _FAMILY_PREFIX = 4
+# A library from another release can lack thousands, and each is compared with all that were found.
+_ATTRIBUTED_LIMIT = 50
 
 
 @dataclass(eq=False)
@@ -31,14 +33,20 @@ class _Corrupt(Exception):
 def link_faults(objects: Iterable[Linked], scope: Sequence[Linked] | None, step: Step) -> list[Fault]:
     """Without a scope to look symbols up in, only the versions are checked."""
     faults = []
+    found: list[tuple[bytes, Linked]] = []
+    undefined = {}
     for user in objects:
         try:
-            faults += list(_version_faults(user, step)) or list(_symbol_faults(user, scope, step) if scope else ())
+            if version_faults := list(_version_faults(user, step)):
+                faults += version_faults
+            elif scope:
+                undefined[user] = _resolve(user, scope, found)
         except BadBinary as error:
             faults.append(_damage(user.library, error, step))
         except _Corrupt as corrupt:
             faults.append(_damage(corrupt.library, corrupt.error, step))
-    return faults
+    # The deepest first, as the loader meets them.
+    return faults + [f for user in reversed(undefined) for f in _symbol_faults(user, undefined[user], found, step)]
 
 
 def _damage(library: Library, error: BadBinary, step: Step) -> Fault:
@@ -60,11 +68,9 @@ def _version_faults(user: Linked, step: Step) -> Iterator[Fault]:
         yield _incompatible(user, provider, wanted, step)
 
 
-def _symbol_faults(user: Linked, scope: Sequence[Linked], step: Step) -> Iterator[Fault]:
-    # Only existence matters, so the latest provider is asked first.
-    order = list(scope)
-    found: list[tuple[bytes, Linked]] = []
-    undefined = []
+def _resolve(user: Linked, scope: Sequence[Linked], found: list[tuple[bytes, Linked]]) -> list[Import]:
+    """Adds to `found`, and returns the rest. Only existence matters, so the latest provider is asked first."""
+    order, undefined = list(scope), []
     for symbol in user.file.imports:
         if provider := next((other for other in order if _provides(other, symbol)), None):
             found.append((symbol.name, provider))
@@ -73,12 +79,20 @@ def _symbol_faults(user: Linked, scope: Sequence[Linked], step: Step) -> Iterato
                 order.insert(0, provider)
         else:
             undefined.append(symbol)
-    complete = not undefined or _is_complete(user, set())
+    return undefined
+
+
+def _symbol_faults(
+    user: Linked, undefined: list[Import], found: list[tuple[bytes, Linked]], step: Step
+) -> Iterator[Fault]:
+    complete = bool(undefined) and _is_complete(user, set())
     lacking = defaultdict(list)
-    for symbol in undefined:
+    for symbol in undefined[:_ATTRIBUTED_LIMIT]:
         expected = user.dependencies.get(symbol.library) if symbol.library else None
         if expected or complete:  # otherwise it may belong to a library that is missing
-            lacking[expected or _likely_provider(symbol, found)].append(symbol.name.decode(errors="replace"))
+            lacking[expected or _likely_provider(symbol, user, found)].append(symbol.name.decode(errors="replace"))
+    if len(lacking) > 1:  # the library that lacks the others most likely lacks these too
+        lacking.pop(None, None)
     for expected, wanted in lacking.items():
         yield _incompatible(user, expected, wanted, step)
 
@@ -95,8 +109,12 @@ def _is_complete(user: Linked, seen: set[Linked]) -> bool:
     return all(other and (other in seen or _is_complete(other, seen)) for other in user.dependencies.values())
 
 
-def _likely_provider(symbol: Import, found: list[tuple[bytes, Linked]]) -> Linked | None:
-    """ELF does not say where an unversioned symbol should come from. Its nearest relative does."""
+def _likely_provider(symbol: Import, user: Linked, found: list[tuple[bytes, Linked]]) -> Linked | None:
+    """ELF does not say where an unversioned symbol should come from. Its name or its nearest relative does."""
+    word = symbol.name.decode(errors="replace").lstrip("_").lower()
+    stems = {name.removeprefix("lib").partition(".")[0].lower(): other for name, other in user.dependencies.items()}
+    if namesakes := [stem for stem in stems if len(stem) >= _FAMILY_PREFIX and word.startswith(stem)]:
+        return stems[max(namesakes, key=len)]
     kin = [pair for pair in found if pair[0][:_FAMILY_PREFIX] == symbol.name[:_FAMILY_PREFIX]]
     nearest = max(kin, key=lambda pair: _shared_length(pair[0], symbol.name), default=None)
     return nearest[1] if nearest else None

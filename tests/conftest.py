@@ -1,0 +1,89 @@
+import contextlib
+import importlib.metadata
+import os
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.tools import must, require, unavailable  # noqa: E402
+from support.toy_stack import build_wheels  # noqa: E402
+from support.user import User  # noqa: E402
+
+
+def pytest_runtest_setup():
+    if sys.platform != "linux":
+        pytest.skip("the tests run on Linux")
+
+
+@pytest.fixture
+def user(tmp_path):
+    with contextlib.closing(User(tmp_path)) as user:
+        yield user
+
+
+@pytest.fixture(scope="session")
+def toys(tmp_path_factory):
+    """The toy stack's libraries and wheels, and a healthy environment in `ml`."""
+    folder = tmp_path_factory.mktemp("toys")
+    build_wheels(folder)
+    builder = User(folder)
+    builder.use_only(folder / "wheels")
+    venv = builder.new_venv("ml")
+    venv.pip("install", "torch==2.14.1")
+    assert venv.works()
+    yesterday = time.time() - 86400
+    for path in venv.site.rglob("*"):
+        os.utime(path, (yesterday, yesterday))
+    return folder
+
+
+@pytest.fixture
+def ml(user, toys):
+    user.use_only(toys / "wheels")
+    return user.copy_of(toys / "ml", "ml")
+
+
+@pytest.fixture(scope="session")
+def from_nvidia():
+    """Finds a file in one of NVIDIA's wheels."""
+
+    def find(distribution, name):
+        try:
+            return next(Path(file.locate()) for file in importlib.metadata.files(distribution) if file.name == name)
+        except importlib.metadata.PackageNotFoundError:
+            unavailable(f"needs {distribution}, from the `test` extra")
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def standin_driver(tmp_path_factory, from_nvidia):
+    require("gcc")
+    folder = tmp_path_factory.mktemp("driver")
+    include = from_nvidia("nvidia-cuda-runtime-cu12", "cuda.h").parent
+    source = Path(__file__).with_name("support") / "standin_driver.c"
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
+        must(["gcc", "-shared", "-fPIC", "-Wall", "-Werror", f"-I{include}", "-o", folder / name, source])
+    return folder
+
+
+@pytest.fixture
+def gpu(user, standin_driver):
+    """Gives the user the stand-in GPU, in this terminal and in new ones."""
+    user.variables["LD_LIBRARY_PATH"] = str(standin_driver)
+    (user.home / ".bash_profile").write_text(f"export LD_LIBRARY_PATH={standin_driver}\n")
+    return standin_driver
+
+
+@pytest.fixture
+def desktop(user):
+    from support.desktop import Desktop
+
+    with contextlib.closing(Desktop()) as desktop:
+        desktop.start("bus", "dunst", "xfconfd", "panel")
+        user.variables |= desktop.variables
+        yield desktop

@@ -1,0 +1,1 @@
+"""Builders, stand-ins and labs that the tests share."""

@@ -1,0 +1,41 @@
+"""Small shared libraries, built with gcc."""
+
+from support.tools import must, require
+
+
+def library(path, source="", *, needs=(), rpath=None, runpath=None, versions=None, soname=None, flags=()):
+    """`needs` are files to link against. `versions` is the text of a version script."""
+    require("gcc")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    options = ["-shared", "-fPIC", "-nostdlib", f"-Wl,-soname,{soname or path.name}", *flags]
+    if versions:
+        script = path.with_name(f"{path.name}.map")
+        script.write_text(versions)
+        options.append(f"-Wl,--version-script={script}")
+    compile_c(path, source, options, needs=needs, rpath=rpath, runpath=runpath)
+    if versions:
+        script.unlink()
+    return path
+
+
+def compile_c(path, source, options=(), *, needs=(), rpath=None, runpath=None):
+    search = []
+    if rpath or runpath:
+        search = [f"-Wl,--{'disable' if rpath else 'enable'}-new-dtags", f"-Wl,-rpath,{rpath or runpath}"]
+    link = ["-xnone", "-Wl,--no-as-needed,--allow-shlib-undefined", *needs, *search]
+    must(["gcc", "-w", *options, "-o", path, "-xc", "-", *link], input=source, stdin=None)
+    return path
+
+
+def defines(*names):
+    return "".join(f"int {name}(void) {{ return 0; }}\n" for name in names)
+
+
+def calls(*names, through="use"):
+    declarations = "".join(f"extern int {name}(void);\n" for name in names)
+    return f"{declarations}int {through}(void) {{ return 0{''.join(f' + {name}()' for name in names)}; }}\n"
+
+
+def for_another_processor(data, kind):
+    """The same file, marked as 32-bit or as built for s390."""
+    return data[:4] + b"\x01" + data[5:] if kind == "class" else data[:18] + b"\x16\x00" + data[20:]

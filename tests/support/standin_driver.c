@@ -1,0 +1,180 @@
+/* A stand-in for libcuda.so.1 and libnvidia-ml.so.1 with one GPU.
+ *
+ * It is compiled against the real cuda.h, so its signatures and constants are the real ones. It
+ * rejects any call whose arguments or order the driver would reject, and multiplies on the CPU.
+ * STANDIN selects a fault. */
+#include <cuda.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define REQUIRE(condition, error) do { if (!(condition)) return CUDA_ERROR_##error; } while (0)
+#define NAME "NVIDIA Stand-in"
+#define DEVICE 7 /* handles are opaque: the ordinal must not be passed in its place */
+/* Handles and device pointers have high bits, which a call made with C ints would lose. */
+#define CONTEXT ((CUcontext)0x7a0000000010)
+#define MODULE ((CUmodule)0x7b0000000020)
+#define KERNEL ((CUfunction)0x7c0000000030)
+#define DEVICE_BASE 0x7d0000000000ULL
+#define DEVICE_STRIDE 0x1000000ULL
+
+static int started, allocations;
+static CUcontext current;
+static struct { float *data; size_t size; } memory[8];
+
+static int fault(const char *name) { return getenv("STANDIN") && !strcmp(getenv("STANDIN"), name); }
+
+static float *at(CUdeviceptr pointer, size_t size) {
+    CUdeviceptr index = (pointer - DEVICE_BASE) / DEVICE_STRIDE;
+    int valid = index < (CUdeviceptr)allocations && pointer % DEVICE_STRIDE == 0 && size <= memory[index].size;
+    return valid ? memory[index].data : NULL;
+}
+
+CUresult cuInit(unsigned flags) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    REQUIRE(flags == 0, INVALID_VALUE);
+    if (fault("init-crash")) raise(SIGSEGV);
+    if (fault("init-hang")) pause();
+    REQUIRE(!fault("mismatch"), SYSTEM_DRIVER_MISMATCH);
+    REQUIRE(!fault("stub"), STUB_LIBRARY);
+    REQUIRE(!fault("unknown"), UNKNOWN);
+    REQUIRE(!visible || visible[0] == '0', NO_DEVICE);
+    started = 1;
+    return CUDA_SUCCESS;
+}
+CUresult cuDriverGetVersion(int *version) { *version = fault("old") ? 12020 : 13000; return CUDA_SUCCESS; }
+CUresult cuGetErrorName(CUresult error, const char **name) {
+#define NAMED(code) case code: *name = #code; return CUDA_SUCCESS;
+    switch (error) {
+        NAMED(CUDA_ERROR_OUT_OF_MEMORY) NAMED(CUDA_ERROR_NO_DEVICE) NAMED(CUDA_ERROR_UNKNOWN)
+        NAMED(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH) NAMED(CUDA_ERROR_STUB_LIBRARY) NAMED(CUDA_ERROR_ILLEGAL_ADDRESS)
+        default: *name = NULL; return CUDA_ERROR_INVALID_VALUE;
+    }
+}
+CUresult cuDeviceGetCount(int *count) { REQUIRE(started, NOT_INITIALIZED); *count = 1; return CUDA_SUCCESS; }
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+    REQUIRE(started, NOT_INITIALIZED);
+    REQUIRE(ordinal == 0, INVALID_DEVICE);
+    *device = DEVICE;
+    return CUDA_SUCCESS;
+}
+CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
+    REQUIRE(device == DEVICE, INVALID_DEVICE);
+    snprintf(name, size, NAME);
+    return CUDA_SUCCESS;
+}
+#undef cuDeviceGetUuid
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+    REQUIRE(device == DEVICE, INVALID_DEVICE);
+    memset(uuid, 0xab, sizeof *uuid);
+    return CUDA_SUCCESS;
+}
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+    REQUIRE(device == DEVICE, INVALID_DEVICE);
+    switch (attribute) {
+        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 8; break;
+        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 6; break;
+        case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
+            *value = fault("exclusive") ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT;
+            break;
+        default: return CUDA_ERROR_INVALID_VALUE;
+    }
+    return CUDA_SUCCESS;
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+    REQUIRE(device == DEVICE, INVALID_DEVICE);
+    if (fault("busy") || fault("full") || fault("exclusive")) abort(); /* it must be left alone */
+    *context = CONTEXT;
+    return CUDA_SUCCESS;
+}
+CUresult cuCtxSetCurrent(CUcontext context) {
+    REQUIRE(context == CONTEXT, INVALID_CONTEXT);
+    current = context;
+    return CUDA_SUCCESS;
+}
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    REQUIRE(current, INVALID_CONTEXT);
+    REQUIRE(strstr(image, ".entry matmul(.param .u64 a, .param .u64 b, .param .u64 c, .param .u32 n)"), INVALID_PTX);
+    REQUIRE(!strcmp((const char *)image + strlen(image) - 2, "}\n"), INVALID_PTX);
+    *module = MODULE;
+    return CUDA_SUCCESS;
+}
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+    REQUIRE(module == MODULE, INVALID_HANDLE);
+    REQUIRE(!strcmp(name, "matmul"), NOT_FOUND);
+    *function = KERNEL;
+    return CUDA_SUCCESS;
+}
+CUresult cuMemAlloc(CUdeviceptr *pointer, size_t size) {
+    REQUIRE(current, INVALID_CONTEXT);
+    REQUIRE(size > 0 && size < DEVICE_STRIDE, INVALID_VALUE);
+    REQUIRE(allocations < 8 && !fault("out-of-memory"), OUT_OF_MEMORY);
+    memory[allocations].data = calloc(1, size);
+    memory[allocations].size = size;
+    *pointer = DEVICE_BASE + DEVICE_STRIDE * allocations++;
+    return CUDA_SUCCESS;
+}
+CUresult cuMemcpyHtoD(CUdeviceptr target, const void *source, size_t size) {
+    REQUIRE(at(target, size), INVALID_VALUE);
+    memcpy(at(target, size), source, size);
+    return CUDA_SUCCESS;
+}
+CUresult cuMemcpyDtoH(void *target, CUdeviceptr source, size_t size) {
+    REQUIRE(at(source, size), INVALID_VALUE);
+    memcpy(target, at(source, size), size);
+    return CUDA_SUCCESS;
+}
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads,
+                        unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void **arguments,
+                        void **extra) {
+    REQUIRE(function == KERNEL && !stream, INVALID_HANDLE);
+    REQUIRE(grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1, INVALID_VALUE);
+    REQUIRE(threads <= 1024 && !shared && arguments && !extra, INVALID_VALUE);
+    unsigned n = *(unsigned *)arguments[3];
+    size_t size = n * n * sizeof(float);
+    float *a = at(*(CUdeviceptr *)arguments[0], size), *b = at(*(CUdeviceptr *)arguments[1], size);
+    float *c = at(*(CUdeviceptr *)arguments[2], size);
+    REQUIRE(a && b && c && blocks <= n && threads <= n, ILLEGAL_ADDRESS);
+    if (fault("crash")) raise(SIGSEGV);
+    if (fault("idle")) return CUDA_SUCCESS;
+    for (unsigned row = 0; row < blocks; row++)
+        for (unsigned column = 0; column < threads; column++) {
+            c[row * n + column] = 0;
+            for (unsigned k = 0; k < n; k++) c[row * n + column] += a[row * n + k] * b[k * n + column];
+        }
+    if (fault("wrong")) c[n * n - 1] += 1;
+    return CUDA_SUCCESS;
+}
+CUresult cuCtxSynchronize(void) {
+    REQUIRE(current, INVALID_CONTEXT);
+    if (fault("hang")) pause();
+    REQUIRE(!fault("illegal-address"), ILLEGAL_ADDRESS);
+    return CUDA_SUCCESS;
+}
+
+int nvmlInitWithFlags(unsigned flags) { return fault("mismatch") ? 18 : 0; }
+const char *nvmlErrorString(int error) { return "NVML error"; }
+int nvmlSystemGetDriverVersion(char *text, unsigned size) {
+    snprintf(text, size, fault("old") ? "535.183.01" : "580.95.05");
+    return fault("mismatch");
+}
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = 1; return fault("mismatch"); }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **handle) { *handle = &started; return index ? 2 : 0; }
+int nvmlDeviceGetName(void *handle, char *text, unsigned size) { snprintf(text, size, NAME); return 0; }
+int nvmlDeviceGetUUID(void *handle, char *text, unsigned size) {
+    snprintf(text, size, "GPU-abababab-abab-abab-abab-abababababab");
+    return 0;
+}
+int nvmlDeviceGetCudaComputeCapability(void *handle, int *major, int *minor) { *major = 8; *minor = 6; return 0; }
+int nvmlDeviceGetMemoryInfo(void *handle, unsigned long long *total_free_used) {
+    total_free_used[0] = 24ULL << 30;
+    total_free_used[1] = fault("full") ? 300 << 20 : 23ULL << 30;
+    total_free_used[2] = total_free_used[0] - total_free_used[1];
+    return 0;
+}
+int nvmlDeviceGetUtilizationRates(void *handle, unsigned *gpu_memory) {
+    gpu_memory[0] = gpu_memory[1] = fault("busy") ? 97 : 0;
+    return 0;
+}

@@ -1,0 +1,76 @@
+"""Running programs, and what to do when one is not installed."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+import cudacanary
+
+IN_CI = os.environ.get("CI", "").lower() in ("1", "true")
+CUDACANARY = [sys.executable, "-m", "cudacanary"]
+SCHEMA = json.loads(Path(cudacanary.__file__).with_name("report.schema.json").read_text())
+CACHE = Path(os.environ.get("CUDACANARY_TEST_CACHE") or Path.home() / ".cache/cudacanary-tests")
+
+
+def unavailable(reason):
+    (pytest.fail if IN_CI else pytest.skip)(reason)
+
+
+def require(*programs):
+    if missing := [program for program in programs if not shutil.which(program)]:
+        unavailable(f"needs {', '.join(missing)}; .ci/run lists the Debian packages")
+
+
+def require_downloads(size):
+    if not (IN_CI or os.environ.get("CUDACANARY_TEST_DOWNLOADS")):
+        pytest.skip(f"downloads about {size}; set CUDACANARY_TEST_DOWNLOADS=1 to run it")
+
+
+def run(argv, **options):
+    options = {"timeout": 900, "stdin": subprocess.DEVNULL, **options}
+    return subprocess.run([str(word) for word in argv], capture_output=True, text=True, errors="replace", **options)
+
+
+def must(argv, **options):
+    done = run(argv, **options)
+    assert done.returncode == 0, f"{argv} failed:\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}"
+    return done.stdout
+
+
+def valid_report(text):
+    report = json.loads(text)
+    jsonschema.validate(report, SCHEMA)
+    return report
+
+
+def wait_for(condition, seconds=30):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.1)
+    return value
+
+
+def replace_file(path, content):
+    """Environments are hard-linked copies, so a file is never written in place."""
+    path.unlink(missing_ok=True)
+    path.write_bytes(content)
+
+
+def cached(name, build):
+    """A folder that `build` fills once, and that later runs reuse."""
+    folder, ready = CACHE / name, CACHE / f"{name}.ready"
+    if not ready.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        build(folder)
+        ready.touch()
+    return folder

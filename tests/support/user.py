@@ -1,0 +1,136 @@
+"""A user with a home folder, variables and environments, who runs cudacanary's commands."""
+
+import contextlib
+import os
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from support.tools import CUDACANARY, must, run, valid_report, wait_for
+
+_NOT_INHERITED = ("LD_", "PYTHON", "CUDA", "CONDA", "MAMBA", "VIRTUAL_ENV", "XDG_", "DBUS_", "DISPLAY", "WAYLAND", "PYENV")
+
+
+@dataclass(frozen=True)
+class Venv:
+    prefix: Path
+    variables: dict
+
+    @property
+    def python(self):
+        return self.prefix / "bin/python"
+
+    @property
+    def site(self):
+        return next(self.prefix.glob("lib/python3*/site-packages"))
+
+    def pip(self, *words):
+        must([self.python, "-m", "pip", "-q", *words], env=self.variables)
+
+    def install(self, *words):
+        """Through uv, which is quick."""
+        must([find_uv_bin(), "pip", "install", "-q", "--python", self.python, *words], env=self.variables)
+
+    def uninstall(self, *names):
+        must([find_uv_bin(), "pip", "uninstall", "-q", "--python", self.python, *names], env=self.variables)
+
+    def works(self):
+        code = "import torch; assert torch.version.cuda; torch.backends.cudnn.version()"
+        return run([self.python, "-B", "-c", code], env=self.variables, cwd="/").returncode == 0
+
+
+class User:
+    def __init__(self, folder):
+        self.folder, self.home = folder, folder / "home"
+        self.home.mkdir()
+        (self.home / ".bashrc").write_text("")
+        (self.home / ".bash_profile").write_text("")
+        self.state = folder / "state"
+        self.variables = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+        self.variables |= {
+            "HOME": str(self.home),
+            "SHELL": "/bin/bash",
+            "PATH": "/usr/bin:/bin",
+            "CUDACANARY_HOME": str(self.state),
+        }
+        self._agents = []
+
+    def use_only(self, wheels):
+        self.variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels), "PIP_CONFIG_FILE": os.devnull}
+        config = self.folder / "uv.toml"
+        config.write_text(f"no-index = true\nfind-links = ['{wheels}']\nlink-mode = 'copy'\n")
+        self.variables["UV_CONFIG_FILE"] = str(config)
+
+    def new_venv(self, name, *options):
+        must([sys.executable, "-m", "venv", *options, self.folder / name])
+        return Venv(self.folder / name, self.variables)
+
+    def copy_of(self, prefix, name):
+        target = self.folder / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        must(["cp", "-al", prefix, target])
+        return Venv(target, self.variables)
+
+    def export(self, **variables):
+        """Rewrites .bashrc, which is where the agent gets its variables."""
+        lines = (f"export {name}={shlex.quote(str(value))}\n" for name, value in variables.items())
+        (self.home / ".bashrc").write_text("".join(lines))
+
+    def configure(self, text):
+        self.state.mkdir(exist_ok=True)
+        (self.state / "config.toml").write_text(text)
+
+    def run(self, *words, **options):
+        done = run([*CUDACANARY, *words], **{"env": self.variables, "cwd": self.home, **options})
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def check(self, environment, *flags):
+        """The environment's part of the report, once the exit status is seen to agree with it."""
+        done = self.run("check", getattr(environment, "prefix", environment), "--json", *flags)
+        (report,) = valid_report(done.stdout)["environments"]
+        assert done.returncode == (report["status"] == "broken")
+        assert not [finding for finding in report["findings"] if finding["id"] == "check-failed"]
+        return report
+
+    def apply(self, finding):
+        assert finding["fix"]["commands"], finding["fix"]["summary"]
+        for command in finding["fix"]["commands"]:
+            must(command, env=self.variables)
+
+    def status(self):
+        return valid_report(self.run("status", "--json").stdout)
+
+    def wait_for_status(self, *statuses, seconds=60):
+        def reached():
+            report = self.status()
+            return report["agent"]["running"] and report["status"] in statuses and report
+
+        return wait_for(reached, seconds)
+
+    def start_agent(self, *words):
+        (self.state / "status.json").unlink(missing_ok=True)
+        with open(self.folder / "agent.out", "a") as log:
+            argv = [*CUDACANARY, "run", *map(str, words)]
+            self._agents.append(subprocess.Popen(argv, env=self.variables, stdout=log, stderr=log, cwd=self.home))
+        return self._agents[-1]
+
+    def close(self):
+        for agent in self._agents:
+            agent.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                agent.wait(10)
+            agent.kill()
+            agent.wait()
+        if self._agents:
+            output = (self.folder / "agent.out").read_text()
+            print(output)
+            assert "Traceback" not in output
+
+
+def alarms(report):
+    return [finding for finding in report["findings"] if finding["severity"] != "note"]

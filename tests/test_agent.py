@@ -1,0 +1,172 @@
+"""The running agent on a real desktop, watching the toy stack."""
+
+import os
+import shutil
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from support.tools import replace_file, wait_for
+
+NCCL = "nvidia/nccl/lib/libnccl.so.2"
+# Long enough for the agent to settle, scan and speak, if it is going to.
+SILENCE_S = 4
+
+
+@pytest.fixture
+def agent(user, ml, gpu, desktop):
+    process = user.start_agent(ml.prefix)
+    user.wait_for_status("ok")
+    return process
+
+
+def test_break_alert_restart_and_recover(user, ml, desktop, agent):
+    wait_for(lambda: desktop.icon_colour() == "green")
+    assert desktop.tooltip() == "ml works on the GPU"
+    ml.pip("install", "--force-reinstall", "--no-deps", "six", "nvidia-nccl-cu13==2.30.7")
+    time.sleep(SILENCE_S)
+    user.wait_for_status("ok")
+    assert desktop.alerts() == []
+
+    ml.pip("install", "nvidia-nccl-cu12==2.21.5")
+    assert desktop.wait_for_alert(1).splitlines() == [
+        "ml: PyTorch is broken | nvidia-nccl-cu12 2.21.5 overwrote libnccl.so.2, which torch needs from nvidia-nccl-cu13",
+        "Changed: nvidia-nccl-cu12 2.21.5 added",
+        "For the fix, run: cudacanary check ml",
+    ]
+    wait_for(lambda: desktop.icon_colour() == "red")
+    assert "overwrote" in " ".join(desktop.menu()["✗ ml: broken"])
+    assert user.run("status").returncode == 1
+
+    assert user.run("stop").returncode == agent.wait(10) == 0
+    user.start_agent(ml.prefix)
+    user.wait_for_status("broken")
+    user.apply(user.check("ml")["findings"][0])
+    assert desktop.wait_for_alert(2) == "ml: PyTorch is repaired | The GPU test gives the right answer again."
+    assert len(desktop.alerts()) == 2
+
+
+def write_in_place(path, content):
+    original = path.read_bytes()
+    replace_file(path, original)  # its own inode first
+    time.sleep(SILENCE_S)
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda user, ml, toys: write_in_place(ml.site / NCCL, b""), "is damaged"),
+        (lambda user, ml, toys: (ml.site / "nvidia/cudnn").rename(ml.site / "nvidia/aside"), "is missing from"),
+        (lambda user, ml, toys: user.export(LD_PRELOAD=toys / "nccl-2.21.5/libnccl.so.2"), "LD_PRELOAD makes torch"),
+        (lambda user, ml, toys: ml.python.unlink(), "is gone"),
+    ],
+    ids=["written in place", "folder renamed", "profile edited", "interpreter removed"],
+)
+def test_what_is_watched(user, ml, toys, desktop, agent, change, words):
+    change(user, ml, toys)
+    assert words in desktop.wait_for_alert(1, seconds=15)
+
+
+def test_a_retargeted_toolkit_link_and_a_library_dropped_on_the_path(user, ml, toys, gpu, desktop):
+    shutil.copytree(toys / "nvjitlink-13.0", user.folder / "cuda-old/lib64")
+    (user.folder / "cuda-new/lib64").mkdir(parents=True)
+    link = user.folder / "cuda"
+    link.symlink_to("cuda-new")
+    user.export(LD_LIBRARY_PATH=f"{link}/lib64:{gpu}")
+    user.start_agent(ml.prefix)
+    user.wait_for_status("ok")
+    for number, target in enumerate(["cuda-old", "cuda-new"], 1):
+        subprocess.run(["ln", "-sfn", target, link], check=True)
+        assert ["broken", "repaired"][number - 1] in desktop.wait_for_alert(number, seconds=15)
+    shutil.copy(toys / "nvjitlink-13.0/libnvJitLink.so.13", link / "lib64")
+    assert "LD_LIBRARY_PATH" in desktop.wait_for_alert(3, seconds=15)
+
+
+def test_it_waits_for_an_installer_that_has_gone_quiet(user, ml, desktop, agent):
+    os.mkfifo(user.folder / "requirements.txt")
+    argv = [ml.python, "-m", "pip", "install", "-q", "-r", user.folder / "requirements.txt"]
+    with subprocess.Popen(argv, env=user.variables), open(user.folder / "requirements.txt", "w") as requirements:
+        ml.uninstall("nvidia-nccl-cu13")
+        time.sleep(SILENCE_S)
+        requirements.write("nvidia-nccl-cu13==2.30.7\n")
+    time.sleep(SILENCE_S)
+    user.wait_for_status("ok")
+    assert desktop.alerts() == []
+
+
+def test_a_terminals_variables_are_its_own(user, ml, toys, desktop, agent):
+    user.variables["LD_PRELOAD"] = f"{toys}/nccl-2.21.5/libnccl.so.2"
+    assert user.check(ml)["status"] == "broken"
+    time.sleep(SILENCE_S)
+    assert (user.status()["status"], desktop.alerts()) == ("ok", [])
+
+
+def test_a_deleted_environment_is_no_alarm_and_is_watched_again_when_it_returns(user, ml, toys, desktop, agent):
+    shutil.rmtree(ml.prefix)
+    user.wait_for_status("unverified")
+    assert desktop.alerts() == []
+    user.copy_of(toys / "ml", "ml")
+    user.wait_for_status("ok")
+    (ml.site / NCCL).unlink()
+    assert "is missing from" in desktop.wait_for_alert(1, seconds=15)
+
+
+def test_an_alert_waits_for_a_notification_service_and_keeps_its_text(user, ml, desktop, agent):
+    desktop.stop("dunst")
+    ml.install("--no-deps", "nvidia-nvjitlink==13.0.0")
+    wait_for(lambda: user.status()["agent"]["problems"])
+    desktop.start("dunst")
+    assert "nvidia-nvjitlink &lt;14,&gt;=13.2" in desktop.wait_for_alert(1)
+    wait_for(lambda: not user.status()["agent"]["problems"])
+
+
+def test_a_real_click_on_quit(desktop, agent):
+    wait_for(lambda: desktop.icon_colour() == "green")
+    assert list(desktop.menu())[-1] == "Quit"
+    desktop.click_menu_item(-1)
+    assert agent.wait(10) == 0
+
+
+def test_the_icon_returns_with_the_panel_and_the_bus(desktop, agent):
+    for parts in (["panel"], ["bus", "xfconfd", "panel"]):
+        for part in reversed(parts):
+            desktop.stop(part)
+        wait_for(lambda: desktop.icon_colour() is None)
+        desktop.start(*parts)
+        wait_for(lambda: desktop.icon_colour() == "green")
+
+
+def test_one_instance_that_loads_no_driver_and_needs_no_display(user, ml, gpu):
+    agent = user.start_agent(ml.prefix)
+    assert user.wait_for_status("ok")["agent"]["pid"] == agent.pid
+    second = user.run("run", ml.prefix)
+    assert (second.returncode, "already running" in second.stderr) == (2, True)
+    process = psutil.Process(agent.pid)
+    files = [entry.path for entry in (*process.memory_maps(), *process.open_files())]
+    assert [path for path in files if path.startswith((str(ml.prefix), str(gpu)))] == []
+    assert process.children() == []
+    assert {path.stat().st_mode & 0o077 for path in (user.state, *user.state.iterdir())} == {0}
+    agent.kill()
+    agent.wait()
+    assert user.status()["agent"]["running"] is False
+
+
+def test_an_environment_that_never_had_cuda_does_not_colour_the_icon(user, ml, gpu):
+    ml.install("torch==2.13.0+cpu")
+    user.start_agent(ml.prefix, "--no-tray")
+    assert user.wait_for_status("unverified", "warning", "broken")["status"] == "unverified"
+
+
+def test_without_names_it_follows_path_in_the_profile(user, ml, gpu):
+    user.start_agent()
+    assert user.wait_for_status("unverified")["environments"] == []
+    user.export(PATH=f"{ml.prefix}/bin:/usr/bin:/bin")
+    assert [environment["name"] for environment in user.wait_for_status("ok")["environments"]] == ["ml"]
+
+
+def test_test_alert(user, desktop):
+    assert user.run("test-alert").returncode == 0
+    assert desktop.wait_for_alert(1).startswith("cudacanary: test alert")

@@ -1,0 +1,95 @@
+"""The toy stack as conda lays it out: libraries in lib/ behind links, and conda-meta as the record."""
+
+import hashlib
+import json
+import shutil
+
+import pytest
+
+from support.tools import replace_file
+from support.user import alarms
+
+
+def record(prefix, name, version, files, depends=()):
+    paths = [
+        {"_path": str(path.relative_to(prefix)), "path_type": "softlink"}
+        if path.is_symlink()
+        else {
+            "_path": str(path.relative_to(prefix)),
+            "path_type": "hardlink",
+            "size_in_bytes": path.stat().st_size,
+            "sha256_in_prefix": hashlib.sha256(path.read_bytes()).hexdigest(),
+        }
+        for path in files
+    ]
+    data = {
+        "channel": "https://user:secret@conda.example/t/token/forge/linux-64",
+        "depends": list(depends),
+        "files": [entry["_path"] for entry in paths],
+        "paths_data": {"paths": paths},
+    }
+    (prefix / f"conda-meta/{name}-{version}-h1_0.json").write_text(json.dumps(data))
+
+
+@pytest.fixture
+def conda(ml):
+    prefix = ml.prefix
+    (prefix / "pyvenv.cfg").unlink()
+    (prefix / "conda-meta").mkdir()
+    (prefix / "conda-meta/history").write_text("# cmd: /opt/bin/micromamba create -p ml pytorch\n")
+    for info in ml.site.glob("nvidia_nccl*"):
+        shutil.rmtree(info)
+    link = ml.site / "nvidia/nccl/lib/libnccl.so.2"
+    link.symlink_to(link.rename(prefix / "lib/libnccl.so.2.30.7"))
+    record(prefix, "nccl", "2.30.7.1", [link, prefix / "lib/libnccl.so.2.30.7"])
+    replace_file(ml.site / "torch-2.14.1.dist-info/INSTALLER", b"conda")
+    files = [path for path in ml.site.glob("torch*/**/*") if path.is_file()]
+    record(prefix, "pytorch", "2.14.1", files, ["__cuda", "nccl >=2.29.3.1,<3.0a0", "blas 1.0|2.0 mkl"])
+    record(prefix, "blas", "2.0", [])
+    return ml
+
+
+def test_healthy(user, conda):
+    assert [finding["id"] for finding in user.check(conda, "--no-probe")["findings"] if finding["id"] != "no-gpu"] == []
+
+
+def test_a_damaged_library_is_reinstalled_by_conda_without_the_channels_secrets(user, conda):
+    real = conda.prefix / "lib/libnccl.so.2.30.7"
+    replace_file(real, real.read_bytes()[:20000])
+    (finding,) = alarms(user.check(conda, "--no-probe"))
+    assert finding["title"] == "libnccl.so.2 of nccl 2.30.7.1 is damaged"
+    (command,) = finding["fix"]["commands"]
+    assert " ".join(command) == (
+        f"micromamba install -y -p {conda.prefix} --force-reinstall --no-deps"
+        " -c https://conda.example/forge nccl=2.30.7.1=h1_0"
+    )
+
+
+def test_a_package_removed_by_force(user, conda):
+    for path in [*conda.prefix.glob("conda-meta/nccl-*"), *conda.prefix.glob("lib/**/libnccl*")]:
+        path.unlink()
+    (finding,) = alarms(user.check(conda, "--no-probe"))
+    assert finding["id"] == "requirement-missing"
+    assert finding["fix"]["commands"][0][-1] == "nccl<3.0a0,>=2.29.3.1"
+
+
+def test_activation_is_computed_and_its_scripts_are_not_run_without_the_probe(user, conda, toys):
+    script = conda.prefix / "etc/conda/activate.d/cuda.sh"
+    script.parent.mkdir(parents=True)
+    script.write_text(f"touch {user.folder}/ran\nexport LD_LIBRARY_PATH={toys}/nvjitlink-13.0:${{LD_LIBRARY_PATH:-}}\n")
+    (finding,) = alarms(user.check(conda, "--no-probe"))
+    assert f"{script}, line 2" in finding["fix"]["summary"]
+    assert not (user.folder / "ran").exists()
+
+
+def test_variables_set_with_conda_env_config(user, conda, toys):
+    state = {"env_vars": {"LD_PRELOAD": f"{toys}/nccl-2.21.5/libnccl.so.2"}}
+    (conda.prefix / "conda-meta/state").write_text(json.dumps(state))
+    assert [finding["culprits"][0] for finding in alarms(user.check(conda, "--no-probe"))] == ["LD_PRELOAD"]
+
+
+def test_a_malformed_record(user, conda):
+    next(conda.prefix.glob("conda-meta/nccl-*")).write_text('{"files": 3')
+    report = user.check(conda, "--no-probe")
+    assert "metadata-unreadable" in [finding["id"] for finding in report["findings"]]
+    assert alarms(report) == []

@@ -1,0 +1,44 @@
+"""Real installers, held in mid-run by a requirements file that is a pipe."""
+
+import os
+import subprocess
+
+import pytest
+from uv import find_uv_bin
+
+from cudacanary.installers.activity import running_installers
+from support.tools import wait_for
+
+
+def is_touched(prefix):
+    return any(activity.touches(prefix) for activity in running_installers() if not activity.everywhere)
+
+
+@pytest.mark.parametrize(
+    ("command", "activate", "writes"),
+    [
+        ("{prefix}/bin/python -m pip install", False, True),
+        ("{prefix}/bin/pip install --upgrade", False, True),
+        ("project/.venv/bin/python -I -m pip uninstall -y", False, True),
+        ("python -m pip install", True, True),
+        ("{uv} pip install --python {prefix}", False, True),
+        ("{uv} pip install", True, True),
+        ("{prefix}/bin/python -m pip download", False, False),
+    ],
+)
+def test_an_installer_is_tied_to_its_own_environment(user, ml, command, activate, writes):
+    target = user.copy_of(ml.prefix, "project/.venv")
+    script = (target.prefix / "bin/pip").read_text().split("\n", 1)[1]
+    (target.prefix / "bin/pip").unlink()
+    (target.prefix / "bin/pip").write_text(f"#!{target.python}\n{script}")
+    (target.prefix / "bin/pip").chmod(0o755)
+    if activate:
+        user.variables |= {"VIRTUAL_ENV": str(target.prefix), "PATH": str(target.python.parent)}
+    os.mkfifo(user.folder / "requirements.txt")
+    argv = [*command.format(prefix=target.prefix, uv=find_uv_bin()).split(), "-q", "-r", "requirements.txt"]
+    with subprocess.Popen(argv, env=user.variables, cwd=user.folder) as installer:
+        with open(user.folder / "requirements.txt", "w"):
+            seen = is_touched(target.prefix), is_touched(ml.prefix)
+        installer.kill()
+    assert seen == (writes, False)
+    wait_for(lambda: not is_touched(target.prefix))

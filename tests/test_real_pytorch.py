@@ -1,0 +1,85 @@
+"""A real CUDA build of PyTorch, a real pip and a real desktop."""
+
+import contextlib
+import json
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from cudacanary.examine import find_builds
+from cudacanary.frameworks.replay import Replayer
+from cudacanary.inventory.environment import locate
+from cudacanary.inventory.inventory import take_inventory
+from cudacanary.probes.framework import Trial, try_framework
+from cudacanary.report import Step
+from cudacanary.system.host import this_host
+from support.tools import CACHE, cached, must, require_downloads, wait_for
+from support.user import User, alarms
+
+TORCH = "torch==2.14.1"
+
+
+@pytest.fixture(scope="module")
+def installed():
+    require_downloads("3 GB")
+
+    def install(prefix):
+        must([sys.executable, "-m", "venv", prefix])
+        must([prefix / "bin/python", "-m", "pip", "install", "-q", "--no-compile", TORCH], timeout=3600)
+
+    return cached(f"{TORCH.replace('==', '-')}-python{sys.version_info.minor}", install)
+
+
+@pytest.fixture
+def user(installed):
+    """On the same file system as the install, which is copied by hard links."""
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder, contextlib.closing(User(Path(folder))) as user:
+        yield user
+
+
+@pytest.fixture
+def ml(user, installed):
+    return user.copy_of(installed, "ml")
+
+
+def test_the_replay_predicts_the_files_that_the_import_maps(ml):
+    code = """import json, torch; torch.backends.cudnn.version()
+print(json.dumps([line.split(None, 5)[-1].strip() for line in open("/proc/self/maps")]))"""
+    mapped = set(json.loads(must([ml.python, "-B", "-c", code], env=ml.variables)))
+    inventory = take_inventory(locate(ml.prefix), ml.variables, this_host(), run_scripts=False)
+    with contextlib.closing(Replayer(inventory)) as replayer:
+        trace = replayer.replay(find_builds(inventory)[0][0], ml.variables)
+    predicted = {os.path.realpath(found.path) for found in trace.libraries if found.step in (Step.IMPORT, Step.LIBRARIES)}
+    assert trace.faults == []
+    assert predicted <= mapped
+    assert {path for path in mapped if "/nvidia/" in path or "/torch/" in path} <= predicted
+
+
+def test_the_probe_gets_the_known_answers_on_the_cpu_and_never_falls_back_to_it(ml):
+    assert try_framework("torch", ml.python, ml.variables, "cpu") == Trial((Step.IMPORT, Step.LIBRARIES, Step.GPU))
+    assert try_framework("torch", ml.python, ml.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, "gpu").failed is Step.GPU
+
+
+def test_pip_breaks_it_the_tray_says_why_and_the_fix_works(user, ml, desktop):
+    user.start_agent(ml.prefix)
+    user.wait_for_status("ok", "unverified", seconds=180)
+    assert desktop.alerts() == []
+
+    ml.pip("install", "--upgrade", "nvidia-nccl-cu12==2.21.5")
+    broken_at = time.monotonic()
+    alert = desktop.wait_for_alert(1)
+    print(f"alerted {time.monotonic() - broken_at:.1f} s after pip ended")
+    assert alert.startswith("ml: PyTorch is broken | nvidia-nccl-cu12 2.21.5 overwrote libnccl.so.2")
+    wait_for(lambda: desktop.icon_colour() == "red")
+    assert not ml.works()
+
+    (finding,) = alarms(user.check("ml"))
+    assert "undefined symbol: nccl" in finding["detail"]
+    user.apply(finding)
+    assert desktop.wait_for_alert(2, seconds=180).startswith("ml: PyTorch is repaired")
+    assert ml.works()
+    assert len(desktop.alerts()) == 2

@@ -1,0 +1,78 @@
+"""The variables of a new terminal, from real shells."""
+
+import shutil
+
+import pytest
+
+from cudacanary.errors import CanaryError
+from cudacanary.inventory import shell
+from cudacanary.inventory.activation import activated
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.login import login_variables
+from cudacanary.inventory.shellfiles import apply_assignments
+from cudacanary.system.footprint import Footprint
+from cudacanary.system.host import this_host
+from support.tools import must, require
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "text"),
+    [
+        ("bash", ".bashrc", "[[ $- == *i* ]] || return\necho banner\nexport CUDA_HOME='/a b\nc'"),
+        ("bash", ".bash_profile", "export CUDA_HOME='/a b\nc'"),
+        ("dash", ".profile", "export CUDA_HOME='/a b\nc'"),
+        ("zsh", ".zshrc", "echo banner\nexport CUDA_HOME='/a b\nc'"),
+        ("fish", ".config/fish/config.fish", "echo banner\nset -gx CUDA_HOME '/a b\nc'"),
+    ],
+)
+def test_each_shell_gives_its_exports_and_drops_stale_ones(user, name, file, text):
+    require(name)
+    path = user.home / file
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    own, footprint = user.variables | {"SHELL": shutil.which(name), "LD_LIBRARY_PATH": "/stale"}, Footprint()
+    found = login_variables(this_host(), own, footprint)
+    assert (found["CUDA_HOME"], found.get("LD_LIBRARY_PATH"), found.get("LD_PRELOAD")) == ("/a b\nc", None, None)
+    assert str(path) in footprint.stamps
+
+
+def test_sourced_files_are_in_the_footprint_even_before_they_exist(user):
+    (user.home / ".bashrc").write_text('[ -f ~/.cuda ] && . "$HOME/.cuda"\n# source ~/.not\n')
+    footprint = Footprint()
+    login_variables(this_host(), user.variables, footprint)
+    assert f"{user.home}/.not" not in footprint.stamps
+    assert not footprint.moved()
+    (user.home / ".cuda").touch()
+    assert footprint.moved()
+
+
+@pytest.mark.parametrize(("text", "words"), [("sleep 99", "hung"), ("exit 3", "exited with status 3")])
+def test_a_shell_that_fails_is_an_error(user, monkeypatch, text, words):
+    monkeypatch.setattr(shell, "_TIME_LIMIT_S", 1)
+    (user.home / ".bashrc").write_text(f'[ -n "${shell.MARKER}" ] && {text}')
+    with pytest.raises(CanaryError, match=words):
+        login_variables(this_host(), user.variables, Footprint())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "export X=$A/lib:${B}",
+        'export X="/new${X:+:$X}"',
+        "export X=/new${A:+:${A}}  # comment",
+        "export X='$A'",
+        "export X=${B:-/default}",
+    ],
+)
+def test_plain_assignments_read_as_bash_reads_them(line):
+    variables = {"A": "/a"}
+    assert apply_assignments(line, variables)["X"] == must(["/bin/bash", "-c", f'{line}\nprintf %s "$X"'], env=variables)
+
+
+def test_conda_scripts_run_only_when_allowed(user):
+    script = user.folder / "env/etc/conda/activate.d/a.sh"
+    script.parent.mkdir(parents=True)
+    script.write_text('export CUDA_HOME=$(dirname "$CONDA_PREFIX")\n')
+    environment = Environment(user.folder / "env", user.folder / "env/bin/python", "conda", "3.11")
+    ran, read = (activated(environment, user.variables, this_host(), Footprint(), run_scripts=r) for r in (True, False))
+    assert (ran["CUDA_HOME"], read.get("CUDA_HOME")) == (str(user.folder), None)
