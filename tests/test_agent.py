@@ -32,7 +32,8 @@ def test_break_alert_restart_and_recover(user, ml, desktop, agent):
 
     ml.pip("install", "nvidia-nccl-cu12==2.21.5")
     assert desktop.wait_for_alert(1).splitlines() == [
-        "ml: PyTorch is broken | nvidia-nccl-cu12 2.21.5 overwrote libnccl.so.2, which torch needs from nvidia-nccl-cu13",
+        "ml: PyTorch is broken | "
+        "nvidia-nccl-cu12 2.21.5 overwrote libnccl.so.2, which torch needs from nvidia-nccl-cu13",
         "Changed: nvidia-nccl-cu12 2.21.5 added",
         "For the fix, run: cudacanary check ml",
     ]

@@ -17,7 +17,10 @@ def on_a_terminal(user, *words, **variables):
     main, terminal = pty.openpty()
     variables = user.variables | {"TERM": "xterm-256color", "LANG": "C.UTF-8"} | variables
     output = b""
-    with subprocess.Popen([*CUDACANARY, *words], env=variables, stdout=terminal, stderr=terminal), open(main, "rb", 0) as pipe:
+    with (
+        subprocess.Popen([*CUDACANARY, *words], env=variables, stdout=terminal, stderr=terminal),
+        open(main, "rb", 0) as pipe,
+    ):
         os.close(terminal)
         try:
             while chunk := pipe.read(4096):

@@ -25,7 +25,10 @@ OPENER = r"""
 #include <dlfcn.h>
 #include <link.h>
 #include <stdio.h>
-static int show(struct dl_phdr_info *info, size_t size, void *data) { printf("loaded %s\n", info->dlpi_name); return 0; }
+static int show(struct dl_phdr_info *info, size_t size, void *data) {
+    printf("loaded %s\n", info->dlpi_name);
+    return 0;
+}
 int main(int count, char **words) {
     for (int i = 1; i < count; i++) {
         int global = words[i][0] == '+';

@@ -53,7 +53,9 @@ print(json.dumps([line.split(None, 5)[-1].strip() for line in open("/proc/self/m
     inventory = take_inventory(locate(ml.prefix), ml.variables, this_host(), run_scripts=False)
     with contextlib.closing(Replayer(inventory)) as replayer:
         trace = replayer.replay(find_builds(inventory)[0][0], ml.variables)
-    predicted = {os.path.realpath(found.path) for found in trace.libraries if found.step in (Step.IMPORT, Step.LIBRARIES)}
+    predicted = {
+        os.path.realpath(found.path) for found in trace.libraries if found.step in (Step.IMPORT, Step.LIBRARIES)
+    }
     assert trace.faults == []
     assert predicted <= mapped
     assert {path for path in mapped if "/nvidia/" in path or "/torch/" in path} <= predicted

@@ -14,10 +14,11 @@ from cudacanary.system.resources import data_file
 from support.tools import must
 
 PACKAGE = Path(cudacanary.__file__).parent
-LAYERS = (
-    "__init__ errors text codec report snapshot system diagnosis binaries loaders inventory installers frameworks "
-    "checks probes examine diagnose history monitor desktop cli __main__"
-).split()  # fmt: skip
+LAYERS = [
+    *("__init__", "errors", "text", "codec", "report", "snapshot", "system", "diagnosis", "binaries", "loaders"),
+    *("inventory", "installers", "frameworks", "checks", "probes", "examine", "diagnose", "history", "monitor"),
+    *("desktop", "cli", "__main__"),
+]
 
 
 def test_a_part_imports_only_those_before_it():
@@ -29,7 +30,9 @@ def test_a_part_imports_only_those_before_it():
 
 
 def test_the_resident_agent_imports_no_reader_of_binaries_and_no_driver():
-    loaded = must([sys.executable, "-c", "import sys, cudacanary.cli.run, cudacanary.desktop.tray; print(*sys.modules)"])
+    loaded = must(
+        [sys.executable, "-c", "import sys, cudacanary.cli.run, cudacanary.desktop.tray; print(*sys.modules)"]
+    )
     assert not {"pynvml", "rich", "packaging", "cudacanary.binaries", "cudacanary.checks"} & set(loaded.split())
 
 

@@ -66,7 +66,9 @@ def test_a_shell_that_fails_is_an_error(user, monkeypatch, text, words):
 )
 def test_plain_assignments_read_as_bash_reads_them(line):
     variables = {"A": "/a"}
-    assert apply_assignments(line, variables)["X"] == must(["/bin/bash", "-c", f'{line}\nprintf %s "$X"'], env=variables)
+    assert apply_assignments(line, variables)["X"] == must(
+        ["/bin/bash", "-c", f'{line}\nprintf %s "$X"'], env=variables
+    )
 
 
 def test_conda_scripts_run_only_when_allowed(user):

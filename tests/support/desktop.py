@@ -166,7 +166,9 @@ class Desktop(Processes):
         """Label to submenu, as the panel sees it."""
 
         def message(name):
-            return new_method_call(DBusAddress("/MenuBar", name, "com.canonical.dbusmenu"), "GetLayout", "iias", (0, -1, []))
+            return new_method_call(
+                DBusAddress("/MenuBar", name, "com.canonical.dbusmenu"), "GetLayout", "iias", (0, -1, [])
+            )
 
         def tree(node):
             return {child[1]["label"][1]: tree(child) for _, child in node[2] if "label" in child[1]}

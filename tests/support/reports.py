@@ -11,4 +11,6 @@ def report(name, *findings, outcome=Outcome.PASSED):
     probe = Probe(outcome, "detail")
     framework = FrameworkReport("torch", "PyTorch", "2.14.1", "13.0", probe)
     status = status_of(findings, [probe])
-    return EnvironmentReport(name, f"/{name}", f"/{name}", status, "2026-01-02T03:04:05+00:00", (framework,), (), findings)
+    return EnvironmentReport(
+        name, f"/{name}", f"/{name}", status, "2026-01-02T03:04:05+00:00", (framework,), (), findings
+    )

@@ -84,7 +84,9 @@ def _torch(folder, libraries, version, cuda):
         "torch/version.py": f"__version__ = {version!r}\ncuda: 'str | None' = {cuda!r}\nhip = None\n".encode(),
         f"torch/_C{sysconfig.get_config_var('EXT_SUFFIX')}": module,
         "torch/lib/libtorch.so": core,
-        "torch/lib/libtorch_global_deps.so": library(folder / "libtorch_global_deps.so", needs=libraries[:1], rpath=rpath),
+        "torch/lib/libtorch_global_deps.so": library(
+            folder / "libtorch_global_deps.so", needs=libraries[:1], rpath=rpath
+        ),
     }
 
 

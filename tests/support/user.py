@@ -12,7 +12,19 @@ from uv import find_uv_bin
 
 from support.tools import CUDACANARY, must, run, valid_report, wait_for
 
-_NOT_INHERITED = ("LD_", "PYTHON", "CUDA", "CONDA", "MAMBA", "VIRTUAL_ENV", "XDG_", "DBUS_", "DISPLAY", "WAYLAND", "PYENV")
+_NOT_INHERITED = (
+    "LD_",
+    "PYTHON",
+    "CUDA",
+    "CONDA",
+    "MAMBA",
+    "VIRTUAL_ENV",
+    "XDG_",
+    "DBUS_",
+    "DISPLAY",
+    "WAYLAND",
+    "PYENV",
+)
 
 
 @dataclass(frozen=True)
