@@ -9,7 +9,7 @@ import pytest
 from uv import find_uv_bin
 
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.environment import locate
+from cudacanary.inventory.locate import locate
 from cudacanary.inventory.syspath import search_path
 from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import this_host

@@ -12,8 +12,8 @@ import pytest
 
 from cudacanary.examine import find_builds
 from cudacanary.frameworks.replay import Replayer
-from cudacanary.inventory.environment import locate
 from cudacanary.inventory.inventory import take_inventory
+from cudacanary.inventory.locate import locate
 from cudacanary.probes.framework import Trial, try_framework
 from cudacanary.report import Step
 from cudacanary.system.host import this_host

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cudacanary.diagnosis import Diagnosis, Past, Policy, Proof
 from cudacanary.examine import examine, find_builds
-from cudacanary.frameworks import RECIPES
+from cudacanary.frameworks import recipes_for
 from cudacanary.inventory.driver import Driver
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
@@ -82,7 +82,7 @@ def diagnose(
 def diagnose_absent(id: str) -> Diagnosis:
     """For an environment that was deleted. Its footprint is where a new one would first show."""
     footprint, path = Footprint(), Path(id)
-    for part in (path, path / "lib", path / "conda-meta"):
+    for part in (path, path / "lib", path / "Lib", path / "conda-meta"):
         footprint.note(part)
     gone = Finding("environment-gone", Severity.NOTE, "This environment no longer exists")
     report = EnvironmentReport(path.name, id, id, Status.UNVERIFIED, timestamp(), findings=(gone,))
@@ -91,5 +91,5 @@ def diagnose_absent(id: str) -> Diagnosis:
 
 def _no_framework(inventory: Inventory) -> Finding:
     places = listing((str(site.path) for site in inventory.sites), 6) or "its site-packages, which does not exist"
-    detail = f"Looked for {listing((recipe.label for recipe in RECIPES), 6)} in {places}."
+    detail = f"Looked for {listing((recipe.label for recipe in recipes_for(inventory.host)), 6)} in {places}."
     return Finding("no-framework", Severity.NOTE, "No GPU framework is installed here", detail)

@@ -7,9 +7,11 @@ from cudacanary.binaries.errors import BadBinary
 from cudacanary.checks import run_checks
 from cudacanary.checks.case import Case
 from cudacanary.checks.interpreter import check_interpreter
-from cudacanary.frameworks import RECIPES
+from cudacanary.frameworks import recipes_for
 from cudacanary.frameworks.recipe import Build
 from cudacanary.frameworks.replay import Replayer
+from cudacanary.inventory.catalog import component_of
+from cudacanary.inventory.cuda_folders import dlls_in
 from cudacanary.inventory.driver import Driver
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.pci import nvidia_devices
@@ -29,7 +31,8 @@ class Examination:
 
 def find_builds(inventory: Inventory) -> list[list[Build]]:
     """For each framework that is installed, its copies in the order of sys.path."""
-    copies = ([b for site in inventory.sites if (b := recipe.find(site, inventory))] for recipe in RECIPES)
+    recipes = recipes_for(inventory.host)
+    copies = ([b for site in inventory.sites if (b := recipe.find(site, inventory))] for recipe in recipes)
     return [builds for builds in copies if builds]
 
 
@@ -71,7 +74,16 @@ def _snapshot(inventory: Inventory, builds: list[list[Build]], traces: list[Trac
         conda={name: CondaBuild(p.version, p.build, p.channel) for name, p in packages.conda.items()},
         frameworks={build.name: build.cuda for build, *_ in builds},
         libraries=libraries,
-        variables={name: inventory.variables[name] for name in _RECORDED_VARIABLES if name in inventory.variables},
+        variables=_steering_variables(inventory),
         driver=driver.version,
         gpus=tuple(device.name for device in driver.usable),
     )
+
+
+def _steering_variables(inventory: Inventory) -> dict[str, str]:
+    host, variables = inventory.host, inventory.variables
+    steering = {name: variables[name] for name in _RECORDED_VARIABLES if name in variables}
+    if host.windows:  # the rest of PATH differs from one terminal to the next, and says nothing
+        folders = [folder for folder in host.folders(variables, "PATH") if any(map(component_of, dlls_in(folder)))]
+        steering |= {"PATH": ";".join(map(str, folders))} if folders else {}
+    return steering

@@ -36,7 +36,7 @@ CUresult cuInit(unsigned flags) {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     REQUIRE(flags == 0, INVALID_VALUE);
     if (fault("init-crash")) raise(SIGSEGV);
-    if (fault("init-hang")) pause();
+    if (fault("init-hang")) sleep(3600);
     REQUIRE(!fault("mismatch"), SYSTEM_DRIVER_MISMATCH);
     REQUIRE(!fault("stub"), STUB_LIBRARY);
     REQUIRE(!fault("unknown"), UNKNOWN);
@@ -149,7 +149,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
 }
 CUresult cuCtxSynchronize(void) {
     REQUIRE(current, INVALID_CONTEXT);
-    if (fault("hang")) pause();
+    if (fault("hang")) sleep(3600);
     REQUIRE(!fault("illegal-address"), ILLEGAL_ADDRESS);
     return CUDA_SUCCESS;
 }

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import filelock
 import jsonschema
 import pytest
 
@@ -68,9 +69,34 @@ def replace_file(path, content):
 def cached(name, build):
     """A folder that `build` fills once, and that later runs reuse."""
     folder, ready = CACHE / name, CACHE / f"{name}.ready"
-    if not ready.exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        CACHE.mkdir(parents=True, exist_ok=True)
-        build(folder)
-        ready.touch()
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(CACHE / f"{name}.lock"):
+        if not ready.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            build(folder)
+            ready.touch()
     return folder
+
+
+def conda_create(prefix, *words):
+    require("micromamba")
+    must(
+        [
+            "micromamba",
+            "create",
+            "-qy",
+            "-r",
+            CACHE / "mamba",
+            "--override-channels",
+            "-c",
+            "conda-forge",
+            "-p",
+            prefix,
+            *words,
+        ]
+    )
+
+
+def conda_program(package, name):
+    require_downloads("300 MB")
+    return cached(package, lambda prefix: conda_create(prefix, package)) / "bin" / name

@@ -3,15 +3,20 @@
 import contextlib
 import os
 import re
+from typing import TYPE_CHECKING
 
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.text import dotted
 
+if TYPE_CHECKING:  # pefile is slow to import, and Linux has no use for it
+    from cudacanary.binaries.pe import PeFile
+
 # cuDNN 8 and 9 export their version as three bytes: patch, minor, major.
 _CUDNN_SYMBOLS = ("cudnn_graph_version", "cudnn_ops_infer_version", "cudnn_adv_infer_version")
 # x86-64: `movl $constant, (%rdi)`.
 _STORE_CONSTANT = re.compile(rb"\xc7\x07(..\0\0)", re.DOTALL)
+_CUBLAS_DLL = re.compile(rb"cublas64_(\d\d)\.dll")
 
 
 def elf_version(file: ElfFile) -> str | None:
@@ -32,6 +37,31 @@ def _cudnn_version(file: ElfFile) -> str | None:
 def _nccl_version(file: ElfFile) -> str | None:
     if not (match := _STORE_CONSTANT.search(file.bytes_of("ncclGetVersion", 32) or b"")):
         return None
-    code = int.from_bytes(match[1], "little")
+    return _unpack_version(int.from_bytes(match[1], "little"))
+
+
+def pe_version(file: "PeFile") -> str | None:
+    name = file.path.name.lower()
+    if name.startswith("cudnn"):
+        with contextlib.suppress(BadBinary):
+            if code := file.constant_from(b"cudnnGetVersion"):
+                return _unpack_version(code)
+        # Before cuDNN 8 the version resource gives the driver model's 6.14 and then CUDA's version.
+        return dotted(file.file_version[:3]) if file.file_version >= (8,) else None
+    return (dotted(file.file_version[:3]) or None) if name.startswith(("msvc", "vcruntime")) else None
+
+
+def cuda_of_cudnn(file: "PeFile") -> str | None:
+    """The CUDA that a cuDNN DLL was built for. cuDNN 8 gives only the major, by the cuBLAS that it opens."""
+    name = file.path.name.lower()
+    with contextlib.suppress(BadBinary):
+        if name.startswith("cudnn") and (code := file.constant_from(b"cudnnGetCudartVersion")):
+            return f"{code // 1000}.{code % 1000 // 10}"
+        if name.startswith("cudnn_ops_infer") and (major := file.search_constants(_CUBLAS_DLL)):
+            return major.decode()
+    return None
+
+
+def _unpack_version(code: int) -> str:
     major, rest = divmod(code, 10000 if code >= 10000 else 1000)
     return dotted((major, *divmod(rest, 100)))

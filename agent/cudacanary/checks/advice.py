@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from packaging.specifiers import SpecifierSet
 
 from cudacanary.frameworks import RECIPES
-from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.recipe import Build, Release
 from cudacanary.installers.commands import Installer, NoSafeCommand, Pin, installer_for
 from cudacanary.inventory.conda import CondaPackage
 from cudacanary.inventory.inventory import Inventory
@@ -67,12 +67,48 @@ class Advisor:
     def restore(self, names: Sequence[str], like: Package | None) -> Fix:
         """Back to the versions that last worked."""
         summary = f"Go back to {listing(f'{name} {self.good_version(name, like)}' for name in names)}."
-        return self._fix(summary, like, lambda tool: tool.install([self._last_good(name, like) for name in names]))
 
-    def upgrade(self, package: Package) -> Fix:
+        def plan(tool: Installer) -> list[Command]:
+            return self._make_room(tool, names, like) + tool.install([self._last_good(name, like) for name in names])
+
+        return self._fix(summary, like, plan)
+
+    def switch(self, release: Release, summary: str) -> Fix:
+        """To another release of the framework, unless some package needs the present one."""
+        name, like = release.distribution, self.build.package
+
+        def plan(tool: Installer) -> list[Command]:
+            if not isinstance(like, Wheel):
+                raise NoSafeCommand("Use what installed the present one.")
+            for present in self._own_distributions(like):
+                for user, need in self.inventory.packages.dependents(present.name, like=present):
+                    stays_met = present.name == name and need.allows(release.version)
+                    if (
+                        user.name not in self.build.recipe.distributions
+                        and need.allows(present.version)
+                        and not stays_met
+                    ):
+                        raise NoSafeCommand(f"But {user} needs {wanted(need)}, and would have to change with it.")
+            pins = [self._wheel_pin(name, release.version), *map(Pin, release.constraints)]
+            return self._make_room(tool, [name], like) + tool.install(pins)
+
+        return self._fix(summary, like, plan)
+
+    def _own_distributions(self, like: Package | None) -> list[Package]:
+        installed = (self.inventory.packages.installed(n, like=like) for n in self.build.recipe.distributions if like)
+        return [package for package in installed if package]
+
+    def _make_room(self, tool: Installer, coming: Sequence[str], like: Package | None) -> list[Command]:
+        """A framework's distributions share their files, so all must go before one of them comes."""
+        present = [package.name for package in self._own_distributions(like)]
+        if set(coming) & set(self.build.recipe.distributions) and set(present) - set(coming):
+            return tool.uninstall([Pin(name) for name in present])
+        return []
+
+    def upgrade(self, package: Package, at_least: str | None = None) -> Fix:
         """For a library that lacks what a newer neighbour needs, where nothing says which version has it."""
         major = numbers_in(package.version)[:1] or (0,)
-        spec = f"{package.name}>{package.version},<{major[0] + 1}"
+        spec = f"{package.name}{f'>={at_least}' if at_least else f'>{package.version}'},<{major[0] + 1}"
         return self._fix(f"Upgrade {package.name}.", package, lambda tool: tool.install([Pin(spec)]))
 
     def uninstall(self, package: Package, summary: str) -> Fix:

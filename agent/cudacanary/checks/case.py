@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from cudacanary.checks.advice import Advisor
 from cudacanary.frameworks.recipe import Build
+from cudacanary.inventory.catalog import component_of
+from cudacanary.inventory.cuda_folders import CudaFolders
 from cudacanary.inventory.driver import Driver
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.package import Package
@@ -56,6 +59,11 @@ class Case:
     @cached_property
     def advisor(self) -> Advisor:
         return Advisor(self.inventory, self.build, self.dependencies, self.last_good)
+
+    @cached_property
+    def cuda_folders(self) -> CudaFolders:
+        before = self.last_good.libraries if self.last_good else {}
+        return CudaFolders(self.inventory, (Path(before[name].path).parent for name in before if component_of(name)))
 
     @cached_property
     def files(self) -> list[Library]:

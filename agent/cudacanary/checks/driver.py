@@ -6,6 +6,7 @@ from dataclasses import replace
 from cudacanary.checks.case import Case
 from cudacanary.checks.cpu_build import way_back
 from cudacanary.checks.shadowed import removal_advice
+from cudacanary.loaders.trace import FaultKind
 from cudacanary.report import Finding, Fix, Severity, Step
 from cudacanary.text import numbers_in
 
@@ -17,7 +18,11 @@ def check(case: Case) -> Iterator[Finding]:
     driver = case.driver
     if not case.build.cuda:
         return
-    if driver.not_asked:
+    if faults := case.claim(lambda fault: fault.kind is FaultKind.MISSING and fault.name == "nvcuda.dll"):
+        title = f"{case.build} needs the NVIDIA driver (nvcuda.dll), which is not installed"
+        fix = Fix(f"Install the NVIDIA driver. Without an NVIDIA GPU, use a CPU build of {case.build.name}.")
+        yield replace(case.finding("driver-missing", title, faults, ["NVIDIA driver"], fix), machine_wide=True)
+    elif driver.not_asked:
         yield Finding("check-failed", Severity.NOTE, "Could not ask the NVIDIA driver", driver.not_asked)
     elif driver.usable:
         yield from _too_old(case)
@@ -45,7 +50,7 @@ def _too_old(case: Case) -> Iterator[Finding]:
 def _unusable(case: Case) -> Finding:
     driver = case.driver
     detail = f"cuInit returned {driver.init_code} ({driver.init_name})." if driver.init_code else ""
-    library = next((library for library in case.trace.libraries if library.name == "libcuda.so.1"), None)
+    library = case.trace.loaded("libcuda.so.1")
     visible = case.inventory.variables.get("CUDA_VISIBLE_DEVICES")
     id, severity, culprit, fix = "driver-unusable", Severity.ERROR, "NVIDIA driver", _RESTART
     if driver.failure:

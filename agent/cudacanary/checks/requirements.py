@@ -54,8 +54,8 @@ def _explains(case: Case, dependency: Dependency, fault: Fault) -> bool:
 
 def _is_loaded(case: Case, dependency: Dependency) -> bool:
     if dependency.installed:
-        loaded = {library.name for library in case.trace.libraries}
-        return any(record.path.name in loaded for record in dependency.installed.binaries)
+        loaded = {library.name.lower() for library in case.trace.libraries}
+        return any(record.path.name.lower() in loaded for record in dependency.installed.binaries)
     return any(would_ship(dependency.requirement.name, library.name) for library in case.trace.libraries)
 
 

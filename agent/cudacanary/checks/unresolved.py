@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cudacanary.checks.case import Case
+from cudacanary.checks.cuda_advice import add_to_path
+from cudacanary.frameworks.recipe import Release
 from cudacanary.inventory.catalog import component_of
 from cudacanary.inventory.conda import CondaPackage
 from cudacanary.loaders.trace import Fault, FaultKind
 from cudacanary.report import Finding, Fix
 from cudacanary.text import listing
+
+_WINDOWS_ADVICE = {
+    "zlibwapi.dll": "Use cuDNN 8.9.5 or later, which does not import it, or put a 64-bit build that you trust on PATH",
+}
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -34,22 +40,42 @@ def _missing(case: Case, faults: list[Fault]) -> Finding:
             fix = case.advisor.restore([before.owner], like)
             return case.finding("library-missing", title, faults, [now or before.owner], fix)
 
+    host, user = case.inventory.host, faults[0].needed_by
+    needs = f"{case.build.name} needs {names}"
+    if like and (mended := case.build.recipe.mended_in(case.build, name)):
+        release = Release(like.name, mended, case.build.cuda or "", "")
+        fix = case.advisor.switch(release, f"Install {like.name} {mended}, which does not need it.")
+        return case.finding("library-missing", f"{like} needs {names}, and shipped without it", faults, [like], fix)
     elsewhere = [record.path.parent for record in case.packages.named(name)] + case.inventory.toolkits
     elsewhere += [Path(before.path).parent] if before else []
+    if host.windows:
+        elsewhere += [*host.folders(case.inventory.variables, "PATH"), *([user.path.parent] if user else [])]
+        elsewhere += case.cuda_folders.all
     refused = {suspect.path for suspect in faults[0].suspects}
     if folder := next((f for f in elsewhere if os.path.isfile(f / name) and f / name not in refused), None):
-        title = f"{case.build.name} needs {names}: installed, but not on the library path"
-        fix = Fix(f"Add {folder} to LD_LIBRARY_PATH for this environment.")
-        return case.finding("library-unreachable", title, faults, [name, "LD_LIBRARY_PATH"], fix)
-
-    component = component_of(name)
-    if component:
+        title = f"{needs}: installed, but not on {'the DLL search path' if host.windows else 'the library path'}"
+        fix = Fix(_reach(case, name, folder))
+        return case.finding("library-unreachable", title, faults, [name, host.library_path], fix)
+    if component := component_of(name):
         summary = f"Install {component.label} for CUDA {case.build.cuda}, in a version that has {name}."
+    elif host.windows:
+        summary = _WINDOWS_ADVICE.get(name, f"Install the 64-bit {name} from its maker") + ", never from a DLL site."
     else:
         summary = f"Install the system package that provides {name}."
     detail = f"It used to load from {before.path}." if before else ""
-    title = f"{case.build.name} needs {names}: not installed"
+    title = needs + (f" for {user.name}" if host.windows and user else "")
+    title += ": the only copy cannot be loaded" if refused else ": not installed"
     return case.finding("library-missing", title, faults, [fault.name for fault in faults], Fix(summary), detail)
+
+
+def _reach(case: Case, name: str, folder: Path) -> str:
+    if not case.inventory.host.windows:
+        return f"Add {folder} to LD_LIBRARY_PATH for this environment."
+    searches = [lookup.attempts for lookup in case.trace.lookups if lookup.name == name]
+    if any(attempt.place.variable for attempts in searches for attempt in attempts):
+        step = add_to_path(case, folder)
+        return f"{step[:1].upper()}{step[1:]}, then open a new terminal."
+    return f"Python 3.8 and later ignore PATH here. Call os.add_dll_directory({str(folder)!r}) before the import."
 
 
 def _damaged(case: Case, faults: list[Fault]) -> Finding:
@@ -78,6 +104,8 @@ def _incompatible(case: Case, faults: list[Fault]) -> Finding:
         fix = Fix(f"Install a newer {library.name} into this environment with conda.")
     elif library.path.is_relative_to(case.build.site.path):
         fix = Fix(f"Remove {library.path}. No package lists it, and it is found before the right copy.")
+    elif case.inventory.host.windows:
+        fix = Fix(f"Replace {library.path} with the version that {fault.suspects[-1].name} was built for.")
     else:
         fix = Fix(f"Update the system's {library.name}, or use a build of {case.build.name} that suits it.")
 

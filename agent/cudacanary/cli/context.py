@@ -46,7 +46,11 @@ class Context:
         return list(known.values())
 
     def resolve(self, word: str) -> Environment:
-        return resolve(word, lambda: [entry.id for entry in self.known()], self._remembered)
+        environment = resolve(word, lambda: [entry.id for entry in self.known()], self._remembered)
+        if environment.windows != self.host.windows:
+            system = "Windows" if environment.windows else "Linux"
+            raise CanaryError(f"{environment.prefix} is a {system} environment: run cudacanary on {system} to check it")
+        return environment
 
     def _remembered(self) -> Iterator[str]:
         with contextlib.suppress(CanaryError):

@@ -3,7 +3,7 @@
 from cudacanary.cli.terminal import Terminal
 from cudacanary.desktop.wording import local_time
 from cudacanary.report import EnvironmentReport, Finding, Outcome, Report, Severity
-from cudacanary.system.quoting import command_line
+from cudacanary.system.quoting import scripts
 
 _CHANGES_SHOWN = 6
 _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "dim"}
@@ -52,5 +52,8 @@ def _finding(terminal: Terminal, finding: Finding) -> None:
         terminal.line((line, "dim"), indent=4)
     if finding.fix.summary:
         terminal.line(("fix: ", "bold green"), finding.fix.summary, indent=2)
-    for command in finding.fix.commands:
-        terminal.line((command_line(command), "cyan"), indent=4, whole=True)
+    for shell, lines in scripts(finding.fix.commands).items():
+        if shell:
+            terminal.line((f"in {shell}:", "dim"), indent=2)
+        for line in lines:
+            terminal.line((line, "cyan"), indent=4, whole=True)

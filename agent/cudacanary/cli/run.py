@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import logging.handlers
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -35,6 +36,7 @@ def run(words: Sequence[str], *, tray: bool) -> int:
         return 2
 
     with only_instance(context.folders), contextlib.closing(open_desktop(context.host)) as desktop:
+        os.chdir(context.folders.state)  # on Windows the working folder cannot be deleted
         _start_log(context.folders)
         icon, said_nothing_found = None, False
 

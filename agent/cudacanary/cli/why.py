@@ -11,6 +11,7 @@ from cudacanary.cli.terminal import Terminal
 from cudacanary.errors import CanaryError
 from cudacanary.examine import find_builds
 from cudacanary.frameworks.replay import Replayer
+from cudacanary.inventory.cuda_folders import CudaFolders
 from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.loaders.trace import Library, Lookup, Trace
 from cudacanary.text import listing
@@ -76,7 +77,8 @@ def _attempts(search: Lookup) -> list[str]:
 
 def _other_copies(search: Lookup, inventory: Inventory) -> list[str]:
     folders = [record.path.parent for record in inventory.packages.named(search.name)] + inventory.toolkits
-    folders += inventory.host.folders(inventory.variables, "LD_LIBRARY_PATH")
+    folders += inventory.host.folders(inventory.variables, inventory.host.library_path)
+    folders += CudaFolders(inventory).all if inventory.host.windows else []
     tried = {os.path.realpath(attempt.path) for attempt in search.attempts}
     copies = dict.fromkeys(os.path.realpath(folder / search.name) for folder in folders)
     return [copy for copy in copies if copy not in tried and os.path.isfile(copy)]

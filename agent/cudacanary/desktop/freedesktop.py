@@ -1,8 +1,10 @@
 """Notifications through org.freedesktop.Notifications."""
 
 import html
+from collections.abc import Callable
+from typing import Any
 
-from jeepney import DBusAddress, new_method_call
+from jeepney import DBusAddress, MatchRule, new_method_call
 
 from cudacanary.desktop.bus import BusError, SessionBus
 from cudacanary.desktop.notifications import NotDelivered
@@ -13,17 +15,26 @@ from cudacanary.system.resources import data_file
 _NAME = "org.freedesktop.Notifications"
 _SERVICE = DBusAddress("/org/freedesktop/Notifications", _NAME, _NAME)
 _NORMAL, _CRITICAL = 1, 2
+_CLICKS_KEPT = 20
 
 
 class FreedesktopNotifier:
     def __init__(self, bus: SessionBus) -> None:
         self._bus = bus
+        self._on_click: dict[int, Callable[[], None]] = {}
+        bus.listen(MatchRule(type="signal", interface=_NAME, member="ActionInvoked"), self._clicked)
 
-    def notify(self, notice: Notice) -> None:
+    def _clicked(self, arguments: tuple[Any, ...]) -> None:
+        # Forgotten at once, because some services announce one click twice.
+        if on_click := self._on_click.pop(arguments[0], None):
+            on_click()
+
+    def notify(self, notice: Notice, on_click: Callable[[], None] | None) -> None:
         try:
             (capabilities,) = self._bus.call(new_method_call(_SERVICE, "GetCapabilities"))
         except (BusError, TimeoutError) as error:
             raise NotDelivered(str(error) or "the notification service does not answer") from error
+        clickable = on_click is not None and "actions" in capabilities
         body = "\n".join(notice.lines)
         # A breakage stays on screen until it is seen.
         hints = {"urgency": ("y", _CRITICAL if notice.status is Status.BROKEN else _NORMAL)}
@@ -33,13 +44,16 @@ class FreedesktopNotifier:
             str(data_file("icons", f"{notice.status}.png")),
             notice.title,
             html.escape(body, quote=False) if "body-markup" in capabilities else body,
-            [],
+            ["default", "Show the fix"] if clickable else [],
             hints,
             -1,
         )
         try:
-            self._bus.call(new_method_call(_SERVICE, "Notify", "susssasa{sv}i", arguments))
+            (number,) = self._bus.call(new_method_call(_SERVICE, "Notify", "susssasa{sv}i", arguments))
         except BusError as error:
             raise NotDelivered(str(error)) from error
         except TimeoutError:
             pass  # it is in the service's queue, and sending it again would show it twice
+        else:
+            if on_click:
+                self._on_click = dict(list(self._on_click.items())[-_CLICKS_KEPT:]) | {number: on_click}

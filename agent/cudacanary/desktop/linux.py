@@ -2,11 +2,12 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from typing import Any
 
 from cudacanary.desktop.bus import SessionBus
 from cudacanary.desktop.freedesktop import FreedesktopNotifier
-from cudacanary.desktop.notifications import PlyerNotifier
+from cudacanary.desktop.notifications import notify_through_plyer
 from cudacanary.monitor.notices import Notice
 
 
@@ -16,18 +17,19 @@ class LinuxDesktop:
         if runtime := os.environ.get("XDG_RUNTIME_DIR"):
             os.environ.setdefault("DBUS_SESSION_BUS_ADDRESS", f"unix:path={runtime}/bus")
         self._bus = SessionBus()
+        self._notifier = FreedesktopNotifier(self._bus)
 
     def create_icon(self) -> Any:
         from cudacanary.desktop.sni import SniIcon
 
         return SniIcon("cudacanary", self._bus)
 
-    def notify(self, notice: Notice) -> None:
+    def notify(self, notice: Notice, on_click: Callable[[], None] | None = None) -> None:
         # notify-send can find a bus through the X server, which jeepney cannot.
-        only_plyer = "DBUS_SESSION_BUS_ADDRESS" not in os.environ and os.environ.get("DISPLAY")
-        (PlyerNotifier() if only_plyer and shutil.which("notify-send") else FreedesktopNotifier(self._bus)).notify(
-            notice
-        )
+        if "DBUS_SESSION_BUS_ADDRESS" not in os.environ and os.environ.get("DISPLAY") and shutil.which("notify-send"):
+            notify_through_plyer(notice.title, "\n".join(notice.lines))
+        else:
+            self._notifier.notify(notice, on_click)
 
     def close(self) -> None:
         self._bus.close()

@@ -1,27 +1,18 @@
-"""Desktop notifications. Each notifier raises NotDelivered unless the desktop took the notice."""
+"""What every way of showing a notification shares."""
 
 import warnings
-from typing import Protocol
-
-from cudacanary.monitor.notices import Notice
 
 
 class NotDelivered(Exception):
-    pass
+    """The desktop did not take the notice."""
 
 
-class Notifier(Protocol):
-    def notify(self, notice: Notice) -> None: ...
-
-
-class PlyerNotifier:
+def notify_through_plyer(title: str, body: str) -> None:
     """The last resort, since plyer cannot tell whether anything was shown."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            from plyer import notification
 
-    def notify(self, notice: Notice) -> None:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                from plyer import notification
-
-                notification.notify(title=notice.title, message="\n".join(notice.lines), app_name="cudacanary")
-        except Exception as error:  # each of its back ends fails in its own way
-            raise NotDelivered(f"plyer: {error or type(error).__name__}") from error
+            notification.notify(title=title, message=body, app_name="cudacanary")
+    except Exception as error:  # each of its back ends fails in its own way
+        raise NotDelivered(f"plyer: {error or type(error).__name__}") from error

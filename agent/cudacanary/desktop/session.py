@@ -1,19 +1,27 @@
 """The desktop of this system, behind one interface."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
-from cudacanary.desktop.notifications import Notifier
+from cudacanary.monitor.notices import Notice
 from cudacanary.system.host import Host
 
 
-class Desktop(Notifier, Protocol):
+class Desktop(Protocol):
     def create_icon(self) -> Any:
         """A pystray icon, not yet visible."""
+
+    def notify(self, notice: Notice, on_click: Callable[[], None] | None = None) -> None:
+        """Raises NotDelivered. `on_click` is called on another thread."""
 
     def close(self) -> None: ...
 
 
 def open_desktop(host: Host) -> Desktop:
+    if host.windows:
+        from cudacanary.desktop.windows import WindowsDesktop
+
+        return WindowsDesktop()
     from cudacanary.desktop.linux import LinuxDesktop
 
     return LinuxDesktop()

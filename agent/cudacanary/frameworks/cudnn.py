@@ -3,12 +3,16 @@
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudacanary.loaders.glibc import GlibcProcess
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
 from cudacanary.report import Step
 from cudacanary.system.footprint import stamp_of
 from cudacanary.text import dotted, numbers_in
+
+if TYPE_CHECKING:
+    from cudacanary.loaders.windows import WindowsProcess
 
 # For each major: the part, when it is first needed, and how badly. The first part holds the version.
 # Without an engine cuDNN falls back on the others, which fails for some convolutions only.
@@ -37,7 +41,7 @@ _OPENED_BY_GRAPH = ("engines_", "heuristic")
 
 def replay_cudnn(process: GlibcProcess) -> Library | None:
     """Opens the parts of the cuDNN that is loaded, if one is. Returns the part that has the version."""
-    front = next((library for library in process.trace.libraries if library.name.startswith("libcudnn.so.")), None)
+    front = process.trace.loaded("libcudnn.so.")
     major = numbers_in(front.name.removeprefix("libcudnn.so."))[:1] if front else ()
     if not front or not major or major[0] not in _PARTS:
         return None
@@ -58,6 +62,22 @@ def replay_cudnn(process: GlibcProcess) -> Library | None:
     for fault in _mixed_parts(parts):
         process.trace.add_fault(fault)
     return parts[0]
+
+
+def replay_cudnn_windows(process: "WindowsProcess") -> Library | None:
+    """The same, where the front library has the version. It finds its parts on PATH, not beside itself."""
+    if not (front := process.trace.loaded("cudnn64_")):
+        return None
+    (major,) = numbers_in((front.own_name or front.name).removeprefix("cudnn64_"))[:1] or (0,)
+    loaded = (
+        process.load(
+            f"cudnn_{part}64_{major}.dll", Step.LATER if step is Step.LATER else Step.GPU, caller=front, need=need
+        )
+        for part, step, need in _PARTS.get(major, ())
+    )
+    for fault in _mixed_parts([front, *filter(None, loaded)]):
+        process.trace.add_fault(fault)
+    return front
 
 
 def _mixed_parts(parts: list[Library]) -> Iterator[Fault]:
@@ -85,4 +105,5 @@ def require_cudnn(trace: Trace, core: Library | None, user: str, built_with: Cal
         if found[:1] != wanted[:1] or found < wanted:
             evidence = f"{user} was built with cuDNN {needed} and refuses {core.path}, which is {core.version}"
             versions = (dotted(wanted), core.version)
-            trace.add_fault(Fault(FaultKind.INCOMPATIBLE, core.name, evidence, core.step, (core,), versions=versions))
+            step = Step.GPU if core.step is Step.IMPORT else core.step  # the import does not ask for the version
+            trace.add_fault(Fault(FaultKind.INCOMPATIBLE, core.name, evidence, step, (core,), versions=versions))

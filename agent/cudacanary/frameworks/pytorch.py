@@ -3,11 +3,12 @@
 import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cudacanary.frameworks.cudnn import is_from_another_install, replay_cudnn, require_cudnn
+from cudacanary.frameworks.cudnn import is_from_another_install, replay_cudnn, replay_cudnn_windows, require_cudnn
 from cudacanary.frameworks.extension import find_extension
 from cudacanary.frameworks.pytorch_preloads import preload
-from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.recipe import Build, Recipe
 from cudacanary.inventory.catalog import would_ship
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.syspath import SiteFolder
@@ -18,10 +19,13 @@ from cudacanary.report import Step
 from cudacanary.system.footprint import text_of
 from cudacanary.text import numbers_in
 
+if TYPE_CHECKING:
+    from cudacanary.frameworks.windows_python import WindowsPython
+
 _BUILD_SETTING = re.compile(rb"CUDNN_VERSION\0+(\d+\.\d+\.\d+)\0")
 
 
-class PyTorch:
+class PyTorch(Recipe):
     name = "torch"
     label = "PyTorch"
     distributions: tuple[str, ...] = ("torch",)
@@ -36,11 +40,11 @@ class PyTorch:
             return None  # not there, or an editable install that lives elsewhere
         source = inventory.footprint.text_of(folder / "version.py")
         facts = dict(re.findall(r"""(?m)^(\w+)\s*(?::[^=\n]+)?=\s*['"]([^'"\n]+)['"]""", source))
-        module, others = find_extension(folder, "_C", inventory)
+        module, misfit = find_extension(folder, "_C", inventory)
         present = {
             "__init__.py": inventory.footprint.note(folder / "__init__.py"),
             "version.py": "__version__" in facts,
-            "_C": bool(module or others),
+            "_C": bool(module or misfit),
         }
         if not package and not any((present["version.py"], present["_C"])):
             return None  # some other package of that name
@@ -51,7 +55,7 @@ class PyTorch:
             site,
             package,
             module,
-            other_modules=others,
+            misfit=misfit,
             lost_files=tuple(f"torch/{name}" for name, there in present.items() if not there),
             accelerator="ROCm" if "hip" in facts else "XPU" if "xpu" in facts else None,
         )
@@ -72,6 +76,18 @@ class PyTorch:
         if os.path.lexists(linalg) or inventory.packages.claims(linalg):
             process.dlopen(linalg, Step.LATER)
 
+    def replay_windows(self, build: Build, process: "WindowsPython", inventory: Inventory) -> None:
+        from cudacanary.frameworks.pytorch_windows import replay_import
+
+        replay_import(build, process, inventory)
+        if build.cuda:
+            core = replay_cudnn_windows(process)
+            require_cudnn(process.trace, core, str(build), lambda _: _cudnn_in_header(build))
+
+    def mended_in(self, build: Build, library: str) -> str | None:
+        release, plus, variant = build.version.partition("+")
+        return f"2.4.1{plus}{variant}" if (release, library) == ("2.4.0", "libomp140.x86_64.dll") else None
+
     def index_for(self, version: str) -> str | None:
         variant = re.search(r"\+(cu\d+|cpu|xpu|rocm[\d.]+)$", version)
         return f"https://download.pytorch.org/whl/{variant[1]}" if variant else None
@@ -79,19 +95,20 @@ class PyTorch:
 
 def _require_one_cublas(trace: Trace) -> None:
     """cuBLAS with another release's cuBLASLt imports cleanly and fails in a matmul."""
-    cublas, lt = (
-        next((library for library in trace.libraries if library.name.startswith(prefix)), None)
-        for prefix in ("libcublas.so", "libcublasLt.so")
-    )
+    cublas, lt = trace.loaded("libcublas.so"), trace.loaded("libcublasLt.so")
     if cublas and lt and is_from_another_install(lt, cublas):
         evidence = f"{lt.path} belongs to another cuBLAS than {cublas.path}"
         trace.add_fault(Fault(FaultKind.INCOMPATIBLE, lt.name, evidence, Step.GPU, (lt, cublas), certain=False))
 
 
+def _cudnn_in_header(build: Build) -> str | None:
+    match = re.search(r'"CUDNN_VERSION", "(\d[\d.]+)"', text_of(build.folder / "include/caffe2/core/macros.h"))
+    return match[1] if match else None
+
+
 def _built_with_cudnn(build: Build, found: str, inventory: Inventory) -> str | None:
-    header = text_of(build.folder / "include/caffe2/core/macros.h")
-    if match := re.search(r'"CUDNN_VERSION", "(\d[\d.]+)"', header):
-        return match[1]
+    if stated := _cudnn_in_header(build):
+        return stated
     # Its requirement is never below what it was built with, so one that is met spares a long read.
     dependencies = inventory.packages.dependencies(build.package).values() if build.package else ()
     requirements = (d.requirement for d in dependencies if would_ship(d.requirement.name, "libcudnn.so"))

@@ -4,13 +4,14 @@ import contextlib
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from cudacanary.inventory.environment import environment_at
+from cudacanary.inventory.locate import environment_at
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?")
 _TOOLS = {"pip", "uv", "conda", "mamba", "micromamba", "poetry", "pdm", "pipenv", "pixi"}
@@ -57,7 +58,10 @@ def running_installers() -> list[Activity]:
 def _activity(process: psutil.Process) -> Activity | None:
     argv = process.cmdline()
     tool, arguments = _tool_and_arguments(argv)
-    if tool == "uv":
+    if tool == "uv" and sys.platform == "win32":  # listing open files can hang there
+        if arguments[:1] == ["run"] and not process.children():
+            return Activity(tool, project=Path(process.cwd()))
+    elif tool == "uv":
         # It holds this file open for exactly as long as it writes, whichever subcommand it runs.
         locks = [Path(file.path).parent for file in process.open_files() if Path(file.path).name == ".lock"]
         if prefixes := tuple(lock for lock in locks if environment_at(lock)):
@@ -75,7 +79,9 @@ def _activity(process: psutil.Process) -> Activity | None:
         return Activity(tool, named)
     if tool == "pip":
         python = argv[0] if os.path.dirname(argv[0]) else shutil.which(argv[0], path=variables.get("PATH"))
-        return Activity(tool, prefixes_of(python))
+        # On Windows pip.exe and a venv's python.exe are launchers, and both are in its Scripts folder.
+        launcher = str(Path(process.exe()).with_name("python.exe"))
+        return Activity(tool, prefixes_of(python, launcher))
     if name := next(_values(arguments, "-n", "--name"), None):
         return Activity(tool, name=name)
     active = prefixes_of(*map(variables.get, ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")))

@@ -10,19 +10,26 @@ from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.shell import shell_variables
 from cudacanary.inventory.shellfiles import apply_assignments
+from cudacanary.inventory.windows_variables import apply_batch_file
 from cudacanary.system.footprint import Footprint, text_of
 from cudacanary.system.host import Host, Variables
 
+CONDA_FOLDERS = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
+"""Where conda keeps DLLs on Windows, in the order of their search."""
 _SOURCE_ALL = 'for script in "$@"; do . "$script"; done; '
 
 
 def activation_files(environment: Environment, footprint: Footprint) -> list[Path]:
     prefix = environment.prefix
     if environment.kind != "conda":
-        files = [prefix / "bin/activate"] if environment.kind == "venv" else []
+        files = (
+            [prefix / ("Scripts/activate.bat" if environment.windows else "bin/activate")]
+            if environment.kind == "venv"
+            else []
+        )
     else:
-        files = []
-        for folder, suffix in (("etc/conda/env_vars.d", ".json"), ("etc/conda/activate.d", ".sh")):
+        files, script = [], ".bat" if environment.windows else ".sh"
+        for folder, suffix in (("etc/conda/env_vars.d", ".json"), ("etc/conda/activate.d", script)):
             files += [prefix / folder / name for name in footprint.names_in(prefix / folder) if name.endswith(suffix)]
         files.append(prefix / "conda-meta/state")
     return [file for file in files if footprint.note(file)]
@@ -36,9 +43,16 @@ def activated(
     name = {"conda": "CONDA_PREFIX", "venv": "VIRTUAL_ENV"}.get(environment.kind)
     if not name or (variables.get(name) and Path(os.path.realpath(variables[name])) == environment.prefix):
         return dict(variables)
-    path = host.list_separator.join([str(environment.python.parent), *host.entries(variables, "PATH")])
+    folders = [environment.python.parent]
+    if environment.windows and environment.kind == "conda":
+        folders += [environment.prefix / folder for folder in CONDA_FOLDERS]
+    path = host.list_separator.join([*map(str, folders), *host.entries(variables, "PATH")])
     own = {name: str(environment.prefix), "PATH": path}
     result = {**variables, **own}
+    if environment.windows:
+        for file in files:
+            result = apply_batch_file(text_of(file), result) if file.suffix == ".bat" else result | _declared(file)
+        return result
     if environment.kind == "venv":
         # People append their own exports to this script.
         result = apply_assignments("\n".join(map(text_of, files)), result) | own

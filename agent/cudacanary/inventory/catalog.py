@@ -31,6 +31,7 @@ def stem(file_name: str) -> str:
     return re.sub(r"-[0-9a-f]{8}$", "", name.removeprefix("lib"))
 
 
+@functools.cache
 def component_of(file_name: str) -> Component | None:
     name = stem(file_name)
     return next((c for c in components() if any(fnmatchcase(name, pattern) for pattern in c.files)), None)

@@ -9,6 +9,7 @@ from cudacanary.inventory.packages import Packages
 from cudacanary.inventory.shellfiles import Source, find_source, startup_files
 from cudacanary.inventory.syspath import SiteFolder, search_path
 from cudacanary.inventory.toolkits import toolkit_folders
+from cudacanary.inventory.windows_variables import stored_in, stored_variables
 from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import Host, Variables
 
@@ -24,6 +25,9 @@ class Inventory:
     footprint: Footprint
 
     def source_of(self, variable: str, entry: str) -> Source | None:
+        if self.host.windows:
+            place = stored_in(variable, entry, stored_variables(), self.variables)
+            return Source(place) if place else None
         unwatched = Footprint()
         files = activation_files(self.environment, unwatched) + startup_files(self.host, self.variables, unwatched)
         return find_source(variable, entry, files, self.variables)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.environment import Environment, environment_at, locate
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.locate import environment_at, locate
 from cudacanary.system.host import Host, Variables
 from cudacanary.system.settings import Settings
 from cudacanary.text import listing
@@ -35,7 +36,7 @@ def known_environments(host: Host, views: Iterable[Variables], settings: Setting
 
 
 def _from_settings(entry: str) -> Known:
-    path = Path(os.path.expanduser(entry)).absolute()
+    path = Path.home() / os.path.expanduser(entry)
     try:
         return Known.of(locate(path), named=True)
     except CanaryError:
@@ -44,8 +45,9 @@ def _from_settings(entry: str) -> Known:
 
 def _in_variables(host: Host, variables: Variables) -> Iterator[Environment]:
     paths = [path for name in ("VIRTUAL_ENV", "CONDA_PREFIX") for path in host.folders(variables, name)]
-    paths += [folder / name for folder in host.folders(variables, "PATH") for name in ("python3", "python")]
-    return filter(None, map(environment_at, paths))
+    names = ("python.exe",) if host.windows else ("python3", "python")
+    paths += [folder / name for folder in host.folders(variables, "PATH") for name in names]
+    return (found for found in map(environment_at, paths) if found and found.windows == host.windows)
 
 
 def resolve(word: str, *lists_of_ids: Callable[[], Iterable[str]]) -> Environment:

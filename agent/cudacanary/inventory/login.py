@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cudacanary.inventory.shell import shell_variables
 from cudacanary.inventory.shellfiles import apply_assignments, session_files, startup_files
+from cudacanary.inventory.windows_variables import stored_variables, with_stored
 from cudacanary.system.footprint import Footprint, text_of
 from cudacanary.system.host import Host, Variables
 
@@ -16,8 +17,10 @@ _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 def login_variables(host: Host, own: Variables, footprint: Footprint) -> dict[str, str]:
     """Notes where they come from in the footprint. Raises CanaryError."""
-    startup_files(host, own, footprint)
     variables = {name: value for name, value in own.items() if not name.startswith(_STALE)}
+    if host.windows:
+        return with_stored(variables, stored_variables())
+    startup_files(host, own, footprint)
     variables["PATH"] = _DEFAULT_PATH
     for file in session_files(host, own, footprint):
         variables = apply_assignments(text_of(file), variables)

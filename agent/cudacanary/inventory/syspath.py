@@ -30,6 +30,10 @@ def search_path(environment: Environment, variables: Variables, host: Host, foot
     else:
         sites = own
 
+    listed: list[tuple[Path, Origin]] = [(path, "PYTHONPATH") for path in host.folders(variables, "PYTHONPATH")]
+    if (lines := _pinned_path(environment, footprint)) is not None:
+        listed = [(environment.prefix / line, "environment") for line in lines if not line.startswith("import ")]
+        sites = sites if "import site" in lines else []
     folders: dict[Path, Origin] = {}
 
     def add(path: Path, origin: Origin) -> None:
@@ -39,8 +43,8 @@ def search_path(environment: Environment, variables: Variables, host: Host, foot
         if os.path.isdir(path):
             folders.setdefault(Path(os.path.realpath(path)), origin)
 
-    for path in host.folders(variables, "PYTHONPATH"):
-        add(path, "PYTHONPATH")
+    for path, origin in listed:
+        add(path, origin)
     for site, origin in sites:
         add(site, origin)
         for name in footprint.names_in(site):
@@ -52,6 +56,8 @@ def search_path(environment: Environment, variables: Variables, host: Host, foot
 
 
 def site_folders(environment: Environment, prefix: Path) -> list[Path]:
+    if environment.windows:
+        return [prefix, prefix / "Lib/site-packages"]
     versioned = f"python{environment.tag}"
     plain = prefix / "lib" / versioned / "site-packages"
     if os.path.isfile(prefix / "pyvenv.cfg") or os.path.isdir(prefix / "conda-meta"):
@@ -65,8 +71,22 @@ def site_folders(environment: Environment, prefix: Path) -> list[Path]:
 
 
 def _user_site(environment: Environment, variables: Variables, host: Host) -> Path:
+    if environment.windows:
+        base = Path(variables.get("PYTHONUSERBASE") or host.app_data(variables) / "Python")
+        return base / f"Python{environment.tag.replace('.', '')}/site-packages"
     base = Path(variables.get("PYTHONUSERBASE") or host.home(variables) / ".local")
     return base / f"lib/python{environment.tag}/site-packages"
+
+
+def _pinned_path(environment: Environment, footprint: Footprint) -> list[str] | None:
+    """The lines of an embedded Python's ._pth file, which replace PYTHONPATH and turn `site` off."""
+    for name in (f"python{environment.tag.replace('.', '')}._pth", "python._pth") if environment.windows else ():
+        if os.path.isfile(environment.prefix / name):
+            lines = (
+                line.partition("#")[0].strip() for line in footprint.text_of(environment.prefix / name).splitlines()
+            )
+            return [line.replace("\\", "/") for line in lines if line]
+    return None
 
 
 def _is_set(flag: str) -> bool:

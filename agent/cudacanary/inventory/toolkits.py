@@ -9,7 +9,14 @@ from cudacanary.system.host import Host, Variables
 
 def toolkit_folders(host: Host, variables: Variables, footprint: Footprint) -> list[Path]:
     """Their library folders. Noting each by its usual name catches a retargeted /usr/local/cuda."""
-    roots = [root for name in ("CUDA_HOME", "CUDA_PATH") for root in host.folders(variables, name)]
+    names = sorted(name for name in variables if name.startswith(("CUDA_HOME", "CUDA_PATH", "CUDNN_PATH")))
+    roots = [root for name in names for root in host.folders(variables, name)]
+    if host.windows:
+        parent = host.program_files(variables) / "NVIDIA GPU Computing Toolkit/CUDA"
+        roots += [parent / name for name in footprint.names_in(parent)]
+        return list(
+            dict.fromkeys(root / part for root in roots for part in ("bin", "bin/x64") if footprint.note(root / part))
+        )
     roots.append(host.root / "usr/local/cuda")
     for parent in (host.root / "usr/local", host.root / "opt"):
         roots += [parent / name for name in names_in(parent) if name.startswith("cuda")]

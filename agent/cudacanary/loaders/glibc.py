@@ -14,7 +14,7 @@ from cudacanary.binaries.errors import BadBinary, ForeignBinary, Truncated
 from cudacanary.binaries.versions import elf_version
 from cudacanary.loaders.glibc_symbols import Linked, link_faults
 from cudacanary.loaders.glibc_system import GlibcSystem
-from cudacanary.loaders.trace import Attempt, Fault, FaultKind, Library, Lookup, Need, Place, Trace
+from cudacanary.loaders.trace import Attempt, Fault, FaultKind, Library, Lookup, Need, Place, Trace, missing, refusal
 from cudacanary.report import Step
 from cudacanary.system.host import Variables
 
@@ -145,7 +145,7 @@ class GlibcProcess:
                 if not file.is_dynamic:
                     raise BadBinary("is not a shared library")
             except (OSError, ForeignBinary) as error:
-                attempts.append(Attempt(path, library.place, _refusal(error)))
+                attempts.append(Attempt(path, library.place, refusal(error)))
                 continue
             except BadBinary as error:
                 attempts.append(Attempt(path, library.place, str(error)))
@@ -160,7 +160,7 @@ class GlibcProcess:
             Lookup(short_name, needed_by, load.step, tuple(attempts), found.library if found else None)
         )
         if not found:
-            load.faults.append(fault or _missing(short_name, needed_by, attempts, load.step))
+            load.faults.append(fault or missing(short_name, needed_by, attempts, load.step))
         return found
 
     def _register(self, library: Library, file: ElfFile, parent: _Object | None) -> _Object:
@@ -213,17 +213,3 @@ class GlibcProcess:
     def _expand(self, entry: str, owner: _Object) -> Path:
         values = {"ORIGIN": str(owner.origin), "LIB": self._system.lib, "PLATFORM": self._system.host.machine}
         return Path(_TOKEN.sub(lambda match: values[match[1] or match[2]], entry))
-
-
-def _refusal(error: OSError | ForeignBinary) -> str:
-    if isinstance(error, FileNotFoundError | NotADirectoryError):
-        return "is not there"
-    return f"cannot be opened: {error.strerror}" if isinstance(error, OSError) else str(error)
-
-
-def _missing(name: str, needed_by: Library | None, attempts: list[Attempt], step: Step) -> Fault:
-    refused = [attempt for attempt in attempts if attempt.refusal != "is not there"]
-    evidence = f"{needed_by.name if needed_by else 'Python'} needs {name}, which the loader cannot find"
-    evidence += "".join(f"; {attempt.path} {attempt.refusal}" for attempt in refused)
-    suspects = tuple(Library(name, attempt.path, attempt.place, needed_by, step) for attempt in refused)
-    return Fault(FaultKind.MISSING, name, evidence, step, suspects, needed_by)

@@ -1,9 +1,12 @@
 """What a replay of a loader found: the same shape on every system."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 
+from cudacanary.binaries.errors import ForeignBinary
 from cudacanary.report import Step
 
 
@@ -36,6 +39,12 @@ class Library:
     needed_by: "Library | None"
     step: Step
     version: str | None = None
+    cuda: str | None = None
+    """The CUDA that it says it was built for."""
+    own_name: str | None = None
+    """What a DLL calls itself."""
+    linker: tuple[int, ...] = ()
+    """The version of the toolset that linked a DLL."""
 
 
 @dataclass(frozen=True)
@@ -80,11 +89,33 @@ class Fault:
     """Needed and found, where the fault is a matter of version."""
 
 
+NOT_THERE = "is not there"
+MSVC_RUNTIME = re.compile(r"(msvcp|msvcr|vcruntime|concrt|vcomp|vcamp|vccorlib)(1\d)0(_\w+)?\.dll")
+
+
+def missing(name: str, needed_by: Library | None, attempts: Sequence[Attempt], step: Step, code: str = "") -> Fault:
+    refused = [attempt for attempt in attempts if attempt.refusal != NOT_THERE]
+    evidence = f"{needed_by.name if needed_by else 'Python'} needs {name}, which the loader cannot find{code}"
+    evidence += "".join(f"; {attempt.path} {attempt.refusal}" for attempt in refused)
+    suspects = tuple(Library(name, attempt.path, attempt.place, needed_by, step) for attempt in refused)
+    return Fault(FaultKind.MISSING, name, evidence, step, suspects, needed_by)
+
+
+def refusal(error: OSError | ForeignBinary) -> str:
+    """Why the loader passes a file over and searches on."""
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return NOT_THERE
+    return f"cannot be opened: {error.strerror}" if isinstance(error, OSError) else str(error)
+
+
 @dataclass
 class Trace:
     libraries: list[Library] = field(default_factory=list)
     lookups: list[Lookup] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
+
+    def loaded(self, *prefixes: str) -> Library | None:
+        return next((library for library in self.libraries if library.name.startswith(prefixes)), None)
 
     def add_fault(self, fault: Fault) -> None:
         """A symptom counts once, at the first step that meets it."""

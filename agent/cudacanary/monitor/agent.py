@@ -18,7 +18,7 @@ from cudacanary.monitor.schedule import Settling
 from cudacanary.monitor.subject import Subject
 from cudacanary.monitor.surroundings import Surroundings
 from cudacanary.monitor.watcher import Watcher
-from cudacanary.monitor.watchplan import interests
+from cudacanary.monitor.watchplan import Interest, interests
 from cudacanary.report import AgentState, Report, overall_status
 from cudacanary.system.folders import Folders
 from cudacanary.system.host import Host
@@ -45,6 +45,8 @@ class Agent:
     ) -> None:
         self._folders, self._show = folders, show
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        # On Windows a watch holds its folder open, and nobody could delete or rename the folders above it.
+        self._polls = host.windows
         history = History(folders)
         self._surroundings = Surroundings(host, folders, only)
         self._surroundings_settling = Settling()
@@ -102,9 +104,9 @@ class Agent:
 
     def _compare_footprints(self, now: float) -> None:
         """Catches what no watch covers."""
-        self._timer_due = now + (_POLLING_TIMER_S if self._watcher.problem else _TIMER_S)
+        self._timer_due = now + (_POLLING_TIMER_S if self._polls or self._watcher.problem else _TIMER_S)
         moved = {id for id, subject in self._subjects.items() if not subject.checks.due and subject.footprint.moved()}
-        if self._surroundings.footprint.moved():
+        if not self._surroundings_settling.due and self._surroundings.moved():
             moved.add(_SURROUNDINGS)
         self._disturb(moved | {_REQUESTS})
 
@@ -143,17 +145,15 @@ class Agent:
                 subject.demand(now, reprobe=False)
         self._alerter.discovered([known.id for known in surroundings.environments if not known.named])
         self._rewatch()
-        if surroundings.footprint.moved():
+        if surroundings.moved():
             self._surroundings_settling.disturb(now)
 
     def _rewatch(self) -> None:
-        self._watcher.watch(
-            {
-                _REQUESTS: [(os.path.realpath(self._folders.requests), None)],
-                _SURROUNDINGS: interests(self._surroundings.footprint),
-                **{id: subject.interests for id, subject in self._subjects.items()},
-            }
-        )
+        wanted: dict[str, list[Interest]] = {_REQUESTS: [(os.path.realpath(self._folders.requests), None)]}
+        if not self._polls:
+            wanted[_SURROUNDINGS] = interests(self._surroundings.footprint)
+            wanted |= {id: subject.interests for id, subject in self._subjects.items()}
+        self._watcher.watch(wanted)
         if self._watcher.problem:
             self._timer_due = min(self._timer_due, time.monotonic() + _POLLING_TIMER_S)
 

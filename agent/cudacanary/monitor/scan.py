@@ -48,7 +48,7 @@ class Scan:
 
 def _main() -> None:
     from cudacanary.diagnose import diagnose, diagnose_absent
-    from cudacanary.inventory.environment import environment_at
+    from cudacanary.inventory.locate import environment_at
     from cudacanary.system.host import this_host
 
     request = from_json(ScanRequest, sys.stdin.buffer.read())

@@ -45,8 +45,11 @@ class Scanner:
 
     def advance(self, subjects: Collection[Subject], now: float) -> None:
         for kind, (subject, _) in list(self._running.items()):
-            if subject not in subjects:
+            # A probe holds libraries open, which on Windows is in the way of whatever is changing them.
+            if subject not in subjects or (kind == _PROBE and subject.footprint.moved(str(subject.known.prefix))):
                 self._cancel(kind)
+                subject.checks.disturb(now)
+                subject.demand(now, reprobe=False)
         self._yield_to_installers(subjects, now)
         for kind, (subject, scan) in list(self._running.items()):
             if kind in self._running and scan.done:

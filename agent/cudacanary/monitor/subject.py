@@ -23,7 +23,7 @@ class Subject:
     probe_due: float | None = None
     probe_is_retry: bool = False
     footprint: Footprint = field(default_factory=Footprint)
-    interests: list[Interest] = field(default_factory=list)
+    _interests: list[Interest] | None = None
     _report: EnvironmentReport | None = None
     _final: bool = False
     _probed_digest: str | None = None
@@ -57,8 +57,13 @@ class Subject:
         return needed
 
     def follow(self, diagnosis: Diagnosis) -> None:
-        self.footprint = diagnosis.footprint
-        self.interests = interests(self.footprint, self.known.prefix)
+        self.footprint, self._interests = diagnosis.footprint, None
+
+    @property
+    def interests(self) -> list[Interest]:
+        if self._interests is None:
+            self._interests = interests(self.footprint, self.known.prefix)
+        return self._interests
 
     def confirms(self, now: float) -> bool:
         """Whether the files held still during the scan just followed. If not, it is done again."""

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.known import Known, known_environments
 from cudacanary.inventory.login import login_variables
+from cudacanary.inventory.windows_variables import stored_variables
 from cudacanary.system.folders import Folders
 from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import Host
@@ -25,10 +26,15 @@ class Surroundings:
         self.footprint = Footprint()
         self.problems: list[str] = []
         self._folders, self._only = folders, only
+        self._stored = stored_variables()
+
+    def moved(self) -> bool:
+        return self.footprint.moved() or stored_variables() != self._stored
 
     def refresh(self) -> None:
         """Whatever cannot be read keeps its last good value."""
         self.footprint, self.problems = Footprint(), []
+        self._stored = stored_variables()
         self.footprint.note(self._folders.settings)
         try:
             self.settings = load_settings(self._folders.settings)

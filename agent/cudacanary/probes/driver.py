@@ -55,7 +55,7 @@ def driver_matmul(device: Device, variables: Variables, seconds: float = _TIME_L
 
 def _run(arguments: list[str], variables: Variables, seconds: float) -> dict[str, Any]:
     # -I and -S: the environment's PYTHONPATH is not meant for the agent's interpreter.
-    done = run_child([sys.executable, "-I", "-S", "-B", _SCRIPT, *arguments], seconds, variables=variables)
+    done = run_child([sys.executable, "-I", "-S", "-B", "-Xutf8", _SCRIPT, *arguments], seconds, variables=variables)
     lines = done.stdout.splitlines()
     if b"started" not in lines or done.status == 1:  # 1 is an exception in Python, not in the driver
         raise _NotStarted(f"its helper {done.ending}: {done.last_words}")

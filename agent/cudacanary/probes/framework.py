@@ -14,8 +14,15 @@ from cudacanary.system.host import Variables
 SCRIPT = Path(__file__).with_name("scripts") / "framework.py"
 # A first import from a network disk, without bytecode, can take a minute.
 _TIME_LIMIT_S = 180
-_CACHE_VARIABLES = ("XDG_CACHE_HOME", "CUDA_CACHE_PATH", "TORCH_HOME", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
-_OUT_OF_MEMORY = ("out of memory", "_alloc_failed", "busy or unavailable")
+_CACHE_VARIABLES = (
+    "XDG_CACHE_HOME",
+    "CUDA_CACHE_PATH",
+    "TORCH_HOME",
+    "TRITON_CACHE_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "KERAS_HOME",
+)
+_OUT_OF_MEMORY = ("out of memory", "_alloc_failed", "busy or unavailable", "resourceexhausted", "out_of_memory")
 # By path, the script's own folder would come first on sys.path.
 _BOOTSTRAP = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
 
@@ -40,7 +47,7 @@ def try_framework(
     with tempfile.TemporaryDirectory(prefix="cudacanary-", ignore_cleanup_errors=True) as scratch:
         log, empty = Path(scratch, "log"), Path(scratch, "empty")
         empty.mkdir()
-        variables = {**variables, **dict.fromkeys(_CACHE_VARIABLES, scratch)}
+        variables = {**variables, **dict.fromkeys(_CACHE_VARIABLES, scratch), "PYTHONIOENCODING": "utf-8"}
         argv: list[str | Path] = [python, "-B", "-c", _BOOTSTRAP, SCRIPT, name, device, log]
         done = run_child(argv, seconds, variables=variables, folder=empty)
         events = [json.loads(line) for line in text_of(log).splitlines() if line.endswith("}")]

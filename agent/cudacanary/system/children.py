@@ -9,13 +9,22 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from cudacanary.system.host import Variables
 
 _OUTPUT_LIMIT = 4 << 20
 # A process stuck in the driver cannot be killed, so the wait for it has to end as well.
 _KILL_WAIT_S = 3
+# On Windows a crash is an exit status with its top bit set.
+_WINDOWS_CRASHES = {
+    0xC0000005: "crashed with an access violation",
+    0xC000001D: "crashed with an illegal instruction",
+    0xC000007B: "could not start: a DLL is damaged or for another processor",
+    0xC0000135: "could not start: a DLL is missing",
+    0xC0000139: "could not start: a DLL lacks a function",
+    0xC0000409: "was aborted",
+}
 
 
 @dataclass(frozen=True)
@@ -34,12 +43,27 @@ class Finished:
             with contextlib.suppress(ValueError):
                 return f"crashed with {signal.Signals(-self.status).name}"
             return f"crashed with signal {-self.status}"
+        if self.status >> 31:
+            return f"{_WINDOWS_CRASHES.get(self.status, 'crashed')} (0x{self.status:08X})"
         return f"exited with status {self.status}"
 
     @property
     def last_words(self) -> str:
         lines = self.stderr.decode(errors="replace").strip().splitlines()
         return lines[-1].strip()[:500] if lines else ""
+
+
+def out_of_sight() -> dict[str, Any]:
+    """Popen's options for a child with no terminal, no window and no dialogs."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        # Inherited. A crash or a bad DLL would otherwise open a message box and wait for a click.
+        msvcrt.SetErrorMode(
+            msvcrt.SEM_FAILCRITICALERRORS | msvcrt.SEM_NOGPFAULTERRORBOX | msvcrt.SEM_NOOPENFILEERRORBOX
+        )
+        return {"creationflags": subprocess.CREATE_NO_WINDOW}
+    return {"start_new_session": True}
 
 
 class Child:
@@ -65,7 +89,7 @@ class Child:
                 stdin=source,
                 stdout=self._stdout,
                 stderr=self._stderr,
-                start_new_session=True,
+                **out_of_sight(),
             )
             self._files = files.pop_all()
 
@@ -90,7 +114,8 @@ class Child:
 
             with contextlib.suppress(psutil.Error):
                 parent = psutil.Process(self._process.pid)
-                parent.suspend()  # or it could start another child after the list is taken
+                with contextlib.suppress(psutil.Error, OSError):
+                    parent.suspend()  # or it could start another child after the list is taken
                 for process in parent.children(recursive=True):
                     with contextlib.suppress(psutil.Error):
                         process.kill()

@@ -1,10 +1,15 @@
 """Where settings, state and logs are kept."""
 
 import os
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from cudacanary.errors import CanaryError
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,16 @@ def write_private(path: Path, text: str) -> None:
     try:
         draft.touch(mode=0o600)
         draft.write_bytes(text.encode())
-        draft.replace(path)
+        patiently(lambda: draft.replace(path))
     finally:
         draft.unlink(missing_ok=True)
+
+
+def patiently(action: Callable[[], T]) -> T:
+    """Windows refuses to replace a file while it is being read, and to read it while it is being replaced."""
+    for _ in range(10):
+        try:
+            return action()
+        except PermissionError:
+            time.sleep(0.02)
+    return action()

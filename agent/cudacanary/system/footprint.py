@@ -46,8 +46,8 @@ class Footprint:
         self.note(path)
         return text_of(path)
 
-    def moved(self) -> bool:
-        return any(stamp_of(path) != stamp for path, stamp in self.stamps.items())
+    def moved(self, within: str = "") -> bool:
+        return any(stamp_of(path) != stamp for path, stamp in self.stamps.items() if path.startswith(within))
 
 
 def names_in(folder: Path) -> list[str]:

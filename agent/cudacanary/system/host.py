@@ -10,6 +10,7 @@ from typing import Literal
 from cudacanary.errors import CanaryError
 
 Variables = Mapping[str, str]
+"""On Windows the names are in upper case."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Host:
     system: Literal["linux", "windows"]
     machine: str
     root: Path = Path("/")
-    """Where /etc, /proc, /sys and /usr are."""
+    """Where /etc, /proc, /sys and /usr are, or the system drive."""
 
     @property
     def windows(self) -> bool:
@@ -27,20 +28,37 @@ class Host:
     def list_separator(self) -> str:
         return ";" if self.windows else ":"
 
+    @property
+    def library_path(self) -> str:
+        """The variable that adds folders to the loader's search."""
+        return "PATH" if self.windows else "LD_LIBRARY_PATH"
+
     def entries(self, variables: Variables, name: str) -> list[str]:
         """The entries of a variable such as PATH."""
         return [entry for entry in variables.get(name, "").split(self.list_separator) if entry]
 
     def folders(self, variables: Variables, name: str) -> list[Path]:
         """Its absolute folders. The rest depend on where a program is started, which is unknown."""
-        paths = (Path(entry) for entry in self.entries(variables, name))
+        paths = (Path(entry.strip('" ') if self.windows else entry) for entry in self.entries(variables, name))
         return list(dict.fromkeys(path for path in paths if path.is_absolute()))
 
     def home(self, variables: Variables) -> Path:
         return Path(variables.get("USERPROFILE" if self.windows else "HOME") or Path.home())
 
+    def windows_folder(self, variables: Variables) -> Path:
+        return Path(variables.get("SYSTEMROOT") or self.root / "Windows")
+
+    def program_files(self, variables: Variables) -> Path:
+        return Path(variables.get("PROGRAMFILES") or self.root / "Program Files")
+
+    def app_data(self, variables: Variables) -> Path:
+        return Path(variables.get("APPDATA") or self.home(variables) / "AppData/Roaming")
+
 
 def this_host() -> Host:
+    if sys.platform == "win32":
+        machine = os.environ.get("PROCESSOR_ARCHITEW6432") or os.environ.get("PROCESSOR_ARCHITECTURE", "AMD64")
+        return Host("windows", machine, Path(os.environ.get("SYSTEMDRIVE", "C:") + "\\"))
     if sys.platform == "linux":
         return Host("linux", os.uname().machine)
-    raise CanaryError(f"cudacanary runs on Linux, not on {sys.platform}")
+    raise CanaryError(f"cudacanary runs on Linux and Windows, not on {sys.platform}")

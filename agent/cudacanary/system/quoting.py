@@ -1,8 +1,39 @@
 """Write a command so that it can be pasted into a terminal."""
 
+import re
 import shlex
+import sys
 from collections.abc import Sequence
+
+_BARE = re.compile(r"[\w.:\\/+=-][\w.:\\/+=~-]*")
+# Inside double quotes. PowerShell also takes the typographic quotes for quotes.
+_READ_DIFFERENTLY = re.compile(r'[%$`"“”„]|\\$')
+_SINGLE_QUOTES = re.compile("['‘’‚‛]")
+
+
+def scripts(commands: Sequence[Sequence[str]], *, windows: bool = sys.platform == "win32") -> dict[str, list[str]]:
+    """The lines to paste, by shell. Where the same lines suit every shell of the system, the key is empty."""
+    if not windows:
+        return {"": [shlex.join(argv) for argv in commands]}
+    cmd = [" ".join(map(_for_cmd, argv)) for argv in commands]
+    differ = any(_READ_DIFFERENTLY.search(word) for argv in commands for word in argv)
+    if not differ and all(_BARE.fullmatch(argv[0]) for argv in commands):
+        return {"": cmd}
+    return {"cmd": cmd, "PowerShell": ["& " + " ".join(map(_for_powershell, argv)) for argv in commands]}
 
 
 def command_line(argv: Sequence[str]) -> str:
-    return shlex.join(argv)
+    """For a hint that has room for only one. PowerShell is the default shell of Windows' terminal."""
+    return scripts([argv]).popitem()[1][0]
+
+
+def _for_cmd(word: str) -> str:
+    if _BARE.fullmatch(word):
+        return word
+    # A percent sign can be escaped only outside quotes, and backslashes before a quote count in pairs.
+    pieces = (re.sub(r'(\\+)(?="|$)', r"\1\1", piece).replace('"', '""') for piece in word.split("%"))
+    return "^%".join(f'"{piece}"' for piece in pieces)
+
+
+def _for_powershell(word: str) -> str:
+    return word if _BARE.fullmatch(word) else "'" + _SINGLE_QUOTES.sub(r"\g<0>\g<0>", word) + "'"

@@ -85,14 +85,46 @@ def torch_steps(device: str) -> "Iterator[str]":
     compare("convolution", convolution.tolist(), exact_convolution())
 
 
-FRAMEWORKS = {"torch": torch_steps}
+def tensorflow_steps(device: str) -> "Iterator[str]":
+    yield "import"
+    import tensorflow
+
+    if device == "none":
+        return
+    yield "gpu"
+    import numpy
+
+    # Graphs and sessions work in every release. Fed values cannot be folded into constants on the CPU.
+    tf = getattr(getattr(tensorflow, "compat", None), "v1", tensorflow)
+    arrays = [numpy.array(values, "float32") for values in (LEFT, RIGHT, IMAGE, WEIGHTS)]
+    arrays[2:] = [arrays[2].transpose(0, 2, 3, 1), arrays[3].transpose(2, 3, 1, 0)]
+    config = tf.ConfigProto(allow_soft_placement=False)
+    config.gpu_options.allow_growth = True
+    with tf.Graph().as_default(), tf.device("/{}:0".format(device)), tf.Session(config=config) as session:
+        inputs = [tf.placeholder(tf.float32, array.shape) for array in arrays]
+        results = [tf.matmul(*inputs[:2]), tf.nn.conv2d(inputs[2], inputs[3], [1, 1, 1, 1], "VALID")]
+        product, convolution = session.run(results, dict(zip(inputs, arrays)))
+    compare("matrix product", product.tolist(), exact_product())
+    compare("convolution", convolution.transpose(0, 3, 1, 2).tolist(), exact_convolution())
+
+
+FRAMEWORKS = {"torch": torch_steps, "tensorflow": tensorflow_steps}
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """TensorFlow wraps a failed import in an error whose message is the whole traceback."""
+    if "Traceback (most recent call last)" in str(error):
+        while error.__context__:
+            error = error.__context__
+    return error
 
 
 def run(steps: "Iterator[str]", log: "Callable[[Any], None]") -> None:
     try:
         for step in steps:
             log({"started": step})
-    except BaseException as error:
+    except BaseException as raised:
+        error = first_cause(raised)
         lines = "".join(traceback.format_exception_only(type(error), error)).strip().splitlines()
         log({"error": lines[0][:500], "more": "\n".join(lines[1:])[:2000]})
     else:

@@ -1,0 +1,173 @@
+"""Read what Windows' loader reads from a DLL or a program.
+
+pefile parses the headers and the version resource. The import and export tables are walked here:
+pefile cuts names at 512 bytes and tables at 8,192 entries, and PyTorch exceeds both.
+"""
+
+import bisect
+import contextlib
+import mmap
+import os
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pefile
+
+from cudacanary.binaries.errors import BadBinary
+
+X86, X64 = "32-bit", "64-bit"
+_MACHINES = {0x14C: X86, 0x8664: X64, 0xAA64: "ARM64"}
+_EXPORTS, _IMPORTS, _RESOURCES, _DELAY_IMPORTS = 0, 1, 2, 13
+_NAME_LIMIT = 4096
+_DLL_LIMIT, _SYMBOL_LIMIT = 1024, 1 << 18
+
+Symbol = bytes | int
+"""A name or an ordinal."""
+
+
+@dataclass(frozen=True)
+class _Exports:
+    name: int = 0
+    first_ordinal: int = 0
+    function_count: int = 0
+    name_count: int = 0
+    functions: int = 0
+    names: int = 0
+    ordinals: int = 0
+
+
+class PeFile:
+    """Raises OSError or BadBinary when opened, and BadBinary when a table turns out to be corrupt."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not os.path.getsize(path) or not os.path.isfile(path):
+            raise BadBinary("is empty")
+        with contextlib.ExitStack() as opened:
+            with open(path, "rb") as file:
+                self._data = opened.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            try:
+                self._pe = pefile.PE(data=self._data, fast_load=True)
+            except Exception as error:  # on corrupt headers pefile raises more than its own error
+                raise BadBinary("is not a Windows binary") from error
+            self._sections = [
+                (section.VirtualAddress, section.SizeOfRawData, section.PointerToRawData, section.Name.rstrip(b"\0"))
+                for section in self._pe.sections
+            ]
+            if len(self._sections) < self._pe.FILE_HEADER.NumberOfSections or any(
+                size and offset + size > len(self._data) for _, size, offset, _ in self._sections
+            ):
+                raise BadBinary("is cut short")
+            self.close = opened.pop_all().close
+        header = self._pe.OPTIONAL_HEADER
+        self.machine = _MACHINES.get(self._pe.FILE_HEADER.Machine, "for another processor")
+        self.linker: tuple[int, int] = (header.MajorLinkerVersion, header.MinorLinkerVersion)
+        self._word = "<Q" if header.Magic == pefile.OPTIONAL_HEADER_MAGIC_PE_PLUS else "<I"
+
+    @cached_property
+    def imports(self) -> dict[str, list[int]]:
+        """Each DLL's name in lower case, and the tables to pass to `symbols`."""
+        rows = self._rows(_IMPORTS, "<5I", name_field=3)
+        return self._by_dll((name, lookup or addresses) for lookup, _, _, name, addresses in rows)
+
+    @cached_property
+    def delay_imports(self) -> dict[str, list[int]]:
+        rows = self._rows(_DELAY_IMPORTS, "<8I", name_field=1)
+        return self._by_dll((row[1], row[4]) for row in rows if row[0] & 1)  # the other form predates 2002
+
+    def symbols(self, tables: list[int]) -> Iterator[Symbol]:
+        size = struct.calcsize(self._word)
+        for table in tables:
+            for index in range(_SYMBOL_LIMIT):
+                (entry,) = self._read(self._word, table + index * size)
+                if not entry:
+                    break
+                yield entry & 0xFFFF if entry >> (8 * size - 1) else self._text(entry + 2)
+
+    @cached_property
+    def own_name(self) -> str | None:
+        """What the linker called it, which renaming the file does not change."""
+        return self._text(self._exports.name).decode("latin-1").lower() if self._exports.name else None
+
+    def address_of(self, symbol: Symbol) -> int:
+        """Zero for one that is not exported. The names are sorted, and Windows too bisects them."""
+        exports = self._exports
+        if isinstance(symbol, int):
+            index = symbol - exports.first_ordinal
+        else:
+            position = bisect.bisect_left(range(exports.name_count), symbol, key=self._export_name)
+            if position == exports.name_count or self._export_name(position) != symbol:
+                return 0
+            (index,) = self._read("<H", exports.ordinals + 2 * position)
+        return self._read("<I", exports.functions + 4 * index)[0] if 0 <= index < exports.function_count else 0
+
+    def constant_from(self, function: bytes) -> int | None:
+        """The result of an exported function that is only `mov eax, constant; ret`."""
+        if not (address := self.address_of(function)):
+            return None
+        move, constant, after = self._read("<BIB", address)
+        return constant if (move, after) == (0xB8, 0xC3) else None
+
+    def search_constants(self, pattern: re.Pattern[bytes]) -> bytes | None:
+        """The first group of the first match in the read-only data."""
+        for _, size, offset, name in self._sections:
+            if name == b".rdata" and (match := pattern.search(self._data, offset, offset + size)):
+                return match[1]
+        return None
+
+    @cached_property
+    def file_version(self) -> tuple[int, ...]:
+        with contextlib.suppress(Exception):  # absent or corrupt, and the loader does not read it
+            self._pe.parse_data_directories([_RESOURCES])
+            info = self._pe.VS_FIXEDFILEINFO[0]
+            return (*divmod(info.FileVersionMS, 1 << 16), *divmod(info.FileVersionLS, 1 << 16))
+        return ()
+
+    @cached_property
+    def _exports(self) -> _Exports:
+        address = self._directory(_EXPORTS)
+        return _Exports(*self._read("<12x7I", address)) if address else _Exports()
+
+    def _export_name(self, position: int) -> bytes:
+        return self._text(self._read("<I", self._exports.names + 4 * position)[0])
+
+    def _directory(self, number: int) -> int:
+        directories = self._pe.OPTIONAL_HEADER.DATA_DIRECTORY
+        return int(directories[number].VirtualAddress) if number < len(directories) else 0
+
+    def _rows(self, directory: int, layout: str, name_field: int) -> Iterator[tuple[int, ...]]:
+        address = self._directory(directory)
+        for index in range(_DLL_LIMIT if address else 0):
+            row = self._read(layout, address + index * struct.calcsize(layout))
+            if not row[name_field]:
+                return
+            yield row
+
+    def _by_dll(self, pairs: Iterator[tuple[int, int]]) -> dict[str, list[int]]:
+        tables: dict[str, list[int]] = {}
+        for name, table in pairs:
+            tables.setdefault(self._text(name).decode("latin-1").lower(), []).append(table)
+        return tables
+
+    def _offset(self, address: int) -> int:
+        for start, size, offset, _ in self._sections:
+            if start <= address < start + size:
+                return int(offset + address - start)
+        raise BadBinary("has a corrupt table")
+
+    def _read(self, layout: str, address: int) -> tuple[int, ...]:
+        try:
+            return struct.unpack_from(layout, self._data, self._offset(address))
+        except struct.error as error:
+            raise BadBinary("has a corrupt table") from error
+
+    def _text(self, address: int) -> bytes:
+        start = self._offset(address)
+        end = self._data.find(b"\0", start, start + _NAME_LIMIT + 1)
+        if end < 0:
+            raise BadBinary("has a corrupt name")
+        return self._data[start:end]

@@ -1,0 +1,51 @@
+"""What Python itself does on Windows: its start-up, and how it loads extensions and ctypes libraries."""
+
+import os
+from pathlib import Path
+
+from cudacanary.binaries.errors import BadBinary
+from cudacanary.inventory.activation import CONDA_FOLDERS
+from cudacanary.inventory.catalog import component_of
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.windows_layout import real_program
+from cudacanary.loaders.trace import Library, Need, Place
+from cudacanary.loaders.windows import Search, WindowsProcess
+from cudacanary.loaders.windows_system import WindowsSystem
+from cudacanary.report import Step
+from cudacanary.system.host import Host, Variables
+
+
+class WindowsPython(WindowsProcess):
+    def __init__(self, system: WindowsSystem, host: Host, environment: Environment, variables: Variables) -> None:
+        """Raises OSError or BadBinary if the interpreter cannot be read."""
+        program, version = real_program(environment), environment.version
+        super().__init__(system, host, program, system.open(environment.python).machine, variables)
+        self._ignores_path = version >= (3, 8)
+        try:
+            system.open(program)
+        except (OSError, BadBinary):  # the Microsoft Store's is only an alias
+            self.provided |= {"python3.dll", f"python{environment.tag.replace('.', '')}.dll"}
+        else:
+            self.load(program, Step.IMPORT)
+            self.provided.add("python3.dll")  # Python finds this one itself, before any extension needs it
+        if os.path.isdir(environment.base_prefix / "conda-meta"):
+            self._patch_as_conda_does(environment)
+
+    def _patch_as_conda_does(self, environment: Environment) -> None:
+        rule, version = "conda's Python", environment.version
+        if version < (3, 8):
+            self.path.insert(0, Place(environment.prefix / "Library/bin", rule))
+        if version <= (3, 10) and self.variables.get("CONDA_DLL_SEARCH_MODIFICATION_ENABLE"):
+            self.add_dll_directories(reversed(self.path))
+        if version >= (3, 8):
+            self.add_dll_directories(Place(environment.base_prefix / name, rule) for name in reversed(CONDA_FOLDERS))
+
+    def import_extension(self, path: Path) -> Library | None:
+        return self.load(path, Step.IMPORT, Search.SAFE if self._ignores_path else Search.ALTERED)
+
+    def ctypes(self, name: str, need: Need = Need.REQUIRED) -> Library | None:
+        return self.load(name, Step.IMPORT, Search.SAFE if self._ignores_path else Search.STANDARD, need=need)
+
+    def finish(self) -> None:
+        """What any use of the GPU may load later."""
+        self.load_delay_imports(lambda name: Need.LIKELY if component_of(name) else Need.OPTIONAL)

@@ -1,0 +1,61 @@
+"""Variables as Windows sets them: from the registry, and from batch files."""
+
+import re
+from collections.abc import Mapping
+
+from cudacanary.system import registry
+from cudacanary.system.host import Variables
+
+_REFERENCE = re.compile(r"%([^%;]+)%")
+_SET = re.compile(r'@?set\s+(?:"([\w()]+)=(.*)"\s*|([\w()]+)=(.*))', re.IGNORECASE)
+
+Stored = tuple[Mapping[str, registry.Value], Mapping[str, registry.Value]]
+"""The system's variables and the user's."""
+
+
+def stored_variables() -> Stored:
+    return (
+        registry.values("HKEY_LOCAL_MACHINE", r"SYSTEM\CurrentControlSet\Control\Session Manager\Environment"),
+        registry.values("HKEY_CURRENT_USER", "Environment"),
+    )
+
+
+def with_stored(base: Variables, stored: Stored) -> dict[str, str]:
+    """As Explorer builds them. The system's come first, so they cannot refer to the user's."""
+    variables = {name: value for name, value in base.items() if name != "PATH"}
+    for values in stored:
+        # Those that expand follow the plain ones, and PATH, which often refers to others, is last.
+        for name, value in sorted(values.items(), key=lambda item: (item[0] == "PATH", item[1].expands)):
+            text = expand(value.text, variables) if value.expands else value.text
+            if name == "PATH" and variables.get(name):
+                text = f"{variables[name].rstrip(';')};{text}"
+            if name != "USERNAME":  # the system's is SYSTEM
+                variables[name] = text
+    return variables
+
+
+def stored_in(variable: str, entry: str, stored: Stored, variables: Variables) -> str | None:
+    """Which half of the Environment Variables dialog has an entry."""
+    for whose, values in zip(("the system's", "your account's"), stored, strict=True):
+        if (value := values.get(variable)) and entry in (
+            *value.text.split(";"),
+            *expand(value.text, variables).split(";"),
+        ):
+            return f"{whose} environment variables"
+    return None
+
+
+def expand(text: str, variables: Variables) -> str:
+    """A name that is not set stays as it is."""
+    return _REFERENCE.sub(lambda match: variables.get(match[1].upper(), match[0]), text)
+
+
+def apply_batch_file(text: str, variables: Variables) -> dict[str, str]:
+    """The variables after its plain `set` lines. An indented one may be conditional, and is skipped."""
+    result = dict(variables)
+    for match in filter(None, map(_SET.fullmatch, text.splitlines())):
+        name, value = (match[1], match[2]) if match[1] else (match[3], match[4])
+        result[name.upper()] = _REFERENCE.sub(lambda found: result.get(found[1].upper(), ""), value)
+        if not result[name.upper()]:
+            del result[name.upper()]
+    return result

@@ -1,0 +1,217 @@
+"""A replay of Windows' loader, by Microsoft's "Dynamic-link library search order".
+
+Unlike the real loader it carries on after a failure, so that one replay shows every fault. Names
+are in lower case throughout.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from pathlib import Path
+
+from cudacanary.binaries.errors import BadBinary, ForeignBinary
+from cudacanary.binaries.pe import PeFile, Symbol
+from cudacanary.binaries.versions import cuda_of_cudnn, pe_version
+from cudacanary.loaders.trace import (
+    MSVC_RUNTIME,
+    NOT_THERE,
+    Attempt,
+    Fault,
+    FaultKind,
+    Library,
+    Lookup,
+    Need,
+    Place,
+    Trace,
+    missing,
+    refusal,
+)
+from cudacanary.loaders.windows_system import WindowsSystem, is_part_of_windows
+from cudacanary.report import Step
+from cudacanary.system.host import Host, Variables
+from cudacanary.text import listing, shorten
+
+
+class Search(Enum):
+    STANDARD = auto()
+    """LoadLibrary: the program's folder, the system's, then PATH."""
+    ALTERED = auto()
+    """LOAD_WITH_ALTERED_SEARCH_PATH: the same, with the DLL's folder in place of the program's."""
+    SAFE = auto()
+    """LOAD_LIBRARY_SEARCH_*: the DLL's folder, the program's, the added ones and System32. Never PATH."""
+
+
+@dataclass(eq=False)
+class _Module:
+    library: Library
+    file: PeFile
+    opaque: bool
+    """One of Windows' own, whose imports and exports are taken on trust."""
+
+
+@dataclass
+class _Load:
+    step: Step
+    places: list[Place]
+    modules: list[_Module] = field(default_factory=list)
+    lookups: list[Lookup] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    links: list[tuple[_Module, _Module, list[int]]] = field(default_factory=list)
+    """A module, one that it imports from, and the tables of what it imports."""
+
+
+class WindowsProcess:
+    def __init__(self, system: WindowsSystem, host: Host, program: Path, machine: str, variables: Variables) -> None:
+        self.trace = Trace()
+        self.variables = variables
+        self.provided: set[str] = set()
+        """Names that count as loaded although no file is known for them."""
+        self._system, self._machine = system, machine
+        self._modules: list[_Module] = []
+        self._program = Place(program.parent, "Python's folder")
+        windows = host.windows_folder(variables)
+        self._system32, system16 = (system.find(windows, name) or windows / name for name in ("System32", "System"))
+        self._windows = [Place(folder, "a system folder") for folder in (self._system32, system16, windows)]
+        self._added: list[Place] = []
+        # cmd forgives quotes and spaces around an entry. The loader does not, and it expands no %NAME%.
+        self.path = [
+            Place(Path(entry), "PATH", "PATH", entry)
+            for entry in host.entries(variables, "PATH")
+            if '"' not in entry and entry == entry.strip() and Path(entry).is_absolute()
+        ]
+
+    def add_dll_directories(self, places: Iterable[Place]) -> None:
+        self._added += places
+
+    def load(
+        self,
+        name: str | Path,
+        step: Step,
+        search: Search = Search.STANDARD,
+        *,
+        caller: Library | None = None,
+        need: Need = Need.REQUIRED,
+    ) -> Library | None:
+        """Returns None where the real call fails."""
+        root, load = self._resolve(name, step, search, caller)
+        for user, provider, tables in load.links:
+            self._bind(user, provider, tables, load)
+        self.trace.lookups += load.lookups
+        if load.faults and need is Need.OPTIONAL:
+            return None
+        self._modules += load.modules
+        self.trace.libraries += [module.library for module in load.modules]
+        for fault in load.faults:
+            self.trace.add_fault(replace(fault, certain=need is Need.REQUIRED))
+        return root.library if root and not load.faults else None
+
+    def lacks_a_dll(self, path: Path, search: Search) -> bool:
+        """Whether a load would end in error 126. Loads and records nothing."""
+        faults = self._resolve(path, Step.IMPORT, search, None)[1].faults
+        return any(fault.kind is FaultKind.MISSING and not fault.suspects for fault in faults)
+
+    def load_delay_imports(self, need: Callable[[str], Need]) -> None:
+        """Each is loaded by the first call into it, which may never come."""
+        for module in self._modules:
+            with contextlib.suppress(BadBinary):
+                for name in () if module.opaque else module.file.delay_imports:
+                    self.load(name, Step.LATER, caller=module.library, need=need(name))
+
+    def _places(self, search: Search, own_folder: Path | None) -> list[Place]:
+        own = [Place(own_folder, "beside the DLL that was asked for")] if own_folder else []
+        if search is Search.SAFE:
+            # Microsoft leaves the order of the added folders unspecified. In practice the latest is first.
+            return [*own, self._program, *reversed(self._added), self._windows[0]]
+        return [*(own if search is Search.ALTERED and own else [self._program]), *self._windows, *self.path]
+
+    def _resolve(
+        self, name: str | Path, step: Step, search: Search, caller: Library | None
+    ) -> tuple[_Module | None, _Load]:
+        load = _Load(step, self._places(search, name.parent if isinstance(name, Path) else None))
+        root = self._find(name, caller, load)
+        for module in load.modules:  # it grows
+            try:
+                for needed, tables in () if module.opaque else module.file.imports.items():
+                    if provider := self._find(needed, module.library, load):
+                        load.links.append((module, provider, tables))
+            except BadBinary as error:
+                load.faults.append(_damaged(module.library, error, step))
+        return root, load
+
+    def _find(self, wanted: str | Path, needed_by: Library | None, load: _Load) -> _Module | None:
+        name = wanted.name.lower() if isinstance(wanted, Path) else wanted.lower()
+        if is_part_of_windows(name) or name in self.provided:
+            return None
+        loaded = [module for module in (*self._modules, *load.modules) if module.library.name == name]
+        places = load.places
+        if isinstance(wanted, Path):
+            loaded = [module for module in loaded if module.library.path.parent == wanted.parent]
+            places = [Place(wanted.parent, "its full path")]
+        attempts: list[Attempt] = []
+        found = loaded[0] if loaded else self._search(name, places, needed_by, attempts, load)
+        load.lookups.append(Lookup(name, needed_by, load.step, tuple(attempts), found.library if found else None))
+        return found
+
+    def _search(
+        self, name: str, places: list[Place], needed_by: Library | None, attempts: list[Attempt], load: _Load
+    ) -> _Module | None:
+        for place in places:
+            if any(attempt.place.folder == place.folder for attempt in attempts):
+                continue
+            if not (path := self._system.find(place.folder, name)):
+                attempts.append(Attempt(place.folder / name, place, NOT_THERE))
+                continue
+            library = Library(name, path, place, needed_by, load.step)
+            try:
+                load.modules.append(self._open(library))
+            except (OSError, ForeignBinary) as error:
+                attempts.append(Attempt(path, place, refusal(error)))
+                continue
+            except BadBinary as error:
+                attempts.append(Attempt(path, place, str(error)))
+                load.faults.append(_damaged(library, error, load.step))
+                return None
+            attempts.append(Attempt(path, place, None))
+            return load.modules[-1]
+        code = 126 if all(attempt.refusal == NOT_THERE for attempt in attempts) else 193
+        load.faults.append(missing(name, needed_by, attempts, load.step, f" (error {code})"))
+        return None
+
+    def _open(self, library: Library) -> _Module:
+        file = self._system.open(library.path)
+        if file.machine != self._machine:
+            raise ForeignBinary(f"is {file.machine}")
+        # People copy CUDA's DLLs into System32 too.
+        foreign = MSVC_RUNTIME.fullmatch(library.name) or library.name.startswith("cu")
+        opaque = library.path.parent == self._system32 and not foreign
+        if not opaque:
+            library.version, library.cuda = pe_version(file), cuda_of_cudnn(file)
+            library.own_name, library.linker = file.own_name, file.linker
+        return _Module(library, file, opaque)
+
+    def _bind(self, user: _Module, provider: _Module, tables: list[int], load: _Load) -> None:
+        if provider.opaque:
+            return
+        culprit = user
+        try:
+            symbols = list(user.file.symbols(tables))
+            culprit = provider
+            lacking = [_spelt(symbol) for symbol in symbols if not provider.file.address_of(symbol)]
+        except BadBinary as error:
+            load.faults.append(_damaged(culprit.library, error, load.step))
+            return
+        if lacking:
+            library = provider.library
+            evidence = f"{user.library.name} needs {listing(lacking, 2)}, which {library.path} lacks (error 127)"
+            suspects = (library, user.library)
+            load.faults.append(Fault(FaultKind.INCOMPATIBLE, library.name, evidence, load.step, suspects, user.library))
+
+
+def _spelt(symbol: Symbol) -> str:
+    return f"ordinal {symbol}" if isinstance(symbol, int) else shorten(symbol.decode("latin-1"), 80)
+
+
+def _damaged(library: Library, error: BadBinary, step: Step) -> Fault:
+    evidence = f"{library.path} {error} (error 193)"
+    return Fault(FaultKind.DAMAGED, library.name, evidence, step, (library,), library.needed_by)

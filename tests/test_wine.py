@@ -1,0 +1,176 @@
+"""The program on real Windows Pythons under Wine, with a real tensorflow-gpu and stand-ins for NVIDIA's DLLs."""
+
+import contextlib
+import json
+import random
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from cudacanary.probes.framework import SCRIPT
+from cudacanary.system.quoting import scripts
+from support.mingw import dll
+from support.tools import CACHE, must, replace_file, wait_for
+from support.user import alarms
+from support.wine import AGENT_PYTHON, AWKWARD_WORDS, fresh_machine, install_for_windows
+
+CUDA, CUDNN_5 = r"C:\cuda\v8.0\bin", r"C:\stand-ins\5"
+ICON = (790, 490)
+
+
+@pytest.fixture
+def wine():
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder, contextlib.closing(fresh_machine(Path(folder))) as wine:
+        yield wine
+
+
+@pytest.fixture
+def tf(wine):
+    """tensorflow-gpu 1.2.1, which works with cuDNN 5."""
+    prefix = wine.drive / "users/小明/my envs/tf"
+    prefix.parent.mkdir(parents=True)
+    return (wine.drive / "tf").rename(prefix)
+
+
+def test_pip_upgrades_tensorflow_one_alert_says_why_and_path_repairs_it(wine, tf):
+    cudnn_6 = shutil.move(wine.drive / "stand-ins/6", wine.drive.parent)
+    wine.must("reg", "add", r"HKCU\Environment", "/f", "/v", "CUDA_PATH", "/d", r"C:\cuda\v8.0")
+    wine.store_path(r"%CUDA_PATH%\bin", CUDNN_5)
+    wine.start_agent(tf)
+    (environment,) = wine.wait_for_status("unverified", "broken")["environments"]
+    assert environment["frameworks"][0]["probe"]["detail"] == "it imports, but there is no GPU to run on"
+    assert not wine.shows_a_balloon()
+
+    options = ["--no-index", "--no-deps", "--no-compile", "-f", wine.drive / "wheels"]
+    wine.must(tf / "Scripts/python.exe", "-m", "pip", "install", "--upgrade", *options, "tensorflow-gpu")
+    wait_for(wine.shows_a_balloon, 60)
+    (alert,) = wine.alerts()
+    assert alert.split(" | ")[:3] == [
+        "tf: TensorFlow is broken",
+        "tensorflow-gpu 1.3.0 needs cuDNN 6 (cudnn64_6.dll), but cuDNN 5 is installed",
+        "Changed: tensorflow-gpu from 1.2.1 to 1.3.0",
+    ]
+    (finding,) = alarms(wine.check(tf))
+    assert "In a real run, tensorflow fails to import: ImportError: DLL load failed" in finding["detail"]
+    assert finding["fix"]["commands"][0][-1] == "tensorflow-gpu==1.2.1"
+
+    shutil.move(cudnn_6, wine.drive / "cudnn 6")
+    wine.store_path(r"%CUDA_PATH%\bin", CUDNN_5, r"C:\cudnn 6")
+    assert wait_for(lambda: wine.alerts()[1:], 120)[0].startswith("tf: TensorFlow is repaired")
+
+    wine.must(AGENT_PYTHON, "-c", "import shutil, sys; shutil.rmtree(sys.argv[1])", tf.parent)
+    wait_for(lambda: not wine.wait_for_status("unverified")["environments"][0]["frameworks"])
+    assert len(wine.alerts()) == 2
+    assert wine.cudacanary("stop").stdout.strip() == "The agent has stopped."
+
+
+def test_the_menu_takes_a_real_click(wine):
+    wine.start_agent()
+    wine.wait_for_status("unverified")
+    before = wine.screenshot()
+    wine.click(*ICON, button=3)
+    wait_for(lambda: wine.screenshot() != before)
+    wine.click(ICON[0] - 60, ICON[1] - 10)
+    wait_for(lambda: "stopped" in (wine.drive / "state/agent.log").read_text())
+
+
+def test_without_an_icon_the_alert_goes_through_plyer(wine, tf):
+    wine.start_agent(tf, "--no-tray")
+    wait_for(wine.shows_a_balloon, 60)
+    assert "needs CUDA 8.0 and cuDNN 5" in wait_for(wine.alerts)[0]
+
+
+def test_both_probes(wine, tf, from_nvidia):
+    log = wine.drive / "probe.log"
+    wine.must(tf / "Scripts/python.exe", "-B", SCRIPT, "tensorflow", "cpu", log, WINEPATH=f"{CUDA};{CUDNN_5}")
+    assert json.loads(log.read_text().splitlines()[-1]) == {"finished": True}
+
+    driver = wine.drive / "py311/nvcuda.dll"  # beside the agent's Python, where TensorFlow does not look
+    include = from_nvidia("nvidia-cuda-runtime-cu12", "cuda.h").parent
+    source = Path(__file__).with_name("support") / "standin_driver.c"
+    must(["x86_64-w64-mingw32-gcc", "-shared", f"-I{include}", "-o", driver, source])
+    for fault, words in (
+        ("wrong", "values are wrong"),
+        ("crash", "the driver crashed"),
+        ("", "tensorflow fails on the GPU"),
+    ):
+        (finding,) = alarms(wine.check(tf, WINEPATH=f"{CUDA};{CUDNN_5}", STANDIN=fault))
+        assert words in finding["title"]
+
+
+def test_consoles_and_system_errors_in_other_languages(wine, tf):
+    for encoding, name in (("gbk", "小明"), ("cp1252", r"\u5c0f\u660e")):
+        output = wine.drive / "output.txt"
+        line = f'{AGENT_PYTHON} -m cudacanary check "{wine.windows_path(tf)}" > {wine.windows_path(output)}'
+        code = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1], shell=True))"
+        assert wine.run(AGENT_PYTHON, "-c", code, line, PYTHONIOENCODING=encoding, LANGUAGE="zh_CN").returncode == 1
+        text = output.read_text(encoding)
+        assert name in text
+        assert "error: tensorflow-gpu 1.2.1 needs CUDA 8.0 and cuDNN 5" in text
+
+
+def test_commands_paste_into_cmd(wine):
+    python = (wine.drive / "agent").rename(wine.drive / "my (agent) & co") / "Scripts/python.exe"
+    (wine.drive / "show.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
+    (line,) = scripts([[wine.windows_path(python), "show.py", *AWKWARD_WORDS]], windows=True)["cmd"]
+    code = "import subprocess, sys; subprocess.call('cmd /s /c \"%s\"' % sys.argv[1])"
+    assert json.loads(wine.must(python, "-c", code, line)) == AWKWARD_WORDS
+
+
+def test_real_torch_that_shipped_without_libomp(wine):
+    prefix = wine.drive / "torch"
+    wine.must(r"C:\py311\python.exe", "-m", "venv", "--without-pip", prefix)
+    install_for_windows("3.11", prefix / "Lib/site-packages", "--no-deps", "torch==2.4.0", "typing-extensions", "pip")
+    (finding,) = alarms(wine.check(prefix))
+    assert finding["title"] == "torch 2.4.0 needs libomp140.x86_64.dll, and shipped without it"
+    assert "WinError 126" in finding["detail"]
+    assert finding["fix"]["commands"][0][-1] == "torch==2.4.1"
+
+
+LOAD = """import ctypes, json, os, sys
+kernel = ctypes.WinDLL("kernel32")
+kernel.LoadLibraryExW.restype = kernel.GetModuleHandleW.restype = ctypes.c_void_p
+kernel.AddDllDirectory(sys.argv[1] + r"\\added")
+from pathlib import Path
+from cudacanary.loaders.trace import Place
+from cudacanary.loaders.windows import Search, WindowsProcess
+from cudacanary.loaders.windows_system import WindowsSystem
+from cudacanary.system.footprint import Footprint
+from cudacanary.system.host import this_host
+
+def real(root, flags):
+    if not kernel.LoadLibraryExW(str(root), None, flags):
+        return None
+    name = ctypes.create_unicode_buffer(300)
+    handles = (kernel.GetModuleHandleW(f"{root.stem}{part}.dll") for part in "ab")
+    return [kernel.GetModuleFileNameW(ctypes.c_void_p(handle), name, 300) and name.value.lower() for handle in handles]
+
+def ours(root, search):
+    process = WindowsProcess(WindowsSystem(Footprint()), this_host(), Path(sys._base_executable), "64-bit", os.environ)
+    process.add_dll_directories([Place(Path(sys.argv[1], "added"), "")])
+    return process.load(root, "import", search) and [str(found.path).lower() for found in process.trace.libraries[1:]]
+
+ways = [(0, Search.STANDARD), (8, Search.ALTERED), (0x1100, Search.SAFE)]
+roots = sorted(Path(sys.argv[1], "own").glob("tree??.dll"))
+print(json.dumps([[real(root, ways[n % 3][0]), ours(root, ways[n % 3][1])] for n, root in enumerate(roots)]))
+"""
+
+
+def test_the_search_orders_against_wines_loader(wine):
+    trees, chance = wine.drive / "trees", random.Random(3)
+    folders = [trees / name for name in ("own", "added", "path1", "path2")]
+    folders += [wine.drive / name for name in ("py311", "windows", "windows/system32")]
+    (trees / "added").mkdir(parents=True)
+    for number in range(10, 40):
+        dll(trees / f"own/tree{number}.dll", imports={f"TREE{number}A.dll": ["f"]})
+        for folder in chance.sample(folders[:-1], 3):  # the imports of a DLL in System32 are taken on trust
+            dll(folder / f"tree{number}a.dll", ["f"], {f"tree{number}b.dll": ["f"]})
+        for folder in chance.sample(folders, 2):
+            dll(folder / f"Tree{number}B.DLL", ["f"], own_name="b.dll")
+    replace_file(trees / "load.py", LOAD.encode())
+    results = json.loads(wine.must(AGENT_PYTHON, trees / "load.py", trees, WINEPATH=r"C:\trees\path1;C:\trees\path2"))
+    assert [ours for _, ours in results] == [real for real, _ in results]
+    assert 10 < sum(real is not None for real, _ in results) < 30
