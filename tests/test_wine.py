@@ -73,7 +73,7 @@ def test_the_menu_takes_a_real_click(wine):
     before = wine.screenshot()
     wine.click(*ICON, button=3)
     wait_for(lambda: wine.screenshot() != before)
-    wine.click(ICON[0] - 60, ICON[1] - 10)
+    wine.click(ICON[0] - 90, ICON[1] - 22)
     wait_for(lambda: "stopped" in (wine.drive / "state/agent.log").read_text())
 
 
@@ -94,7 +94,7 @@ def test_both_probes(wine, tf, from_nvidia):
     must(["x86_64-w64-mingw32-gcc", "-shared", f"-I{include}", "-o", driver, source])
     for fault, words in (
         ("wrong", "values are wrong"),
-        ("crash", "the driver crashed"),
+        ("illegal-address", "ILLEGAL_ADDRESS"),
         ("", "tensorflow fails on the GPU"),
     ):
         (finding,) = alarms(wine.check(tf, WINEPATH=f"{CUDA};{CUDNN_5}", STANDIN=fault))
@@ -115,9 +115,10 @@ def test_consoles_and_system_errors_in_other_languages(wine, tf):
 def test_commands_paste_into_cmd(wine):
     python = (wine.drive / "agent").rename(wine.drive / "my (agent) & co") / "Scripts/python.exe"
     (wine.drive / "show.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
-    (line,) = scripts([[wine.windows_path(python), "show.py", *AWKWARD_WORDS]], windows=True)["cmd"]
+    words = [word for word in AWKWARD_WORDS if "%" not in word]  # Wine's cmd does not take carets out
+    (line,) = scripts([[wine.windows_path(python), "show.py", *words]], windows=True)["cmd"]
     code = "import subprocess, sys; subprocess.call('cmd /s /c \"%s\"' % sys.argv[1])"
-    assert json.loads(wine.must(python, "-c", code, line)) == AWKWARD_WORDS
+    assert json.loads(wine.must(python, "-c", code, line)) == words
 
 
 def test_real_torch_that_shipped_without_libomp(wine):
@@ -168,7 +169,7 @@ def test_the_search_orders_against_wines_loader(wine):
         dll(trees / f"own/tree{number}.dll", imports={f"TREE{number}A.dll": ["f"]})
         for folder in chance.sample(folders[:-1], 3):  # the imports of a DLL in System32 are taken on trust
             dll(folder / f"tree{number}a.dll", ["f"], {f"tree{number}b.dll": ["f"]})
-        for folder in chance.sample(folders, 2):
+        for folder in chance.sample(folders, 1 + number % 2):
             dll(folder / f"Tree{number}B.DLL", ["f"], own_name="b.dll")
     replace_file(trees / "load.py", LOAD.encode())
     results = json.loads(wine.must(AGENT_PYTHON, trees / "load.py", trees, WINEPATH=r"C:\trees\path1;C:\trees\path2"))

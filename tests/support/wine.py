@@ -1,6 +1,7 @@
 """A Windows machine under Wine, with real Windows Pythons and a real tensorflow-gpu."""
 
 import hashlib
+import inspect
 import json
 import os
 import shutil
@@ -115,8 +116,8 @@ class Wine(Processes):
         return ImageGrab.grab(box, xdisplay=self.variables["DISPLAY"]).convert("RGB")
 
     def shows_a_balloon(self):
-        """Wine draws them pale yellow."""
-        return sum(count for count, rgb in self.screenshot().getcolors(1 << 20) if rgb == (255, 255, 225)) > 3000
+        above_the_taskbar = self.screenshot((400, 300, 800, 470))
+        return sum(count for count, rgb in above_the_taskbar.getcolors(1 << 20) if min(rgb) > 200) > 3000
 
     def click(self, x, y, button=1):
         must(["xdotool", "mousemove", x, y, "sleep", "0.3", "click", button], env=self.variables)
@@ -126,7 +127,9 @@ def fresh_machine(folder):
     """`folder` must be on the cache's file system. Files in it are hard links: replace them, never write to them."""
     require("wine", "wineserver", "xdotool")
     require_downloads("500 MB")
-    recipe = hashlib.sha256(Path(__file__).read_bytes() + repr(_DEPENDENCIES).encode()).hexdigest()[:12]
+    recipe = hashlib.sha256(repr([_DEPENDENCIES, *map(inspect.getsource, (_build, _stand_ins))]).encode()).hexdigest()[
+        :12
+    ]
     must(["cp", "-al", cached(f"wine-{recipe}", _build) / "prefix", folder / "prefix"])
     for hive in (folder / "prefix").glob("*.reg"):
         content = hive.read_bytes()
