@@ -66,6 +66,8 @@ class PeFile:
         header = self._pe.OPTIONAL_HEADER
         self.machine = _MACHINES.get(self._pe.FILE_HEADER.Machine, "for another processor")
         self.linker: tuple[int, int] = (header.MajorLinkerVersion, header.MinorLinkerVersion)
+        self.is_wines = self._data[64:80] == b"Wine builtin DLL"
+        """Wine's loader makes up the exports that these lack."""
         self._word = "<Q" if header.Magic == pefile.OPTIONAL_HEADER_MAGIC_PE_PLUS else "<I"
 
     @cached_property

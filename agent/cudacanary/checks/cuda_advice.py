@@ -9,7 +9,7 @@ from cudacanary.frameworks.recipe import Release
 from cudacanary.inventory.cuda_folders import Cudnn, cudnns_in, toolkits_in
 from cudacanary.inventory.windows_variables import expand
 from cudacanary.report import Fix
-from cudacanary.text import dotted, numbers_in
+from cudacanary.text import dotted, listing, numbers_in
 
 
 def searched_folders(case: Case) -> list[Path]:
@@ -54,7 +54,7 @@ def add_to_path(case: Case, folder: Path) -> str:
 
 def both_ways(case: Case, steps: Sequence[str]) -> Fix:
     """`steps` bring the CUDA and cuDNN that fit the framework. The commands do the reverse."""
-    first = " and ".join(steps)
+    first = listing(steps, 4)
     summary = f"{first[:1].upper()}{first[1:]}, then open a new terminal."
     if not (release := _fitting_release(case)):
         return Fix(summary)

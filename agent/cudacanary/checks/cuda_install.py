@@ -33,8 +33,8 @@ def check(case: Case) -> Iterator[Finding]:
     gaps = [_toolkit_gap(case, toolkit)] if (toolkit := [n for n in names if not n.startswith("cudnn")]) else []
     gaps += [_cudnn_gap(case, name) for name in names if CUDNN_DLL.fullmatch(name)][:1]
     steps = [add_to_path(case, gap.folder) if gap.folder else f"install {gap.to_install}" for gap in gaps]
-    if not all(gap.folder for gap in gaps):
-        steps.append(f"put {'their bin folders' if len(gaps) > 1 else 'its bin folder'} on PATH")
+    if absent := [gap for gap in gaps if not gap.folder]:
+        steps.append(f"put the new bin {'folders' if len(absent) > 1 else 'folder'} on PATH")
     finding = case.finding(
         "cuda-version" if any(gap.on_path or not gap.folder for gap in gaps) else "library-unreachable",
         _title(case, gaps),

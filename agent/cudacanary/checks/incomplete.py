@@ -17,7 +17,8 @@ def check(case: Case) -> Iterator[Finding]:
     elif misfit:
         id, title = "python-mismatch", f"{build} was built for {misfit.built_for}, but this is {misfit.found}"
         detail = f"{case.inventory.environment.python} cannot load {misfit.path}."
-        if misfit.other_processor:
+        offered = build.recipe.releases(build, case.inventory)
+        if misfit.other_processor or (offered and build.version not in (release.version for release in offered)):
             fix = Fix(f"Install {misfit.built_for}, make a new environment with it, and install {build.name} there.")
     else:
         return

@@ -184,7 +184,7 @@ class WindowsProcess:
             raise ForeignBinary(f"is {file.machine}")
         # People copy CUDA's DLLs into System32 too.
         foreign = MSVC_RUNTIME.fullmatch(library.name) or library.name.startswith("cu")
-        opaque = library.path.parent == self._system32 and not foreign
+        opaque = library.path.parent == self._system32 and (file.is_wines or not foreign)
         if not opaque:
             library.version, library.cuda = pe_version(file), cuda_of_cudnn(file)
             library.own_name, library.linker = file.own_name, file.linker
