@@ -7,6 +7,7 @@ from pathlib import Path
 from cudacanary.diagnosis import Diagnosis, Past, Policy, Proof
 from cudacanary.examine import examine, find_builds
 from cudacanary.frameworks import recipes_for
+from cudacanary.inventory.activation import with_own
 from cudacanary.inventory.driver import Driver
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
@@ -38,10 +39,11 @@ def diagnose(
     progress: Callable[[str], None] = lambda _: None,
 ) -> Diagnosis:
     progress("reading its libraries")
-    inventory = take_inventory(environment, variables, host, run_scripts=policy.run_scripts)
+    inventory = take_inventory(environment, variables, host, run_scripts=policy.run_scripts, own=policy.variables)
     copies = find_builds(inventory)
     builds = [build for build, *_ in copies]
-    driver = ask_driver(inventory.variables) if builds else Driver()
+    driver_variables = inventory.variables if policy.trusted else with_own(variables, policy.variables, host)
+    driver = ask_driver(driver_variables) if builds else Driver()
     examination = examine(inventory, copies, driver, past.last_good)
     findings, digest = (
         examination.findings or ([] if builds else [_no_framework(inventory)]),
@@ -62,7 +64,8 @@ def diagnose(
             passed[build.name] = trial.passed  # a step that is merely skipped takes no proof away
         findings = without_disproved(findings, build.name, passed.get(build.name, ()))
         findings = with_failure(findings, build, trial) if trial else findings
-        frameworks.append(FrameworkReport(build.name, build.recipe.label, build.version, build.cuda, probe))
+        parts = examination.parts.get(build.name, ((), ()))
+        frameworks.append(FrameworkReport(build.name, build.recipe.label, build.version, build.cuda, probe, *parts))
 
     findings = [replace(f, severity=Severity.NOTE) if f.id in policy.muted else f for f in findings]
     findings.sort(key=lambda finding: list(Severity).index(finding.severity))

@@ -15,6 +15,10 @@ class Policy:
     """None to run the probes."""
     muted: tuple[str, ...] = ()
     """The ids of the findings that count only as notes."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """The environment's own, from the settings."""
+    trusted: bool = True
+    """If not, its activation is kept from the driver's helper too: LD_PRELOAD there would run its code."""
 
 
 @dataclass(frozen=True)

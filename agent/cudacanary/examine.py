@@ -1,12 +1,13 @@
 """The part of a diagnosis that runs none of the environment's code: inventory, replay and checks."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.checks import run_checks
 from cudacanary.checks.case import Case
 from cudacanary.checks.interpreter import check_interpreter
+from cudacanary.checks.summary import add_ons_of, libraries_of
 from cudacanary.frameworks import recipes_for
 from cudacanary.frameworks.recipe import Build
 from cudacanary.frameworks.replay import Replayer
@@ -16,7 +17,7 @@ from cudacanary.inventory.driver import Driver
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.pci import nvidia_devices
 from cudacanary.loaders.trace import Trace
-from cudacanary.report import Finding, Severity
+from cudacanary.report import Finding, LibraryReport, Severity
 from cudacanary.snapshot import CondaBuild, LoadedLibrary, Snapshot
 from cudacanary.text import dotted
 
@@ -27,6 +28,8 @@ _RECORDED_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "CUDA_VISI
 class Examination:
     findings: list[Finding]
     snapshot: Snapshot
+    parts: dict[str, tuple[tuple[LibraryReport, ...], tuple[str, ...]]] = field(default_factory=dict)
+    """Each framework's libraries and add-ons."""
 
 
 def find_builds(inventory: Inventory) -> list[list[Build]]:
@@ -40,7 +43,7 @@ def examine(inventory: Inventory, builds: list[list[Build]], driver: Driver, las
     if builds and (no_python := check_interpreter(inventory)):
         return Examination([no_python], _snapshot(inventory, builds, [], driver))
     has_gpu = bool(driver.devices or (last_good and last_good.gpus) or nvidia_devices(inventory.host))
-    findings, traces = [], []
+    findings, traces, parts = [], [], {}
     with contextlib.closing(Replayer(inventory)) as replayer:
         for build, *hidden in builds:
             try:
@@ -52,10 +55,10 @@ def examine(inventory: Inventory, builds: list[list[Build]], driver: Driver, las
                     Finding("check-failed", Severity.NOTE, title, f"{inventory.environment.python} {reason}.")
                 )
             else:
-                findings += run_checks(
-                    Case(inventory, build, hidden, traces[-1], replayer.replay, driver, has_gpu, last_good)
-                )
-    return Examination(list(dict.fromkeys(findings)), _snapshot(inventory, builds, traces, driver))
+                case = Case(inventory, build, hidden, traces[-1], replayer.replay, driver, has_gpu, last_good)
+                findings += run_checks(case)
+                parts[build.name] = libraries_of(case), add_ons_of(case)
+    return Examination(list(dict.fromkeys(findings)), _snapshot(inventory, builds, traces, driver), parts)
 
 
 def _snapshot(inventory: Inventory, builds: list[list[Build]], traces: list[Trace], driver: Driver) -> Snapshot:

@@ -60,6 +60,8 @@ class Finding:
     step: Step | None = None
     """Where the failure is expected. A probe that gets past this step disproves it."""
     machine_wide: bool = False
+    library: str | None = None
+    """The file name of the library that fails, where one does."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "title", shorten(printable(self.title), TITLE_LIMIT))
@@ -92,12 +94,26 @@ class Probe:
 
 
 @dataclass(frozen=True)
+class LibraryReport:
+    name: str
+    label: str
+    """Its product, such as cuDNN. Empty where that is not known."""
+    needed: str | None
+    found: str | None
+    path: str | None
+    package: str | None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
 class FrameworkReport:
     name: str
     label: str
     version: str
     cuda: str | None
     probe: Probe
+    libraries: tuple[LibraryReport, ...] = ()
+    add_ons: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.label} {self.version} ({f'CUDA {self.cuda}' if self.cuda else 'no CUDA'})"
@@ -131,10 +147,18 @@ class EnvironmentReport:
     frameworks: tuple[FrameworkReport, ...] = ()
     changes: tuple[Change, ...] = ()
     findings: tuple[Finding, ...] = ()
+    source: str | None = None
+    """How it came to be known."""
+    needs_adding: bool = False
+    """Its GPU tests wait for `add`."""
 
     @property
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity is Severity.ERROR]
+
+    @property
+    def alarms(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity is not Severity.NOTE]
 
 
 @dataclass(frozen=True)
@@ -143,6 +167,8 @@ class AgentState:
     pid: int | None = None
     problems: tuple[str, ...] = ()
     """What keeps the agent from doing its whole job."""
+    paused: bool = False
+    paused_until: str | None = None
 
 
 @dataclass(frozen=True)

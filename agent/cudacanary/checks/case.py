@@ -100,6 +100,7 @@ class Case:
             fix,
             self.build.name,
             min((fault.step for fault in faults), key=list(Step).index, default=Step.GPU),
+            library=faults[0].name if faults else None,
         )
 
     def verdict(

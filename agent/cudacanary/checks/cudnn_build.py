@@ -46,4 +46,4 @@ def _unfit_cudnn(case: Case, front: Library) -> Iterator[Finding]:
     finding = case.finding(id, title, faults, [front.path], both_ways(case, steps), f"It loads from {front.path}.")
     if id == "library-renamed" and not faults:  # the framework asks cuDNN for its version, and refuses another major
         finding = replace(finding, severity=Severity.ERROR, step=Step.GPU)
-    yield finding
+    yield replace(finding, library=name)

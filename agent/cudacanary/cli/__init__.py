@@ -1,7 +1,9 @@
 """The command line. Each command imports what it needs when it runs, so that the quick ones stay quick."""
 
 import io
+import os
 import sys
+from pathlib import Path
 
 import click
 
@@ -10,6 +12,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.text import printable
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+_no_probe = click.option("--no-probe", is_flag=True, help="Read files and ask the driver, but run no GPU test.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -26,7 +29,7 @@ def cli() -> None:
 @cli.command()
 @click.argument("environments", metavar="[ENV]...", nargs=-1)
 @_json
-@click.option("--no-probe", is_flag=True, help="Read files and ask the driver, but run no GPU test.")
+@_no_probe
 @click.option("--require-gpu", is_flag=True, help="Also exit with 1 unless a GPU test passed.")
 def check(environments: tuple[str, ...], as_json: bool, no_probe: bool, require_gpu: bool) -> int:
     """Diagnose environments now (default: every known one)."""
@@ -51,8 +54,11 @@ def why(environment: str, library: str) -> int:
 @cli.command()
 @click.argument("environments", metavar="[ENV]...", nargs=-1)
 @click.option("--no-tray", is_flag=True, help="Show no icon. Alerts still appear.")
-def run(environments: tuple[str, ...], no_tray: bool) -> int:
+@click.option("--home", metavar="FOLDER", help="As CUDACANARY_HOME, which a start-up entry cannot always set.")
+def run(environments: tuple[str, ...], no_tray: bool, home: str | None) -> int:
     """Run the agent in the foreground (default: for every known environment)."""
+    if home:
+        os.environ["CUDACANARY_HOME"] = home
     from cudacanary.cli.run import run
 
     return run(environments, tray=not no_tray)
@@ -82,6 +88,103 @@ def stop() -> int:
     from cudacanary.cli.control import stop
 
     return stop()
+
+
+@cli.command()
+@click.argument("duration", required=False)
+def pause(duration: str | None) -> int:
+    """Stop checking and alerting, until `resume` or for a DURATION such as 30m, 2h or 1d."""
+    from cudacanary.cli.control import pause
+
+    return pause(duration)
+
+
+@cli.command()
+def resume() -> int:
+    """End a pause."""
+    from cudacanary.cli.control import resume
+
+    return resume()
+
+
+@cli.command("list")
+@_json
+def list_environments(as_json: bool) -> int:
+    """List the environments that have a GPU framework."""
+    from cudacanary.cli.environments import list_environments
+
+    return list_environments(as_json=as_json)
+
+
+@cli.command()
+@click.argument("environment", metavar="ENV")
+def add(environment: str) -> int:
+    """Look after an environment, and allow GPU tests in it."""
+    from cudacanary.cli.environments import add
+
+    return add(environment)
+
+
+@cli.command()
+@click.argument("environment", metavar="ENV")
+def remove(environment: str) -> int:
+    """Stop looking after an environment. It is not deleted."""
+    from cudacanary.cli.environments import remove
+
+    return remove(environment)
+
+
+@cli.command()
+def settings() -> int:
+    """Open the settings file, and print where it is."""
+    from cudacanary.cli.environments import open_settings
+
+    return open_settings()
+
+
+@cli.command()
+@click.argument("environment", metavar="[ENV]", required=False)
+@click.option("--output", "-o", type=Path, metavar="FILE", help="Write it there, and open nothing.")
+@click.option("--markdown", is_flag=True, help="For a bug report: without your user name and home folder.")
+@click.option("--from-agent", is_flag=True, help="Show the agent's latest results in place of a new check.")
+@_no_probe
+def report(environment: str | None, output: Path | None, markdown: bool, from_agent: bool, no_probe: bool) -> int:
+    """Check, and open the result as a page."""
+    from cudacanary.cli.page import report
+
+    return report(environment, output, markdown=markdown, from_agent=from_agent, probe=not no_probe)
+
+
+@cli.group()
+def service() -> None:
+    """Start the agent at login."""
+
+
+@service.command("install")
+@click.option("--systemd", is_flag=True, help="As a systemd user unit, which is the default without a desktop.")
+@click.option("--no-start", is_flag=True, help="Do not start the agent now.")
+def service_install(systemd: bool, no_start: bool) -> int:
+    """Start the agent now and at each login."""
+    from cudacanary.cli.service import install
+
+    return install(systemd=systemd, start=not no_start)
+
+
+@service.command("uninstall")
+@click.option("--no-stop", is_flag=True, help="Leave the agent running until you log out.")
+def service_uninstall(no_stop: bool) -> int:
+    """Stop the agent, and remove all but your settings and history."""
+    from cudacanary.cli.service import uninstall
+
+    return uninstall(stop=not no_stop)
+
+
+@service.command("status")
+def service_status() -> int:
+    """Show whether the agent starts at login, and whether it runs."""
+    from cudacanary.cli.service import status
+
+    return status()
 
 
 @cli.command("test-alert")

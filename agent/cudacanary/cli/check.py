@@ -11,59 +11,65 @@ from cudacanary.codec import to_json
 from cudacanary.diagnose import diagnose
 from cudacanary.diagnosis import Diagnosis, Past, Policy
 from cudacanary.errors import CanaryError
+from cudacanary.inventory.discovery import WHERE_LOOKED
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.known import WHERE_LOOKED
 from cudacanary.report import Finding, Machine, Outcome, Report, Severity, Status, overall_status
 from cudacanary.text import listing, printable
 
 
 def check(words: Sequence[str], *, as_json: bool, probe: bool, require_gpu: bool) -> int:
     context = Context()
-    targets = [(word, True) for word in words] or [(known.id, known.named) for known in context.known()]
-    diagnoses: dict[str, Diagnosis] = {}
-    passed_over, failures = [], 0
-    for word, named in targets:
-        try:
-            environment = context.resolve(word)
-            if environment.id not in diagnoses:
-                with _progress(environment.name) as progress:
-                    diagnosis = _diagnose(context, environment, probe, progress)
-                if named or diagnosis.report.frameworks:
-                    diagnoses[environment.id] = diagnosis
-                else:
-                    passed_over.append(environment.id)
-        except (CanaryError, OSError) as error:
-            complain(error)
-            failures += 1
-    if failures and not diagnoses:
+    report, failures = diagnose_all(context, words, probe=probe)
+    if failures and not report.environments:
         return 2
-
-    reports = tuple(diagnosis.report for diagnosis in diagnoses.values())
-    machine = next((d.machine for d in diagnoses.values() if d.report.frameworks), Machine())
-    report = Report(overall_status(environment.status for environment in reports), machine, reports)
     if as_json:
         print(to_json(report, indent=2))
     else:
         from cudacanary.cli.render import print_report
 
         print_report(report)
-    if not any(environment.frameworks for environment in reports):
-        _explain_nothing_found(passed_over, searched=not words)
-
-    ran = any(f.probe.outcome is Outcome.PASSED for environment in reports for f in environment.frameworks)
-    if report.status is Status.BROKEN or (require_gpu and not ran):
+    frameworks = [framework for environment in report.environments for framework in environment.frameworks]
+    if not frameworks:
+        explain_nothing_found(context, searched=not words)
+    if report.status is Status.BROKEN or (
+        require_gpu and not any(f.probe.outcome is Outcome.PASSED for f in frameworks)
+    ):
         return 1
     return 2 if failures else 0
 
 
-def _diagnose(context: Context, environment: Environment, probe: bool, progress: Callable[[str], None]) -> Diagnosis:
+def diagnose_all(context: Context, words: Sequence[str], *, probe: bool) -> tuple[Report, int]:
+    """Also returns how many could not be checked. Each of those has had its line on stderr."""
+    settings = context.settings
+    diagnoses: dict[str, Diagnosis] = {}
+    failures = 0
+    for target in words or context.known():
+        try:
+            known = context.named(target) if isinstance(target, str) else target
+            if known.id not in diagnoses:
+                policy = known.policy(settings)
+                if not probe:
+                    policy = replace(policy, run_scripts=False, no_probe_because="--no-probe was given")
+                with _progress(known.name) as progress:
+                    diagnosis = _diagnose(context, context.resolve(known.id), policy, progress)
+                if known.named or diagnosis.report.frameworks:
+                    report = replace(diagnosis.report, source=known.source, needs_adding=known.needs_adding(settings))
+                    diagnoses[known.id] = replace(diagnosis, report=report)
+        except (CanaryError, OSError) as error:
+            complain(error)
+            failures += 1
+    reports = tuple(diagnosis.report for diagnosis in diagnoses.values())
+    machine = next((d.machine for d in diagnoses.values() if d.report.frameworks), Machine())
+    return Report(overall_status(environment.status for environment in reports), machine, reports), failures
+
+
+def _diagnose(context: Context, environment: Environment, policy: Policy, progress: Callable[[str], None]) -> Diagnosis:
     """A history that cannot be used costs the comparison, not the diagnosis."""
     try:
         past, remember = context.history.past(environment.id), True
     except CanaryError as error:
         complain(error)
         past, remember = Past(), False
-    policy = Policy(run_scripts=probe, no_probe_because=None if probe else "--no-probe was given")
     diagnosis = diagnose(environment, context.variables, context.host, past, policy, progress)
     report = diagnosis.report
     if diagnosis.footprint.moved() or (report.errors and _is_being_installed(environment)):
@@ -95,8 +101,8 @@ def _progress(name: str) -> Iterator[Callable[[str], None]]:
         yield lambda doing: spinner.update(Text(printable(f"{name}: {doing}")))
 
 
-def _explain_nothing_found(passed_over: Sequence[str], *, searched: bool) -> None:
+def explain_nothing_found(context: Context, *, searched: bool) -> None:
     if searched:
-        seen = f": {listing(passed_over, 5)}" if passed_over else ""
-        complain(f"found no GPU framework. Looked in {WHERE_LOOKED}{seen}")
+        others = [known.id for known in context.discovery.others]
+        complain(f"found no GPU framework. Looked in {WHERE_LOOKED}" + (f": {listing(others, 5)}" if others else ""))
     complain("to check another environment, name it: cudacanary check /path/to/environment")

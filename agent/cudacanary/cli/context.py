@@ -8,11 +8,14 @@ from pathlib import Path
 
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
+from cudacanary.inventory.discovery import Discovery, discover
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.known import Known, known_environments, resolve
+from cudacanary.inventory.known import COMMAND_LINE, PROJECT, SETTINGS, Known, resolve
+from cudacanary.monitor.board import read_status
+from cudacanary.report import Report
 from cudacanary.system.folders import user_folders
 from cudacanary.system.host import this_host
-from cudacanary.system.settings import Settings, load_settings
+from cudacanary.system.settings import Settings, covers, load_settings
 
 
 class Context:
@@ -35,23 +38,35 @@ class Context:
                 variables[name] = self.host.list_separator.join(map(os.path.abspath, entries))
         return variables
 
-    def known(self) -> list[Known]:
-        """With those that the agent was told to watch."""
-        from cudacanary.monitor.board import read_status
+    @cached_property
+    def discovery(self) -> Discovery:
+        return discover(self.host, [self.variables], self.settings)
 
-        known = {entry.id: entry for entry in known_environments(self.host, [self.variables], self.settings)}
-        for report in read_status(self.folders).environments:
-            if os.path.exists(report.id):
-                known.setdefault(report.id, Known(report.id, report.name, Path(report.prefix), named=False))
+    @cached_property
+    def agents_report(self) -> Report:
+        return read_status(self.folders)
+
+    def known(self) -> list[Known]:
+        """With those that the agent knows from its own variables or its command line."""
+        known = {entry.id: entry for entry in self.discovery.wanted}
+        for report in self.agents_report.environments:
+            hidden = any(covers(entry, report.name, report.id) for entry in self.settings.ignore)
+            if os.path.exists(report.id) and not hidden and report.source != SETTINGS:
+                source = "the agent" if report.source == COMMAND_LINE else report.source or PROJECT
+                known.setdefault(report.id, Known(report.id, report.name, Path(report.prefix), source))
         return list(known.values())
 
+    def named(self, word: str) -> Known:
+        return Known.of(self.resolve(word), COMMAND_LINE)
+
     def resolve(self, word: str) -> Environment:
-        environment = resolve(word, lambda: [entry.id for entry in self.known()], self._remembered)
+        environment = resolve(word, lambda: [entry.id for entry in self.known()], self._less_likely)
         if environment.windows != self.host.windows:
             system = "Windows" if environment.windows else "Linux"
             raise CanaryError(f"{environment.prefix} is a {system} environment: run cudacanary on {system} to check it")
         return environment
 
-    def _remembered(self) -> Iterator[str]:
+    def _less_likely(self) -> Iterator[str]:
+        yield from (known.id for known in (*self.discovery.ignored, *self.discovery.others))
         with contextlib.suppress(CanaryError):
             yield from self.history.environments()

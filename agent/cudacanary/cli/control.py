@@ -1,17 +1,21 @@
-"""The commands that talk to the agent or the desktop: `status`, `stop` and `test-alert`."""
+"""The commands that talk to the agent or the desktop: `status`, `stop`, `pause`, `resume` and `test-alert`."""
 
 import contextlib
+import math
+import re
 import time
 
 from cudacanary.codec import to_json
 from cudacanary.errors import CanaryError
 from cudacanary.monitor.board import read_status
 from cudacanary.report import Report, Status
-from cudacanary.system.folders import user_folders
-from cudacanary.system.instance import Request, agent_is_running, send_request
+from cudacanary.system.folders import Folders, user_folders
+from cudacanary.system.instance import Request, agent_is_running, nudge_agent, send_request
+from cudacanary.system.pause import end_as_text, end_pause, pause_until
 
 # The agent may be waiting for a login shell that hangs.
 _STOP_WAIT_S = 20
+_UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600, "days": 86400}
 
 
 def status(*, as_json: bool) -> int:
@@ -27,7 +31,7 @@ def _print_status(report: Report) -> None:
     from cudacanary.cli.render import print_report
     from cudacanary.cli.terminal import Terminal
     from cudacanary.desktop.wording import headline
-    from cudacanary.inventory.known import WHERE_LOOKED
+    from cudacanary.inventory.discovery import WHERE_LOOKED
 
     terminal = Terminal()
     if report.agent and report.agent.running:
@@ -35,28 +39,58 @@ def _print_status(report: Report) -> None:
         for problem in report.agent.problems:
             terminal.line(("problem: ", "bold yellow"), problem)
         if not report.environments and report.status is not Status.CHECKING:
-            terminal.line(f"It looked in {WHERE_LOOKED}. To name one: cudacanary run /path/to/environment")
+            terminal.line(f"It looked in {WHERE_LOOKED}. To name one: cudacanary add /path/to/environment")
     else:
         last = " These are its last results." if report.environments else ""
-        terminal.line(("The agent is not running", "bold yellow"), f"; `cudacanary run` starts it.{last}")
+        terminal.line(("The agent is not running", "bold yellow"), f"; `cudacanary service install` starts it.{last}")
     if report.environments:
         terminal.line()
         print_report(report)
 
 
 def stop() -> int:
-    folders = user_folders()
-    if not agent_is_running(folders):
-        print("The agent is not running.")
-        return 0
-    deadline = time.monotonic() + _STOP_WAIT_S
+    print("The agent has stopped." if stop_agent(user_folders()) else "The agent is not running.")
+    return 0
+
+
+def stop_agent(folders: Folders) -> bool:
+    """Returns whether one was running."""
+    deadline, was_running = time.monotonic() + _STOP_WAIT_S, False
     while agent_is_running(folders):
+        was_running = True
         if time.monotonic() > deadline:
             agent = read_status(folders).agent
             raise CanaryError(f"the agent (process {agent.pid if agent else 'unknown'}) does not answer")
         send_request(folders, Request.STOP)  # again each time: an agent that is starting clears old requests
         time.sleep(0.1)
-    print("The agent has stopped.")
+    return was_running
+
+
+def pause(duration: str | None) -> int:
+    from cudacanary.desktop.wording import local_time
+
+    folders, end = user_folders(), time.time() + _seconds(duration) if duration else math.inf
+    pause_until(folders, end)
+    nudge_agent(folders)
+    until = end_as_text(end)
+    print(f"Paused until {local_time(until) if until else '`cudacanary resume`'}.")
+    return 0
+
+
+def _seconds(duration: str) -> float:
+    parts = re.findall(r"(\d{1,6}(?:\.\d+)?)\s*([a-z]*)\s*|(.)", duration.strip().lower())
+    units = [next((s for name, s in _UNITS.items() if unit and name.startswith(unit)), 0) for _, unit, _ in parts]
+    seconds = sum(float(number or 0) * unit for (number, _, _), unit in zip(parts, units, strict=True))
+    if not all(units) or not 0 < seconds <= 366 * _UNITS["days"]:
+        raise CanaryError(f"{duration!r} is no duration up to a year: give a number and a unit, as in 30m, 2h or 1d")
+    return seconds
+
+
+def resume() -> int:
+    folders = user_folders()
+    end_pause(folders)
+    nudge_agent(folders)
+    print("Resumed." if agent_is_running(folders) else "Resumed, but the agent is not running.")
     return 0
 
 

@@ -7,7 +7,6 @@ from cudacanary.cli.terminal import Terminal
 from cudacanary.desktop.wording import local_time
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import Entry
-from cudacanary.report import Severity
 
 # For every environment at once, only the recent past, and not every package of a large install.
 _ENTRIES_SHOWN, _CHANGES_SHOWN = 10, 8
@@ -51,6 +50,5 @@ def _entry(terminal: Terminal, entry: Entry, *, in_full: bool, first: bool) -> N
         terminal.line(str(change), indent=4)
     if len(changes) < len(entry.changes):
         terminal.line((f"and {len(entry.changes) - len(changes)} more", "dim"), indent=4)
-    for finding in report.findings:
-        if finding.severity is not Severity.NOTE:
-            terminal.line((f"{finding.severity}: {finding.title}", "bold"), indent=4)
+    for finding in report.alarms:
+        terminal.line((f"{finding.severity}: {finding.title}", "bold"), indent=4)

@@ -28,7 +28,7 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
         probe = framework.probe
         words = {Outcome.PASSED: f": {probe.detail}", Outcome.SKIPPED: f". No GPU test: {probe.detail}"}
         terminal.line(str(framework), "" if environment.errors else words.get(probe.outcome, ""), indent=2)
-    serious = [finding for finding in environment.findings if finding.severity is not Severity.NOTE]
+    serious = environment.alarms
     for finding in serious:
         terminal.line()
         _finding(terminal, finding)

@@ -1,6 +1,7 @@
 """`cudacanary run`: wires the monitor to the desktop."""
 
 import contextlib
+import functools
 import logging
 import logging.handlers
 import os
@@ -10,10 +11,13 @@ from collections.abc import Sequence
 
 from cudacanary.cli import complain
 from cudacanary.cli.context import Context
+from cudacanary.desktop.launch import run_in_background
 from cudacanary.desktop.notifications import NotDelivered
-from cudacanary.desktop.session import open_desktop
+from cudacanary.desktop.session import Desktop, open_desktop
+from cudacanary.desktop.startup import starts_at_login
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.known import WHERE_LOOKED, Known
+from cudacanary.inventory.discovery import WHERE_LOOKED
+from cudacanary.inventory.known import Known
 from cudacanary.monitor.agent import Agent
 from cudacanary.monitor.notices import Notice
 from cudacanary.report import Report, Status
@@ -29,47 +33,63 @@ def run(words: Sequence[str], *, tray: bool) -> int:
     only = []
     for word in words:
         try:
-            only.append(Known.of(context.resolve(word), named=True))
+            only.append(context.named(word))
         except CanaryError as error:
             complain(error)
     if words and not only:
         return 2
-
     with only_instance(context.folders), contextlib.closing(open_desktop(context.host)) as desktop:
+        if os.environ.get("CUDACANARY_HOME"):  # it may be relative
+            os.environ["CUDACANARY_HOME"] = str(context.folders.state)
         os.chdir(context.folders.state)  # on Windows the working folder cannot be deleted
         _start_log(context.folders)
-        icon, said_nothing_found = None, False
-
-        def deliver(notice: Notice) -> bool:
-            try:
-                desktop.notify(notice)
-            except NotDelivered as reason:
-                _log.warning("could not show %r, and will try again: %s", notice.title, reason)
-                return False
-            _log.info("alert: %s", " | ".join([notice.title, *notice.lines]))
-            return True
-
-        def show(report: Report) -> None:
-            nonlocal said_nothing_found
-            if icon:
-                icon.show(report)
-            if not report.environments and report.status is not Status.CHECKING and not said_nothing_found:
-                said_nothing_found = True
-                _log.info("no GPU framework in %s; to name one: cudacanary run /path/to/environment", WHERE_LOOKED)
-
-        agent = Agent(context.host, context.folders, only, deliver, show)
-        if tray:
-            from cudacanary.desktop.menu import Actions
-            from cudacanary.desktop.tray import Tray
-
-            actions = Actions(lambda: agent.request(Request.CHECK), lambda: agent.request(Request.STOP))
-            icon = Tray(desktop.create_icon(), actions)
+        agent = _Wiring(context, only, desktop, tray=tray).agent
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: agent.request(Request.STOP))
         _log.info("started; `cudacanary status` shows its results and `cudacanary stop` ends it")
         agent.run()
         _log.info("stopped")
     return 0
+
+
+class _Wiring:
+    def __init__(self, context: Context, only: Sequence[Known], desktop: Desktop, *, tray: bool) -> None:
+        self.agent = agent = Agent(context.host, context.folders, only, self._deliver, self._show)
+        self._desktop, self._tray, self._said_nothing_found = desktop, None, False
+        if tray:
+            from cudacanary.desktop.menu import Actions
+            from cudacanary.desktop.tray import Tray
+
+            check, stop = (functools.partial(agent.request, request) for request in (Request.CHECK, Request.STOP))
+            self._tray = Tray(desktop, Actions(check, stop, self._open_report, self._command, starts_at_login))
+
+    def _command(self, *words: str) -> None:
+        def say(reason: str) -> None:
+            self.agent.announce(
+                Notice(f"cudacanary {words[0]} failed", (reason or "It gave no reason.",), Status.WARNING)
+            )
+
+        run_in_background(words, say)
+
+    def _open_report(self, environment: str | None = None) -> None:
+        self._command("report", "--from-agent", *([environment] if environment else []))
+
+    def _deliver(self, notice: Notice) -> bool:
+        on_click = functools.partial(self._open_report, notice.environment)
+        try:
+            self._desktop.notify(notice, on_click if notice.command or notice.environment else None)
+        except NotDelivered as reason:
+            _log.warning("could not show %r: %s", notice.title, reason)
+            return False
+        _log.info("alert: %s", " | ".join([notice.title, *notice.lines]))
+        return True
+
+    def _show(self, report: Report) -> None:
+        if self._tray:
+            self._tray.show(report)
+        if not report.environments and report.status is not Status.CHECKING and not self._said_nothing_found:
+            self._said_nothing_found = True
+            _log.info("no GPU framework in %s; to name one: cudacanary add /path/to/environment", WHERE_LOOKED)
 
 
 class _OneLine(logging.Formatter):

@@ -34,6 +34,6 @@ class Terminal:
             row.rstrip()
             console.print(Text(" " * indent) + row, soft_wrap=True)
 
-    def status(self, status: Status) -> Piece:
+    def status(self, status: Status) -> tuple[str, str]:
         fancy = self._console.is_terminal and self._console.encoding.startswith("utf")
         return (f"{MARKS[status]} {status}" if fancy else str(status), _STYLES[status])

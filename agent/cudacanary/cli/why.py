@@ -13,6 +13,7 @@ from cudacanary.examine import find_builds
 from cudacanary.frameworks.replay import Replayer
 from cudacanary.inventory.cuda_folders import CudaFolders
 from cudacanary.inventory.inventory import Inventory, take_inventory
+from cudacanary.inventory.known import COMMAND_LINE, Known
 from cudacanary.loaders.trace import Library, Lookup, Trace
 from cudacanary.text import listing
 
@@ -20,7 +21,8 @@ from cudacanary.text import listing
 def why(word: str, library: str) -> int:
     context = Context()
     environment = context.resolve(word)
-    inventory = take_inventory(environment, context.variables, context.host, run_scripts=False)
+    own = Known.of(environment, COMMAND_LINE).policy(context.settings).variables
+    inventory = take_inventory(environment, context.variables, context.host, run_scripts=False, own=own)
     builds = [build for build, *_ in find_builds(inventory)]
     if not builds:
         raise CanaryError(f"{environment.name} has no GPU framework, so nothing in it needs {library}")

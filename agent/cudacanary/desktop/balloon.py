@@ -6,12 +6,12 @@ from cudacanary.monitor.notices import Notice
 TITLE_LIMIT, BODY_LIMIT, TOOLTIP_LIMIT = 63, 255, 127
 
 
-def balloon(notice: Notice) -> tuple[str, str]:
+def balloon(notice: Notice, *, clickable: bool = False) -> tuple[str, str]:
     """The title and the body. A long name gives way to the verdict, and later lines to the cause."""
     names, colon, verdict = notice.title.rpartition(": ")
     title = fit(fit(names, max(12, TITLE_LIMIT - _units(colon + verdict))) + colon + verdict, TITLE_LIMIT)
     body = fit(notice.lines[0], BODY_LIMIT)
-    for line in notice.lines[1:]:
+    for line in notice.body(clickable=clickable)[1:]:
         if _units(f"{body}\n{line}") <= BODY_LIMIT:
             body += f"\n{line}"
     return title, body

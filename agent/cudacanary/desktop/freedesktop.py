@@ -35,7 +35,7 @@ class FreedesktopNotifier:
         except (BusError, TimeoutError) as error:
             raise NotDelivered(str(error) or "the notification service does not answer") from error
         clickable = on_click is not None and "actions" in capabilities
-        body = "\n".join(notice.lines)
+        body = "\n".join(notice.body(clickable=clickable))
         # A breakage stays on screen until it is seen.
         hints = {"urgency": ("y", _CRITICAL if notice.status is Status.BROKEN else _NORMAL)}
         arguments: tuple[object, ...] = (
@@ -44,7 +44,7 @@ class FreedesktopNotifier:
             str(data_file("icons", f"{notice.status}.png")),
             notice.title,
             html.escape(body, quote=False) if "body-markup" in capabilities else body,
-            ["default", "Show the fix"] if clickable else [],
+            ["default", "Show the fix" if notice.command else "Open"] if clickable else [],
             hints,
             -1,
         )

@@ -19,15 +19,15 @@ class LinuxDesktop:
         self._bus = SessionBus()
         self._notifier = FreedesktopNotifier(self._bus)
 
-    def create_icon(self) -> Any:
+    def create_icon(self, on_click: Callable[[], None]) -> Any:
         from cudacanary.desktop.sni import SniIcon
 
-        return SniIcon("cudacanary", self._bus)
+        return SniIcon("cudacanary", self._bus, on_click)
 
     def notify(self, notice: Notice, on_click: Callable[[], None] | None = None) -> None:
         # notify-send can find a bus through the X server, which jeepney cannot.
         if "DBUS_SESSION_BUS_ADDRESS" not in os.environ and os.environ.get("DISPLAY") and shutil.which("notify-send"):
-            notify_through_plyer(notice.title, "\n".join(notice.lines))
+            notify_through_plyer(notice.title, "\n".join(notice.body(clickable=False)))
         else:
             self._notifier.notify(notice, on_click)
 

@@ -8,8 +8,8 @@ from cudacanary.system.host import Host
 
 
 class Desktop(Protocol):
-    def create_icon(self) -> Any:
-        """A pystray icon, not yet visible."""
+    def create_icon(self, on_click: Callable[[], None]) -> Any:
+        """A pystray icon, not yet visible, that also says whether it is `alive`. `on_click` stands in for a menu."""
 
     def notify(self, notice: Notice, on_click: Callable[[], None] | None = None) -> None:
         """Raises NotDelivered. `on_click` is called on another thread."""

@@ -1,7 +1,9 @@
 """A StatusNotifierItem back end for pystray, whose own choice on Linux has no menu."""
 
 import html
-from typing import Any
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from jeepney import DBusAddress, MatchRule, Message, MessageType, new_method_call, new_signal
 from PIL import Image
@@ -10,6 +12,9 @@ from cudacanary.desktop import dbusmenu
 from cudacanary.desktop.bus import Reply, SessionBus
 from cudacanary.desktop.dbus_object import Variant, answer_standard
 from cudacanary.desktop.pystray_base import pystray
+
+if TYPE_CHECKING:
+    from cudacanary.desktop.xembed import XembedIcon
 
 _PATH, _INTERFACE = "/StatusNotifierItem", "org.kde.StatusNotifierItem"
 _WATCHER = "org.kde.StatusNotifierWatcher"
@@ -21,11 +26,12 @@ _SIZES = (16, 22, 24, 32, 48, 64)
 class SniIcon(pystray._base.Icon):  # type: ignore[misc]
     """Needs no loop of its own: the bus's thread answers the panel."""
 
-    def __init__(self, name: str, bus: SessionBus) -> None:
+    alive = True
+
+    def __init__(self, name: str, bus: SessionBus, on_click: Callable[[], None]) -> None:
         super().__init__(name)
-        self.docked = False
-        """Whether a panel has accepted it."""
-        self._bus = bus
+        self._bus, self._on_click = bus, on_click
+        self._fallback: XembedIcon | None = None
         self._pixmaps: list[tuple[int, int, bytes]] = []
         self._dbus_menu = dbusmenu.DbusMenu(bus, lambda item: item(self))
         bus.serve(_PATH, self._handle)
@@ -35,16 +41,27 @@ class SniIcon(pystray._base.Icon):  # type: ignore[misc]
         panel_changed.add_arg_condition(0, _WATCHER)
         self._bus.listen(panel_changed, lambda _: self._register())
         self._bus.on_connect(self._register)
+        if not self._bus.connected:
+            self._fall_back(True)
 
     def _hide(self) -> None:
         """The panel drops the icon when the connection closes."""
 
     def _register(self) -> None:
         def on_reply(reply: Message) -> None:
-            self.docked = reply.header.message_type is not MessageType.error
+            self._fall_back(reply.header.message_type is MessageType.error)
 
         watcher = DBusAddress("/StatusNotifierWatcher", _WATCHER, _WATCHER)
         self._bus.send(new_method_call(watcher, "RegisterStatusNotifierItem", "s", (self._bus.name,)), on_reply)
+
+    def _fall_back(self, needed: bool) -> None:
+        """To the older XEmbed, for as long as no panel takes this icon."""
+        if needed and not (self._fallback and self._fallback.alive) and os.environ.get("DISPLAY"):
+            from cudacanary.desktop.xembed import open_xembed_icon
+
+            self._fallback = open_xembed_icon(self, self._on_click)
+        if self._fallback:
+            self._fallback.set_wanted(needed)
 
     def _update_icon(self) -> None:
         self._pixmaps = [(size, size, _argb(self.icon, size)) for size in _SIZES]
@@ -58,6 +75,8 @@ class SniIcon(pystray._base.Icon):  # type: ignore[misc]
         self._dbus_menu.show(self.menu)
 
     def _announce(self, signal: str) -> None:
+        if self._fallback:
+            self._fallback.draw()
         self._bus.send(new_signal(DBusAddress(_PATH, interface=_INTERFACE), signal))
 
     def _handle(self, method: str, arguments: tuple[Any, ...]) -> Reply | None:

@@ -1,25 +1,39 @@
 """Keep a pystray icon in step with the agent's report."""
 
+import logging
 from typing import Any
 
 from PIL import Image
 
 from cudacanary.desktop.menu import Actions, build_menu
+from cudacanary.desktop.session import Desktop
 from cudacanary.desktop.wording import headline
-from cudacanary.report import Report, Status
+from cudacanary.report import Report
 from cudacanary.system.resources import data_file
+
+_log = logging.getLogger(__name__)
 
 
 class Tray:
-    def __init__(self, icon: Any, actions: Actions) -> None:
-        self._icon, self._actions = icon, actions
-        self._status: Status | None = None
+    def __init__(self, desktop: Desktop, actions: Actions) -> None:
+        self._desktop, self._actions = desktop, actions
+        self._icon: Any = None
+        self._picture: str | None = None
 
     def show(self, report: Report) -> None:
-        if report.status is not self._status:
-            self._status = report.status
-            with Image.open(data_file("icons", f"{report.status}.png"), formats=["PNG"]) as image:
-                self._icon.icon = image.convert("RGBA")
+        """Alerts matter more than the icon, so a failure here stops nothing. The next report tries again."""
+        try:
+            self._show(report)
+        except Exception:
+            _log.exception("cannot show the tray icon")
+
+    def _show(self, report: Report) -> None:
+        if not (self._icon and self._icon.alive):
+            self._icon, self._picture = self._desktop.create_icon(self._actions.open_report), None
+        picture = "paused" if report.agent and report.agent.paused else str(report.status)
+        if picture != self._picture:
+            with Image.open(data_file("icons", f"{picture}.png"), formats=["PNG"]) as image:
+                self._icon.icon, self._picture = image.convert("RGBA"), picture
         self._icon.title = headline(report)
         self._icon.menu = build_menu(report, self._actions)
         self._icon.visible = True

@@ -15,7 +15,7 @@ class WindowsDesktop:
     def __init__(self) -> None:
         self._icon: WindowsIcon | None = None
 
-    def create_icon(self) -> Any:
+    def create_icon(self, on_click: Callable[[], None]) -> Any:
         from cudacanary.desktop.windows_icon import WindowsIcon
 
         self._icon = WindowsIcon("cudacanary")

@@ -26,11 +26,16 @@ class WindowsIcon(_win32.Icon):  # type: ignore[misc]
         # pystray answers every message that it does not know with 0, which for this one vetoes a shutdown.
         self._message_handlers[_WM_QUERYENDSESSION] = lambda *_: 1
         ready = threading.Event()
-        threading.Thread(target=self.run, args=[lambda _: ready.set()], name="tray", daemon=True).start()
+        self._loop = threading.Thread(target=self.run, args=[lambda _: ready.set()], name="tray", daemon=True)
+        self._loop.start()
         ready.wait(_START_LIMIT_S)
 
+    @property
+    def alive(self) -> bool:
+        return self._loop.is_alive()
+
     def alert(self, notice: Notice, on_click: Callable[[], None] | None) -> None:
-        title, body = balloon(notice)
+        title, body = balloon(notice, clickable=on_click is not None)
         self._on_balloon_click = on_click
         fields = {"szInfoTitle": title, "szInfo": body, "dwInfoFlags": _BALLOON_ICONS.get(notice.status, 0)}
         if not self._message(win32.NIM_MODIFY, win32.NIF_INFO, **fields):

@@ -1,8 +1,10 @@
 """How a report is put in a few words, in the tray and in the terminal alike."""
 
+from collections.abc import Iterable
 from datetime import datetime
+from pathlib import Path
 
-from cudacanary.report import Report, Status
+from cudacanary.report import EnvironmentReport, Report, Status
 from cudacanary.text import listing, printable
 
 MARKS = {
@@ -15,6 +17,8 @@ MARKS = {
 
 
 def headline(report: Report) -> str:
+    if report.agent and report.agent.paused:
+        return f"Paused until {local_time(report.agent.paused_until)}" if report.agent.paused_until else "Paused"
     names = [printable(e.name) for e in report.environments if e.status is report.status]
     subject, plural = listing(names, 2), len(names) > 1
     if report.status is Status.CHECKING:
@@ -27,6 +31,17 @@ def headline(report: Report) -> str:
         Status.OK: f"{subject} {'work' if plural else 'works'} on the GPU",
         Status.UNVERIFIED: f"Nothing wrong found in {subject}, but no GPU test ran",
     }[report.status]
+
+
+def by_urgency(environments: Iterable[EnvironmentReport]) -> list[EnvironmentReport]:
+    return sorted(environments, key=lambda report: (list(Status).index(report.status), report.name.lower()))
+
+
+def distinct_name(environment: EnvironmentReport, among: Iterable[EnvironmentReport]) -> str:
+    """With its place, where another has the same name."""
+    twins = [Path(other.id).parts for other in among if other.name == environment.name and other.id != environment.id]
+    place = [part for part in Path(environment.id).parts if not all(part in twin for twin in twins)]
+    return f"{environment.name} ({place[-1]})" if place else environment.name
 
 
 def local_time(timestamp: str) -> str:

@@ -29,12 +29,14 @@ class Activity:
     name: str | None = None
     project: Path | None = None
     everywhere: bool = False
+    deleting: tuple[Path, ...] = ()
 
     def touches(self, prefix: Path) -> bool:
         in_project = self.project is not None and any(
             folder in (self.project, *self.project.parents) for folder in _projects_of(prefix)
         )
-        return self.everywhere or prefix in self.prefixes or prefix.name == self.name or in_project
+        is_named = prefix in self.prefixes or prefix.name == self.name
+        return self.everywhere or is_named or in_project or any(map(prefix.is_relative_to, self.deleting))
 
 
 def _projects_of(prefix: Path) -> list[Path]:
@@ -50,6 +52,9 @@ def running_installers() -> list[Activity]:
             name = _tool_name(process.name())
             if name in _SYSTEM_INSTALLERS:
                 found.append(Activity(name, everywhere=True))
+            elif name == "rm":  # a half-deleted environment looks as broken as a half-installed one
+                paths = (Path(os.path.realpath(Path(process.cwd(), word))) for word in process.cmdline()[1:])
+                found.append(Activity(name, deleting=tuple(paths)))
             elif (name in _TOOLS or _PYTHON.fullmatch(name)) and (activity := _activity(process)):
                 found.append(activity)
     return found

@@ -3,13 +3,14 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.shell import shell_variables
-from cudacanary.inventory.shellfiles import apply_assignments
+from cudacanary.inventory.shellfiles import apply_assignments, expand
 from cudacanary.inventory.windows_variables import apply_batch_file
 from cudacanary.system.footprint import Footprint, text_of
 from cudacanary.system.host import Host, Variables
@@ -69,6 +70,17 @@ def activated(
                 bash, lambda show: ["-c", _SOURCE_ALL + show, bash, *map(str, scripts)], result, environment.prefix
             )
     return apply_assignments("\n".join(map(text_of, scripts)), result)
+
+
+def with_own(variables: Variables, own: Variables, host: Host) -> dict[str, str]:
+    """With those from the settings, which may refer to the others as a shell would."""
+    result = dict(variables)
+    for name, value in own.items():
+        if host.windows:
+            result = apply_batch_file(f"set {name}={value}", result)
+        else:
+            result[name] = expand(re.sub(r"(^|:)~/", r"\1$HOME/", value), result)
+    return result
 
 
 def _declared(file: Path) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cudacanary.inventory.activation import activated, activation_files
+from cudacanary.inventory.activation import activated, activation_files, with_own
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.packages import Packages
 from cudacanary.inventory.shellfiles import Source, find_source, startup_files
@@ -33,9 +33,12 @@ class Inventory:
         return find_source(variable, entry, files, self.variables)
 
 
-def take_inventory(environment: Environment, variables: Variables, host: Host, *, run_scripts: bool) -> Inventory:
+def take_inventory(
+    environment: Environment, variables: Variables, host: Host, *, run_scripts: bool, own: Variables | None = None
+) -> Inventory:
     footprint = Footprint()
     variables = activated(environment, variables, host, footprint, run_scripts=run_scripts)
+    variables = with_own(variables, own or {}, host)
     sites = search_path(environment, variables, host, footprint)
     packages = Packages(environment, sites, host, footprint)
     footprint.note(environment.python)

@@ -1,18 +1,19 @@
-"""Which environments to look after, and what an ENV argument stands for."""
+"""An environment that is looked after, and what an ENV argument stands for."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from cudacanary.diagnosis import Policy
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.locate import environment_at, locate
-from cudacanary.system.host import Host, Variables
-from cudacanary.system.settings import Settings
+from cudacanary.system.quoting import command_line
+from cudacanary.system.settings import Settings, covers
 from cudacanary.text import listing
 
-WHERE_LOOKED = "the settings, the active environment and each Python on PATH"
+COMMAND_LINE, SETTINGS, PROJECT = "command line", "settings", "project folder"
 
 
 @dataclass(frozen=True)
@@ -20,34 +21,36 @@ class Known:
     id: str
     name: str
     prefix: Path
-    named: bool
-    """By the user, who then hears about it even while it does not exist or has no framework."""
+    source: str
+    """Where it was found: one of the three above, or the tool that lists it."""
 
     @classmethod
-    def of(cls, environment: Environment, *, named: bool) -> "Known":
-        return cls(environment.id, environment.name, environment.prefix, named)
+    def of(cls, environment: Environment, source: str) -> "Known":
+        return cls(environment.id, environment.name, environment.prefix, source)
 
+    @property
+    def named(self) -> bool:
+        """By the user, who then hears about it even while it does not exist or has no framework."""
+        return self.source in (COMMAND_LINE, SETTINGS)
 
-def known_environments(host: Host, views: Iterable[Variables], settings: Settings) -> list[Known]:
-    """`views` are the sets of variables in which to look for an active environment and for PATH."""
-    known = [_from_settings(entry) for entry in settings.environments]
-    known += [Known.of(found, named=False) for variables in views for found in _in_variables(host, variables)]
-    return list({entry.id: entry for entry in reversed(known)}.values())[::-1]
+    def needs_adding(self, settings: Settings) -> bool:
+        """Whether its GPU tests wait only for `add`."""
+        return not self.named and settings.probe != "never" and (self.source == PROJECT or settings.probe == "named")
 
-
-def _from_settings(entry: str) -> Known:
-    path = Path.home() / os.path.expanduser(entry)
-    try:
-        return Known.of(locate(path), named=True)
-    except CanaryError:
-        return Known(str(path), path.name, path, named=True)
-
-
-def _in_variables(host: Host, variables: Variables) -> Iterator[Environment]:
-    paths = [path for name in ("VIRTUAL_ENV", "CONDA_PREFIX") for path in host.folders(variables, name)]
-    names = ("python.exe",) if host.windows else ("python3", "python")
-    paths += [folder / name for folder in host.folders(variables, "PATH") for name in names]
-    return (found for found in map(environment_at, paths) if found and found.windows == host.windows)
+    def policy(self, settings: Settings) -> Policy:
+        reason = None
+        if self.needs_adding(settings):
+            reason = f"that would run its code, which `{command_line(['cudacanary', 'add', self.name])}` allows"
+        elif settings.probe == "never" and self.source != COMMAND_LINE:
+            reason = "the settings turn GPU tests off"
+        own = [own for key, own in settings.environment.items() if covers(key, self.name, self.id)]
+        return Policy(
+            run_scripts=reason is None,
+            no_probe_because=reason,
+            muted=(*settings.mute, *(id for table in own for id in table.mute)),
+            variables={name: value for table in own for name, value in table.variables.items()},
+            trusted=self.source != PROJECT,
+        )
 
 
 def resolve(word: str, *lists_of_ids: Callable[[], Iterable[str]]) -> Environment:

@@ -81,6 +81,10 @@ class Package(ABC):
     def requirements(self, markers: Mapping[str, str], extras: frozenset[str]) -> list[Requirement]:
         """Those that apply on this platform, with these extras."""
 
+    def may_require(self, name: str) -> bool:
+        """A quick test that spares most packages the parsing of their requirements."""
+        return True
+
     @property
     @abstractmethod
     def binaries(self) -> list[RecordedFile]: ...

@@ -117,16 +117,10 @@ class Packages:
         """Who asks for that package, and for which versions."""
         return [
             (package, requirement)
-            for package, requirement in self._every_requirement
-            if requirement.name == name and type(package) is type(like)
-        ]
-
-    @cached_property
-    def _every_requirement(self) -> list[tuple[Package, Requirement]]:
-        return [
-            (package, requirement)
             for package in self.all
+            if type(package) is type(like) and package.may_require(name)
             for requirement in package.requirements(self._markers, _gpu_extras(package))
+            if requirement.name == name
         ]
 
 

@@ -59,6 +59,13 @@ class Wheel(Package):
                 self.problems.append(f"its requirement {shorten(line, 60)!r} is malformed")
         return found
 
+    def may_require(self, name: str) -> bool:
+        return bool(
+            re.search(
+                rf"(?im)^Requires-Dist:\s*{'[-_.]+'.join(map(re.escape, name.split('-')))}(?![\w.-])", self._headers
+            )
+        )
+
     @cached_property
     def binaries(self) -> list[RecordedFile]:
         text = text_of(self.record, _RECORD_LIMIT)

@@ -10,28 +10,29 @@ from collections.abc import Callable, Iterator, Sequence
 
 from cudacanary.history.store import History
 from cudacanary.inventory.known import Known
+from cudacanary.monitor import notices
 from cudacanary.monitor.alerts import Alerter
-from cudacanary.monitor.board import write_status
+from cudacanary.monitor.board import Board
 from cudacanary.monitor.notices import Notice
+from cudacanary.monitor.roster import Roster
 from cudacanary.monitor.scanner import Scanner
-from cudacanary.monitor.schedule import Settling
-from cudacanary.monitor.subject import Subject
+from cudacanary.monitor.schedule import Backoff, Settling
 from cudacanary.monitor.surroundings import Surroundings
 from cudacanary.monitor.watcher import Watcher
-from cudacanary.monitor.watchplan import Interest, interests
+from cudacanary.monitor.watchplan import Interest, interests, within_limit
 from cudacanary.report import AgentState, Report, overall_status
 from cudacanary.system.folders import Folders
 from cudacanary.system.host import Host
 from cudacanary.system.instance import Request, take_requests
+from cudacanary.system.pause import end_as_text, paused_until
 
 _log = logging.getLogger(__name__)
-
 _TIMER_S, _POLLING_TIMER_S = 60.0, 2.0
-_FIRST_RETRY_S, _LAST_RETRY_S = 2.0, 120.0
 # A wait that overran by this much means that the machine was asleep.
 _SLEEP_GAP_S = 30.0
 _AFTER_RESUME_S = 10.0
-_REQUESTS, _SURROUNDINGS = "<requests>", "<surroundings>"
+_DISCOVERY_WATCHES = 32
+_REQUESTS, _SURROUNDINGS, _DISCOVERY = "<requests>", "<surroundings>", "<discovery>"
 
 
 class Agent:
@@ -43,144 +44,181 @@ class Agent:
         deliver: Callable[[Notice], bool],
         show: Callable[[Report], None],
     ) -> None:
-        self._folders, self._show = folders, show
+        self._folders, self._deliver = folders, deliver
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         # On Windows a watch holds its folder open, and nobody could delete or rename the folders above it.
         self._polls = host.windows
         history = History(folders)
         self._surroundings = Surroundings(host, folders, only)
-        self._surroundings_settling = Settling()
+        self._refreshing, self._discovering = Settling(due=0.0), Settling()
         self._watcher = Watcher(lambda owners: self._inbox.put(functools.partial(self._disturb, owners)))
         self._scanner = Scanner(self._surroundings, history, self._rewatch)
         self._alerter = Alerter(history, deliver)
-        self._subjects: dict[str, Subject] = {}
-        self._shown: Report | None = None
-        self._timer_due = 0.0
-        self._retry_due: float | None = None
-        self._retry_after = _FIRST_RETRY_S
-        self._stopping = False
+        self._roster = Roster(self._surroundings, self._alerter)
+        self._discovery_interests: list[Interest] = []
+        self._board = Board(folders, show)
+        self._timer_due = self._wide_due = 0.0
+        self._undelivered, self._failed = Backoff(), Backoff()
+        self._failure: str | None = None
+        self._paused_until = paused_until(folders)
+        self._paused = self._stopping = False
 
     def request(self, request: Request) -> None:
         """Safe from any thread and from a signal handler."""
         self._inbox.put(functools.partial(self._obey, request))
 
+    def announce(self, notice: Notice) -> None:
+        """Safe from any thread. It is shown once, or not at all."""
+        self._inbox.put(functools.partial(self._show_once, notice))
+
     def run(self) -> None:
         with contextlib.closing(self._watcher), contextlib.closing(self._scanner):
-            self._refresh()
             while not self._stopping:
-                self._advance(time.monotonic())
-                for message in self._wait():
-                    message()
+                try:
+                    if self._failed.is_over(time.monotonic()):
+                        self._advance(time.monotonic())
+                    for message in self._wait():
+                        message()
+                except Exception as error:  # a canary that dies quietly is worse than none
+                    self._start_over(error)
+
+    def _start_over(self, error: Exception) -> None:
+        _log.exception("a part of the agent failed, and starts again")
+        self._failure = f"a part of the agent failed and was restarted: {error!r}"
+        self._failed.fail(time.monotonic())
+        self._refreshing.at(time.monotonic())
+        self._roster.demand_all(time.monotonic(), reprobe=False)
+        with contextlib.suppress(Exception):
+            self._scanner.close()
+            self._publish()
 
     def _wait(self) -> Iterator[Callable[[], None]]:
         now = time.monotonic()
-        dues = [self._timer_due, self._retry_due, self._surroundings_settling.due]
-        dues.append(self._scanner.next_look(self._subjects.values(), now))
-        seconds = max(0.01, min(due for due in dues if due is not None) - now)
+        dues = [self._timer_due, self._refreshing.due, self._discovering.due]
+        if self._paused:
+            dues.append(now + self._paused_until - time.time())
+        else:
+            dues += [self._undelivered.due, self._scanner.next_look(list(self._roster), now)]
+        seconds = max(0.01, max(min(due for due in dues if due is not None), self._failed.due or 0) - now)
         before = time.time()  # unlike the monotonic clock, this one runs on during sleep
         with contextlib.suppress(queue.Empty):
             yield self._inbox.get(timeout=seconds)
         if time.time() - before > seconds + _SLEEP_GAP_S:
             _log.info("resumed from sleep")
-            self._check_all(time.monotonic() + _AFTER_RESUME_S)
+            self._roster.demand_all(time.monotonic() + _AFTER_RESUME_S, reprobe=True)
         for _ in range(self._inbox.qsize()):
             yield self._inbox.get()
 
     def _advance(self, now: float) -> None:
+        if self._refreshing.take(now):
+            self._refresh()
         if now >= self._timer_due:
             self._compare_footprints(now)
-        if self._surroundings_settling.take(now):
-            self._refresh()
-        subjects = self._subjects.values()
+        discovery = self._surroundings.discovery
+        if self._discovering.take(now) and (discovery.near.moved() or discovery.wide.moved()):
+            self._rediscover()
+        if self._watcher.revive():
+            self._rewatch()
+            self._compare_footprints(now)
+        if self._paused != (time.time() < self._paused_until):
+            self._paused = not self._paused
+            _log.info("paused" if self._paused else "resumed")
+            self._scanner.close()
+            self._roster.demand_all(now, reprobe=False)
+        if not self._paused:
+            self._scan_and_alert(time.monotonic())
+        if self._failed.due and now > self._failed.due + _TIMER_S:
+            self._failed, self._failure = Backoff(), None
+        self._publish()
+
+    def _scan_and_alert(self, now: float) -> None:
+        subjects = list(self._roster)
         self._scanner.advance(subjects, now)
-        if self._scanner.checks_are_done(subjects, now) and now >= (self._retry_due or 0):
+        if self._scanner.checks_are_done(subjects, now) and self._undelivered.is_over(now):
             all_done = self._scanner.all_are_done(subjects, now)
             if self._alerter.update([subject.verdict for subject in subjects], all_done=all_done):
-                self._retry_due, self._retry_after = None, _FIRST_RETRY_S
+                self._undelivered = Backoff()
             else:
-                self._retry_due = time.monotonic() + self._retry_after
-                self._retry_after = min(2 * self._retry_after, _LAST_RETRY_S)
-        self._publish()
+                self._undelivered.fail(time.monotonic())
 
     def _compare_footprints(self, now: float) -> None:
         """Catches what no watch covers."""
         self._timer_due = now + (_POLLING_TIMER_S if self._polls or self._watcher.problem else _TIMER_S)
-        moved = {id for id, subject in self._subjects.items() if not subject.checks.due and subject.footprint.moved()}
-        if not self._surroundings_settling.due and self._surroundings.moved():
+        moved = {subject.id for subject in self._roster if subject.checks.due is None and subject.footprint.moved()}
+        if self._refreshing.due is None and self._surroundings.moved():
             moved.add(_SURROUNDINGS)
+        if now >= self._wide_due or (self._discovering.due is None and self._surroundings.discovery.near.moved()):
+            self._wide_due = now + _TIMER_S
+            moved.add(_DISCOVERY)
         self._disturb(moved | {_REQUESTS})
 
     def _disturb(self, owners: set[str]) -> None:
         now = time.monotonic()
         for request in take_requests(self._folders) if _REQUESTS in owners else ():
             self._obey(request)
-        if _SURROUNDINGS in owners:
-            self._surroundings_settling.disturb(now)
-        for id in owners & self._subjects.keys():
-            self._subjects[id].checks.disturb(now)
+        settlings = {id: subject.checks for id, subject in self._roster.by_id.items()}
+        settlings |= {_SURROUNDINGS: self._refreshing, _DISCOVERY: self._discovering}
+        for owner in owners & settlings.keys():
+            settlings[owner].disturb(now)
 
     def _obey(self, request: Request) -> None:
         if request is Request.STOP:
             self._stopping = True
-            self._timer_due = 0
+        elif request is Request.REFRESH:
+            self._paused_until = paused_until(self._folders)
+            self._board.forget()
         else:
-            self._surroundings_settling.at(time.monotonic())
-            self._check_all(time.monotonic())
+            self._refreshing.at(time.monotonic())
+            self._roster.demand_all(time.monotonic(), reprobe=True)
 
-    def _check_all(self, when: float) -> None:
-        for subject in self._subjects.values():
-            subject.demand(when, reprobe=True)
+    def _show_once(self, notice: Notice) -> None:
+        self._deliver(notice)
 
     def _refresh(self) -> None:
         surroundings = self._surroundings
-        before = (surroundings.variables, surroundings.settings)
+        variables, mistake = surroundings.variables, surroundings.settings_mistake
         surroundings.refresh()
-        changed, now = before != (surroundings.variables, surroundings.settings), time.monotonic()
-        earlier = self._subjects
-        self._subjects = {known.id: earlier.get(known.id) or Subject(known) for known in surroundings.environments}
-        for known in surroundings.environments:
-            subject = self._subjects[known.id]
-            if changed or known.id not in earlier or subject.known != known:
-                subject.known = known
-                subject.demand(now, reprobe=False)
-        self._alerter.discovered([known.id for known in surroundings.environments if not known.named])
-        self._rewatch()
+        if surroundings.settings_mistake not in (None, mistake):
+            self.announce(notices.settings_mistake(str(surroundings.settings_mistake)))
+        if surroundings.variables != variables:
+            self._roster.demand_all(time.monotonic(), reprobe=False)
+        self._rediscover()
         if surroundings.moved():
-            self._surroundings_settling.disturb(now)
+            self._refreshing.disturb(time.monotonic())
+
+    def _rediscover(self) -> None:
+        self._surroundings.rediscover()
+        self._roster.update(time.monotonic())
+        discovery = self._surroundings.discovery
+        self._discovery_interests = (
+            [] if self._polls else within_limit(discovery.near, discovery.wide, limit=_DISCOVERY_WATCHES)
+        )
+        self._rewatch()
+        if discovery.near.moved():  # before its watches were in place
+            self._discovering.disturb(time.monotonic())
 
     def _rewatch(self) -> None:
         wanted: dict[str, list[Interest]] = {_REQUESTS: [(os.path.realpath(self._folders.requests), None)]}
         if not self._polls:
             wanted[_SURROUNDINGS] = interests(self._surroundings.footprint)
-            wanted |= {id: subject.interests for id, subject in self._subjects.items()}
+            wanted |= {subject.id: subject.interests for subject in self._roster}
+            wanted[_DISCOVERY] = self._discovery_interests
         self._watcher.watch(wanted)
         if self._watcher.problem:
             self._timer_due = min(self._timer_due, time.monotonic() + _POLLING_TIMER_S)
 
     def _publish(self) -> None:
-        shown = [s for s in self._subjects.values() if s.known.named or s.report.frameworks or not s.report.checked_at]
+        shown = [s for s in self._roster if s.known.named or s.report.frameworks or not s.report.checked_at]
         counted = [subject for subject in shown if not self._alerter.is_old_wreck(subject.verdict)]
-        undelivered = "an alert is waiting, because no notification service answers" if self._retry_due else None
-        problems = [*self._surroundings.problems, self._watcher.problem, self._scanner.problem, undelivered]
-        report = Report(
-            overall_status(subject.report.status for subject in counted),
-            self._scanner.machine,
-            tuple(subject.report for subject in shown if subject.known.named or subject.report.frameworks),
-            AgentState(True, os.getpid(), tuple(filter(None, problems))),
+        waiting = "an alert is waiting, because no notification service answers" if self._undelivered.due else None
+        problems = [self._surroundings.settings_mistake, self._surroundings.shell_problem, self._failure]
+        problems += [self._watcher.problem, self._scanner.problem, waiting]
+        until = end_as_text(self._paused_until) if self._paused else None
+        self._board.publish(
+            Report(
+                overall_status(subject.report.status for subject in counted),
+                self._scanner.machine,
+                tuple(subject.report for subject in shown if subject.known.named or subject.report.frameworks),
+                AgentState(True, os.getpid(), tuple(filter(None, problems)), self._paused, until),
+            )
         )
-        if report != self._shown:
-            _log_changes(self._shown, report)
-            self._shown = report
-            self._show(report)
-            try:
-                write_status(self._folders, report)
-            except OSError as error:
-                _log.warning("cannot write %s: %s", self._folders.status, error)
-
-
-def _log_changes(before: Report | None, after: Report) -> None:
-    earlier = {(e.id, e.status, *(f.reason for f in e.errors)) for e in before.environments} if before else set()
-    for environment in after.environments:
-        if (environment.id, environment.status, *(f.reason for f in environment.errors)) not in earlier:
-            cause = "".join(f": {error.title}" for error in environment.errors[:1])
-            _log.info("%s is %s%s", environment.name, environment.status, cause)

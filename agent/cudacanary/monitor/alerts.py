@@ -6,7 +6,7 @@ alert that could not be delivered is tried again, and one that has gone stale ne
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from cudacanary.errors import CanaryError
@@ -39,6 +39,10 @@ class Alerter:
         if self._first_discovery:
             self._first_discovery = False
             self._remember({id: Told(standing=Standing.INHERITED) for id in unnamed})
+
+    def forget(self, deleted: Iterable[str]) -> None:
+        """A new environment in the same place is news again."""
+        self._remember({id: Told() for id in deleted})
 
     def is_old_wreck(self, verdict: Verdict) -> bool:
         standing = self._told_of(verdict.report).standing

@@ -15,10 +15,20 @@ class Notice:
     """The most important first: a desktop with little room drops the last."""
     status: Status
     environment: str | None = None
+    command: str | None = None
+    """What shows the fix, where there is one."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "title", printable(self.title))
         object.__setattr__(self, "lines", tuple(printable(line) for line in self.lines if line))
+
+    def body(self, *, clickable: bool) -> tuple[str, ...]:
+        if not self.command:
+            return self.lines
+        return (
+            *self.lines,
+            printable(f"{'Click for the fix, or run' if clickable else 'For the fix, run'}: {self.command}"),
+        )
 
 
 TEST_NOTICE = Notice("cudacanary: test alert", ("A broken GPU stack will be announced like this.",), Status.OK)
@@ -27,9 +37,9 @@ TEST_NOTICE = Notice("cudacanary: test alert", ("A broken GPU stack will be anno
 def breakage(reports: Sequence[EnvironmentReport], cause: Finding) -> Notice:
     first = reports[0]
     changes = listing((shorten(str(change), 70) for change in first.changes), 2)
-    lines = (cause.title, f"Changed: {changes}" if changes else "", _pointer(reports))
+    lines = (cause.title, f"Changed: {changes}" if changes else "")
     title = f"{_names(reports)}: {_labels(reports, cause.framework)} broken"
-    return Notice(title, lines, Status.BROKEN, first.id if len(reports) == 1 else None)
+    return Notice(title, lines, Status.BROKEN, first.id if len(reports) == 1 else None, _command(reports))
 
 
 def recovery(reports: Sequence[EnvironmentReport]) -> Notice:
@@ -48,7 +58,12 @@ def wrecks(reports: Sequence[EnvironmentReport]) -> Notice:
     count = "1 environment was" if len(reports) == 1 else f"{len(reports)} environments were"
     causes = [f"{report.name}: {report.errors[0].title}" for report in reports[:1]]
     others = f"Also {_names(reports[1:])}." if reports[1:] else ""
-    return Notice(f"{count} already broken", (*causes, others, _pointer(reports)), Status.WARNING)
+    return Notice(f"{count} already broken", (*causes, others), Status.WARNING, None, _command(reports))
+
+
+def settings_mistake(message: str) -> Notice:
+    advice = message[message.rfind(", line ") + 2 :] if ", line " in message else message
+    return Notice("cudacanary: the settings have a mistake", (advice, "The last good settings stand."), Status.WARNING)
 
 
 def _names(reports: Sequence[EnvironmentReport]) -> str:
@@ -61,6 +76,6 @@ def _labels(reports: Sequence[EnvironmentReport], only: str | None) -> str:
     return f"{listing(labels, 2) or 'Python'} {'are' if len(labels) > 1 else 'is'}"
 
 
-def _pointer(reports: Sequence[EnvironmentReport]) -> str:
+def _command(reports: Sequence[EnvironmentReport]) -> str:
     arguments = ["check", reports[0].name] if len(reports) == 1 else ["status"]
-    return f"For the fix, run: {command_line(['cudacanary', *arguments])}"
+    return command_line(["cudacanary", *arguments])

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from cudacanary.diagnosis import Diagnosis, Past, Policy
+from cudacanary.diagnosis import Diagnosis, Past
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.installers.activity import running_installers
@@ -18,8 +18,6 @@ _log = logging.getLogger(__name__)
 
 POLL_S = 0.2
 _CHECKS, _PROBE = "checks", "probe"
-# An environment that never had CUDA must not colour the icon.
-_AGENT_MUTES = ("no-cuda-build",)
 
 
 class Scanner:
@@ -98,8 +96,9 @@ class Scanner:
             past = self._history.past(subject.id)
         except CanaryError as error:
             past, self.problem = Past(), str(error)
-        reason = None if kind == _PROBE else "the GPU tests are still to run"
-        policy = Policy(run_scripts=True, no_probe_because=reason, muted=_AGENT_MUTES)
+        policy = subject.policy
+        if kind == _CHECKS and not policy.no_probe_because:
+            policy = replace(policy, no_probe_because="the GPU tests are still to run")
         try:
             self._running[kind] = subject, Scan(ScanRequest(subject.id, self._surroundings.variables, past, policy))
         except OSError as error:
@@ -129,7 +128,7 @@ class Scanner:
         if kind == _PROBE:
             subject.accept_probe(diagnosis, now)
         else:
-            subject.accept_checks(diagnosis, now, may_probe=True)
+            subject.accept_checks(diagnosis, now)
             if subject in self._running.get(_PROBE, ()):
                 self._cancel(_PROBE)  # it started on an earlier state
 

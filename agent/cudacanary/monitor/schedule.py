@@ -6,6 +6,7 @@ QUIET_S = 1.0
 # Something that never goes quiet, and an installer that never ends, must not hold a scan off for ever.
 NOISE_LIMIT_S = 60.0
 INSTALLER_LIMIT_S = 15 * 60.0
+FIRST_RETRY_S, LAST_RETRY_S = 2.0, 120.0
 
 
 @dataclass
@@ -43,3 +44,17 @@ class Settling:
             return False
         self.due = self._noisy_since = None
         return True
+
+
+@dataclass
+class Backoff:
+    """Waits twice as long after each failure."""
+
+    due: float | None = None
+    _wait: float = FIRST_RETRY_S
+
+    def fail(self, now: float) -> None:
+        self.due, self._wait = now + self._wait, min(2 * self._wait, LAST_RETRY_S)
+
+    def is_over(self, now: float) -> bool:
+        return self.due is None or now >= self.due

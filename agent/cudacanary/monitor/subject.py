@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from cudacanary.diagnosis import Diagnosis
+from cudacanary.diagnosis import Diagnosis, Policy
 from cudacanary.inventory.known import Known
 from cudacanary.monitor.alerts import Verdict
 from cudacanary.monitor.schedule import Settling
@@ -19,6 +19,8 @@ _DISCARD_LIMIT = 3
 @dataclass(eq=False)
 class Subject:
     known: Known
+    policy: Policy
+    needs_adding: bool = False
     checks: Settling = field(default_factory=Settling)
     probe_due: float | None = None
     probe_is_retry: bool = False
@@ -37,7 +39,7 @@ class Subject:
     @property
     def report(self) -> EnvironmentReport:
         waiting = EnvironmentReport(self.known.name, str(self.known.prefix), self.id, Status.CHECKING)
-        return self._report or waiting
+        return replace(self._report or waiting, source=self.known.source, needs_adding=self.needs_adding)
 
     @property
     def verdict(self) -> Verdict:
@@ -76,9 +78,9 @@ class Subject:
         self._discards = 0
         return True
 
-    def accept_checks(self, diagnosis: Diagnosis, now: float, *, may_probe: bool) -> None:
+    def accept_checks(self, diagnosis: Diagnosis, now: float) -> None:
         report = diagnosis.report
-        if not (may_probe and report.frameworks):
+        if self.policy.no_probe_because or not report.frameworks:
             self._report, self._final, self.probe_due, self._probed_digest = report, True, None, None
             return
         known_errors = {error.reason for error in self.report.errors}

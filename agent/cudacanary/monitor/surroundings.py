@@ -3,9 +3,12 @@
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
+from cudacanary.diagnosis import Policy
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.known import Known, known_environments
+from cudacanary.inventory.discovery import Discovery, discover
+from cudacanary.inventory.known import Known
 from cudacanary.inventory.login import login_variables
 from cudacanary.inventory.windows_variables import stored_variables
 from cudacanary.system.folders import Folders
@@ -14,17 +17,21 @@ from cudacanary.system.host import Host
 from cudacanary.system.settings import Settings, load_settings
 
 _log = logging.getLogger(__name__)
+# An environment that never had CUDA must not colour the icon.
+_AGENT_MUTES = ("no-cuda-build",)
 
 
 class Surroundings:
     def __init__(self, host: Host, folders: Folders, only: Sequence[Known]) -> None:
         """With `only`, no other environment is looked after."""
         self.host = host
-        self.settings = Settings()
+        # Until the file can be read, it may be one that forbids running an environment's code.
+        self.settings = Settings(probe="never")
         self.variables = dict(os.environ)
-        self.environments: list[Known] = []
+        self.discovery = Discovery(list(only))
         self.footprint = Footprint()
-        self.problems: list[str] = []
+        self.settings_mistake: str | None = None
+        self.shell_problem: str | None = None
         self._folders, self._only = folders, only
         self._stored = stored_variables()
 
@@ -33,19 +40,25 @@ class Surroundings:
 
     def refresh(self) -> None:
         """Whatever cannot be read keeps its last good value."""
-        self.footprint, self.problems = Footprint(), []
+        self.footprint, self.settings_mistake, self.shell_problem = Footprint(), None, None
         self._stored = stored_variables()
         self.footprint.note(self._folders.settings)
         try:
             self.settings = load_settings(self._folders.settings)
         except CanaryError as error:
-            self.problems.append(str(error))
+            self.settings_mistake = str(error)
         try:
             own = dict(os.environ)
             self.variables = login_variables(self.host, own, self.footprint) if self.settings.read_login_shell else own
         except CanaryError as error:
-            self.problems.append(f"{error}, so the last known ones stand")
-        views = (os.environ, self.variables)
-        self.environments = list(self._only) or known_environments(self.host, views, self.settings)
-        for problem in self.problems:
+            self.shell_problem = f"{error}, so the last known ones stand"
+        for problem in filter(None, (self.settings_mistake, self.shell_problem)):
             _log.warning("%s", problem)
+
+    def rediscover(self) -> None:
+        if not self._only:
+            self.discovery = discover(self.host, (os.environ, self.variables), self.settings)
+
+    def policy(self, known: Known) -> Policy:
+        policy = known.policy(self.settings)
+        return replace(policy, muted=(*policy.muted, *_AGENT_MUTES))

@@ -41,6 +41,18 @@ class Watcher(events.FileSystemEventHandler):
     def close(self) -> None:
         self._observer.stop()
 
+    def revive(self) -> bool:
+        """An exception ends one of watchdog's threads for good. Returns whether the watches must be set again."""
+        dead = {emitter.watch.path for emitter in list(self._observer.emitters) if not emitter.is_alive()}
+        if not self._observer.is_alive():
+            with contextlib.suppress(OSError):
+                self._observer.unschedule_all()
+            self._observer, self._watches = Observer(), {}
+            self._observer.start()
+            return True
+        self._dead |= dead
+        return bool(dead)
+
     def watch(self, wanted: Mapping[str, list[Interest]]) -> None:
         owners = defaultdict(list)
         for owner, owned in wanted.items():

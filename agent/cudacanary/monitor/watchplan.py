@@ -31,6 +31,16 @@ def interests(footprint: Footprint, within: Path | None = None) -> list[Interest
     return list(dict.fromkeys(direct + indirect))
 
 
+def within_limit(*footprints: Footprint, limit: int) -> list[Interest]:
+    """The interests in at most `limit` folders, taken from each footprint in turn. Paths that exist come first."""
+    wanted = {}
+    for number, footprint in enumerate(footprints):
+        stamps = sorted(footprint.stamps.items(), key=lambda item: item[1] is None)[: 8 * limit]
+        wanted[str(number)] = interests(Footprint(dict(stamps)))
+    chosen = set(choose(wanted, limit))
+    return [interest for owned in wanted.values() for interest in owned if interest[0] in chosen]
+
+
 def _by_parent(path: Path) -> Iterator[Interest]:
     """For a path that does not exist yet, the nearest folder that does."""
     for child in (path, *path.parents):

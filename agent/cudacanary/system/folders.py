@@ -41,6 +41,14 @@ class Folders:
     def log(self) -> Path:
         return self.state / "agent.log"
 
+    @property
+    def pause(self) -> Path:
+        return self.state / "paused"
+
+    @property
+    def page(self) -> Path:
+        return self.state / "report.html"
+
     def create_state(self) -> None:
         try:
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -59,12 +67,12 @@ def user_folders() -> Folders:
     return Folders(dirs.user_config_path, dirs.user_state_path)
 
 
-def write_private(path: Path, text: str) -> None:
+def write_private(path: Path, text: str, encoding: str = "utf-8") -> None:
     """Replace a file in one step, so that no reader and no crash sees half of it."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         draft.touch(mode=0o600)
-        draft.write_bytes(text.encode())
+        draft.write_bytes(text.encode(encoding))
         patiently(lambda: draft.replace(path))
     finally:
         draft.unlink(missing_ok=True)

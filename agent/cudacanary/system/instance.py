@@ -16,6 +16,8 @@ _LOCK_WAIT_S = 1
 class Request(StrEnum):
     STOP = "stop"
     CHECK = "check"
+    REFRESH = "refresh"
+    """The pause or the start-up entry has changed."""
 
 
 @contextlib.contextmanager
@@ -58,3 +60,8 @@ def take_requests(folders: Folders) -> list[Request]:
             (folders.requests / request).unlink()
             taken.append(request)
     return taken
+
+
+def nudge_agent(folders: Folders) -> None:
+    if agent_is_running(folders):
+        send_request(folders, Request.REFRESH)

@@ -1,0 +1,62 @@
+"""The parts of a framework's stack, for the report: what was needed of each and what was found."""
+
+import re
+
+from cudacanary.checks.advice import exact_version
+from cudacanary.checks.case import Case
+from cudacanary.inventory.catalog import component_of, would_ship
+from cudacanary.loaders.trace import MSVC_RUNTIME, Fault, Library
+from cudacanary.report import LibraryReport
+
+_MAJOR = re.compile(r"\.so\.(\d+)|64_(\d+)")
+
+
+def libraries_of(case: Case) -> tuple[LibraryReport, ...]:
+    """One for each of NVIDIA's products, and one for anything else that is at fault."""
+    faults = {fault.name: fault for fault in reversed(case.trace.faults)}
+    files: dict[str, Library | None] = dict.fromkeys(reversed(faults))
+    files |= {library.name: library for library in reversed(case.files)}
+    chosen: dict[str, str] = {}
+    for name in sorted(
+        files, key=lambda name: (name not in faults, not getattr(files[name], "version", None), len(name))
+    ):
+        if (label := _label(name)) or name in faults:
+            chosen.setdefault(label or name, name)
+    rows = (_row(case, name, files[name], faults.get(name)) for name in chosen.values())
+    return tuple(sorted(rows, key=lambda row: (row.problem is None, row.label.lower())))
+
+
+def add_ons_of(case: Case) -> tuple[str, ...]:
+    """The compiled packages that require the framework."""
+    like, own = case.build.package, case.build.recipe.distributions
+    users = (user for name in own if like for user, _ in case.packages.dependents(name, like=like))
+    return tuple(dict.fromkeys(str(user) for user in users if user.name not in own and user.binaries))
+
+
+def _label(name: str) -> str:
+    if component := component_of(name):
+        return component.label
+    return "Visual C++ runtime" if MSVC_RUNTIME.fullmatch(name) else ""
+
+
+def _row(case: Case, name: str, library: Library | None, fault: Fault | None) -> LibraryReport:
+    owner = case.packages.owner(library.path) if library else None
+    found = library.version if library else None
+    if owner and not found and would_ship(owner.name, name) and not any(r.touched for r in owner.binaries):
+        found = owner.version
+    path, package = str(library.path) if library else None, str(owner) if owner else None
+    return LibraryReport(
+        name, _label(name), _needed(case, name, fault), found, path, package, fault.evidence if fault else None
+    )
+
+
+def _needed(case: Case, name: str, fault: Fault | None) -> str | None:
+    for dependency in case.dependencies.values():
+        if would_ship(dependency.requirement.name, name) and dependency.requirement.versions:
+            return exact_version(dependency.requirement) or str(dependency.requirement.versions)
+    if fault and fault.versions:
+        return f">={fault.versions[0]}"
+    if name.endswith(".dll") and component_of(name) and not name.startswith("cudnn"):
+        return f"CUDA {case.build.cuda}"
+    major = _MAJOR.search(name)
+    return f"{major[1] or major[2]}.x" if major else None

@@ -1,0 +1,126 @@
+"""`list`, `add`, `remove` and `settings`: which environments are looked after."""
+
+import os
+import sys
+from dataclasses import replace
+
+import click
+
+from cudacanary.cli.context import Context
+from cudacanary.cli.terminal import Terminal
+from cudacanary.codec import to_json
+from cudacanary.desktop.launch import has_desktop, open_text
+from cudacanary.desktop.wording import by_urgency
+from cudacanary.errors import CanaryError
+from cudacanary.inventory.discovery import from_settings
+from cudacanary.inventory.known import Known
+from cudacanary.inventory.locate import environment_at
+from cudacanary.report import (
+    EnvironmentReport,
+    Finding,
+    FrameworkReport,
+    Outcome,
+    Probe,
+    Report,
+    Severity,
+    Status,
+    overall_status,
+)
+from cudacanary.system.folders import user_folders
+from cudacanary.system.settings import as_path, covers, load_settings
+from cudacanary.system.settings_editor import create_settings, edit_list
+from cudacanary.text import printable
+
+
+def list_environments(*, as_json: bool) -> int:
+    from cudacanary.cli.check import explain_nothing_found
+
+    context = Context()
+    agents = context.agents_report
+    latest = {report.id: report for report in agents.environments if agents.agent and agents.agent.running}
+    reports = []
+    for known in context.known():
+        report = latest.get(known.id) or _unchecked(known, context)
+        if report.frameworks or known.named:
+            reports.append(replace(report, source=known.source, needs_adding=known.needs_adding(context.settings)))
+    if as_json:
+        print(to_json(Report(overall_status(r.status for r in reports), agents.machine, tuple(reports)), indent=2))
+    elif reports:
+        _print_table(by_urgency(reports))
+    if not reports:
+        explain_nothing_found(context, searched=True)
+    return 0
+
+
+def _unchecked(known: Known, context: Context) -> EnvironmentReport:
+    from cudacanary.examine import find_builds
+    from cudacanary.inventory.inventory import take_inventory
+
+    environment, own = environment_at(as_path(known.id)), known.policy(context.settings).variables
+    inventory = environment and take_inventory(environment, context.variables, context.host, run_scripts=False, own=own)
+    probe = Probe(Outcome.SKIPPED, "`list` runs no test")
+    builds = [build for build, *_ in find_builds(inventory)] if inventory else []
+    frameworks = tuple(FrameworkReport(b.name, b.recipe.label, b.version, b.cuda, probe) for b in builds)
+    note = Finding("not-checked", Severity.NOTE, "The agent has no result for it; `cudacanary check` gives one")
+    return EnvironmentReport(known.name, str(known.prefix), known.id, Status.UNVERIFIED, None, frameworks, (), (note,))
+
+
+def _print_table(reports: list[EnvironmentReport]) -> None:
+    from rich.cells import cell_len, set_cell_size
+
+    terminal = Terminal()
+    rows = [
+        [
+            (printable(report.name), "bold"),
+            terminal.status(report.status) if report.checked_at else ("not checked", "dim"),
+            (printable(", ".join(map(str, report.frameworks))) or "no framework", ""),
+            (report.source or "", "dim"),
+        ]
+        for report in reports
+    ]
+    widths = [max(cell_len(text) for text, _ in column) + 2 for column in zip(*rows, strict=True)]
+    for report, row in zip(reports, rows, strict=True):
+        cells = ((set_cell_size(text, width), style) for (text, style), width in zip(row, widths, strict=True))
+        terminal.line(*cells, (report.id, "dim"), whole=True)
+
+
+def add(word: str) -> int:
+    context = Context()
+    known, path = context.named(word), context.folders.settings
+    edit_list(path, "ignore", drop=lambda entry: str(as_path(entry)) == known.id)
+    if any(from_settings(entry).id == known.id for entry in context.settings.environments):
+        Terminal().line(f"{known.name} is already in the settings.")
+    else:
+        edit_list(path, "environments", drop=lambda _: False, append=[known.id])
+        Terminal().line(f"Added {known.name} ({known.id}).", whole=True)
+    return 0
+
+
+def remove(word: str) -> int:
+    context = Context()
+    path, settings = context.folders.settings, context.settings
+    try:
+        known = context.named(word)
+    except CanaryError:  # one that was deleted can still be in the settings
+        listed = (from_settings(entry) for entry in settings.environments)
+        stale = next((known for known in listed if word == known.name or os.path.abspath(word) == known.id), None)
+        if not stale:
+            raise
+        known = stale
+    edit_list(path, "environments", drop=lambda entry: from_settings(entry).id == known.id)
+    if os.path.exists(known.id) and not any(covers(entry, known.name, known.id) for entry in settings.ignore):
+        edit_list(path, "ignore", drop=lambda _: False, append=[known.id])
+    Terminal().line(f"{known.name} is no longer looked after. `cudacanary add` brings it back.")
+    return 0
+
+
+def open_settings() -> int:
+    path = user_folders().settings
+    create_settings(path)
+    Terminal().line(str(path), whole=True)
+    if sys.stdin and sys.stdin.isatty() and (os.environ.get("VISUAL") or os.environ.get("EDITOR")):
+        click.edit(filename=str(path))
+        load_settings(path)
+    elif has_desktop() and not open_text(path):
+        raise CanaryError(f"cannot open an editor without xdg-open; the settings are in {path}")
+    return 0

@@ -1,0 +1,72 @@
+"""`cudacanary report`."""
+
+import contextlib
+import getpass
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from cudacanary.cli import complain
+from cudacanary.cli.context import Context
+from cudacanary.cli.terminal import Terminal
+from cudacanary.desktop.launch import has_desktop, open_page, readable_by_browser
+from cudacanary.desktop.page import Timelines, html_page, markdown_page, redactor
+from cudacanary.errors import CanaryError
+from cudacanary.report import Report, Status
+from cudacanary.system.folders import write_private
+
+
+def report(word: str | None, output: Path | None, *, markdown: bool, from_agent: bool, probe: bool) -> int:
+    context = Context()
+    if from_agent:
+        found = _agents(context, word)
+    else:
+        from cudacanary.cli.check import diagnose_all
+
+        found, failures = diagnose_all(context, [word] if word else [], probe=probe)
+        if failures and not found.environments:
+            return 2
+    timelines = _timelines(context, found)
+    if markdown:
+        text = markdown_page(found, timelines, redactor(Path.home(), _user_name()))
+    else:
+        text = html_page(found, timelines)
+    if output:
+        try:
+            output.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise CanaryError(f"cannot write {output}: {error.strerror}") from error
+    elif markdown:
+        sys.stdout.write(text + "\n")
+    else:
+        context.folders.create_state()
+        write_private(page := readable_by_browser(context.folders.page), text)
+        Terminal().line(str(page), whole=True)
+        if not open_page(page) and has_desktop():
+            raise CanaryError(f"no browser could be opened for {page}")
+    return int(found.status is Status.BROKEN)
+
+
+def _agents(context: Context, word: str | None) -> Report:
+    latest = context.agents_report
+    if not word:
+        return latest
+    id = word if any(report.id == word for report in latest.environments) else context.resolve(word).id
+    for report in latest.environments:
+        if report.id == id:
+            return replace(latest, status=report.status, environments=(report,))
+    raise CanaryError(f"the agent has no result for {word}; leave out --from-agent to check it now")
+
+
+def _timelines(context: Context, found: Report) -> Timelines:
+    try:
+        return {report.id: context.history.timeline(report.id) for report in found.environments}
+    except CanaryError as error:
+        complain(error)
+        return {report.id: [] for report in found.environments}
+
+
+def _user_name() -> str:
+    with contextlib.suppress(OSError, KeyError, ImportError):
+        return getpass.getuser()
+    return ""

@@ -1,0 +1,102 @@
+"""`cudacanary service`."""
+
+import contextlib
+import os
+import shutil
+import time
+
+from cudacanary.cli.control import stop_agent
+from cudacanary.cli.terminal import Terminal
+from cudacanary.desktop.launch import has_desktop, own_command, readable_by_browser, start_detached
+from cudacanary.desktop.startup import entries
+from cudacanary.desktop.startup.systemd import SystemdUnit
+from cudacanary.errors import CanaryError
+from cudacanary.system.children import run_child
+from cudacanary.system.folders import Folders, user_folders
+from cudacanary.system.instance import agent_is_running, nudge_agent
+
+_START_WAIT_S = 30
+
+
+def install(*, systemd: bool, start: bool) -> int:
+    folders, terminal, ways = user_folders(), Terminal(), entries()
+    unit = next((way for way in ways if isinstance(way, SystemdUnit)), None)
+    if systemd and not unit:
+        raise CanaryError("--systemd is for Linux")
+    # Over SSH a desktop machine shows no display, and must keep the entry that it has.
+    chosen = unit if unit and (systemd or (not has_desktop() and ways[0].command() is None)) else ways[0]
+    home = ["--home", str(folders.state)] if os.environ.get("CUDACANARY_HOME") else []
+    argv = own_command("run", *home, windowless=True)
+    is_new = chosen.command() != argv
+    chosen.install(argv)
+    for other in ways:
+        if other is not chosen:
+            other.uninstall()
+    terminal.line(f"cudacanary starts at login, through {chosen.kind}: {chosen.place}", whole=True)
+    nudge_agent(folders)
+    if not start:
+        return 0
+    if is_new:  # the one that runs may be another install's, or outside systemd's care
+        stop_agent(folders)
+    if not agent_is_running(folders):
+        if not (unit and chosen is unit and unit.start()):
+            start_detached(argv)
+            if chosen is unit:
+                terminal.line("No systemd answers for this user, so the unit works only once one does.")
+        elif not has_desktop():
+            terminal.line("To keep it running while you are logged out: loginctl enable-linger")
+        _wait_for_agent(folders)
+    terminal.line("The agent is running. `cudacanary status` shows what it finds.")
+    return 0
+
+
+def _wait_for_agent(folders: Folders) -> None:
+    deadline = time.monotonic() + _START_WAIT_S
+    while not agent_is_running(folders):
+        if time.monotonic() > deadline:
+            raise CanaryError("the agent did not start; `cudacanary run` shows why")
+        time.sleep(0.1)
+
+
+def uninstall(*, stop: bool) -> int:
+    folders = user_folders()
+    for way in entries():
+        way.uninstall()
+    if stop:
+        stop_agent(folders)
+        shutil.rmtree(folders.requests, ignore_errors=True)
+        pages = (folders.page, readable_by_browser(folders.page))
+        for file in (folders.status, folders.lock, folders.pause, *pages, *folders.state.glob(f"{folders.log.name}*")):
+            with contextlib.suppress(OSError):
+                file.unlink()
+        with contextlib.suppress(OSError):
+            folders.state.rmdir()
+    nudge_agent(folders)
+    Terminal().line("cudacanary no longer starts at login. Your settings and history are kept.")
+    return 0
+
+
+def status() -> int:
+    terminal, found, stale = Terminal(), False, False
+    for way in entries():
+        if (argv := way.command()) is None:
+            continue
+        found = True
+        if not argv or not _is_installed(argv):
+            stale = True
+            program = argv[0] if argv else "nothing"
+            terminal.line(f"{way.place} starts {program}, where cudacanary is no longer installed.", whole=True)
+            terminal.line("`cudacanary service install` mends it.")
+        elif way.enabled:
+            terminal.line(f"cudacanary starts at login, through {way.kind}: {way.place}", whole=True)
+        else:
+            terminal.line(f"{way.place} is turned off; `cudacanary service install` turns it on.", whole=True)
+    if not found:
+        terminal.line("cudacanary does not start at login; `cudacanary service install` makes it.")
+    terminal.line(f"The agent is {'' if agent_is_running(user_folders()) else 'not '}running.")
+    return int(stale)
+
+
+def _is_installed(argv: list[str]) -> bool:
+    start = argv[: argv.index("run")] if "run" in argv else argv[:1]
+    return run_child([*start, "--version"], 30, variables=os.environ).status == 0

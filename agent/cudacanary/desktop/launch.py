@@ -1,0 +1,79 @@
+"""Start programs on the user's desktop: cudacanary's own commands, the browser and the editor."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from cudacanary.system.children import out_of_sight, run_child
+
+_DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_CURRENT_DESKTOP")
+
+
+def own_command(*words: str, windowless: bool = False) -> list[str]:
+    """-P keeps a folder called cudacanary in the working folder from being imported."""
+    python = Path(sys.executable)
+    if windowless and os.path.isfile(python.with_name("pythonw.exe")):
+        python = python.with_name("pythonw.exe")
+    return [str(python), "-P", "-m", "cudacanary", *words]
+
+
+def has_desktop() -> bool:
+    return sys.platform == "win32" or any(os.environ.get(name) for name in _DISPLAY_VARIABLES[:2])
+
+
+def start_detached(argv: Sequence[str]) -> subprocess.Popen[bytes]:
+    """It outlives this process and its terminal."""
+    nowhere = subprocess.DEVNULL
+    return subprocess.Popen(
+        argv, stdin=nowhere, stdout=nowhere, stderr=nowhere, cwd=Path.home().anchor, **out_of_sight()
+    )
+
+
+def run_in_background(words: Sequence[str], on_failure: Callable[[str], None]) -> None:
+    """What it starts in turn, such as a browser, is left running."""
+
+    def run() -> None:
+        with tempfile.TemporaryFile() as errors:
+            variables = {**_session_variables(), **os.environ, "PYTHONIOENCODING": "utf-8"}
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": errors}
+            if subprocess.call(own_command(*words), env=variables, **streams, **out_of_sight()) not in (0, 1):
+                errors.seek(0)
+                on_failure(
+                    errors.read().decode(errors="replace").strip().rpartition("\n")[2].removeprefix("cudacanary: ")
+                )
+
+    threading.Thread(target=run, name="command", daemon=True).start()
+
+
+def _session_variables() -> dict[str, str]:
+    """A systemd unit starts before the desktop does, and so without a display."""
+    if has_desktop():
+        return {}
+    listing = run_child(["systemctl", "--user", "show-environment"], 5, variables=os.environ).stdout
+    pairs = (line.partition("=") for line in os.fsdecode(listing).splitlines())
+    return {name: value for name, _, value in pairs if name in _DISPLAY_VARIABLES}
+
+
+def readable_by_browser(page: Path) -> Path:
+    """Where to put a page. A browser in a snap, such as Ubuntu's Firefox, cannot read hidden folders."""
+    browser = os.fsdecode(run_child(["xdg-settings", "get", "default-web-browser"], 5, variables=os.environ).stdout)
+    common = Path.home() / "snap" / browser.partition("_")[0] / "common"
+    return common / f"cudacanary-{page.name}" if "_" in browser and os.path.isdir(common) else page
+
+
+def open_page(page: Path) -> bool:
+    import webbrowser
+
+    # Without a desktop it would start a text browser in the user's terminal.
+    return bool(has_desktop() or os.environ.get("BROWSER")) and webbrowser.open(page.as_uri())
+
+
+def open_text(file: Path) -> bool:
+    opener = "notepad.exe" if sys.platform == "win32" else shutil.which("xdg-open")
+    return bool(opener and start_detached([opener, str(file)]))

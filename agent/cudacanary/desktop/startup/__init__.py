@@ -1,0 +1,22 @@
+"""Starting the agent at login, without administrator rights."""
+
+import sys
+
+from cudacanary.desktop.startup.entry import Entry
+
+
+def entries() -> list[Entry]:
+    """Each way that this system has, the one for a desktop first."""
+    if sys.platform == "win32":
+        from cudacanary.desktop.startup.run_key import RunKey
+
+        return [RunKey()]
+    else:  # noqa: RET505 - mypy follows only this form
+        from cudacanary.desktop.startup.autostart import Autostart
+        from cudacanary.desktop.startup.systemd import SystemdUnit
+
+        return [Autostart(), SystemdUnit()]
+
+
+def starts_at_login() -> bool:
+    return any(entry.command() is not None and entry.enabled for entry in entries())

@@ -1,0 +1,52 @@
+"""The user's Run key in the Windows registry."""
+
+import contextlib
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from cudacanary.errors import CanaryError
+from cudacanary.system import registry
+
+assert sys.platform == "win32"
+import winreg  # noqa: E402
+
+_RUN = r"Software\Microsoft\Windows\CurrentVersion\Run"
+# Where Task Manager notes that the user has turned an entry off.
+_APPROVED = r"Software\Microsoft\Windows\CurrentVersion\Explorer\StartupApproved\Run"
+_NAME = "cudacanary"
+_LENGTH_LIMIT = 260
+
+
+class RunKey:
+    kind = "a Run key"
+    place = rf"HKEY_CURRENT_USER\{_RUN}"
+
+    @property
+    def enabled(self) -> bool:
+        with (
+            contextlib.suppress(OSError, LookupError, TypeError),
+            winreg.OpenKey(winreg.HKEY_CURRENT_USER, _APPROVED) as key,
+        ):
+            return not winreg.QueryValueEx(key, _NAME)[0][0] & 1
+        return True
+
+    def command(self) -> list[str] | None:
+        value = registry.values("HKEY_CURRENT_USER", _RUN).get(_NAME.upper())
+        return [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', value.text)] if value else None
+
+    def install(self, argv: Sequence[str]) -> None:
+        if len(line := subprocess.list2cmdline(argv)) > _LENGTH_LIMIT:
+            raise CanaryError(f"Windows runs no start-up command over {_LENGTH_LIMIT} characters: use a shorter path")
+        self.uninstall()
+        with winreg.CreateKey(winreg.HKEY_CURRENT_USER, _RUN) as key:
+            winreg.SetValueEx(key, _NAME, 0, winreg.REG_SZ, line)
+
+    def uninstall(self) -> None:
+        for place in (_RUN, _APPROVED):
+            with (
+                contextlib.suppress(FileNotFoundError),
+                winreg.OpenKey(winreg.HKEY_CURRENT_USER, place, access=winreg.KEY_SET_VALUE) as key,
+            ):
+                winreg.DeleteValue(key, _NAME)

@@ -1,0 +1,102 @@
+"""An icon for X11's older tray, which has no menus.
+
+pystray's own never docks in a tray that starts late, takes no clicks and has a black background.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import Xlib.threaded  # noqa: F401 - importing it turns on the library's locks
+from PIL import Image
+from Xlib import X, Xutil, error
+from Xlib.display import Display
+from Xlib.protocol.event import ClientMessage
+
+_FAILURES = (error.XError, error.DisplayError, error.ConnectionClosedError, OSError)
+_REQUEST_DOCK, _MAPPED = 0, 1
+
+
+def open_xembed_icon(source: Any, on_click: Callable[[], None]) -> "XembedIcon | None":
+    """`source` is the pystray icon whose picture and title it shows."""
+    with contextlib.suppress(*_FAILURES):
+        return XembedIcon(Display(), source, on_click)
+    return None
+
+
+class XembedIcon:
+    def __init__(self, display: Any, source: Any, on_click: Callable[[], None]) -> None:
+        self._display, self._source, self._on_click = display, source, on_click
+        self._root = display.screen().root
+        self._selection = display.intern_atom(f"_NET_SYSTEM_TRAY_S{display.get_default_screen()}")
+        self._window: Any = None
+        self._wanted = False
+        self._lock = threading.RLock()
+        display.set_error_handler(lambda *_: None)  # a tray can vanish between any two requests
+        self._root.change_attributes(event_mask=X.StructureNotifyMask)  # a new tray announces itself there
+        self._thread = threading.Thread(target=self._run, name="xembed", daemon=True)
+        self._thread.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def set_wanted(self, wanted: bool) -> None:
+        if wanted != self._wanted:
+            self._wanted = wanted
+            self._dock()
+
+    def draw(self) -> None:
+        with self._lock, contextlib.suppress(*_FAILURES):
+            if window := self._window:
+                atom = self._display.intern_atom
+                window.change_property(atom("_NET_WM_NAME"), atom("UTF8_STRING"), 8, self._source.title.encode())
+                shape = window.get_geometry()
+                size = min(shape.width, shape.height)
+                x, y = (shape.width - size) // 2, (shape.height - size) // 2
+                # The protocol has no transparency, so the icon is blended with what the panel shows there.
+                window.clear_area()
+                behind = window.get_image(x, y, size, size, X.ZPixmap, 0xFFFFFFFF).data
+                if len(behind) == 4 * size * size:
+                    picture = Image.frombytes("RGB", (size, size), behind, "raw", "BGRX")
+                    icon = self._source.icon.resize((size, size), Image.Resampling.LANCZOS)
+                    picture.paste(icon, mask=icon)
+                    context = window.create_gc()
+                    window.put_image(
+                        context, x, y, size, size, X.ZPixmap, shape.depth, 0, picture.tobytes("raw", "BGRX")
+                    )
+                    context.free()
+                self._display.flush()
+
+    def _dock(self) -> None:
+        """With a new window each time: a tray that dies leaves the old one on the desktop."""
+        with self._lock, contextlib.suppress(*_FAILURES):
+            if self._window:
+                self._window.destroy()
+                self._window = None
+            if self._wanted and (tray := self._display.get_selection_owner(self._selection)):
+                events = X.ExposureMask | X.StructureNotifyMask | X.ButtonPressMask
+                window = self._root.create_window(
+                    0, 0, 24, 24, 0, X.CopyFromParent, background_pixmap=X.ParentRelative, event_mask=events
+                )
+                window.set_wm_class("cudacanary", "cudacanary")
+                window.set_wm_normal_hints(flags=Xutil.PMinSize, min_width=22, min_height=22)
+                info, opcode = map(self._display.intern_atom, ("_XEMBED_INFO", "_NET_SYSTEM_TRAY_OPCODE"))
+                window.change_property(info, info, 32, [0, _MAPPED])
+                data = (32, (X.CurrentTime, _REQUEST_DOCK, window.id, 0, 0))
+                tray.send_event(ClientMessage(window=tray, client_type=opcode, data=data))
+                self._window = window
+            self._display.flush()
+
+    def _run(self) -> None:
+        with contextlib.suppress(*_FAILURES):
+            while event := self._display.next_event():
+                new_tray = event.type == X.ClientMessage and event.data[1][1] == self._selection
+                orphaned = event.type == X.ReparentNotify and (event.window, event.parent) == (self._window, self._root)
+                if new_tray or orphaned:
+                    self._dock()
+                elif event.type in (X.Expose, X.ConfigureNotify):
+                    self.draw()
+                elif event.type == X.ButtonPress and event.detail == 1:
+                    self._on_click()

@@ -1,0 +1,173 @@
+"""Where the tools that manage Python environments keep them. Nothing here runs any of those tools."""
+
+import contextlib
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from cudacanary.system import registry
+from cudacanary.system.footprint import Footprint, names_in, text_of
+from cudacanary.system.host import Host, Variables
+
+_CONDA_ROOT = re.compile(r"\.?((ana|mini)?conda\d?|(mini|mamba)forge\d?|(micro)?mamba)", re.IGNORECASE)
+_ENVS_DIRS = re.compile(r"(?m)^envs_(?:dirs|path):[ \t]*(\[.*\]|(?:\s*(?:-|#).*)*)")
+_VERSIONED_PYTHON = re.compile(r"python3\.\d+t?")
+
+
+class Managers:
+    """Each method yields places that may be environments, and notes in the footprint where new ones would show."""
+
+    def __init__(self, host: Host, variables: Variables, footprint: Footprint) -> None:
+        self._host, self._variables, self._footprint = host, variables, footprint
+        self._home = home = host.home(variables)
+        if host.windows:
+            local, roaming = self._at("LOCALAPPDATA", home / "AppData/Local"), host.app_data(variables)
+            self._data, self._configs, self._cache = [local, roaming], [roaming, local], local
+        else:
+            self._data = [self._at("XDG_DATA_HOME", home / ".local/share")]
+            self._configs = [self._at("XDG_CONFIG_HOME", home / ".config")]
+            self._cache = self._at("XDG_CACHE_HOME", home / ".cache")
+
+    def places(self) -> Iterator[tuple[str, Path]]:
+        """With the name of what lists each."""
+        sources = {
+            "active": self._folders("VIRTUAL_ENV", "CONDA_PREFIX"),
+            "pixi": self._pixi(),
+            "conda": self._conda(),
+            "pyenv": self._pyenv(),
+            "uv": self._uv(),
+            "pipx": self._pipx(),
+            "Poetry": self._poetry(),
+            "Hatch": self._hatch(),
+            "Pipenv": self._inside(data / "virtualenvs" for data in self._data),
+            "PDM": self._inside(data / name for data in self._data for name in ("pdm/venvs", "pdm/pdm/venvs")),
+            "virtualenvwrapper": self._virtualenvwrapper(),
+            "PATH": self._on_path(),
+            "registry": self._registered(),
+            "Jupyter": self._kernels(),
+        }
+        return ((source, path) for source, paths in sources.items() for path in paths)
+
+    def _conda(self) -> Iterator[Path]:
+        home, root = self._home, self._host.root
+        listed = [Path(line.strip()) for line in self._footprint.text_of(home / ".conda/environments.txt").splitlines()]
+        parents = [home, home / "opt", home / ".local", *self._data, root, root / "opt", root / "usr/local"]
+        parents += [root / "ProgramData", self._host.program_files(self._variables)]
+        roots = [parent / name for parent in parents for name in names_in(parent) if _CONDA_ROOT.fullmatch(name)]
+        roots += self._folders("CONDA_ROOT", "CONDA_DIR", "CONDA", "MAMBA_ROOT_PREFIX")
+        roots += [program.parent.parent for program in self._folders("CONDA_EXE")]
+        prefixes = [*filter(Path.is_absolute, listed), *self._folders("CONDA_PREFIX")]
+        roots += [prefix.parents[1] if prefix.parent.name == "envs" else prefix for prefix in prefixes]
+        folders = [home / ".conda/envs", *(root / "envs" for root in roots), *self._folders("CONDA_ENVS_PATH")]
+        folders += [data / name for data in self._data for name in ("mamba/envs", "conda/conda/envs")]
+        settings = [self._configs[0] / "conda", home / ".conda", home, root / "etc/conda", *roots]
+        files = [folder / name for folder in settings for name in (".condarc", "condarc", ".mambarc")]
+        files += [folder / "condarc.d" / name for folder in settings for name in names_in(folder / "condarc.d")]
+        self._footprint.note(home / ".condarc")
+        for file in (*files, *self._folders("CONDARC", "MAMBARC")):
+            for block in _ENVS_DIRS.findall(text_of(file)):
+                entries = re.split(r"\n\s*-\s|,", "\n" + re.sub(r"(^|\s)#.*", "", block).strip().strip("[]"))
+                folders += [self._expanded(entry.strip().strip("'\"")) for entry in entries if entry.strip()]
+        yield from filter(self._footprint.note, prefixes)
+        yield from roots
+        yield from self._inside(folders)
+
+    def _pixi(self) -> Iterator[Path]:
+        yield from self._inside([self._at("PIXI_HOME", self._home / ".pixi") / "envs"])
+        yield from self._inside(project / "envs" for project in self._inside([self._cache / "rattler/cache/envs"]))
+
+    def _pyenv(self) -> Iterator[Path]:
+        roots = [*self._folders("PYENV_ROOT", "PYENV"), self._home / ".pyenv", self._home / ".pyenv/pyenv-win"]
+        return self._inside(root / "versions" for root in roots)
+
+    def _uv(self) -> Iterator[Path]:
+        usual = [data / "uv" / part for data in self._data for part in ("tools", "python", "data/tools", "data/python")]
+        return self._inside([*self._folders("UV_TOOL_DIR", "UV_PYTHON_INSTALL_DIR"), *usual])
+
+    def _pipx(self) -> Iterator[Path]:
+        roots = [*self._folders("PIPX_HOME"), self._home / ".local/pipx", self._home / "pipx"]
+        roots += [data / name for data in self._data for name in ("pipx", "pipx/pipx")]
+        return self._inside(root / "venvs" for root in roots)
+
+    def _poetry(self) -> Iterator[Path]:
+        config = _toml(self._at("POETRY_CONFIG_DIR", self._configs[0] / "pypoetry") / "config.toml")
+        usual = self._cache / ("pypoetry/Cache" if self._host.windows else "pypoetry")
+        cache = self._at("POETRY_CACHE_DIR", self._expanded(_entry(config, "cache-dir") or str(usual)))
+        chosen = _entry(config, "virtualenvs", "path") or "{cache-dir}/virtualenvs"
+        return self._inside(
+            [self._at("POETRY_VIRTUALENVS_PATH", self._expanded(chosen.replace("{cache-dir}", str(cache))))]
+        )
+
+    def _hatch(self) -> Iterator[Path]:
+        configs = [_toml(folder / "hatch/config.toml") for folder in self._configs]
+        chosen = (_entry(config, "dirs", "env", "virtual") for config in configs)
+        folders = [
+            self._at("HATCH_DATA_DIR", self._data[0] / "hatch") / "env/virtual",
+            *map(self._expanded, filter(None, chosen)),
+        ]
+        return self._inside(self._inside(self._inside(folders)))  # the project's name, its hash, the environment
+
+    def _virtualenvwrapper(self) -> Iterator[Path]:
+        usual = (self._home / name for name in (".virtualenvs", ".venvs", "Envs", "envs", "virtualenvs"))
+        return self._inside([*self._folders("WORKON_HOME"), *usual])
+
+    def _on_path(self) -> Iterator[Path]:
+        for folder in self._folders("PATH"):
+            versioned = filter(_VERSIONED_PYTHON.fullmatch, names_in(folder)) if "/mnt/" not in str(folder) else ()
+            yield from (
+                folder / name for name in (["python.exe"] if self._host.windows else ["python3", "python", *versioned])
+            )
+
+    def _registered(self) -> Iterator[Path]:
+        """PEP 514."""
+        hives: list[tuple[registry.Hive, str]] = [
+            ("HKEY_CURRENT_USER", r"Software\Python"),
+            ("HKEY_LOCAL_MACHINE", r"Software\Python"),
+            ("HKEY_LOCAL_MACHINE", r"Software\WOW6432Node\Python"),
+        ]
+        for hive, key in hives:
+            for company in registry.subkeys(hive, key):
+                for tag in registry.subkeys(hive, rf"{key}\{company}"):
+                    values = registry.values(hive, rf"{key}\{company}\{tag}\InstallPath")
+                    if value := values.get("EXECUTABLEPATH") or values.get(""):
+                        yield Path(value.text)
+        if self._host.windows:  # where the next per-user install will appear
+            yield from self._inside([self._cache / "Programs/Python"])
+
+    def _kernels(self) -> Iterator[Path]:
+        roots = [*self._folders("JUPYTER_PATH", "JUPYTER_DATA_DIR"), *(data / "jupyter" for data in self._data)]
+        roots += [self._host.root / name / "jupyter" for name in ("usr/local/share", "usr/share", "ProgramData")]
+        for kernel in self._inside(root / "kernels" for root in roots):
+            with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+                yield Path(json.loads(self._footprint.text_of(kernel / "kernel.json"))["argv"][0])
+
+    def _inside(self, folders: Iterable[Path]) -> Iterator[Path]:
+        for folder in dict.fromkeys(folders):
+            yield from filter(os.path.isdir, (folder / name for name in self._footprint.names_in(folder)))
+
+    def _folders(self, *names: str) -> list[Path]:
+        return [folder for name in names for folder in self._host.folders(self._variables, name)]
+
+    def _at(self, variable: str, default: Path) -> Path:
+        return next(iter(self._folders(variable)), default)
+
+    def _expanded(self, text: str) -> Path:
+        text = re.sub(r"\$\{?(\w+)\}?", lambda match: self._variables.get(match[1], match[0]), text)
+        return self._home / re.sub(r"^~[\\/]?", "", text)
+
+
+def _toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text_of(file))
+    except tomllib.TOMLDecodeError:
+        return {}
+
+
+def _entry(table: Any, *keys: str) -> str | None:
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table if isinstance(table, str) else None

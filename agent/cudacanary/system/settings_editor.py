@@ -1,0 +1,46 @@
+"""Change the settings file and keep the user's comments, encoding and line ends."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import tomlkit
+
+from cudacanary.errors import CanaryError
+from cudacanary.system.folders import write_private
+from cudacanary.system.resources import data_file
+from cudacanary.system.settings import load_settings, read_settings_file
+
+
+def create_settings(path: Path) -> None:
+    """From the commented defaults, unless it exists."""
+    if not os.path.exists(path):
+        _save(path, data_file("config", "default.toml").read_text(encoding="utf-8"), "utf-8")
+
+
+def edit_list(path: Path, key: str, *, drop: Callable[[str], bool], append: Iterable[str] = ()) -> None:
+    load_settings(path)  # a file with a mistake in it is left for its owner to mend
+    create_settings(path)
+    text, encoding = read_settings_file(path) or ("", "utf-8")
+    document = tomlkit.parse(text.replace("\r\n", "\n"))
+    entries = document.get(key, tomlkit.array())
+    for position in reversed(range(len(entries))):
+        if drop(entries[position]):
+            del entries[position]
+    for entry in append:
+        if not entry.isprintable():
+            raise CanaryError(f"{entry} cannot be written in the settings: give it a plainer name")
+        entries.append(tomlkit.string(entry, literal="'" not in entry))
+    if entries and key not in document:
+        document[key] = entries
+    edited = tomlkit.dumps(document)
+    _save(path, edited.replace("\n", "\r\n") if "\r\n" in text else edited, encoding)
+
+
+def _save(path: Path, text: str, encoding: str) -> None:
+    target = Path(os.path.realpath(path))  # it may be a link into the user's dotfiles
+    try:
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_private(target, text, encoding)
+    except OSError as error:
+        raise CanaryError(f"cannot write {path}: {error.strerror}") from error
