@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import time
 
 import psutil
@@ -35,7 +36,7 @@ def test_break_alert_restart_and_recover(user, ml, desktop, agent):
         "ml: PyTorch is broken | "
         "nvidia-nccl-cu12 2.21.5 overwrote libnccl.so.2, which torch needs from nvidia-nccl-cu13",
         "Changed: nvidia-nccl-cu12 2.21.5 added",
-        "For the fix, run: cudacanary check ml",
+        "Click for the fix, or run: cudacanary check ml",
     ]
     wait_for(lambda: desktop.icon_colour() == "red")
     assert "overwrote" in " ".join(desktop.menu()["✗ ml: broken"])
@@ -124,22 +125,6 @@ def test_an_alert_waits_for_a_notification_service_and_keeps_its_text(user, ml, 
     wait_for(lambda: not user.status()["agent"]["problems"])
 
 
-def test_a_real_click_on_quit(desktop, agent):
-    wait_for(lambda: desktop.icon_colour() == "green")
-    assert list(desktop.menu())[-1] == "Quit"
-    desktop.click_menu_item(-1)
-    assert agent.wait(10) == 0
-
-
-def test_the_icon_returns_with_the_panel_and_the_bus(desktop, agent):
-    for parts in (["panel"], ["bus", "xfconfd", "panel"]):
-        for part in reversed(parts):
-            desktop.stop(part)
-        wait_for(lambda: desktop.icon_colour() is None)
-        desktop.start(*parts)
-        wait_for(lambda: desktop.icon_colour() == "green")
-
-
 def test_one_instance_that_loads_no_driver_and_needs_no_display(user, ml, gpu):
     agent = user.start_agent(ml.prefix)
     assert user.wait_for_status("ok")["agent"]["pid"] == agent.pid
@@ -171,3 +156,86 @@ def test_without_names_it_follows_path_in_the_profile(user, ml, gpu):
 def test_test_alert(user, desktop):
     assert user.run("test-alert").returncode == 0
     assert desktop.wait_for_alert(1).startswith("cudacanary: test alert")
+
+
+def names_in(user):
+    return sorted(environment["name"] for environment in user.status()["environments"])
+
+
+def test_environments_come_and_go_while_it_runs(user, ml, toys, gpu, desktop):
+    old = user.new_venv("home/.virtualenvs/old", "--without-pip")
+    (user.home / "projects").mkdir()
+    user.start_agent()
+    assert user.wait_for_status("unverified")["environments"] == []
+
+    old.install("torch==2.14.1")
+    user.wait_for_status("ok", seconds=20)
+    new = user.copy_of(toys / "ml", "home/projects/new/.venv")
+    wait_for(lambda: names_in(user) == ["new", "old"], 20)
+    shutil.rmtree(old.prefix)
+    wait_for(lambda: names_in(user) == ["new"], 20)
+    assert desktop.alerts() == []
+
+    (new.site / NCCL).unlink()
+    assert desktop.wait_for_alert(1).startswith("new: PyTorch is broken")
+
+
+def test_a_slow_deletion_is_no_alarm(user, ml, desktop, agent):
+    with subprocess.Popen(["rm", "-rI", ml.prefix], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as deletion:
+        (ml.site / NCCL).unlink()
+        time.sleep(SILENCE_S)
+        deletion.communicate(b"y\n")
+    user.wait_for_status("unverified")
+    assert desktop.alerts() == []
+
+
+def test_a_pause_holds_alerts_back_across_a_restart_and_ends_by_itself(user, ml, desktop, agent):
+    user.run("pause")
+    wait_for(lambda: desktop.tooltip() == "Paused")
+    (ml.site / NCCL).unlink()
+    user.run("stop")
+    user.start_agent(ml.prefix)
+    time.sleep(SILENCE_S)
+    assert (user.status()["agent"]["paused"], desktop.alerts()) == (True, [])
+    user.run("pause", "2s")
+    assert "is missing from" in desktop.wait_for_alert(1)
+
+
+def test_settings_are_reloaded_and_a_mistake_keeps_the_last_good_ones(user, ml, toys, desktop, agent):
+    user.configure(f"[environment.ml]\nvariables = {{ LD_PRELOAD = '{toys}/nccl-2.21.5/libnccl.so.2' }}")
+    assert "LD_PRELOAD makes torch" in desktop.wait_for_alert(1)
+    user.configure("\nmutes = []")
+    assert "line 2: there is no setting `mutes`. Did you mean `mute`?" in desktop.wait_for_alert(2)
+    time.sleep(SILENCE_S)
+    report = user.status()
+    assert (report["status"], len(report["agent"]["problems"])) == ("broken", 1)
+    user.configure("")
+    assert user.wait_for_status("ok")["agent"]["problems"] == []
+
+
+FAULTY_AGENT = """
+import itertools, sys
+from cudacanary.cli import main
+from cudacanary.monitor.scanner import Scanner
+from cudacanary.monitor.watcher import Watcher
+
+def fail_once(owner, name, at):
+    real, calls = getattr(owner, name), itertools.count(1)
+    setattr(owner, name, lambda *arguments: 1 / 0 if next(calls) == at else real(*arguments))
+
+fail_once(Scanner, "_collect", 1)
+fail_once(Watcher, "on_any_event", 1)
+main()
+"""
+
+
+def test_parts_that_fail_start_again(user, ml, gpu):
+    argv = [sys.executable, "-c", FAULTY_AGENT, "run", ml.prefix]
+    with subprocess.Popen(argv, env=user.variables, stderr=subprocess.PIPE, text=True) as agent:
+        try:
+            assert "ZeroDivisionError" in user.wait_for_status("ok")["agent"]["problems"][0]
+            (ml.site / NCCL).unlink()
+            user.wait_for_status("broken", seconds=20)
+        finally:
+            agent.terminate()
+        assert agent.stderr.read().count("ZeroDivisionError: division by zero") == 2

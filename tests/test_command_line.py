@@ -71,6 +71,11 @@ def test_control_characters_and_undecodable_names_stay_text(user, ml):
         (["history", "/absent"], "/absent does not exist"),
         (["check", "--jsno"], "No such option"),
         (["why", "/usr"], "Missing argument"),
+        (["pause", "30"], "give a number and a unit"),
+        (["pause", "soon"], "give a number and a unit"),
+        (["add", "/etc"], "is not a Python environment"),
+        (["remove", "nameless"], "no environment is called nameless"),
+        (["report", "--output", "/absent/page.html"], "cannot write /absent/page.html"),
         (["test-alert"], "the alert could not be shown"),
     ],
 )
@@ -93,7 +98,7 @@ def test_with_no_framework_it_says_where_it_looked(user):
     user.variables["PATH"] = str(empty.python.parent)
     done = user.run("check")
     assert done.returncode == 0
-    assert f"each Python on PATH: {empty.prefix}" in done.stderr
+    assert f"your project folders: {empty.prefix}" in done.stderr
     assert "cudacanary check /path/to/environment" in done.stderr
 
 

@@ -3,27 +3,14 @@
 import json
 import os
 import sys
-from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.locate import locate
-from cudacanary.inventory.syspath import search_path
-from cudacanary.system.footprint import Footprint
-from cudacanary.system.host import this_host
 from support.tools import must, require
-
-REAL_PATH = """import json, os, sys
-library = os.path.dirname(os.__file__)
-print(json.dumps([p for p in sys.path[1:] if os.path.isdir(p) and p != library and "lib-dynload" not in p]))"""
-
-
-def assert_same_sys_path(python, variables):
-    real = json.loads(must([python, "-c", REAL_PATH], env=variables))
-    ours = search_path(locate(Path(python)), variables, this_host(), Footprint())
-    assert [str(site.path) for site in ours] == list(dict.fromkeys(map(os.path.realpath, real)))
+from support.user import assert_same_sys_path
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from PIL import Image, ImageChops, ImageStat
 import cudacanary
 from cudacanary.inventory.catalog import component_of, components, would_ship
 from cudacanary.report import Status
-from cudacanary.system.resources import data_file
+from cudacanary.system.resources import data_file, table
 from support.tools import must
 
 PACKAGE = Path(cudacanary.__file__).parent
@@ -37,10 +37,9 @@ def test_the_resident_agent_imports_no_reader_of_binaries_and_no_driver():
 
 
 def test_every_finding_id_is_documented():
-    manual = (Path(__file__).parents[1] / "docs/checks.md").read_text()
     pattern = r'(?:[Ff]inding\(|verdict\(|\bid\b[\w, ]* = )\s*"([a-z]+(?:-[a-z]+)+)"(?: if [^"]* else "([a-z-]+)")?'
     ids = {id for path in PACKAGE.rglob("*.py") for pair in re.findall(pattern, path.read_text()) for id in pair if id}
-    assert ids == set(re.findall(r"(?m)^\| `([a-z-]+)`", manual))
+    assert ids == set(table("findings.toml"))
 
 
 def test_each_library_name_belongs_to_one_component():

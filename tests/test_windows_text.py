@@ -28,11 +28,11 @@ def test_variables_are_put_together_as_explorer_does():
 
 
 def test_an_alert_is_cut_to_fit_and_keeps_the_verdict_and_the_cause():
-    notice = Notice("🐍" * 60 + ": TensorFlow is broken", ("c" * 120, "changed " * 20, "the fix"), Status.BROKEN)
+    notice = Notice("🐍" * 60 + ": TensorFlow is broken", ("c" * 120, "changed " * 20), Status.BROKEN, None, "x")
     title, body = balloon(notice)
     assert title.endswith("🐍...: TensorFlow is broken")
     assert len(title.encode("utf-16-le")) <= 2 * 63
-    assert body == "c" * 120 + "\nthe fix"
+    assert body == "c" * 120 + "\nFor the fix, run: x"
 
 
 def test_a_crash_is_known_by_its_code():

@@ -18,6 +18,11 @@ from support.wine import AGENT_PYTHON, AWKWARD_WORDS, fresh_machine, install_for
 
 CUDA, CUDNN_5 = r"C:\cuda\v8.0\bin", r"C:\stand-ins\5"
 ICON = (790, 490)
+SITES = """import json, os, pathlib, sys
+from cudacanary.inventory import locate, syspath
+from cudacanary.system import footprint, host
+sites = syspath.search_path(locate.locate(pathlib.Path(sys.argv[1])), os.environ, host.this_host(), footprint.Footprint())
+print(json.dumps([str(site.path).lower() for site in sites]))"""
 
 
 @pytest.fixture
@@ -110,6 +115,39 @@ def test_consoles_and_system_errors_in_other_languages(wine, tf):
         text = output.read_text(encoding)
         assert name in text
         assert "error: tensorflow-gpu 1.2.1 needs CUDA 8.0 and cuDNN 5" in text
+
+
+def test_the_run_key_starts_the_agent_at_boot(wine):
+    python = (wine.drive / "agent").rename(wine.drive / "小明 agent") / "Scripts/python.exe"
+
+    def cudacanary(*words):
+        return wine.must(python, "-m", "cudacanary", *words)
+
+    for _ in range(2):
+        cudacanary("service", "install", "--no-start")
+    assert "starts at login" in cudacanary("service", "status")
+    wine.spawn("login", ["wine", "wineboot"], env=wine.variables | {"CUDACANARY_HOME": ""})
+    wine.wait_for_status("unverified")
+    cudacanary("service", "uninstall")
+    assert [path.name for path in (wine.drive / "state").iterdir()] == ["history.sqlite3"]
+    assert "does not start at login" in cudacanary("service", "status")
+    assert "The agent is running" in cudacanary("service", "install")
+
+
+def test_discovery_and_sys_path(wine, tf):
+    registered = wine.drive / "Program Files/Python36"
+    must(["cp", "-al", wine.drive / "py36", registered])
+    shutil.rmtree(registered / "conda-meta")
+    (registered / "Lib/site-packages/tensorflow").mkdir(parents=True)
+    must(["cp", "-al", *tf.glob("Lib/site-packages/tensorflow*"), registered / "Lib/site-packages"])
+    key = r"HKCU\Software\Python\PythonCore\3.6\InstallPath"
+    wine.must("reg", "add", key, "/f", "/ve", "/d", wine.windows_path(registered))
+    found = json.loads(wine.cudacanary("list", "--json").stdout)["environments"]
+    assert [(entry["name"], entry["source"]) for entry in found] == [("Python36", "registry")]
+    real = "import json, os, sys; print(json.dumps([p for p in sys.path if p.lower().endswith('site-packages')]))"
+    for python in (registered / "python.exe", tf / "Scripts/python.exe", wine.drive / "agent/Scripts/python.exe"):
+        ours = json.loads(wine.must(AGENT_PYTHON, "-c", SITES, python))
+        assert [p for p in ours if p.endswith("site-packages")] == json.loads(wine.must(python, "-c", real).lower())
 
 
 def test_commands_paste_into_cmd(wine):

@@ -38,7 +38,6 @@ _PANEL = """<channel name="xfce4-panel" version="1.0"><property name="configver"
 <property name="plugin-ids" type="array"><value type="int" value="1"/></property></property></property>
 <property name="plugins" type="empty"><property name="plugin-1" type="string" value="systray">
 <property name="square-icons" type="bool" value="true"/></property></property></channel>"""
-_MENU_ROW = 25
 _WATCHER = "org.kde.StatusNotifierWatcher"
 
 
@@ -97,6 +96,10 @@ class Desktop(Processes):
             "panel": (["xfce4-panel", "--disable-wm-check", "--sm-client-disable"], _WATCHER),
         }
         for name in names:
+            if name == "trayer":
+                require(name)
+                self.spawn(name, ["trayer", "--edge", "top", "--align", "left", "--height", "32"], env=self._own)
+                continue
             argv, service = parts[name]
             self.spawn(name, argv, env=self._own)
             wait_for(lambda service=service: self._is_owned(service))
@@ -133,22 +136,31 @@ class Desktop(Processes):
         return None if not strong else "green" if green > red else "red" if green < 100 else "amber"
 
     def open_menu(self):
-        self.ask("xdotool", "mousemove", "16", "16", "click", "3")
+        self.click(16, 16, button=3)
 
-    def click_menu_item(self, position):
-        """With the mouse, on one of the plain items that end the menu: -1 is the last."""
+    def click(self, x, y, button=1):
+        self.ask("xdotool", "mousemove", x, y, "sleep", "0.2", "click", button)
+
+    def click_alert(self):
+        wait_for(lambda: self.ask("dunstctl", "count", "displayed").strip() != "0")
+        self.click(700, 70)
+
+    def click_menu_item(self, *labels):
+        """With the mouse. Each label is in the submenu of the one before it."""
+        menu = self.menu()
         self.open_menu()
+        for depth, label in enumerate(labels):
+            shape = wait_for(lambda depth=depth: self.menu_windows()[depth:])[0]
+            time.sleep(0.6)  # GTK takes a click right after a menu opens for part of the one that opened it
+            row = shape["HEIGHT"] / len(menu)
+            self.click(shape["X"] + 60, int(shape["Y"] + row * (list(menu).index(label) + 0.5)))
+            menu = menu[label]
 
-        def menu_window():
-            found = run(["xdotool", "search", "--onlyvisible", "--name", "wrapper"], env=self._own).stdout.split()
-            shapes = [self.ask("xdotool", "getwindowgeometry", "--shell", window) for window in found]
-            shapes = [dict(line.split("=") for line in shape.split()) for shape in shapes]
-            return next((shape for shape in shapes if int(shape["HEIGHT"]) > 60), None)
-
-        shape = wait_for(menu_window)
-        time.sleep(0.6)  # GTK takes a click right after a menu opens for part of the one that opened it
-        y = int(shape["Y"]) + int(shape["HEIGHT"]) + 8 + position * _MENU_ROW
-        self.ask("xdotool", "mousemove", int(shape["X"]) + 60, y, "sleep", "0.2", "click", "1")
+    def menu_windows(self):
+        found = run(["xdotool", "search", "--onlyvisible", "--name", "wrapper"], env=self._own).stdout.split()
+        shapes = [run(["xdotool", "getwindowgeometry", "--shell", window], env=self._own).stdout for window in found]
+        shapes = [{key: int(value) for key, value in (line.split("=") for line in shape.split())} for shape in shapes]
+        return sorted((shape for shape in shapes if shape.get("HEIGHT", 0) > 60), key=lambda shape: shape["X"])
 
     def tray_call(self, make_message):
         with open_dbus_connection(self.variables["DBUS_SESSION_BUS_ADDRESS"]) as bus:

@@ -78,22 +78,11 @@ def cached(name, build):
     return folder
 
 
-def conda_create(prefix, *words):
+def conda_create(prefix, *words, **options):
     require("micromamba")
+    channel = ["--override-channels", "-c", "conda-forge"]
     must(
-        [
-            "micromamba",
-            "create",
-            "-qy",
-            "-r",
-            CACHE / "mamba",
-            "--override-channels",
-            "-c",
-            "conda-forge",
-            "-p",
-            prefix,
-            *words,
-        ]
+        [shutil.which("micromamba"), "create", "-qy", "-r", CACHE / "mamba", *channel, "-p", prefix, *words], **options
     )
 
 

@@ -1,6 +1,7 @@
 """A user with a home folder, variables and environments, who runs cudacanary's commands."""
 
 import contextlib
+import json
 import os
 import shlex
 import subprocess
@@ -10,6 +11,10 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from cudacanary.inventory.locate import locate
+from cudacanary.inventory.syspath import search_path
+from cudacanary.system.footprint import Footprint
+from cudacanary.system.host import this_host
 from support.tools import CUDACANARY, must, run, valid_report, wait_for
 
 _NOT_INHERITED = (
@@ -24,6 +29,15 @@ _NOT_INHERITED = (
     "DISPLAY",
     "WAYLAND",
     "PYENV",
+    "BROWSER",
+    "EDITOR",
+    "VISUAL",
+    "WORKON_HOME",
+    "PIPX_",
+    "POETRY_",
+    "HATCH_",
+    "PIXI_",
+    "JUPYTER_",
 )
 
 
@@ -96,6 +110,18 @@ class User:
         self.state.mkdir(exist_ok=True)
         (self.state / "config.toml").write_text(text)
 
+    def stand_in_for(self, program):
+        """Puts a program of that name on PATH. Returns a function that gives the lines of its arguments so far."""
+        script, log = self.folder / "bin" / program, self.folder / f"{program}.log"
+        script.parent.mkdir(exist_ok=True)
+        script.write_text(f'#!/bin/sh\necho "$*" >> {shlex.quote(str(log))}\n')
+        script.chmod(0o755)
+        self.variables["PATH"] = f"{script.parent}:{self.variables['PATH']}"
+        return lambda: log.read_text().splitlines() if log.exists() else []
+
+    def listed(self):
+        return {entry["name"]: entry for entry in valid_report(self.run("list", "--json").stdout)["environments"]}
+
     def run(self, *words, **options):
         done = run([*CUDACANARY, *words], **{"env": self.variables, "cwd": self.home, **options})
         assert "Traceback" not in done.stderr, done.stderr
@@ -146,3 +172,14 @@ class User:
 
 def alarms(report):
     return [finding for finding in report["findings"] if finding["severity"] != "note"]
+
+
+REAL_PATH = """import json, os, sys
+library = os.path.dirname(os.__file__)
+print(json.dumps([p for p in sys.path[1:] if os.path.isdir(p) and p != library and "lib-dynload" not in p]))"""
+
+
+def assert_same_sys_path(python, variables):
+    real = json.loads(must([python, "-c", REAL_PATH], env=variables))
+    ours = search_path(locate(Path(python)), variables, this_host(), Footprint())
+    assert [str(site.path) for site in ours] == list(dict.fromkeys(map(os.path.realpath, real)))

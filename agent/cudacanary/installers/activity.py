@@ -49,7 +49,7 @@ def running_installers() -> list[Activity]:
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
-            name = _tool_name(process.name())
+            name = _tool_name(_program_of(process))
             if name in _SYSTEM_INSTALLERS:
                 found.append(Activity(name, everywhere=True))
             elif name == "rm":  # a half-deleted environment looks as broken as a half-installed one
@@ -58,6 +58,13 @@ def running_installers() -> list[Activity]:
             elif (name in _TOOLS or _PYTHON.fullmatch(name)) and (activity := _activity(process)):
                 found.append(activity)
     return found
+
+
+def _program_of(process: psutil.Process) -> str:
+    try:
+        return process.name()
+    except OSError:  # Wine lacks the call that psutil uses for this
+        return "".join(process.cmdline()[:1])
 
 
 def _activity(process: psutil.Process) -> Activity | None:
@@ -85,7 +92,7 @@ def _activity(process: psutil.Process) -> Activity | None:
     if tool == "pip":
         python = argv[0] if os.path.dirname(argv[0]) else shutil.which(argv[0], path=variables.get("PATH"))
         # On Windows pip.exe and a venv's python.exe are launchers, and both are in its Scripts folder.
-        launcher = str(Path(process.exe()).with_name("python.exe"))
+        launcher = os.path.join(os.path.dirname(python), "python.exe") if python else None
         return Activity(tool, prefixes_of(python, launcher))
     if name := next(_values(arguments, "-n", "--name"), None):
         return Activity(tool, name=name)

@@ -1,6 +1,7 @@
 """Flat watches on folders. An event says only whose footprint may have moved."""
 
 import contextlib
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -12,6 +13,7 @@ from watchdog.observers.api import ObservedWatch
 from cudacanary.monitor.watchplan import Interest, choose
 from cudacanary.system.footprint import stamp_of
 
+_log = logging.getLogger(__name__)
 # Each watch costs a thread. The timer looks after the rest.
 WATCH_LIMIT = 88
 _EVENTS: list[type[events.FileSystemEvent]] = [
@@ -80,6 +82,13 @@ class Watcher(events.FileSystemEventHandler):
             pass
         except OSError as error:
             self.problem = f"cannot watch folders ({error.strerror or error}), so it polls them"
+
+    def dispatch(self, event: events.FileSystemEvent) -> None:
+        try:
+            self.on_any_event(event)
+        except Exception:  # it would end the observer's thread
+            _log.exception("cannot handle a file event")
+            self._disturbed({owner for owners in self._owners.values() for _, owner in owners})
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         everyone = self._owners

@@ -55,7 +55,7 @@ def redactor(home: Path, user: str) -> Callable[[str], str]:
     """Takes the home folder and the user's name out of a text."""
     parts = [re.escape(part) for part in re.split(r"[\\/]+", str(home).rstrip("\\/"))]
     folder = re.compile(r"[\\/]+".join(parts) + r"(?![^\W_])", re.IGNORECASE) if home.name else None
-    names = "|".join(map(re.escape, filter(None, (user, home.name))))
+    names = "|".join(map(re.escape, sorted(filter(None, (user, home.name)), key=len, reverse=True)))
     name = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])", re.IGNORECASE) if names else None
 
     def redact(text: str) -> str:

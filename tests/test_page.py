@@ -1,0 +1,107 @@
+"""The report page in a real browser, and the Markdown for a bug report."""
+
+import os
+import shutil
+from pathlib import PureWindowsPath
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+
+from cudacanary.desktop.page import redactor
+from support.tools import require, wait_for
+
+HOSTILE = "<img src=x onerror=alert(1)>&amp;`x`|[a](b)"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    require("chromium", "chromedriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-sync"]
+    flags += ["disable-component-update", "window-size=1100,900", "host-resolver-rules=MAP * ~NOTFOUND"]
+    for flag in flags + ["no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+        yield browser
+
+
+@pytest.fixture
+def broken(user, ml, gpu):
+    environment = user.copy_of(ml.prefix, f"home/{HOSTILE}")
+    user.check(environment)
+    environment.install("--no-deps", "nvidia-cudnn-cu13==9.13.0.1")
+    return environment
+
+
+def show(browser, user, *words):
+    user.run("report", *words, "--output", user.folder / "page.html")
+    browser.get((user.folder / "page.html").as_uri())
+    assert browser.get_log("browser") == []
+
+
+def texts(browser, selector):
+    return [" ".join(element.text.split()) for element in browser.find_elements(By.CSS_SELECTOR, selector)]
+
+
+def test_it_leads_with_the_verdict_the_cause_and_a_fix_that_copies(browser, user, broken):
+    show(browser, user, broken.prefix)
+    assert texts(browser, "h1, h3, h4") == [
+        f"{HOSTILE} is broken",
+        "torch 2.14.1 needs nvidia-cudnn-cu13 9.24.0.1, but 9.13.0.1 is installed",
+        *("Changed since it last worked", "The stack", "Timeline"),
+    ]
+    assert texts(browser, ".stack .error") == ["cuDNN 9.13.0 ✗ breaks here"]
+    assert texts(browser, ".libraries .error > *")[:3] == ["✗ cuDNN", "9.24.0.1", "9.13.0"]
+    assert texts(browser, ".timeline b") == ["Broken", "Ok"]
+    assert browser.find_elements(By.CSS_SELECTOR, "img, [src], [href^=http]") == []
+
+    browser.execute_cdp_cmd("Browser.grantPermissions", {"permissions": ["clipboardReadWrite"]})
+    button = browser.find_element(By.TAG_NAME, "button")
+    button.click()
+    wait_for(lambda: button.text == "Copied")
+    pasted = browser.execute_async_script("navigator.clipboard.readText().then(arguments[0])")
+    assert pasted == f"'{broken.python}' -m pip install nvidia-cudnn-cu13==9.24.0.1"
+
+
+def test_light_dark_and_narrow(browser, user, ml, broken):
+    user.run("add", ml.prefix)
+    show(browser, user)
+    assert texts(browser, "nav a") == [HOSTILE, "ml"]
+    backgrounds = []
+    for scheme in ("light", "dark"):
+        features = [{"name": "prefers-color-scheme", "value": scheme}]
+        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+        backgrounds.append(browser.find_element(By.TAG_NAME, "body").value_of_css_property("background-color"))
+    assert backgrounds == ["rgba(246, 247, 249, 1)", "rgba(20, 23, 27, 1)"]
+    browser.set_window_size(500, 900)
+    assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_with_nothing_found_it_says_how_to_add_one(browser, user):
+    show(browser, user)
+    assert "cudacanary add" in texts(browser, "nav")[0]
+
+
+def test_a_browser_in_a_snap_gets_the_page_where_it_can_read_it(user, ml):
+    user.stand_in_for("xdg-settings")
+    (user.folder / "bin/xdg-settings").write_text("#!/bin/sh\necho firefox_firefox.desktop\n")
+    (user.home / "snap/firefox/common").mkdir(parents=True)
+    assert user.run("report", ml.prefix).stdout == f"{user.home}/snap/firefox/common/cudacanary-report.html\n"
+
+
+def test_markdown_has_the_cause_and_neither_the_user_nor_the_home_folder(user, broken):
+    user.variables["LOGNAME"] = "onerror"
+    done = user.run("report", broken.prefix, "--markdown")
+    assert done.returncode == 1
+    assert done.stdout.startswith(r"## \<img src=x USER=alert(1)\>\&amp;\`x\`\|\[a\](b): broken")
+    assert "| cuDNN (**at fault**) | 9.24.0.1 | 9.13.0 |" in done.stdout
+    assert (str(user.home) in done.stdout, "onerror" in done.stdout) == (False, False)
+
+
+def test_redaction_on_windows():
+    redact = redactor(PureWindowsPath(r"C:\Users\Li Ming"), "li")
+    text = r"c:/users/li ming/env, C:\\Users\\Li Ming\\x, D:\li\lib, E:\Li Ming"
+    assert redact(text) == r"~/env, ~\\x, D:\USER\lib, E:\USER"

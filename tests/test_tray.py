@@ -1,0 +1,106 @@
+"""The icon and its menu on real panels, with real clicks."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from urllib.request import url2pathname
+
+import pytest
+
+from cudacanary.desktop.menu import Actions, build_menu
+from cudacanary.report import Report, Status
+from support.reports import error, report
+from support.tools import wait_for
+
+
+@pytest.fixture
+def pages(user):
+    """The text of each page that the browser has been given."""
+    opened = user.stand_in_for("browser")
+    user.variables["BROWSER"] = "browser"
+    return lambda: [Path(url2pathname(address.removeprefix("file://"))).read_text() for address in opened()]
+
+
+def start(user, *words):
+    agent = user.start_agent(*words)
+    user.wait_for_status("ok", "unverified")
+    return agent
+
+
+def test_a_click_on_the_alert_or_on_show_the_fix_opens_the_page(user, ml, gpu, desktop, pages):
+    start(user, ml.prefix)
+    ml.install("nvidia-nccl-cu12==2.21.5")
+    desktop.click_alert()
+    assert "pip uninstall -y nvidia-nccl-cu12" in wait_for(pages)[0]
+    desktop.click_menu_item("✗ ml: broken", "Show the fix")
+    assert "ml is broken" in wait_for(lambda: pages()[1:])[0]
+
+
+def test_each_item_does_its_job(user, ml, gpu, desktop, pages):
+    edited = user.stand_in_for("xdg-open")
+    user.copy_of(ml.prefix, "home/cloned/.venv")
+    agent = start(user)
+    wait_for(lambda: "? cloned: unverified" in (desktop.menu() or ()))
+    assert list(desktop.menu()) == [
+        *("NVIDIA Stand-in, driver 580.95.05", "? cloned: unverified"),
+        *("Check now", "Pause", "Open report", "Start at login", "Settings", "Quit"),
+    ]
+    desktop.click_menu_item("? cloned: unverified", "Run GPU tests here")
+    wait_for(lambda: desktop.icon_colour() == "green")
+
+    checked = user.status()["environments"][0]["checked_at"]
+    time.sleep(1)
+    desktop.click_menu_item("Check now")
+    wait_for(lambda: user.status()["environments"][0]["checked_at"] > checked)
+    for item, tooltip in (("Pause", "Paused"), ("Resume", "cloned works on the GPU")):
+        desktop.click_menu_item(item)
+        wait_for(lambda tooltip=tooltip: desktop.tooltip() == tooltip)
+    desktop.click_menu_item("Open report")
+    assert "cloned works on the GPU" in wait_for(pages)[0]
+    for exists in (True, False):
+        desktop.click_menu_item("Start at login")
+        wait_for(lambda exists=exists: (user.home / ".config/autostart/cudacanary.desktop").exists() == exists)
+        time.sleep(1)
+    desktop.click_menu_item("Settings")
+    assert wait_for(edited) == [str(user.state / "config.toml")]
+    desktop.click_menu_item("Quit")
+    assert agent.wait(10) == 0
+
+
+def test_the_icon_waits_for_a_panel_and_returns_with_it_and_the_bus(user, ml, gpu, desktop):
+    desktop.stop("panel")
+    start(user, ml.prefix)
+    desktop.start("panel")
+    for parts in (["panel"], ["bus", "xfconfd", "panel"]):
+        wait_for(lambda: desktop.icon_colour() == "green")
+        for part in reversed(parts):
+            desktop.stop(part)
+        wait_for(lambda: desktop.icon_colour() is None)
+        desktop.start(*parts)
+    wait_for(lambda: desktop.icon_colour() == "green" and desktop.tooltip())
+    wait_for(lambda: len(desktop.screenshot((36, 2, 64, 30)).getcolors(999)) == 1)  # and no XEmbed twin beside it
+
+
+def test_without_a_modern_panel_it_docks_in_an_xembed_tray(user, ml, gpu, desktop, pages):
+    desktop.stop("panel")
+    start(user, ml.prefix)
+    for _ in range(2):
+        desktop.start("trayer")
+        wait_for(lambda: desktop.icon_colour() == "green")
+        desktop.stop("trayer")
+        wait_for(lambda: desktop.icon_colour() is None)
+    desktop.start("trayer")
+    ml.uninstall("nvidia-nccl-cu13")
+    wait_for(lambda: desktop.icon_colour() == "red")
+    desktop.click(16, 16)
+    assert "ml is broken" in wait_for(pages)[0]
+
+
+def test_thirty_environments_fit_with_the_broken_ones_first_and_twins_told_apart():
+    twins = [replace(report("api", error("x")), id=f"/{team}/api/.venv") for team in ("search", "vision")]
+    everything = Report(Status.BROKEN, environments=(*(report(f"env{number:02}") for number in range(28)), *twins))
+    items = list(build_menu(everything, Actions(print, print, print, print, lambda: False)))
+    labels = [item.text for item in items]
+    assert labels[2:5] == ["✗ api (search): broken", "✗ api (vision): broken", "✓ env00: ok"]
+    assert len(labels) <= 20
+    assert len(list(items[labels.index("20 more")].submenu)) == 20
