@@ -92,7 +92,7 @@ def test_without_a_modern_panel_it_docks_in_an_xembed_tray(user, ml, gpu, deskto
     desktop.start("trayer")
     ml.uninstall("nvidia-nccl-cu13")
     wait_for(lambda: desktop.icon_colour() == "red")
-    desktop.click(16, 16)
+    desktop.click(12, 16)
     assert "ml is broken" in wait_for(pages)[0]
 
 

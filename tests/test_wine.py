@@ -21,7 +21,8 @@ ICON = (790, 490)
 SITES = """import json, os, pathlib, sys
 from cudacanary.inventory import locate, syspath
 from cudacanary.system import footprint, host
-sites = syspath.search_path(locate.locate(pathlib.Path(sys.argv[1])), os.environ, host.this_host(), footprint.Footprint())
+environment = locate.locate(pathlib.Path(sys.argv[1]))
+sites = syspath.search_path(environment, os.environ, host.this_host(), footprint.Footprint())
 print(json.dumps([str(site.path).lower() for site in sites]))"""
 
 
@@ -131,7 +132,12 @@ def test_the_run_key_starts_the_agent_at_boot(wine):
     cudacanary("service", "uninstall")
     assert [path.name for path in (wine.drive / "state").iterdir()] == ["history.sqlite3"]
     assert "does not start at login" in cudacanary("service", "status")
-    assert "The agent is running" in cudacanary("service", "install")
+    # Not through a pipe, which under Wine the agent would inherit and keep open.
+    assert (
+        wine.spawn("install", ["wine", python, "-m", "cudacanary", "service", "install"], env=wine.variables).wait(60)
+        == 0
+    )
+    assert "The agent is running" in cudacanary("service", "status")
 
 
 def test_discovery_and_sys_path(wine, tf):
@@ -143,7 +149,7 @@ def test_discovery_and_sys_path(wine, tf):
     key = r"HKCU\Software\Python\PythonCore\3.6\InstallPath"
     wine.must("reg", "add", key, "/f", "/ve", "/d", wine.windows_path(registered))
     found = json.loads(wine.cudacanary("list", "--json").stdout)["environments"]
-    assert [(entry["name"], entry["source"]) for entry in found] == [("Python36", "registry")]
+    assert [(entry["id"], entry["source"]) for entry in found] == [(wine.windows_path(registered), "registry")]
     real = "import json, os, sys; print(json.dumps([p for p in sys.path if p.lower().endswith('site-packages')]))"
     for python in (registered / "python.exe", tf / "Scripts/python.exe", wine.drive / "agent/Scripts/python.exe"):
         ours = json.loads(wine.must(AGENT_PYTHON, "-c", SITES, python))

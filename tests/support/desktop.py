@@ -1,5 +1,6 @@
 """A desktop of the test's own: Xvfb, a session bus, dunst and xfce4-panel."""
 
+import collections
 import contextlib
 import glob
 import json
@@ -130,10 +131,11 @@ class Desktop(Processes):
 
     def icon_colour(self):
         """The commonest strong colour where the first tray icon goes, or None."""
-        pixels = self.screenshot((0, 0, 32, 32)).getcolors(1024)
-        strong = [(count, rgb) for count, rgb in pixels if max(rgb) - min(rgb) > 100 and count > 25]
-        red, green, _ = max(strong)[1] if strong else (0, 0, 0)
-        return None if not strong else "green" if green > red else "red" if green < 100 else "amber"
+        counts = collections.Counter()
+        for count, (red, green, blue) in self.screenshot((0, 0, 32, 32)).getcolors(1024):
+            if max(red, green, blue) - min(red, green, blue) > 100:
+                counts["green" if green > red else "red" if green < 100 else "amber"] += count
+        return next((colour for colour, count in counts.most_common(1) if count > 25), None)
 
     def open_menu(self):
         self.click(16, 16, button=3)

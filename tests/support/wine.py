@@ -69,7 +69,7 @@ class Wine(Processes):
 
     def run(self, *argv, **variables):
         words = [self.windows_path(word) if isinstance(word, Path) else word for word in argv]
-        return run(["wine", *words], env=self.variables | variables, cwd=self.drive, timeout=400)
+        return run(["wine", *words], env=self.variables | variables, cwd=self.drive, timeout=240)
 
     def must(self, *argv, **variables):
         done = self.run(*argv, **variables)
@@ -164,6 +164,9 @@ def _build(folder):
         wine.must(AGENT_PYTHON, "-m", "compileall", "-q", drive / "agent/Lib/site-packages")
     finally:
         wine.close()
+    for link in filter(Path.is_symlink, drive.glob("users/*/*")):  # Documents and its like lead to this folder
+        link.unlink()
+        link.mkdir()
     pip = [sys.executable, "-m", "pip", "-q"]
     options = ["--platform", "win_amd64", "--python-version", "3.6", "--only-binary=:all:", "--no-deps"]
     packages = ["pip==21.3.1", "numpy==1.16.6", "protobuf==3.6.1", "six", "backports.weakref==1.0rc1", "setuptools"]

@@ -48,7 +48,7 @@ class Environment:
     def name(self) -> str:
         if self.kind == "system" and self.prefix.name in ("usr", "local", ""):
             return self.python.name
-        if self.prefix.parts[-3:-1] == (".pixi", "envs"):
+        if self.prefix.parts[-3:-1] == (".pixi", "envs") and self.prefix.parents[2] != Path.home():
             project = self.prefix.parents[2].name
             return project if self.prefix.name == "default" else f"{project}-{self.prefix.name}"
         if self.prefix.name in _GENERIC_NAMES:
