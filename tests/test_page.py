@@ -55,7 +55,7 @@ def test_it_leads_with_the_verdict_the_cause_and_a_fix_that_copies(browser, user
     ]
     assert texts(browser, ".stack .error") == ["cuDNN 9.13.0 ✗ breaks here"]
     assert texts(browser, ".libraries .error > *")[:3] == ["✗ cuDNN", "9.24.0.1", "9.13.0"]
-    assert texts(browser, ".timeline b") == ["Broken", "Ok"]
+    assert texts(browser, ".timeline b") == ["Broken", "Works"]
     assert browser.find_elements(By.CSS_SELECTOR, "img, [src], [href^=http]") == []
 
     browser.execute_cdp_cmd("Browser.grantPermissions", {"permissions": ["clipboardReadWrite"]})

@@ -53,7 +53,9 @@ def _row(case: Case, name: str, library: Library | None, fault: Fault | None) ->
 def _needed(case: Case, name: str, fault: Fault | None) -> str | None:
     for dependency in case.dependencies.values():
         if would_ship(dependency.requirement.name, name) and dependency.requirement.versions:
-            return exact_version(dependency.requirement) or str(dependency.requirement.versions)
+            return exact_version(dependency.requirement) or ",".join(
+                sorted(map(str, dependency.requirement.versions), reverse=True)
+            )
     if fault and fault.versions:
         return f">={fault.versions[0]}"
     if name.endswith(".dll") and component_of(name) and not name.startswith("cudnn"):

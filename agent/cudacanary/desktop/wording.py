@@ -1,5 +1,6 @@
 """How a report is put in a few words, in the tray and in the terminal alike."""
 
+import re
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
@@ -34,7 +35,11 @@ def headline(report: Report) -> str:
 
 
 def by_urgency(environments: Iterable[EnvironmentReport]) -> list[EnvironmentReport]:
-    return sorted(environments, key=lambda report: (list(Status).index(report.status), report.name.lower()))
+    def place(report: EnvironmentReport) -> tuple[int, str]:
+        padded = re.sub(r"\d+", lambda number: number[0].zfill(8), report.name.lower())  # py39 before py310
+        return list(Status).index(report.status), padded
+
+    return sorted(environments, key=place)
 
 
 def distinct_name(environment: EnvironmentReport, among: Iterable[EnvironmentReport]) -> str:

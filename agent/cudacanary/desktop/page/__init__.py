@@ -74,7 +74,13 @@ def _templates(*, autoescape: bool) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {"text": lambda value: printable(str(value)), "lines": printable_lines, "time": local_time}
+    templates.filters["place"] = _place
     return templates
+
+
+def _place(path: str, prefix: str) -> str:
+    """Without the part that every file of the environment shares."""
+    return re.sub(rf"^{re.escape(prefix)}(?:[\\/].*?(?=[\\/]site-packages[\\/]))?(?=[\\/])", "…", path)
 
 
 def _facts(report: Report, timelines: Timelines) -> dict[str, object]:
