@@ -36,7 +36,7 @@ def test_green_needs_the_right_answer_on_the_gpu(user, ml, gpu):
 @pytest.mark.parametrize(
     ("variable", "value", "title"),
     [
-        ("TOY_ERROR", "1", "fails on the GPU: ArithmeticError: 1 of the matrix product's 1024 values are wrong"),
+        ("TOY_ERROR", "1", "fails on the GPU: ArithmeticError: 1 of the matmul's 1024 values are wrong"),
         ("TOY_ON_IMPORT", "import absent", "fails to import: ModuleNotFoundError: No module named 'absent'"),
         ("TOY_ON_IMPORT", "os.kill(os.getpid(), 7)", "fails to import: Python crashed with SIGBUS"),
         ("TOY_ON_IMPORT", "os._exit(0)", "fails to import: Python exited with status 0"),

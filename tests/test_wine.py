@@ -92,7 +92,7 @@ def test_without_an_icon_the_alert_goes_through_plyer(wine, tf):
 def test_both_probes(wine, tf, from_nvidia):
     log = wine.drive / "probe.log"
     wine.must(tf / "Scripts/python.exe", "-B", SCRIPT, "tensorflow", "cpu", log, WINEPATH=f"{CUDA};{CUDNN_5}")
-    assert json.loads(log.read_text().splitlines()[-1]) == {"finished": True}
+    assert json.loads(log.read_text().splitlines()[-1]) == {"finished": True, "computed": ["matmul", "convolution"]}
 
     driver = wine.drive / "py311/nvcuda.dll"  # beside the agent's Python, where TensorFlow does not look
     include = from_nvidia("nvidia-cuda-runtime-cu12", "cuda.h").parent

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from cudacanary.diagnosis import Diagnosis, Past, Policy, Proof
+from cudacanary.checks.summary import Summary
+from cudacanary.diagnosis import Diagnosis, Past, Policy
 from cudacanary.examine import examine, find_builds
 from cudacanary.frameworks import recipes_for
 from cudacanary.inventory.activation import with_own
@@ -13,7 +14,7 @@ from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.probes.driver import ask_driver
 from cudacanary.probes.session import ProbeSession
-from cudacanary.probes.verdict import with_failure, without_disproved
+from cudacanary.probes.verdict import Weighing
 from cudacanary.report import (
     EnvironmentReport,
     Finding,
@@ -45,29 +46,22 @@ def diagnose(
     driver_variables = inventory.variables if policy.trusted else with_own(variables, policy.variables, host)
     driver = ask_driver(driver_variables) if builds else Driver()
     examination = examine(inventory, copies, driver, past.last_good)
-    findings, digest = (
-        examination.findings or ([] if builds else [_no_framework(inventory)]),
-        examination.snapshot.digest,
-    )
+    findings = examination.findings or ([] if builds else [_no_framework(inventory)])
 
+    skipped = "its Python cannot start" if any(f.id == "python-missing" for f in findings) else policy.no_probe_because
     session = ProbeSession(inventory, driver, progress)
-    skipped = policy.no_probe_because
-    if any(finding.id == "python-missing" for finding in findings):
-        skipped = "its Python cannot start"
-    passed = dict(past.proof.passed) if past.proof and past.proof.digest == digest else {}
+    weighing = Weighing(findings, examination.snapshot.digest, past.proof, None if skipped else session)
     if not skipped and any(build.cuda for build in builds):
-        findings += session.driver_findings()
+        weighing.findings += session.driver_findings()
     frameworks = []
     for build in builds:
-        trial, probe = (None, Probe(Outcome.SKIPPED, skipped)) if skipped else session.try_build(build)
-        if trial and (trial.failed or len(trial.passed) > len(passed.get(build.name, ()))):
-            passed[build.name] = trial.passed  # a step that is merely skipped takes no proof away
-        findings = without_disproved(findings, build.name, passed.get(build.name, ()))
-        findings = with_failure(findings, build, trial) if trial else findings
-        parts = examination.parts.get(build.name, ((), ()))
-        frameworks.append(FrameworkReport(build.name, build.recipe.label, build.version, build.cuda, probe, *parts))
+        summary = examination.summaries.get(build.name, Summary())
+        probe = weighing.weigh(build, summary) or Probe(Outcome.SKIPPED, skipped or "")
+        about = (build.name, build.recipe.label, build.version, build.cuda)
+        incidental = build.recipe.cpu_build_is_incidental and not build.cuda
+        frameworks.append(FrameworkReport(*about, probe, summary.libraries, summary.add_ons, incidental))
 
-    findings = [replace(f, severity=Severity.NOTE) if f.id in policy.muted else f for f in findings]
+    findings = [replace(f, severity=Severity.NOTE) if f.id in policy.muted else f for f in weighing.findings]
     findings.sort(key=lambda finding: list(Severity).index(finding.severity))
     report = EnvironmentReport(
         environment.name,
@@ -78,7 +72,7 @@ def diagnose(
         tuple(frameworks),
         findings=tuple(findings),
     )
-    proof = None if skipped else Proof(digest, passed)
+    proof = None if skipped else weighing.proof
     return Diagnosis(report, driver.machine, examination.snapshot, inventory.footprint, proof, session.retry_later)
 
 

@@ -27,6 +27,8 @@ class Proof:
 
     digest: str
     passed: dict[str, tuple[Step, ...]] = field(default_factory=dict)
+    add_ons: dict[str, str] = field(default_factory=dict)
+    """Each add-on that has loaded, and the framework that it loaded with. These outlast the digest."""
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from cudacanary.binaries.errors import BadBinary
 from cudacanary.checks import run_checks
 from cudacanary.checks.case import Case
 from cudacanary.checks.interpreter import check_interpreter
-from cudacanary.checks.summary import add_ons_of, libraries_of
+from cudacanary.checks.summary import Summary, summarise
 from cudacanary.frameworks import recipes_for
+from cudacanary.frameworks.add_ons import find_add_ons
 from cudacanary.frameworks.recipe import Build
 from cudacanary.frameworks.replay import Replayer
 from cudacanary.inventory.catalog import component_of
@@ -17,7 +18,7 @@ from cudacanary.inventory.driver import Driver
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.pci import nvidia_devices
 from cudacanary.loaders.trace import Trace
-from cudacanary.report import Finding, LibraryReport, Severity
+from cudacanary.report import Finding, Severity
 from cudacanary.snapshot import CondaBuild, LoadedLibrary, Snapshot
 from cudacanary.text import dotted
 
@@ -28,8 +29,8 @@ _RECORDED_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "CUDA_VISI
 class Examination:
     findings: list[Finding]
     snapshot: Snapshot
-    parts: dict[str, tuple[tuple[LibraryReport, ...], tuple[str, ...]]] = field(default_factory=dict)
-    """Each framework's libraries and add-ons."""
+    summaries: dict[str, Summary] = field(default_factory=dict)
+    """By framework."""
 
 
 def find_builds(inventory: Inventory) -> list[list[Build]]:
@@ -43,11 +44,14 @@ def examine(inventory: Inventory, builds: list[list[Build]], driver: Driver, las
     if builds and (no_python := check_interpreter(inventory)):
         return Examination([no_python], _snapshot(inventory, builds, [], driver))
     has_gpu = bool(driver.devices or (last_good and last_good.gpus) or nvidia_devices(inventory.host))
-    findings, traces, parts = [], [], {}
+    has_gpu = has_gpu or bool(inventory.kernel.wsl_driver)
+    firsts = [build for build, *_ in builds]
+    add_ons = find_add_ons(firsts, inventory)
+    findings, traces, summaries = [], [], {}
     with contextlib.closing(Replayer(inventory)) as replayer:
         for build, *hidden in builds:
             try:
-                traces.append(replayer.replay(build, inventory.variables))
+                process = replayer.run(build, inventory.variables)
             except (OSError, BadBinary) as error:
                 reason = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else error
                 title = f"Could not check the libraries of {build}"
@@ -55,10 +59,23 @@ def examine(inventory: Inventory, builds: list[list[Build]], driver: Driver, las
                     Finding("check-failed", Severity.NOTE, title, f"{inventory.environment.python} {reason}.")
                 )
             else:
-                case = Case(inventory, build, hidden, traces[-1], replayer.replay, driver, has_gpu, last_good)
+                others = [other for other in firsts if other is not build]
+                case = Case(
+                    inventory,
+                    build,
+                    hidden,
+                    process,
+                    replayer.replay,
+                    driver,
+                    has_gpu,
+                    last_good,
+                    add_ons[build.name],
+                    others,
+                )
                 findings += run_checks(case)
-                parts[build.name] = libraries_of(case), add_ons_of(case)
-    return Examination(list(dict.fromkeys(findings)), _snapshot(inventory, builds, traces, driver), parts)
+                traces.append(process.trace)
+                summaries[build.name] = summarise(case)
+    return Examination(list(dict.fromkeys(findings)), _snapshot(inventory, builds, traces, driver), summaries)
 
 
 def _snapshot(inventory: Inventory, builds: list[list[Build]], traces: list[Trace], driver: Driver) -> Snapshot:

@@ -114,6 +114,8 @@ class FrameworkReport:
     probe: Probe
     libraries: tuple[LibraryReport, ...] = ()
     add_ons: tuple[str, ...] = ()
+    incidental: bool = False
+    """A CPU build that other packages bring along, and that makes no GPU environment."""
 
     def __str__(self) -> str:
         return f"{self.label} {self.version} ({f'CUDA {self.cuda}' if self.cuda else 'no CUDA'})"
@@ -151,6 +153,10 @@ class EnvironmentReport:
     """How it came to be known."""
     needs_adding: bool = False
     """Its GPU tests wait for `add`."""
+
+    @property
+    def is_for_gpu(self) -> bool:
+        return any(not framework.incidental or self.errors for framework in self.frameworks)
 
     @property
     def errors(self) -> list[Finding]:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from cudacanary.binaries.errors import BadBinary, ForeignBinary, Truncated
 
-_PT_LOAD, _PT_DYNAMIC = 1, 2
+_PT_LOAD, _PT_DYNAMIC, _PT_GNU_STACK, _PF_X = 1, 2, 0x6474E551, 1
 _DT_NEEDED, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 1, 4, 5, 6, 10
 _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 14, 15, 29
 _DT_GNU_HASH, _DT_VERSYM, _DT_FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB
@@ -92,7 +92,12 @@ class ElfFile:
             raise ForeignBinary(f"is built for {self.machine}")
         if entry_size != 56:
             raise BadBinary("has a corrupt header")
-        segments = list(struct.iter_unpack("<I4xQQ8xQ16x", self._read(table, 56 * count)))
+        self._section_table = struct.unpack_from("<40xQ12xHH", header)
+        headers = self.read(table, 56 * count)
+        segments = list(struct.iter_unpack("<I4xQQ8xQ16x", headers))
+        self.wants_executable_stack = any(
+            kind == _PT_GNU_STACK and flags & _PF_X for kind, flags in struct.iter_unpack("<II48x", headers)
+        )
         self._loads = [segment[1:] for segment in segments if segment[0] == _PT_LOAD]
         end = max((offset + size for offset, _, size in self._loads), default=0)
         if end > self.size:
@@ -102,7 +107,7 @@ class ElfFile:
         self.is_dynamic = dynamic is not None
         if dynamic:
             size = min(dynamic[3] // 16, _LIST_LIMIT) * 16
-            for tag, value in struct.iter_unpack("<qQ", self._read(self._offset(dynamic[2]), size)):
+            for tag, value in struct.iter_unpack("<qQ", self.read(self._offset(dynamic[2]), size)):
                 if not tag:
                     break
                 self._tags.append((tag, value))
@@ -139,7 +144,7 @@ class ElfFile:
         """The undefined symbols that must be found. Weak ones may stay undefined."""
         count = self._undefined_bound()
         versym = self._table(_DT_VERSYM)
-        numbers = struct.unpack(f"<{count}H", self._read(versym, 2 * count)) if versym else (0,) * count
+        numbers = struct.unpack(f"<{count}H", self.read(versym, 2 * count)) if versym else (0,) * count
         found = []
         for number, (name_at, info, _, section, _, _) in zip(numbers, self._symbols(count), strict=True):
             if section == 0 and info >> 4 == _STB_GLOBAL and (name := self._string(name_at)):
@@ -164,13 +169,20 @@ class ElfFile:
     def bytes_of(self, name: str, limit: int) -> bytes | None:
         """The start of an exported variable or function."""
         for definition in self._definitions(name.encode(), gnu_hash(name.encode())):
-            return self._read(self._offset(definition.address), min(limit, definition.size))
+            return self.read(self._offset(definition.address), min(limit, definition.size))
         return None
+
+    def section(self, name: bytes) -> tuple[int, int] | None:
+        """Its offset and size."""
+        table, count, names_index = self._section_table
+        sections = list(struct.iter_unpack("<I20xQQ24x", self.read(table, 64 * count)))
+        names = self.read(*sections[names_index][1:]) if names_index < count else b""
+        return next(((offset, size) for at, offset, size in sections if names.startswith(name + b"\0", at)), None)
 
     def _definitions(self, name: bytes, hashed: int) -> Iterator[_Symbol]:
         for number in self._candidates(name, hashed):
             at = (self._table(_DT_SYMTAB) or 0) + _SYMBOL.size * number
-            name_at, info, _, section, address, size = _SYMBOL.unpack(self._read(at, _SYMBOL.size))
+            name_at, info, _, section, address, size = _SYMBOL.unpack(self.read(at, _SYMBOL.size))
             if section and info >> 4 and self._string(name_at, len(name) + 1) == name:
                 yield _Symbol(number, address, size)
 
@@ -197,7 +209,7 @@ class ElfFile:
         buckets, first, words, shift = self._unpack("<4I", at)
         if not buckets or not words:
             raise BadBinary("has a corrupt hash table")
-        data = memoryview(self._read(at + 16, 8 * words + 4 * buckets))
+        data = memoryview(self.read(at + 16, 8 * words + 4 * buckets))
         return first, shift, data[: 8 * words].cast("Q"), data[8 * words :].cast("I"), at + 16 + len(data)
 
     @cached_property
@@ -221,7 +233,7 @@ class ElfFile:
         return min((gap for gap in gaps if gap > 0), default=0) // _SYMBOL.size
 
     def _symbols(self, count: int) -> Iterator[tuple[Any, ...]]:
-        return _SYMBOL.iter_unpack(self._read(self._table(_DT_SYMTAB) or 0, _SYMBOL.size * count))
+        return _SYMBOL.iter_unpack(self.read(self._table(_DT_SYMTAB) or 0, _SYMBOL.size * count))
 
     def _linked(self, at: int | None, layout: str) -> Iterator[tuple[int, tuple[Any, ...]]]:
         """Records whose last field is the distance to the next."""
@@ -255,15 +267,15 @@ class ElfFile:
             raise BadBinary("has a corrupt string table")
         start = self._tables[_DT_STRTAB] + at
         for size in (guess, 16 << 10, _STRING_LIMIT):
-            string, end, _ = self._read(start, min(size, self.size - start)).partition(b"\0")
+            string, end, _ = self.read(start, min(size, self.size - start)).partition(b"\0")
             if end:
                 return string
         raise BadBinary("has a corrupt string table")
 
     def _unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
-        return struct.unpack(layout, self._read(offset, struct.calcsize(layout)))
+        return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
 
-    def _read(self, offset: int, size: int) -> bytes:
+    def read(self, offset: int, size: int) -> bytes:
         if not 0 <= size <= _TABLE_LIMIT or offset + size > self.size:
             raise BadBinary("points outside itself")
         try:

@@ -8,7 +8,6 @@ import bisect
 import contextlib
 import mmap
 import os
-import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -114,12 +113,14 @@ class PeFile:
         move, constant, after = self._read("<BIB", address)
         return constant if (move, after) == (0xB8, 0xC3) else None
 
-    def search_constants(self, pattern: re.Pattern[bytes]) -> bytes | None:
-        """The first group of the first match in the read-only data."""
-        for _, size, offset, name in self._sections:
-            if name == b".rdata" and (match := pattern.search(self._data, offset, offset + size)):
-                return match[1]
-        return None
+    def section(self, name: bytes) -> tuple[int, int] | None:
+        """Its offset and size. Names are cut to eight bytes."""
+        return next(((offset, size) for _, size, offset, own in self._sections if own == name[:8]), None)
+
+    def read(self, offset: int, size: int) -> bytes:
+        if offset + size > len(self._data):
+            raise BadBinary("points outside itself")
+        return self._data[offset : offset + size]
 
     @cached_property
     def file_version(self) -> tuple[int, ...]:

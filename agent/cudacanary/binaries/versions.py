@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
+from cudacanary.binaries.search import constants
 from cudacanary.text import dotted
 
 if TYPE_CHECKING:  # pefile is slow to import, and Linux has no use for it
@@ -25,7 +26,7 @@ def elf_version(file: ElfFile) -> str | None:
             if file.path.name.startswith(prefix) and (version := read(file)):
                 return version
     # Toolkits and conda name the real file in full; wheels give only the major.
-    full_name = re.search(r"\.so\.(\d+\.\d+\.[\d.]+)$", os.path.realpath(file.path))
+    full_name = re.search(r"\.so\.(\d+\.\d+\.[\d.]+|\d{3}\.\d+)$", os.path.realpath(file.path))
     return full_name[1] if full_name else None
 
 
@@ -57,8 +58,8 @@ def cuda_of_cudnn(file: "PeFile") -> str | None:
     with contextlib.suppress(BadBinary):
         if name.startswith("cudnn") and (code := file.constant_from(b"cudnnGetCudartVersion")):
             return f"{code // 1000}.{code % 1000 // 10}"
-        if name.startswith("cudnn_ops_infer") and (major := file.search_constants(_CUBLAS_DLL)):
-            return major.decode()
+        if name.startswith("cudnn_ops_infer") and (major := next(constants(file, _CUBLAS_DLL), None)):
+            return major
     return None
 
 

@@ -1,5 +1,6 @@
 """Turn "this package must change" into pinned commands that break nothing else."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ from cudacanary.frameworks.recipe import Build, Release
 from cudacanary.installers.commands import Installer, NoSafeCommand, Pin, installer_for
 from cudacanary.inventory.conda import CondaPackage
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.package import Package, Requirement
+from cudacanary.inventory.package import Package, Requirement, is_satisfiable
 from cudacanary.inventory.packages import Dependency
 from cudacanary.inventory.wheels import Wheel
 from cudacanary.report import Command, Fix
@@ -18,7 +19,9 @@ from cudacanary.snapshot import CondaBuild, Snapshot
 from cudacanary.text import listing, numbers_in
 
 # Packages that would lose their GPU if their CUDA libraries were swapped for another major's.
-_OTHER_FRAMEWORKS = ("tensorflow", "tf-nightly", "jax", "cupy", "onnxruntime", "paddlepaddle")
+_FRAMEWORKS = re.compile(r"torch|(tensorflow|tf-nightly|jax|cupy|onnxruntime|paddlepaddle)(-.*)?")
+_FOR_ONE_CUDA = re.compile(r"(nvidia-.*)-cu\d+")
+_MANY = 3
 
 
 def exact_version(requirement: Requirement) -> str | None:
@@ -28,7 +31,12 @@ def exact_version(requirement: Requirement) -> str | None:
 
 def wanted(requirement: Requirement) -> str:
     """'nvidia-nccl-cu13 2.30.7', 'typing-extensions >=4.10' or just the name."""
-    return f"{requirement.name} {exact_version(requirement) or requirement.versions}".strip()
+    return f"{requirement.name} {exact_version(requirement) or in_order(requirement.versions)}".strip()
+
+
+def in_order(versions: SpecifierSet) -> str:
+    """The lower bound first."""
+    return ",".join(sorted(map(str, versions), reverse=True))
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class Advisor:
     def reclaim_files(self, rightful: Package, intruder: Package) -> Fix:
         """Removing the intruder takes the shared files with it, so the other is always reinstalled."""
         users = [user for user, _ in self.inventory.packages.dependents(intruder.name, like=intruder)]
-        if rivals := [user for user in users if user.name.startswith(_OTHER_FRAMEWORKS)]:
+        if rivals := [user for user in users if self._is_rival(user)]:
             return Fix(
                 f"{self.build.name} needs {rightful.name} and {rivals[0].name} needs {intruder.name}, which "
                 "install the same files. Use builds for the same CUDA, or give each its own environment."
@@ -62,7 +70,45 @@ class Advisor:
     def satisfy(self, unmet: Sequence[Dependency]) -> Fix:
         summary = f"Install {listing(wanted(dependency.requirement) for dependency in unmet)}."
         like = unmet[0].needed_by
+        if sum(dependency.optional and not dependency.installed for dependency in unmet) >= _MANY:
+            return self.install_cuda_extras()
         return self._fix(summary, like, lambda tool: tool.install([self._meeting(d) for d in unmet]))
+
+    def confine(self, package: Package, versions: str) -> Fix | None:
+        """None where the framework's own requirement rules those versions out."""
+        stated = self.dependencies.get(package.name)
+        allowed = SpecifierSet(versions) & (stated.requirement.versions if stated else "")
+        dependency = Dependency(Requirement(package.name, allowed), package, package)
+        return self.satisfy([dependency]) if is_satisfiable(allowed) else None
+
+    def install_cuda_extras(self) -> Fix:
+        extras = self.build.recipe.cuda_extras
+        if not (package := next((package for package in self.build.packages if package.extras & extras), None)):
+            return Fix(f"Install CUDA {self.build.cuda} and its cuDNN.")
+        name = f"{package.name}[{','.join(sorted(package.extras & extras))}]"
+
+        def plan(tool: Installer) -> list[Command]:
+            for dependency in self.dependencies.values():
+                if dependency.optional and not dependency.met:
+                    self._meeting(dependency)  # raises where it would harm another framework
+            return tool.install([Pin(f"{name}=={package.version}")])
+
+        return self._fix(f"Install {name}, which brings its CUDA libraries.", package, plan)
+
+    def rebuild_for_framework(self, add_on: Package, versions: str) -> Fix:
+        """Another release of an add-on. Naming the framework keeps the installer from replacing it."""
+        framework = self.build.package
+
+        def plan(tool: Installer) -> list[Command]:
+            if not isinstance(framework, Wheel) or not isinstance(add_on, Wheel):
+                raise NoSafeCommand("Take both from the same installer and channel.")
+            for user, need in self.inventory.packages.dependents(add_on.name, like=add_on):
+                if need.allows(add_on.version) and not is_satisfiable(need.versions & SpecifierSet(versions)):
+                    raise NoSafeCommand(f"But {user} needs {wanted(need)}, and would have to change with it.")
+            kept = self._wheel_pin(framework.name, framework.version)
+            return tool.install([Pin(f"{add_on.name}{versions}", kept.source), kept])
+
+        return self._fix(f"Install the {add_on.name} that was built for {self.build}.", add_on, plan)
 
     def restore(self, names: Sequence[str], like: Package | None) -> Fix:
         """Back to the versions that last worked."""
@@ -73,7 +119,7 @@ class Advisor:
 
         return self._fix(summary, like, plan)
 
-    def switch(self, release: Release, summary: str) -> Fix:
+    def switch(self, release: Release, summary: str, along: Sequence[Pin] = ()) -> Fix:
         """To another release of the framework, unless some package needs the present one."""
         name, like = release.distribution, self.build.package
 
@@ -83,26 +129,29 @@ class Advisor:
             for present in self._own_distributions(like):
                 for user, need in self.inventory.packages.dependents(present.name, like=present):
                     stays_met = present.name == name and need.allows(release.version)
-                    if (
-                        user.name not in self.build.recipe.distributions
-                        and need.allows(present.version)
-                        and not stays_met
-                    ):
+                    if not self.build.recipe.is_own(user.name) and need.allows(present.version) and not stays_met:
                         raise NoSafeCommand(f"But {user} needs {wanted(need)}, and would have to change with it.")
-            pins = [self._wheel_pin(name, release.version), *map(Pin, release.constraints)]
+            pins = [self._wheel_pin(name, release.version), *map(Pin, release.constraints), *along]
             return self._make_room(tool, [name], like) + tool.install(pins)
 
         return self._fix(summary, like, plan)
 
+    def _is_rival(self, package: Package) -> bool:
+        return bool(_FRAMEWORKS.fullmatch(package.name)) and not self.build.recipe.is_own(package.name)
+
     def _own_distributions(self, like: Package | None) -> list[Package]:
-        installed = (self.inventory.packages.installed(n, like=like) for n in self.build.recipe.distributions if like)
-        return [package for package in installed if package]
+        names = self.build.recipe.distributions
+        return [p for p in self.inventory.packages.all if type(p) is type(like) and names.fullmatch(p.name)]
 
     def _make_room(self, tool: Installer, coming: Sequence[str], like: Package | None) -> list[Command]:
         """A framework's distributions share their files, so all must go before one of them comes."""
-        present = [package.name for package in self._own_distributions(like)]
-        if set(coming) & set(self.build.recipe.distributions) and set(present) - set(coming):
-            return tool.uninstall([Pin(name) for name in present])
+        recipe, present = self.build.recipe, self._own_distributions(like)
+        leaving = [package for package in present if package.name not in coming]
+        users = [
+            user for package in leaving for user, _ in self.inventory.packages.dependents(package.name, like=package)
+        ]
+        if leaving and any(map(recipe.distributions.fullmatch, coming)) and all(recipe.is_own(u.name) for u in users):
+            return tool.uninstall([Pin(package.name) for package in present])
         return []
 
     def upgrade(self, package: Package, at_least: str | None = None) -> Fix:
@@ -154,13 +203,14 @@ class Advisor:
         """The last good version, else the requirement's pin, else the range that suits everyone."""
         requirement, like = dependency.requirement, dependency.needed_by
         others = self._satisfied_users(dependency)
+        for user, need in others:
+            if not is_satisfiable(requirement.versions & need.versions):
+                raise NoSafeCommand(f"But {user} needs {wanted(need)}, so the two need separate environments.")
+        self._spare_twins(dependency)
         good = self.good_version(requirement.name, like)
         if good and all(need.allows(good) for need in (requirement, *(need for _, need in others))):
             pin = self._last_good(requirement.name, like)
         elif exact := exact_version(requirement):
-            for user, need in others:
-                if not need.allows(exact):
-                    raise NoSafeCommand(f"But {user} needs {wanted(need)}, so the two need separate environments.")
             pin = Pin(f"{requirement.name}{_tidy(requirement.versions, exact)}", self._index(exact))
         else:
             versions = SpecifierSet(",".join(str(need.versions) for need in (requirement, *(n for _, n in others))))
@@ -169,6 +219,18 @@ class Advisor:
             with_extras = f"{requirement.name}[{','.join(sorted(requirement.extras))}]"
             pin = replace(pin, spec=pin.spec.replace(requirement.name, with_extras, 1))
         return pin
+
+    def _spare_twins(self, dependency: Dependency) -> None:
+        """NVIDIA's wheels for two CUDAs install the same files, where both are named for their CUDA."""
+        packages, ours = self.inventory.packages, _FOR_ONE_CUDA.fullmatch(dependency.requirement.name)
+        for twin in packages.wheels.values() if ours and not dependency.installed else ():
+            if ours and (theirs := _FOR_ONE_CUDA.fullmatch(twin.name)) and theirs[1] == ours[1]:
+                for user, _ in packages.dependents(twin.name, like=twin):
+                    if self._is_rival(user):
+                        raise NoSafeCommand(
+                            f"But that would overwrite {twin.name}, which {user} needs. "
+                            "Use builds for the same CUDA, or give each its own environment."
+                        )
 
     def _satisfied_users(self, dependency: Dependency) -> list[tuple[Package, Requirement]]:
         """Those outside this framework's stack that are content with the version now installed."""
@@ -179,7 +241,10 @@ class Advisor:
         return [
             (user, need)
             for user, need in users
-            if installed and need.allows(installed.version) and user.name not in self.dependencies
+            if installed
+            and need.allows(installed.version)
+            and user.name not in self.dependencies
+            and user not in self.build.packages
         ]
 
     def _wheel_pin(self, name: str, version: str) -> Pin:

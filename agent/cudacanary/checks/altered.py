@@ -36,7 +36,7 @@ def check(case: Case) -> Iterator[Finding]:
 
 
 def _is_unreadable(fault: Fault) -> bool:
-    return fault.kind is not FaultKind.INCOMPATIBLE and bool(fault.suspects)
+    return fault.kind in (FaultKind.MISSING, FaultKind.DAMAGED) and bool(fault.suspects)
 
 
 def _finding(

@@ -1,11 +1,14 @@
 """The facts about one framework that the checks share, and the faults still to be explained."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudacanary.checks.advice import Advisor
+from cudacanary.frameworks.add_ons import AddOn, Loaded, load_add_on
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.catalog import component_of
 from cudacanary.inventory.cuda_folders import CudaFolders
@@ -18,6 +21,9 @@ from cudacanary.report import Finding, Fix, Severity, Step
 from cudacanary.snapshot import Snapshot
 from cudacanary.system.host import Variables
 
+if TYPE_CHECKING:
+    from cudacanary.frameworks.recipe import Python
+
 _EVIDENCE_SHOWN = 3
 
 
@@ -27,15 +33,20 @@ class Case:
     build: Build
     hidden: list[Build]
     """Copies of the framework that come later on sys.path."""
-    trace: Trace
+    process: "Python"
     replay: Callable[[Build, Variables], Trace]
     """Answers "what if"."""
     driver: Driver
     has_gpu: bool
     """Whether the machine has, or had, an NVIDIA GPU, working or not."""
     last_good: Snapshot | None
+    add_ons: list[AddOn] = field(default_factory=list)
+    neighbours: list[Build] = field(default_factory=list)
+    """The environment's other frameworks."""
     blamed: set[Package] = field(default_factory=set)
     """Packages that a finding already deals with."""
+    no_code_for_gpu: bool = False
+    """Then a newer driver would not help."""
     settled: bool = False
     """Set by a finding that makes every later check beside the point."""
 
@@ -43,18 +54,22 @@ class Case:
     def packages(self) -> Packages:
         return self.inventory.packages
 
+    @property
+    def trace(self) -> Trace:
+        return self.process.trace
+
     @cached_property
     def unexplained(self) -> list[Fault]:
         return list(self.trace.faults)
 
     @cached_property
     def dependencies(self) -> dict[str, Dependency]:
-        return self.packages.dependencies(self.build.package) if self.build.package else {}
+        return self.packages.dependencies(self.build.packages, self.build.recipe.cuda_extras)
 
     @cached_property
     def stack(self) -> set[Package]:
         """The framework's package and all that it needs."""
-        return set(filter(None, [self.build.package, *(d.installed for d in self.dependencies.values())]))
+        return set(filter(None, [*self.build.packages, *(d.installed for d in self.dependencies.values())]))
 
     @cached_property
     def advisor(self) -> Advisor:
@@ -70,6 +85,26 @@ class Case:
         """Every file that was loaded or is under suspicion."""
         suspects = (suspect for fault in self.trace.faults for suspect in fault.suspects)
         return list({library.path: library for library in (*self.trace.libraries, *suspects)}.values())
+
+    @cached_property
+    def loaded_add_ons(self) -> list[tuple[AddOn, list[Loaded]]]:
+        """None while the framework itself fails to load."""
+        if any(fault.certain and fault.step is Step.IMPORT for fault in self.trace.faults):
+            return []
+        usable = (add_on for add_on in self.add_ons if self.build.cuda or add_on.links_framework)
+        return [(add_on, load_add_on(add_on, self.build, self.process, self.inventory)) for add_on in usable]
+
+    def folder_with(self, fault: Fault) -> Path | None:
+        """Where a missing library is on disk all the same."""
+        host, name = self.inventory.host, fault.name
+        before = self.last_good.libraries.get(name) if self.last_good else None
+        folders = [record.path.parent for record in self.packages.named(name)] + self.inventory.toolkits
+        folders += [Path(before.path).parent] if before else []
+        if host.windows:
+            folders += host.folders(self.inventory.variables, "PATH")
+            folders += [*([fault.needed_by.path.parent] if fault.needed_by else []), *self.cuda_folders.all]
+        refused = {suspect.path for suspect in fault.suspects}
+        return next((f for f in folders if os.path.isfile(f / name) and f / name not in refused), None)
 
     def claim(self, explains: Callable[[Fault], object]) -> list[Fault]:
         claimed = [fault for fault in self.unexplained if explains(fault)]

@@ -1,14 +1,19 @@
 """A package that the framework requires, directly or through an extra, is absent or of the wrong version."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from packaging.specifiers import SpecifierSet
+
 from cudacanary.checks.advice import wanted
 from cudacanary.checks.case import Case
+from cudacanary.checks.way_back import moved_parts
 from cudacanary.inventory.catalog import component_of, would_ship
 from cudacanary.inventory.packages import Dependency
 from cudacanary.loaders.trace import Fault, FaultKind
 from cudacanary.report import Finding, Severity, Step
+from cudacanary.text import listing
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -18,7 +23,9 @@ def check(case: Case) -> Iterator[Finding]:
     for dependency in unmet:
         if explained := [fault for fault in case.unexplained if _explains(case, dependency, fault)]:
             faults += [fault for fault in explained if fault not in faults]
-            failing.append(dependency)
+            failing.append(_for_major(dependency, explained[0]))
+        elif dependency.optional:
+            continue
         elif dependency.too_new:
             idle.append(dependency)  # libraries keep working with a later release of the same major
         elif dependency.requirement.name in case.build.recipe.imported_requirements:
@@ -40,16 +47,40 @@ def check(case: Case) -> Iterator[Finding]:
         yield replace(finding, severity=Severity.NOTE, step=None)
 
 
+def _for_major(dependency: Dependency, fault: Fault) -> Dependency:
+    """NVIDIA's wheels have their library's major, and a requirement with no ceiling could bring the next one."""
+    requirement, major = dependency.requirement, re.search(r"\.so\.(\d+)|64_(\d\d?)\.dll", fault.name)
+    if (
+        major
+        and requirement.name.startswith("nvidia-")
+        and not requirement.versions
+        and would_ship(requirement.name, fault.name)
+    ):
+        return replace(
+            dependency, requirement=replace(requirement, versions=SpecifierSet(f"=={major[1] or major[2]}.*"))
+        )
+    return dependency
+
+
 def _explains(case: Case, dependency: Dependency, fault: Fault) -> bool:
     name, installed = dependency.requirement.name, dependency.installed
     if installed and any(case.packages.owner(suspect.path) is installed for suspect in fault.suspects):
         return True
     if fault.kind is FaultKind.DAMAGED:
         return False
+    if dependency.optional and not installed and _came_from_elsewhere(case, fault):
+        return False
     # A metapackage that is absent cannot say which wheel each of its extras stands for.
     component = component_of(fault.name)
     through_extra = not installed and component is not None and component.key in dependency.requirement.extras
     return through_extra or would_ship(name, fault.name)
+
+
+def _came_from_elsewhere(case: Case, fault: Fault) -> bool:
+    """Without the extra's wheels, the libraries are a toolkit's, and then that is what has to be mended."""
+    if any(d.optional and d.installed and d.installed.binaries for d in case.dependencies.values()):
+        return False
+    return bool(case.inventory.host.windows or fault.suspects or case.folder_with(fault) or moved_parts(case))
 
 
 def _is_loaded(case: Case, dependency: Dependency) -> bool:
@@ -63,9 +94,12 @@ def _finding(case: Case, unmet: Sequence[Dependency], faults: Sequence[Fault], d
     first, *rest = unmet
     more = f" (and {len(rest)} more)" if rest else ""
     lines = [f"{dependency.needed_by} needs {_state(dependency)}." for dependency in unmet if rest]
+    title = f"{case.build} needs {_state(first)}{more}"
+    if len(unmet) > 2 and all(dependency.optional and not dependency.installed for dependency in unmet):
+        title = f"{case.build} lacks its CUDA {case.build.cuda} libraries: {listing(fault.name for fault in faults)}"
     return case.finding(
         "requirement-version" if first.installed else "requirement-missing",
-        f"{case.build} needs {_state(first)}{more}",
+        title,
         faults,
         [dependency.installed or dependency.requirement.name for dependency in unmet],
         case.advisor.satisfy(unmet),

@@ -1,9 +1,11 @@
-"""The parts of a framework's stack, for the report: what was needed of each and what was found."""
+"""The parts of a framework's stack, for the report and the probes."""
 
 import re
+from dataclasses import dataclass
 
-from cudacanary.checks.advice import exact_version
+from cudacanary.checks.advice import exact_version, in_order
 from cudacanary.checks.case import Case
+from cudacanary.frameworks.add_ons import AddOn, Loaded
 from cudacanary.inventory.catalog import component_of, would_ship
 from cudacanary.loaders.trace import MSVC_RUNTIME, Fault, Library
 from cudacanary.report import LibraryReport
@@ -11,7 +13,39 @@ from cudacanary.report import LibraryReport
 _MAJOR = re.compile(r"\.so\.(\d+)|64_(\d+)")
 
 
-def libraries_of(case: Case) -> tuple[LibraryReport, ...]:
+@dataclass(frozen=True)
+class AddOnImport:
+    package: str
+    modules: tuple[str, ...]
+    suspects: tuple[str, ...]
+    """The files that the replay could not load."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    libraries: tuple[LibraryReport, ...] = ()
+    add_ons: tuple[str, ...] = ()
+    imports: tuple[AddOnImport, ...] = ()
+    prelude: str = ""
+
+
+def summarise(case: Case) -> Summary:
+    imports = (_import_of(case, *pair) for pair in case.loaded_add_ons if pair[0].links_framework)
+    add_ons = tuple(str(add_on.package) for add_on in case.add_ons)
+    return Summary(_libraries(case), add_ons, tuple(imports), case.trace.prelude or "")
+
+
+def _import_of(case: Case, add_on: AddOn, results: list[Loaded]) -> AddOnImport:
+    paths = (result.path for result in results)
+    tops = (
+        path.relative_to(s.path).parts[0] for path in paths for s in case.inventory.sites if path.is_relative_to(s.path)
+    )
+    modules = dict.fromkeys(top.partition(".")[0] for top in tops if not top.endswith((".libs", ".data")))
+    suspects = (str(result.path) for result in results if result.faults)
+    return AddOnImport(str(add_on.package), tuple(filter(str.isidentifier, modules)), tuple(suspects))
+
+
+def _libraries(case: Case) -> tuple[LibraryReport, ...]:
     """One for each of NVIDIA's products, and one for anything else that is at fault."""
     faults = {fault.name: fault for fault in reversed(case.trace.faults)}
     files: dict[str, Library | None] = dict.fromkeys(reversed(faults))
@@ -24,13 +58,6 @@ def libraries_of(case: Case) -> tuple[LibraryReport, ...]:
             chosen.setdefault(label or name, name)
     rows = (_row(case, name, files[name], faults.get(name)) for name in chosen.values())
     return tuple(sorted(rows, key=lambda row: (row.problem is None, row.label.lower())))
-
-
-def add_ons_of(case: Case) -> tuple[str, ...]:
-    """The compiled packages that require the framework."""
-    like, own = case.build.package, case.build.recipe.distributions
-    users = (user for name in own if like for user, _ in case.packages.dependents(name, like=like))
-    return tuple(dict.fromkeys(str(user) for user in users if user.name not in own and user.binaries))
 
 
 def _label(name: str) -> str:
@@ -53,9 +80,7 @@ def _row(case: Case, name: str, library: Library | None, fault: Fault | None) ->
 def _needed(case: Case, name: str, fault: Fault | None) -> str | None:
     for dependency in case.dependencies.values():
         if would_ship(dependency.requirement.name, name) and dependency.requirement.versions:
-            return exact_version(dependency.requirement) or ",".join(
-                sorted(map(str, dependency.requirement.versions), reverse=True)
-            )
+            return exact_version(dependency.requirement) or in_order(dependency.requirement.versions)
     if fault and fault.versions:
         return f">={fault.versions[0]}"
     if name.endswith(".dll") and component_of(name) and not name.startswith("cudnn"):

@@ -1,16 +1,18 @@
 """The faults that no requirement, record or variable accounts for."""
 
-import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from cudacanary.checks.case import Case
 from cudacanary.checks.cuda_advice import add_to_path
+from cudacanary.checks.way_back import way_back
 from cudacanary.frameworks.recipe import Release
 from cudacanary.inventory.catalog import component_of
 from cudacanary.inventory.conda import CondaPackage
 from cudacanary.loaders.trace import Fault, FaultKind
 from cudacanary.report import Finding, Fix
+from cudacanary.system.footprint import names_in
 from cudacanary.text import listing
 
 _WINDOWS_ADVICE = {
@@ -46,31 +48,47 @@ def _missing(case: Case, faults: list[Fault]) -> Finding:
         release = Release(like.name, mended, case.build.cuda or "", "")
         fix = case.advisor.switch(release, f"Install {like.name} {mended}, which does not need it.")
         return case.finding("library-missing", f"{like} needs {names}, and shipped without it", faults, [like], fix)
-    elsewhere = [record.path.parent for record in case.packages.named(name)] + case.inventory.toolkits
-    elsewhere += [Path(before.path).parent] if before else []
-    if host.windows:
-        elsewhere += [*host.folders(case.inventory.variables, "PATH"), *([user.path.parent] if user else [])]
-        elsewhere += case.cuda_folders.all
-    refused = {suspect.path for suspect in faults[0].suspects}
-    if folder := next((f for f in elsewhere if os.path.isfile(f / name) and f / name not in refused), None):
+    if folder := case.folder_with(faults[0]):
         title = f"{needs}: installed, but not on {'the DLL search path' if host.windows else 'the library path'}"
-        fix = Fix(_reach(case, name, folder))
+        folders = dict.fromkeys(filter(None, [folder, *map(case.folder_with, faults)]))
+        fix = _or_go_back(case, _reach(case, name, list(folders)))
         return case.finding("library-unreachable", title, faults, [name, host.library_path], fix)
     if component := component_of(name):
-        summary = f"Install {component.label} for CUDA {case.build.cuda}, in a version that has {name}."
+        fix = _or_go_back(case, f"Install {component.label} for CUDA {case.build.cuda}, in a version that has {name}.")
+        if other := _other_version(case, name):
+            title = f"{case.build} needs {names} (CUDA {case.build.cuda}), but only {other} is installed"
+            return case.finding("cuda-version", title, faults, [case.build, name], fix)
     elif host.windows:
-        summary = _WINDOWS_ADVICE.get(name, f"Install the 64-bit {name} from its maker") + ", never from a DLL site."
+        fix = Fix(_WINDOWS_ADVICE.get(name, f"Install the 64-bit {name} from its maker") + ", never from a DLL site.")
     else:
-        summary = f"Install the system package that provides {name}."
+        fix = Fix(f"Install the system package that provides {name}.")
     detail = f"It used to load from {before.path}." if before else ""
     title = needs + (f" for {user.name}" if host.windows and user else "")
-    title += ": the only copy cannot be loaded" if refused else ": not installed"
-    return case.finding("library-missing", title, faults, [fault.name for fault in faults], Fix(summary), detail)
+    title += ": the only copy cannot be loaded" if faults[0].suspects else ": not installed"
+    return case.finding("library-missing", title, faults, [fault.name for fault in faults], fix, detail)
 
 
-def _reach(case: Case, name: str, folder: Path) -> str:
+def _or_go_back(case: Case, advice: str) -> Fix:
+    back = way_back(case)
+    return replace(back, summary=f"{back.summary} Or {advice[:1].lower()}{advice[1:]}") if back else Fix(advice)
+
+
+def _other_version(case: Case, name: str) -> str | None:
+    """The same library under another major."""
+    host = case.inventory.host
+    folders = [*host.folders(case.inventory.variables, host.library_path), *case.inventory.toolkits]
+    files = [record.path.name for package in case.packages.all for record in package.binaries]
+    files += [file for folder in folders for file in names_in(folder)]
+    versioned = (
+        file for file in files if file.startswith(f"{name.partition('.so')[0]}.so.") and not file.startswith(name)
+    )
+    return min(versioned, key=len, default=None)
+
+
+def _reach(case: Case, name: str, folders: list[Path]) -> str:
+    folder = folders[0]
     if not case.inventory.host.windows:
-        return f"Add {folder} to LD_LIBRARY_PATH for this environment."
+        return f"Add {':'.join(map(str, folders))} to LD_LIBRARY_PATH for this environment."
     searches = [lookup.attempts for lookup in case.trace.lookups if lookup.name == name]
     if any(attempt.place.variable for attempts in searches for attempt in attempts):
         step = add_to_path(case, folder)

@@ -52,7 +52,7 @@ def diagnose_all(context: Context, words: Sequence[str], *, probe: bool) -> tupl
                     policy = replace(policy, run_scripts=False, no_probe_because="--no-probe was given")
                 with _progress(known.name) as progress:
                     diagnosis = _diagnose(context, context.resolve(known.id), policy, progress)
-                if known.named or diagnosis.report.frameworks:
+                if known.named or diagnosis.report.is_for_gpu:
                     report = replace(diagnosis.report, source=known.source, needs_adding=known.needs_adding(settings))
                     diagnoses[known.id] = replace(diagnosis, report=report)
         except (CanaryError, OSError) as error:

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudacanary.loaders.glibc import GlibcProcess
+from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
 from cudacanary.report import Step
 from cudacanary.system.footprint import stamp_of
 from cudacanary.text import dotted, numbers_in
 
 if TYPE_CHECKING:
+    from cudacanary.frameworks.recipe import Python
     from cudacanary.loaders.windows import WindowsProcess
 
 # For each major: the part, when it is first needed, and how badly. The first part holds the version.
@@ -39,12 +40,16 @@ _PARTS = {
 _OPENED_BY_GRAPH = ("engines_", "heuristic")
 
 
-def replay_cudnn(process: GlibcProcess) -> Library | None:
+def replay_cudnn(process: "Python", first_use: Step = Step.LIBRARIES) -> Library | None:
     """Opens the parts of the cuDNN that is loaded, if one is. Returns the part that has the version."""
+    return _on_linux(process, first_use) if isinstance(process, LinuxPython) else _on_windows(process)
+
+
+def _on_linux(process: LinuxPython, first_use: Step) -> Library | None:
     front = process.trace.loaded("libcudnn.so.")
     major = numbers_in(front.name.removeprefix("libcudnn.so."))[:1] if front else ()
     if not front or not major or major[0] not in _PARTS:
-        return None
+        return front
     core_name = f"libcudnn_{_PARTS[major[0]][0][0]}.so.{major[0]}"
     # It asks for its own full version first. The front library does not state that; its neighbour does.
     own = numbers_in(front.version or process.version_of(front.path.with_name(core_name)) or "")[:3]
@@ -55,7 +60,7 @@ def replay_cudnn(process: GlibcProcess) -> Library | None:
         caller = parts[0] if parts and part.startswith(_OPENED_BY_GRAPH) else front
         names = (f"libcudnn_{part}.so.{suffix}" for suffix in suffixes)
         name = next((name for name in names if process.finds(name, caller)), f"libcudnn_{part}.so.{major[0]}")
-        if library := process.dlopen(name, step, caller=caller, need=need):
+        if library := process.dlopen(name, first_use if step is Step.LIBRARIES else step, caller=caller, need=need):
             parts.append(library)
         elif not parts:
             return None
@@ -64,8 +69,8 @@ def replay_cudnn(process: GlibcProcess) -> Library | None:
     return parts[0]
 
 
-def replay_cudnn_windows(process: "WindowsProcess") -> Library | None:
-    """The same, where the front library has the version. It finds its parts on PATH, not beside itself."""
+def _on_windows(process: "WindowsProcess") -> Library | None:
+    """Here the front library has the version. It finds its parts on PATH, not beside itself."""
     if not (front := process.trace.loaded("cudnn64_")):
         return None
     (major,) = numbers_in((front.own_name or front.name).removeprefix("cudnn64_"))[:1] or (0,)

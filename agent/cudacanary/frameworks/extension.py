@@ -4,11 +4,17 @@ import contextlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
+from cudacanary.inventory.catalog import cuda_of
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.windows_layout import PYTHON_DLL
+
+if TYPE_CHECKING:
+    from cudacanary.binaries.pe import PeFile
 
 
 @dataclass(frozen=True)
@@ -54,3 +60,24 @@ def _windows_misfit(path: Path, environment: Environment) -> Misfit | None:
             if (version := f"{match[1]}.{match[2]}") != environment.tag:
                 return Misfit(path, f"Python {version}", f"Python {environment.tag}")
     return None
+
+
+def libraries_needed(path: Path) -> list[str]:
+    """What a binary links, or nothing if it cannot be read."""
+    with contextlib.suppress(OSError, BadBinary), contextlib.closing(open_binary(path)) as file:
+        return file.needed if isinstance(file, ElfFile) else list(file.imports)
+    return []
+
+
+def linked_cuda(*paths: Path | None) -> str | None:
+    names = (name for path in paths if path for name in libraries_needed(path))
+    return next(filter(None, map(cuda_of, names)), None)
+
+
+def open_binary(path: Path) -> "ElfFile | PeFile":
+    """Raises OSError or BadBinary."""
+    if path.suffix.lower() not in (".dll", ".pyd"):
+        return ElfFile(path)
+    from cudacanary.binaries.pe import PeFile
+
+    return PeFile(path)

@@ -1,26 +1,35 @@
 """PyTorch."""
 
+import contextlib
 import os
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudacanary.frameworks.cudnn import is_from_another_install, replay_cudnn, replay_cudnn_windows, require_cudnn
+from packaging.specifiers import SpecifierSet
+
+from cudacanary.binaries.elf import ElfFile
+from cudacanary.binaries.errors import BadBinary
+from cudacanary.binaries.fatbin import Target
+from cudacanary.binaries.search import constants
+from cudacanary.frameworks.cudnn import is_from_another_install, replay_cudnn, require_cudnn
 from cudacanary.frameworks.extension import find_extension
+from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.pytorch_preloads import preload
-from cudacanary.frameworks.recipe import Build, Recipe
+from cudacanary.frameworks.recipe import Build, Recipe, Release, lacking
 from cudacanary.inventory.catalog import would_ship
+from cudacanary.inventory.compatibility import driver_runs
+from cudacanary.inventory.conda import CondaPackage
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.syspath import SiteFolder
 from cudacanary.inventory.wheels import Wheel
-from cudacanary.loaders.glibc import GlibcProcess
 from cudacanary.loaders.trace import Fault, FaultKind, Trace
 from cudacanary.report import Step
 from cudacanary.system.footprint import text_of
-from cudacanary.text import numbers_in
+from cudacanary.system.resources import table
+from cudacanary.text import dotted, numbers_in
 
 if TYPE_CHECKING:
-    from cudacanary.frameworks.windows_python import WindowsPython
+    from cudacanary.frameworks.recipe import Python
 
 _BUILD_SETTING = re.compile(rb"CUDNN_VERSION\0+(\d+\.\d+\.\d+)\0")
 
@@ -28,12 +37,16 @@ _BUILD_SETTING = re.compile(rb"CUDNN_VERSION\0+(\d+\.\d+\.\d+)\0")
 class PyTorch(Recipe):
     name = "torch"
     label = "PyTorch"
-    distributions: tuple[str, ...] = ("torch",)
+    distributions = re.compile("torch|pytorch")
+    part_names = re.compile("libtorch")  # conda-forge's
+    libraries = re.compile(r"(lib)?(torch|c10)(_\w+)?\.(so|dll)")
+    symbols = re.compile(r"3c10|2at\d|5torch|6caffe2|^(aoti_)?torch_|^THP")
+    kernel_libraries = ("libtorch_cuda.", "libtorch_cuda_cu.", "torch_cuda.", "torch_cuda_cu.")
     imported_requirements = frozenset({"typing-extensions", "typing_extensions"})
 
     def find(self, site: SiteFolder, inventory: Inventory) -> Build | None:
         folder = site.path / self.name
-        package = inventory.packages.providing(site.path, *self.distributions)
+        package = inventory.packages.providing(site.path, self.distributions)
         if not os.path.isfile(folder / "__init__.py") and (
             not package or (isinstance(package, Wheel) and not package.is_from_index)
         ):
@@ -56,16 +69,15 @@ class PyTorch(Recipe):
             package,
             module,
             misfit=misfit,
-            lost_files=tuple(f"torch/{name}" for name, there in present.items() if not there),
+            lost_files=lacking("torch", present),
+            parts=tuple(filter(None, [inventory.packages.conda.get("libtorch")]))
+            if isinstance(package, CondaPackage)
+            else (),
             accelerator="ROCm" if "hip" in facts else "XPU" if "xpu" in facts else None,
         )
 
-    def replay_linux(self, build: Build, process: GlibcProcess, sites: list[SiteFolder], inventory: Inventory) -> None:
-        everything_global = bool(process.variables.get("TORCH_USE_RTLD_GLOBAL"))
-        if not everything_global:
-            preload(build, process, sites, inventory.footprint)
-        if build.module:
-            process.dlopen(build.module, Step.IMPORT, share=everything_global)
+    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+        self.replay_import(build, process, inventory)
         if not build.cuda:
             return
         core = replay_cudnn(process)
@@ -74,15 +86,36 @@ class PyTorch(Recipe):
         _require_one_cublas(process.trace)
         linalg = build.folder / "lib/libtorch_cuda_linalg.so"
         if os.path.lexists(linalg) or inventory.packages.claims(linalg):
-            process.dlopen(linalg, Step.LATER)
+            process.open_from(None, linalg, Step.LATER)
 
-    def replay_windows(self, build: Build, process: "WindowsPython", inventory: Inventory) -> None:
-        from cudacanary.frameworks.pytorch_windows import replay_import
+    def replay_import(self, build: Build, process: "Python", inventory: Inventory) -> None:
+        if not isinstance(process, LinuxPython):
+            from cudacanary.frameworks.pytorch_windows import replay_import
 
-        replay_import(build, process, inventory)
-        if build.cuda:
-            core = replay_cudnn_windows(process)
-            require_cudnn(process.trace, core, str(build), lambda _: _cudnn_in_header(build))
+            replay_import(build, process, inventory)
+            return
+        everything_global = bool(process.variables.get("TORCH_USE_RTLD_GLOBAL"))
+        if not everything_global:
+            preload(build, process, inventory.footprint)
+        if build.module:
+            process.dlopen(build.module, Step.IMPORT, share=everything_global)
+
+    def variant_for(self, build: Build, architectures: list[int], driver_cuda: str | None) -> Release | None:
+        release = build.version.partition("+")[0]
+        for row in table("pytorch.toml")["variants"]:
+            if (
+                SpecifierSet(row["torch"]).contains(dotted(numbers_in(release) or (0,)))
+                and row["cuda"] != build.cuda
+                and (not driver_cuda or driver_runs(driver_cuda, row["cuda"]))
+                and all(any(Target(own).runs_on(gpu) for own in row["architectures"]) for gpu in architectures)
+            ):
+                return Release(self.name, f"{release}+{row['name']}", row["cuda"], "")
+        return None
+
+    def add_on_series(self, build: Build, add_on: str) -> str | None:
+        series = dotted(numbers_in(build.version)[:2])
+        rows = (row for row in table("pytorch.toml")["releases"] if row["torch"] == series)
+        return next((str(row[add_on]) for row in rows if add_on in ("torchvision", "torchaudio")), None)
 
     def mended_in(self, build: Build, library: str) -> str | None:
         release, plus, variant = build.version.partition("+")
@@ -110,23 +143,15 @@ def _built_with_cudnn(build: Build, found: str, inventory: Inventory) -> str | N
     if stated := _cudnn_in_header(build):
         return stated
     # Its requirement is never below what it was built with, so one that is met spares a long read.
-    dependencies = inventory.packages.dependencies(build.package).values() if build.package else ()
+    dependencies = inventory.packages.dependencies(build.packages).values()
     requirements = (d.requirement for d in dependencies if would_ship(d.requirement.name, "libcudnn.so"))
     floors = (s.version for r in requirements for s in r.versions if s.operator in ("==", ">=", "~="))
     floor = max(floors, key=numbers_in, default=None)
     if floor and numbers_in(found)[:2] >= numbers_in(floor)[:2]:
         return floor
-    return _search(build.folder / "lib/libtorch_cpu.so", _BUILD_SETTING) or floor
-
-
-def _search(path: Path, pattern: re.Pattern[bytes]) -> str | None:
-    try:
-        with path.open("rb") as file:
-            overlap = b""
-            while block := file.read(4 << 20):
-                if match := pattern.search(overlap + block):
-                    return match[1].decode()
-                overlap = block[-64:]
-    except OSError:
-        pass
-    return None
+    with (
+        contextlib.suppress(OSError, BadBinary),
+        contextlib.closing(ElfFile(build.folder / "lib/libtorch_cpu.so")) as file,
+    ):
+        return next(constants(file, _BUILD_SETTING), floor)
+    return floor

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from fnmatch import filter as matching
 from pathlib import Path
 
+from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.syspath import SiteFolder
-from cudacanary.loaders.glibc import GlibcProcess
 from cudacanary.loaders.trace import Need, Place
 from cudacanary.report import Step
 from cudacanary.system.footprint import Footprint
@@ -39,7 +39,7 @@ def _plan(source: str) -> _Plan:
     return _Plan(everything, chosen, eager[1] if eager else "", "required=False" in block)
 
 
-def preload(build: Build, process: GlibcProcess, sites: list[SiteFolder], footprint: Footprint) -> None:
+def preload(build: Build, process: LinuxPython, footprint: Footprint) -> None:
     source = footprint.text_of(build.folder / "__init__.py")
     if "global_deps" not in source:
         return
@@ -48,7 +48,7 @@ def preload(build: Build, process: GlibcProcess, sites: list[SiteFolder], footpr
 
     def open_all(wanted: list[tuple[str, str]], skips_absent: bool) -> None:
         for folder, pattern in wanted:
-            if found := _first_match(build, sites, folder, pattern, footprint):
+            if found := _first_match(build, process.sites, folder, pattern, footprint):
                 if not process.dlopen(found[0], Step.IMPORT, need=Need.OPTIONAL, named_by=found[1]):
                     return
             elif not skips_absent:

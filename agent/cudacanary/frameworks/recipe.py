@@ -1,6 +1,8 @@
-"""What a framework's recipe provides."""
+"""What a framework's recipe has to say."""
 
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,10 +11,12 @@ from cudacanary.frameworks.extension import Misfit
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.package import Package
 from cudacanary.inventory.syspath import SiteFolder
-from cudacanary.loaders.glibc import GlibcProcess
 
 if TYPE_CHECKING:
+    from cudacanary.frameworks.linux_python import LinuxPython
     from cudacanary.frameworks.windows_python import WindowsPython
+
+    Python = LinuxPython | WindowsPython
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,10 @@ class Build:
     """The cuDNN that it was built with, where its files or the tables say."""
     no_cuda_because: str | None = None
     """Set where this release has no CUDA build for this system at all."""
+    parts: tuple[Package, ...] = ()
+    """Its other distributions, where it comes in several."""
+    needs_avx: bool = False
+    compiles_with_xla: bool = False
 
     @property
     def name(self) -> str:
@@ -43,6 +51,10 @@ class Build:
     @property
     def folder(self) -> Path:
         return self.site.path / self.recipe.name
+
+    @property
+    def packages(self) -> list[Package]:
+        return list(dict.fromkeys(filter(None, (self.package, *self.parts))))
 
     def __str__(self) -> str:
         return str(self.package or f"{self.name} {self.version}")
@@ -60,24 +72,61 @@ class Release:
     """What its metadata fails to rule out."""
 
 
+@dataclass(frozen=True)
+class Pairing:
+    """A requirement that holds although the metadata does not state it."""
+
+    package: Package
+    needs: str
+    allowed: str
+    why: str
+    """Follows the package's name."""
+    required: bool = False
+    """Whether it also fails where the other is not installed."""
+    unless: str | None = None
+    """A variable that avoids the failure."""
+    symbol: str | None = None
+    """Where set, it holds only if such a symbol is lacking."""
+
+
 class Recipe(ABC):
     name: str
     """The package that is imported."""
     label: str
-    distributions: tuple[str, ...]
+    distributions: re.Pattern[str]
+    """The names that it is published under. They all install the same folder."""
+    part_names: re.Pattern[str] | None = None
     imported_requirements: frozenset[str]
-    """The Python packages that its import cannot do without."""
+    """The Python packages that its import or its GPU path cannot do without."""
+    cuda_extras: frozenset[str] = frozenset()
+    """The extras that install its CUDA libraries."""
+    libraries: re.Pattern[str] | None = None
+    """The files that add-ons link."""
+    symbols: re.Pattern[str] | None = None
+    """What marks a symbol as its own."""
+    kernel_libraries: tuple[str, ...] = ()
+    """How the names start of the files that hold its GPU code."""
     systems: tuple[str, ...] = ("linux", "windows")
+    borrows_from_torch: bool = False
+    """Programs commonly get its CUDA libraries by importing torch first."""
+    serves_cpu_users: bool = False
+    """Its one package is for machines with and without a GPU."""
+    cpu_build_is_incidental: bool = False
+    """Many packages depend on its CPU build, which then says nothing about the GPU."""
 
     @abstractmethod
     def find(self, site: SiteFolder, inventory: Inventory) -> Build | None: ...
 
-    def replay_linux(self, build: Build, process: GlibcProcess, sites: list[SiteFolder], inventory: Inventory) -> None:
-        """Load what the import loads and then what a GPU run loads, in their order."""
-        raise NotImplementedError
-
     @abstractmethod
-    def replay_windows(self, build: Build, process: "WindowsPython", inventory: Inventory) -> None: ...
+    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+        """Load what the import loads and then what a GPU run loads, in their order."""
+
+    def is_own(self, distribution: str) -> bool:
+        return any(names and names.fullmatch(distribution) for names in (self.distributions, self.part_names))
+
+    def pairings(self, build: Build) -> list[Pairing]:
+        """Besides those in config/drift.toml."""
+        return []
 
     def index_for(self, version: str) -> str | None:
         """The package index for a build that the default one lacks."""
@@ -87,6 +136,18 @@ class Recipe(ABC):
         """Those that use the machine's own CUDA and suit this Python, newest first."""
         return []
 
+    def variant_for(self, build: Build, architectures: list[int], driver_cuda: str | None) -> Release | None:
+        """The same version for another CUDA, which suits these GPUs and this driver."""
+        return None
+
+    def add_on_series(self, build: Build, add_on: str) -> str | None:
+        """The releases of an add-on that were built for this one, as in '0.20'."""
+        return None
+
     def mended_in(self, build: Build, library: str) -> str | None:
         """The next version, where this one is known to have shipped without a library that it needs."""
         return None
+
+
+def lacking(folder: str, present: Mapping[str, object]) -> tuple[str, ...]:
+    return tuple(f"{folder}/{name}" for name, there in present.items() if not there)

@@ -4,16 +4,18 @@ import contextlib
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from cudacanary.frameworks.linux_python import LinuxPython
+from cudacanary.frameworks.pytorch import PyTorch
 from cudacanary.frameworks.recipe import Build
+from cudacanary.inventory.catalog import component_of
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.syspath import search_path
-from cudacanary.loaders.glibc import GlibcProcess
 from cudacanary.loaders.glibc_system import GlibcSystem
-from cudacanary.loaders.trace import Need, Trace
-from cudacanary.report import Step
+from cudacanary.loaders.trace import FaultKind, Prelude, Trace
 from cudacanary.system.host import Variables
 
 if TYPE_CHECKING:
+    from cudacanary.frameworks.recipe import Python
     from cudacanary.loaders.windows_system import WindowsSystem
 
 
@@ -28,29 +30,39 @@ class Replayer:
         self._opened.close()
 
     def replay(self, build: Build, variables: Variables) -> Trace:
-        """Raises OSError or BadBinary if the interpreter is no binary that can be read."""
-        return (self._on_windows if self._inventory.host.windows else self._on_linux)(build, variables)
+        return self.run(build, variables).trace
 
-    def _on_linux(self, build: Build, variables: Variables) -> Trace:
+    def run(self, build: Build, variables: Variables) -> "Python":
+        """Raises OSError or BadBinary if the interpreter is no binary that can be read."""
+        process = self._run(variables, build)
+        lacks_cuda = any(f.kind is FaultKind.MISSING and component_of(f.name) for f in process.trace.faults)
+        if lacks_cuda and build.recipe.borrows_from_torch and (torch := self._torch(process)):
+            after_torch = self._run(variables, torch, build)
+            if _badness(after_torch.trace) < _badness(process.trace):
+                after_torch.trace.prelude = Prelude.TORCH
+                return after_torch
+        return process
+
+    def _run(self, variables: Variables, *builds: Build) -> "Python":
         inventory = self._inventory
         sites = search_path(inventory.environment, variables, inventory.host, inventory.footprint)
-        process = GlibcProcess(self._glibc, inventory.environment.python, variables)
-        build.recipe.replay_linux(build, process, sites, inventory)
-        if build.cuda:
-            # The driver's own answer rules. This shows which copy gave it, and has it watched.
-            process.dlopen("libcuda.so.1", Step.GPU, caller=process.trace.loaded("libcudart"), need=Need.OPTIONAL)
-        return process.trace
+        process: Python
+        if inventory.host.windows:
+            from cudacanary.frameworks.windows_python import WindowsPython
 
-    def _on_windows(self, build: Build, variables: Variables) -> Trace:
-        from cudacanary.frameworks.windows_python import WindowsPython
+            process = WindowsPython(self._windows, inventory.host, inventory.environment, variables, sites)
+        else:
+            process = LinuxPython(self._glibc, inventory.environment.python, variables, sites)
+        for build in builds:
+            build.recipe.replay(build, process, inventory)
+        if builds[-1].cuda:
+            process.finish()
+        return process
 
-        inventory = self._inventory
-        process = WindowsPython(self._windows, inventory.host, inventory.environment, variables)
-        build.recipe.replay_windows(build, process, inventory)
-        if build.cuda:
-            process.load("nvcuda.dll", Step.GPU, need=Need.OPTIONAL)
-        process.finish()
-        return process.trace
+    def _torch(self, process: "Python") -> Build | None:
+        """Only its import counts: what it loads later is no help to a framework that is imported next."""
+        torch = next(filter(None, (_TorchImport().find(site, self._inventory) for site in process.sites)), None)
+        return torch if torch and torch.cuda else None
 
     @cached_property
     def _glibc(self) -> GlibcSystem:
@@ -62,3 +74,12 @@ class Replayer:
         from cudacanary.loaders.windows_system import WindowsSystem
 
         return self._opened.enter_context(contextlib.closing(WindowsSystem(self._inventory.footprint)))
+
+
+class _TorchImport(PyTorch):
+    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+        self.replay_import(build, process, inventory)
+
+
+def _badness(trace: Trace) -> tuple[bool, int]:
+    return any(fault.certain for fault in trace.faults), len(trace.faults)

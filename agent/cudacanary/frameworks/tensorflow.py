@@ -1,31 +1,30 @@
 """TensorFlow."""
 
-import contextlib
 import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cudacanary.binaries.errors import BadBinary
-from cudacanary.frameworks.cudnn import replay_cudnn_windows, require_cudnn
-from cudacanary.frameworks.extension import find_extension
-from cudacanary.frameworks.recipe import Build, Recipe, Release
-from cudacanary.inventory.cuda_folders import cuda_from_suffix
+from cudacanary.frameworks.cudnn import replay_cudnn, require_cudnn
+from cudacanary.frameworks.extension import find_extension, libraries_needed, linked_cuda
+from cudacanary.frameworks.recipe import Build, Recipe, Release, lacking
+from cudacanary.inventory.catalog import cuda_from_suffix
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.package import Package
 from cudacanary.inventory.syspath import SiteFolder
+from cudacanary.inventory.wheels import Wheel
 from cudacanary.report import Step
 from cudacanary.system.footprint import text_of
 from cudacanary.system.resources import table
-from cudacanary.text import numbers_in
+from cudacanary.text import dotted, numbers_in
 
 if TYPE_CHECKING:
-    from cudacanary.frameworks.windows_python import WindowsPython
+    from cudacanary.frameworks.recipe import Python
 
 _MODULE = "_pywrap_tensorflow_internal"
 # build_info.py has been assignments, a dict and a list of pairs.
 _FACT = re.compile(r"""(\w+)['"]?\s*[=:,]\s*(?:'([^']*)'|(True|False)\b)""")
-_CUDA_CONFIG = "include/external/local_config_cuda/cuda/cuda/cuda_config.h"
+_CUDA_CONFIGS = ("third_party/gpus/cuda/cuda_config.h", "external/local_config_cuda/cuda/cuda/cuda_config.h")
 # It lists no GPU unless all of these load. Each has the names under which releases have stated its version.
 _GPU_LIBRARIES = {
     "cudart": ("CUDART", "CUDA"),
@@ -36,18 +35,26 @@ _GPU_LIBRARIES = {
     "cusparse": ("CUSPARSE", "CUDA_LIB"),
     "cudnn": ("CUDNN",),
 }
+_LAST_WITH_CURAND = (2, 11)
 
 
 class TensorFlow(Recipe):
     name = "tensorflow"
     label = "TensorFlow"
-    distributions = ("tensorflow-gpu", "tensorflow-intel", "tensorflow-cpu", "tensorflow", "tf-nightly")
-    imported_requirements = frozenset({"numpy", "protobuf", "six"})
-    systems = ("windows",)
+    distributions = re.compile("tensorflow(-gpu|-intel|-cpu|-base)?|tf-nightly(-gpu|-cpu)?")
+    imported_requirements = frozenset(
+        {"numpy", "protobuf", "six", "absl-py", "flatbuffers", "gast", "ml-dtypes", "opt-einsum", "termcolor"}
+        | {"typing-extensions", "wrapt"}
+    )
+    cuda_extras = frozenset({"and-cuda"})
+    libraries = re.compile(rf"libtensorflow_(framework|cc)\.so[.\d]*|{_MODULE}\.(so|pyd)")
+    symbols = re.compile(r"10tensorflow|3tsl|4absl|3xla|15stream_executor|^TFE?_")
+    kernel_libraries = ("libtensorflow_cc.", _MODULE)
+    serves_cpu_users = True
 
     def find(self, site: SiteFolder, inventory: Inventory) -> Build | None:
         core = _core(site)
-        package = inventory.packages.providing(site.path, *self.distributions)
+        package = inventory.packages.providing(site.path, self.distributions)
         if not package and not os.path.isdir(core / "python"):
             return None
         module, misfit = find_extension(core / "python", _MODULE, inventory)
@@ -58,12 +65,13 @@ class TensorFlow(Recipe):
         # Its distributions all unpack into one folder, and the last one in is the one that runs.
         package = (inventory.packages.owner(module) if module else None) or package
         version = package.version if package else "unknown"
-        cuda = _cuda(core, module, package, inventory)
+        release, tested = numbers_in(version)[:2], _tested_with(version, inventory)
+        cuda = _cuda(core, module, package, tested, inventory)
         present = {
             "__init__.py": inventory.footprint.note(site.path / self.name / "__init__.py"),
             _MODULE: module or misfit,
         }
-        dropped = not cuda and numbers_in(version)[:2] > (2, 10)
+        dropped = inventory.host.windows and not cuda and release > (2, 10)
         return Build(
             self,
             version,
@@ -72,30 +80,31 @@ class TensorFlow(Recipe):
             package,
             module,
             misfit,
-            lost_files=tuple(f"tensorflow/{name}" for name, there in present.items() if not there),
-            cudnn=_tested_with(version).get("cudnn"),
+            lacking("tensorflow", present),
+            cudnn=_cudnn(core, tested.get("cudnn") if isinstance(package, Wheel) else None),
             no_cuda_because="TensorFlow dropped CUDA on native Windows after 2.10" if dropped else None,
+            needs_avx=isinstance(package, Wheel) and package.is_from_index and release >= (1, 6),
+            compiles_with_xla=release >= (2, 11),  # Keras' optimizers do from then on
         )
 
-    def replay_windows(self, build: Build, process: "WindowsPython", inventory: Inventory) -> None:
+    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
         core = _core(build.site)
-        facts, self_check = _facts(core, inventory), text_of(core / "python/platform/self_check.py")
-        for key in ("msvcp_dll_name", "msvcp_dll_names", "nvcuda_dll_name", "cudart_dll_name", "cudnn_dll_name"):
-            if "WinDLL" in self_check and f'"{key}"' in self_check:
-                for name in filter(None, facts.get(key, "").split(",")):
-                    process.ctypes(name)
+        if process.windows:
+            _replay_self_check(core, process, inventory)
         if build.module:
             process.import_extension(build.module)
         if not build.cuda:
             return
-        # Up to 1.14 the module imports CUDA's DLLs. Later ones open them by name, and do without a GPU if they fail.
-        if not any(lookup.name.startswith("cublas") for lookup in process.trace.lookups):
-            suffixes = dict(re.findall(r'#define TF_(\w+)_VERSION "(\w+)"', text_of(core / _CUDA_CONFIG)))
-            caller = process.trace.loaded(_MODULE)
+        # Up to 1.13 it links CUDA's libraries. Later ones open them by name, and do without a GPU if one fails.
+        if not any("cublas" in lookup.name for lookup in process.trace.lookups):
+            versions = _stated_versions(core)
+            caller = process.trace.loaded("libtensorflow_framework") or process.trace.loaded(_MODULE)
             for library, keys in _GPU_LIBRARIES.items():
-                if suffix := next(filter(None, map(suffixes.get, keys)), None):
-                    process.load(f"{library}{suffix}.dll", Step.GPU, caller=caller)
-        require_cudnn(process.trace, replay_cudnn_windows(process), str(build), lambda _: build.cudnn)
+                suffix = next(filter(None, map(versions.get, keys)), None)
+                if suffix and (library != "curand" or numbers_in(build.version)[:2] <= _LAST_WITH_CURAND):
+                    name = f"{library}{suffix}.dll" if process.windows else f"lib{library}.so.{suffix}"
+                    process.open_from(caller, name, Step.GPU)
+        require_cudnn(process.trace, replay_cudnn(process, Step.GPU), str(build), lambda _: build.cudnn)
 
     def releases(self, build: Build, inventory: Inventory) -> list[Release]:
         numpy = inventory.packages.wheels.get("numpy")
@@ -109,8 +118,8 @@ class TensorFlow(Recipe):
                 row["cudnn"],
                 constraints,
             )
-            for row in table("tensorflow.toml")["windows"]
-            if (version := row["wheels"].get(inventory.environment.tag))
+            for row in table("tensorflow.toml")[inventory.host.system]
+            if (version := row.get("wheels", {}).get(inventory.environment.tag))
         ]
 
 
@@ -120,27 +129,47 @@ def _core(site: SiteFolder) -> Path:
     return moved if os.path.isfile(moved / "__init__.py") else site.path / "tensorflow"
 
 
+def _replay_self_check(core: Path, process: "Python", inventory: Inventory) -> None:
+    facts, self_check = _facts(core, inventory), text_of(core / "python/platform/self_check.py")
+    for key in ("msvcp_dll_name", "msvcp_dll_names", "nvcuda_dll_name", "cudart_dll_name", "cudnn_dll_name"):
+        if "WinDLL" in self_check and f'"{key}"' in self_check:
+            for name in filter(None, facts.get(key, "").split(",")):
+                process.ctypes(name)
+
+
 def _facts(core: Path, inventory: Inventory) -> dict[str, str]:
     source = inventory.footprint.text_of(core / "python/platform/build_info.py")
     return {key: text or flag for key, text, flag in _FACT.findall(source)}
 
 
-def _tested_with(version: str) -> dict[str, Any]:
-    rows = table("tensorflow.toml")["windows"]
+def _stated_versions(core: Path) -> dict[str, str]:
+    header = next(filter(None, (text_of(core / "include" / name) for name in _CUDA_CONFIGS)), "")
+    return dict(re.findall(r'#define TF_(\w+)_VERSION "([\w.]+)"', header))
+
+
+def _tested_with(version: str, inventory: Inventory) -> dict[str, Any]:
+    rows = table("tensorflow.toml")[inventory.host.system]
     return next((row for row in rows if numbers_in(row["release"]) == numbers_in(version)[:2]), {})
 
 
-def _cuda(core: Path, module: Path | None, package: Package | None, inventory: Inventory) -> str | None:
-    from cudacanary.binaries.pe import PeFile
+def _cudnn(core: Path, tested: str | None) -> str | None:
+    header = text_of(core / "include/third_party/gpus/cudnn/include/cudnn_version.h")
+    if len(stated := re.findall(r"#define CUDNN_M(?:AJOR|INOR) (\d+)", header)) == 2:
+        return ".".join(stated)
+    major = _stated_versions(core).get("CUDNN", "").removeprefix("64_")
+    return tested if not major or (tested or "").partition(".")[0] == major else major
 
+
+def _cuda(
+    core: Path, module: Path | None, package: Package | None, tested: dict[str, Any], inventory: Inventory
+) -> str | None:
     facts = _facts(core, inventory)
     if facts.get("is_cuda_build") == "False":
         return None
-    if stated := facts.get("cuda_version_number") or facts.get("cuda_version"):
-        return cuda_from_suffix(stated[3:]) if stated.startswith("64_") else stated
-    with contextlib.suppress(OSError, BadBinary), contextlib.closing(PeFile(module or core)) as file:
-        suffix = re.search(r"cublas64_(\d+)", " ".join(file.imports))
-        if suffix or not facts:
-            return cuda_from_suffix(suffix[1]) if suffix else None
+    in_header = _stated_versions(core).get("CUDA") if facts else None
+    if stated := in_header or facts.get("cuda_version_number") or facts.get("cuda_version"):
+        return cuda_from_suffix(stated[3:]) if stated.startswith("64_") else dotted(numbers_in(stated)[:2])
+    if (linked := linked_cuda(module)) or (not facts and module and libraries_needed(module)):
+        return linked
     is_gpu_build = package and (facts.get("is_cuda_build") or package.name == "tensorflow-gpu")
-    return _tested_with(package.version).get("cuda") if package and is_gpu_build else None
+    return tested.get("cuda") if is_gpu_build else None

@@ -7,6 +7,7 @@ from cudacanary.binaries.errors import BadBinary
 from cudacanary.inventory.activation import CONDA_FOLDERS
 from cudacanary.inventory.catalog import component_of
 from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.syspath import SiteFolder
 from cudacanary.inventory.windows_layout import real_program
 from cudacanary.loaders.trace import Library, Need, Place
 from cudacanary.loaders.windows import Search, WindowsProcess
@@ -16,10 +17,15 @@ from cudacanary.system.host import Host, Variables
 
 
 class WindowsPython(WindowsProcess):
-    def __init__(self, system: WindowsSystem, host: Host, environment: Environment, variables: Variables) -> None:
+    windows = True
+
+    def __init__(
+        self, system: WindowsSystem, host: Host, environment: Environment, variables: Variables, sites: list[SiteFolder]
+    ) -> None:
         """Raises OSError or BadBinary if the interpreter cannot be read."""
         program, version = real_program(environment), environment.version
         super().__init__(system, host, program, system.open(environment.python).machine, variables)
+        self.sites = sites
         self._ignores_path = version >= (3, 8)
         try:
             system.open(program)
@@ -40,12 +46,20 @@ class WindowsPython(WindowsProcess):
         if version >= (3, 8):
             self.add_dll_directories(Place(environment.base_prefix / name, rule) for name in reversed(CONDA_FOLDERS))
 
-    def import_extension(self, path: Path) -> Library | None:
-        return self.load(path, Step.IMPORT, Search.SAFE if self._ignores_path else Search.ALTERED)
+    def import_extension(self, path: Path, step: Step = Step.IMPORT, need: Need = Need.REQUIRED) -> Library | None:
+        return self.load(path, step, Search.SAFE if self._ignores_path else Search.ALTERED, need=need)
 
-    def ctypes(self, name: str, need: Need = Need.REQUIRED) -> Library | None:
-        return self.load(name, Step.IMPORT, Search.SAFE if self._ignores_path else Search.STANDARD, need=need)
+    def ctypes(self, name: str | Path, need: Need = Need.REQUIRED, step: Step = Step.IMPORT) -> Library | None:
+        return self.load(name, step, Search.SAFE if self._ignores_path else Search.STANDARD, need=need)
+
+    def open_from(
+        self, caller: Library | None, name: str | Path, step: Step, need: Need = Need.REQUIRED
+    ) -> Library | None:
+        """As native code does."""
+        search = Search.ALTERED if isinstance(name, Path) else Search.STANDARD
+        return self.load(name, step, search, caller=caller, need=need)
 
     def finish(self) -> None:
         """What any use of the GPU may load later."""
+        self.load("nvcuda.dll", Step.GPU, need=Need.OPTIONAL)
         self.load_delay_imports(lambda name: Need.LIKELY if component_of(name) else Need.OPTIONAL)

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from cudacanary.codec import from_plain
@@ -15,6 +15,17 @@ class Component:
     label: str
     files: tuple[str, ...]
     packages: tuple[str, ...]
+    folder: str = ""
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def file_for(self, cuda: str | None, *, windows: bool) -> str | None:
+        """None for a CUDA that the table does not have."""
+        return next(iter(self.names.get((cuda or "").partition(".")[0], ())[windows:]), None)
+
+    def wheel_folders(self, *, windows: bool) -> list[str]:
+        """Under site-packages, the newest layout first."""
+        parts = ("cu13/bin/x86_64", f"{self.folder}/bin") if windows else ("cu13/lib", f"{self.folder}/lib")
+        return [f"nvidia/{part}" for part in parts]
 
     def ships_in(self, package_name: str) -> bool:
         return re.sub(r"-cu\d+$", "", package_name) in self.packages
@@ -25,10 +36,14 @@ def components() -> list[Component]:
     return [from_plain(Component, {"key": key, **row}) for key, row in table("libraries.toml").items()]
 
 
+def component(key: str) -> Component:
+    return next(known for known in components() if known.key == key)
+
+
 def stem(file_name: str) -> str:
     """'cudnn_graph' for libcudnn_graph.so.9 and for cudnn_graph64_9.dll."""
     name = re.sub(r"(\.so(\..*)?|(64)?(_\d+)*\.dll)$", "", file_name.lower())
-    return re.sub(r"-[0-9a-f]{8}$", "", name.removeprefix("lib"))
+    return re.sub(r"[-.][0-9a-f]{8}$", "", name.removeprefix("lib"))
 
 
 @functools.cache
@@ -39,7 +54,23 @@ def component_of(file_name: str) -> Component | None:
 
 def would_ship(package_name: str, file_name: str) -> bool:
     """Whether a package of that name, installed or not, is where this library comes from."""
-    if component := component_of(file_name):
-        return component.ships_in(package_name)
+    if known := component_of(file_name):
+        return known.ships_in(package_name)
     library, package = stem(file_name), package_name.removeprefix("lib")
     return package in (library, library.partition("_")[0], f"{library}lib")
+
+
+def cuda_of(file_name: str) -> str | None:
+    """The CUDA that a file of the runtime or of cuBLAS belongs to, as far as its name says."""
+    if not (
+        match := re.fullmatch(
+            r"(?:lib)?cu(?:dart|blas|blaslt)(?:[-.]\w{8})?(?:\.so\.([\d.]+)|64_(\d+)\.dll)", file_name.lower()
+        )
+    ):
+        return None
+    return match[1] or cuda_from_suffix(match[2])
+
+
+def cuda_from_suffix(digits: str) -> str:
+    """8.0 for cudart64_80.dll, 10.1 for 101, and 12 for 12."""
+    return digits if len(digits) == 2 and digits.startswith("1") else f"{digits[:-1]}.{digits[-1]}"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.versions import cuda_of_cudnn, pe_version
-from cudacanary.inventory.catalog import component_of
+from cudacanary.inventory.catalog import component_of, cuda_from_suffix
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.windows_variables import expand
 from cudacanary.system.footprint import names_in
@@ -105,11 +105,6 @@ def toolkits_in(folder: Path) -> list[str]:
         vague = version == "11.0" or "." not in version
         versions.append(stated if vague and numbers_in(stated)[:1] == numbers_in(version)[:1] else version)
     return versions
-
-
-def cuda_from_suffix(digits: str) -> str:
-    """8.0 for cudart64_80.dll, 10.1 for 101, and 12 for 12."""
-    return digits if len(digits) == 2 and digits.startswith("1") else f"{digits[:-1]}.{digits[-1]}"
 
 
 def cudnns_in(folder: Path) -> list[Cudnn]:

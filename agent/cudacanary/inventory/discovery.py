@@ -18,7 +18,7 @@ from cudacanary.system.host import Host, Variables
 from cudacanary.system.settings import Settings, as_path, covers
 
 WHERE_LOOKED = "the settings, PATH, the folders of conda, pyenv, uv, Poetry and their like, and your project folders"
-FRAMEWORK_FOLDER = re.compile(r"(torch|tensorflow)(-.*-info)?")
+FRAMEWORK_FOLDER = re.compile(r"(torch|tensorflow|jax|cupy|onnxruntime)(_gpu|_cuda\w+)?(-.*-info)?")
 """A quick sign in site-packages, which spares most environments a scan."""
 _HOME_DEPTH, _ROOT_DEPTH, _DRIVE_DEPTH = 4, 5, 3
 

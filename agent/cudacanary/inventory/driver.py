@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cudacanary.report import Gpu, Machine
+from cudacanary.text import numbers_in
 
 # A context and cuDNN's kernels take about 1 GB; leave a running job room to grow.
 _ROOM_NEEDED = 1536 << 20
@@ -20,6 +21,12 @@ class Device:
     total_memory: int | None = None
     utilization: int | None = None
     exclusive: bool = False
+
+    @property
+    def architecture(self) -> int | None:
+        """86 for compute capability 8.6."""
+        numbers = numbers_in(self.compute_capability or "")
+        return 10 * numbers[0] + numbers[1] if len(numbers) == 2 else None
 
     @property
     def busy(self) -> str | None:

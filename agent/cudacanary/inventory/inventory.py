@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cudacanary.inventory.activation import activated, activation_files, with_own
 from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.kernel import Kernel
 from cudacanary.inventory.packages import Packages
 from cudacanary.inventory.shellfiles import Source, find_source, startup_files
 from cudacanary.inventory.syspath import SiteFolder, search_path
@@ -23,6 +24,10 @@ class Inventory:
     packages: Packages
     toolkits: list[Path]
     footprint: Footprint
+
+    @property
+    def kernel(self) -> Kernel:
+        return Kernel(self.host, self.footprint)
 
     def source_of(self, variable: str, entry: str) -> Source | None:
         if self.host.windows:

@@ -94,6 +94,13 @@ class Package(ABC):
         return frozenset()
 
 
+def is_satisfiable(versions: SpecifierSet) -> bool:
+    """If any version is allowed, then so is one that is named, or one just above it."""
+    named = [spec.version.removesuffix(".*") for spec in versions]
+    candidates = ("0", *named, *(f"{version}.0.0.1" for version in named))
+    return any(versions.contains(parsed, prereleases=True) for parsed in map(parse_version, candidates) if parsed)
+
+
 def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 

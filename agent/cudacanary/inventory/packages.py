@@ -1,7 +1,9 @@
 """Every package of an environment: who owns a file, and who needs whom."""
 
 import os
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +28,8 @@ class Dependency:
     requirement: Requirement
     needed_by: Package
     installed: Package | None
+    optional: bool = False
+    """Only an extra of the framework asks for it, and no installer records whether that was wanted."""
 
     @property
     def met(self) -> bool:
@@ -57,11 +61,18 @@ class Packages:
         ours = owner and wheel.site.origin == "environment" and wheel.installer not in ("pip", "uv")
         return owner if owner and ours else wheel
 
-    def providing(self, site: Path, *names: str) -> Package | None:
-        """The package, of one of these names, that is installed in that folder."""
-        wheels = [wheel for wheel in self._all_wheels if wheel.name in names and wheel.site.path == site]
+    def providing(self, site: Path, names: re.Pattern[str]) -> Package | None:
+        """The package of such a name that was last installed in that folder."""
+        wheels = [wheel for wheel in self._all_wheels if names.fullmatch(wheel.name) and wheel.site.path == site]
         latest = max(wheels, key=lambda wheel: wheel.installed_at, default=None)
         return self.manager_of(latest) if latest else None
+
+    def copies(self, name: str) -> list[Wheel]:
+        """In the order of sys.path."""
+        return [wheel for wheel in self._all_wheels if wheel.name == name]
+
+    def requirements(self, package: Package) -> list[Requirement]:
+        return package.requirements(self._markers, frozenset())
 
     @cached_property
     def all(self) -> list[Package]:
@@ -95,10 +106,15 @@ class Packages:
                 records[record.path.name.lower()].append(record)
         return records
 
-    def dependencies(self, root: Package) -> dict[str, Dependency]:
-        """Everything that a package needs, through extras too, nearest first."""
+    def dependencies(self, roots: Sequence[Package], extras: frozenset[str] = frozenset()) -> dict[str, Dependency]:
+        """Everything that these packages need, nearest first, then what their `extras` would add."""
+        needed = self._closure(roots, frozenset())
+        offered = self._closure(roots, extras) if any(extras & root.extras for root in roots) else {}
+        return needed | {name: replace(d, optional=True) for name, d in offered.items() if name not in needed}
+
+    def _closure(self, roots: Sequence[Package], root_extras: frozenset[str]) -> dict[str, Dependency]:
         found: dict[str, Dependency] = {}
-        queue: list[tuple[Package, frozenset[str]]] = [(root, frozenset())]
+        queue = [(root, root_extras) for root in roots]
         for package, extras in queue:
             for requirement in package.requirements(self._markers, extras):
                 installed = self.installed(requirement.name, like=package)

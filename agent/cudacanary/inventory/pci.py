@@ -1,5 +1,6 @@
 """NVIDIA GPUs as the kernel sees them. Reading these files wakes no GPU."""
 
+import re
 from pathlib import Path
 
 from cudacanary.system.footprint import names_in, text_of
@@ -23,3 +24,8 @@ def nvidia_devices(host: Host) -> list[Path]:
 
 def gpu_is_asleep(host: Host) -> bool:
     return any(text_of(device / "power/runtime_status").strip() == "suspended" for device in nvidia_devices(host))
+
+
+def device_ids(host: Host) -> list[int]:
+    texts = (text_of(device / "device").strip() for device in nvidia_devices(host))
+    return [int(text, 16) for text in texts if re.fullmatch("0x[0-9a-f]{4}", text)]

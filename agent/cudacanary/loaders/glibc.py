@@ -3,6 +3,7 @@
 Unlike the real loader it carries on after a failure, so that one replay shows every fault.
 """
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator
@@ -14,9 +15,22 @@ from cudacanary.binaries.errors import BadBinary, ForeignBinary, Truncated
 from cudacanary.binaries.versions import elf_version
 from cudacanary.loaders.glibc_symbols import Linked, link_faults
 from cudacanary.loaders.glibc_system import GlibcSystem
-from cudacanary.loaders.trace import Attempt, Fault, FaultKind, Library, Lookup, Need, Place, Trace, missing, refusal
+from cudacanary.loaders.trace import (
+    DRIVER_LIBRARIES,
+    Attempt,
+    Fault,
+    FaultKind,
+    Library,
+    Lookup,
+    Need,
+    Place,
+    Trace,
+    missing,
+    refusal,
+)
 from cudacanary.report import Step
 from cudacanary.system.host import Variables
+from cudacanary.text import numbers_in
 
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?![A-Za-z0-9_]))")
 
@@ -78,6 +92,7 @@ class GlibcProcess:
         group = self._with_dependencies([root], load) if root else []
         new = self._objects[count:]
         load.faults += link_faults(new, list(dict.fromkeys([*self._global, *group])), step)
+        load.faults += self._stack_faults(new, step)
         if load.faults and need is Need.OPTIONAL:
             del self._objects[count:]
             self._keep([], load.crashes)
@@ -87,16 +102,45 @@ class GlibcProcess:
         self._keep(new, [replace(f, certain=need is Need.REQUIRED or f in load.crashes) for f in load.faults])
         return root.library if root and not load.faults else None
 
-    def finds(self, name: str, caller: Library) -> bool:
+    @contextlib.contextmanager
+    def aside(self, *, sharing: bool = False) -> Iterator[Trace]:
+        """What is loaded in here is undone. With `sharing`, it sees the symbols of all that is loaded."""
+        before = self.trace, self._objects, self._global
+        self.trace, self._objects = Trace(), list(self._objects)
+        self._global = list(self._objects if sharing else self._global)
+        try:
+            yield self.trace
+        finally:
+            self.trace, self._objects, self._global = before
+
+    def file_of(self, library: Library) -> ElfFile:
+        """Raises OSError or BadBinary."""
+        return self._system.open(library.path, self._main.file.machine)
+
+    def finds(self, name: str, caller: Library | None) -> bool:
         """Whether a file of that name is within the caller's reach. Loads and records nothing."""
-        requester = next(known for known in self._objects if known.library is caller)
-        return any(os.path.exists(path) for path, _ in self._candidates(name, requester))
+        requester = next((known for known in self._objects if known.library is caller), self._main)
+        return self.has(name) or any(os.path.exists(path) for path, _ in self._candidates(name, requester))
+
+    def has(self, name: str) -> bool:
+        return any(name in known.names for known in self._objects)
 
     def version_of(self, path: Path) -> str | None:
         try:
             return elf_version(self._system.open(path, self._main.file.machine))
         except (OSError, BadBinary):
             return None
+
+    def _stack_faults(self, objects: list[_Object], step: Step) -> Iterator[Fault]:
+        """From 2.41, glibc no longer makes the stack executable for a library that is loaded late."""
+        libraries = [known.library for known in objects if known.file.wants_executable_stack]
+        libc = next((known.file for known in self._objects if "libc.so.6" in known.names), None) if libraries else None
+        if not libc or "glibc.rtld.execstack=2" in self.variables.get("GLIBC_TUNABLES", ""):
+            return
+        refuses = any(numbers_in(name.removeprefix("GLIBC_")) >= (2, 41) for name in libc.versions.values())
+        for library in libraries if refuses and not any(o.file.wants_executable_stack for o in self._global) else ():
+            evidence = f"{library.path} asks for an executable stack, which glibc 2.41 and later refuse"
+            yield Fault(FaultKind.EXECUTABLE_STACK, library.name, evidence, step, (library,), library.needed_by)
 
     def _keep(self, objects: list[_Object], faults: list[Fault]) -> None:
         self.trace.libraries += [kept.library for kept in objects]
@@ -159,7 +203,7 @@ class GlibcProcess:
         self.trace.lookups.append(
             Lookup(short_name, needed_by, load.step, tuple(attempts), found.library if found else None)
         )
-        if not found:
+        if not found and (fault or name not in DRIVER_LIBRARIES):
             load.faults.append(fault or missing(short_name, needed_by, attempts, load.step))
         return found
 

@@ -1,5 +1,6 @@
 """glibc's checks once the files are chosen: symbol versions, then the symbols themselves."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from itertools import takewhile
 
 from cudacanary.binaries.elf import ElfFile, Import
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.loaders.trace import Fault, FaultKind, Library
+from cudacanary.loaders.trace import DRIVER_LIBRARIES, Fault, FaultKind, Library
 from cudacanary.report import Step
 from cudacanary.text import listing, shorten
 
@@ -15,6 +16,7 @@ from cudacanary.text import listing, shorten
 _FAMILY_PREFIX = 4
 # A library from another release can lack thousands, and each is compared with all that were found.
 _ATTRIBUTED_LIMIT = 50
+_DRIVER_SYMBOL = re.compile(rb"cu[A-Z]|nvml")
 
 
 @dataclass(eq=False)
@@ -77,7 +79,7 @@ def _resolve(user: Linked, scope: Sequence[Linked], found: list[tuple[bytes, Lin
             if provider is not order[0]:
                 order.remove(provider)
                 order.insert(0, provider)
-        else:
+        elif not _DRIVER_SYMBOL.match(symbol.name) or not user.dependencies.keys() & DRIVER_LIBRARIES:
             undefined.append(symbol)
     return undefined
 
@@ -106,7 +108,8 @@ def _provides(provider: Linked, symbol: Import) -> bool:
 
 def _is_complete(user: Linked, seen: set[Linked]) -> bool:
     seen.add(user)
-    return all(other and (other in seen or _is_complete(other, seen)) for other in user.dependencies.values())
+    others = (other for name, other in user.dependencies.items() if name not in DRIVER_LIBRARIES)
+    return all(other and (other in seen or _is_complete(other, seen)) for other in others)
 
 
 def _likely_provider(symbol: Import, user: Linked, found: list[tuple[bytes, Linked]]) -> Linked | None:
@@ -128,4 +131,6 @@ def _incompatible(user: Linked, provider: Linked | None, wanted: list[str], step
     lack = f"{provider.library.path} lacks" if provider else "no loaded library has"
     evidence = f"{user.library.name} needs {listing((shorten(name, 80) for name in wanted), 2)}, which {lack}"
     suspects = (provider.library, user.library) if provider else (user.library,)
-    return Fault(FaultKind.INCOMPATIBLE, suspects[0].name, evidence, step, suspects, user.library)
+    return Fault(
+        FaultKind.INCOMPATIBLE, suspects[0].name, evidence, step, suspects, user.library, symbols=tuple(wanted)
+    )

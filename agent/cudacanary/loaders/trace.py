@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from pathlib import Path
 
 from cudacanary.binaries.errors import ForeignBinary
@@ -70,6 +70,8 @@ class FaultKind(Enum):
     MISSING = auto()
     DAMAGED = auto()
     INCOMPATIBLE = auto()
+    OTHER_CUDA = auto()
+    EXECUTABLE_STACK = auto()
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,13 @@ class Fault:
     certain: bool = True
     versions: tuple[str, str] | None = None
     """Needed and found, where the fault is a matter of version."""
+    symbols: tuple[str, ...] = ()
+    """The symbols or symbol versions that are lacking."""
 
 
 NOT_THERE = "is not there"
+DRIVER_LIBRARIES = ("libcuda.so.1", "libcuda.so", "libnvidia-ml.so.1")
+"""The driver's own answer rules, so the replay takes these and their symbols on trust."""
 MSVC_RUNTIME = re.compile(r"(msvcp|msvcr|vcruntime|concrt|vcomp|vcamp|vccorlib)(1\d)0(_\w+)?\.dll")
 
 
@@ -108,11 +114,19 @@ def refusal(error: OSError | ForeignBinary) -> str:
     return f"cannot be opened: {error.strerror}" if isinstance(error, OSError) else str(error)
 
 
+class Prelude(StrEnum):
+    """What a program has to do first, or the framework does not find its libraries."""
+
+    TORCH = "import torch"
+    PRELOAD_DLLS = "onnxruntime.preload_dlls()"
+
+
 @dataclass
 class Trace:
     libraries: list[Library] = field(default_factory=list)
     lookups: list[Lookup] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
+    prelude: Prelude | None = None
 
     def loaded(self, *prefixes: str) -> Library | None:
         return next((library for library in self.libraries if library.name.startswith(prefixes)), None)

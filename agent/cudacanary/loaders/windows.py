@@ -5,7 +5,7 @@ are in lower case throughout.
 """
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -106,6 +106,28 @@ class WindowsProcess:
             self.trace.add_fault(replace(fault, certain=need is Need.REQUIRED))
         return root.library if root and not load.faults else None
 
+    @contextlib.contextmanager
+    def aside(self, *, sharing: bool = False) -> Iterator[Trace]:
+        """What is loaded in here is undone. Each import names its DLL, so `sharing` changes nothing."""
+        before = self.trace, self._modules, self._added, self.path
+        self.trace, self._modules, self._added, self.path = Trace(), [*self._modules], [*self._added], [*self.path]
+        try:
+            yield self.trace
+        finally:
+            self.trace, self._modules, self._added, self.path = before
+
+    def file_of(self, library: Library) -> PeFile:
+        """Raises OSError or BadBinary."""
+        return self._system.open(library.path)
+
+    def finds(self, name: str, caller: Library | None) -> bool:
+        """Whether LoadLibrary would find a file of that name. Loads and records nothing."""
+        places = self._places(Search.STANDARD, None)
+        return self.has(name) or any(self._system.find(place.folder, name) for place in places)
+
+    def has(self, name: str) -> bool:
+        return any(module.library.name == name for module in self._modules)
+
     def lacks_a_dll(self, path: Path, search: Search) -> bool:
         """Whether a load would end in error 126. Loads and records nothing."""
         faults = self._resolve(path, Step.IMPORT, search, None)[1].faults
@@ -205,7 +227,8 @@ class WindowsProcess:
             library = provider.library
             evidence = f"{user.library.name} needs {listing(lacking, 2)}, which {library.path} lacks (error 127)"
             suspects = (library, user.library)
-            load.faults.append(Fault(FaultKind.INCOMPATIBLE, library.name, evidence, load.step, suspects, user.library))
+            fault = Fault(FaultKind.INCOMPATIBLE, library.name, evidence, load.step, suspects, user.library)
+            load.faults.append(replace(fault, symbols=tuple(lacking)))
 
 
 def _spelt(symbol: Symbol) -> str:

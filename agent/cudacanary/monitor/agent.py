@@ -208,7 +208,7 @@ class Agent:
             self._timer_due = min(self._timer_due, time.monotonic() + _POLLING_TIMER_S)
 
     def _publish(self) -> None:
-        shown = [s for s in self._roster if s.known.named or s.report.frameworks or not s.report.checked_at]
+        shown = [s for s in self._roster if s.known.named or s.report.is_for_gpu or not s.report.checked_at]
         counted = [subject for subject in shown if not self._alerter.is_old_wreck(subject.verdict)]
         waiting = "an alert is waiting, because no notification service answers" if self._undelivered.due else None
         problems = [self._surroundings.settings_mistake, self._surroundings.shell_problem, self._failure]
@@ -218,7 +218,7 @@ class Agent:
             Report(
                 overall_status(subject.report.status for subject in counted),
                 self._scanner.machine,
-                tuple(subject.report for subject in shown if subject.known.named or subject.report.frameworks),
+                tuple(subject.report for subject in shown if subject.known.named or subject.report.is_for_gpu),
                 AgentState(True, os.getpid(), tuple(filter(None, problems)), self._paused, until),
             )
         )

@@ -2,7 +2,8 @@
 
 import json
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -21,8 +22,18 @@ _CACHE_VARIABLES = (
     "TRITON_CACHE_DIR",
     "TORCHINDUCTOR_CACHE_DIR",
     "KERAS_HOME",
+    "CUPY_CACHE_DIR",
+    "TORCH_EXTENSIONS_DIR",
 )
-_OUT_OF_MEMORY = ("out of memory", "_alloc_failed", "busy or unavailable", "resourceexhausted", "out_of_memory")
+_OUT_OF_MEMORY = (
+    "out of memory",
+    "_alloc_failed",
+    "busy or unavailable",
+    "resourceexhausted",
+    "out_of_memory",
+    "outofmemory",
+    "resource_exhausted",
+)
 # By path, the script's own folder would come first on sys.path.
 _BOOTSTRAP = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
 
@@ -35,6 +46,8 @@ class Trial:
     detail: str = ""
     crowded_out: bool = False
     """The GPU step found no room, which says nothing about the stack."""
+    timed_out: bool = False
+    computed: tuple[str, ...] = field(default=(), compare=False)
 
 
 def try_framework(
@@ -43,22 +56,31 @@ def try_framework(
     variables: Variables,
     device: Literal["gpu", "cpu", "none"],
     seconds: float = _TIME_LIMIT_S,
+    prelude: str = "",
 ) -> Trial:
+    return _run(python, variables, seconds, name, device, [prelude] if prelude else [])
+
+
+def try_add_on(modules: Sequence[str], files: Sequence[str], python: Path, variables: Variables) -> Trial:
+    return _run(python, variables, _TIME_LIMIT_S, "add-on", ",".join(modules), files)
+
+
+def _run(python: Path, variables: Variables, seconds: float, name: str, subject: str, more: Sequence[str]) -> Trial:
     with tempfile.TemporaryDirectory(prefix="cudacanary-", ignore_cleanup_errors=True) as scratch:
         log, empty = Path(scratch, "log"), Path(scratch, "empty")
         empty.mkdir()
         variables = {**variables, **dict.fromkeys(_CACHE_VARIABLES, scratch), "PYTHONIOENCODING": "utf-8"}
-        argv: list[str | Path] = [python, "-B", "-c", _BOOTSTRAP, SCRIPT, name, device, log]
+        argv: list[str | Path] = [python, "-B", "-c", _BOOTSTRAP, SCRIPT, name, subject, log, *more]
         done = run_child(argv, seconds, variables=variables, folder=empty)
         events = [json.loads(line) for line in text_of(log).splitlines() if line.endswith("}")]
     steps = [Step(event["started"]) for event in events if "started" in event]
     last = events[-1] if events else {}
     if last.get("finished"):
-        return Trial(tuple(steps))
+        return Trial(tuple(steps), computed=tuple(last["computed"]))
     *passed, failed = steps or [Step.IMPORT]
     if "error" not in last:
         timeout = f" for {seconds:g} s" if done.status is None else ""
-        return Trial(tuple(passed), failed, f"Python {done.ending}{timeout}", done.last_words)
+        return Trial(tuple(passed), failed, f"Python {done.ending}{timeout}", done.last_words, timed_out=bool(timeout))
     if failed is Step.GPU and any(words in last["error"].lower() for words in _OUT_OF_MEMORY):
         return Trial(tuple(passed), crowded_out=True)
     return Trial(tuple(passed), failed, last["error"], last["more"])

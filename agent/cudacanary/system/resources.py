@@ -1,5 +1,6 @@
 """Locate the files shipped from icons/, config/ and service/."""
 
+import functools
 import tomllib
 from pathlib import Path
 from typing import Any, Literal
@@ -13,5 +14,6 @@ def data_file(folder: Literal["icons", "config", "service"], name: str) -> Path:
     return (bundled if bundled.is_dir() else _PACKAGE.parents[1]) / folder / name
 
 
+@functools.cache
 def table(name: str) -> dict[str, Any]:
     return tomllib.loads(data_file("config", name).read_text(encoding="utf-8"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cudacanary.report import EnvironmentReport, Finding, FrameworkReport, Machine, Severity
 
 _GPU, _DRIVER, _CUDA, _CUDNN, _FRAMEWORK, _ADD_ONS = "GPU", "Driver", "CUDA libraries", "cuDNN", "Framework", "Add-ons"
-_LINKS_BY_ID = {"gpu-test-failed": _GPU, "gpu-hidden": _GPU}
+_LINKS_BY_ID = {"gpu-test-failed": _GPU, "gpu-hidden": _GPU, "gpu-unsupported": _GPU}
 
 
 @dataclass(frozen=True)

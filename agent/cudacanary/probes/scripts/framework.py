@@ -1,6 +1,7 @@
 """Import a framework and compute with it, in the watched environment's own interpreter.
 
-    framework.py NAME DEVICE LOG
+    framework.py NAME DEVICE LOG [PRELUDE]
+    framework.py add-on MODULE,MODULE LOG [FILE...]
 
 DEVICE is "gpu", "cpu" or "none". Each step is appended to LOG as it starts and as it ends, so that
 a crash shows where it happened. This file must run on Python 3.5 with no other package.
@@ -29,6 +30,7 @@ def numbers(shape: "List[int]", start: int = 0) -> "Any":
 
 LEFT, RIGHT = numbers([SIZE, SIZE]), numbers([SIZE, SIZE], 3)
 IMAGE, WEIGHTS = numbers([1, CHANNELS, WIDTH, WIDTH]), numbers([FILTERS, CHANNELS, KERNEL, KERNEL], 2)
+COMPUTED = []  # type: List[str]
 
 
 def exact_product() -> "Any":
@@ -55,6 +57,7 @@ def compare(what: str, found: "Any", exact: "Any") -> None:
     right = sum(abs(a - b) <= TOLERANCE for a, b in zip(found, exact)) if len(found) == len(exact) else 0
     if right != len(exact):
         raise ArithmeticError("{} of the {}'s {} values are wrong".format(len(exact) - right, what, len(exact)))
+    COMPUTED.append(what)
 
 
 def torch_steps(device: str) -> "Iterator[str]":
@@ -81,7 +84,7 @@ def torch_steps(device: str) -> "Iterator[str]":
     convolution = torch.nn.functional.conv2d(image, on_device(WEIGHTS))
     if product.device.type != kind or convolution.device.type != kind:
         raise RuntimeError("PyTorch computed on another device than " + kind)
-    compare("matrix product", product.tolist(), exact_product())
+    compare("matmul", product.tolist(), exact_product())
     compare("convolution", convolution.tolist(), exact_convolution())
 
 
@@ -104,11 +107,99 @@ def tensorflow_steps(device: str) -> "Iterator[str]":
         inputs = [tf.placeholder(tf.float32, array.shape) for array in arrays]
         results = [tf.matmul(*inputs[:2]), tf.nn.conv2d(inputs[2], inputs[3], [1, 1, 1, 1], "VALID")]
         product, convolution = session.run(results, dict(zip(inputs, arrays)))
-    compare("matrix product", product.tolist(), exact_product())
+    compare("matmul", product.tolist(), exact_product())
     compare("convolution", convolution.transpose(0, 3, 1, 2).tolist(), exact_convolution())
 
 
-FRAMEWORKS = {"torch": torch_steps, "tensorflow": tensorflow_steps}
+def jax_steps(device: str) -> "Iterator[str]":
+    yield "import"
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    os.environ.pop("JAX_PLATFORMS", None)
+    import jax
+    import numpy
+
+    if device == "none":
+        return
+    yield "gpu"
+    target = jax.devices(device)[0]  # what is put on a device is computed there, or not at all
+    left, right, image, weights = (
+        jax.device_put(numpy.array(v, "float32"), target) for v in (LEFT, RIGHT, IMAGE, WEIGHTS)
+    )
+    compare("matmul", numpy.asarray(left @ right).tolist(), exact_product())
+    compare("convolution", numpy.asarray(jax.lax.conv(image, weights, (1, 1), "VALID")).tolist(), exact_convolution())
+
+
+def cupy_steps(device: str) -> "Iterator[str]":
+    yield "import"
+    import cupy
+
+    if device == "none":
+        return
+    yield "gpu"
+    product = cupy.array(LEFT, "float32") @ cupy.array(RIGHT, "float32")
+    compare("matmul", (product + 0).tolist(), exact_product())  # the sum goes through the run-time compiler
+
+
+def onnx_model(operator: str) -> bytes:
+    """y = operator(a, b) on floats, in ONNX's protobuf encoding."""
+
+    def field(number: int, *parts: bytes) -> bytes:
+        body = b"".join(parts)
+        return bytes([number << 3 | 2, len(body)]) + body  # every field here is under 128 bytes
+
+    def tensor(number: int, name: bytes) -> bytes:
+        return field(number, field(1, name), field(2, field(1, b"\x08\x01")))
+
+    node = field(1, field(1, b"a"), field(1, b"b"), field(2, b"y"), field(4, operator.encode()))
+    graph = field(7, node, field(2, b"probe"), tensor(11, b"a"), tensor(11, b"b"), tensor(12, b"y"))
+    return b"\x08\x06" + graph + field(8, b"\x10\x0b")  # IR version 6, operator set 11
+
+
+def onnxruntime_steps(device: str, preload_dlls: bool = False) -> "Iterator[str]":
+    yield "import"
+    import numpy
+    import onnxruntime
+
+    if device == "none":
+        return
+    yield "gpu"
+    if preload_dlls:
+        onnxruntime.preload_dlls()
+    provider = "CUDAExecutionProvider" if device == "gpu" else "CPUExecutionProvider"
+
+    def run_one(operator: str, a: "Any", b: "Any") -> "Any":
+        options = onnxruntime.SessionOptions()
+        if device == "gpu" and hasattr(options, "add_session_config_entry"):
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        session = onnxruntime.InferenceSession(onnx_model(operator), options, providers=[provider])
+        if session.get_providers()[0] != provider:
+            raise RuntimeError("ONNX Runtime fell back to " + session.get_providers()[0])
+        session.disable_fallback()
+        return session.run(None, {"a": numpy.array(a, "float32"), "b": numpy.array(b, "float32")})[0].tolist()
+
+    compare("matmul", run_one("MatMul", LEFT, RIGHT), exact_product())
+    compare("convolution", run_one("Conv", IMAGE, WEIGHTS), exact_convolution())
+
+
+def add_on_steps(modules: str, *files: str) -> "Iterator[str]":
+    """Some add-ons hide a failure to load their extension, so the suspect files are opened too."""
+    yield "import"
+    import ctypes
+
+    for module in modules.split(","):
+        __import__(module)
+    for file in files:
+        ctypes.CDLL(file)
+
+
+def steps_of(name: str, subject: str, *more: str) -> "Iterator[str]":
+    if name == "add-on":
+        return add_on_steps(subject, *more)
+    if "import torch" in more:
+        __import__("torch")
+    if name == "onnxruntime":
+        return onnxruntime_steps(subject, "onnxruntime.preload_dlls()" in more)
+    return {"torch": torch_steps, "tensorflow": tensorflow_steps, "jax": jax_steps, "cupy": cupy_steps}[name](subject)
 
 
 def first_cause(error: BaseException) -> BaseException:
@@ -126,12 +217,16 @@ def run(steps: "Iterator[str]", log: "Callable[[Any], None]") -> None:
     except BaseException as raised:
         error = first_cause(raised)
         lines = "".join(traceback.format_exception_only(type(error), error)).strip().splitlines()
-        log({"error": lines[0][:500], "more": "\n".join(lines[1:])[:2000]})
+        lines = [line for line in lines if line.strip("= ")]
+        if lines[1:] and lines[0].rstrip().endswith(":"):  # CuPy starts with a banner, and ends with the cause
+            lines.insert(0, lines.pop().strip())
+        where = ["Raised in " + frame[0] for frame in traceback.extract_tb(error.__traceback__)[-1:]]
+        log({"error": lines[0][:500], "more": "\n".join(where + lines[1:])[:2000]})
     else:
-        log({"finished": True})
+        log({"finished": True, "computed": COMPUTED})
 
 
-def main(name: str, device: str, log_path: str) -> None:
+def main(name: str, subject: str, log_path: str, *more: str) -> None:
     if sys.platform != "win32":
         import resource
 
@@ -141,7 +236,7 @@ def main(name: str, device: str, log_path: str) -> None:
         with open(log_path, "a") as file:
             file.write(json.dumps(event) + "\n")
 
-    run(FRAMEWORKS[name](device), log)
+    run(steps_of(name, subject, *more), log)
     os._exit(0)  # tearing a framework down takes seconds and proves nothing
 
 

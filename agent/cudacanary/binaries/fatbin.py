@@ -1,0 +1,96 @@
+"""The GPU code in a binary, from the headers of its fatbins.
+
+NVIDIA does not publish this layout. The tests hold it against what its own tools write.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from cudacanary.binaries.errors import BadBinary
+
+SECTION = b".nv_fatbin"
+_MAGIC = 0xBA55ED50
+_CONTAINER = struct.Struct("<I2xHQ")
+_ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")
+_PTX, _SASS = 1, 2
+_SUFFIXES = {0x100000: "a", 0x200000: "f"}
+_ENTRY_LIMIT = 1 << 17
+# Linkers align each fatbin, and pad with zeros.
+_PADDING_LIMIT = 4096
+
+
+class Target(NamedTuple):
+    """One compilation of a fatbin's kernels."""
+
+    architecture: int
+    """86 for compute capability 8.6."""
+    suffix: str = ""
+    ptx: tuple[int, int] | None = None
+    """The version of the PTX, or None for machine code."""
+
+    def __str__(self) -> str:
+        return f"{'compute' if self.ptx else 'sm'}_{self.architecture}{self.suffix}"
+
+    def runs_on(self, gpu: int) -> bool:
+        if self.suffix == "a":
+            return gpu == self.architecture
+        if self.ptx and not self.suffix:
+            return gpu >= self.architecture
+        return gpu // 10 == self.architecture // 10 and gpu >= self.architecture
+
+
+Fatbin = frozenset[Target]
+
+
+class Binary(Protocol):
+    def section(self, name: bytes) -> tuple[int, int] | None: ...
+
+    def read(self, offset: int, size: int) -> bytes: ...
+
+
+def fatbins(file: Binary) -> Iterator[Fatbin]:
+    """Raises BadBinary."""
+    at, size = file.section(SECTION) or (0, 0)
+    end, budget = at + size, iter(range(_ENTRY_LIMIT))
+
+    def unpack(layout: struct.Struct, offset: int) -> tuple[int, ...]:
+        if next(budget, None) is None:
+            raise BadBinary("has too many fatbins")
+        return layout.unpack(file.read(offset, layout.size))
+
+    while at + _CONTAINER.size <= end:
+        magic, header, length = unpack(_CONTAINER, at)
+        if magic != _MAGIC:
+            ahead = file.read(at, min(_PADDING_LIMIT, end - at))
+            if not (padding := len(ahead) - len(ahead.lstrip(b"\0"))):
+                raise BadBinary("has a corrupt fatbin")
+            at += padding
+            continue
+        entry, at = at + header, at + header + length
+        if header < _CONTAINER.size or at > end:
+            raise BadBinary("has a corrupt fatbin")
+        targets = set()
+        while entry + _ENTRY.size <= at:
+            kind, header, length, minor, major, architecture, flags = unpack(_ENTRY, entry)
+            if header < _ENTRY.size:
+                raise BadBinary("has a corrupt fatbin")
+            if kind in (_PTX, _SASS):
+                suffix = next((suffix for bit, suffix in _SUFFIXES.items() if flags & bit), "")
+                targets.add(Target(architecture, suffix, (major, minor) if kind == _PTX else None))
+            entry += header + length
+        if targets:
+            yield frozenset(targets)
+
+
+def common_targets(found: list[Fatbin]) -> Fatbin:
+    """What the binary as a whole is built for.
+
+    A framework compiles most kernels for one list of GPUs and a few for others, which must not count.
+    NVIDIA's libraries have a fatbin for each GPU, and there every one counts.
+    """
+    general = [targets for targets in found if len({target.architecture for target in targets}) > 1]
+    everything = frozenset[Target]().union(*found)
+    if 2 * len(general) < len(found):
+        return everything
+    return frozenset(target for target in everything if 2 * sum(target in some for some in general) >= len(general))

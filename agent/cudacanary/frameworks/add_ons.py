@@ -1,0 +1,152 @@
+"""Compiled packages that link a framework or CUDA, and how their files load after that framework's import."""
+
+import contextlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cudacanary.binaries import fatbin
+from cudacanary.binaries.elf import ElfFile
+from cudacanary.binaries.errors import BadBinary
+from cudacanary.frameworks import is_framework
+from cudacanary.frameworks.extension import open_binary
+from cudacanary.frameworks.recipe import Build
+from cudacanary.inventory.catalog import component_of
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.package import Package, RecordedFile
+from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
+from cudacanary.report import Step
+
+if TYPE_CHECKING:
+    from cudacanary.frameworks.recipe import Python
+
+_NVIDIAS_OWN = re.compile(r"nvidia-.*|cuda-.*")
+_PYTHON_TAG = re.compile(r"\.cp(?:ython-)?(3\d+t?)m?-")
+
+
+@dataclass(frozen=True)
+class AddOn:
+    package: Package
+    files: dict[Path, list[str]]
+    """Those that link the framework or CUDA, or hold GPU code, with what each links."""
+    links_framework: bool
+    damaged: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """One file of an add-on, after an attempt to load it."""
+
+    path: Path
+    library: Library | None
+    faults: list[Fault]
+
+
+def find_add_ons(builds: list[Build], inventory: Inventory) -> dict[str, list[AddOn]]:
+    """For every framework. One that links only CUDA goes with the framework that it requires, or else the first."""
+    packages, found = inventory.packages, defaultdict(list)
+    stack = {d.installed for build in builds for d in packages.dependencies(build.packages).values()}
+    for package in packages.all if builds else ():
+        if package in stack or is_framework(package.name) or _NVIDIAS_OWN.fullmatch(package.name):
+            continue
+        if hosted := _as_add_on(package, builds, inventory):
+            found[hosted[0].name].append(hosted[1])
+    return found
+
+
+def _as_add_on(package: Package, builds: list[Build], inventory: Inventory) -> tuple[Build, AddOn] | None:
+    needs, has_gpu_code, damaged = {}, set(), []
+    for record in _importable_binaries(package, inventory):
+        try:
+            with contextlib.closing(open_binary(record.path)) as file:
+                needs[record.path] = file.needed if isinstance(file, ElfFile) else list(file.imports)
+                has_gpu_code |= {record.path} if file.section(fatbin.SECTION) else set()
+        except (OSError, BadBinary):
+            damaged += [record.path] if record.path not in needs and record.differs(thorough=False) else []
+    names = {name for needed in needs.values() for name in needed}
+    linked = [build for build in builds if any(_is_the_frameworks(build, name) for name in names)]
+    uses_cuda = has_gpu_code or any(map(component_of, names))
+    if not linked and not uses_cuda and not damaged:
+        return None
+    required = [need.name for need in inventory.packages.requirements(package)]
+    hosts = linked or [build for build in builds if any(map(build.recipe.is_own, required))]
+    if not hosts and not uses_cuda:
+        return None
+    host = (hosts or sorted(builds, key=lambda build: not build.cuda))[0]
+    files = {
+        path: needed
+        for path, needed in needs.items()
+        if path in has_gpu_code or any(component_of(name) or _is_the_frameworks(host, name) for name in needed)
+    }
+    return host, AddOn(package, files, bool(linked), tuple(damaged))
+
+
+def _is_the_frameworks(build: Build, name: str) -> bool:
+    return bool(build.recipe.libraries and build.recipe.libraries.fullmatch(name))
+
+
+def _importable_binaries(package: Package, inventory: Inventory) -> Iterator[RecordedFile]:
+    """Without its copies of NVIDIA's libraries, and its modules for other Pythons."""
+    python, sites = inventory.environment.tag.replace(".", ""), tuple(str(site.path) for site in inventory.sites)
+    for record in package.binaries:
+        tag = _PYTHON_TAG.search(record.path.name)
+        if str(record.path).startswith(sites) and not component_of(record.path.name) and (not tag or tag[1] == python):
+            yield record
+
+
+def load_add_on(add_on: AddOn, build: Build, process: "Python", inventory: Inventory) -> list[Loaded]:
+    """One for each group of variants: the first that loads, or else the nearest miss.
+
+    A plugin that needs something from elsewhere, such as FFmpeg, is optional and is left out.
+    """
+    groups = defaultdict(list)
+    for path in add_on.files:
+        folder = re.sub(r"\d+", "", str(path.parent))
+        groups[folder, re.split(r"\d|\.", path.name)[0]].append(path)
+    results = []
+    for variants in groups.values():
+        attempts = []
+        for path in sorted(variants, key=lambda path: sum(not process.has(name) for name in add_on.files[path])):
+            attempts.append(_load(path, add_on, build, process, inventory))
+            if not attempts[-1].faults:
+                break
+        ours = [attempt for attempt in attempts if not any(_is_foreign(fault, build) for fault in attempt.faults)]
+        results += sorted(ours, key=lambda attempt: len(attempt.faults))[:1]
+    return results
+
+
+def _is_foreign(fault: Fault, build: Build) -> bool:
+    return (
+        fault.kind is FaultKind.MISSING and not component_of(fault.name) and not _is_the_frameworks(build, fault.name)
+    )
+
+
+def _load(path: Path, add_on: AddOn, build: Build, process: "Python", inventory: Inventory) -> Loaded:
+    def attempt(first: list[Path]) -> tuple[Library | None, Trace]:
+        with process.aside(sharing=True) as trace:
+            for helper in first:
+                process.ctypes(helper, Need.OPTIONAL)
+            return process.import_extension(path, Step.LATER), trace
+
+    first: list[Path] = []
+    while True:
+        library, trace = attempt(first)
+        # No machine without the driver has this one.
+        faults = [fault for fault in trace.faults if fault.name != "nvcuda.dll"]
+        helpers = (_helper(fault.name, add_on, build, inventory) for fault in faults if fault.kind is FaultKind.MISSING)
+        if not (new := [helper for helper in helpers if helper and helper not in first]):
+            return Loaded(path, library, faults)
+        first = [*new, *first, *new]
+
+
+def _helper(name: str, add_on: AddOn, build: Build, inventory: Inventory) -> Path | None:
+    """A file that the add-on can be trusted to open first: its own, the framework's, or a requirement's."""
+    packages = inventory.packages
+    if not (records := [record for record in packages.named(name) if record.path.exists()]):
+        return None
+    needed = packages.dependencies([add_on.package])
+    trusted = {add_on.package, *build.packages, *(dependency.installed for dependency in needed.values())}
+    return next((record.path for record in records if record.package in trusted or not add_on.links_framework), None)

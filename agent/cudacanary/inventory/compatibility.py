@@ -1,0 +1,50 @@
+"""Answers from config/cuda.toml. Where the table is silent the answer is None, which is never an alarm."""
+
+from dataclasses import dataclass
+
+from cudacanary.codec import from_plain
+from cudacanary.system.resources import table
+from cudacanary.text import dotted, numbers_in
+
+
+@dataclass(frozen=True)
+class Generation:
+    """GPUs that current drivers have dropped."""
+
+    name: str
+    last_cuda: str
+    last_driver: int
+
+
+def driver_runs(offered: str, needed: str) -> bool:
+    """Both are CUDA versions. From CUDA 11 a driver runs every minor release of its major."""
+    wanted = numbers_in(needed)[:2]
+    return numbers_in(offered) >= (wanted[:1] if wanted >= (11,) else wanted)
+
+
+def oldest_driver(cuda: str, system: str) -> str | None:
+    wanted = numbers_in(cuda)[:2]
+    key = dotted(wanted[:1] if wanted >= (11,) else wanted)
+    return next((str(row[system]) for row in table("cuda.toml")["drivers"] if row["cuda"] == key), None)
+
+
+def cuda_for_ptx(version: tuple[int, int]) -> str | None:
+    return next((str(row["cuda"]) for row in table("cuda.toml")["ptx"] if row["version"] == dotted(version)), None)
+
+
+def first_cuda_for(architecture: int) -> str | None:
+    rows = (row for row in table("cuda.toml")["first_cuda"] if row["architecture"] // 10 == architecture // 10)
+    return next((str(row["cuda"]) for row in rows if row["architecture"] <= architecture), None)
+
+
+def old_generation(architecture: int) -> Generation | None:
+    return _generation("below", architecture)
+
+
+def old_generation_on_pci(device_id: int) -> Generation | None:
+    return _generation("pci_below", device_id)
+
+
+def _generation(key: str, value: int) -> Generation | None:
+    row = next((row for row in table("cuda.toml")["generations"] if value < row.get(key, 0)), None)
+    return from_plain(Generation, row) if row else None

@@ -1,0 +1,103 @@
+"""What Linux says about its kernels, NVIDIA's module and the processor."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from cudacanary.system.footprint import Footprint, names_in, text_of
+from cudacanary.system.host import Host
+from cudacanary.text import numbers_in
+
+# Debian adds the driver's flavour to the name. nvidia-drm and its like are not the driver.
+_MODULE = re.compile(r"(?m)^(?:\S*/)?nvidia(?:-(?:current|open|tesla|legacy|\d)[\w-]*?)?(?<!-drm)(?<!-uvm)\.ko[.:]")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """In a container, and on Windows, most answers are None."""
+
+    host: Host
+    footprint: Footprint
+
+    @property
+    def running(self) -> str:
+        return self._text("proc/sys/kernel/osrelease")
+
+    @property
+    def is_wsl(self) -> bool:
+        return "microsoft" in self.running.lower()
+
+    @property
+    def wsl_driver(self) -> Path | None:
+        """The library through which WSL reaches the Windows driver."""
+        path = self.host.root / "usr/lib/wsl/lib/libcuda.so.1"
+        return path if self.is_wsl and self.footprint.note(path) else None
+
+    @property
+    def loaded_driver(self) -> str | None:
+        match = re.search(r"\s(\d{3,}\.[\d.]+)\s", self._text("proc/driver/nvidia/version").partition("\n")[0] + " ")
+        return match[1] if match else None
+
+    def has_module(self, release: str) -> bool | None:
+        listed = self.footprint.text_of(self._modules / release / "modules.dep")
+        return bool(_MODULE.search(listed)) if listed and not self.is_wsl else None
+
+    def has_headers(self, release: str) -> bool:
+        return os.path.isdir(self._modules / release / "build")
+
+    def built_driver(self, release: str) -> str | None:
+        """The version that DKMS has installed for a kernel."""
+        dkms = self.host.root / "var/lib/dkms"
+        for name in (name for name in names_in(dkms) if name.startswith("nvidia")):
+            link = dkms / name / f"kernel-{release}-{self.host.machine}"
+            if os.path.islink(link) and (match := re.search(r"\d{3,}\.[\d.]+", os.readlink(link))):
+                return match[0]
+        return None
+
+    @property
+    def next_boot(self) -> str | None:
+        """The newest kernel of the running one's flavour, if that is another."""
+        boot = self.footprint.names_in(self.host.root / "boot")
+        releases = [
+            release
+            for release in self.footprint.names_in(self._modules)
+            if _flavour(release) == _flavour(self.running)
+            and (f"vmlinuz-{release}" in boot or os.path.exists(self._modules / release / "vmlinuz"))
+        ]
+        newest = max(releases, key=_order, default=self.running)
+        return newest if _order(newest) > _order(self.running) else None
+
+    @property
+    def builds_modules_at_boot(self) -> bool:
+        return any(os.path.exists(self.host.root / "usr" / folder / "akmods") for folder in ("bin", "sbin"))
+
+    @property
+    def refuses_unsigned_modules(self) -> bool:
+        locked_down = re.search(r"\[(integrity|confidentiality)]", self._text("sys/kernel/security/lockdown"))
+        return bool(locked_down) or self._text("sys/module/module/parameters/sig_enforce") == "Y"
+
+    @property
+    def has_slept(self) -> bool:
+        return numbers_in(self._text("sys/power/suspend_stats/success")) > (0,)
+
+    @property
+    def cpu_flags(self) -> list[str] | None:
+        """None unless the processor is an x86."""
+        match = re.search(r"(?m)^flags\s*:(.*)$", text_of(self.host.root / "proc/cpuinfo", 16 << 10))
+        return match[1].split() if match else None
+
+    @property
+    def _modules(self) -> Path:
+        return self.host.root / "lib/modules"
+
+    def _text(self, name: str) -> str:
+        return text_of(self.host.root / name).strip()
+
+
+def _order(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,9}", release)]
+
+
+def _flavour(release: str) -> list[str]:
+    return re.findall("[a-z]+", release)
