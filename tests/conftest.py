@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.tools import must, require, unavailable  # noqa: E402
+from support.toy_add_ons import build_add_ons  # noqa: E402
 from support.toy_stack import build_wheels  # noqa: E402
 from support.user import User  # noqa: E402
 
@@ -30,6 +31,7 @@ def toys(tmp_path_factory):
     """The toy stack's libraries and wheels, and a healthy environment in `ml`."""
     folder = tmp_path_factory.mktemp("toys")
     build_wheels(folder)
+    build_add_ons(folder)
     builder = User(folder)
     builder.use_only(folder / "wheels")
     venv = builder.new_venv("ml")
@@ -77,6 +79,13 @@ def gpu(user, standin_driver):
     user.variables["LD_LIBRARY_PATH"] = str(standin_driver)
     (user.home / ".bash_profile").write_text(f"export LD_LIBRARY_PATH={standin_driver}\n")
     return standin_driver
+
+
+@pytest.fixture
+def linux(tmp_path):
+    from support.toy_linux import Linux
+
+    return Linux(tmp_path / "root")
 
 
 @pytest.fixture

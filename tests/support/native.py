@@ -1,5 +1,8 @@
 """Small shared libraries, built with gcc."""
 
+import re
+import struct
+
 from support.tools import must, require
 
 
@@ -39,3 +42,19 @@ def calls(*names, through="use"):
 def for_another_processor(data, kind):
     """The same file, marked as 32-bit or as built for s390."""
     return data[:4] + b"\x01" + data[5:] if kind == "class" else data[:18] + b"\x16\x00" + data[20:]
+
+
+def fatbin(*targets):
+    """Each target is as nvcc names it, with the PTX version after a colon: sm_90a, compute_70:8.7."""
+    entries = b""
+    for target in targets:
+        kind, number, suffix, major, minor = re.fullmatch(r"(sm|compute)_(\d+)([af]?):?(\d*)\.?(\d*)", target).groups()
+        flags = {"": 0, "a": 0x100000, "f": 0x200000}[suffix]
+        fields = (2 if kind == "sm" else 1, 64, 8, int(minor or 0), int(major or 0), int(number), flags)
+        entries += struct.pack("<H2xIQ8xHHI8xQ16x", *fields) + b"payload\0"
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
+
+
+def gpu_code(*fatbins):
+    data = ",".join(map(str, b"".join(fatbins)))
+    return f'const unsigned char gpu_code[] __attribute__((section(".nv_fatbin"))) = {{{data}}};\n'

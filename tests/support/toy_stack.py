@@ -10,7 +10,7 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
-from support.native import calls, defines, library
+from support.native import calls, defines, fatbin, gpu_code, library
 from support.tools import unavailable
 
 _NVIDIA = ":".join(f"$ORIGIN/../../nvidia/{name}/lib" for name in ("cudnn", "nccl", "cusparse", "cuda_runtime"))
@@ -58,7 +58,7 @@ def _cudnn(folder, minor):
     version = f"const char {{}}[4] = {{{{0, {minor}, 9}}}};\n"
     ballast = _ballast(minor * 4096)
     graph = library(folder / "libcudnn_graph.so.9", version.format("cudnn_graph_version") + ballast, runpath="$ORIGIN")
-    sources = {"ops": version.format("cudnn_ops_infer_version")}
+    sources = {"ops": version.format("cudnn_ops_infer_version") + gpu_code(fatbin("sm_75", "sm_90"))}
     for part in ("ops", "cnn", "adv", "heuristic", "engines_precompiled", "engines_tensor_ir"):
         library(folder / f"libcudnn_{part}.so.9", sources.get(part, "") + ballast, needs=[graph], runpath="$ORIGIN")
     library(folder / "libcudnn.so.9", _CUDNN_FRONT, needs=["-lc", "-ldl"], runpath="$ORIGIN")
@@ -71,10 +71,19 @@ def _nvjitlink(folder, newest):
     return library(folder / "libnvJitLink.so.13", defines(*symbols) + _ballast(newest * 8192 + 1), versions=script)
 
 
-def _torch(folder, libraries, version, cuda):
+def torch_api(version):
+    """A C++ symbol that only this release has."""
+    return f"_ZN3c107Release{version.split('.')[1]}Ev"
+
+
+def _torch(folder, libraries, version, cuda, targets=("sm_75", "sm_80", "sm_86", "sm_90")):
     rpath = f"{_NVIDIA}:$ORIGIN"
     used = ("ncclCommInitRank", "ncclCommResume", "cusparseCreate", "cudaMalloc") if cuda else ()
-    core = library(folder / "libtorch.so", calls(*used, through="torch_use"), needs=libraries, rpath=rpath)
+    # As in the real one, a few kernels are built for GPUs that the rest are not.
+    code = gpu_code(*[fatbin(*targets)] * 4, fatbin("sm_61", "sm_86"), fatbin("sm_120a"))
+    kernels = [library(folder / "libtorch_cuda.so", code)] if cuda else []
+    source = calls(*used, through="torch_use") + defines(torch_api(version))
+    core = library(folder / "libtorch.so", source, needs=[*libraries, *kernels], rpath=rpath)
     include = sysconfig.get_path("include")
     if not Path(include, "Python.h").exists():
         unavailable("needs Python's C headers")
@@ -83,7 +92,7 @@ def _torch(folder, libraries, version, cuda):
         "torch/__init__.py": Path(__file__).with_name("toy_torch.py"),
         "torch/version.py": f"__version__ = {version!r}\ncuda: 'str | None' = {cuda!r}\nhip = None\n".encode(),
         f"torch/_C{sysconfig.get_config_var('EXT_SUFFIX')}": module,
-        "torch/lib/libtorch.so": core,
+        **{f"torch/lib/{path.name}": path for path in (core, *kernels)},
         "torch/lib/libtorch_global_deps.so": library(
             folder / "libtorch_global_deps.so", needs=libraries[:1], rpath=rpath
         ),
@@ -140,6 +149,13 @@ def build_wheels(folder):
     wheel(wheels, "torch", "2.14.1", _torch(folder / "torch", linked, "2.14.1+cu130", "13.0"), requires)
     wheel(wheels, "torch", "2.13.0+cpu", _torch(folder / "torch-cpu", [], "2.13.0+cpu", None))
 
+    for version, targets in (("2.12.0", ("sm_60", "sm_70", "compute_70:9.0")), ("2.2.2", ("sm_80", "sm_90"))):
+        wheel(wheels, "torch", version, _torch(folder / f"torch-{version}", linked, version, "13.0", targets), requires)
+
+    for version in ("1.26.4", "2.2.6"):
+        wheel(wheels, "numpy", version, {"numpy/__init__.py": b""})
+    wheel(wheels, "new-science", "1.0", requires=["numpy>=2"])
+    wheel(wheels, "typing-extensions", "4.1.0", {"typing_extensions.py": b""})
     wheel(wheels, "six", "1.17.0", {"six.py": b""})
     wheel(wheels, "xgboost", "3.0.0", requires=["nvidia-nccl-cu12"])
     wheel(wheels, "tensorflow-rival", "1.0", requires=["nvidia-nccl-cu12; extra == 'and-cuda'"], extras=["and-cuda"])

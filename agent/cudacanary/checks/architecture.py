@@ -58,9 +58,9 @@ def _own_code(case: Case, targets: Fatbin, architecture: int, device: Device) ->
     detail = f"It has code for {listing(map(str, sorted(targets, key=lambda t: (bool(t.ptx), t[:2]))), 16)}."
     if not fitting:
         dropped = architecture < min(target.architecture for target in targets)
-        title = (
-            f"{build} has no code for {described(device)}: the GPU is too {'old' if dropped else 'new'} for this build"
-        )
+        too_new = architecture > max(target.architecture for target in targets)
+        why = f": the GPU is too {'old' if dropped else 'new'} for this build" if dropped or too_new else ""
+        title = f"{build} has no code for {described(device)}{why}"
         fix = other_build(case, _advice(case, architecture, dropped=dropped))
         return _error(case, "gpu-unsupported", title, detail, device, fix)
     version = min(target.ptx for target in fitting if target.ptx)
@@ -94,9 +94,11 @@ def _nvidias_code(case: Case, architecture: int, device: Device) -> Finding | No
 
 def _advice(case: Case, architecture: int, *, dropped: bool) -> str:
     if dropped:
-        last = generation.last_cuda if (generation := old_generation(architecture)) else None
+        old = old_generation(architecture)
+        last = old.last_cuda if old and numbers_in(old.last_cuda) < numbers_in(case.build.cuda or "") else None
         return f"Install an older build of {case.build.name}" + (f", for CUDA {last} at most." if last else ".")
     first = first_cuda_for(architecture)
+    first = first if numbers_in(first or "") > numbers_in(case.build.cuda or "") else None
     return f"Install a newer build of {case.build.name} and its add-ons" + (
         f", for CUDA {first} or later." if first else "."
     )

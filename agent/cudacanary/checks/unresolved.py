@@ -53,8 +53,8 @@ def _missing(case: Case, faults: list[Fault]) -> Finding:
         folders = dict.fromkeys(filter(None, [folder, *map(case.folder_with, faults)]))
         fix = _or_go_back(case, _reach(case, name, list(folders)))
         return case.finding("library-unreachable", title, faults, [name, host.library_path], fix)
-    if component := component_of(name):
-        fix = _or_go_back(case, f"Install {component.label} for CUDA {case.build.cuda}, in a version that has {name}.")
+    if component_of(name):
+        fix = _or_go_back(case, _cuda_advice(case, faults))
         if other := _other_version(case, name):
             title = f"{case.build} needs {names} (CUDA {case.build.cuda}), but only {other} is installed"
             return case.finding("cuda-version", title, faults, [case.build, name], fix)
@@ -66,6 +66,15 @@ def _missing(case: Case, faults: list[Fault]) -> Finding:
     title = needs + (f" for {user.name}" if host.windows and user else "")
     title += ": the only copy cannot be loaded" if faults[0].suspects else ": not installed"
     return case.finding("library-missing", title, faults, [fault.name for fault in faults], fix, detail)
+
+
+def _cuda_advice(case: Case, faults: list[Fault]) -> str:
+    labels = list(dict.fromkeys(known.label for fault in faults if (known := component_of(fault.name))))
+    cuda, cudnn = case.build.cuda, f"cuDNN {case.build.cudnn or ''}".strip()
+    if len(labels) == 1:
+        return f"Install {labels[0]} for CUDA {cuda}, in a version that has {faults[0].name}."
+    what = f"CUDA {cuda}" + (f" and {cudnn}" if "cuDNN" in labels else "")
+    return f"Install {what} beside any other CUDA, and put the libraries' folder on {case.inventory.host.library_path}."
 
 
 def _or_go_back(case: Case, advice: str) -> Fix:

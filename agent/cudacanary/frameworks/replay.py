@@ -38,7 +38,7 @@ class Replayer:
         lacks_cuda = any(f.kind is FaultKind.MISSING and component_of(f.name) for f in process.trace.faults)
         if lacks_cuda and build.recipe.borrows_from_torch and (torch := self._torch(process)):
             after_torch = self._run(variables, torch, build)
-            if _badness(after_torch.trace) < _badness(process.trace):
+            if _is_better(after_torch.trace, process.trace):
                 after_torch.trace.prelude = Prelude.TORCH
                 return after_torch
         return process
@@ -51,6 +51,8 @@ class Replayer:
             from cudacanary.frameworks.windows_python import WindowsPython
 
             process = WindowsPython(self._windows, inventory.host, inventory.environment, variables, sites)
+            for build in builds:
+                process.add_vendored_dlls(build.folder)
         else:
             process = LinuxPython(self._glibc, inventory.environment.python, variables, sites)
         for build in builds:
@@ -81,5 +83,5 @@ class _TorchImport(PyTorch):
         self.replay_import(build, process, inventory)
 
 
-def _badness(trace: Trace) -> tuple[bool, int]:
-    return any(fault.certain for fault in trace.faults), len(trace.faults)
+def _is_better(trace: Trace, other: Trace) -> bool:
+    return not any(fault.certain for fault in trace.faults) and len(trace.faults) < len(other.faults)

@@ -1,6 +1,7 @@
 """What Python itself does on Windows: its start-up, and how it loads extensions and ctypes libraries."""
 
 import os
+import re
 from pathlib import Path
 
 from cudacanary.binaries.errors import BadBinary
@@ -13,6 +14,7 @@ from cudacanary.loaders.trace import Library, Need, Place
 from cudacanary.loaders.windows import Search, WindowsProcess
 from cudacanary.loaders.windows_system import WindowsSystem
 from cudacanary.report import Step
+from cudacanary.system.footprint import text_of
 from cudacanary.system.host import Host, Variables
 
 
@@ -45,6 +47,12 @@ class WindowsPython(WindowsProcess):
             self.add_dll_directories(reversed(self.path))
         if version >= (3, 8):
             self.add_dll_directories(Place(environment.base_prefix / name, rule) for name in reversed(CONDA_FOLDERS))
+
+    def add_vendored_dlls(self, package: Path) -> None:
+        """delvewheel moves a wheel's DLLs to a folder beside the package, and patches __init__.py to add it."""
+        source = text_of(package / "__init__.py")
+        names = re.findall(r"""['"]([\w.-]+\.libs)['"]""", source) if "delvewheel" in source else []
+        self.add_dll_directories(Place(package.parent / name, f"{package.name}'s own search") for name in names[:1])
 
     def import_extension(self, path: Path, step: Step = Step.IMPORT, need: Need = Need.REQUIRED) -> Library | None:
         return self.load(path, step, Search.SAFE if self._ignores_path else Search.ALTERED, need=need)

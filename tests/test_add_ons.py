@@ -1,0 +1,104 @@
+"""Compiled packages beside the framework. A real load of each is the judge."""
+
+import pytest
+
+from support.tools import replace_file, run
+from support.user import alarms
+
+
+def loads(ml, name):
+    code = f"import ctypes, {name}; ctypes.CDLL({name}.__path__[0] + '/_C.so')"
+    return run([ml.python, "-B", "-c", code], env=ml.variables, cwd="/").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("package", "title", "fixable"),
+    [
+        ("torchvision==0.27.0", "torchvision 0.27.0 was built for another torch than 2.14.1", True),
+        ("attention==0.7", "attention 0.7 was built for torch 2.12.0, but 2.14.1 is installed", True),
+        ("homemade==1.0", "homemade 1.0 was built for another torch than 2.14.1", False),
+        ("server==0.9", "server 0.9 was built for another torch than 2.14.1", False),
+        ("cuda12ops==1.0", "cuda12ops 1.0 was built for CUDA 12, but torch 2.14.1 is for CUDA 13.0", False),
+    ],
+)
+def test_one_that_does_not_fit(user, ml, package, title, fixable):
+    ml.install("--no-deps", package)
+    name = package.partition("==")[0]
+    assert not loads(ml, name)
+    for flags in (["--no-probe"], []):
+        (finding,) = alarms(user.check(ml, *flags))
+        assert (finding["severity"], finding["id"], finding["title"]) == ("error", "add-on-mismatch", title)
+    assert bool(finding["fix"]["commands"]) == fixable
+    if fixable:
+        user.apply(finding)
+        assert loads(ml, name)
+        assert user.check(ml)["frameworks"][0]["version"] == "2.14.1"
+
+
+def test_those_that_fit_with_plugins_and_variants_that_cannot_load(user, ml):
+    ml.install("torchvision==0.29.1", "attention==0.9", "audio", "quant==2.0", "server==1.0", "needy", "translate")
+    assert loads(ml, "audio")
+    report = user.check(ml)
+    assert alarms(report) == []
+    assert len(report["frameworks"][0]["add_ons"]) == 7
+    assert any("translate 1.0 opens libcublas.so.7" in finding["title"] for finding in report["findings"])
+
+
+def test_when_no_variant_loads(user, ml):
+    ml.install("quant==1.0")
+    assert alarms(user.check(ml))[0]["title"].startswith("quant 1.0 was built for CUDA 12")
+
+
+def test_the_package_that_moved_is_blamed(user, ml):
+    ml.install("torchvision==0.29.1")
+    user.check(ml)
+    ml.install("torch==2.12.0")
+    (finding,) = alarms(user.check(ml))
+    assert finding["culprits"][0] == "torch 2.12.0"
+    user.apply(finding)
+    assert loads(ml, "torchvision")
+
+
+def test_a_cuda_add_on_on_a_cpu_build(user, ml):
+    ml.install("--no-deps", "torch==2.13.0+cpu", "cudaops")
+    assert alarms(user.check(ml))[0]["title"].startswith("cudaops 1.0 needs a CUDA build of torch")
+
+
+def test_a_damaged_one(user, ml):
+    ml.install("torchvision==0.29.1")
+    file = ml.site / "torchvision/_C.so"
+    replace_file(file, file.read_bytes()[:3000])
+    (finding,) = alarms(user.check(ml))
+    assert finding["title"] == "_C.so of torchvision 0.29.1 is damaged"
+    user.apply(finding)
+    assert loads(ml, "torchvision")
+
+
+def test_one_that_needs_a_newer_c_library(user, ml):
+    ml.install("modern")
+    assert not loads(ml, "modern")
+    assert alarms(user.check(ml))[0]["title"] == "modern 1.0 needs GLIBC_2.99, which this system's libc.so.6 lacks"
+
+
+def test_one_without_code_for_the_gpu(linux, ml):
+    ml.install("hopperonly")
+    assert linux.verdict(ml) == "warning add-on-gpu: hopperonly 1.0 has no code for GPU 8.6 (sm_86)"
+    linux.gpus("9.0")
+    assert linux.alarms(ml) == []
+
+
+def test_only_its_import_shows_that_it_does_not_fit(user, ml):
+    ml.install("picky")
+    assert alarms(user.check(ml, "--no-probe")) == []
+    (finding,) = alarms(user.check(ml))
+    assert finding["title"] == "picky 1.0 fails to import: RuntimeError: operator picky::nms does not exist"
+
+
+def test_it_is_imported_only_after_it_or_its_framework_changed(user, ml):
+    ml.install("torchvision==0.29.1")
+    log = user.folder / "imports"
+    replace_file(ml.site / "torchvision/__init__.py", f"open({str(log)!r}, 'a').write('x')".encode())
+    user.check(ml)
+    ml.install("six")
+    user.check(ml)
+    assert log.read_text() == "x"

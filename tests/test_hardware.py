@@ -1,0 +1,178 @@
+"""The driver, its kernel module and the GPU, on a machine made of folders."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from cudacanary.binaries.fatbin import Target
+from support.toy_linux import KERNEL
+
+NEXT = "6.8.0-101-generic"
+
+
+@pytest.mark.parametrize(
+    ("target", "runs", "fails"),
+    [
+        (Target(86), (86, 89), (80, 90)),
+        (Target(80, ptx=(7, 0)), (80, 86, 120), (75,)),
+        (Target(90, "a"), (90,), (100,)),
+        (Target(100, "a", (8, 7)), (100,), (103, 120)),
+        (Target(100, "f"), (100, 103), (110, 120)),
+        (Target(120, "f", (8, 8)), (120, 121), (103, 130)),
+    ],
+    ids=str,
+)
+def test_which_code_runs_where(target, runs, fails):
+    assert [gpu for gpu in (*runs, *fails) if target.runs_on(gpu)] == list(runs)
+
+
+@pytest.mark.parametrize("capability", ["7.5", "8.6", "8.9", "9.0"])
+def test_a_gpu_that_the_build_serves(linux, ml, capability):
+    linux.gpus(capability)
+    assert linux.alarms(ml) == []
+
+
+def test_a_gpu_that_the_build_dropped(linux, ml):
+    ml.install("torchvision==0.29.1")
+    linux.gpus("6.1", driver="535.183.01", cuda="12.2")
+    (finding,) = linux.alarms(ml)  # and not the driver, whose upgrade would not help
+    assert finding.title == "torch 2.14.1 has no code for GPU 6.1 (sm_61): the GPU is too old for this build"
+    assert finding.fix.commands[0][-2:] == ("torch==2.14.1+cu126", "torchvision==0.29.1+cu126")
+
+
+def test_a_gpu_too_new_for_the_build(linux, ml):
+    linux.gpus("12.0")
+    assert linux.verdict(ml).endswith("has no code for GPU 12.0 (sm_120): the GPU is too new for this build")
+    assert not linux.alarms(ml)[0].fix.commands
+
+
+def test_the_build_that_served_this_gpu_is_the_way_back(linux, ml):
+    linux.gpus("7.5")
+    linux.remember(ml)
+    ml.install("torch==2.2.2")
+    assert linux.alarms(ml)[0].fix.commands[0][-1] == "torch==2.14.1"
+
+
+def test_a_second_gpu_without_code_is_a_warning(linux, ml):
+    linux.gpus("8.6", "6.1")
+    assert linux.verdict(ml).startswith("warning gpu-unsupported: torch 2.14.1 has no code for GPU 6.1")
+
+
+def test_ptx_serves_a_new_gpu_only_if_the_driver_can_compile_it(linux, ml):
+    ml.install("torch==2.12.0")
+    linux.gpus("12.0")
+    assert [(f.severity, f.id) for f in linux.examine(ml).findings] == [("note", "gpu-needs-compiling")]
+    linux.gpus("12.0", driver="575.57.08", cuda="12.9")
+    assert linux.verdict(ml).startswith("error driver-too-old: Driver 575.57.08 cannot compile the PTX 9.0")
+
+
+def test_cudnn_dropped_the_gpu_that_the_framework_still_serves(linux, ml):
+    ml.install("torch==2.12.0")
+    linux.gpus("6.1")
+    assert "nvidia-cudnn-cu13 9.24.0.1, which torch loads, has dropped GPU 6.1 (sm_61)" in linux.verdict(ml)
+
+
+def test_a_driver_of_an_older_major_but_not_one_from_the_future(linux, ml):
+    linux.gpus("8.6", driver="535.183.01", cuda="12.2")
+    assert "needs driver 580 or later, but driver 535.183.01 supports only CUDA 12.2" in linux.verdict(ml)
+    linux.gpus("8.6", driver="900.1", cuda="17.0")
+    assert linux.alarms(ml) == []
+
+
+def test_the_driver_was_upgraded_without_a_reboot(linux, ml):
+    linux.libcuda("driver", "580.95.05")
+    linux.loaded_module("570.86.10")
+    assert linux.alarms(ml) == []  # while cuInit succeeds, its answer rules
+    linux.cuinit_returns(803)
+    assert linux.verdict(ml).endswith("is now 580.95.05, but kernel module 570.86.10 is still loaded: reboot")
+
+    linux.write("var/lib/dkms/nvidia/570.86.10/source")
+    (linux.root / f"var/lib/dkms/nvidia/kernel-{KERNEL}-x86_64").symlink_to(f"570.86.10/{KERNEL}/x86_64")
+    assert linux.verdict(ml).endswith("upgrade is unfinished: libraries 580.95.05, kernel module 570.86.10")
+
+
+def test_no_module_for_the_running_kernel(linux, ml):
+    linux.cuinit_returns(100)
+    linux.kernel(KERNEL, module=None)
+    assert linux.verdict(ml) == f"error driver-module-missing: The running kernel {KERNEL} has no NVIDIA module"
+    assert linux.alarms(ml)[0].fix.summary.startswith("Install the headers")
+    linux.kernel(KERNEL, module="nvidia")
+    linux.write("sys/kernel/security/lockdown", "none [integrity] confidentiality")
+    assert linux.verdict(ml).endswith("loads only signed modules")
+
+
+@pytest.mark.parametrize("module", ["nvidia", "nvidia-current", "nvidia-current-open"])
+def test_a_warning_before_the_reboot(linux, ml, module):
+    linux.kernel(KERNEL, module=module)
+    linux.kernel("6.5.0-9-generic", module=None)
+    linux.kernel("6.11.0-1-aws", module=None)
+    linux.kernel(NEXT, module=module)
+    assert linux.alarms(ml) == []
+    linux.kernel(NEXT, module=None)
+    assert linux.verdict(ml).endswith(f"The next reboot will lose the GPU: kernel {NEXT} has no NVIDIA module")
+    linux.write("usr/sbin/akmods")
+    assert linux.alarms(ml) == []
+
+
+def test_a_driver_that_dropped_the_gpu(linux, ml):
+    linux.cuinit_returns(100)
+    linux.libcuda("driver", "590.44.01")
+    assert "driver-unusable" in linux.verdict(ml)
+    linux.pci_device(0x1B80)
+    assert linux.verdict(ml).endswith("driver 590.44.01 no longer supports this Maxwell, Pascal or Volta GPU")
+    assert linux.alarms(ml)[0].fix.summary == "Install the 580 driver, and hold it there."
+
+
+@pytest.mark.parametrize(("folder", "code", "kind"), [("lib/stubs", 34, "stub"), ("cuda/compat", 804, "compatibility")])
+def test_another_libcuda_wins(linux, ml, folder, code, kind):
+    linux.libcuda(folder, "560.35.05")
+    assert linux.alarms(ml) == []  # a compatibility library is right on some GPUs
+    linux.cuinit_returns(code)
+    assert linux.verdict(ml).startswith(f"error driver-shadowed: LD_LIBRARY_PATH loads a {kind} libcuda.so.1")
+
+
+def test_wsl(linux, ml):
+    linux.write("proc/sys/kernel/osrelease", release := "5.15.167.4-microsoft-standard-WSL2")
+    linux.kernel(release, module=None)
+    linux.libcuda("usr/lib/wsl/lib", "1.1")
+    assert linux.alarms(ml) == []
+    linux.libcuda("usr/lib/nvidia", "550.54.14")
+    linux.cuinit_returns(100)
+    assert "loads a Linux driver's libcuda.so.1" in linux.verdict(ml)
+
+
+def test_cuda_dead_after_suspend(linux, ml):
+    linux.write("sys/power/suspend_stats/success", "3")
+    assert linux.alarms(ml) == []
+    linux.cuinit_returns(999)
+    linux.variables["CUDA_VISIBLE_DEVICES"] = "0"
+    assert "driver-stale" in linux.verdict(ml)
+    linux.write("sys/power/suspend_stats/success", "0")
+    assert "driver-unusable" in linux.verdict(ml)
+
+
+def test_the_fabric_manager(linux, ml):
+    linux.cuinit_returns(802)
+    assert "Fabric Manager" in linux.verdict(ml)
+
+
+def test_a_variable_that_hides_nothing_is_not_blamed(linux, ml):
+    linux.cuinit_returns(100)
+    for value, id in (("0", "driver-unusable"), ("0,1", "driver-unusable"), ("1", "gpu-hidden")):
+        linux.variables["CUDA_VISIBLE_DEVICES"] = value
+        assert linux.alarms(ml)[0].id == id
+
+
+def test_an_executable_stack_is_refused_from_glibc_2_41(linux, ml):
+    ml.install("stacky")
+    libc = Path(re.search(r"/\S+/libc\.so\.6", Path("/proc/self/maps").read_text())[0]).read_bytes()
+    if b"GLIBC_2.41\0" not in libc:
+        assert linux.alarms(ml) == []
+    (linux.root / "libc.so.6").write_bytes(
+        libc if b"GLIBC_2.41\0" in libc else libc.replace(b"GLIBC_2.31\0", b"GLIBC_2.41\0")
+    )
+    linux.variables["LD_LIBRARY_PATH"] = str(linux.root)
+    assert linux.verdict(ml).startswith("error executable-stack: stacky 1.0 asks for an executable stack")
+    linux.variables["GLIBC_TUNABLES"] = "glibc.rtld.execstack=2"
+    assert linux.alarms(ml) == []
