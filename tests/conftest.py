@@ -49,6 +49,14 @@ def ml(user, toys):
     return user.copy_of(toys / "ml", "ml")
 
 
+@pytest.fixture(params=["pip", "uv"])
+def either(request, ml):
+    """The environment, managed by each installer in turn."""
+    if request.param == "uv":
+        ml.without_pip()
+    return ml
+
+
 @pytest.fixture(scope="session")
 def from_nvidia():
     """Finds a file in one of NVIDIA's wheels."""

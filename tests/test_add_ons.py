@@ -59,6 +59,15 @@ def test_the_package_that_moved_is_blamed(user, ml):
     assert loads(ml, "torchvision")
 
 
+def test_several_are_one_finding_with_one_fix(user, ml):
+    ml.install("--no-deps", "torchvision==0.27.0", "attention==0.7")
+    (finding,) = alarms(user.check(ml))
+    assert finding["culprits"] == ["attention 0.7", "torchvision 0.27.0"]
+    user.apply(finding)
+    assert loads(ml, "attention")
+    assert loads(ml, "torchvision")
+
+
 def test_a_cuda_add_on_on_a_cpu_build(user, ml):
     ml.install("--no-deps", "torch==2.13.0+cpu", "cudaops")
     assert alarms(user.check(ml))[0]["title"].startswith("cudaops 1.0 needs a CUDA build of torch")

@@ -36,7 +36,7 @@ def test_break_alert_restart_and_recover(user, ml, desktop, agent):
         "ml: PyTorch is broken | "
         "nvidia-nccl-cu12 2.21.5 overwrote libnccl.so.2, which torch needs from nvidia-nccl-cu13",
         "Changed: nvidia-nccl-cu12 2.21.5 added",
-        "Click for the fix, or run: cudacanary check ml",
+        "Click for the fix, or run: cudacanary fix ml",
     ]
     wait_for(lambda: desktop.icon_colour() == "red")
     assert "overwrote" in " ".join(desktop.menu()["✗ ml: broken"])

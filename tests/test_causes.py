@@ -60,7 +60,7 @@ BREAKAGES = {
     ),
     "below a range": (
         lambda ml, toys: ml.install("--no-deps", "nvidia-nvjitlink==13.0.0"),
-        "requirement-version: torch 2.14.1 needs nvidia-nvjitlink <14,>=13.2, but 13.0.0 is installed",
+        "requirement-version: torch 2.14.1 needs nvidia-nvjitlink >=13.2,<14, but 13.0.0 is installed",
     ),
     "cuDNN downgraded": (
         lambda ml, toys: ml.install("--no-deps", "nvidia-cudnn-cu13==9.13.0.1"),

@@ -53,6 +53,7 @@ def test_it_leads_with_the_verdict_the_cause_and_a_fix_that_copies(browser, user
         "torch 2.14.1 needs nvidia-cudnn-cu13 9.24.0.1, but 9.13.0.1 is installed",
         *("Changed since it last worked", "The stack", "Timeline"),
     ]
+    assert texts(browser, ".commands pre")[1].endswith(f"cudacanary fix '{broken.prefix}'")
     assert texts(browser, ".stack .error") == ["cuDNN 9.13.0 ✗ breaks here"]
     assert texts(browser, ".libraries .error > *")[:3] == ["✗ cuDNN", "9.24.0.1", "9.13.0"]
     assert texts(browser, ".timeline b") == ["Broken", "Works"]

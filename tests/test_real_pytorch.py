@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from cudacanary.binaries.elf import ElfFile
+from cudacanary.binaries.fatbin import common_targets, fatbins
 from cudacanary.examine import find_builds
 from cudacanary.frameworks.replay import Replayer
 from cudacanary.inventory.inventory import take_inventory
@@ -85,3 +87,25 @@ def test_pip_breaks_it_the_tray_says_why_and_the_fix_works(user, ml, desktop):
     assert desktop.wait_for_alert(2, seconds=180).startswith("ml: PyTorch is repaired")
     assert ml.works()
     assert len(desktop.alerts()) == 2
+
+
+def test_rehearsals_and_rollbacks(user, ml, toys):
+    done = user.run("try", ml.prefix, "--", "nvidia-nccl-cu12==2.21.5")
+    assert (done.returncode, "overwrote libnccl.so.2" in done.stdout) == (1, True)
+    assert user.run("try", ml.prefix, "--no-probe", "--", "six").returncode == 0
+    assert ml.works()
+
+    user.check(ml, "--no-probe")
+    good = ml.versions()
+    ml.pip("install", "--no-deps", "nvidia-nccl-cu12==2.21.5", "nvidia-cudnn-cu13==9.13.0.50")
+    ml.pip("install", "--no-deps", "--no-index", "-f", toys / "wheels", "torch==2.13.0+cpu")
+    user.variables["PIP_NO_COMPILE"] = "0"  # which turns compiling off
+    assert user.run("fix", ml.prefix, "--rollback", "--yes", "--no-probe").returncode == 0
+    assert ml.works()
+    assert ml.versions() == good
+
+
+def test_the_fatbins_give_the_architectures_that_torch_reports(ml):
+    flags = must([ml.python, "-B", "-c", "import torch; print(torch._C._cuda_getArchFlags())"], env=ml.variables)
+    with contextlib.closing(ElfFile(ml.site / "torch/lib/libtorch_cuda.so")) as file:
+        assert set(map(str, common_targets(list(fatbins(file))))) == set(flags.split())

@@ -16,7 +16,18 @@ from support.tools import must
 PACKAGE = Path(cudacanary.__file__).parent
 LAYERS = [
     *("__init__", "errors", "text", "codec", "report", "snapshot", "system", "diagnosis", "binaries", "loaders"),
-    *("inventory", "installers", "frameworks", "checks", "probes", "examine", "diagnose", "history", "monitor"),
+    *(
+        "inventory",
+        "installers",
+        "frameworks",
+        "checks",
+        "probes",
+        "examine",
+        "diagnose",
+        "history",
+        "repair",
+        "monitor",
+    ),
     *("desktop", "cli", "__main__"),
 ]
 

@@ -10,7 +10,7 @@ import pytest
 from cudacanary.desktop.menu import Actions, build_menu
 from cudacanary.report import Report, Status
 from support.reports import error, report
-from support.tools import wait_for
+from support.tools import require, wait_for
 
 
 @pytest.fixture
@@ -34,6 +34,18 @@ def test_a_click_on_the_alert_or_on_show_the_fix_opens_the_page(user, ml, gpu, d
     assert "pip uninstall -y nvidia-nccl-cu12" in wait_for(pages)[0]
     desktop.click_menu_item("✗ ml: broken", "Show the fix")
     assert "ml is broken" in wait_for(lambda: pages()[1:])[0]
+
+
+def test_fix_it_opens_a_terminal_that_asks_and_mends(user, ml, desktop):
+    require("xterm")
+    start(user, ml.prefix)
+    ml.install("nvidia-nccl-cu12==2.21.5")
+    wait_for(lambda: "✗ ml: broken" in desktop.menu())
+    desktop.click_menu_item("✗ ml: broken", "Fix it…")
+    window = wait_for(lambda: desktop.window("xterm"))
+    desktop.ask("xdotool", "mousemove", "--window", window, 300, 200, "sleep", 1, "key", "y", "Return")
+    user.wait_for_status("unverified")
+    assert ml.works()
 
 
 def test_each_item_does_its_job(user, ml, gpu, desktop, pages):

@@ -12,7 +12,7 @@ import pytest
 from cudacanary.probes.framework import SCRIPT
 from cudacanary.system.quoting import scripts
 from support.mingw import dll
-from support.tools import CACHE, must, replace_file, wait_for
+from support.tools import CACHE, fingerprint, must, replace_file, wait_for
 from support.user import alarms
 from support.wine import AGENT_PYTHON, AWKWARD_WORDS, fresh_machine, install_for_windows
 
@@ -71,6 +71,17 @@ def test_pip_upgrades_tensorflow_one_alert_says_why_and_path_repairs_it(wine, tf
     wait_for(lambda: not wine.wait_for_status("unverified")["environments"][0]["frameworks"])
     assert len(wine.alerts()) == 2
     assert wine.cudacanary("stop").stdout.strip() == "The agent has stopped."
+
+
+def test_try_tells_that_the_upgrade_would_break_it(wine, tf):
+    before = fingerprint(tf)
+    words = ["--upgrade", "--no-index", "--no-deps", "--no-compile", "-f", wine.drive / "wheels", "tensorflow-gpu"]
+    done = wine.cudacanary("try", tf, "--no-probe", "--", *words, WINEPATH=f"{CUDA};{CUDNN_5}")
+    assert done.returncode == 1, done.stderr
+    assert "tensorflow-gpu 1.3.0 needs cuDNN 6 (cudnn64_6.dll), but cuDNN 5 is installed" in done.stdout
+    assert "keep: tensorflow-gpu==1.2.1" in done.stdout
+    assert fingerprint(tf) == before
+    assert not list(wine.drive.glob("state/.try/*"))
 
 
 def test_the_menu_takes_a_real_click(wine):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from cudacanary.checks.add_ons import merged
 from cudacanary.checks.summary import Summary
 from cudacanary.diagnosis import Diagnosis, Past, Policy
 from cudacanary.examine import examine, find_builds
@@ -18,7 +19,6 @@ from cudacanary.probes.verdict import Weighing
 from cudacanary.report import (
     EnvironmentReport,
     Finding,
-    FrameworkReport,
     Outcome,
     Probe,
     Severity,
@@ -57,11 +57,9 @@ def diagnose(
     for build in builds:
         summary = examination.summaries.get(build.name, Summary())
         probe = weighing.weigh(build, summary) or Probe(Outcome.SKIPPED, skipped or "")
-        about = (build.name, build.recipe.label, build.version, build.cuda)
-        incidental = build.recipe.cpu_build_is_incidental and not build.cuda
-        frameworks.append(FrameworkReport(*about, probe, summary.libraries, summary.add_ons, incidental))
+        frameworks.append(replace(build.report(probe), libraries=summary.libraries, add_ons=summary.add_ons))
 
-    findings = [replace(f, severity=Severity.NOTE) if f.id in policy.muted else f for f in weighing.findings]
+    findings = [replace(f, severity=Severity.NOTE) if f.id in policy.muted else f for f in merged(weighing.findings)]
     findings.sort(key=lambda finding: list(Severity).index(finding.severity))
     report = EnvironmentReport(
         environment.name,

@@ -1,6 +1,6 @@
 """What goes into a diagnosis and what comes out. The resident agent needs these and no more."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cudacanary.report import EnvironmentReport, Machine, Step
 from cudacanary.snapshot import Snapshot
@@ -19,6 +19,9 @@ class Policy:
     """The environment's own, from the settings."""
     trusted: bool = True
     """If not, its activation is kept from the driver's helper too: LD_PRELOAD there would run its code."""
+
+    def without_probes(self) -> "Policy":
+        return replace(self, run_scripts=False, no_probe_because="--no-probe was given")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The part of a diagnosis that runs none of the environment's code: inventory, replay and checks."""
 
 import contextlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.checks import run_checks
@@ -75,7 +75,9 @@ def examine(inventory: Inventory, builds: list[list[Build]], driver: Driver, las
                 findings += run_checks(case)
                 traces.append(process.trace)
                 summaries[build.name] = summarise(case)
-    return Examination(list(dict.fromkeys(findings)), _snapshot(inventory, builds, traces, driver), summaries)
+    stack = sorted({name for summary in summaries.values() for name in summary.stack})
+    snapshot = replace(_snapshot(inventory, builds, traces, driver), stack=tuple(stack))
+    return Examination(list(dict.fromkeys(findings)), snapshot, summaries)
 
 
 def _snapshot(inventory: Inventory, builds: list[list[Build]], traces: list[Trace], driver: Driver) -> Snapshot:
@@ -88,15 +90,17 @@ def _snapshot(inventory: Inventory, builds: list[list[Build]], traces: list[Trac
                 libraries[library.name] = LoadedLibrary(
                     str(library.path), stamp.size, stamp.modified_ns, owner.name if owner else None, library.version
                 )
+    wheels = {name: wheel for name, wheel in packages.wheels.items() if packages.manager_of(wheel) is wheel}
     return Snapshot(
         python=dotted(inventory.environment.version),
-        wheels={name: wheel.version for name, wheel in packages.wheels.items() if packages.manager_of(wheel) is wheel},
+        wheels={name: wheel.version for name, wheel in wheels.items()},
         conda={name: CondaBuild(p.version, p.build, p.channel) for name, p in packages.conda.items()},
         frameworks={build.name: build.cuda for build, *_ in builds},
         libraries=libraries,
         variables=_steering_variables(inventory),
         driver=driver.version,
         gpus=tuple(device.name for device in driver.usable),
+        local=tuple(name for name, wheel in wheels.items() if not wheel.is_from_index),
     )
 
 

@@ -68,6 +68,11 @@ class Finding:
         object.__setattr__(self, "culprits", tuple(dict.fromkeys(self.culprits))[:CULPRIT_LIMIT])
 
     @property
+    def is_for_fix(self) -> bool:
+        """Whether to give a CPU build a GPU is the user's decision, and no repair."""
+        return self.severity is not Severity.NOTE and self.id != "no-cuda-build"
+
+    @property
     def reason(self) -> str:
         """Stays the same for as long as the cause does."""
         return " ".join([self.id, *self.culprits])
@@ -153,10 +158,20 @@ class EnvironmentReport:
     """How it came to be known."""
     needs_adding: bool = False
     """Its GPU tests wait for `add`."""
+    constraints: tuple[str, ...] = ()
+    """From `try`: what would keep the install from breaking it."""
 
     @property
     def is_for_gpu(self) -> bool:
         return any(not framework.incidental or self.errors for framework in self.frameworks)
+
+    @property
+    def fix_options(self) -> tuple[str, ...] | None:
+        """How `fix` would mend it, or None where it could only show advice."""
+        if any(finding.fix.commands and finding.is_for_fix for finding in self.alarms):
+            return ()
+        packages_moved = any(change.what[:1].islower() for change in self.changes)
+        return ("--rollback",) if packages_moved and any(not error.machine_wide for error in self.errors) else None
 
     @property
     def errors(self) -> list[Finding]:

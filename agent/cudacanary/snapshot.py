@@ -34,6 +34,10 @@ class Snapshot:
     driver: str | None = None
     gpus: tuple[str, ...] = ()
     """The GPUs that CUDA could use."""
+    stack: tuple[str, ...] = ()
+    """The frameworks' packages, all that they need, and their add-ons."""
+    local: tuple[str, ...] = ()
+    """The wheels that were installed from a folder, a file or a repository."""
 
     @property
     def digest(self) -> str:

@@ -28,6 +28,10 @@ def listing(items: Iterable[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def megabytes(size: int) -> str:
+    return f"{size >> 20:,} MB"
+
+
 def dotted(numbers: Iterable[int]) -> str:
     return ".".join(map(str, numbers))
 

@@ -158,6 +158,9 @@ class Desktop(Processes):
             self.click(shape["X"] + 60, int(shape["Y"] + row * (list(menu).index(label) + 0.5)))
             menu = menu[label]
 
+    def window(self, program):
+        return run(["xdotool", "search", "--onlyvisible", "--class", program], env=self._own).stdout.strip()
+
     def menu_windows(self):
         found = run(["xdotool", "search", "--onlyvisible", "--name", "wrapper"], env=self._own).stdout.split()
         shapes = [run(["xdotool", "getwindowgeometry", "--shell", window], env=self._own).stdout for window in found]

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+import zlib
 from pathlib import Path
 
 import filelock
@@ -64,6 +65,16 @@ def replace_file(path, content):
     """Environments are hard-linked copies, so a file is never written in place."""
     path.unlink(missing_ok=True)
     path.write_bytes(content)
+
+
+def fingerprint(folder):
+    """Every name, link, mode, time and byte under a folder."""
+    described = {}
+    for path in folder.rglob("*"):
+        status = path.lstat()
+        content = os.readlink(path) if path.is_symlink() else path.is_file() and zlib.crc32(path.read_bytes())
+        described[path] = status.st_mode, status.st_mtime_ns, content
+    return described
 
 
 def cached(name, build):

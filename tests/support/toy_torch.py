@@ -8,6 +8,9 @@ from types import SimpleNamespace
 
 from torch import version
 
+if version.cuda:
+    import typing_extensions  # noqa: F401
+
 
 def _preload_cuda_deps(required=True):
     for folder, pattern in [("cudnn", "libcudnn.so.*[0-9]"), ("nccl", "libnccl.so.*[0-9]")]:

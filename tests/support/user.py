@@ -64,6 +64,14 @@ class Venv:
     def uninstall(self, *names):
         must([find_uv_bin(), "pip", "uninstall", "-q", "--python", self.python, *names], env=self.variables)
 
+    def without_pip(self):
+        """Leaves the environment to uv."""
+        self.uninstall("pip")
+        self.variables["PATH"] += f":{os.path.dirname(find_uv_bin())}"
+
+    def versions(self):
+        return dict(path.name.removesuffix(".dist-info").split("-") for path in self.site.glob("*.dist-info"))
+
     def works(self):
         code = "import torch; assert torch.version.cuda; torch.backends.cudnn.version()"
         return run([self.python, "-B", "-c", code], env=self.variables, cwd="/").returncode == 0

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from packaging.specifiers import SpecifierSet
 
-from cudacanary.frameworks import RECIPES
+from cudacanary.checks.pins import conda_pin, index_for, same_again, wheel_pin
 from cudacanary.frameworks.recipe import Build, Release
 from cudacanary.installers.commands import Installer, NoSafeCommand, Pin, installer_for
 from cudacanary.inventory.conda import CondaPackage
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.package import Package, Requirement, is_satisfiable
+from cudacanary.inventory.package import Package, Requirement, is_satisfiable, tightest
 from cudacanary.inventory.packages import Dependency
 from cudacanary.inventory.wheels import Wheel
 from cudacanary.report import Command, Fix
@@ -21,7 +21,6 @@ from cudacanary.text import listing, numbers_in
 # Packages that would lose their GPU if their CUDA libraries were swapped for another major's.
 _FRAMEWORKS = re.compile(r"torch|(tensorflow|tf-nightly|jax|cupy|onnxruntime|paddlepaddle)(-.*)?")
 _FOR_ONE_CUDA = re.compile(r"(nvidia-.*)-cu\d+")
-_MANY = 3
 
 
 def exact_version(requirement: Requirement) -> str | None:
@@ -31,12 +30,7 @@ def exact_version(requirement: Requirement) -> str | None:
 
 def wanted(requirement: Requirement) -> str:
     """'nvidia-nccl-cu13 2.30.7', 'typing-extensions >=4.10' or just the name."""
-    return f"{requirement.name} {exact_version(requirement) or in_order(requirement.versions)}".strip()
-
-
-def in_order(versions: SpecifierSet) -> str:
-    """The lower bound first."""
-    return ",".join(sorted(map(str, versions), reverse=True))
+    return f"{requirement.name} {exact_version(requirement) or tightest(requirement.versions)}".strip()
 
 
 @dataclass(frozen=True)
@@ -70,8 +64,6 @@ class Advisor:
     def satisfy(self, unmet: Sequence[Dependency]) -> Fix:
         summary = f"Install {listing(wanted(dependency.requirement) for dependency in unmet)}."
         like = unmet[0].needed_by
-        if sum(dependency.optional and not dependency.installed for dependency in unmet) >= _MANY:
-            return self.install_cuda_extras()
         return self._fix(summary, like, lambda tool: tool.install([self._meeting(d) for d in unmet]))
 
     def confine(self, package: Package, versions: str) -> Fix | None:
@@ -105,7 +97,7 @@ class Advisor:
             for user, need in self.inventory.packages.dependents(add_on.name, like=add_on):
                 if need.allows(add_on.version) and not is_satisfiable(need.versions & SpecifierSet(versions)):
                     raise NoSafeCommand(f"But {user} needs {wanted(need)}, and would have to change with it.")
-            kept = self._wheel_pin(framework.name, framework.version)
+            kept = wheel_pin(framework.name, framework.version, self.inventory)
             return tool.install([Pin(f"{add_on.name}{versions}", kept.source), kept])
 
         return self._fix(f"Install the {add_on.name} that was built for {self.build}.", add_on, plan)
@@ -131,7 +123,7 @@ class Advisor:
                     stays_met = present.name == name and need.allows(release.version)
                     if not self.build.recipe.is_own(user.name) and need.allows(present.version) and not stays_met:
                         raise NoSafeCommand(f"But {user} needs {wanted(need)}, and would have to change with it.")
-            pins = [self._wheel_pin(name, release.version), *map(Pin, release.constraints), *along]
+            pins = [wheel_pin(name, release.version, self.inventory), *map(Pin, release.constraints), *along]
             return self._make_room(tool, [name], like) + tool.install(pins)
 
         return self._fix(summary, like, plan)
@@ -188,16 +180,12 @@ class Advisor:
         dependency = self.dependencies.get(package.name)
         if dependency and dependency.installed is package and not dependency.met and not dependency.too_new:
             return self._meeting(dependency)
-        if isinstance(package, CondaPackage):
-            return _conda_pin(package.name, CondaBuild(package.version, package.build, package.channel))
-        if isinstance(package, Wheel) and not package.is_from_index and not self._index(package.version):
-            raise NoSafeCommand("It came from a file or a repository, so install it from there again.")
-        return self._wheel_pin(package.name, package.version)
+        return same_again(package, self.inventory)
 
     def _last_good(self, name: str, like: Package | None) -> Pin:
         if isinstance(like, CondaPackage) and (build := self._good_build(name)):
-            return _conda_pin(name, build)
-        return self._wheel_pin(name, self.good_version(name, like) or "")
+            return conda_pin(name, build)
+        return wheel_pin(name, self.good_version(name, like) or "", self.inventory)
 
     def _meeting(self, dependency: Dependency) -> Pin:
         """The last good version, else the requirement's pin, else the range that suits everyone."""
@@ -211,10 +199,10 @@ class Advisor:
         if good and all(need.allows(good) for need in (requirement, *(need for _, need in others))):
             pin = self._last_good(requirement.name, like)
         elif exact := exact_version(requirement):
-            pin = Pin(f"{requirement.name}{_tidy(requirement.versions, exact)}", self._index(exact))
+            pin = Pin(f"{requirement.name}{_tidy(requirement.versions, exact)}", index_for(exact))
         else:
             versions = SpecifierSet(",".join(str(need.versions) for need in (requirement, *(n for _, n in others))))
-            pin = Pin(f"{requirement.name}{versions}")
+            pin = Pin(f"{requirement.name}{tightest(versions)}")
         if requirement.extras:
             with_extras = f"{requirement.name}[{','.join(sorted(requirement.extras))}]"
             pin = replace(pin, spec=pin.spec.replace(requirement.name, with_extras, 1))
@@ -246,21 +234,6 @@ class Advisor:
             and user.name not in self.dependencies
             and user not in self.build.packages
         ]
-
-    def _wheel_pin(self, name: str, version: str) -> Pin:
-        if "+" in version and not self._index(version):
-            raise NoSafeCommand(f"No index is known for {name} {version}: install it from where it came.")
-        installed = self.inventory.packages.wheels.get(name)
-        # `==2.9.0` would take the installed 2.9.0+cpu for a match.
-        operator = "===" if installed and installed.version.startswith(f"{version}+") else "=="
-        return Pin(f"{name}{operator}{version}", self._index(version))
-
-    def _index(self, version: str) -> str | None:
-        return next(filter(None, (recipe.index_for(version) for recipe in RECIPES)), None)
-
-
-def _conda_pin(name: str, build: CondaBuild) -> Pin:
-    return Pin(f"{name}={build.version}={build.build}", build.channel or None)
 
 
 def _tidy(versions: SpecifierSet, exact: str) -> str:

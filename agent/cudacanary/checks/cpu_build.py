@@ -70,7 +70,9 @@ def _title(build: Build) -> str | None:
 def _buried_gpu_build(case: Case) -> Package | None:
     claims = case.packages.claims(case.build.module) if case.build.module else []
     others = (record.package for record in claims if record.package is not case.build.package)
-    return next((package for package in others if package.name.endswith("-gpu")), None)
+    # On Linux, plain tensorflow is the GPU build.
+    is_cpu_twin = not case.inventory.host.windows and str(case.build).partition(" ")[0].endswith("-cpu")
+    return next((package for package in others if is_cpu_twin or package.name.endswith("-gpu")), None)
 
 
 def _way_to_cuda(case: Case, otherwise: str) -> Fix:

@@ -36,6 +36,15 @@ def check(case: Case) -> Iterator[Finding]:
             idle.append(dependency)
     case.claim(faults.__contains__)
 
+    absent = [dependency for dependency in unmet if dependency.optional and not dependency.installed]
+    # A wheel of the extra that is not installed cannot say which others it would bring.
+    unnamed = case.claim(lambda fault: _is_nowhere(case, fault)) if absent else []
+    if unnamed or (len(faults) > 2 and all(dependency in absent for dependency in failing)):
+        faults += unnamed
+        title = f"{case.build} lacks CUDA {case.build.cuda} libraries: {listing((fault.name for fault in faults), 2)}"
+        culprits = [case.build, *(dependency.requirement.name for dependency in failing)]
+        yield case.finding("requirement-missing", title, faults, culprits, case.advisor.install_cuda_extras())
+        failing = []
     if failing:
         yield _finding(case, failing + imported + loaded, faults)
     elif imported:
@@ -83,6 +92,11 @@ def _came_from_elsewhere(case: Case, fault: Fault) -> bool:
     return bool(case.inventory.host.windows or fault.suspects or case.folder_with(fault) or moved_parts(case))
 
 
+def _is_nowhere(case: Case, fault: Fault) -> bool:
+    is_cuda = fault.kind is FaultKind.MISSING and component_of(fault.name)
+    return bool(is_cuda) and not case.folder_with(fault) and not _came_from_elsewhere(case, fault)
+
+
 def _is_loaded(case: Case, dependency: Dependency) -> bool:
     if dependency.installed:
         loaded = {library.name.lower() for library in case.trace.libraries}
@@ -94,12 +108,9 @@ def _finding(case: Case, unmet: Sequence[Dependency], faults: Sequence[Fault], d
     first, *rest = unmet
     more = f" (and {len(rest)} more)" if rest else ""
     lines = [f"{dependency.needed_by} needs {_state(dependency)}." for dependency in unmet if rest]
-    title = f"{case.build} needs {_state(first)}{more}"
-    if len(unmet) > 2 and all(dependency.optional and not dependency.installed for dependency in unmet):
-        title = f"{case.build} lacks its CUDA {case.build.cuda} libraries: {listing(fault.name for fault in faults)}"
     return case.finding(
         "requirement-version" if first.installed else "requirement-missing",
-        title,
+        f"{case.build} needs {_state(first)}{more}",
         faults,
         [dependency.installed or dependency.requirement.name for dependency in unmet],
         case.advisor.satisfy(unmet),

@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from cudacanary.checks.advice import exact_version, in_order
+from cudacanary.checks.advice import exact_version
 from cudacanary.checks.case import Case
 from cudacanary.frameworks.add_ons import AddOn, Loaded
 from cudacanary.inventory.catalog import component_of, would_ship
+from cudacanary.inventory.package import tightest
 from cudacanary.loaders.trace import MSVC_RUNTIME, Fault, Library
 from cudacanary.report import LibraryReport
 
@@ -27,12 +28,14 @@ class Summary:
     add_ons: tuple[str, ...] = ()
     imports: tuple[AddOnImport, ...] = ()
     prelude: str = ""
+    stack: tuple[str, ...] = ()
 
 
 def summarise(case: Case) -> Summary:
     imports = (_import_of(case, *pair) for pair in case.loaded_add_ons if pair[0].links_framework)
     add_ons = tuple(str(add_on.package) for add_on in case.add_ons)
-    return Summary(_libraries(case), add_ons, tuple(imports), case.trace.prelude or "")
+    stack = {package.name for package in (*case.stack, *(add_on.package for add_on in case.add_ons))}
+    return Summary(_libraries(case), add_ons, tuple(imports), case.trace.prelude or "", tuple(stack))
 
 
 def _import_of(case: Case, add_on: AddOn, results: list[Loaded]) -> AddOnImport:
@@ -80,7 +83,7 @@ def _row(case: Case, name: str, library: Library | None, fault: Fault | None) ->
 def _needed(case: Case, name: str, fault: Fault | None) -> str | None:
     for dependency in case.dependencies.values():
         if would_ship(dependency.requirement.name, name) and dependency.requirement.versions:
-            return exact_version(dependency.requirement) or in_order(dependency.requirement.versions)
+            return exact_version(dependency.requirement) or tightest(dependency.requirement.versions)
     if fault and fault.versions:
         return f">={fault.versions[0]}"
     if name.endswith(".dll") and component_of(name) and not name.startswith("cudnn"):

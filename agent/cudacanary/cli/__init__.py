@@ -52,6 +52,36 @@ def why(environment: str, library: str) -> int:
 
 
 @cli.command()
+@click.argument("environment", metavar="ENV")
+@click.option("--yes", "-y", is_flag=True, help="Run the commands without asking.")
+@click.option("--rollback", is_flag=True, help="Go back to the packages that last worked, whatever the cause.")
+@_no_probe
+@click.option("--window", is_flag=True, hidden=True)
+def fix(environment: str, yes: bool, rollback: bool, no_probe: bool, window: bool) -> int:
+    """Show the commands that mend it, ask, run them and check again."""
+    from cudacanary.cli.fix import fix, fix_in_window
+
+    if window:
+        return fix_in_window(environment, rollback=rollback)
+    return fix(environment, yes=yes, rollback=rollback, probe=not no_probe)
+
+
+@cli.command("try")
+@click.argument("environment", metavar="ENV")
+@click.argument("arguments", metavar="-- PIP_INSTALL_ARGS...", nargs=-1, required=True)
+@_json
+@_no_probe
+def rehearse(environment: str, arguments: tuple[str, ...], as_json: bool, no_probe: bool) -> int:
+    """Rehearse an install on a throwaway copy.
+
+    For example: cudacanary try ml -- --upgrade torch
+    """
+    from cudacanary.cli.rehearse import rehearse
+
+    return rehearse(environment, arguments, as_json=as_json, probe=not no_probe)
+
+
+@cli.command()
 @click.argument("environments", metavar="[ENV]...", nargs=-1)
 @click.option("--no-tray", is_flag=True, help="Show no icon. Alerts still appear.")
 @click.option("--home", metavar="FOLDER", help="As CUDACANARY_HOME, which a start-up entry cannot always set.")

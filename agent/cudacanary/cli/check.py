@@ -13,6 +13,7 @@ from cudacanary.diagnosis import Diagnosis, Past, Policy
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.discovery import WHERE_LOOKED
 from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.known import Known
 from cudacanary.report import Finding, Machine, Outcome, Report, Severity, Status, overall_status
 from cudacanary.text import listing, printable
 
@@ -47,11 +48,7 @@ def diagnose_all(context: Context, words: Sequence[str], *, probe: bool) -> tupl
         try:
             known = context.named(target) if isinstance(target, str) else target
             if known.id not in diagnoses:
-                policy = known.policy(settings)
-                if not probe:
-                    policy = replace(policy, run_scripts=False, no_probe_because="--no-probe was given")
-                with _progress(known.name) as progress:
-                    diagnosis = _diagnose(context, context.resolve(known.id), policy, progress)
+                diagnosis = diagnose_one(context, known, probe=probe)
                 if known.named or diagnosis.report.is_for_gpu:
                     report = replace(diagnosis.report, source=known.source, needs_adding=known.needs_adding(settings))
                     diagnoses[known.id] = replace(diagnosis, report=report)
@@ -61,6 +58,12 @@ def diagnose_all(context: Context, words: Sequence[str], *, probe: bool) -> tupl
     reports = tuple(diagnosis.report for diagnosis in diagnoses.values())
     machine = next((d.machine for d in diagnoses.values() if d.report.frameworks), Machine())
     return Report(overall_status(environment.status for environment in reports), machine, reports), failures
+
+
+def diagnose_one(context: Context, known: Known, *, probe: bool) -> Diagnosis:
+    policy = known.policy(context.settings)
+    with _progress(known.name) as progress:
+        return _diagnose(context, context.resolve(known.id), policy if probe else policy.without_probes(), progress)
 
 
 def _diagnose(context: Context, environment: Environment, policy: Policy, progress: Callable[[str], None]) -> Diagnosis:

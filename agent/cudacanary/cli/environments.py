@@ -18,7 +18,6 @@ from cudacanary.inventory.locate import environment_at
 from cudacanary.report import (
     EnvironmentReport,
     Finding,
-    FrameworkReport,
     Outcome,
     Probe,
     Report,
@@ -41,7 +40,7 @@ def list_environments(*, as_json: bool) -> int:
     reports = []
     for known in context.known():
         report = latest.get(known.id) or _unchecked(known, context)
-        if report.frameworks or known.named:
+        if report.is_for_gpu or known.named:
             reports.append(replace(report, source=known.source, needs_adding=known.needs_adding(context.settings)))
     if as_json:
         print(to_json(Report(overall_status(r.status for r in reports), agents.machine, tuple(reports)), indent=2))
@@ -60,7 +59,7 @@ def _unchecked(known: Known, context: Context) -> EnvironmentReport:
     inventory = environment and take_inventory(environment, context.variables, context.host, run_scripts=False, own=own)
     probe = Probe(Outcome.SKIPPED, "`list` runs no test")
     builds = [build for build, *_ in find_builds(inventory)] if inventory else []
-    frameworks = tuple(FrameworkReport(b.name, b.recipe.label, b.version, b.cuda, probe) for b in builds)
+    frameworks = tuple(b.report(probe) for b in builds)
     note = Finding("not-checked", Severity.NOTE, "The agent has no result for it; `cudacanary check` gives one")
     return EnvironmentReport(known.name, str(known.prefix), known.id, Status.UNVERIFIED, None, frameworks, (), (note,))
 

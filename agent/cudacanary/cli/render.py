@@ -1,9 +1,11 @@
 """A report as text: the verdict, the cause, what changed, the fix."""
 
+from collections.abc import Sequence
+
 from cudacanary.cli.terminal import Terminal
 from cudacanary.desktop.wording import local_time
-from cudacanary.report import EnvironmentReport, Finding, Outcome, Report, Severity
-from cudacanary.system.quoting import scripts
+from cudacanary.report import Command, EnvironmentReport, Finding, Outcome, Report, Severity
+from cudacanary.system.quoting import command_line, scripts
 
 _CHANGES_SHOWN = 6
 _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "dim"}
@@ -31,7 +33,7 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
     serious = environment.alarms
     for finding in serious:
         terminal.line()
-        _finding(terminal, finding)
+        print_finding(terminal, finding)
     if serious and environment.changes:
         terminal.line()
         terminal.line(("Changed since it last worked:", "bold"), indent=2)
@@ -39,6 +41,10 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
             terminal.line(str(change), indent=4)
         if hidden := len(environment.changes[_CHANGES_SHOWN:]):
             terminal.line((f"and {hidden} more: see `cudacanary history`", "dim"), indent=4)
+    if (options := environment.fix_options) is not None:
+        terminal.line()
+        hint = command_line(["cudacanary", "fix", environment.id, *options])
+        terminal.line(("To mend it: ", "bold green"), hint, indent=2, whole=True)
     for note in environment.findings[len(serious) :]:
         if note.id != "no-gpu" or not environment.errors:
             terminal.line((f"note: {note.title}", "dim"), indent=2)
@@ -46,13 +52,21 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
             terminal.line((note.detail, "dim"), indent=4)
 
 
-def _finding(terminal: Terminal, finding: Finding) -> None:
+def print_evidence(terminal: Terminal, finding: Finding) -> None:
     terminal.line((f"{finding.severity}: ", _STYLES[finding.severity]), (finding.title, "bold"), indent=2)
     for line in filter(None, finding.detail.split("\n")):
         terminal.line((line, "dim"), indent=4)
+
+
+def print_finding(terminal: Terminal, finding: Finding) -> None:
+    print_evidence(terminal, finding)
     if finding.fix.summary:
         terminal.line(("fix: ", "bold green"), finding.fix.summary, indent=2)
-    for shell, lines in scripts(finding.fix.commands).items():
+    print_commands(terminal, finding.fix.commands)
+
+
+def print_commands(terminal: Terminal, commands: Sequence[Command]) -> None:
+    for shell, lines in scripts(commands).items():
         if shell:
             terminal.line((f"in {shell}:", "dim"), indent=2)
         for line in lines:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from cudacanary.cli import complain
 from cudacanary.cli.context import Context
-from cudacanary.desktop.launch import run_in_background
+from cudacanary.desktop.launch import open_in_terminal, run_in_background, terminal_program
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.desktop.session import Desktop, open_desktop
 from cudacanary.desktop.startup import starts_at_login
@@ -61,7 +61,10 @@ class _Wiring:
             from cudacanary.desktop.tray import Tray
 
             check, stop = (functools.partial(agent.request, request) for request in (Request.CHECK, Request.STOP))
-            self._tray = Tray(desktop, Actions(check, stop, self._open_report, self._command, starts_at_login))
+            in_terminal = None if terminal_program() is None else open_in_terminal
+            self._tray = Tray(
+                desktop, Actions(check, stop, self._open_report, self._command, starts_at_login, in_terminal)
+            )
 
     def _command(self, *words: str) -> None:
         def say(reason: str) -> None:

@@ -11,6 +11,7 @@ from cudacanary.desktop.launch import has_desktop, own_command, readable_by_brow
 from cudacanary.desktop.startup import entries
 from cudacanary.desktop.startup.systemd import SystemdUnit
 from cudacanary.errors import CanaryError
+from cudacanary.repair.scratch import remove_leftovers
 from cudacanary.system.children import run_child
 from cudacanary.system.folders import Folders, user_folders
 from cudacanary.system.instance import agent_is_running, nudge_agent
@@ -65,12 +66,14 @@ def uninstall(*, stop: bool) -> int:
     if stop:
         stop_agent(folders)
         shutil.rmtree(folders.requests, ignore_errors=True)
+        remove_leftovers(folders)
         pages = (folders.page, readable_by_browser(folders.page))
         for file in (folders.status, folders.lock, folders.pause, *pages, *folders.state.glob(f"{folders.log.name}*")):
             with contextlib.suppress(OSError):
                 file.unlink()
-        with contextlib.suppress(OSError):
-            folders.state.rmdir()
+        for folder in (folders.rehearsals, folders.state):
+            with contextlib.suppress(OSError):
+                folder.rmdir()
     nudge_agent(folders)
     Terminal().line("cudacanary no longer starts at login. Your settings and history are kept.")
     return 0

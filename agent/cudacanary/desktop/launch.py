@@ -11,7 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from cudacanary.system.children import out_of_sight, run_child
+from cudacanary.system.host import Variables
 
+# The desktop's own choice first. After its flag, each takes the command as separate words.
+_TERMINALS = (
+    "xdg-terminal-exec",
+    "x-terminal-emulator -e",
+    "ptyxis --",
+    "gnome-terminal --",
+    "konsole -e",
+    "xfce4-terminal -x",
+    "xterm -e",
+)
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_CURRENT_DESKTOP")
 
 
@@ -23,15 +34,38 @@ def own_command(*words: str, windowless: bool = False) -> list[str]:
     return [str(python), "-P", "-m", "cudacanary", *words]
 
 
+def as_typed(*words: str) -> list[str]:
+    """For the user to paste. The install may not be on PATH."""
+    return ["cudacanary", *words] if shutil.which("cudacanary") else own_command(*words)
+
+
+def terminal_program() -> list[str] | None:
+    """What runs a command in a window of its own, once the command is appended."""
+    if sys.platform == "win32":
+        return []
+    known = ((shutil.which(name), flags) for name, *flags in map(str.split, _TERMINALS))
+    return next(([program, *flags] for program, flags in known if program), None)
+
+
+def open_in_terminal(*words: str) -> None:
+    python, *arguments = own_command(*words)
+    if sys.platform == "win32":
+        subprocess.Popen(
+            [Path(python).with_name("python.exe"), *arguments], creationflags=subprocess.CREATE_NEW_CONSOLE
+        )
+    elif terminal := terminal_program():
+        start_detached([*terminal, python, *arguments], {**_session_variables(), **os.environ})
+
+
 def has_desktop() -> bool:
     return sys.platform == "win32" or any(os.environ.get(name) for name in _DISPLAY_VARIABLES[:2])
 
 
-def start_detached(argv: Sequence[str]) -> subprocess.Popen[bytes]:
+def start_detached(argv: Sequence[str], variables: Variables | None = None) -> subprocess.Popen[bytes]:
     """It outlives this process and its terminal."""
     nowhere = subprocess.DEVNULL
     return subprocess.Popen(
-        argv, stdin=nowhere, stdout=nowhere, stderr=nowhere, cwd=Path.home().anchor, **out_of_sight()
+        argv, env=variables, stdin=nowhere, stdout=nowhere, stderr=nowhere, cwd=Path.home().anchor, **out_of_sight()
     )
 
 

@@ -1,5 +1,6 @@
 """The tray's menu for a report."""
 
+import functools
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ class Actions:
     command: Callable[..., None]
     """Runs one of cudacanary's own commands. Everything else in the menu is one."""
     starts_at_login: Callable[[], bool]
+    in_terminal: Callable[..., None] | None = None
+    """Runs one in a new window, where the desktop has a terminal."""
 
 
 def build_menu(report: Report, actions: Actions) -> Any:
@@ -55,6 +58,9 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
     items = []
     for finding in environment.alarms[:1]:
         items += [*_text(finding.title), _button("Show the fix", lambda: actions.open_report(environment.id))]
+        if (options := environment.fix_options) is not None and (run := actions.in_terminal):
+            label = "Roll back…" if options else "Fix it…"
+            items.append(_button(label, functools.partial(run, "fix", "--window", *options, environment.id)))
         items.append(pystray.Menu.SEPARATOR)
     items += [item for framework in environment.frameworks for item in _text(str(framework))]
     if not environment.frameworks:

@@ -69,9 +69,12 @@ class Jax(Recipe):
         if not build.package or not jaxlib or jaxlib.name != "jaxlib":
             return []
         release = jaxlib.version.partition("+")[0]
-        pairings = [
-            Pairing(build.package, "jaxlib", f"<={build.version}", "refuses a jaxlib that is newer than itself")
-        ]
+        pairings = []
+        if numbers_in(release) > numbers_in(build.version):
+            # Two of the three agree, and the third is the one to move.
+            if plugins and plugins[0].version == release:
+                return [Pairing(jaxlib, "jax", f"=={release}", "is refused by an older jax")]
+            pairings.append(Pairing(build.package, "jaxlib", f"<={build.version}", "refuses a newer jaxlib"))
         for part in ("plugin", "pjrt") if plugins and isinstance(jaxlib, Wheel) else ():
             name = f"{plugins[0].name.rpartition('-')[0]}-{part}"
             pairings.append(Pairing(jaxlib, name, f"=={release}", "needs a CUDA plugin of its own version", True))

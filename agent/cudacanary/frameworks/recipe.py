@@ -11,6 +11,7 @@ from cudacanary.frameworks.extension import Misfit
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.package import Package
 from cudacanary.inventory.syspath import SiteFolder
+from cudacanary.report import FrameworkReport, Probe
 
 if TYPE_CHECKING:
     from cudacanary.frameworks.linux_python import LinuxPython
@@ -55,6 +56,10 @@ class Build:
     @property
     def packages(self) -> list[Package]:
         return list(dict.fromkeys(filter(None, (self.package, *self.parts))))
+
+    def report(self, probe: Probe) -> FrameworkReport:
+        incidental = self.recipe.cpu_build_is_incidental and not self.cuda
+        return FrameworkReport(self.name, self.recipe.label, self.version, self.cuda, probe, incidental=incidental)
 
     def __str__(self) -> str:
         return str(self.package or f"{self.name} {self.version}")

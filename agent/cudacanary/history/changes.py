@@ -8,7 +8,7 @@ from cudacanary.snapshot import LoadedLibrary, Snapshot
 
 def changes_between(before: Snapshot, after: Snapshot, findings: Sequence[Finding] = ()) -> tuple[Change, ...]:
     """Those that the findings blame come first."""
-    packages = [*_differences(before.wheels, after.wheels), *_conda_changes(before, after)]
+    packages = package_changes(before, after)
     changes = [
         *_differences({"Python": before.python}, {"Python": after.python}),
         *_differences({"NVIDIA driver": before.driver}, {"NVIDIA driver": after.driver}),
@@ -19,6 +19,10 @@ def changes_between(before: Snapshot, after: Snapshot, findings: Sequence[Findin
     ]
     blamed = {word for finding in findings for culprit in finding.culprits for word in culprit.split()[:1]}
     return tuple(sorted(changes, key=lambda change: change.what not in blamed))
+
+
+def package_changes(before: Snapshot, after: Snapshot) -> list[Change]:
+    return [*_differences(before.wheels, after.wheels), *_conda_changes(before, after)]
 
 
 def _differences(before: Mapping[str, str | None], after: Mapping[str, str | None]) -> Iterator[Change]:

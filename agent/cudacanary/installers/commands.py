@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from cudacanary.inventory.conda import CondaPackage
 from cudacanary.inventory.inventory import Inventory
@@ -14,6 +14,7 @@ from cudacanary.inventory.package import Package
 from cudacanary.inventory.wheels import Wheel
 from cudacanary.report import Command
 from cudacanary.system.footprint import text_of
+from cudacanary.system.quoting import command_line
 
 _PLAIN_SPEC = re.compile(r"\w[\w.+!=<>~,*\[\]-]*", re.ASCII)
 _PLAIN_SOURCE = re.compile(r"\w[\w.+:/@%-]*", re.ASCII)
@@ -37,7 +38,8 @@ class Pin:
 
 
 class Installer(Protocol):
-    def install(self, pins: Sequence[Pin]) -> list[Command]: ...
+    def install(self, pins: Sequence[Pin], *options: str) -> list[Command]:
+        """pip, uv and conda all take the option --no-deps."""
 
     def reinstall(self, pins: Sequence[Pin]) -> list[Command]:
         """Write these packages' files afresh and touch no other."""
@@ -98,10 +100,36 @@ class Conda:
         return [(self.program, "remove", "-y", "-p", self.prefix, "--force", *(pin.spec for pin in pins))]
 
 
+@dataclass(frozen=True)
+class Pixi:
+    """pixi undoes whatever its manifest does not say, and that file is the user's to change."""
+
+    options: Command = ()
+
+    def install(self, pins: Sequence[Pin], *options: str) -> list[Command]:
+        self._advise("add", *self.options, *(pin.spec for pin in pins))
+
+    def reinstall(self, pins: Sequence[Pin]) -> list[Command]:
+        self._advise("reinstall", *(re.split("[=<>]", pin.spec)[0] for pin in pins))
+
+    def uninstall(self, pins: Sequence[Pin]) -> list[Command]:
+        self._advise("remove", *self.options, *(pin.spec for pin in pins))
+
+    def _advise(self, *words: str) -> NoReturn:
+        raise NoSafeCommand(f"pixi manages this environment, so in its project run: {command_line(['pixi', *words])}")
+
+
 def installer_for(package: Package | None, inventory: Inventory) -> Installer:
     """The one that manages this package, or the environment's wheels. Raises NoSafeCommand."""
     if isinstance(package, CondaPackage):
-        return _conda(inventory)
+        return conda_for(inventory)
+    if _is_pixis(inventory):
+        return Pixi(("--pypi",))
+    return pip_or_uv(package, inventory)
+
+
+def pip_or_uv(package: Package | None, inventory: Inventory) -> Pip | Uv:
+    """Raises NoSafeCommand."""
     environment = inventory.environment
     origin = package.site.origin if isinstance(package, Wheel) else "environment"
     if isinstance(package, Wheel) and origin not in ("environment", "user"):
@@ -118,10 +146,14 @@ def installer_for(package: Package | None, inventory: Inventory) -> Installer:
     return Uv(uv, python)
 
 
-def _conda(inventory: Inventory) -> Conda:
+def _is_pixis(inventory: Inventory) -> bool:
+    return os.path.exists(inventory.environment.prefix / "conda-meta/pixi")
+
+
+def conda_for(inventory: Inventory) -> Installer:
     prefix = inventory.environment.prefix
-    if os.path.exists(prefix / "conda-meta/pixi"):
-        raise NoSafeCommand("pixi manages this environment: run `pixi reinstall` in its project.")
+    if _is_pixis(inventory):
+        return Pixi()
     used = re.findall(r"(?m)^# cmd: (\S+)", text_of(prefix / "conda-meta/history"))
     names = [Path(word).stem for word in reversed(used) if Path(word).stem in _CONDA_TOOLS]
     candidates = [_program(name, inventory) for name in (*names[:1], *_CONDA_TOOLS)]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from cudacanary.system.footprint import Footprint, text_of
 
 _RECORD_NAME = re.compile(r"(.+)-([^-]+)-([^-]+)\.json")
 _RECORD_LIMIT = 256 << 20
+_INFO_FOLDER = re.compile(r"[^/\\]+\.(?:dist|egg)-info")
+_MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 class CondaPackage(Package):
@@ -27,23 +29,32 @@ class CondaPackage(Package):
         """The .dist-info and .egg-info folders that it installed."""
         try:
             self._read(json.loads(text_of(record, _RECORD_LIMIT)))
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        except _MALFORMED:
             self.problems.append(f"conda-meta/{record.name} is malformed or cannot be read")
 
     def _read(self, record: dict[str, Any]) -> None:
         self.channel = _channel_name(str(record.get("channel") or ""))
         self._depends = [str(entry) for entry in record.get("depends") or ()]
+        names = record.get("files") or ()
+        self.site_folders = {folder for name in names if "-info" in name for folder in _INFO_FOLDER.findall(name)}
+        self._binaries = self._recorded(record, BINARY_NAME.search)
+
+    def _recorded(self, record: dict[str, Any], is_wanted: Callable[[str], object]) -> list[RecordedFile]:
         details = {entry["_path"]: entry for entry in (record.get("paths_data") or {}).get("paths", ())}
-        for name in record.get("files") or ():
-            if "-info" in name:
-                self.site_folders.update(re.findall(r"[^/\\]+\.(?:dist|egg)-info", name))
-            elif BINARY_NAME.search(name):
-                entry = details.get(name, {})
-                # A link has no content of its own, and conda rewrites files that name their prefix.
-                exact = entry.get("path_type") == "hardlink" and "prefix_placeholder" not in entry
-                size = entry.get("size_in_bytes") if exact else None
-                digest = entry.get("sha256_in_prefix") if exact else None
-                self._binaries.append(RecordedFile(self, self.prefix / name, size, digest))
+        files = []
+        for name in filter(is_wanted, record.get("files") or ()):
+            entry = details.get(name, {})
+            # A link has no content of its own, and conda rewrites files that name their prefix.
+            exact = entry.get("path_type") == "hardlink" and "prefix_placeholder" not in entry
+            size, digest = (entry.get(key) if exact else None for key in ("size_in_bytes", "sha256_in_prefix"))
+            files.append(RecordedFile(self, self.prefix / name, size, digest))
+        return files
+
+    def files(self) -> list[RecordedFile]:
+        try:
+            return self._recorded(json.loads(text_of(self.record, _RECORD_LIMIT)), bool)
+        except _MALFORMED:
+            return []
 
     @property
     def binaries(self) -> list[RecordedFile]:

@@ -11,7 +11,7 @@ from cudacanary.system.footprint import Footprint, text_of
 from cudacanary.system.host import Host, Variables
 
 # A shell passes on what it inherits, so a line removed from a profile would otherwise live on.
-_STALE = ("LD_", "PYTHON", "CUDA_", "CONDA_", "_CONDA", "_CE_", "VIRTUAL_ENV", "TORCH_", "PYTORCH_")
+_STALE = ("LD_", "PYTHON", "CUDA_", "CONDA_", "_CONDA", "_CE_", "VIRTUAL_ENV", "TORCH_", "PYTORCH_", "XLA_", "JAX_")
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 

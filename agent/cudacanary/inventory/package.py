@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 BINARY_NAME = re.compile(r"\.(so(\.[\w.]+)?|dll|pyd)$", re.IGNORECASE)
@@ -89,6 +89,10 @@ class Package(ABC):
     @abstractmethod
     def binaries(self) -> list[RecordedFile]: ...
 
+    @abstractmethod
+    def files(self) -> list[RecordedFile]:
+        """All of them, which is slow."""
+
     @property
     def extras(self) -> frozenset[str]:
         return frozenset()
@@ -99,6 +103,19 @@ def is_satisfiable(versions: SpecifierSet) -> bool:
     named = [spec.version.removesuffix(".*") for spec in versions]
     candidates = ("0", *named, *(f"{version}.0.0.1" for version in named))
     return any(versions.contains(parsed, prereleases=True) for parsed in map(parse_version, candidates) if parsed)
+
+
+def tightest(versions: SpecifierSet) -> str:
+    """Without the bounds that others make redundant, and with the lower one first."""
+
+    def bounds(*operators: str) -> list[Specifier]:
+        chosen = (spec for spec in versions if spec.operator in operators)
+        return sorted(
+            chosen, key=lambda spec: (parse_version(spec.version) or Version("0"), spec.operator in (">", "<="))
+        )
+
+    rest = sorted(str(spec) for spec in versions if spec.operator not in (">", ">=", "<", "<="))
+    return ",".join(dict.fromkeys(map(str, [*bounds(">", ">=")[-1:], *bounds("<", "<=")[:1], *rest])))
 
 
 def canonical(name: str) -> str:

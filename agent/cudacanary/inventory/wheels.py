@@ -5,7 +5,7 @@ import contextlib
 import csv
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -68,18 +68,23 @@ class Wheel(Package):
 
     @cached_property
     def binaries(self) -> list[RecordedFile]:
+        return [file for file in self._recorded(_MAYBE_BINARY.search) if BINARY_NAME.search(file.path.name)]
+
+    def files(self) -> list[RecordedFile]:
+        return self._recorded(bool)
+
+    def _recorded(self, is_wanted: Callable[[str], object]) -> list[RecordedFile]:
         text = text_of(self.record, _RECORD_LIMIT)
         # Linux distributions drop the record so that pip will not remove their packages.
         if "\0" in text or (not text and os.path.lexists(self.record)):
             self.problems.append("its RECORD is empty or cannot be read")
             return []
         files = []
-        for line in filter(_MAYBE_BINARY.search, text.splitlines()):
+        for line in filter(is_wanted, text.splitlines()):
             try:
                 name, digest, size = next(csv.reader([line]))
-                if BINARY_NAME.search(name):
-                    path = Path(os.path.normpath(self.site.path / name))
-                    files.append(RecordedFile(self, path, int(size) if size else None, _sha256(digest)))
+                path = Path(os.path.normpath(self.site.path / name))
+                files.append(RecordedFile(self, path, int(size) if size else None, _sha256(digest)))
             except (ValueError, csv.Error):
                 self.problems.append("its RECORD is malformed")
         return files

@@ -77,5 +77,6 @@ def _labels(reports: Sequence[EnvironmentReport], only: str | None) -> str:
 
 
 def _command(reports: Sequence[EnvironmentReport]) -> str:
-    arguments = ["check", reports[0].name] if len(reports) == 1 else ["status"]
+    name, options = reports[0].name, reports[0].fix_options
+    arguments = ["status"] if reports[1:] else ["check", name] if options is None else ["fix", name, *options]
     return command_line(["cudacanary", *arguments])

@@ -49,6 +49,10 @@ class Folders:
     def page(self) -> Path:
         return self.state / "report.html"
 
+    @property
+    def rehearsals(self) -> Path:
+        return self.state / ".try"
+
     def create_state(self) -> None:
         try:
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 import jinja2
 
 from cudacanary import __version__
+from cudacanary.desktop.launch import as_typed
 from cudacanary.desktop.page.stack import stack_of
 from cudacanary.desktop.wording import by_urgency, distinct_name, headline, local_time
 from cudacanary.history.store import Entry
@@ -91,6 +92,7 @@ def _facts(report: Report, timelines: Timelines) -> dict[str, object]:
         "timelines": timelines,
         "version": __version__,
         "scripts": scripts,
+        "as_typed": as_typed,
         "stack_of": lambda environment, framework: stack_of(report.machine, environment, framework),
         "name_of": lambda environment: distinct_name(environment, report.environments),
     }

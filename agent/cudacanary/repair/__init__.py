@@ -1,0 +1,1 @@
+"""Running a fix, rolling back, and rehearsing an install."""

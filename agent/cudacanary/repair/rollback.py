@@ -1,0 +1,209 @@
+"""Plan the way from an environment's present packages back to a snapshot. Nothing is run here."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+
+from cudacanary.checks.advice import wanted
+from cudacanary.checks.pins import conda_pin, index_for, same_again, wheel_pin
+from cudacanary.diagnosis import Diagnosis
+from cudacanary.frameworks import RECIPES, is_framework
+from cudacanary.history.changes import changes_between
+from cudacanary.installers.commands import Installer, NoSafeCommand, Pin, conda_for, installer_for
+from cudacanary.inventory.conda import CondaPackage
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.package import Package, RecordedFile
+from cudacanary.report import Command
+from cudacanary.snapshot import Snapshot
+from cudacanary.text import listing
+
+_RUNS_AT_START = re.compile(r".*\.pth|(site|user)customize\.py")
+
+
+@dataclass
+class Rollback:
+    steps: list[str] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
+    beyond_reach: list[str] = field(default_factory=list)
+    """What has changed and will not be restored."""
+
+
+@dataclass
+class _Batch:
+    """The work for one installer."""
+
+    remove: list[Pin] = field(default_factory=list)
+    install: list[Pin] = field(default_factory=list)
+    reinstall: list[Pin] = field(default_factory=list)
+
+
+def plan_rollback(good: Snapshot, now: Diagnosis, inventory: Inventory) -> Rollback:
+    """Raises NoSafeCommand where no installer may change this environment."""
+    return _Planner(good, now, inventory).plan()
+
+
+class _Planner:
+    def __init__(self, good: Snapshot, now: Diagnosis, inventory: Inventory) -> None:
+        self._good, self._now, self._inventory, self._packages = good, now, inventory, inventory.packages
+        self._result, self._wheels, self._conda = Rollback(), _Batch(), _Batch()
+        self._files: dict[Package, list[RecordedFile]] = {}
+        self._present: list[Package] = [
+            p for p in self._packages.all if isinstance(p, CondaPackage) or p is self._packages.wheels[p.name]
+        ]
+
+    def plan(self) -> Rollback:
+        kept = [package for package in self._present if self._was(package) == _release(package)]
+        moved = [package for package in self._present if self._was(package) not in (None, _release(package))]
+        added = [package for package in self._present if self._was(package) is None]
+        stack = [package for package in kept if package.name in self._good.stack]
+
+        restored = [package for package in moved if self._matters(package) and self._restore(package.name, package)]
+        self._restore_the_lost()
+        harmful = [package for package in added if self._did_harm(package, [*stack, *restored])]
+        if not (restored or harmful or self._result.steps):
+            harmful = [p for p in added if any(_RUNS_AT_START.fullmatch(f.path.name) for f in self._files_of(p))]
+        self._remove(harmful, [*restored, *harmful])
+        disturbed = self._paths([*restored, *harmful])
+        for package in stack:
+            if disturbed & self._paths([package]) or self._is_altered(package):
+                self._attempt(
+                    self._batch(package).reinstall,
+                    f"reinstall {package}",
+                    partial(same_again, package, self._inventory),
+                )
+        self._result.beyond_reach += self._outside_packages()
+        self._result.commands = self._commands()
+        return self._result
+
+    def _was(self, package: Package) -> str | None:
+        if isinstance(package, CondaPackage):
+            return f"{build.version} {build.build}" if (build := self._good.conda.get(package.name)) else None
+        return self._good.wheels.get(package.name)
+
+    def _batch(self, package: Package) -> _Batch:
+        return self._conda if isinstance(package, CondaPackage) else self._wheels
+
+    def _matters(self, package: Package) -> bool:
+        if package.name not in self._good.stack and not self._is_accused(package):
+            return False
+        version = (self._was(package) or "").partition(" ")[0]
+        for user, need in self._packages.dependents(package.name, like=package):
+            if user.name not in (*self._good.stack, *self._now.snapshot.stack) and not need.allows(version):
+                essential = package.binaries or any(package.name in r.imported_requirements for r in RECIPES)
+                stays = not (essential or is_framework(package.name) or self._is_accused(package))
+                outcome = f"{package.name} stays" if stays else "it may stop working"
+                self._result.beyond_reach.append(f"{user} needs {wanted(need)}, so {outcome}")
+                return not stays
+        return True
+
+    def _restore(self, name: str, present: Package | None, *, conda: bool = False) -> bool:
+        good, source = self._good, f" from {present.version}" if present else ""
+        if conda or isinstance(present, CondaPackage):
+            build = good.conda[name]
+            return self._attempt(
+                self._conda.install, f"restore {name} {build.version}{source}", lambda: conda_pin(name, build)
+            )
+        version = good.wheels[name]
+        if name in good.local and not index_for(version):
+            self._result.beyond_reach.append(f"{name} {version} was installed from a folder, a file or a repository")
+            return False
+        step = f"restore {name} {version}{source}"
+        return self._attempt(self._wheels.install, step, lambda: wheel_pin(name, version, self._inventory))
+
+    def _restore_the_lost(self) -> None:
+        for name in self._good.stack:
+            if name in self._good.wheels and name not in self._now.snapshot.wheels:
+                self._restore(name, None)
+            if name in self._good.conda and name not in self._packages.conda:
+                self._restore(name, None, conda=True)
+
+    def _did_harm(self, package: Package, stack: list[Package]) -> bool:
+        """It is blamed, wrote over the stack's files, or is CUDA for a framework that is going."""
+        came_with_framework = package.name in self._now.snapshot.stack and package.name.startswith(("nvidia-", "cuda-"))
+        if came_with_framework or self._is_accused(package) or (is_framework(package.name) and self._has_twin(package)):
+            return True
+        own = self._paths([package])
+        return any(own & self._paths([other]) for other in stack)
+
+    def _has_twin(self, package: Package) -> bool:
+        return any(r.is_own(package.name) and any(map(r.is_own, self._good.stack)) for r in RECIPES)
+
+    def _remove(self, harmful: list[Package], going: list[Package]) -> None:
+        for package in harmful:
+            users = (user for user, _ in self._packages.dependents(package.name, like=package) if user not in going)
+            if names := [user.name for user in users if user.name not in self._good.stack]:
+                self._result.beyond_reach.append(f"{package} stays installed, because {listing(names)} needs it")
+            else:
+                self._attempt(self._batch(package).remove, f"remove {package}", partial(Pin, package.name))
+
+    def _is_accused(self, package: Package) -> bool:
+        """An error blames it, or was raised in one of its files."""
+        errors = self._now.report.errors
+        if any(culprit.split()[:1] == [package.name] for error in errors for culprit in error.culprits):
+            return True
+        return bool(self._raised_in) and any(file.path in self._raised_in for file in self._files_of(package))
+
+    @cached_property
+    def _raised_in(self) -> set[Path]:
+        details = "\n".join(error.detail for error in self._now.report.errors)
+        return set(map(Path, re.findall(r"(?m)^Raised in (.+)$", details)))
+
+    def _is_altered(self, package: Package) -> bool:
+        """Packagers patch some files after recording them, so one counts only if it is gone or was written later."""
+        files = (file for file in self._files_of(package) if file.sha256)
+        return any(not file.path.exists() or (file.touched and file.differs(thorough=True)) for file in files)
+
+    def _files_of(self, package: Package) -> list[RecordedFile]:
+        """Without scripts, bytecode, metadata and empty files, which packages share harmlessly."""
+        if package not in self._files:
+            wanted = (file for file in package.files() if file.size != 0 and file.path.suffix != ".pyc")
+            self._files[package] = [
+                file
+                for file in wanted
+                if file.path.parent.name not in ("bin", "Scripts")
+                and not file.path.parent.name.endswith("-info")
+                and (file.path.suffix in (".py", ".pth", ".dll", ".pyd") or ".so" in file.path.name)
+            ]
+        return self._files[package]
+
+    def _paths(self, packages: Iterable[Package]) -> set[Path]:
+        return {file.path for package in packages for file in self._files_of(package)}
+
+    def _attempt(self, pins: list[Pin], step: str, make: Callable[[], Pin]) -> bool:
+        try:
+            pins.append(make())
+        except NoSafeCommand as reason:
+            self._result.beyond_reach.append(f"cannot {step}: {reason}")
+            return False
+        self._result.steps.append(step)
+        return True
+
+    def _outside_packages(self) -> Iterator[str]:
+        good, now = self._good, self._now.snapshot
+        packages = {*good.wheels, *good.conda, *now.wheels, *now.conda}
+        for change in changes_between(good, now):
+            library = good.libraries.get(change.what)
+            if change.what not in packages and not (library and library.owner):
+                yield str(change)
+
+    def _commands(self) -> list[Command]:
+        """Removals come first, since each takes shared files with it, and conda's files go under pip's."""
+        tools: list[tuple[Installer, _Batch]] = []
+        if self._conda != _Batch():
+            tools.append((conda_for(self._inventory), self._conda))
+        if self._wheels != _Batch():
+            framework = next((p for p in self._packages.wheels.values() if is_framework(p.name)), None)
+            tools.append((installer_for(framework, self._inventory), self._wheels))
+        commands = [
+            command for tool, batch in reversed(tools) if batch.remove for command in tool.uninstall(batch.remove)
+        ]
+        for tool, batch in tools:
+            commands += tool.install(batch.install, "--no-deps") if batch.install else []
+            commands += tool.reinstall(batch.reinstall) if batch.reinstall else []
+        return commands
+
+
+def _release(package: Package) -> str:
+    return f"{package.version} {package.build}" if isinstance(package, CondaPackage) else package.version

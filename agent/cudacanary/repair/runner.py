@@ -1,0 +1,74 @@
+"""Run an installer's commands in front of the user, without a shell."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from cudacanary.errors import CanaryError
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.report import Command
+from cudacanary.system.children import run_child
+from cudacanary.system.host import Variables
+from cudacanary.text import megabytes, numbers_in
+
+_SPARE_ROOM = 50 << 20
+_FETCH_LIMIT_S = 3600
+_FIRST_PIP_WITH_DRY_RUN = (22, 2)
+
+
+def run_visibly(command: Command, variables: Variables, folder: Path) -> int:
+    """Its output goes to stderr, which keeps stdout for the report. An interrupt ends all that it started."""
+    sys.stdout.flush()
+    try:
+        process = subprocess.Popen(command, env=variables, cwd=folder, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+    except OSError as error:
+        raise CanaryError(f"cannot run {command[0]}: {error.strerror}") from error
+    try:
+        return process.wait()
+    finally:
+        if process.poll() is None:
+            _end(process)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(2)  # it may have had the terminal's interrupt too, and be undoing its work
+    with contextlib.suppress(psutil.Error):
+        for child in psutil.Process(process.pid).children(recursive=True):
+            child.kill()
+    process.kill()
+    process.wait()
+
+
+def obstacle(commands: Sequence[Command], inventory: Inventory) -> str | None:
+    """Why the commands would fail half-way, as far as the disk can tell beforehand."""
+    prefix, packages = inventory.environment.prefix, inventory.packages
+    names = {re.split(r"[=<>~!\[]", word)[0] for command in commands for word in command}
+    touched = [package for package in packages.all if package.name in names]
+    folders = {package.record.parents[1] for package in touched} or {prefix}
+    if locked := next((folder for folder in sorted(folders) if not os.access(folder, os.W_OK)), None):
+        return f"{locked} is read-only for you, and cudacanary never asks for more rights"
+    # Installers keep the old files until the new ones are in place.
+    needed = _SPARE_ROOM + sum(file.size or 0 for package in touched for file in package.binaries)
+    if (free := shutil.disk_usage(prefix).free) < needed and any("install" in command for command in commands):
+        return f"the disk has {megabytes(free)} free, and this needs about {megabytes(needed)}"
+    return None
+
+
+def unfetchable(commands: Sequence[Command], inventory: Inventory, variables: Variables, folder: Path) -> str | None:
+    """Where one command relies on a later one to put things right, the later ones are tried without effect first."""
+    pip = inventory.packages.wheels.get("pip")
+    for command in (command for command in commands[1:] if "install" in command[:4]):
+        if command[1:3] == ("-m", "pip") and pip and numbers_in(pip.version) < _FIRST_PIP_WITH_DRY_RUN:
+            continue
+        done = run_child([*command, "--dry-run"], _FETCH_LIMIT_S, variables=variables, folder=folder)
+        if done.status != 0:
+            return done.last_words or f"the installer {done.ending}"
+    return None

@@ -1,0 +1,60 @@
+"""Folders for throwaway copies. Each has a locked claim in the state folder, so a killed run's can be found."""
+
+import contextlib
+import os
+import re
+import secrets
+import shutil
+import stat
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from cudacanary.system.folders import Folders
+from cudacanary.system.footprint import names_in, text_of
+
+_NAME = ".cudacanary-{}"
+
+
+@contextlib.contextmanager
+def scratch_folder(folders: Folders, near: Path) -> Iterator[Path]:
+    """On the file system of `near` if it can be, so that hard links work."""
+    folders.create_state()
+    folders.rehearsals.mkdir(mode=0o700, exist_ok=True)
+    remove_leftovers(folders)
+    id, parent = secrets.token_hex(3), folders.rehearsals
+    device = near.stat().st_dev
+    if parent.stat().st_dev != device and near.parent.stat().st_dev == device and os.access(near.parent, os.W_OK):
+        parent = near.parent
+    folder = parent / _NAME.format(id)
+    try:
+        with filelock.FileLock(folders.rehearsals / f"{id}.lock", mode=0o600):
+            (folders.rehearsals / f"{id}.path").write_bytes(str(folder).encode(errors="surrogateescape"))
+            folder.mkdir(mode=0o700)
+            yield Path(os.path.realpath(folder))
+    finally:
+        remove_leftovers(folders)
+
+
+def remove_leftovers(folders: Folders) -> None:
+    claims = (re.fullmatch(r"([0-9a-f]{6})\.lock|([0-9a-f]{6})\.path", name) for name in names_in(folders.rehearsals))
+    for id in {match[1] or match[2] for match in claims if match}:
+        lock, claim = folders.rehearsals / f"{id}.lock", folders.rehearsals / f"{id}.path"
+        with contextlib.suppress(filelock.Timeout, OSError):
+            with filelock.FileLock(lock, mode=0o600).acquire(timeout=0):
+                folder = Path(text_of(claim))
+                if folder.name == _NAME.format(id) and os.path.lexists(folder):
+                    _remove_tree(folder)
+                claim.unlink(missing_ok=True)
+            lock.unlink(missing_ok=True)
+
+
+def _remove_tree(folder: Path) -> None:
+    if sys.platform == "win32":  # read-only files cannot be deleted there. None is a link to the original
+        for parent, _, names in os.walk(folder):
+            for name in names:
+                with contextlib.suppress(OSError):
+                    os.chmod(os.path.join(parent, name), stat.S_IWRITE)
+    shutil.rmtree(folder)

@@ -1,0 +1,156 @@
+"""`try`, with real installers. Whatever happens, the original stays the same byte for byte."""
+
+import os
+import shutil
+import signal
+import subprocess
+from collections import namedtuple
+
+import pytest
+
+from cudacanary.errors import CanaryError
+from cudacanary.installers.commands import Pip
+from cudacanary.repair.clone import Clone
+from cudacanary.repair.link_test import unlinks_before_writing
+from support.tools import CUDACANARY, fingerprint, must, replace_file, valid_report, wait_for
+
+NCCL = "nvidia/nccl/lib/libnccl.so.2"
+
+
+@pytest.fixture
+def unchanged(user, ml):
+    """Call it once the environment is set up. At the end it must be the same, and no copy may be left."""
+    seen = []
+
+    def note(*folders):
+        # Large enough to be hard-linked.
+        replace_file(ml.site / "big.so", (ml.site / NCCL).read_bytes() * 4)
+        seen.extend((folder, fingerprint(folder)) for folder in (ml.prefix, *folders))
+
+    yield note
+    assert seen
+    assert all(fingerprint(folder) == before for folder, before in seen)
+    assert not list(user.state.glob(".try/*"))
+
+
+def test_an_install_that_would_break_it(user, either, unchanged):
+    unchanged()
+    done = user.run("try", either.prefix, "--", "nvidia-nccl-cu12==2.21.5")
+    assert done.returncode == 1
+    for words in (
+        "nvidia-nccl-cu12 2.21.5 added",
+        "It would break ml.",
+        "overwrote libnccl.so.2",
+        "leave out: nvidia-nccl-cu12",
+    ):
+        assert words in done.stdout
+    assert ".cudacanary-" not in done.stdout
+    assert either.works()
+    assert not (user.state / "history.sqlite3").exists()
+
+
+def test_a_harmless_one(user, either, gpu, unchanged):
+    unchanged()
+    done = user.run("try", either.prefix, "--json", "--", "six")
+    (report,) = valid_report(done.stdout)["environments"]
+    assert (done.returncode, report["status"], report["prefix"]) == (0, "ok", str(either.prefix))
+    assert report["changes"] == [{"what": "six", "before": None, "after": "1.17.0"}]
+
+
+@pytest.mark.parametrize("release", ["2.12.0", "2.13.0+cpu"])
+def test_the_constraint_that_avoids_it(user, ml, unchanged, release):
+    ml.install("torchvision==0.29.1")
+    unchanged()
+    done = user.run("try", ml.prefix, "--json", "--", f"torch=={release}")
+    assert valid_report(done.stdout)["environments"][0]["constraints"] == ["torch==2.14.1"]
+
+
+def test_one_that_would_repair_it(user, ml, unchanged):
+    ml.uninstall("nvidia-cudnn-cu13")
+    unchanged()
+    assert "already broken, and would stay so" in user.run("try", ml.prefix, "--", "six").stdout
+    assert "It would repair ml." in user.run("try", ml.prefix, "--", "nvidia-cudnn-cu13==9.24.0.1").stdout
+
+
+def test_an_install_that_fails(user, either, unchanged):
+    unchanged()
+    done = user.run("try", either.prefix, "--", "no-such-package")
+    assert done.returncode == 2
+    assert done.stderr.endswith("so there is nothing to check. ml is unchanged.\n")
+
+
+@pytest.mark.parametrize("word", ["--user", "--target=x", "--targ", "-Ut", "--prefix", "--root", "--python", "-e"])
+def test_options_that_write_elsewhere(user, ml, word):
+    done = user.run("try", ml.prefix, "--", word, "six")
+    assert (done.returncode, "would write outside the copy" in done.stderr) == (2, True)
+
+
+def test_their_configured_forms(user, ml):
+    def refusal(**variables):
+        return user.run("try", ml.prefix, "--no-probe", "--", "--pre", "six", env=user.variables | variables).stderr
+
+    assert "`target` in the variable PIP_TARGET would write" in refusal(PIP_TARGET="x")
+    (user.home / ".pip").mkdir()
+    (user.home / ".pip/pip.conf").write_text("[install]\nuser = yes\n")
+    assert f"`user` in {user.home}/.pip/pip.conf" in refusal(PIP_CONFIG_FILE="")
+    assert "would write" not in refusal(PIP_CONFIG_FILE="", PIP_USER="no")
+    ml.without_pip()
+    with open(user.variables["UV_CONFIG_FILE"], "a") as config:
+        config.write("[pip]\nprefix = 'x'\n")
+    assert "`prefix` in" in refusal()
+
+
+def test_links_and_variables_do_not_lead_the_installer_back(user, ml, unchanged):
+    elsewhere = shutil.move(ml.site / "nvidia", user.folder / "big disk")
+    (ml.site / "nvidia").symlink_to(elsewhere)
+    ml.install("--target", user.folder / "extra", "six==1.16.0")
+    user.variables["PYTHONPATH"] = str(user.folder / "extra")
+    unchanged(elsewhere, user.folder / "extra")
+    assert user.run("try", ml.prefix, "--", "nvidia-nccl-cu12==2.21.5", "six==1.17.0").returncode == 1
+
+
+def test_large_binaries_are_linked_only_for_an_installer_that_unlinks(user, ml, unchanged):
+    unchanged()
+    clone = Clone(ml.prefix, user.folder / "copy")
+    clone.copy_small_files()
+    site = clone.target / ml.site.relative_to(ml.prefix)
+    careless = user.folder / "careless"
+    careless.write_text(f"#!/bin/sh\nfor file in '{site}'/cudacanary*/*.so; do printf new > \"$file\"; done\n")
+    careless.chmod(0o755)
+    for python, unlinks in ((careless, False), (clone.target / "bin/python", True)):
+        assert unlinks_before_writing(Pip(str(python)), site, user.folder, user.variables, user.home) == unlinks
+    for link in (True, False):
+        clone.add_binaries(link=link)
+        assert (site / "big.so").samefile(ml.site / "big.so") == link
+    assert not (site / "torch/__init__.py").samefile(ml.site / "torch/__init__.py")
+
+
+def test_no_room_for_the_copy(user, ml, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(3 << 20))
+    with pytest.raises(CanaryError, match=r"the copy needs \d+ MB in .*, which has 3 MB"):
+        Clone(ml.prefix, user.folder / "copy").copy_small_files()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_run_that_is_ended_leaves_no_copy(user, ml, unchanged, number):
+    unchanged()
+    os.mkfifo(user.folder / "never")
+    argv = [*CUDACANARY, "try", ml.prefix, "--", "-r", user.folder / "never"]
+    process = subprocess.Popen(argv, env=user.variables, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    wait_for(lambda: "installing" in process.stderr.readline())
+    os.killpg(process.pid, number)
+    process.communicate(timeout=30)
+    assert bool(list(user.state.glob(".try/.cudacanary-*"))) == (number == signal.SIGKILL)
+    must([*CUDACANARY, "try", ml.prefix, "--no-probe", "--", "six"], env=user.variables)
+
+
+def test_the_agent_notices_nothing(user, ml, desktop, unchanged):
+    user.variables["CUDACANARY_HOME"] = str(user.home / "state")
+    user.state = user.home / "state"
+    user.run("add", ml.prefix)
+    unchanged()
+    user.start_agent()
+    before = user.wait_for_status("unverified")["environments"]
+    history = user.run("history").stdout
+    assert user.run("try", ml.prefix, "--", "nvidia-nccl-cu12==2.21.5").returncode == 1
+    assert (user.status()["environments"], user.run("history").stdout, desktop.alerts()) == (before, history, [])
