@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from support.tools import replace_file
+from support.tools import CACHE, conda_create, must, replace_file, require_downloads, run
 from support.user import alarms
 
 
@@ -70,7 +70,7 @@ def test_a_package_removed_by_force(user, conda):
         path.unlink()
     (finding,) = alarms(user.check(conda, "--no-probe"))
     assert finding["id"] == "requirement-missing"
-    assert finding["fix"]["commands"][0][-1] == "nccl<3.0a0,>=2.29.3.1"
+    assert finding["fix"]["commands"][0][-1] == "nccl>=2.29.3.1,<3.0a0"
 
 
 def test_activation_is_computed_and_its_scripts_are_not_run_without_the_probe(user, conda, toys):
@@ -93,3 +93,25 @@ def test_a_malformed_record(user, conda):
     report = user.check(conda, "--no-probe")
     assert "metadata-unreadable" in [finding["id"] for finding in report["findings"]]
     assert alarms(report) == []
+
+
+def test_rollback_and_try_with_real_micromamba(user, toys):
+    require_downloads("200 MB")
+    prefix = user.folder / "real"
+    conda_create(prefix, "--always-copy", "python=3.11", "pip", "onnxruntime=*=*cpu", "numpy=2")
+    micromamba = shutil.which("micromamba")
+    user.variables |= {"MAMBA_EXE": micromamba, "MAMBA_ROOT_PREFIX": str(CACHE / "mamba")}
+    user.use_only(toys / "wheels")
+    python, pip = prefix / "bin/python", [prefix / "bin/python", "-m", "pip", "install", "-q"]
+    assert alarms(user.check(prefix)) == []
+    good = sorted(path.name for path in prefix.glob("conda-meta/*.json"))
+    assert user.run("try", prefix, "--", "numpy==1.26.4").returncode == 1  # the toy's, which is empty
+
+    for mishap in ([micromamba, "remove", "-qy", "--force", "-p", prefix, "numpy"], [*pip, "numpy==1.26.4", "six"]):
+        must(mishap, env=user.variables)
+        assert run([python, "-c", "import onnxruntime"]).returncode != 0
+        done = user.run("fix", prefix, "--rollback", "--yes")
+        assert done.returncode == 0, done.stdout + done.stderr
+        must([python, "-c", "import onnxruntime"])
+        assert sorted(path.name for path in prefix.glob("conda-meta/*.json")) == good
+    must([python, "-c", "import six"])

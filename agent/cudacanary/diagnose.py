@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from cudacanary.checks.add_ons import merged
+from cudacanary.checks.merge import merged
 from cudacanary.checks.summary import Summary
 from cudacanary.diagnosis import Diagnosis, Past, Policy
 from cudacanary.examine import examine, find_builds
@@ -59,7 +59,7 @@ def diagnose(
         probe = weighing.weigh(build, summary) or Probe(Outcome.SKIPPED, skipped or "")
         frameworks.append(replace(build.report(probe), libraries=summary.libraries, add_ons=summary.add_ons))
 
-    findings = [replace(f, severity=Severity.NOTE) if f.id in policy.muted else f for f in merged(weighing.findings)]
+    findings = [replace(f, severity=Severity.NOTE) if f.id in policy.muted else f for f in weighing.findings]
     findings.sort(key=lambda finding: list(Severity).index(finding.severity))
     report = EnvironmentReport(
         environment.name,
@@ -68,7 +68,7 @@ def diagnose(
         status_of(findings, (framework.probe for framework in frameworks)),
         timestamp(),
         tuple(frameworks),
-        findings=tuple(findings),
+        findings=tuple(merged(findings)),
     )
     proof = None if skipped else weighing.proof
     return Diagnosis(report, driver.machine, examination.snapshot, inventory.footprint, proof, session.retry_later)

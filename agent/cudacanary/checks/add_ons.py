@@ -30,29 +30,6 @@ def check(case: Case) -> Iterator[Finding]:
                 break
 
 
-def merged(findings: list[Finding]) -> list[Finding]:
-    """Several add-ons that do not fit one framework are one cause."""
-    result: list[Finding] = []
-    for finding in findings:
-        kin = [
-            f
-            for f in findings
-            if (f.id, f.severity, f.framework) == ("add-on-mismatch", Severity.ERROR, finding.framework)
-        ]
-        if finding not in kin or not kin[1:]:
-            result.append(finding)
-        elif finding is kin[0]:
-            fixes = list(dict.fromkeys(f.fix for f in kin))
-            fix = Fix(" ".join(f.summary for f in fixes), tuple(command for f in fixes for command in f.commands))
-            title, detail = (
-                f"{finding.title} (and {len(kin) - 1} more)",
-                [finding.detail, *(f"{f.title}." for f in kin[1:])],
-            )
-            culprits = tuple(culprit for f in kin for culprit in f.culprits)
-            result.append(replace(finding, title=title, detail="\n".join(detail), culprits=culprits, fix=fix))
-    return result
-
-
 def _faults(results: list[Loaded]) -> list[Fault]:
     return list({fault.evidence: fault for result in results for fault in result.faults}.values())
 

@@ -8,6 +8,7 @@ from cudacanary.checks.case import Case
 from cudacanary.frameworks.add_ons import AddOn, Loaded
 from cudacanary.inventory.catalog import component_of, would_ship
 from cudacanary.inventory.package import tightest
+from cudacanary.inventory.wheels import Wheel
 from cudacanary.loaders.trace import MSVC_RUNTIME, Fault, Library
 from cudacanary.report import LibraryReport
 
@@ -34,7 +35,8 @@ class Summary:
 def summarise(case: Case) -> Summary:
     imports = (_import_of(case, *pair) for pair in case.loaded_add_ons if pair[0].links_framework)
     add_ons = tuple(str(add_on.package) for add_on in case.add_ons)
-    stack = {package.name for package in (*case.stack, *(add_on.package for add_on in case.add_ons))}
+    members = (*case.stack, *(add_on.package for add_on in case.add_ons))
+    stack = {(case.packages.manager_of(member) if isinstance(member, Wheel) else member).name for member in members}
     return Summary(_libraries(case), add_ons, tuple(imports), case.trace.prelude or "", tuple(stack))
 
 

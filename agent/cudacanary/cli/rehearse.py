@@ -8,7 +8,7 @@ from dataclasses import replace
 import click
 
 from cudacanary.cli.context import Context
-from cudacanary.cli.render import print_evidence
+from cudacanary.cli.render import describe, print_evidence
 from cudacanary.cli.terminal import Terminal
 from cudacanary.codec import to_json
 from cudacanary.diagnosis import Past
@@ -53,7 +53,7 @@ def _print(outcome: Outcome) -> None:
     for finding in report.alarms:
         print_evidence(terminal, finding)
     for framework in () if report.errors else report.frameworks:
-        terminal.line(f"{framework}: {framework.probe.detail}", indent=2)
+        terminal.line(describe(framework), indent=2)
     added = [change.what for change in report.changes if change.before is None]
     blamed = [name for name in added if any(c.split()[:1] == [name] for error in report.errors for c in error.culprits)]
     if report.constraints:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cudacanary.cli.terminal import Terminal
 from cudacanary.desktop.wording import local_time
-from cudacanary.report import Command, EnvironmentReport, Finding, Outcome, Report, Severity
+from cudacanary.report import Command, EnvironmentReport, Finding, FrameworkReport, Outcome, Report, Severity
 from cudacanary.system.quoting import command_line, scripts
 
 _CHANGES_SHOWN = 6
@@ -27,9 +27,7 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
     where = (f"  {environment.id}{when}", "dim")
     terminal.line((environment.name, "bold"), ": ", terminal.status(environment.status), where, whole=True)
     for framework in environment.frameworks:
-        probe = framework.probe
-        words = {Outcome.PASSED: f": {probe.detail}", Outcome.SKIPPED: f". No GPU test: {probe.detail}"}
-        terminal.line(str(framework), "" if environment.errors else words.get(probe.outcome, ""), indent=2)
+        terminal.line(str(framework) if environment.errors else describe(framework), indent=2)
     serious = environment.alarms
     for finding in serious:
         terminal.line()
@@ -50,6 +48,12 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
             terminal.line((f"note: {note.title}", "dim"), indent=2)
         if note.id in ("no-framework", "check-failed"):
             terminal.line((note.detail, "dim"), indent=4)
+
+
+def describe(framework: FrameworkReport) -> str:
+    probe = framework.probe
+    words = {Outcome.PASSED: f": {probe.detail}", Outcome.SKIPPED: f". No GPU test: {probe.detail}"}
+    return f"{framework}{words.get(probe.outcome, '')}"
 
 
 def print_evidence(terminal: Terminal, finding: Finding) -> None:

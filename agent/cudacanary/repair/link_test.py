@@ -1,4 +1,4 @@
-"""Find out whether an installer, as configured here, writes through a hard link. pip 9 does."""
+"""Find out whether an installer, as configured here, writes through a hard link. pip 9 and 10 do."""
 
 import os
 import shutil

@@ -1,0 +1,143 @@
+"""Real CUDA builds of TensorFlow, JAX, CuPy and ONNX Runtime in one environment. Each is its own judge."""
+
+import contextlib
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from uv import find_uv_bin
+
+from cudacanary.probes.framework import Trial, try_framework
+from cudacanary.report import Step
+from support.tools import CACHE, cached, must, require_downloads, run
+from support.user import User, alarms
+
+PACKAGES = ["tensorflow[and-cuda]==2.22.0", "jax[cuda12]==0.10.2", "cupy-cuda12x==14.3.0", "onnxruntime-gpu==1.22.0"]
+FINDS_ITS_LIBRARIES = {
+    "tensorflow": "import tensorflow as tf; assert tf.config.list_physical_devices('GPU')",
+    "jax": "import jax, jax_plugins.xla_cuda12 as plugin; plugin.initialize()",
+    "cupy": "import cupy, cuda.pathfinder as p; cupy.cuda.nvrtc.getVersion(); p.load_nvidia_dynamic_lib('cublas')",
+    "onnxruntime": """import ctypes, onnxruntime; onnxruntime.preload_dlls()
+for name in ("cublas.so.12", "cufft.so.11", "curand.so.10", "cudnn.so.9", "nvrtc.so.12"): ctypes.CDLL("lib" + name)""",
+}
+
+
+@pytest.fixture(scope="module")
+def installed():
+    require_downloads("4 GB")
+
+    def install(prefix):
+        must([sys.executable, "-m", "venv", "--without-pip", prefix])
+        must([find_uv_bin(), "pip", "install", "-q", "--no-cache", "--python", prefix, *PACKAGES], timeout=3600)
+
+    return cached(f"four-frameworks-1-python{sys.version_info.minor}", install)
+
+
+@pytest.fixture
+def user(installed):
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder, contextlib.closing(User(Path(folder))) as user:
+        user.variables["PATH"] += f":{Path(find_uv_bin()).parent}"
+        user.variables["PYTHONPYCACHEPREFIX"] = f"{installed}.bytecode"
+        yield user
+
+
+@pytest.fixture
+def ml(user, installed, gpu):
+    return user.copy_of(installed, "ml")
+
+
+def finds_its_libraries(ml, name):
+    return run([ml.python, "-c", FINDS_ITS_LIBRARIES[name]], env=ml.variables, cwd="/").returncode == 0
+
+
+def broken(user, ml):
+    return {
+        finding["framework"]: finding
+        for finding in alarms(user.check(ml, "--no-probe"))
+        if finding["severity"] == "error"
+    }
+
+
+@pytest.mark.parametrize(
+    ("gone", "victims"),
+    [
+        ([], set()),
+        (["nvidia-nccl-cu12", "nvidia-nvshmem-cu12"], set()),
+        (["nvidia-cublas-cu12"], set(FINDS_ITS_LIBRARIES)),
+        (["nvidia-cusolver-cu12"], {"tensorflow"}),
+        (["nvidia-curand-cu12"], {"onnxruntime"}),
+    ],
+)
+def test_the_verdicts_are_those_of_the_frameworks_themselves(user, ml, linux, gone, victims):
+    if gone:
+        ml.uninstall(*gone)
+    assert {name for name in FINDS_ITS_LIBRARIES if not finds_its_libraries(ml, name)} == victims
+    assert {finding.framework for finding in linux.alarms(ml) if finding.severity == "error"} == victims
+    assert len(broken(user, ml)) == len(gone) * bool(victims)  # one cause, however many it hits
+    assert victims or linux.alarms(ml) == []
+
+
+@pytest.mark.parametrize("name", FINDS_ITS_LIBRARIES)
+def test_each_probe_gets_the_known_answers_on_the_cpu_and_never_falls_back_to_it(ml, name):
+    del ml.variables["LD_LIBRARY_PATH"]
+    if name != "cupy":  # which has no CPU device
+        assert try_framework(name, ml.python, ml.variables, "cpu") == Trial((Step.IMPORT, Step.GPU))
+    trial = try_framework(name, ml.python, ml.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, "gpu")
+    assert (trial.passed, trial.failed) == ((Step.IMPORT,), Step.GPU)
+
+
+def test_jax_without_half_of_its_plugin(user, ml):
+    ml.uninstall("jax-cuda12-plugin")
+    assert not finds_its_libraries(ml, "jax")
+    (finding,) = broken(user, ml).values()
+    assert (
+        finding["title"]
+        == "jaxlib 0.10.2 needs a CUDA plugin of its own version, but jax-cuda12-plugin is not installed"
+    )
+    user.apply(finding)
+    assert finds_its_libraries(ml, "jax")
+
+
+def test_the_cpu_onnxruntime_over_the_gpu_one(user, ml):
+    ml.install("--no-deps", "onnxruntime==1.22.0")
+    assert broken(user, ml)["onnxruntime"]["title"].startswith(
+        "The CPU-only onnxruntime 1.22.0 overwrote onnxruntime-gpu"
+    )
+
+
+def test_libraries_that_are_installed_but_out_of_reach(user, ml):
+    folder = shutil.move(ml.site / "nvidia/cusolver/lib", user.folder / "lib64")
+    shutil.rmtree(next(ml.site.glob("nvidia_cusolver*")))
+    for info in ml.site.glob("nvidia_*"):  # as if they all came from a toolkit
+        shutil.rmtree(info)
+    user.variables["CUDA_HOME"] = str(user.folder)
+    finding = broken(user, ml)["tensorflow"]
+    assert (finding["id"], str(folder) in finding["fix"]["summary"]) == ("library-unreachable", True)
+    user.variables["LD_LIBRARY_PATH"] += f":{folder}"
+    assert broken(user, ml) == {}
+    assert finds_its_libraries(ml, "tensorflow")
+
+
+def test_a_processor_without_avx(linux, ml):
+    assert linux.alarms(ml) == []
+    linux.write("proc/cpuinfo", "flags : fpu sse4_2 hypervisor\n")
+    assert [(f.id, f.framework) for f in linux.alarms(ml)] == [
+        ("cpu-unsupported", "tensorflow"),
+        ("cpu-unsupported", "jax"),
+    ]
+
+
+def test_xla_without_libdevice(linux, ml):
+    ml.uninstall("nvidia-cuda-nvcc-cu12")
+    assert {finding.id for finding in linux.alarms(ml)} == {"compiler-missing"}
+    linux.write("usr/local/cuda/nvvm/libdevice/libdevice.10.bc")
+    assert linux.alarms(ml) == []
+
+
+def test_the_real_fatbins(linux, ml):
+    linux.gpus("6.1")
+    titles = {finding.framework: finding.title for finding in linux.alarms(ml)}
+    assert "cupy" not in titles
+    assert titles["tensorflow"].endswith("which tensorflow loads, has dropped GPU 6.1 (sm_61)")
