@@ -36,11 +36,13 @@ def test_one_that_does_not_fit(user, ml, package, title, fixable):
 
 
 def test_those_that_fit_with_plugins_and_variants_that_cannot_load(user, ml):
-    ml.install("torchvision==0.29.1", "attention==0.9", "audio", "quant==2.0", "server==1.0", "needy", "translate")
+    ml.install(
+        "torchvision==0.29.1", "attention==0.9", "audio", "quant==2.0", "server==1.0", "needy", "translate", "bridge"
+    )
     assert loads(ml, "audio")
     report = user.check(ml)
     assert alarms(report) == []
-    assert len(report["frameworks"][0]["add_ons"]) == 7
+    assert len(report["frameworks"][0]["add_ons"]) == 8
     assert any("translate 1.0 opens libcublas.so.7" in finding["title"] for finding in report["findings"])
 
 

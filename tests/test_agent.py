@@ -121,7 +121,7 @@ def test_an_alert_waits_for_a_notification_service_and_keeps_its_text(user, ml, 
     ml.install("--no-deps", "nvidia-nvjitlink==13.0.0")
     wait_for(lambda: user.status()["agent"]["problems"])
     desktop.start("dunst")
-    assert "nvidia-nvjitlink &lt;14,&gt;=13.2" in desktop.wait_for_alert(1)
+    assert "nvidia-nvjitlink &gt;=13.2,&lt;14" in desktop.wait_for_alert(1)
     wait_for(lambda: not user.status()["agent"]["problems"])
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cudacanary.inventory.driver import Device
-from cudacanary.probes.driver import ask_driver, driver_matmul
+from cudacanary.probes.driver import asking_driver, driver_matmul
 from cudacanary.probes.scripts import driver as script
 from cudacanary.report import Outcome
 from support.ptx import run_thread
@@ -15,6 +15,11 @@ from support.tools import must
 from support.user import alarms
 
 PTX = Path(script.__file__).with_name("matmul.ptx")
+
+
+def ask_driver(*arguments, **options):
+    with asking_driver(*arguments, **options) as answer:
+        return answer()
 
 
 @pytest.mark.parametrize("architecture", [50, 61, 70, 75, 80, 86, 89, 90, 100, 120])

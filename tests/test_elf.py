@@ -1,6 +1,7 @@
 import contextlib
 import os
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -37,7 +38,10 @@ def test_agrees_with_pyelftools_on_system_libraries():
             undefined = [symbol.name for symbol in strong if symbol["st_shndx"] == "SHN_UNDEF"]
             tags = theirs.get_section_by_name(".dynamic").iter_tags("DT_NEEDED")
             assert ours.needed == [tag.needed for tag in tags]
-            assert [symbol.name.decode() for symbol in ours.imports] == undefined
+            listed = [symbol.name.decode() for symbol in ours.imports]
+            printed = must(["nm", "-D", "--undefined-only", path])
+            frozen = set(re.findall(r"(\w+)@(?:GLIBC|GLIBCXX|CXXABI|GCC)_", printed))
+            assert listed == [name for name in undefined if name not in frozen]
             functions = [s.name for s in strong if s["st_info"]["type"] == "STT_FUNC" and s["st_shndx"] != "SHN_UNDEF"]
             assert [name for name in functions if ours.bytes_of(name, 0) is None] == []
 

@@ -1,5 +1,6 @@
 """Inventory, checks and probes into one report."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from cudacanary.inventory.activation import with_own
 from cudacanary.inventory.driver import Driver
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
-from cudacanary.probes.driver import ask_driver
+from cudacanary.probes.driver import asking_driver
 from cudacanary.probes.session import ProbeSession
 from cudacanary.probes.verdict import Weighing
 from cudacanary.report import (
@@ -44,8 +45,9 @@ def diagnose(
     copies = find_builds(inventory)
     builds = [build for build, *_ in copies]
     driver_variables = inventory.variables if policy.trusted else with_own(variables, policy.variables, host)
-    driver = ask_driver(driver_variables) if builds else Driver()
-    examination = examine(inventory, copies, driver, past.last_good)
+    with asking_driver(driver_variables) if builds else contextlib.nullcontext(Driver) as ask_driver:
+        examination = examine(inventory, copies, ask_driver, past.last_good)
+        driver = ask_driver()
     findings = examination.findings or ([] if builds else [_no_framework(inventory)])
 
     skipped = "its Python cannot start" if any(f.id == "python-missing" for f in findings) else policy.no_probe_because

@@ -1,6 +1,7 @@
 """The part of a diagnosis that runs none of the environment's code: inventory, replay and checks."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from cudacanary.binaries.errors import BadBinary
@@ -40,44 +41,55 @@ def find_builds(inventory: Inventory) -> list[list[Build]]:
     return [builds for builds in copies if builds]
 
 
-def examine(inventory: Inventory, builds: list[list[Build]], driver: Driver, last_good: Snapshot | None) -> Examination:
+def examine(
+    inventory: Inventory, builds: list[list[Build]], ask_driver: Callable[[], Driver], last_good: Snapshot | None
+) -> Examination:
+    """The driver is asked last, so that it has had time to answer."""
     if builds and (no_python := check_interpreter(inventory)):
-        return Examination([no_python], _snapshot(inventory, builds, [], driver))
-    has_gpu = bool(driver.devices or (last_good and last_good.gpus) or nvidia_devices(inventory.host))
-    has_gpu = has_gpu or bool(inventory.kernel.wsl_driver)
+        return Examination([no_python], _snapshot(inventory, builds, [], ask_driver()))
     firsts = [build for build, *_ in builds]
     add_ons = find_add_ons(firsts, inventory)
-    findings, traces, summaries = [], [], {}
+    findings, replayed, summaries = [], [], {}
     with contextlib.closing(Replayer(inventory)) as replayer:
         for build, *hidden in builds:
             try:
-                process = replayer.run(build, inventory.variables)
-            except (OSError, BadBinary) as error:
-                reason = f"cannot be read: {error.strerror}" if isinstance(error, OSError) else error
-                title = f"Could not check the libraries of {build}"
-                findings.append(
-                    Finding("check-failed", Severity.NOTE, title, f"{inventory.environment.python} {reason}.")
-                )
-            else:
-                others = [other for other in firsts if other is not build]
-                case = Case(
-                    inventory,
-                    build,
-                    hidden,
-                    process,
-                    replayer.replay,
-                    driver,
-                    has_gpu,
-                    last_good,
-                    add_ons[build.name],
-                    others,
-                )
-                findings += run_checks(case)
-                traces.append(process.trace)
+                replayed.append((build, hidden, replayer.run(build, inventory.variables)))
+            except Exception as error:  # one recipe's bug must not hide what the others find
+                findings.append(_not_replayed(build, error, inventory))
+        driver = ask_driver()
+        has_gpu = bool(
+            driver.devices
+            or (last_good and last_good.gpus)
+            or nvidia_devices(inventory.host)
+            or inventory.kernel.wsl_driver
+        )
+        for build, hidden, process in replayed:
+            others = [other for other in firsts if other is not build]
+            case = Case(
+                inventory,
+                build,
+                hidden,
+                process,
+                replayer.replay,
+                driver,
+                has_gpu,
+                last_good,
+                add_ons[build.name],
+                others,
+            )
+            findings += run_checks(case)
+            with contextlib.suppress(Exception):  # the checks met the same error, and have said so
                 summaries[build.name] = summarise(case)
     stack = sorted({name for summary in summaries.values() for name in summary.stack})
-    snapshot = replace(_snapshot(inventory, builds, traces, driver), stack=tuple(stack))
-    return Examination(list(dict.fromkeys(findings)), snapshot, summaries)
+    snapshot = _snapshot(inventory, builds, [process.trace for _, _, process in replayed], driver)
+    return Examination(list(dict.fromkeys(findings)), replace(snapshot, stack=tuple(stack)), summaries)
+
+
+def _not_replayed(build: Build, error: Exception, inventory: Inventory) -> Finding:
+    python, detail = inventory.environment.python, repr(error)
+    if isinstance(error, OSError | BadBinary):
+        detail = f"{python} cannot be read: {error.strerror}." if isinstance(error, OSError) else f"{python} {error}."
+    return Finding("check-failed", Severity.NOTE, f"Could not check the libraries of {build}", detail)
 
 
 def _snapshot(inventory: Inventory, builds: list[list[Build]], traces: list[Trace], driver: Driver) -> Snapshot:

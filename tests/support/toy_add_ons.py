@@ -57,5 +57,7 @@ def build_add_ons(folder):
         (),
     )
 
+    add_on("bridge", "1.0", {f"libbridge_torch{release}.so": for_torch("2.12.0") for release in (211, 212)}, "")
+
     future = library(folder / "future/libc.so.6", defines("getpid"), versions="GLIBC_2.99 { global: getpid; };")
     add_on("modern", "1.0", {"_C.so": for_torch("2.14.1", future, code=calls("getpid", through="pid"))})

@@ -69,7 +69,7 @@ class Pc:
         inventory = take_inventory(
             locate(prefix), self.variables, Host("windows", "AMD64", self.root), run_scripts=False
         )
-        examination = examine(inventory, find_builds(inventory), self.driver, self.last_good)
+        examination = examine(inventory, find_builds(inventory), lambda: self.driver, self.last_good)
         assert examination.snapshot.frameworks
         assert not [finding for finding in examination.findings if finding.id == "check-failed"]
         return examination

@@ -7,7 +7,8 @@ short while being read would kill the process.
 
 import os
 import struct
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +30,15 @@ _MACHINES = {3: "x86", 21: "ppc64le", 40: "arm", 62: "x86_64", 183: "aarch64", 2
 _TABLE_LIMIT = 64 << 20
 _STRING_LIMIT = 1 << 20
 _LIST_LIMIT = 1 << 15
+_IMPORT_LIMIT = 1 << 18
+_NAMES_LIMIT = 64 << 20
+_CHAIN_LIMIT = 1 << 10
+
+_DIGITS = b"0123456789abcdefghijklmnopqrstuvw"
+_HIGH, _LOW = (bytes(_DIGITS[divmod(byte, 33)[place]] for byte in range(256)) for place in (0, 1))
+_POWERS = [pow(33, length, 1 << 32) for length in range(513)]
+# These libraries never change what a version holds, so finding the version finds its symbols.
+_FROZEN_VERSIONS = ("GLIBC_", "GLIBCXX_", "CXXABI_", "GCC_")
 
 
 class Import(NamedTuple):
@@ -47,16 +57,34 @@ class VersionNeed:
 
 
 class _Symbol(NamedTuple):
-    number: int
     address: int
     size: int
 
 
+class _HashTable(NamedTuple):
+    first: int
+    """The number of the first symbol in it. The undefined ones come before."""
+    buckets: "memoryview[int]"
+    chains: "memoryview[int]"
+
+
 def gnu_hash(name: bytes) -> int:
+    """`value * 33 + byte` over the name is the name read in base 33, which `int` does far faster than a loop."""
     value = 5381
-    for byte in name:
-        value = value * 33 + byte & 0xFFFFFFFF
-    return value
+    for start in range(0, len(name), 512):  # `int` refuses very long numbers
+        part = name[start : start + 512]
+        value = value * _POWERS[len(part)] + 33 * int(part.translate(_HIGH), 33) + int(part.translate(_LOW), 33)
+    return value & 0xFFFFFFFF
+
+
+if sys.platform == "win32":
+
+    def _read_at(descriptor: int, size: int, offset: int) -> bytes:
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        return os.read(descriptor, size)
+
+else:
+    _read_at = os.pread
 
 
 class ElfFile:
@@ -68,8 +96,10 @@ class ElfFile:
             raise BadBinary("is not a regular file")
         self.path = path
         self._file = open(path, "rb", buffering=0)  # noqa: SIM115
+        self._text_budget = _NAMES_LIMIT
         try:
-            status = os.fstat(self._file.fileno())
+            self._descriptor = self._file.fileno()
+            status = os.fstat(self._descriptor)
             self.identity = (status.st_dev, status.st_ino)
             self.size = status.st_size
             self._read_headers(machine)
@@ -141,35 +171,55 @@ class ElfFile:
 
     @cached_property
     def imports(self) -> list[Import]:
-        """The undefined symbols that must be found. Weak ones may stay undefined."""
+        """The undefined symbols that must be looked up: not the weak ones, nor those of a frozen version."""
+        return self._imports(None)
+
+    @cached_property
+    def c_imports(self) -> list[Import]:
+        """Without the C++ ones."""
+        return self._imports(b"_Z")
+
+    def _imports(self, unwanted: bytes | None) -> list[Import]:
         count = self._undefined_bound()
+        if count > _IMPORT_LIMIT:
+            raise BadBinary("has a corrupt symbol table")
         versym = self._table(_DT_VERSYM)
         numbers = struct.unpack(f"<{count}H", self.read(versym, 2 * count)) if versym else (0,) * count
-        found = []
+        origins = {number: (need.version, need.library) for number, need in self.version_needs.items()}
+        frozen = {number for number, (version, _) in origins.items() if version.startswith(_FROZEN_VERSIONS)}
+        found, strings = [], self._tables.get(_DT_STRTAB, 0)
         for number, (name_at, info, _, section, _, _) in zip(numbers, self._symbols(count), strict=True):
-            if section == 0 and info >> 4 == _STB_GLOBAL and (name := self._string(name_at)):
-                need = self.version_needs.get(number & ~_HIDDEN)
-                version, library = (need.version, need.library) if need else (None, None)
-                found.append(Import(name, gnu_hash(name), version, library))
+            if section or info >> 4 != _STB_GLOBAL or number in frozen:
+                continue
+            if unwanted and self.read(strings + name_at, 2) == unwanted:
+                continue
+            if name := self._string(name_at):
+                found.append(Import(name, gnu_hash(name), *origins.get(number & ~_HIDDEN, (None, None))))
         return found
 
     def provides(self, symbol: Import) -> bool:
-        for definition in self._definitions(symbol.name, symbol.hash):
-            if not (versym := self._table(_DT_VERSYM)):
+        name, hashed, version, _ = symbol
+        for number in self._candidates(name, hashed):
+            # C names that differ by a digit can collide. For a C++ name, 31 bits and its bucket are proof enough.
+            if not (name[:2] == b"_Z" and self._hash_table) and not self._definition(number, name):
+                continue
+            if self._marks is None:
                 return True
-            (mark,) = self._unpack("<H", versym + 2 * definition.number)
-            number, hidden = mark & ~_HIDDEN, mark & _HIDDEN
-            if symbol.version is None:
-                if number < 3 or not hidden:
+            if number >= len(self._marks):
+                raise BadBinary("has a corrupt version table")
+            own, hidden = self._marks[number] & ~_HIDDEN, self._marks[number] & _HIDDEN
+            if version is None:
+                if own < 3 or not hidden:
                     return True
-            elif self.versions.get(number) == symbol.version if number > 1 else not hidden:
+            elif self.versions.get(own) == version if own > 1 else not hidden:
                 return True
         return False
 
     def bytes_of(self, name: str, limit: int) -> bytes | None:
         """The start of an exported variable or function."""
-        for definition in self._definitions(name.encode(), gnu_hash(name.encode())):
-            return self.read(self._offset(definition.address), min(limit, definition.size))
+        for number in self._candidates(name.encode(), gnu_hash(name.encode())):
+            if definition := self._definition(number, name.encode()):
+                return self.read(self._offset(definition.address), min(limit, definition.size))
         return None
 
     def section(self, name: bytes) -> tuple[int, int] | None:
@@ -179,38 +229,49 @@ class ElfFile:
         names = self.read(*sections[names_index][1:]) if names_index < count else b""
         return next(((offset, size) for at, offset, size in sections if names.startswith(name + b"\0", at)), None)
 
-    def _definitions(self, name: bytes, hashed: int) -> Iterator[_Symbol]:
-        for number in self._candidates(name, hashed):
-            at = (self._table(_DT_SYMTAB) or 0) + _SYMBOL.size * number
-            name_at, info, _, section, address, size = _SYMBOL.unpack(self.read(at, _SYMBOL.size))
-            if section and info >> 4 and self._string(name_at, len(name) + 1) == name:
-                yield _Symbol(number, address, size)
+    def _definition(self, number: int, name: bytes) -> _Symbol | None:
+        at = self._tables[_DT_SYMTAB] + _SYMBOL.size * number
+        name_at, info, _, section, address, size = _SYMBOL.unpack(self.read(at, _SYMBOL.size))
+        at = self._tables[_DT_STRTAB] + name_at
+        is_it = section and info >> 4 and at + len(name) < self.size and self.read(at, len(name) + 1) == name + b"\0"
+        return _Symbol(address, size) if is_it else None
 
-    def _candidates(self, name: bytes, hashed: int) -> Iterator[int]:
-        if not self._gnu_hash:
-            yield from self._symbols_by_name.get(name, ())
-            return
-        first, shift, bloom, buckets, chains = self._gnu_hash
-        word = bloom[hashed // 64 % len(bloom)]
-        if not word >> hashed % 64 & word >> (hashed >> shift) % 64 & 1:
-            return
-        start = buckets[hashed % len(buckets)]
-        for number in range(start, start + _LIST_LIMIT) if start >= max(first, 1) else ():
-            (entry,) = self._unpack("<I", chains + 4 * (number - first))
-            if entry | 1 == hashed | 1:
-                yield number
-            if entry & 1:
-                return
+    def _candidates(self, name: bytes, hashed: int) -> Sequence[int]:
+        if not self._hash_table:
+            return self._symbols_by_name.get(name, ())
+        first, buckets, chains = self._hash_table
+        start, found = buckets[hashed % len(buckets)] - first, []
+        if start >= 0 and start + first:
+            for number, entry in enumerate(chains[start : start + _CHAIN_LIMIT], start + first):
+                if entry | 1 == hashed | 1:
+                    found.append(number)
+                if entry & 1:
+                    break
+        return found
 
     @cached_property
-    def _gnu_hash(self) -> "tuple[int, int, memoryview[int], memoryview[int], int] | None":
+    def _hash_table(self) -> _HashTable | None:
         if not (at := self._table(_DT_GNU_HASH)):
             return None
-        buckets, first, words, shift = self._unpack("<4I", at)
-        if not buckets or not words:
+        count, first, bloom_words = self._unpack("<3I4x", at)
+        if not count or not bloom_words:
             raise BadBinary("has a corrupt hash table")
-        data = memoryview(self.read(at + 16, 8 * words + 4 * buckets))
-        return first, shift, data[: 8 * words].cast("Q"), data[8 * words :].cast("I"), at + 16 + len(data)
+        at += 16 + 8 * bloom_words
+        buckets = memoryview(self.read(at, 4 * count)).cast("I")
+        at += 4 * count
+        # The table does not state its length, but the last chain starts in the last bucket that has one.
+        last = next(filter(None, reversed(buckets)), first)
+        length = min(max(last - first, 0) + _CHAIN_LIMIT, (self.size - at) // 4)
+        return _HashTable(first, buckets, memoryview(self.read(at, 4 * length)).cast("I"))
+
+    @cached_property
+    def _marks(self) -> "memoryview[int] | None":
+        """Each symbol's version number."""
+        if not (at := self._table(_DT_VERSYM)):
+            return None
+        table = self._hash_table
+        count = table.first + len(table.chains) if table else self._undefined_bound()
+        return memoryview(self.read(at, 2 * min(count, (self.size - at) // 2))).cast("H")
 
     @cached_property
     def _symbols_by_name(self) -> dict[bytes, list[int]]:
@@ -222,8 +283,8 @@ class ElfFile:
 
     def _undefined_bound(self) -> int:
         """How many symbols, from the first, hold all the undefined ones."""
-        if self._gnu_hash and any(self._gnu_hash[3]):
-            return self._gnu_hash[0]
+        if self._hash_table and any(self._hash_table.buckets):
+            return self._hash_table.first
         if at := self._table(_DT_HASH):
             return int(self._unpack("<4xI", at)[0])
         # A file that exports nothing has an empty hash table. Linkers put the strings next.
@@ -262,13 +323,12 @@ class ElfFile:
     def _text(self, at: int) -> str:
         return os.fsdecode(self._string(at))
 
-    def _string(self, at: int, guess: int = 256) -> bytes:
-        if at >= self._tag.get(_DT_STRSZ, self.size):
-            raise BadBinary("has a corrupt string table")
+    def _string(self, at: int) -> bytes:
         start = self._tables[_DT_STRTAB] + at
-        for size in (guess, 16 << 10, _STRING_LIMIT):
+        for size in (256, 16 << 10, _STRING_LIMIT) if at < self._tag.get(_DT_STRSZ, self.size) else ():
             string, end, _ = self.read(start, min(size, self.size - start)).partition(b"\0")
-            if end:
+            self._text_budget -= len(string)  # or a small file could name one long string many times
+            if end and self._text_budget > 0:
                 return string
         raise BadBinary("has a corrupt string table")
 
@@ -279,8 +339,7 @@ class ElfFile:
         if not 0 <= size <= _TABLE_LIMIT or offset + size > self.size:
             raise BadBinary("points outside itself")
         try:
-            self._file.seek(offset)
-            data = self._file.read(size)
+            data = _read_at(self._descriptor, size, offset)
         except OSError as error:
             raise BadBinary(f"cannot be read: {error.strerror}") from error
         if len(data) < size:

@@ -11,7 +11,6 @@ from cudacanary.codec import to_json
 from cudacanary.diagnose import diagnose
 from cudacanary.diagnosis import Diagnosis, Past, Policy
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.discovery import WHERE_LOOKED
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.known import Known
 from cudacanary.report import Finding, Machine, Outcome, Report, Severity, Status, overall_status
@@ -106,6 +105,8 @@ def _progress(name: str) -> Iterator[Callable[[str], None]]:
 
 def explain_nothing_found(context: Context, *, searched: bool) -> None:
     if searched:
+        from cudacanary.inventory.discovery import WHERE_LOOKED
+
         others = [known.id for known in context.discovery.others]
         complain(f"found no GPU framework. Looked in {WHERE_LOOKED}" + (f": {listing(others, 5)}" if others else ""))
     complain("to check another environment, name it: cudacanary check /path/to/environment")

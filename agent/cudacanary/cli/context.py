@@ -5,17 +5,20 @@ import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
-from cudacanary.inventory.discovery import Discovery, discover
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.known import COMMAND_LINE, PROJECT, SETTINGS, Known, resolve
-from cudacanary.monitor.board import read_status
+from cudacanary.monitor.published import read_status
 from cudacanary.report import Report
 from cudacanary.system.folders import user_folders
 from cudacanary.system.host import this_host
 from cudacanary.system.settings import Settings, covers, load_settings
+
+if TYPE_CHECKING:
+    from cudacanary.inventory.discovery import Discovery
 
 
 class Context:
@@ -39,7 +42,9 @@ class Context:
         return variables
 
     @cached_property
-    def discovery(self) -> Discovery:
+    def discovery(self) -> "Discovery":
+        from cudacanary.inventory.discovery import discover
+
         return discover(self.host, [self.variables], self.settings)
 
     @cached_property

@@ -1,14 +1,12 @@
-"""The commands that talk to the agent or the desktop: `status`, `stop`, `pause`, `resume` and `test-alert`."""
+"""The commands that talk to the agent or the desktop: `stop`, `pause`, `resume` and `test-alert`."""
 
 import contextlib
 import math
 import re
 import time
 
-from cudacanary.codec import to_json
 from cudacanary.errors import CanaryError
-from cudacanary.monitor.board import read_status
-from cudacanary.report import Report, Status
+from cudacanary.monitor.published import read_status
 from cudacanary.system.folders import Folders, user_folders
 from cudacanary.system.instance import Request, agent_is_running, nudge_agent, send_request
 from cudacanary.system.pause import end_as_text, end_pause, pause_until
@@ -16,36 +14,6 @@ from cudacanary.system.pause import end_as_text, end_pause, pause_until
 # The agent may be waiting for a login shell that hangs.
 _STOP_WAIT_S = 20
 _UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600, "days": 86400}
-
-
-def status(*, as_json: bool) -> int:
-    report = read_status(user_folders())
-    if as_json:
-        print(to_json(report, indent=2))
-    else:
-        _print_status(report)
-    return int(report.status is Status.BROKEN)
-
-
-def _print_status(report: Report) -> None:
-    from cudacanary.cli.render import print_report
-    from cudacanary.cli.terminal import Terminal
-    from cudacanary.desktop.wording import headline
-    from cudacanary.inventory.discovery import WHERE_LOOKED
-
-    terminal = Terminal()
-    if report.agent and report.agent.running:
-        terminal.line(f"The agent is running. {headline(report)}.")
-        for problem in report.agent.problems:
-            terminal.line(("problem: ", "bold yellow"), problem)
-        if not report.environments and report.status is not Status.CHECKING:
-            terminal.line(f"It looked in {WHERE_LOOKED}. To name one: cudacanary add /path/to/environment")
-    else:
-        last = " These are its last results." if report.environments else ""
-        terminal.line(("The agent is not running", "bold yellow"), f"; `cudacanary service install` starts it.{last}")
-    if report.environments:
-        terminal.line()
-        print_report(report)
 
 
 def stop() -> int:

@@ -19,6 +19,7 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.package import Package, RecordedFile
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
 from cudacanary.report import Step
+from cudacanary.text import numbers_in
 
 if TYPE_CHECKING:
     from cudacanary.frameworks.recipe import Python
@@ -108,6 +109,10 @@ def load_add_on(add_on: AddOn, build: Build, process: "Python", inventory: Inven
         groups[folder, re.split(r"\d|\.", path.name)[0]].append(path)
     results = []
     for variants in groups.values():
+        if variants[1:] and all(re.search(rf"{build.name}[_-]?\d", path.name) for path in variants):
+            # One for each release of the framework. It picks by name, and knows what to do if there is none.
+            release = "[._]?".join(map(str, numbers_in(build.version)[:2]))
+            variants[:] = [path for path in variants if re.search(rf"{build.name}[_-]?{release}(?!\d)", path.name)]
         attempts = []
         for path in sorted(variants, key=lambda path: sum(not process.has(name) for name in add_on.files[path])):
             attempts.append(_load(path, add_on, build, process, inventory))

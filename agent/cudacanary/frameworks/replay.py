@@ -1,6 +1,7 @@
 """Put a recipe through the loader of the system that it is installed on."""
 
 import contextlib
+import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,13 +11,17 @@ from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.catalog import component_of
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.syspath import search_path
+from cudacanary.inventory.wheels import Wheel
 from cudacanary.loaders.glibc_system import GlibcSystem
-from cudacanary.loaders.trace import FaultKind, Prelude, Trace
+from cudacanary.loaders.trace import FaultKind, Library, Prelude, Trace
 from cudacanary.system.host import Variables
 
 if TYPE_CHECKING:
     from cudacanary.frameworks.recipe import Python
     from cudacanary.loaders.windows_system import WindowsSystem
+
+
+_TOOLCHAIN = re.compile(r"ld-linux|lib(c|m|dl|rt|util|pthread|z|gomp|gcc_s|stdc\+\+)\.so")
 
 
 class Replayer:
@@ -66,9 +71,20 @@ class Replayer:
         torch = next(filter(None, (_TorchImport().find(site, self._inventory) for site in process.sites)), None)
         return torch if torch and torch.cuda else None
 
+    def _is_sealed(self, library: Library, linked: list[Library]) -> bool:
+        """It and its C++ neighbours were linked together, and are as their one wheel installed them."""
+        is_nvidias = component_of(library.name)
+        neighbours = (o for o in linked if not _TOOLCHAIN.match(o.name) and (is_nvidias or not component_of(o.name)))
+        claims = [self._inventory.packages.claims(file.path) for file in (library, *neighbours)]
+        records = [record for some in claims for record in some]
+        one_wheel = (
+            all(claims) and len({record.package for record in records}) == 1 and isinstance(records[0].package, Wheel)
+        )
+        return one_wheel and not any(record.touched or record.differs(thorough=False) for record in records)
+
     @cached_property
     def _glibc(self) -> GlibcSystem:
-        system = GlibcSystem(self._inventory.host, self._inventory.footprint)
+        system = GlibcSystem(self._inventory.host, self._inventory.footprint, self._is_sealed)
         return self._opened.enter_context(contextlib.closing(system))
 
     @cached_property

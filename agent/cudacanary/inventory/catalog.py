@@ -3,7 +3,6 @@
 import functools
 import re
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 from cudacanary.codec import from_plain
 from cudacanary.system.resources import table
@@ -49,7 +48,9 @@ def stem(file_name: str) -> str:
 @functools.cache
 def component_of(file_name: str) -> Component | None:
     name = stem(file_name)
-    return next((c for c in components() if any(fnmatchcase(name, pattern) for pattern in c.files)), None)
+    return next(
+        (c for c in components() for f in c.files if name == f or (f[-1] == "*" and name.startswith(f[:-1]))), None
+    )
 
 
 def would_ship(package_name: str, file_name: str) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from cudacanary.inventory.conda import CondaPackage, conda_packages
@@ -46,6 +46,8 @@ class Dependency:
 class Packages:
     def __init__(self, environment: Environment, sites: list[SiteFolder], host: Host, footprint: Footprint) -> None:
         self._markers = _markers(environment, host)
+        self._claims: dict[Path, list[RecordedFile]] = {}
+        self._real = cache(lambda folder: Path(os.path.realpath(folder)))
         from_conda = conda_packages(environment.prefix, footprint) if environment.kind == "conda" else []
         self.conda = {package.name: package for package in from_conda}
         self._conda_by_info = {name: package for package in from_conda for name in package.site_folders}
@@ -81,10 +83,14 @@ class Packages:
 
     def claims(self, path: Path) -> list[RecordedFile]:
         """Each package's record of a binary: more than one where packages collide."""
-        for candidate in map(Path, (os.path.realpath(path), os.path.join(os.path.realpath(path.parent), path.name))):
-            if records := [r for r in self.named(candidate.name) if _same_path(r.path, candidate)]:
-                return records
-        return []
+        if path not in self._claims:
+            beside = self._real(path.parent) / path.name
+            candidates = (Path(os.path.realpath(beside)), beside) if os.path.islink(beside) else (beside,)
+            found = (
+                [r for r in self.named(c.name) if self._real(r.path.parent) / r.path.name == c] for c in candidates
+            )
+            self._claims[path] = next(filter(None, found), [])
+        return self._claims[path]
 
     def owner(self, path: Path) -> Package | None:
         """Of those that claim a file, the one whose copy it is."""
@@ -146,10 +152,6 @@ def _gpu_extras(package: Package) -> frozenset[str]:
 
 def _merge(first: Requirement, second: Requirement) -> Requirement:
     return replace(first, versions=first.versions & second.versions, extras=first.extras | second.extras)
-
-
-def _same_path(first: Path, second: Path) -> bool:
-    return first == second or Path(os.path.realpath(first.parent), first.name) == second
 
 
 def _markers(environment: Environment, host: Host) -> dict[str, str]:

@@ -5,7 +5,7 @@ import contextlib
 import csv
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -26,6 +26,7 @@ class Wheel(Package):
     def __init__(self, name: str, version: str | None, info: Path, site: SiteFolder) -> None:
         super().__init__(canonical(name), version or "", info / "RECORD")
         self.info, self.site = info, site
+        self._requirements: dict[frozenset[str], list[Requirement]] = {}
         self.version = self.version or next(iter(self._fields("Version")), "unknown")
 
     @cached_property
@@ -42,6 +43,11 @@ class Wheel(Package):
         return frozenset(map(canonical, self._fields("Provides-Extra")))
 
     def requirements(self, markers: Mapping[str, str], extras: frozenset[str]) -> list[Requirement]:
+        if extras not in self._requirements:
+            self._requirements[extras] = self._parse_requirements(markers, extras)
+        return self._requirements[extras]
+
+    def _parse_requirements(self, markers: Mapping[str, str], extras: frozenset[str]) -> list[Requirement]:
         def applies(parsed: pep508.Requirement, extra: str) -> bool:
             return not parsed.marker or parsed.marker.evaluate({**markers, "extra": extra})
 
@@ -68,19 +74,19 @@ class Wheel(Package):
 
     @cached_property
     def binaries(self) -> list[RecordedFile]:
-        return [file for file in self._recorded(_MAYBE_BINARY.search) if BINARY_NAME.search(file.path.name)]
+        return [file for file in self._recorded(_lines_of_binaries) if BINARY_NAME.search(file.path.name)]
 
     def files(self) -> list[RecordedFile]:
-        return self._recorded(bool)
+        return self._recorded(str.splitlines)
 
-    def _recorded(self, is_wanted: Callable[[str], object]) -> list[RecordedFile]:
+    def _recorded(self, lines_of: Callable[[str], Iterable[str]]) -> list[RecordedFile]:
         text = text_of(self.record, _RECORD_LIMIT)
         # Linux distributions drop the record so that pip will not remove their packages.
         if "\0" in text or (not text and os.path.lexists(self.record)):
             self.problems.append("its RECORD is empty or cannot be read")
             return []
         files = []
-        for line in filter(is_wanted, text.splitlines()):
+        for line in filter(None, lines_of(text)):
             try:
                 name, digest, size = next(csv.reader([line]))
                 path = Path(os.path.normpath(self.site.path / name))
@@ -114,6 +120,15 @@ def wheels_in(site: SiteFolder) -> list[Wheel]:
                 wheel.problems.append(f"{other.info.name} is left over from another install")
             wheels[wheel.name] = wheel
     return list(wheels.values())
+
+
+def _lines_of_binaries(record: str) -> Iterable[str]:
+    """One search of the whole text, since a framework's record has 10,000 lines."""
+    position = 0
+    while match := _MAYBE_BINARY.search(record, position):
+        start = record.rfind("\n", position, match.start()) + 1 or position
+        position = record.find("\n", match.end()) + 1 or len(record)
+        yield record[start:position].strip()
 
 
 def _sha256(field: str) -> str | None:

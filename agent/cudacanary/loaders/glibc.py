@@ -32,6 +32,7 @@ from cudacanary.report import Step
 from cudacanary.system.host import Variables
 from cudacanary.text import numbers_in
 
+_BAZEL = re.compile(r"_solib_|\.runfiles/")
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?![A-Za-z0-9_]))")
 
 
@@ -41,6 +42,7 @@ class _Object(Linked):
     names: set[str]
     parent: "_Object | None"
     """The object whose DT_NEEDED brought it in. Its RPATH is inherited."""
+    places: list[Place] | None = None
 
 
 @dataclass
@@ -91,7 +93,7 @@ class GlibcProcess:
         root = self._find(os.fspath(name), requester, load, inherit=False, named_by=named_by)
         group = self._with_dependencies([root], load) if root else []
         new = self._objects[count:]
-        load.faults += link_faults(new, list(dict.fromkeys([*self._global, *group])), step)
+        load.faults += link_faults(new, list(dict.fromkeys([*self._global, *group])), step, self._system.is_sealed)
         load.faults += self._stack_faults(new, step)
         if load.faults and need is Need.OPTIONAL:
             del self._objects[count:]
@@ -251,8 +253,15 @@ class GlibcProcess:
         return places + self._library_path
 
     def _places(self, owner: _Object, tag: str, entries: str) -> list[Place]:
-        folders = (self._expand(entry, owner) for entry in dict.fromkeys(entries.split(":")))
-        return [Place(folder, f"{tag} of {owner.library.name}") for folder in folders if folder.is_absolute()]
+        if owner.places is None:
+            # Bazel leaves hundreds of entries that lead into its own build tree.
+            kept = (entry for entry in dict.fromkeys(entries.split(":")) if not self._is_leftover(entry, owner))
+            folders = (self._expand(entry, owner) for entry in kept)
+            owner.places = [Place(f, f"{tag} of {owner.library.name}") for f in folders if f.is_absolute()]
+        return owner.places
+
+    def _is_leftover(self, entry: str, owner: _Object) -> bool:
+        return bool(_BAZEL.search(entry)) and not os.path.isdir(entry.replace("$ORIGIN", str(owner.origin)))
 
     def _expand(self, entry: str, owner: _Object) -> Path:
         values = {"ORIGIN": str(owner.origin), "LIB": self._system.lib, "PLATFORM": self._system.host.machine}

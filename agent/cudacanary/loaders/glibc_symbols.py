@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -19,6 +19,10 @@ _ATTRIBUTED_LIMIT = 50
 _DRIVER_SYMBOL = re.compile(rb"cu[A-Z]|nvml")
 
 
+Sealed = Callable[[Library, list[Library]], bool]
+"""Whether a library's C++ symbols are sure to be in those that it links. They are most of a framework's imports."""
+
+
 @dataclass(eq=False)
 class Linked:
     library: Library
@@ -32,7 +36,9 @@ class _Corrupt(Exception):
         self.library, self.error = culprit.library, error
 
 
-def link_faults(objects: Iterable[Linked], scope: Sequence[Linked] | None, step: Step) -> list[Fault]:
+def link_faults(
+    objects: Iterable[Linked], scope: Sequence[Linked] | None, step: Step, is_sealed: Sealed | None = None
+) -> list[Fault]:
     """Without a scope to look symbols up in, only the versions are checked."""
     faults = []
     found: list[tuple[bytes, Linked]] = []
@@ -42,7 +48,7 @@ def link_faults(objects: Iterable[Linked], scope: Sequence[Linked] | None, step:
             if version_faults := list(_version_faults(user, step)):
                 faults += version_faults
             elif scope:
-                undefined[user] = _resolve(user, scope, found)
+                undefined[user] = _resolve(user, _imports(user, is_sealed), scope, found)
         except BadBinary as error:
             faults.append(_damage(user.library, error, step))
         except _Corrupt as corrupt:
@@ -70,17 +76,31 @@ def _version_faults(user: Linked, step: Step) -> Iterator[Fault]:
         yield _incompatible(user, provider, wanted, step)
 
 
-def _resolve(user: Linked, scope: Sequence[Linked], found: list[tuple[bytes, Linked]]) -> list[Import]:
+def _imports(user: Linked, is_sealed: Sealed | None) -> list[Import]:
+    others = [other.library for other in user.dependencies.values() if other]
+    return user.file.c_imports if is_sealed and is_sealed(user.library, others) else user.file.imports
+
+
+def _resolve(
+    user: Linked, imports: list[Import], scope: Sequence[Linked], found: list[tuple[bytes, Linked]]
+) -> list[Import]:
     """Adds to `found`, and returns the rest. Only existence matters, so the latest provider is asked first."""
-    order, undefined = list(scope), []
-    for symbol in user.file.imports:
-        if provider := next((other for other in order if _provides(other, symbol)), None):
-            found.append((symbol.name, provider))
-            if provider is not order[0]:
-                order.remove(provider)
-                order.insert(0, provider)
-        elif not _DRIVER_SYMBOL.match(symbol.name) or not user.dependencies.keys() & DRIVER_LIBRARIES:
-            undefined.append(symbol)
+    order, undefined, provider = list(scope), [], user
+    try:
+        for symbol in imports:
+            expected = user.dependencies.get(symbol.library) if symbol.library else None
+            for provider in (expected, *order) if expected else order:
+                if provider.file.provides(symbol):
+                    found.append((symbol.name, provider))
+                    if provider is not order[0] and provider is not expected:
+                        order.remove(provider)
+                        order.insert(0, provider)
+                    break
+            else:
+                if not _DRIVER_SYMBOL.match(symbol.name) or not user.dependencies.keys() & DRIVER_LIBRARIES:
+                    undefined.append(symbol)
+    except BadBinary as error:
+        raise _Corrupt(provider, error) from error
     return undefined
 
 
@@ -97,13 +117,6 @@ def _symbol_faults(
         lacking.pop(None, None)
     for expected, wanted in lacking.items():
         yield _incompatible(user, expected, wanted, step)
-
-
-def _provides(provider: Linked, symbol: Import) -> bool:
-    try:
-        return provider.file.provides(symbol)
-    except BadBinary as error:
-        raise _Corrupt(provider, error) from error
 
 
 def _is_complete(user: Linked, seen: set[Linked]) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cudacanary.binaries.elf import ElfFile
+from cudacanary.loaders.glibc_symbols import Sealed
 from cudacanary.loaders.ldcache import parse_ld_cache
 from cudacanary.system.footprint import Footprint, text_of
 from cudacanary.system.host import Host
@@ -18,8 +19,8 @@ _HWCAPS = {"x86-64-v4": "avx512vl", "x86-64-v3": "avx2", "x86-64-v2": "sse4_2"}
 class GlibcSystem:
     """Also holds the open files of one diagnosis, which every replay in it shares."""
 
-    def __init__(self, host: Host, footprint: Footprint) -> None:
-        self.host = host
+    def __init__(self, host: Host, footprint: Footprint, is_sealed: Sealed | None = None) -> None:
+        self.host, self.is_sealed = host, is_sealed
         self._footprint = footprint
         self._files: dict[tuple[Path, str | None], ElfFile] = {}
         self._folders: dict[Path, list[Path]] = {}

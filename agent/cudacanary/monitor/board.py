@@ -2,12 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 
-from cudacanary.codec import from_json, to_json
-from cudacanary.report import AgentState, Report, Status
-from cudacanary.system.folders import Folders, patiently, write_private
-from cudacanary.system.instance import agent_is_running
+from cudacanary.codec import to_json
+from cudacanary.report import Report
+from cudacanary.system.folders import Folders, write_private
 
 _log = logging.getLogger(__name__)
 
@@ -41,12 +39,3 @@ def _log_changes(before: Report | None, after: Report) -> None:
         if (environment.id, environment.status, *(f.reason for f in environment.errors)) not in earlier:
             cause = "".join(f": {error.title}" for error in environment.errors[:1])
             _log.info("%s is %s%s", environment.name, environment.status, cause)
-
-
-def read_status(folders: Folders) -> Report:
-    running = agent_is_running(folders)
-    try:
-        report = from_json(Report, patiently(folders.status.read_bytes))
-    except (OSError, ValueError):
-        return Report(Status.CHECKING if running else Status.UNVERIFIED, agent=AgentState(running))
-    return report if running else replace(report, agent=AgentState(False))

@@ -79,7 +79,7 @@ def _run(python: Path, variables: Variables, seconds: float, name: str, subject:
         return Trial(tuple(steps), computed=tuple(last["computed"]))
     *passed, failed = steps or [Step.IMPORT]
     if "error" not in last:
-        timeout = f" for {seconds:g} s" if done.status is None else ""
+        timeout = f" for {seconds:g} s" if done.status is None and not done.flooded else ""
         return Trial(tuple(passed), failed, f"Python {done.ending}{timeout}", done.last_words, timed_out=bool(timeout))
     if failed is Step.GPU and any(words in last["error"].lower() for words in _OUT_OF_MEMORY):
         return Trial(tuple(passed), crowded_out=True)

@@ -6,7 +6,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -14,6 +15,8 @@ from typing import IO, Any
 from cudacanary.system.host import Variables
 
 _OUTPUT_LIMIT = 4 << 20
+# A child that prints without end would fill the disk before its time ran out.
+_FLOOD_LIMIT, _FLOOD_CHECK_S = 64 << 20, 0.05
 # A process stuck in the driver cannot be killed, so the wait for it has to end as well.
 _KILL_WAIT_S = 3
 # On Windows a crash is an exit status with its top bit set.
@@ -33,12 +36,13 @@ class Finished:
     """None where it ran out of time; negative for a signal."""
     stdout: bytes
     stderr: bytes
+    flooded: bool = False
 
     @property
     def ending(self) -> str:
         """How it ended, to follow a subject."""
         if self.status is None:
-            return "hung"
+            return "printed without end" if self.flooded else "hung"
         if self.status < 0:
             with contextlib.suppress(ValueError):
                 return f"crashed with {signal.Signals(-self.status).name}"
@@ -99,14 +103,24 @@ class Child:
 
     def finish(self, seconds: float) -> Finished:
         """Wait that long at most, then end whatever is left of it."""
-        status = None
-        with self._files:
-            try:
+        deadline = time.monotonic() + seconds
+        try:
+            while self.running and not self._floods() and (left := deadline - time.monotonic()) > 0:
                 with contextlib.suppress(subprocess.TimeoutExpired):
-                    status = self._process.wait(seconds)
-            finally:
-                self._kill()
-            return Finished(status, _tail(self._stdout), _tail(self._stderr))
+                    self._process.wait(min(left, _FLOOD_CHECK_S))
+            status, flooded = self._process.poll(), self._floods()
+            self._kill()
+            return Finished(status, _tail(self._stdout), _tail(self._stderr), flooded and status is None)
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        if not self._stdout.closed:
+            self._kill()
+            self._files.close()
+
+    def _floods(self) -> bool:
+        return sum(os.fstat(file.fileno()).st_size for file in (self._stdout, self._stderr)) > _FLOOD_LIMIT
 
     def _kill(self) -> None:
         if self.running:
@@ -127,15 +141,26 @@ class Child:
                 os.killpg(self._process.pid, signal.SIGKILL)
 
 
-def run_child(
-    argv: Sequence[str | Path], seconds: float, *, variables: Variables, folder: Path | None = None
-) -> Finished:
-    """A program that cannot be started ends with status 127, as it would in a shell."""
+@contextlib.contextmanager
+def started_child(
+    argv: Sequence[str | Path], *, variables: Variables, folder: Path | None = None
+) -> Iterator[Callable[[float], Finished]]:
+    """Gives a function that waits for its end. One that cannot be started ends with status 127, as in a shell."""
     try:
         child = Child(argv, variables=variables, folder=folder)
     except (OSError, ValueError) as error:
-        return Finished(127, b"", str(error).encode(errors="replace"))
-    return child.finish(seconds)
+        failure = Finished(127, b"", str(error).encode(errors="replace"))
+        yield lambda _: failure
+    else:
+        with contextlib.closing(child):
+            yield child.finish
+
+
+def run_child(
+    argv: Sequence[str | Path], seconds: float, *, variables: Variables, folder: Path | None = None
+) -> Finished:
+    with started_child(argv, variables=variables, folder=folder) as finish:
+        return finish(seconds)
 
 
 def _tail(file: IO[bytes]) -> bytes:

@@ -1,10 +1,9 @@
 """One agent at a time, and how other processes reach it: a lock file and a folder of requests."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from enum import StrEnum
-
-import filelock
 
 from cudacanary.errors import CanaryError
 from cudacanary.system.folders import Folders
@@ -23,6 +22,8 @@ class Request(StrEnum):
 @contextlib.contextmanager
 def only_instance(folders: Folders) -> Iterator[None]:
     """The system releases the lock however the process ends, so there is no stale state to clear."""
+    import filelock
+
     folders.create_state()
     lock = filelock.FileLock(folders.lock, mode=0o600)
     try:
@@ -41,6 +42,17 @@ def only_instance(folders: Folders) -> Iterator[None]:
 def agent_is_running(folders: Folders) -> bool:
     if not folders.lock.exists():
         return False
+    if sys.platform != "win32":  # the same lock as filelock's, without its slow import
+        import fcntl
+
+        try:
+            with open(folders.lock, "rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except (BlockingIOError, FileNotFoundError) as error:
+            return isinstance(error, BlockingIOError)
+        return False
+    import filelock
+
     try:
         with filelock.FileLock(folders.lock, mode=0o600).acquire(timeout=0):
             return False

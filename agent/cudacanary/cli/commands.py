@@ -1,0 +1,235 @@
+"""The command line. Each command imports what it needs when it runs, so that the quick ones stay quick."""
+
+import os
+from pathlib import Path
+
+import click
+
+from cudacanary import __version__
+from cudacanary.errors import CanaryError
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+_no_probe = click.option("--no-probe", is_flag=True, help="Read files and ask the driver, but run no GPU test.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="cudacanary")
+def cli() -> None:
+    """Says when, and why, an upgrade broke your GPU Python stack.
+
+    ENV is a prefix, an interpreter, a project folder that holds one environment, or the name of a known
+    environment. The exit status is 0 if nothing is broken, 1 if something is, and 2 if the job could not
+    be done.
+    """
+
+
+@cli.command()
+@click.argument("environments", metavar="[ENV]...", nargs=-1)
+@_json
+@_no_probe
+@click.option("--require-gpu", is_flag=True, help="Also exit with 1 unless a GPU test passed.")
+def check(environments: tuple[str, ...], as_json: bool, no_probe: bool, require_gpu: bool) -> int:
+    """Diagnose environments now (default: every known one)."""
+    from cudacanary.cli.check import check
+
+    return check(environments, as_json=as_json, probe=not no_probe, require_gpu=require_gpu)
+
+
+@cli.command()
+@click.argument("environment", metavar="ENV")
+@click.argument("library")
+def why(environment: str, library: str) -> int:
+    """Show who needs a library and which copy of it loads.
+
+    LIBRARY is a file name or part of one, such as libcudnn.so.9 or nccl.
+    """
+    from cudacanary.cli.why import why
+
+    return why(environment, library)
+
+
+@cli.command()
+@click.argument("environment", metavar="ENV")
+@click.option("--yes", "-y", is_flag=True, help="Run the commands without asking.")
+@click.option("--rollback", is_flag=True, help="Go back to the packages that last worked, whatever the cause.")
+@_no_probe
+@click.option("--window", is_flag=True, hidden=True)
+def fix(environment: str, yes: bool, rollback: bool, no_probe: bool, window: bool) -> int:
+    """Show the commands that mend it, ask, run them and check again."""
+    from cudacanary.cli.fix import fix, fix_in_window
+
+    if window:
+        return fix_in_window(environment, rollback=rollback)
+    return fix(environment, yes=yes, rollback=rollback, probe=not no_probe)
+
+
+@cli.command("try")
+@click.argument("environment", metavar="ENV")
+@click.argument("arguments", metavar="-- PIP_INSTALL_ARGS...", nargs=-1, required=True)
+@_json
+@_no_probe
+def rehearse(environment: str, arguments: tuple[str, ...], as_json: bool, no_probe: bool) -> int:
+    """Rehearse an install on a throwaway copy.
+
+    For example: cudacanary try ml -- --upgrade torch
+    """
+    from cudacanary.cli.rehearse import rehearse
+
+    return rehearse(environment, arguments, as_json=as_json, probe=not no_probe)
+
+
+@cli.command()
+@click.argument("environments", metavar="[ENV]...", nargs=-1)
+@click.option("--no-tray", is_flag=True, help="Show no icon. Alerts still appear.")
+@click.option("--home", metavar="FOLDER", help="As CUDACANARY_HOME, which a start-up entry cannot always set.")
+def run(environments: tuple[str, ...], no_tray: bool, home: str | None) -> int:
+    """Run the agent in the foreground (default: for every known environment)."""
+    if home:
+        os.environ["CUDACANARY_HOME"] = home
+    from cudacanary.cli.run import run
+
+    return run(environments, tray=not no_tray)
+
+
+@cli.command()
+@_json
+def status(as_json: bool) -> int:
+    """Show the agent's latest results, and whether it runs."""
+    from cudacanary.cli.status import status
+
+    return status(as_json=as_json)
+
+
+@cli.command()
+@click.argument("environment", metavar="[ENV]", required=False)
+def history(environment: str | None) -> int:
+    """Show what changed, and when it broke."""
+    from cudacanary.cli.history import history
+
+    return history(environment)
+
+
+@cli.command()
+def stop() -> int:
+    """Stop the agent."""
+    from cudacanary.cli.control import stop
+
+    return stop()
+
+
+@cli.command()
+@click.argument("duration", required=False)
+def pause(duration: str | None) -> int:
+    """Stop checking and alerting, until `resume` or for a DURATION such as 30m, 2h or 1d."""
+    from cudacanary.cli.control import pause
+
+    return pause(duration)
+
+
+@cli.command()
+def resume() -> int:
+    """End a pause."""
+    from cudacanary.cli.control import resume
+
+    return resume()
+
+
+@cli.command("list")
+@_json
+def list_environments(as_json: bool) -> int:
+    """List the environments that have a GPU framework."""
+    from cudacanary.cli.environments import list_environments
+
+    return list_environments(as_json=as_json)
+
+
+@cli.command()
+@click.argument("environment", metavar="ENV")
+def add(environment: str) -> int:
+    """Look after an environment, and allow GPU tests in it."""
+    from cudacanary.cli.environments import add
+
+    return add(environment)
+
+
+@cli.command()
+@click.argument("environment", metavar="ENV")
+def remove(environment: str) -> int:
+    """Stop looking after an environment. It is not deleted."""
+    from cudacanary.cli.environments import remove
+
+    return remove(environment)
+
+
+@cli.command()
+def settings() -> int:
+    """Open the settings file, and print where it is."""
+    from cudacanary.cli.environments import open_settings
+
+    return open_settings()
+
+
+@cli.command()
+@click.argument("environment", metavar="[ENV]", required=False)
+@click.option("--output", "-o", type=Path, metavar="FILE", help="Write it there, and open nothing.")
+@click.option("--markdown", is_flag=True, help="For a bug report: without your user name and home folder.")
+@click.option("--from-agent", is_flag=True, help="Show the agent's latest results in place of a new check.")
+@_no_probe
+def report(environment: str | None, output: Path | None, markdown: bool, from_agent: bool, no_probe: bool) -> int:
+    """Check, and open the result as a page."""
+    from cudacanary.cli.page import report
+
+    return report(environment, output, markdown=markdown, from_agent=from_agent, probe=not no_probe)
+
+
+@cli.group()
+def service() -> None:
+    """Start the agent at login."""
+
+
+@service.command("install")
+@click.option("--systemd", is_flag=True, help="As a systemd user unit, which is the default without a desktop.")
+@click.option("--no-start", is_flag=True, help="Do not start the agent now.")
+def service_install(systemd: bool, no_start: bool) -> int:
+    """Start the agent now and at each login."""
+    from cudacanary.cli.service import install
+
+    return install(systemd=systemd, start=not no_start)
+
+
+@service.command("uninstall")
+@click.option("--no-stop", is_flag=True, help="Leave the agent running until you log out.")
+def service_uninstall(no_stop: bool) -> int:
+    """Stop the agent, and remove all but your settings and history."""
+    from cudacanary.cli.service import uninstall
+
+    return uninstall(stop=not no_stop)
+
+
+@service.command("status")
+def service_status() -> int:
+    """Show whether the agent starts at login, and whether it runs."""
+    from cudacanary.cli.service import status
+
+    return status()
+
+
+@cli.command("test-alert")
+def test_alert() -> int:
+    """Show a sample notification."""
+    from cudacanary.cli.control import test_alert
+
+    return test_alert()
+
+
+def dispatch() -> int:
+    try:
+        return int(cli.main(prog_name="cudacanary", standalone_mode=False, windows_expand_args=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.UsageError as error:
+        help = f"{error.ctx.command_path if error.ctx else 'cudacanary'} --help"
+        raise CanaryError(f"{error.format_message()} See `{help}`.") from error
+    except click.Abort:
+        return 130

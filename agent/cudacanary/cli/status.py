@@ -1,0 +1,37 @@
+"""`cudacanary status`. It has to answer at once, so it imports as little as it can."""
+
+from cudacanary.codec import to_json
+from cudacanary.monitor.published import read_status
+from cudacanary.report import Report, Status
+from cudacanary.system.folders import user_folders
+
+
+def status(*, as_json: bool) -> int:
+    report = read_status(user_folders())
+    if as_json:
+        print(to_json(report, indent=2))
+    else:
+        _print_status(report)
+    return int(report.status is Status.BROKEN)
+
+
+def _print_status(report: Report) -> None:
+    from cudacanary.cli.render import print_report
+    from cudacanary.cli.terminal import Terminal
+    from cudacanary.desktop.wording import headline
+
+    terminal = Terminal()
+    if report.agent and report.agent.running:
+        terminal.line(f"The agent is running. {headline(report)}.")
+        for problem in report.agent.problems:
+            terminal.line(("problem: ", "bold yellow"), problem)
+        if not report.environments and report.status is not Status.CHECKING:
+            from cudacanary.inventory.discovery import WHERE_LOOKED
+
+            terminal.line(f"It looked in {WHERE_LOOKED}. To name one: cudacanary add /path/to/environment")
+    else:
+        last = " These are its last results." if report.environments else ""
+        terminal.line(("The agent is not running", "bold yellow"), f"; `cudacanary service install` starts it.{last}")
+    if report.environments:
+        terminal.line()
+        print_report(report)
