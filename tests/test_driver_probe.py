@@ -105,7 +105,10 @@ def test_the_drivers_answer_becomes_one_finding(user, ml, gpu, variable, value, 
 def test_a_driver_of_an_older_major(user, ml, gpu):
     user.variables["STANDIN"] = "old"
     (finding,) = alarms(user.check(ml, "--no-probe"))
-    assert finding["title"] == "torch 2.14.1 needs a driver for CUDA 13.0, but driver 535.183.01 supports only 12.2"
+    assert (
+        finding["title"]
+        == "torch 2.14.1 (CUDA 13.0) needs driver 580 or later, but driver 535.183.01 supports only CUDA 12.2"
+    )
 
 
 def test_a_gpu_that_was_there_is_missed(user, ml, gpu):

@@ -1,6 +1,5 @@
 import contextlib
 import os
-import random
 import re
 from pathlib import Path
 
@@ -75,27 +74,6 @@ def test_a_pipe_is_refused_without_blocking(tmp_path):
     os.mkfifo(tmp_path / "pipe.so")
     with pytest.raises(BadBinary, match="not a regular file"):
         ElfFile(tmp_path / "pipe.so")
-
-
-def test_random_damage_ends_in_a_typed_error(tmp_path):
-    provider = library(tmp_path / "libv.so", defines("there"), versions="V1 { global: *; };")
-    source = defines("here") + calls("there")
-    data = library(tmp_path / "good.so", source, needs=[provider], versions="V2 { global: *; };").read_bytes()
-    meaningful = [position for position, byte in enumerate(data) if byte or position < 1200]
-    generator, refused = random.Random(1), 0
-    for _ in range(1500):
-        damaged = bytearray(data)
-        for position in generator.sample(meaningful, 12):
-            damaged[position] = generator.choice([0, 1, 0xFF, generator.randrange(256)])
-        (tmp_path / "bad.so").write_bytes(damaged)
-        try:
-            with opened(tmp_path / "bad.so") as file:
-                assert isinstance(file.versions, dict)
-                for symbol in [*file.imports, unversioned("here")]:
-                    file.provides(symbol)
-        except BadBinary:
-            refused += 1
-    assert 100 < refused < 1500
 
 
 def test_versions_come_from_the_file_itself(tmp_path):

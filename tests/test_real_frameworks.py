@@ -49,7 +49,10 @@ def ml(user, installed, gpu):
 
 
 def finds_its_libraries(ml, name):
-    return run([ml.python, "-c", FINDS_ITS_LIBRARIES[name]], env=ml.variables, cwd="/").returncode == 0
+    return (
+        run([ml.python, "-c", FINDS_ITS_LIBRARIES[name]], env=ml.variables | {"STANDIN": "lenient"}, cwd="/").returncode
+        == 0
+    )
 
 
 def broken(user, ml):
@@ -108,8 +111,7 @@ def test_the_cpu_onnxruntime_over_the_gpu_one(user, ml):
 
 
 def test_libraries_that_are_installed_but_out_of_reach(user, ml):
-    folder = shutil.move(ml.site / "nvidia/cusolver/lib", user.folder / "lib64")
-    shutil.rmtree(next(ml.site.glob("nvidia_cusolver*")))
+    folder = shutil.move(ml.site / "nvidia/cufft/lib", user.folder / "lib64")
     for info in ml.site.glob("nvidia_*"):  # as if they all came from a toolkit
         shutil.rmtree(info)
     user.variables["CUDA_HOME"] = str(user.folder)

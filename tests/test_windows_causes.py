@@ -207,15 +207,16 @@ def test_tensorflow_211_replaced_210(pc, tf2):
     upgrade_to_211(tf2)
     finding = only(pc, tf2)
     assert finding.title.endswith("2.11.0 cannot use the GPU: TensorFlow dropped CUDA on native Windows after 2.10")
-    assert pip_words(finding) == ["uninstall -y tensorflow-intel tensorflow", "install tensorflow==2.10.1"]
+    assert pip_words(finding) == ["uninstall -y tensorflow tensorflow-intel", "install tensorflow==2.10.1"]
 
 
 def test_tensorflow_211_from_the_start(pc, tf2):
     upgrade_to_211(tf2)
-    install(tf2, "numpy", "2.0.2")
     assert pc.alarms(tf2) == []
+    install(tf2, "numpy", "2.0.2")
     pc.driver = WITH_GPU
-    finding = only(pc, tf2, "warning")
+    finding, numpy = pc.alarms(tf2)
+    assert (finding.severity, numpy.id) == ("warning", "dependency-drift")
     assert "WSL2" in finding.fix.summary
     assert pip_words(finding)[1] == "install tensorflow==2.10.1 numpy<2"
 

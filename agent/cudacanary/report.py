@@ -1,6 +1,6 @@
 """The plain data that a diagnosis produces. report.schema.json describes its JSON form."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -201,12 +201,14 @@ class Report:
     agent: AgentState | None = None
 
 
-def status_of(findings: Iterable[Finding], probes: Iterable[Probe]) -> Status:
+def status_of(findings: Sequence[Finding], probes: Iterable[Probe]) -> Status:
     severities = {finding.severity for finding in findings}
     if Severity.ERROR in severities:
         return Status.BROKEN
     if Severity.WARNING in severities:
         return Status.WARNING
+    if any(finding.id == "check-failed" for finding in findings):
+        return Status.UNVERIFIED
     return Status.OK if any(probe.outcome is Outcome.PASSED for probe in probes) else Status.UNVERIFIED
 
 

@@ -37,6 +37,7 @@ CUresult cuInit(unsigned flags) {
     REQUIRE(flags == 0, INVALID_VALUE);
     if (fault("init-crash")) raise(SIGSEGV);
     if (fault("init-hang")) sleep(3600);
+    if (fault("slow")) sleep(2);
     REQUIRE(!fault("mismatch"), SYSTEM_DRIVER_MISMATCH);
     REQUIRE(!fault("stub"), STUB_LIBRARY);
     REQUIRE(!fault("unknown"), UNKNOWN);
@@ -72,17 +73,28 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
     return CUDA_SUCCESS;
 }
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
-    REQUIRE(device == DEVICE, INVALID_DEVICE);
+    REQUIRE(device == DEVICE || fault("lenient"), INVALID_DEVICE); /* JAX passes the ordinal */
     switch (attribute) {
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 8; break;
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 6; break;
         case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
             *value = fault("exclusive") ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT;
             break;
-        default: return CUDA_ERROR_INVALID_VALUE;
+        default: REQUIRE(attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX, INVALID_VALUE); *value = 32;
     }
     return CUDA_SUCCESS;
 }
+/* These are for TensorFlow and JAX, which ask when they list the GPUs. */
+CUresult cuGetErrorString(CUresult error, const char **text) { return cuGetErrorName(error, text); }
+CUresult cuDeviceTotalMem(size_t *size, CUdevice device) { *size = 24ULL << 30; return CUDA_SUCCESS; }
+CUresult cuDeviceGetPCIBusId(char *text, int size, CUdevice device) {
+    snprintf(text, size, "0000:01:00.0");
+    return CUDA_SUCCESS;
+}
+CUresult cuDeviceComputeCapability(int *major, int *minor, CUdevice device) { *major = 8; *minor = 6; return 0; }
+int nvmlInit_v2(void) { return 0; }
+int nvmlInit(void) { return 0; }
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     REQUIRE(device == DEVICE, INVALID_DEVICE);
     if (fault("busy") || fault("full") || fault("exclusive")) abort(); /* it must be left alone */

@@ -158,10 +158,18 @@ class User:
 
         return wait_for(reached, seconds)
 
-    def start_agent(self, *words):
+    def start_agent(self, *words, under=(), constants=None):
+        """`under` is a command that starts it. `constants` shortens its waits, by "module.NAME" under monitor/."""
         (self.state / "status.json").unlink(missing_ok=True)
+        patches = (
+            f"import cudacanary.monitor.{name.split('.')[0]}; cudacanary.monitor.{name} = {value}"
+            for name, value in (constants or {}).items()
+        )
+        program = (
+            [sys.executable, "-c", "\n".join([*patches, "import cudacanary.__main__"])] if constants else CUDACANARY
+        )
         with open(self.folder / "agent.out", "a") as log:
-            argv = [*CUDACANARY, "run", *map(str, words)]
+            argv = [*under, *program, "run", *map(str, words)]
             self._agents.append(subprocess.Popen(argv, env=self.variables, stdout=log, stderr=log, cwd=self.home))
         return self._agents[-1]
 

@@ -5,6 +5,7 @@ import math
 import re
 import time
 
+from cudacanary.cli import complain
 from cudacanary.errors import CanaryError
 from cudacanary.monitor.published import read_status
 from cudacanary.system.folders import Folders, user_folders
@@ -66,12 +67,23 @@ def test_alert() -> int:
     from cudacanary.desktop.notifications import NotDelivered
     from cudacanary.desktop.session import open_desktop
     from cudacanary.monitor.notices import TEST_NOTICE
+    from cudacanary.monitor.remote import send
     from cudacanary.system.host import this_host
+    from cudacanary.system.settings import load_settings
 
+    addresses, failures = load_settings(user_folders().settings).notify, 0
     with contextlib.closing(open_desktop(this_host())) as desktop:
         try:
             desktop.notify(TEST_NOTICE)
+            print("Sent a test alert.")
         except NotDelivered as reason:
-            raise CanaryError(f"the alert could not be shown: {reason}") from reason
-    print("Sent a test alert.")
-    return 0
+            if not addresses:
+                raise CanaryError(f"the alert could not be shown: {reason}") from reason
+    for number, address in enumerate(addresses, 1):
+        try:
+            send(TEST_NOTICE, address)
+            print(f"Sent a test alert to address {number}.")
+        except CanaryError as error:
+            complain(error)
+            failures += 1
+    return 2 if failures else 0

@@ -2,12 +2,14 @@
 
 import contextlib
 import functools
+import io
 import logging
 import logging.handlers
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from cudacanary.cli import complain
 from cudacanary.cli.context import Context
@@ -100,10 +102,20 @@ class _OneLine(logging.Formatter):
         return printable(super().formatMessage(record))
 
 
+class _PrivateLog(logging.handlers.RotatingFileHandler):
+    def _open(self) -> io.TextIOWrapper:
+        Path(self.baseFilename).touch(mode=0o600)
+        return super()._open()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(OSError):
+            super().emit(record)
+
+
 def _start_log(folders: Folders) -> None:
-    folders.log.touch(mode=0o600)
+    logging.raiseExceptions = False  # a full disk
     handlers: list[logging.Handler] = [
-        logging.handlers.RotatingFileHandler(folders.log, maxBytes=1 << 20, backupCount=1, encoding="utf-8")
+        _PrivateLog(folders.log, maxBytes=1 << 20, backupCount=1, encoding="utf-8", delay=True)
     ]
     if sys.stderr:
         handlers.append(logging.StreamHandler())

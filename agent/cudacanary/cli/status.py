@@ -23,8 +23,6 @@ def _print_status(report: Report) -> None:
     terminal = Terminal()
     if report.agent and report.agent.running:
         terminal.line(f"The agent is running. {headline(report)}.")
-        for problem in report.agent.problems:
-            terminal.line(("problem: ", "bold yellow"), problem)
         if not report.environments and report.status is not Status.CHECKING:
             from cudacanary.inventory.discovery import WHERE_LOOKED
 
@@ -32,6 +30,8 @@ def _print_status(report: Report) -> None:
     else:
         last = " These are its last results." if report.environments else ""
         terminal.line(("The agent is not running", "bold yellow"), f"; `cudacanary service install` starts it.{last}")
+    for problem in report.agent.problems if report.agent else ():
+        terminal.line(("problem: ", "bold yellow"), problem)
     if report.environments:
         terminal.line()
         print_report(report)

@@ -34,6 +34,8 @@ class Tray:
         if picture != self._picture:
             with Image.open(data_file("icons", f"{picture}.png"), formats=["PNG"]) as image:
                 self._icon.icon, self._picture = image.convert("RGBA"), picture
-        self._icon.title = headline(report)
+        self._icon.title = headline(report) + (
+            ". cudacanary has a problem" if report.agent and report.agent.problems else ""
+        )
         self._icon.menu = build_menu(report, self._actions)
         self._icon.visible = True

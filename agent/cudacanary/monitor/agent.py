@@ -13,7 +13,9 @@ from cudacanary.inventory.known import Known
 from cudacanary.monitor import notices
 from cudacanary.monitor.alerts import Alerter
 from cudacanary.monitor.board import Board
+from cudacanary.monitor.metrics import MetricsFile
 from cudacanary.monitor.notices import Notice
+from cudacanary.monitor.outlets import Outlets
 from cudacanary.monitor.roster import Roster
 from cudacanary.monitor.scanner import Scanner
 from cudacanary.monitor.schedule import Backoff, Settling
@@ -52,8 +54,11 @@ class Agent:
         self._surroundings = Surroundings(host, folders, only)
         self._refreshing, self._discovering = Settling(due=0.0), Settling()
         self._watcher = Watcher(lambda owners: self._inbox.put(functools.partial(self._disturb, owners)))
-        self._scanner = Scanner(self._surroundings, history, self._rewatch)
-        self._alerter = Alerter(history, deliver)
+        self._outlets = Outlets(deliver, lambda: self._surroundings.settings)
+        self._alerter = Alerter(history, self._outlets.deliver)
+        resave = functools.partial(self._alerter.save, even_if_saved=True)
+        self._scanner = Scanner(self._surroundings, history, self._rewatch, resave)
+        self._metrics = MetricsFile()
         self._roster = Roster(self._surroundings, self._alerter)
         self._discovery_interests: list[Interest] = []
         self._board = Board(folders, show)
@@ -81,6 +86,8 @@ class Agent:
                         message()
                 except Exception as error:  # a canary that dies quietly is worse than none
                     self._start_over(error)
+        self._board.sign_off()
+        self._metrics.remove()
 
     def _start_over(self, error: Exception) -> None:
         _log.exception("a part of the agent failed, and starts again")
@@ -98,7 +105,7 @@ class Agent:
         if self._paused:
             dues.append(now + self._paused_until - time.time())
         else:
-            dues += [self._undelivered.due, self._scanner.next_look(list(self._roster), now)]
+            dues += [self._undelivered.due, self._outlets.retry_due, self._scanner.next_look(list(self._roster), now)]
         seconds = max(0.01, max(min(due for due in dues if due is not None), self._failed.due or 0) - now)
         before = time.time()  # unlike the monotonic clock, this one runs on during sleep
         with contextlib.suppress(queue.Empty):
@@ -134,6 +141,7 @@ class Agent:
     def _scan_and_alert(self, now: float) -> None:
         subjects = list(self._roster)
         self._scanner.advance(subjects, now)
+        self._outlets.retry(now)
         if self._scanner.checks_are_done(subjects, now) and self._undelivered.is_over(now):
             all_done = self._scanner.all_are_done(subjects, now)
             if self._alerter.update([subject.verdict for subject in subjects], all_done=all_done):
@@ -151,6 +159,8 @@ class Agent:
             self._wide_due = now + _TIMER_S
             moved.add(_DISCOVERY)
         self._disturb(moved | {_REQUESTS})
+        self._board.beat()
+        self._alerter.save()
 
     def _disturb(self, owners: set[str]) -> None:
         now = time.monotonic()
@@ -212,13 +222,20 @@ class Agent:
         counted = [subject for subject in shown if not self._alerter.is_old_wreck(subject.verdict)]
         waiting = "an alert is waiting, because no notification service answers" if self._undelivered.due else None
         problems = [self._surroundings.settings_mistake, self._surroundings.shell_problem, self._failure]
-        problems += [self._watcher.problem, self._scanner.problem, waiting]
+        problems += [
+            self._watcher.problem,
+            self._scanner.problem,
+            self._outlets.problem,
+            self._metrics.problem,
+            waiting,
+        ]
         until = end_as_text(self._paused_until) if self._paused else None
-        self._board.publish(
-            Report(
-                overall_status(subject.report.status for subject in counted),
-                self._scanner.machine,
-                tuple(subject.report for subject in shown if subject.known.named or subject.report.is_for_gpu),
-                AgentState(True, os.getpid(), tuple(filter(None, problems)), self._paused, until),
-            )
+        report = Report(
+            overall_status(subject.report.status for subject in counted),
+            self._scanner.machine,
+            tuple(subject.report for subject in shown if subject.known.named or subject.report.is_for_gpu),
+            AgentState(True, os.getpid(), tuple(filter(None, problems)), self._paused, until),
         )
+        self._board.publish(report)
+        if self._metrics.write(report, self._surroundings.settings.metrics_file):
+            self._inbox.put(self._publish)

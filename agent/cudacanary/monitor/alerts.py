@@ -8,12 +8,14 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History, Standing, Told
 from cudacanary.monitor import notices
 from cudacanary.monitor.notices import Notice
 from cudacanary.report import EnvironmentReport
+from cudacanary.system.footprint import names_in
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Alerter:
     def __init__(self, history: History, deliver: Callable[[Notice], bool]) -> None:
         self._history, self._deliver = history, deliver
         self._told: dict[str, Told] = {}
-        self._first_discovery = False
+        self._first_discovery = self._is_unsaved = False
         for _ in range(2):  # the first try may find the database corrupt and set it aside
             with contextlib.suppress(CanaryError):
                 self._told = history.told()
@@ -42,7 +44,7 @@ class Alerter:
 
     def forget(self, deleted: Iterable[str]) -> None:
         """A new environment in the same place is news again."""
-        self._remember({id: Told() for id in deleted})
+        self._remember({id: Told() for id in deleted if not _is_away(id)})
 
     def is_old_wreck(self, verdict: Verdict) -> bool:
         standing = self._told_of(verdict.report).standing
@@ -79,7 +81,7 @@ class Alerter:
             told = self._told_of(report)
             if remaining := tuple(error.reason for error in report.errors if error.reason in told.reasons):
                 self._remember({report.id: replace(told, reasons=remaining)})
-        mended = [report for report in reports if not report.errors and self._told_of(report) != Told()]
+        mended = [r for r in reports if not r.errors and self._told_of(r) != Told() and not _is_away(r.id)]
         # Uninstalling the framework or deleting the environment ends the trouble, but repairs nothing.
         repaired = [report for report in mended if report.frameworks and self._told_of(report).reasons]
         if repaired and not self._deliver(notices.recovery(repaired)):
@@ -105,5 +107,17 @@ class Alerter:
     def _remember(self, told: dict[str, Told]) -> None:
         if news := {id: state for id, state in told.items() if self._told.get(id, Told()) != state}:
             self._told |= news
-            with contextlib.suppress(CanaryError):  # a full disk must not turn into a stream of alerts
-                self._history.set_told(news)
+            self.save(even_if_saved=True)
+
+    def save(self, *, even_if_saved: bool = False) -> None:
+        """What is told is kept in memory too, so that a full disk does not turn into a stream of alerts."""
+        if self._is_unsaved or even_if_saved:
+            self._is_unsaved = True
+            with contextlib.suppress(CanaryError):
+                self._history.set_told(self._told)
+                self._is_unsaved = False
+
+
+def _is_away(id: str) -> bool:
+    """Gone with all that was around it, as on a drive that is unplugged. It will be back as it was."""
+    return not names_in(Path(id).parent)

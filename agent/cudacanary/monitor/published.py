@@ -1,5 +1,7 @@
 """Read what the agent last published."""
 
+import contextlib
+import time
 from dataclasses import replace
 
 from cudacanary.codec import from_json
@@ -7,11 +9,28 @@ from cudacanary.report import AgentState, Report, Status
 from cudacanary.system.folders import Folders, patiently
 from cudacanary.system.instance import agent_is_running
 
+# The agent touches its file every minute.
+_SILENCE_LIMIT_S = 300
+
 
 def read_status(folders: Folders) -> Report:
     running = agent_is_running(folders)
     try:
         report = from_json(Report, patiently(folders.status.read_bytes))
     except (OSError, ValueError):
-        return Report(Status.CHECKING if running else Status.UNVERIFIED, agent=AgentState(running))
-    return report if running else replace(report, agent=AgentState(False))
+        report = Report(Status.CHECKING if running else Status.UNVERIFIED, agent=AgentState(False))
+    agent = report.agent or AgentState(False)
+    if not running:
+        killed = ("it was killed, or the machine went down",) if agent.running else ()
+        return replace(report, agent=AgentState(False, problems=killed))
+    if (silence := _silence(folders)) > _SILENCE_LIMIT_S:
+        problem = f"it has published nothing for {silence / 60:.0f} minutes: it is stuck, or its disk is full"
+        agent = replace(agent, problems=(problem, *agent.problems))
+    return replace(report, agent=replace(agent, running=True))
+
+
+def _silence(folders: Folders) -> float:
+    times = (path.stat().st_mtime for path in (folders.status, folders.lock) if path.exists())
+    with contextlib.suppress(OSError, ValueError):
+        return time.time() - max(times)
+    return 0

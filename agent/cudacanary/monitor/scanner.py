@@ -21,7 +21,11 @@ _CHECKS, _PROBE = "checks", "probe"
 
 
 class Scanner:
-    def __init__(self, surroundings: Surroundings, history: History, rewatch: Callable[[], None]) -> None:
+    def __init__(
+        self, surroundings: Surroundings, history: History, rewatch: Callable[[], None], resave: Callable[[], None]
+    ) -> None:
+        """`resave` is called when the history has failed, and may have been set aside."""
+        self._resave = resave
         self.machine = Machine()
         self.problem: str | None = None
         self._surroundings, self._history, self._rewatch = surroundings, history, rewatch
@@ -95,7 +99,8 @@ class Scanner:
         try:
             past = self._history.past(subject.id)
         except CanaryError as error:
-            past, self.problem = Past(), str(error)
+            past = Past()
+            self._history_failed(error)
         policy = subject.policy
         if kind == _CHECKS and not policy.no_probe_because:
             policy = replace(policy, no_probe_because="the GPU tests are still to run")
@@ -136,8 +141,13 @@ class Scanner:
         try:
             diagnosis, self.problem = replace(diagnosis, report=self._history.record(diagnosis, "agent")), None
         except CanaryError as error:
-            self.problem = str(error)
+            self._history_failed(error)
         return diagnosis
+
+    def _history_failed(self, error: CanaryError) -> None:
+        _log.warning("%s", error)
+        self.problem = str(error)
+        self._resave()
 
 
 def _dues(subject: Subject) -> tuple[float | None, float | None]:

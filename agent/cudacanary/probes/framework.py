@@ -1,6 +1,7 @@
 """Run scripts/framework.py in an environment, leaving no trace in it."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from cudacanary.system.host import Variables
 SCRIPT = Path(__file__).with_name("scripts") / "framework.py"
 # A first import from a network disk, without bytecode, can take a minute.
 _TIME_LIMIT_S = 180
+_ROOM_NEEDED = 8 << 20
 _CACHE_VARIABLES = (
     "XDG_CACHE_HOME",
     "CUDA_CACHE_PATH",
@@ -63,6 +65,14 @@ def try_framework(
 
 def try_add_on(modules: Sequence[str], files: Sequence[str], python: Path, variables: Variables) -> Trial:
     return _run(python, variables, _TIME_LIMIT_S, "add-on", ",".join(modules), files)
+
+
+def has_room() -> bool:
+    """A probe that cannot write its log or its caches would fail through no fault of the stack."""
+    try:
+        return shutil.disk_usage(tempfile.gettempdir()).free >= _ROOM_NEEDED
+    except OSError:
+        return False
 
 
 def _run(python: Path, variables: Variables, seconds: float, name: str, subject: str, more: Sequence[str]) -> Trial:

@@ -9,7 +9,7 @@ from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.driver import Device, Driver
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.probes.driver import driver_matmul
-from cudacanary.probes.framework import Trial, try_add_on, try_framework
+from cudacanary.probes.framework import Trial, has_room, try_add_on, try_framework
 from cudacanary.report import Finding, Fix, Outcome, Probe, Severity, Step
 
 
@@ -47,6 +47,9 @@ class ProbeSession:
 
     def try_build(self, build: Build, prelude: str, predicted: Collection[str]) -> tuple[Trial, Probe]:
         """`predicted` has the ids of the checks' findings."""
+        if not has_room():
+            self.retry_later = True
+            return Trial(), Probe(Outcome.SKIPPED, "the disk that holds temporary files is full")
         has_cuda = build.cuda and "no-cuda-build" not in predicted
         good = (device for device, probe in self._matmuls if probe.outcome is Outcome.PASSED)
         device = next(good, None) if has_cuda else None

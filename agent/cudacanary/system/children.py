@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -81,9 +80,9 @@ class Child:
         folder: Path | None = None,
         stdin: bytes = b"",
     ) -> None:
-        with contextlib.ExitStack() as files, tempfile.TemporaryFile() as source:
-            self._stdout = files.enter_context(tempfile.TemporaryFile())
-            self._stderr = files.enter_context(tempfile.TemporaryFile())
+        with contextlib.ExitStack() as files, _scratch_file() as source:
+            self._stdout = files.enter_context(_scratch_file())
+            self._stderr = files.enter_context(_scratch_file())
             source.write(stdin)
             source.seek(0)
             self._process = subprocess.Popen(
@@ -161,6 +160,16 @@ def run_child(
 ) -> Finished:
     with started_child(argv, variables=variables, folder=folder) as finish:
         return finish(seconds)
+
+
+def _scratch_file() -> IO[bytes]:
+    """In memory where that can be, so that a full disk stops no scan."""
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError, OSError):  # portable builds of Python lack it
+            return open(os.memfd_create("cudacanary"), "w+b")
+    import tempfile
+
+    return tempfile.TemporaryFile()
 
 
 def _tail(file: IO[bytes]) -> bytes:

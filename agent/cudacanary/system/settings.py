@@ -37,6 +37,8 @@ class Settings:
     probe: str = "trusted"
     mute: tuple[str, ...] = ()
     read_login_shell: bool = True
+    notify: tuple[str, ...] = ()
+    metrics_file: str = ""
     environment: dict[str, OwnSettings] = field(default_factory=dict)
 
 
@@ -80,7 +82,8 @@ def load_settings(path: Path) -> Settings:
     lines = text.split("\n")
     for number, line in enumerate(lines, 1):
         if mended := _with_single_quotes(line):
-            advice = f"a backslash in double quotes is an escape. Use single quotes: {mended}"
+            shown = "." if "://" in mended else f": {mended}"  # an address may hold a password, and this is logged
+            advice = f"a backslash in double quotes is an escape. Use single quotes{shown}"
             raise CanaryError(f"{path}, line {number}: {advice}")
     try:
         data = tomllib.loads(text)
@@ -137,6 +140,8 @@ def _check_table(data: dict[str, Any], defaults: dict[str, Any], within: tuple[s
         default = defaults[key]
         if isinstance(default, bool) and not isinstance(value, bool):
             raise _Mistake(keys, f"`{key}` must be true or false, without quotes.")
+        if key == "metrics_file" and not (value == "" or (_is_text(value) and value.endswith(".prom"))):
+            raise _Mistake(keys, "`metrics_file` must be a quoted path that ends in .prom.")
         if isinstance(default, dict) and not isinstance(value, dict):
             example = "{ NAME = 'value' }" if within else "[environment.ml]; the list is called `environments`"
             raise _Mistake(keys, f"`{key}` must be a table, such as {example}.")

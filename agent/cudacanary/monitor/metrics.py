@@ -1,0 +1,84 @@
+"""The agent's report as a file for node_exporter's textfile collector."""
+
+import contextlib
+import getpass
+import time
+from pathlib import Path
+
+from cudacanary.report import Outcome, Report, Status
+from cudacanary.system.settings import as_path
+from cudacanary.text import printable
+
+# Under the agent's timer, so that each of its rounds moves the heartbeat.
+_REFRESH_S = 50
+
+
+class MetricsFile:
+    def __init__(self) -> None:
+        self.problem: str | None = None
+        self._path: Path | None = None
+        self._report: Report | None = None
+        self._written_at = 0.0
+
+    def write(self, report: Report, setting: str) -> bool:
+        """Returns whether `problem` has changed."""
+        path, before = as_path(setting) if setting else None, self.problem
+        if path != self._path:
+            self.remove()
+            self._path, self._report, self.problem = path, None, None
+        if path and (report != self._report or time.monotonic() - self._written_at > _REFRESH_S):
+            self._report, self._written_at, self.problem = report, time.monotonic(), None
+            try:
+                _write(report, path)
+            except ImportError:
+                self.problem = "metrics_file needs prometheus-client: install cudacanary[metrics]"
+            except OSError as error:
+                self.problem = f"cannot write the metrics to {path}: {error.strerror}"
+        return self.problem != before
+
+    def remove(self) -> None:
+        """For an agent that is told to stop. One that dies leaves its file, whose heartbeat then ages."""
+        if self._path and not self.problem:
+            with contextlib.suppress(OSError):
+                self._path.unlink()
+
+
+def _write(report: Report, path: Path) -> None:
+    from prometheus_client import CollectorRegistry, Gauge, write_to_textfile
+
+    registry, user = CollectorRegistry(), getpass.getuser()
+
+    def gauge(name: str, meaning: str, labels: str, rows: list[tuple[object, ...]]) -> None:
+        """A row is its labels, then its value. The user keeps several agents on one machine apart."""
+        metric = Gauge(f"cudacanary_{name}", meaning, ["user", *labels.split()], registry=registry)
+        for *values, number in rows:
+            metric.labels(user, *(printable(str(value)) for value in values)).set(number)  # type: ignore[arg-type]
+
+    agent, environments = report.agent, report.environments
+    gauge("heartbeat_timestamp_seconds", "When the agent last wrote this file", "", [(time.time(),)])
+    gauge(
+        "agent_problems",
+        "How many things keep the agent from its whole job",
+        "",
+        [(len(agent.problems if agent else ()),)],
+    )
+    gauge("agent_paused", "1 while the agent is paused", "", [(bool(agent and agent.paused),)])
+    statuses: list[tuple[object, ...]] = [(e.name, e.id, s, e.status is s) for e in environments for s in Status]
+    gauge("environment_status", "1 for the status that an environment has", "environment path status", statuses)
+    gauge(
+        "gpu_test_passed",
+        "1 if the framework computed the right answer on the GPU",
+        "environment path framework version",
+        [
+            (e.name, e.id, f.name, f.version, f.probe.outcome is Outcome.PASSED)
+            for e in environments
+            for f in e.frameworks
+        ],
+    )
+    gauge(
+        "finding",
+        "1 for each error and warning",
+        "environment path finding level title",
+        [(e.name, e.id, f.id, f.severity, f.title, 1) for e in environments for f in e.alarms],
+    )
+    write_to_textfile(str(path), registry)
