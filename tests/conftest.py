@@ -1,15 +1,13 @@
 import contextlib
-import importlib.metadata
 import os
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.tools import must, require, unavailable  # noqa: E402
+from support import native  # noqa: E402
 from support.toy_add_ons import build_add_ons  # noqa: E402
 from support.toy_stack import build_wheels  # noqa: E402
 from support.user import User  # noqa: E402
@@ -58,27 +56,8 @@ def either(request, ml):
 
 
 @pytest.fixture(scope="session")
-def from_nvidia():
-    """Finds a file in one of NVIDIA's wheels."""
-
-    def find(distribution, name):
-        try:
-            return next(Path(file.locate()) for file in importlib.metadata.files(distribution) if file.name == name)
-        except importlib.metadata.PackageNotFoundError:
-            unavailable(f"needs {distribution}, from the `test` extra")
-
-    return find
-
-
-@pytest.fixture(scope="session")
-def standin_driver(tmp_path_factory, from_nvidia):
-    require("gcc")
-    folder = tmp_path_factory.mktemp("driver")
-    include = from_nvidia("nvidia-cuda-runtime-cu12", "cuda.h").parent
-    source = Path(__file__).with_name("support") / "standin_driver.c"
-    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
-        must(["gcc", "-shared", "-fPIC", "-Wall", "-Werror", f"-I{include}", "-o", folder / name, source])
-    return folder
+def standin_driver(tmp_path_factory):
+    return native.standin_driver(tmp_path_factory.mktemp("standin"))
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from cudacanary.inventory.driver import Device
 from cudacanary.probes.driver import asking_driver, driver_matmul
 from cudacanary.probes.scripts import driver as script
 from cudacanary.report import Outcome
+from support.native import nvidia_file
 from support.ptx import run_thread
 from support.tools import must
 from support.user import alarms
@@ -23,8 +24,8 @@ def ask_driver(*arguments, **options):
 
 
 @pytest.mark.parametrize("architecture", [50, 61, 70, 75, 80, 86, 89, 90, 100, 120])
-def test_ptxas_assembles_the_kernel(tmp_path, from_nvidia, architecture):
-    ptxas = from_nvidia("nvidia-cuda-nvcc-cu12", "ptxas")
+def test_ptxas_assembles_the_kernel(tmp_path, architecture):
+    ptxas = nvidia_file("nvidia-cuda-nvcc-cu12", "ptxas")
     must([ptxas, f"-arch=sm_{architecture}", "-o", tmp_path / "matmul.cubin", PTX])
     assert b".text.matmul" in (tmp_path / "matmul.cubin").read_bytes()
 

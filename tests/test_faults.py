@@ -54,6 +54,12 @@ def in_a_namespace(script):
     return [*command, "sh", "-ec", f'{script}; exec "$@"', "sh"]
 
 
+def beside(process):
+    """Runs a command in that process's namespace."""
+    options = ["--user", "--mount", "--preserve-credentials", *(["--keep-caps"] if os.geteuid() else [])]
+    return ["nsenter", "--target", process.pid, *options]
+
+
 def test_killed_at_random_moments(user, story):
     story.start("ok")
     moments, expected = random.Random(7), []
@@ -93,8 +99,9 @@ def test_a_full_disk(user, story):
         under=in_a_namespace(f"mount -t tmpfs -o size=16m tmpfs '{user.state}'"), constants={"agent._TIMER_S": 2}
     )
     inside = Path(f"/proc/{story.agent.pid}/root{user.state}")
+    outside = dict(user.variables)
     user.variables["CUDACANARY_HOME"] = str(inside)
-    wait_for(lambda: (inside / "agent.lock").exists())
+    wait_for((inside / "agent.lock").exists)
     user.wait_for_status("ok")
     with pytest.raises(OSError, match="No space"):
         (inside / "ballast").write_bytes(bytes(32 << 20))
@@ -105,7 +112,7 @@ def test_a_full_disk(user, story):
     (inside / "ballast").unlink()
     story.ml.install("six")
     wait_for(lambda: (report := user.status())["status"] == "ok" and not report["agent"]["problems"])
-    assert "six 1.17.0 added" in user.run("history").stdout
+    assert "six 1.17.0 added" in must([*beside(story.agent), *CUDACANARY, "history"], env=outside)
 
 
 def test_a_corrupt_database_is_set_aside(user, story):
@@ -169,17 +176,18 @@ def test_a_drive_that_goes_away_and_comes_back(user, ml, gpu, desktop):
     agent = user.start_agent(drive / "ml", "--no-tray", under=under, constants={"agent._TIMER_S": 2})
     story = Story(user, disk, desktop)
     story.hears(BROKEN)
-    enter = ["nsenter", "--target", agent.pid, "--user", "--mount", "--preserve-credentials"]
-    enter += ["--keep-caps"] * bool(os.geteuid())
-    must([*enter, "umount", "--lazy", drive])
+    must([*beside(agent), "umount", "--lazy", drive])
     user.wait_for_status("unverified")
-    must([*enter, *mount])
+    must([*beside(agent), *mount])
     user.wait_for_status("broken")
     story.hears(BROKEN)
 
 
 _DIES_WHILE_WRITING = """import os, sys
-sys.addaudithook(lambda event, about: event == "open" and str(about[0]).endswith("libnccl.so.2") and os.kill(os.getpid(), 9))"""
+def hook(event, about):
+    if event == "open" and str(about[0]).endswith("libnccl.so.2"):
+        os.kill(os.getpid(), 9)
+sys.addaudithook(hook)"""
 
 
 def test_pip_killed_halfway(user, story):

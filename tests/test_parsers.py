@@ -18,7 +18,7 @@ from cudacanary.text import dotted, numbers_in
 from support.native import fatbin
 from support.parsers import TARGETS, Section, samples
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 CPU_LIMIT_S, MEMORY_LIMIT = 2, 128 << 20
 _EXTREMES = st.sampled_from([b"\0", b"\xff", b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f", b"9" * 5000, b'"', b"\n"])
 

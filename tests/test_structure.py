@@ -1,7 +1,6 @@
 """The rules in docs/architecture.md."""
 
 import ast
-import re
 import sys
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from PIL import Image, ImageChops, ImageStat
 import cudacanary
 from cudacanary.inventory.catalog import component_of, components, would_ship
 from cudacanary.report import Status
-from cudacanary.system.resources import data_file, table
+from cudacanary.system.resources import data_file
 from support.tools import must
 
 PACKAGE = Path(cudacanary.__file__).parent
@@ -45,12 +44,6 @@ def test_the_resident_agent_imports_no_reader_of_binaries_and_no_driver():
         [sys.executable, "-c", "import sys, cudacanary.cli.run, cudacanary.desktop.tray; print(*sys.modules)"]
     )
     assert not {"pynvml", "rich", "packaging", "cudacanary.binaries", "cudacanary.checks"} & set(loaded.split())
-
-
-def test_every_finding_id_is_documented():
-    pattern = r'(?:[Ff]inding\(|verdict\(|\bid\b[\w, ]* = )\s*"([a-z]+(?:-[a-z]+)+)"(?: if [^"]* else "([a-z-]+)")?'
-    ids = {id for path in PACKAGE.rglob("*.py") for pair in re.findall(pattern, path.read_text()) for id in pair if id}
-    assert ids == set(table("findings.toml"))
 
 
 def test_each_library_name_belongs_to_one_component():

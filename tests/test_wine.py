@@ -12,6 +12,7 @@ import pytest
 from cudacanary.probes.framework import SCRIPT
 from cudacanary.system.quoting import scripts
 from support.mingw import dll
+from support.native import nvidia_file
 from support.tools import CACHE, fingerprint, must, replace_file, wait_for
 from support.user import alarms
 from support.wine import AGENT_PYTHON, AWKWARD_WORDS, fresh_machine, install_for_windows
@@ -100,13 +101,13 @@ def test_without_an_icon_the_alert_goes_through_plyer(wine, tf):
     assert "needs CUDA 8.0 and cuDNN 5" in wait_for(wine.alerts)[0]
 
 
-def test_both_probes(wine, tf, from_nvidia):
+def test_both_probes(wine, tf):
     log = wine.drive / "probe.log"
     wine.must(tf / "Scripts/python.exe", "-B", SCRIPT, "tensorflow", "cpu", log, WINEPATH=f"{CUDA};{CUDNN_5}")
     assert json.loads(log.read_text().splitlines()[-1]) == {"finished": True, "computed": ["matmul", "convolution"]}
 
     driver = wine.drive / "py311/nvcuda.dll"  # beside the agent's Python, where TensorFlow does not look
-    include = from_nvidia("nvidia-cuda-runtime-cu12", "cuda.h").parent
+    include = nvidia_file("nvidia-cuda-runtime-cu12", "cuda.h").parent
     source = Path(__file__).with_name("support") / "standin_driver.c"
     must(["x86_64-w64-mingw32-gcc", "-shared", f"-I{include}", "-o", driver, source])
     for fault, words in (

@@ -14,6 +14,7 @@ from cudacanary.inventory.activation import with_own
 from cudacanary.inventory.driver import Driver
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
+from cudacanary.inventory.locate import is_away
 from cudacanary.probes.driver import asking_driver
 from cudacanary.probes.session import ProbeSession
 from cudacanary.probes.verdict import Weighing
@@ -82,6 +83,8 @@ def diagnose_absent(id: str) -> Diagnosis:
     for part in (path, path / "lib", path / "Lib", path / "conda-meta"):
         footprint.note(part)
     gone = Finding("environment-gone", Severity.NOTE, "This environment no longer exists")
+    if is_away(id):
+        gone = Finding("environment-away", Severity.NOTE, "This environment is gone, or its drive is not mounted")
     report = EnvironmentReport(path.name, id, id, Status.UNVERIFIED, timestamp(), findings=(gone,))
     return Diagnosis(report, footprint=footprint)
 

@@ -1,9 +1,11 @@
 """Small shared libraries, built with gcc."""
 
+import importlib.metadata
 import re
 import struct
+from pathlib import Path
 
-from support.tools import must, require
+from support.tools import must, require, unavailable
 
 
 def library(path, source="", *, needs=(), rpath=None, runpath=None, versions=None, soname=None, flags=()):
@@ -58,3 +60,21 @@ def fatbin(*targets):
 def gpu_code(*fatbins):
     data = ",".join(map(str, b"".join(fatbins)))
     return f'const unsigned char gpu_code[] __attribute__((section(".nv_fatbin"))) = {{{data}}};\n'
+
+
+def nvidia_file(distribution, name):
+    try:
+        return next(Path(file.locate()) for file in importlib.metadata.files(distribution) if file.name == name)
+    except importlib.metadata.PackageNotFoundError:
+        unavailable(f"needs {distribution}, from the `test` extra")
+
+
+def standin_driver(folder):
+    """Returns a new folder that holds it."""
+    require("gcc")
+    (folder := folder / "driver").mkdir()
+    include = nvidia_file("nvidia-cuda-runtime-cu12", "cuda.h").parent
+    source = Path(__file__).with_name("standin_driver.c")
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
+        must(["gcc", "-shared", "-fPIC", "-Wall", "-Werror", f"-I{include}", "-o", folder / name, source])
+    return folder

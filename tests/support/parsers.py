@@ -6,8 +6,6 @@ A target returns normally for whatever its parser accepts or refuses in the docu
 import contextlib
 import json
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 from cudacanary.binaries.elf import ElfFile, Import, gnu_hash
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.fatbin import common_targets, fatbins
@@ -15,7 +13,7 @@ from cudacanary.binaries.pe import PeFile
 from cudacanary.binaries.versions import cuda_of_cudnn, elf_version, pe_version
 from cudacanary.inventory.catalog import component_of, cuda_of
 from cudacanary.inventory.conda import CondaPackage
-from cudacanary.inventory.package import Requirement, is_satisfiable, tightest
+from cudacanary.inventory.package import Requirement, is_satisfiable, parse_range, tightest
 from cudacanary.inventory.syspath import SiteFolder
 from cudacanary.inventory.wheels import Wheel
 from cudacanary.loaders.ldcache import parse_ld_cache
@@ -85,10 +83,11 @@ def conda_record(data, folder):
 def versions(data, folder):
     text = data.decode(errors="surrogateescape")
     numbers_in(text), component_of(text), cuda_of(text)
-    Requirement("x", SpecifierSet(">=1")).allows(text)
-    with contextlib.suppress(InvalidSpecifier):
-        allowed = SpecifierSet(text)
-        Requirement("x", allowed).allows("1.0"), is_satisfiable(allowed), tightest(allowed)
+    allowed = parse_range(">=1")
+    Requirement("x", allowed).allows(text)
+    with contextlib.suppress(ValueError):
+        allowed = parse_range(text)
+    Requirement("x", allowed).allows("1.0"), is_satisfiable(allowed), tightest(allowed)
 
 
 TARGETS = {
@@ -113,7 +112,7 @@ def samples(folder):
         "pe": dll(folder / "a.dll", {"cudnnGetVersion": 8900}, {"b.dll": ["there", 7]}, version="8.9.0.1").read_bytes(),
         "fatbin_section": code,
         "ld_cache": (folder / "cache").read_bytes(),
-        "wheel_records": b'Name: x\nProvides-Extra: e\nRequires-Dist: a[b]>=1; extra == "e"\n\n"a,b.so",sha256=AAAA,3\n',
+        "wheel_records": b'Name: x\nProvides-Extra: e\nRequires-Dist: a[b]>1;extra=="e"\n\n"a,b.so",sha256=AAAA,3\n',
         "conda_record": json.dumps(record).encode(),
         "versions": b">=1.2,<2.0a0,!=1.5.*,==1.3+cu126",
     }

@@ -124,6 +124,38 @@ def tensorflow210(prefix):
     tensorflow(prefix, "tensorflow", "2.10.1", build_info=info, python="310", suffixes=suffixes)
 
 
+def onnxruntime(prefix, preloads):
+    folder = prefix / "Lib/site-packages/onnxruntime"
+    needs = {name: ["create"] for name in ("cublas64_12.dll", "cudnn64_9.dll", "onnxruntime_providers_shared.dll")}
+    files = [
+        dll(folder / "capi/onnxruntime_pybind11_state.pyd", imports={"python311.dll": ["Py_Main"]}),
+        dll(folder / "capi/onnxruntime_providers_shared.dll", ["create"]),
+        dll(folder / "capi/onnxruntime_providers_cuda.dll", imports=needs),
+        dll(folder / "capi/onnxruntime_providers_tensorrt.dll", imports={"nvinfer_10.dll": ["create"]}),
+    ]
+    write(folder / "__init__.py", "def preload_dlls(): ..." if preloads else "")
+    install(prefix, "onnxruntime-gpu", "1.22.0", files)
+
+
+def cuda12(folder):
+    parts = (f"cudnn_{part}64_9" for part in ("graph", "ops", "cnn", "adv", "engines_precompiled", "heuristic"))
+    names = ("cublas64_12", "nvrtc64_120_0", "curand64_10", "cufft64_11", "cusparse64_12", "cusolver64_11", "cudnn64_9")
+    for name in (*names, *parts):
+        dll(folder / f"{name}.dll", ["create"])
+    return folder
+
+
+def cupy(prefix):
+    site = prefix / "Lib/site-packages"
+    files = [
+        dll(site / "cupy/_core/core.cp311-win_amd64.pyd", imports={"python311.dll": ["Py_Main"]}),
+        dll(site / "cupy_backends/cuda/libs/cublas.cp311-win_amd64.pyd", imports={"cublas64_12.dll": ["create"]}),
+    ]
+    write(site / "cupy/__init__.py")
+    write(site / "cupy/_environment.py", "os.add_dll_directory(cuda_bin_path)")
+    install(prefix, "cupy-cuda12x", "13.3.0", files)
+
+
 def torch(prefix, version, cuda, needs=(), linker=(14, 29), delayed=()):
     folder = prefix / "Lib/site-packages/torch"
     files = [dll(folder / "lib/cudart64_12.dll", ["create"])] if cuda else []

@@ -78,7 +78,8 @@ class Venv:
 
 
 class User:
-    def __init__(self, folder):
+    def __init__(self, folder, *, quiet=False):
+        self._quiet = quiet
         self.folder, self.home = folder, folder / "home"
         self.home.mkdir()
         (self.home / ".bashrc").write_text("")
@@ -180,7 +181,7 @@ class User:
                 agent.wait(10)
             agent.kill()
             agent.wait()
-        if self._agents:
+        if self._agents and not self._quiet:
             output = (self.folder / "agent.out").read_text()
             print(output)
             assert "Traceback" not in output

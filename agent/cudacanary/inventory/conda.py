@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 
-from cudacanary.inventory.package import BINARY_NAME, Package, RecordedFile, Requirement
+from cudacanary.inventory.package import BINARY_NAME, Package, RecordedFile, Requirement, parse_range
 from cudacanary.system.footprint import Footprint, text_of
 
 _RECORD_NAME = re.compile(r"(.+)-([^-]+)-([^-]+)\.json")
@@ -47,7 +47,7 @@ class CondaPackage(Package):
             # A link has no content of its own, and conda rewrites files that name their prefix.
             exact = entry.get("path_type") == "hardlink" and "prefix_placeholder" not in entry
             size, digest = (entry.get(key) if exact else None for key in ("size_in_bytes", "sha256_in_prefix"))
-            files.append(RecordedFile(self, self.prefix / name, size, digest))
+            files.append(RecordedFile(self, self.prefix / name, size if isinstance(size, int) else None, digest))
         return files
 
     def files(self) -> list[RecordedFile]:
@@ -79,8 +79,8 @@ def _versions(spec: str) -> SpecifierSet:
     """conda's common forms are also PEP 440's. The rest, such as `a|b`, constrain nothing here."""
     parts = [f"=={part.rstrip('.*')}.*" if part[:1].isdigit() else part for part in spec.split(",")]
     try:
-        return SpecifierSet(",".join(parts))
-    except InvalidSpecifier:
+        return parse_range(",".join(parts))
+    except ValueError:
         return SpecifierSet()
 
 

@@ -44,3 +44,8 @@ def environment_at(path: Path) -> Environment | None:
         return None
     on_windows = path.suffix.lower() == ".exe"
     return windows_layout.from_interpreter(path) if on_windows else posix_layout.from_interpreter(path)
+
+
+def is_away(id: str) -> bool:
+    """Gone with all that was around it, as on a drive that is unplugged. It may be back as it was."""
+    return not names_in(Path(id).parent)

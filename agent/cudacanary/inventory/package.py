@@ -22,8 +22,6 @@ class Requirement:
     name: str
     versions: SpecifierSet
     extras: frozenset[str] = frozenset()
-    optional: bool = False
-    """Asked for only through an extra of the package that has it."""
 
     def allows(self, version: str) -> bool:
         """A version that cannot be compared gets the benefit of the doubt."""
@@ -45,7 +43,7 @@ class RecordedFile:
         """Whether it was written after its package was installed."""
         try:
             return self.path.stat().st_mtime > self.package.installed_at + _INSTALL_SLACK_S
-        except OSError:
+        except (OSError, ValueError):
             return False
 
     def differs(self, *, thorough: bool) -> bool:
@@ -57,7 +55,7 @@ class RecordedFile:
                 return False
             with self.path.open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest() != self.sha256
-        except OSError:
+        except (OSError, ValueError):
             return True
 
 
@@ -96,6 +94,13 @@ class Package(ABC):
     @property
     def extras(self) -> frozenset[str]:
         return frozenset()
+
+
+def parse_range(text: str) -> SpecifierSet:
+    """Raises ValueError, also for a number too long for `int`, which packaging meets only when it compares."""
+    if re.search(r"\d{100}", text):
+        raise ValueError("a number is too long")
+    return SpecifierSet(text)
 
 
 def is_satisfiable(versions: SpecifierSet) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from packaging import requirements as pep508
 
-from cudacanary.inventory.package import BINARY_NAME, Package, RecordedFile, Requirement, canonical
+from cudacanary.inventory.package import BINARY_NAME, Package, RecordedFile, Requirement, canonical, parse_range
 from cudacanary.inventory.syspath import SiteFolder
 from cudacanary.system.footprint import names_in, text_of
 from cudacanary.text import shorten
@@ -60,7 +60,7 @@ class Wheel(Package):
                 parsed = pep508.Requirement(line)
                 if any(applies(parsed, extra) for extra in under & extras or {""}):
                     wanted = frozenset(map(canonical, parsed.extras))
-                    found.append(Requirement(canonical(parsed.name), parsed.specifier, wanted, bool(under)))
+                    found.append(Requirement(canonical(parsed.name), parse_range(str(parsed.specifier)), wanted))
             except (ValueError, KeyError, RecursionError):
                 self.problems.append(f"its requirement {shorten(line, 60)!r} is malformed")
         return found

@@ -8,14 +8,12 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History, Standing, Told
 from cudacanary.monitor import notices
 from cudacanary.monitor.notices import Notice
 from cudacanary.report import EnvironmentReport
-from cudacanary.system.footprint import names_in
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Alerter:
 
     def forget(self, deleted: Iterable[str]) -> None:
         """A new environment in the same place is news again."""
-        self._remember({id: Told() for id in deleted if not _is_away(id)})
+        self._remember({id: Told() for id in deleted})
 
     def is_old_wreck(self, verdict: Verdict) -> bool:
         standing = self._told_of(verdict.report).standing
@@ -81,7 +79,8 @@ class Alerter:
             told = self._told_of(report)
             if remaining := tuple(error.reason for error in report.errors if error.reason in told.reasons):
                 self._remember({report.id: replace(told, reasons=remaining)})
-        mended = [r for r in reports if not r.errors and self._told_of(r) != Told() and not _is_away(r.id)]
+        present = (report for report in reports if not any(f.id == "environment-away" for f in report.findings))
+        mended = [report for report in present if not report.errors and self._told_of(report) != Told()]
         # Uninstalling the framework or deleting the environment ends the trouble, but repairs nothing.
         repaired = [report for report in mended if report.frameworks and self._told_of(report).reasons]
         if repaired and not self._deliver(notices.recovery(repaired)):
@@ -116,8 +115,3 @@ class Alerter:
             with contextlib.suppress(CanaryError):
                 self._history.set_told(self._told)
                 self._is_unsaved = False
-
-
-def _is_away(id: str) -> bool:
-    """Gone with all that was around it, as on a drive that is unplugged. It will be back as it was."""
-    return not names_in(Path(id).parent)

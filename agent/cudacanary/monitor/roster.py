@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 
+from cudacanary.inventory.locate import is_away
 from cudacanary.monitor.alerts import Alerter
 from cudacanary.monitor.subject import Subject
 from cudacanary.monitor.surroundings import Surroundings
@@ -29,7 +30,8 @@ class Roster:
                 subject.demand(now, reprobe=True)
             subject.known, subject.policy = known, policy
             subject.needs_adding = known.needs_adding(surroundings.settings)
-        self._alerter.forget(id for id in earlier if id not in self.by_id and not os.path.exists(id))
+        gone = (id for id in earlier if id not in self.by_id and not os.path.exists(id))
+        self._alerter.forget(id for id in gone if not is_away(id))
         self._alerter.discovered([known.id for known in discovery.wanted if not known.named])
 
     def demand_all(self, when: float, *, reprobe: bool) -> None:

@@ -64,6 +64,7 @@ def text_of(path: Path, limit: int = 4 << 20) -> str:
         if not os.path.isfile(path):  # opening a pipe would block
             return ""
         with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-            return file.read(limit)
+            # A read sets its whole size aside first. The files in /proc state none.
+            return file.read(min(limit, os.fstat(file.fileno()).st_size or 1 << 20))
     except OSError:
         return ""

@@ -1,0 +1,143 @@
+"""The figures in docs/figures.md. Run it on an idle machine, from an install with the `test` extra.
+
+    python tests/benchmark.py check ENV MODULE [PEER_COMMAND...]
+    python tests/benchmark.py status
+    python tests/benchmark.py scale [COUNT...]
+    python tests/benchmark.py cycles [COUNT]
+
+`check` needs a real environment, and MODULE is its framework. The others use the tests' toy stack, and gcc.
+"""
+
+import contextlib
+import json
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from support.native import standin_driver
+from support.tools import must, wait_for
+from support.toy_stack import build_wheels
+from support.user import User
+
+RUNS, PACKAGES, IDLE_S = 7, 500, 20
+PROGRAM = Path(sys.executable).with_name("cudacanary")
+NCCL = "nvidia/nccl/lib/libnccl.so.2"
+
+
+def side_by_side(commands, variables, before_each=lambda: None):
+    """Whole processes, in turn, after one round that warms the disk cache. The first is the baseline."""
+    results = {name: [] for name in commands}
+    for _ in range(RUNS + 1):
+        before_each()
+        for name, argv in commands.items():
+            start = time.perf_counter()
+            quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            usage = os.wait4(subprocess.Popen(argv, env=variables, **quiet).pid, 0)[2]
+            results[name].append((time.perf_counter() - start, usage.ru_maxrss / 1024))
+    medians = {
+        name: [statistics.median(column) for column in zip(*rows[1:], strict=True)] for name, rows in results.items()
+    }
+    base = next(iter(medians.values()))
+    for name, (seconds, megabytes) in medians.items():
+        print(f"{seconds:6.3f} s ({seconds / base[0]:.2f}) {megabytes:5.0f} MB ({megabytes / base[1]:.2f})  {name}")
+
+
+def check(user, prefix, module, *peers):
+    python = Path(prefix, "bin/python")
+    commands = {
+        f"import {module}": [python, "-B", "-c", f"import {module}"],
+        "cudacanary check --no-probe": [PROGRAM, "check", prefix, "--json", "--no-probe"],
+        "pip check": [sys.executable, "-m", "pip", "--python", python, "check"],
+        **{peer: shlex.split(peer) for peer in peers},
+    }
+    user.variables["LD_LIBRARY_PATH"] = str(standin_driver(user.folder))
+    side_by_side(commands, user.variables, lambda: (user.state / "history.sqlite3").unlink(missing_ok=True))
+
+
+def status(user):
+    user.start_agent(toy(user).prefix, "--no-tray")
+    user.wait_for_status("ok")
+    commands = {"python -c pass": [sys.executable, "-c", "pass"], "status": [PROGRAM, "status"]}
+    side_by_side(commands | {"status --json": [PROGRAM, "status", "--json"]}, user.variables)
+
+
+def toy(user):
+    build_wheels(user.folder)
+    user.use_only(user.folder / "wheels")
+    user.export(LD_LIBRARY_PATH=standin_driver(user.folder))
+    venv = user.new_venv("ml", "--without-pip")
+    venv.install("torch==2.14.1")
+    return venv
+
+
+def published(user):
+    """Read directly, because starting `status` would disturb the figures."""
+    with contextlib.suppress(OSError):
+        return {entry["name"]: entry for entry in json.loads((user.state / "status.json").read_text())["environments"]}
+    return {}
+
+
+def footprint(process):
+    return (
+        f"{process.memory_info().rss / 2**20:.1f} MB, {process.num_threads()} threads, {process.num_fds()} descriptors"
+    )
+
+
+def scale(user, *counts):
+    model = toy(user)
+    for number in range(PACKAGES):
+        name = f"package{number}"
+        for folder in (name, f"{name}-1.0.dist-info"):
+            (model.site / folder).mkdir()
+        (model.site / f"{name}-1.0.dist-info/METADATA").write_text(f"Name: {name}\nRequires-Dist: numpy>=1.20\n")
+        (model.site / f"{name}-1.0.dist-info/RECORD").write_text("".join(f"{name}/{n}.py,,1\n" for n in range(100)))
+    for count in map(int, counts or (5, 50)):
+        venvs = [user.copy_of(model.prefix, f"home/.virtualenvs/env{number}") for number in range(count)]
+        start, agent = time.perf_counter(), psutil.Process(user.start_agent("--no-tray").pid)
+        wait_for(lambda count=count: [e["status"] for e in published(user).values()] == ["ok"] * count, 900)
+        took, cpu = time.perf_counter() - start, sum(agent.cpu_times()[:4])
+        print(f"{count} environments: all tested in {took:.0f} s, {cpu:.0f} s of CPU")
+        time.sleep(3)
+        ticks = []
+        for _ in range(3):  # one of these holds the minute's timer
+            before = sum(agent.cpu_times()[:4])
+            time.sleep(IDLE_S)
+            ticks.append(round(1000 * (sum(agent.cpu_times()[:4]) - before)))
+        print(f"  idle: {footprint(agent)}; ms of CPU in each {IDLE_S} s: {ticks}")
+        before, start = published(user), time.perf_counter()
+        venvs[-1].uninstall("nvidia-nccl-cu13")
+        wait_for(lambda: any(entry["status"] == "broken" for entry in published(user).values()), 90)
+        took = time.perf_counter() - start
+        time.sleep(5)
+        rescanned = sum(entry["checked_at"] != before[name]["checked_at"] for name, entry in published(user).items())
+        print(f"  one change: seen in {took:.1f} s, {rescanned} rescanned")
+        user.run("stop")
+        must(["rm", "-r", user.home / ".virtualenvs", user.state])
+
+
+def cycles(user, count="200"):
+    venv = toy(user)
+    agent = psutil.Process(user.start_agent(venv.prefix, "--no-tray", constants={"schedule.QUIET_S": 0.05}).pid)
+    library, aside = venv.site / NCCL, user.folder / "aside"
+    user.wait_for_status("ok")
+    for cycle in range(1, int(count) + 1):
+        for source, target, expected in ((library, aside, "broken"), (aside, library, "ok")):
+            source.rename(target)
+            wait_for(lambda expected=expected: published(user)["ml"]["status"] == expected)
+        if cycle in (1, 10) or cycle % 50 == 0:
+            print(f"after {cycle}: {footprint(agent)}", flush=True)
+
+
+if __name__ == "__main__":
+    benchmarks = {function.__name__: function for function in (check, status, scale, cycles)}
+    if not sys.argv[1:] or sys.argv[1] not in benchmarks:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.closing(User(Path(scratch), quiet=True)) as someone:
+        benchmarks[sys.argv[1]](someone, *sys.argv[2:])
