@@ -1,5 +1,7 @@
 """The framework's Python dependencies move under it."""
 
+import pytest
+
 from support.native import calls, library
 from support.tools import replace_file
 from support.user import alarms
@@ -55,3 +57,17 @@ def test_the_symbol_that_mkl_removed(user, ml):
     finding = alarms(user.check(ml, "--no-probe"))[0]
     assert finding["title"] == "torch 2.14.1 needs a symbol that MKL 2024.1 removed, but mkl 2025.0 is installed"
     assert finding["fix"]["commands"][0][-1] == "mkl<2024.1"
+
+
+@pytest.mark.parametrize(
+    ("plugin", "checks_it", "works"), [("0.4.35", False, True), ("0.4.35", True, False), ("0.4.30", False, False)]
+)
+def test_jaxs_plugin_may_have_jaxs_version_until_jaxlib_forbids_it(linux, user, plugin, checks_it, works):
+    venv = user.new_venv("jax", "--without-pip")
+    for name in ("jax-0.4.35", "jaxlib-0.4.34", f"jax_cuda12_plugin-{plugin}", f"jax_cuda12_pjrt-{plugin}"):
+        (venv.site / f"{name}.dist-info").mkdir()
+    library(venv.site / "jaxlib/xla_extension.so")
+    (venv.site / "jax").mkdir()
+    for name in ["jax/__init__.py"] + ["jaxlib/plugin_support.py"] * checks_it:
+        (venv.site / name).touch()
+    assert ("dependency-drift" not in [finding.id for finding in linux.alarms(venv)]) == works

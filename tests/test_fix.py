@@ -99,11 +99,11 @@ def test_an_installer_that_fails(user, either):
 def test_a_read_only_environment_and_a_full_disk(user, ml, monkeypatch):
     inventory = take_inventory(locate(ml.prefix), user.variables, this_host(), run_scripts=False)
     commands = [("pip", "install", "nvidia-cudnn-cu13==9.24.0.1")]
-    assert obstacle(commands, inventory) is None
+    assert obstacle(commands, inventory, ml.prefix) is None
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(3 << 20))
-    assert obstacle(commands, inventory).startswith("the disk has 3 MB free")
+    assert obstacle(commands, inventory, ml.prefix).startswith("the disk has 3 MB free")
     monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
-    assert obstacle(commands, inventory).startswith(f"{ml.site} is read-only")
+    assert obstacle(commands, inventory, ml.prefix).startswith(f"{ml.site} is read-only")
 
 
 def test_it_waits_for_no_other_installer(user, ml):
@@ -118,6 +118,7 @@ def test_it_waits_for_no_other_installer(user, ml):
 MISHAPS = {
     "overwritten": overwrite,
     "uninstalled": lambda ml: ml.uninstall("nvidia-cudnn-cu13"),
+    "the framework uninstalled": lambda ml: ml.uninstall("torch"),
     "a CPU build": lambda ml: ml.install("--no-deps", "torch==2.13.0+cpu"),
     "a requirement that no check suspects": lambda ml: ml.install("typing-extensions==4.15.0"),
     "a package that meddles at start-up": lambda ml: ml.install("meddler"),
@@ -137,6 +138,29 @@ def test_rollback(user, either, name):
     assert done.returncode == 0, done.stdout
     assert either.works()
     assert either.versions() == good | {"six": "1.17.0", "numpy": "2.2.6"}
+
+
+def test_rollback_spares_a_hook_that_is_not_the_cause_and_restores_what_a_removal_takes(user, ml):
+    ml.install("helpers")
+    user.check(ml)
+    ml.install("--no-deps", "clobber", "meddler")
+    user.run("fix", ml.prefix, "--rollback", "--yes", "--no-probe")
+    assert ("clobber" in ml.versions(), "meddler" in ml.versions()) == (False, True)
+    assert (ml.site / "shared_util.py").read_text() == "ours = 1"
+
+
+def test_rollback_passes_over_a_state_that_only_looked_good(user, ml):
+    user.check(ml)
+    ml.install("typing-extensions==4.15.0")
+    assert user.check(ml, "--no-probe")["status"] == "unverified"
+    ml.install("six")
+    assert user.run("fix", ml.prefix, "--rollback", "--yes").returncode == 0
+
+
+def test_a_setting_that_would_send_the_install_elsewhere(user, ml):
+    overwrite(ml)
+    done = user.run("fix", ml.prefix, "--yes", env=user.variables | {"PIP_TARGET": "x"})
+    assert done.stderr.endswith("PIP_TARGET would send the install to another place. ml is unchanged\n")
 
 
 def test_rollback_keeps_what_another_package_needs(user, ml):

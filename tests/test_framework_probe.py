@@ -1,6 +1,7 @@
 """The framework probe and its verdict, on the toy stack. test_real_pytorch.py runs it on the real one."""
 
 import ast
+import runpy
 
 import psutil
 import pytest
@@ -101,3 +102,28 @@ def test_a_check_leaves_no_trace_and_runs_nothing_without_the_probe(user, ml, gp
     assert user.check(ml)["status"] == "ok"
     assert (user.folder / "ran").exists()
     assert {path: path.lstat().st_mtime_ns for path in ml.prefix.rglob("*")} == before
+
+
+@pytest.mark.parametrize(
+    ("message", "headline", "crowded_out"),
+    [
+        (
+            "Graph execution error:\n\n  File 'x'\nNode: 'MatMul'\nOOM when allocating\nRESOURCE_EXHAUSTED",
+            "OOM when allocating",
+            True,
+        ),
+        (
+            "\n=====\nFailed to import CuPy.\n\nOriginal error:\n  ImportError: libcudart\n=====",
+            "ImportError: libcudart",
+            False,
+        ),
+        (
+            f"{'void onnxruntime::Call() ' * 40}CUDA failure 2: out of memory ; GPU=0",
+            "CUDA failure 2: out of memory",
+            True,
+        ),
+    ],
+)
+def test_the_cause_is_dug_out_of_a_long_message(message, headline, crowded_out):
+    event = runpy.run_path(str(SCRIPT))["described"](RuntimeError(message))
+    assert (event["error"], event["crowded_out"]) == (f"RuntimeError: {headline}", crowded_out)

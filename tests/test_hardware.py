@@ -94,6 +94,7 @@ def test_the_driver_was_upgraded_without_a_reboot(linux, ml):
 
 def test_no_module_for_the_running_kernel(linux, ml):
     linux.cuinit_returns(100)
+    linux.variables["CUDA_VISIBLE_DEVICES"] = "1"
     linux.kernel(KERNEL, module=None)
     assert linux.verdict(ml) == f"error driver-module-missing: The running kernel {KERNEL} has no NVIDIA module"
     assert linux.alarms(ml)[0].fix.summary.startswith("Install the headers")
@@ -113,6 +114,16 @@ def test_a_warning_before_the_reboot(linux, ml, module):
     assert linux.verdict(ml).endswith(f"The next reboot will lose the GPU: kernel {NEXT} has no NVIDIA module")
     linux.write("usr/sbin/akmods")
     assert linux.alarms(ml) == []
+
+
+@pytest.mark.parametrize(
+    ("running", "next"), [("6.1.0-28-amd64", "6.12.43+deb13-amd64"), ("6.11.2-arch1-1", "6.12.1-arch1-1")]
+)
+def test_the_next_kernel_on_debian_and_arch(linux, ml, running, next):
+    linux.write("proc/sys/kernel/osrelease", running)
+    linux.loaded_module("580.95.05")
+    linux.kernel(next, module=None)
+    assert "driver-next-kernel" in linux.verdict(ml)
 
 
 def test_a_driver_that_dropped_the_gpu(linux, ml):

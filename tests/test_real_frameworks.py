@@ -1,6 +1,7 @@
 """Real CUDA builds of TensorFlow, JAX, CuPy and ONNX Runtime in one environment. Each is its own judge."""
 
 import contextlib
+import re
 import shutil
 import sys
 import tempfile
@@ -89,6 +90,7 @@ def test_each_probe_gets_the_known_answers_on_the_cpu_and_never_falls_back_to_it
         assert try_framework(name, ml.python, ml.variables, "cpu") == Trial((Step.IMPORT, Step.GPU))
     trial = try_framework(name, ml.python, ml.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, "gpu")
     assert (trial.passed, trial.failed) == ((Step.IMPORT,), Step.GPU)
+    assert re.search("(?i)cuda|gpu", trial.error), trial
 
 
 def test_jax_without_half_of_its_plugin(user, ml):
@@ -101,6 +103,22 @@ def test_jax_without_half_of_its_plugin(user, ml):
     )
     user.apply(finding)
     assert finds_its_libraries(ml, "jax")
+
+
+@pytest.mark.parametrize(
+    ("lost", "victim"), [("jax_plugins/*/*.so", "jax"), ("nvidia/*/lib/libnvrtc-builtins*", "cupy")]
+)
+def test_a_file_that_is_opened_late(user, ml, lost, victim):
+    for file in ml.site.glob(lost):
+        file.unlink()
+    assert broken(user, ml)[victim]["id"] == "library-deleted"
+
+
+def test_a_variable_that_keeps_jax_on_the_cpu(linux, ml):
+    linux.variables["JAX_PLATFORMS"] = "cpu"
+    assert linux.verdict(ml) == "warning gpu-hidden: JAX_PLATFORMS=cpu keeps jax off the GPU"
+    linux.variables["JAX_PLATFORMS"] = "cuda,cpu"
+    assert linux.alarms(ml) == []
 
 
 def test_the_cpu_onnxruntime_over_the_gpu_one(user, ml):

@@ -94,6 +94,8 @@ def test_their_configured_forms(user, ml):
     (user.home / ".pip/pip.conf").write_text("[install]\nuser = yes\n")
     assert f"`user` in {user.home}/.pip/pip.conf" in refusal(PIP_CONFIG_FILE="")
     assert "would write" not in refusal(PIP_CONFIG_FILE="", PIP_USER="no")
+    (user.home / ".pip/pip.conf").write_text("[global]\ntarget = no\n[install]\ntarget =\n")
+    assert "`target` in" in refusal(PIP_CONFIG_FILE="")
     ml.without_pip()
     with open(user.variables["UV_CONFIG_FILE"], "a") as config:
         config.write("[pip]\nprefix = 'x'\n")
@@ -123,6 +125,25 @@ def test_large_binaries_are_linked_only_for_an_installer_that_unlinks(user, ml, 
         clone.add_binaries(link=link)
         assert (site / "big.so").samefile(ml.site / "big.so") == link
     assert not (site / "torch/__init__.py").samefile(ml.site / "torch/__init__.py")
+
+
+def test_the_copys_scripts_run_the_copy(user, toys):
+    clone = Clone(toys / "ml", user.folder / "copy")
+    clone.copy_small_files()
+    assert str(clone.target) in must([clone.target / "bin/pip", "--version"])
+
+
+def test_packages_that_pip_could_reach_outside_a_python_that_is_no_venv(user, ml):
+    ml.install("--target", user.folder / "extra", "six==1.16.0")
+    (ml.site / "extra.pth").write_text(f"{user.folder}/extra")
+    (ml.prefix / "pyvenv.cfg").unlink()
+    (ml.prefix / "conda-meta").mkdir()
+    assert "which pip could uninstall from there" in user.run("try", ml.prefix, "--", "six==1.17.0").stderr
+
+
+def test_an_error_that_only_the_probe_finds_is_not_blamed_on_the_install(user, ml):
+    ml.install("typing-extensions==4.15.0")
+    assert "already broken" in user.run("try", ml.prefix, "--", "six").stdout
 
 
 def test_no_room_for_the_copy(user, ml, monkeypatch):

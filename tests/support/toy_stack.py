@@ -158,6 +158,8 @@ def build_wheels(folder):
     wheel(wheels, "typing-extensions", "4.1.0", {"typing_extensions.py": b""})
     wheel(wheels, "meddler", "1.0", {"meddler.pth": b"import os; os.environ['TOY_ON_IMPORT'] = 'raise KeyError'"})
     wheel(wheels, "typing-extensions", "4.15.0", {"typing_extensions.py": b"raise AttributeError('TypeAliasType')"})
+    wheel(wheels, "helpers", "1.0", {"shared_util.py": b"ours = 1"})
+    wheel(wheels, "clobber", "1.0", {"shared_util.py": b"", "torch/version.py": b"raise SystemError"}, ["six"])
     wheel(wheels, "six", "1.16.0", {"six.py": b""})
     wheel(wheels, "six", "1.17.0", {"six.py": b""})
     wheel(wheels, "xgboost", "3.0.0", requires=["nvidia-nccl-cu12"])

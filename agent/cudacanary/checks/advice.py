@@ -74,7 +74,7 @@ class Advisor:
         return self.satisfy([dependency]) if is_satisfiable(allowed) else None
 
     def install_cuda_extras(self) -> Fix:
-        extras = self.build.recipe.cuda_extras
+        extras = self.build.cuda_extras
         if not (package := next((package for package in self.build.packages if package.extras & extras), None)):
             return Fix(f"Install CUDA {self.build.cuda} and its cuDNN.")
         name = f"{package.name}[{','.join(sorted(package.extras & extras))}]"

@@ -45,6 +45,8 @@ class Case:
     """The environment's other frameworks."""
     blamed: set[Package] = field(default_factory=set)
     """Packages that a finding already deals with."""
+    awaited: set[str] = field(default_factory=set)
+    """Packages that a fix already installs."""
     no_code_for_gpu: bool = False
     """Then a newer driver would not help."""
     settled: bool = False
@@ -64,7 +66,7 @@ class Case:
 
     @cached_property
     def dependencies(self) -> dict[str, Dependency]:
-        return self.packages.dependencies(self.build.packages, self.build.recipe.cuda_extras)
+        return self.packages.dependencies(self.build.packages, self.build.cuda_extras)
 
     @cached_property
     def stack(self) -> set[Package]:

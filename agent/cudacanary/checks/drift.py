@@ -29,6 +29,7 @@ def check(case: Case) -> Iterator[Finding]:
         if installed in case.blamed or pairing.package in case.blamed:
             continue
         case.blamed.update(filter(None, [installed, *(case.build.parts if pairing.required else ())]))
+        case.awaited.add(pairing.needs)
         found = f"{installed} is installed" if installed else f"{pairing.needs} is not installed"
         faults = case.claim(lambda fault: pairing.required or _lacks(fault, pairing))  # noqa: B023
         moved = case.advisor.has_moved(pairing.package) and not (installed and case.advisor.has_moved(installed))

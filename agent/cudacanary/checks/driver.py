@@ -36,6 +36,7 @@ def check(case: Case) -> Iterator[Finding]:
         yield Finding("check-failed", Severity.NOTE, "Could not ask the NVIDIA driver", driver.not_asked)
     elif driver.usable:
         yield from _too_old(case)
+        yield from _kept_off(case)
         yield from kernel_module.trouble_at_next_boot(case)
     elif case.has_gpu or driver.failure or driver.init_code in (_MISMATCH, _COMPAT_UNSUPPORTED):
         finding = _hidden(case) or _wrong_library(case) or _unusable(case)
@@ -57,12 +58,23 @@ def _too_old(case: Case) -> Iterator[Finding]:
     yield Finding("driver-too-old", Severity.ERROR, title, "", culprits, fix, build.name, Step.GPU)
 
 
+def _kept_off(case: Case) -> Iterator[Finding]:
+    name = case.build.recipe.platform_variable
+    if (
+        name
+        and (value := case.inventory.variables.get(name))
+        and not {"cuda", "gpu"} & set(value.replace(" ", "").split(","))
+    ):
+        title = f"{name}={value} keeps {case.build.name} off the GPU"
+        yield case.verdict("gpu-hidden", Severity.WARNING, title, "", [name], removal_advice(case, name, [value]))
+
+
 def _hidden(case: Case) -> Finding | None:
     name, driver = "CUDA_VISIBLE_DEVICES", case.driver
     visible = case.inventory.variables.get(name)
     if visible is None or driver.init_code not in (0, _NO_DEVICE, _INVALID_DEVICE):
         return None
-    if visible.partition(",")[0].strip() == "0":  # that hides nothing, so the fault is elsewhere
+    if visible.partition(",")[0].strip() == "0" or kernel_module.not_loaded(case):  # the fault is elsewhere
         return None
     on_purpose = visible in ("", "-1")
     fix = removal_advice(case, name, [visible or "the empty value"])

@@ -48,7 +48,9 @@ def not_loaded(case: Case) -> Finding | None:
 
 def trouble_at_next_boot(case: Case) -> Iterator[Finding]:
     kernel = case.inventory.kernel
-    release = kernel.next_boot if kernel.has_module(kernel.running) and not kernel.builds_modules_at_boot else None
+    # Arch deletes the running kernel's modules when it installs the next.
+    uses_module = kernel.has_module(kernel.running) or kernel.loaded_driver
+    release = kernel.next_boot if uses_module and not kernel.builds_modules_at_boot else None
     if release and kernel.has_module(release) is False:
         title = f"The next reboot will lose the GPU: kernel {release} has no NVIDIA module"
         finding = error("driver-next-kernel", title, _build_advice(case, release))

@@ -18,6 +18,7 @@ from cudacanary.text import listing
 
 def check(case: Case) -> Iterator[Finding]:
     unmet = [d for d in case.dependencies.values() if not d.met and d.installed not in case.blamed]
+    unmet = [d for d in unmet if d.requirement.name not in case.awaited]
     faults: list[Fault] = []
     failing, imported, loaded, idle = [], [], [], []
     for dependency in unmet:

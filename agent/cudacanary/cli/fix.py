@@ -90,16 +90,20 @@ class _Repair:
             self._terminal.line()
 
     def _roll_back(self) -> None:
-        name, terminal = self._known.name, self._terminal
-        if not self._now.report.errors:
+        name, terminal, report, history = self._known.name, self._terminal, self._now.report, self._context.history
+        if report.frameworks and not report.errors:
             return
-        if not (good := self._context.history.past(self._known.id).last_good):
+        if not (good := history.past(self._known.id).last_good):
             raise CanaryError(f"there is no record of {name} working, so nothing to go back to. It is unchanged")
         try:
             plan = plan_rollback(good, self._now, self._inventory())
+            # A state that was never probed may have had this very error.
+            if not plan.commands and (proven := history.last_proven(self._known.id)):
+                plan = plan_rollback(proven, self._now, self._inventory())
         except NoSafeCommand as reason:
             raise CanaryError(f"{reason} {name} is unchanged") from reason
-        terminal.line(("error: ", "bold red"), (self._now.report.errors[0].title, "bold"), indent=2)
+        for finding in report.findings[:1]:
+            terminal.line((finding.title, "bold"), indent=2)
         for heading, lines in (("A rollback will:", plan.steps), ("It cannot undo:", plan.beyond_reach)):
             if lines:
                 terminal.line((heading, "bold"), indent=2)
@@ -118,7 +122,7 @@ class _Repair:
         inventory, variables = self._inventory(), self._context.variables
         folder = project_folder(self._environment) or self._environment.prefix
         state = f"{self._known.name} is {'as the last fix left it' if self._has_run else 'unchanged'}"
-        if reason := obstacle(commands, inventory):
+        if reason := obstacle(commands, inventory, folder):
             raise CanaryError(f"{reason}. {state}")
         if not self._yes:
             if not (sys.stdin and sys.stdin.isatty()):
@@ -139,6 +143,8 @@ class _Repair:
                     f"interrupted, so {self._known.name} may be half changed; `cudacanary fix` carries on from there"
                 )
                 raise
+            except CanaryError as error:
+                raise CanaryError(f"{error}. {self._state_after_failure()}") from error
             if status:
                 raise CanaryError(f"the installer failed with status {status}. {self._state_after_failure()}")
         self._now = self._diagnose()
@@ -160,6 +166,8 @@ class _Repair:
                 terminal.line(f"To go back to the packages that last worked: {hint}", whole=True)
             elif rollback and self._has_run and any(error.fix.commands for error in report.errors):
                 terminal.line(f"For what remains: {command_line(['cudacanary', 'fix', self._known.id])}", whole=True)
+        elif self._has_run and not self._first.report.errors and report.alarms:
+            terminal.line(f"{name} has no error, and still a risk: {report.alarms[0].title}")
         elif self._has_run:
             proven = any(framework.probe.outcome is Outcome.PASSED for framework in report.frameworks)
             how = "The GPU test gives the right answer." if proven else "No error remains, but no GPU test ran."

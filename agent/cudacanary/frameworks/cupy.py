@@ -81,6 +81,20 @@ class CuPy(Recipe):
                 process.ctypes(name, need, step)
             if module and links_it:
                 process.import_extension(module, step, need)
+        _replay_nvrtc(process, inventory)
+
+
+def _replay_nvrtc(process: "Python", inventory: Inventory) -> None:
+    """It opens its built-in headers at the first compilation, under a name that only its package's record gives."""
+    nvrtc = process.trace.loaded("libnvrtc.", "nvrtc64")
+    owner = inventory.packages.owner(nvrtc.path) if nvrtc else None
+    files = (
+        [r.path for r in owner.binaries if "nvrtc-builtins" in r.path.name and ".alt" not in r.path.name]
+        if owner
+        else []
+    )
+    for path in files[:1]:
+        process.open_from(nvrtc, path, Step.GPU)
 
 
 def _module(site: SiteFolder, key: str, inventory: Inventory) -> Path | None:

@@ -32,7 +32,8 @@ class Jax(Recipe):
     distributions = re.compile("jax")
     part_names = re.compile(r"jaxlib|jax-cuda\d+-(plugin|pjrt)")
     imported_requirements = frozenset({"jaxlib", "numpy", "ml-dtypes", "opt-einsum"})
-    cuda_extras = frozenset({"with-cuda", "cuda12-pip", "cuda11-pip"})
+    cuda_extras = frozenset({"with-cuda", "cuda{}-pip"})
+    platform_variable = "JAX_PLATFORMS"
     kernel_libraries = ("xla_cuda_plugin.",)
     systems = ("linux",)
 
@@ -75,9 +76,12 @@ class Jax(Recipe):
             if plugins and plugins[0].version == release:
                 return [Pairing(jaxlib, "jax", f"=={release}", "is refused by an older jax")]
             pairings.append(Pairing(build.package, "jaxlib", f"<={build.version}", "refuses a newer jaxlib"))
+        # Before jaxlib checked this itself, jax's own extra could install the plugin of jax's version.
+        is_strict = not build.module or os.path.isfile(build.module.with_name("plugin_support.py"))
+        allowed = f"=={release}" if is_strict or release == build.version else f">={release},<={build.version}"
         for part in ("plugin", "pjrt") if plugins and isinstance(jaxlib, Wheel) else ():
             name = f"{plugins[0].name.rpartition('-')[0]}-{part}"
-            pairings.append(Pairing(jaxlib, name, f"=={release}", "needs a CUDA plugin of its own version", True))
+            pairings.append(Pairing(jaxlib, name, allowed, "needs a CUDA plugin of its own version", True))
         return pairings
 
     def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
@@ -90,7 +94,9 @@ class Jax(Recipe):
         )
         if plugin:
             _preload(inventory.footprint.text_of(plugin / "__init__.py"), process, inventory)
-            core = process.open_from(None, plugin / "xla_cuda_plugin.so", Step.GPU)
+        recorded = (r.path for r in inventory.packages.named("xla_cuda_plugin.so") if r.package in build.parts)
+        if library := plugin / "xla_cuda_plugin.so" if plugin else next(recorded, None):
+            core = process.open_from(None, library, Step.GPU)
         extensions = extensions or _folder(inventory, "jaxlib/cuda")
 
         def extension(name: str, step: Step, need: Need) -> Library | None:
@@ -131,7 +137,7 @@ def _cudnn(parts: list[Package], inventory: Inventory) -> str | None:
     for part in parts:
         if tag := re.search(r"\.cudnn(\d)(\d+)", part.version):
             return f"{tag[1]}.{tag[2]}"
-    needs = (d.requirement for d in inventory.packages.dependencies(parts, Jax.cuda_extras).values())
+    needs = (d.requirement for d in inventory.packages.dependencies(parts, frozenset({"with-cuda"})).values())
     specs = (spec for need in needs if would_ship(need.name, "libcudnn.so") for spec in need.versions)
     return max((spec.version for spec in specs if spec.operator in (">=", "~=")), key=numbers_in, default=None)
 

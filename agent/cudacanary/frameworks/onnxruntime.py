@@ -84,7 +84,7 @@ def _provider(folder: Path, name: str, inventory: Inventory) -> Path:
 
 def _cudnn_opened_later(build: Build, process: "Python", inventory: Inventory) -> list[str]:
     """A release that does not link cuDNN opens it for the first convolution. Its extra gives the major."""
-    needs = (d.requirement for d in inventory.packages.dependencies(build.packages, build.recipe.cuda_extras).values())
+    needs = (d.requirement for d in inventory.packages.dependencies(build.packages, build.cuda_extras).values())
     specs = (spec for need in needs if would_ship(need.name, "libcudnn.so") for spec in need.versions)
     majors = [numbers_in(spec.version)[0] for spec in specs if spec.operator in (">=", "~=", "==")]
     return [f"cudnn64_{major}.dll" if process.windows else f"libcudnn.so.{major}" for major in majors[:1]]

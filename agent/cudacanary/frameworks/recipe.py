@@ -57,6 +57,10 @@ class Build:
     def packages(self) -> list[Package]:
         return list(dict.fromkeys(filter(None, (self.package, *self.parts))))
 
+    @property
+    def cuda_extras(self) -> frozenset[str]:
+        return frozenset(extra.format((self.cuda or "").partition(".")[0]) for extra in self.recipe.cuda_extras)
+
     def report(self, probe: Probe) -> FrameworkReport:
         incidental = self.recipe.cpu_build_is_incidental and not self.cuda
         return FrameworkReport(self.name, self.recipe.label, self.version, self.cuda, probe, incidental=incidental)
@@ -104,13 +108,15 @@ class Recipe(ABC):
     imported_requirements: frozenset[str]
     """The Python packages that its import or its GPU path cannot do without."""
     cuda_extras: frozenset[str] = frozenset()
-    """The extras that install its CUDA libraries."""
+    """The extras that install its CUDA libraries, with {} for the major."""
     libraries: re.Pattern[str] | None = None
     """The files that add-ons link."""
     symbols: re.Pattern[str] | None = None
     """What marks a symbol as its own."""
     kernel_libraries: tuple[str, ...] = ()
     """How the names start of the files that hold its GPU code."""
+    platform_variable: str | None = None
+    """A variable of its own that lists the kinds of device that it may use."""
     systems: tuple[str, ...] = ("linux", "windows")
     borrows_from_torch: bool = False
     """Programs commonly get its CUDA libraries by importing torch first."""

@@ -75,6 +75,13 @@ class History:
             row = database.execute(query, [_key(environment)]).fetchone()
             return Past(_last_good(database, environment), from_json(Proof, row[0]) if row else None)
 
+    def last_proven(self, environment: str) -> Snapshot | None:
+        """The last good state in which the probes ran too."""
+        query = "SELECT snapshot FROM states WHERE environment = ? AND good AND proof NOT NULL ORDER BY number DESC"
+        with self._transaction() as database:
+            row = database.execute(query, [_key(environment)]).fetchone()
+            return from_json(Snapshot, row[0]) if row else None
+
     def record(self, diagnosis: Diagnosis, seen_by: Literal["agent", "check"]) -> EnvironmentReport:
         """Returns the report with its changes. An environment without a framework leaves no record."""
         report, snapshot = diagnosis.report, diagnosis.snapshot

@@ -100,4 +100,4 @@ def _order(release: str) -> list[int]:
 
 
 def _flavour(release: str) -> list[str]:
-    return re.findall("[a-z]+", release)
+    return re.findall("[a-z]+", re.sub(r"[+.](deb\d+|bpo)", "", release))

@@ -43,10 +43,17 @@ class MetricsFile:
                 self._path.unlink()
 
 
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
 def _write(report: Report, path: Path) -> None:
     from prometheus_client import CollectorRegistry, Gauge, write_to_textfile
 
-    registry, user = CollectorRegistry(), getpass.getuser()
+    registry, user = CollectorRegistry(), _user()
 
     def gauge(name: str, meaning: str, labels: str, rows: list[tuple[object, ...]]) -> None:
         """A row is its labels, then its value. The user keeps several agents on one machine apart."""

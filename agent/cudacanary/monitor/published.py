@@ -24,7 +24,9 @@ def read_status(folders: Folders) -> Report:
         killed = ("it was killed, or the machine went down",) if agent.running else ()
         return replace(report, agent=AgentState(False, problems=killed))
     if (silence := _silence(folders)) > _SILENCE_LIMIT_S:
-        problem = f"it has published nothing for {silence / 60:.0f} minutes: it is stuck, or its disk is full"
+        problem = (
+            f"it has published nothing for {silence / 60:.0f} minutes: it is stuck, its disk is full, or it was asleep"
+        )
         agent = replace(agent, problems=(problem, *agent.problems))
     return replace(report, agent=replace(agent, running=True))
 

@@ -27,15 +27,6 @@ _CACHE_VARIABLES = (
     "CUPY_CACHE_DIR",
     "TORCH_EXTENSIONS_DIR",
 )
-_OUT_OF_MEMORY = (
-    "out of memory",
-    "_alloc_failed",
-    "busy or unavailable",
-    "resourceexhausted",
-    "out_of_memory",
-    "outofmemory",
-    "resource_exhausted",
-)
 # By path, the script's own folder would come first on sys.path.
 _BOOTSTRAP = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
 
@@ -91,6 +82,6 @@ def _run(python: Path, variables: Variables, seconds: float, name: str, subject:
     if "error" not in last:
         timeout = f" for {seconds:g} s" if done.status is None and not done.flooded else ""
         return Trial(tuple(passed), failed, f"Python {done.ending}{timeout}", done.last_words, timed_out=bool(timeout))
-    if failed is Step.GPU and any(words in last["error"].lower() for words in _OUT_OF_MEMORY):
+    if failed is Step.GPU and last["crowded_out"]:
         return Trial(tuple(passed), crowded_out=True)
     return Trial(tuple(passed), failed, last["error"], last["more"])

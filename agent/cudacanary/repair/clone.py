@@ -15,6 +15,7 @@ from cudacanary.text import megabytes
 
 _LARGE = 256 << 10
 _SPARE_ROOM = 200 << 20
+_END_OF_NAME = r"(?![\w.-]*[\w-])"
 _MAGICS = (b"\x7fELF", b"!<ar")
 # A base conda keeps other environments and its package cache inside itself.
 _NOT_ITS_OWN = ("envs", "pkgs", "conda-bld")
@@ -93,16 +94,18 @@ class Clone:
         return True
 
     def _copy(self, source: str, target: str, size: int) -> None:
-        if size < 16 << 20 and _NAMES_THE_PREFIX.fullmatch(os.path.basename(source)):
-            content = Path(source).read_bytes()
-            Path(target).write_bytes(
-                os.fsencode(relocated(os.fsdecode(content), self.source, self.target))
-                if os.fsencode(self.source) in content
-                else content
-            )
-            shutil.copystat(source, target)
-        else:
+        folder, name = os.path.split(source)
+        is_script = os.path.basename(folder) in ("bin", "Scripts") and size < _LARGE
+        content = (
+            Path(source).read_bytes() if is_script or (size < 16 << 20 and _NAMES_THE_PREFIX.fullmatch(name)) else b""
+        )
+        old, new = os.fsencode(self.source), os.fsencode(self.target)
+        if old not in content or content.startswith(_MAGICS) or (content.startswith(b"MZ") and b"#!" not in content):
             shutil.copy2(source, target)
+            return
+        # Otherwise the copy's own `pip`, which a source build may call, would run the original's Python.
+        Path(target).write_bytes(re.sub(re.escape(old) + _END_OF_NAME.encode(), lambda _: new, content))
+        shutil.copystat(source, target)
 
     def _link_or_copy(self, source: str, target: str) -> None:
         try:
@@ -121,7 +124,7 @@ class Clone:
 
 
 def relocated(text: str, old: Path, new: Path) -> str:
-    return re.sub(rf"{re.escape(str(old))}(?![\w.-]*[\w-])", lambda _: str(new), text)
+    return re.sub(re.escape(str(old)) + _END_OF_NAME, lambda _: str(new), text)
 
 
 def _is_binary(path: str) -> bool:

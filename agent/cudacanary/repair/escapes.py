@@ -1,4 +1,4 @@
-"""The installer options, given or configured, that would write outside a rehearsal's copy."""
+"""The installer options, given or configured, that would write outside an environment."""
 
 import configparser
 import contextlib
@@ -18,7 +18,7 @@ _OPTIONS = (*_PLACES, "editable", "system", "install-option", "global-option", "
 _HARMLESS = ("pre",)
 # In a cluster such as -Ut, the first letter that takes a value ends it.
 _SHORT = re.compile(r"-[UIqvnh]*([tep])")
-_OFF = ("", "0", "false", "no", "off", "n", "f")
+_OFF = ("0", "false", "no", "off", "n", "f")
 
 
 def escape(arguments: Sequence[str], installer: Pip | Uv, inventory: Inventory, folder: Path) -> str | None:
@@ -29,9 +29,17 @@ def escape(arguments: Sequence[str], installer: Pip | Uv, inventory: Inventory, 
             return word.partition("=")[0]
         if match := _SHORT.match(word):
             return f"-{match[1]}"
+    return configured_escape(installer, inventory, folder)
+
+
+def configured_escape(installer: Pip | Uv, inventory: Inventory, folder: Path) -> str | None:
     configured = _pip_settings(inventory) if isinstance(installer, Pip) else _uv_settings(inventory, folder)
-    final = {key: (value, source) for key, value, source in configured}
-    return next((f"`{key}` in {source}" for key, (value, source) in final.items() if value.lower() not in _OFF), None)
+    # pip passes over an empty value, and only `user` is a switch.
+    final = {key: (value, source) for key, value, source in configured if value}
+    places = (
+        f"`{key}` in {source}" for key, (value, source) in final.items() if key != "user" or value.lower() not in _OFF
+    )
+    return next(places, None)
 
 
 def _pip_settings(inventory: Inventory) -> Iterator[tuple[str, str, str]]:

@@ -17,6 +17,7 @@ from cudacanary.installers.commands import NoSafeCommand, Pip, Uv, pip_or_uv
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.inventory.locate import locate
+from cudacanary.inventory.wheels import wheels_in
 from cudacanary.repair.clone import Clone, relocated
 from cudacanary.repair.escapes import escape
 from cudacanary.repair.link_test import unlinks_before_writing
@@ -38,7 +39,7 @@ class Outcome:
     """With the original's name and paths."""
     machine: Machine
     errors_before: list[str]
-    """The titles of those that the checks find in it as it is."""
+    """The titles of those that it has as it is."""
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,16 @@ class Rehearsal:
                 policy=replace(self.policy, variables=self._moved(self.policy.variables, clone)),
             )
             try:
-                return moved._in_copy(arguments, clone, past)
+                outcome = moved._in_copy(arguments, clone, past)
             except OSError as error:
                 raise CanaryError(
                     f"cannot copy {error.filename or self.environment.prefix}: {error.strerror}"
                 ) from error
+        if any(error.id in ("probe-failed", "add-on-failed") for error in outcome.report.errors):
+            self.progress("checking whether it fails already")
+            errors = diagnose(self.environment, self.variables, self.host, past, self.policy).report.errors
+            outcome = replace(outcome, errors_before=[error.title for error in errors])
+        return outcome
 
     def _refuse_what_cannot_be_contained(self, arguments: Sequence[str], inventory: Inventory) -> None:
         environment = inventory.environment
@@ -76,6 +82,13 @@ class Rehearsal:
                 raise CanaryError(
                     f"{build} is in {build.site.path}, outside the environment, which cannot be rehearsed"
                 )
+        for site in inventory.sites if environment.kind != "venv" else ():
+            # Outside a venv, pip uninstalls from wherever sys.path leads.
+            is_outside = site.origin == "pth" and not site.path.is_relative_to(environment.prefix)
+            if is_outside and any(
+                wheel.record.exists() or (wheel.info / "installed-files.txt").exists() for wheel in wheels_in(site)
+            ):
+                raise CanaryError(f"a .pth file adds the packages in {site.path}, which pip could uninstall from there")
         if option := escape(arguments, _installer(inventory), inventory, Path.cwd()):
             raise CanaryError(f"{option} would write outside the copy, so `try` refuses it")
 

@@ -17,6 +17,7 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.package import Package, RecordedFile
 from cudacanary.report import Command
 from cudacanary.snapshot import Snapshot
+from cudacanary.system.footprint import text_of
 from cudacanary.text import listing
 
 _RUNS_AT_START = re.compile(r".*\.pth|(site|user)customize\.py")
@@ -62,17 +63,15 @@ class _Planner:
         restored = [package for package in moved if self._matters(package) and self._restore(package.name, package)]
         self._restore_the_lost()
         harmful = [package for package in added if self._did_harm(package, [*stack, *restored])]
-        if not (restored or harmful or self._result.steps):
-            harmful = [p for p in added if any(_RUNS_AT_START.fullmatch(f.path.name) for f in self._files_of(p))]
-        self._remove(harmful, [*restored, *harmful])
-        disturbed = self._paths([*restored, *harmful])
-        for package in stack:
-            if disturbed & self._paths([package]) or self._is_altered(package):
-                self._attempt(
-                    self._batch(package).reinstall,
-                    f"reinstall {package}",
-                    partial(same_again, package, self._inventory),
-                )
+        altered = [package for package in stack if self._is_altered(package)]
+        if not (self._result.steps or harmful or altered or any(self._outside_packages())):
+            harmful = [package for package in added if self._runs_at_start(package)]
+        removed = self._remove(harmful, restored)
+        disturbed, gone = self._paths([*restored, *harmful]), self._paths([*restored, *removed])
+        for package in kept:
+            if package in altered or self._paths([package]) & (disturbed if package in stack else gone):
+                again = partial(same_again, package, self._inventory)
+                self._attempt(self._batch(package).reinstall, f"reinstall {package}", again)
         self._result.beyond_reach += self._outside_packages()
         self._result.commands = self._commands()
         return self._result
@@ -130,13 +129,28 @@ class _Planner:
     def _has_twin(self, package: Package) -> bool:
         return any(r.is_own(package.name) and any(map(r.is_own, self._good.stack)) for r in RECIPES)
 
-    def _remove(self, harmful: list[Package], going: list[Package]) -> None:
-        for package in harmful:
-            users = (user for user, _ in self._packages.dependents(package.name, like=package) if user not in going)
-            if names := [user.name for user in users if user.name not in self._good.stack]:
-                self._result.beyond_reach.append(f"{package} stays installed, because {listing(names)} needs it")
-            else:
-                self._attempt(self._batch(package).remove, f"remove {package}", partial(Pin, package.name))
+    def _runs_at_start(self, package: Package) -> bool:
+        """The user's own projects hook in the same way, and could not be installed again."""
+        hooks = (file.path for file in self._files_of(package) if _RUNS_AT_START.fullmatch(file.path.name))
+        runs_code = any(path.suffix == ".py" or re.search(r"(?m)^import\s", text_of(path)) for path in hooks)
+        return runs_code and package.name not in self._now.snapshot.local
+
+    def _remove(self, harmful: list[Package], restored: list[Package]) -> list[Package]:
+        """Returns those that no package that stays needs."""
+        going = list(harmful)
+
+        def users_of(package: Package) -> list[str]:
+            users = (user for user, _ in self._packages.dependents(package.name, like=package))
+            return [
+                user.name for user in users if user not in (*going, *restored) and user.name not in self._good.stack
+            ]
+
+        while staying := next(filter(users_of, going), None):
+            self._result.beyond_reach.append(
+                f"{staying} stays installed, because {listing(users_of(staying))} needs it"
+            )
+            going.remove(staying)
+        return [p for p in going if self._attempt(self._batch(p).remove, f"remove {p}", partial(Pin, p.name))]
 
     def _is_accused(self, package: Package) -> bool:
         """An error blames it, or was raised in one of its files."""
@@ -200,9 +214,16 @@ class _Planner:
             command for tool, batch in reversed(tools) if batch.remove for command in tool.uninstall(batch.remove)
         ]
         for tool, batch in tools:
-            commands += tool.install(batch.install, "--no-deps") if batch.install else []
-            commands += tool.reinstall(batch.reinstall) if batch.reinstall else []
+            apart = batch is self._wheels
+            commands += [c for pins in _by_source(batch.install, apart=apart) for c in tool.install(pins, "--no-deps")]
+            commands += [c for pins in _by_source(batch.reinstall, apart=apart) for c in tool.reinstall(pins)]
         return commands
+
+
+def _by_source(pins: list[Pin], *, apart: bool) -> list[list[Pin]]:
+    """uv takes a name only from the first index that has it, and PyTorch's has a few versions of many."""
+    sources = dict.fromkeys(pin.source if apart else None for pin in pins)
+    return [[pin for pin in pins if not apart or pin.source == source] for source in sources]
 
 
 def _release(package: Package) -> str:

@@ -12,7 +12,9 @@ from pathlib import Path
 import psutil
 
 from cudacanary.errors import CanaryError
+from cudacanary.installers.commands import Pip, Uv
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.repair.escapes import configured_escape
 from cudacanary.report import Command
 from cudacanary.system.children import run_child
 from cudacanary.system.host import Variables
@@ -47,13 +49,23 @@ def _end(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
-def obstacle(commands: Sequence[Command], inventory: Inventory) -> str | None:
+def obstacle(commands: Sequence[Command], inventory: Inventory, folder: Path) -> str | None:
     """Why the commands would fail half-way, as far as the disk can tell beforehand."""
     prefix, packages = inventory.environment.prefix, inventory.packages
+    for command in commands:
+        tool = (
+            Pip(command[0])
+            if command[1:4] == ("-m", "pip", "install")
+            else Uv(command[0], "")
+            if command[1:3] == ("pip", "install")
+            else None
+        )
+        if tool and "--user" not in command and (setting := configured_escape(tool, inventory, folder)):
+            return f"{setting} would send the install to another place"
     names = {re.split(r"[=<>~!\[]", word)[0] for command in commands for word in command}
     touched = [package for package in packages.all if package.name in names]
     folders = {package.record.parents[1] for package in touched} or {prefix}
-    if locked := next((folder for folder in sorted(folders) if not os.access(folder, os.W_OK)), None):
+    if locked := next((place for place in sorted(folders) if not os.access(place, os.W_OK)), None):
         return f"{locked} is read-only for you, and cudacanary never asks for more rights"
     # Installers keep the old files until the new ones are in place.
     needed = _SPARE_ROOM + sum(file.size or 0 for package in touched for file in package.binaries)

@@ -7,18 +7,24 @@ DEVICE is "gpu", "cpu" or "none". Each step is appended to LOG as it starts and 
 a crash shows where it happened. This file must run on Python 3.5 with no other package.
 """
 
+import contextlib
 import json
+import logging.handlers
 import os
+import re
 import sys
 import traceback
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Iterator, List
+    from typing import Any, Callable, Dict, Iterator, List
 
 SIZE, CHANNELS, FILTERS, WIDTH, KERNEL = 32, 3, 4, 8, 3
 # The answers are integers, but cuDNN may choose an algorithm that rounds on the way.
 TOLERANCE = 0.25
+# Of ONNX Runtime, CuPy and TensorFlow.
+BURIED_CAUSES = (r"((?:CUDA|CUDNN|CUBLAS) failure[^;\n]*)", r"Original error:\s*(.+)", r"\nNode: '.*'\n(.+)")
+OUT_OF_MEMORY = r"out.?of.?memory|_alloc_failed|busy or unavailable|resource.?exhausted|failed to allocate"
 
 
 def numbers(shape: "List[int]", start: int = 0) -> "Any":
@@ -114,14 +120,20 @@ def tensorflow_steps(device: str) -> "Iterator[str]":
 def jax_steps(device: str) -> "Iterator[str]":
     yield "import"
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    os.environ.pop("JAX_PLATFORMS", None)
+    os.environ.pop("JAX_PLATFORMS", None)  # the checks warn of it
     import jax
     import numpy
 
     if device == "none":
         return
     yield "gpu"
-    target = jax.devices(device)[0]  # what is put on a device is computed there, or not at all
+    logged = logging.handlers.BufferingHandler(1000)
+    logging.getLogger("jax").addHandler(logged)
+    try:
+        target = jax.devices(device)[0]  # what is put on a device is computed there, or not at all
+    except RuntimeError as error:  # it says only that there is no such device, and has logged why
+        causes = [record.exc_info[1] for record in logged.buffer if record.exc_info]
+        raise next(filter(None, causes), error) from None
     left, right, image, weights = (
         jax.device_put(numpy.array(v, "float32"), target) for v in (LEFT, RIGHT, IMAGE, WEIGHTS)
     )
@@ -167,11 +179,14 @@ def onnxruntime_steps(device: str, preload_dlls: bool = False) -> "Iterator[str]
         onnxruntime.preload_dlls()
     provider = "CUDAExecutionProvider" if device == "gpu" else "CPUExecutionProvider"
 
+    # Otherwise it tries again on the CPU, and reports that attempt's error.
+    no_retry = {"enable_fallback": 0} if "kwargs" in onnxruntime.InferenceSession.__init__.__code__.co_varnames else {}
+
     def run_one(operator: str, a: "Any", b: "Any") -> "Any":
         options = onnxruntime.SessionOptions()
         if device == "gpu" and hasattr(options, "add_session_config_entry"):
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        session = onnxruntime.InferenceSession(onnx_model(operator), options, providers=[provider])
+        session = onnxruntime.InferenceSession(onnx_model(operator), options, [provider], **no_retry)
         if session.get_providers()[0] != provider:
             raise RuntimeError("ONNX Runtime fell back to " + session.get_providers()[0])
         session.disable_fallback()
@@ -196,7 +211,8 @@ def steps_of(name: str, subject: str, *more: str) -> "Iterator[str]":
     if name == "add-on":
         return add_on_steps(subject, *more)
     if "import torch" in more:
-        __import__("torch")
+        with contextlib.suppress(Exception):  # torch's own probe reports that
+            __import__("torch")
     if name == "onnxruntime":
         return onnxruntime_steps(subject, "onnxruntime.preload_dlls()" in more)
     return {"torch": torch_steps, "tensorflow": tensorflow_steps, "jax": jax_steps, "cupy": cupy_steps}[name](subject)
@@ -210,18 +226,23 @@ def first_cause(error: BaseException) -> BaseException:
     return error
 
 
+def described(error: BaseException) -> "Dict[str, Any]":
+    """Frameworks bury the cause under banners, tracebacks and C++ signatures. It goes first."""
+    text = "".join(traceback.format_exception_only(type(error), error)).strip()
+    lines = [line.strip() for line in text.splitlines() if line.strip("= ")]
+    cause = next(filter(None, (re.search(pattern, text) for pattern in BURIED_CAUSES)), None)
+    headline = "{}: {}".format(type(error).__name__, cause.group(1).strip()) if cause else lines.pop(0)
+    where = ["Raised in " + frame[0] for frame in traceback.extract_tb(error.__traceback__)[-1:]]
+    crowded_out = bool(re.search(OUT_OF_MEMORY, text, re.IGNORECASE))
+    return {"error": headline[:500], "more": "\n".join(where + lines)[:2000], "crowded_out": crowded_out}
+
+
 def run(steps: "Iterator[str]", log: "Callable[[Any], None]") -> None:
     try:
         for step in steps:
             log({"started": step})
-    except BaseException as raised:
-        error = first_cause(raised)
-        lines = "".join(traceback.format_exception_only(type(error), error)).strip().splitlines()
-        lines = [line for line in lines if line.strip("= ")]
-        if lines[1:] and lines[0].rstrip().endswith(":"):  # CuPy starts with a banner, and ends with the cause
-            lines.insert(0, lines.pop().strip())
-        where = ["Raised in " + frame[0] for frame in traceback.extract_tb(error.__traceback__)[-1:]]
-        log({"error": lines[0][:500], "more": "\n".join(where + lines[1:])[:2000]})
+    except BaseException as error:
+        log(described(first_cause(error)))
     else:
         log({"finished": True, "computed": COMPUTED})
 
