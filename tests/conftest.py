@@ -12,6 +12,14 @@ from support.toy_add_ons import build_add_ons  # noqa: E402
 from support.toy_stack import build_wheels  # noqa: E402
 from support.user import User  # noqa: E402
 
+_SLOWEST_FIRST = ["test_wine", "test_real_pytorch", "test_real_frameworks", "test_faults", "test_agent"]
+
+
+def pytest_collection_modifyitems(items):
+    """So that no worker is left alone with a long file at the end."""
+    ranks = {name: rank for rank, name in enumerate(_SLOWEST_FIRST)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
 
 def pytest_runtest_setup():
     if sys.platform != "linux":

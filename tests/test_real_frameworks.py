@@ -12,7 +12,7 @@ from uv import find_uv_bin
 
 from cudacanary.probes.framework import Trial, try_framework
 from cudacanary.report import Step
-from support.tools import CACHE, cached, must, require_downloads, run
+from support.tools import CACHE, cached, must, require_downloads, run, write_bytecode
 from support.user import User, alarms
 
 PACKAGES = ["tensorflow[and-cuda]==2.22.0", "jax[cuda12]==0.10.2", "cupy-cuda12x==14.3.0", "onnxruntime-gpu==1.22.0"]
@@ -32,6 +32,7 @@ def installed():
     def install(prefix):
         must([sys.executable, "-m", "venv", "--without-pip", prefix])
         must([find_uv_bin(), "pip", "install", "-q", "--no-cache", "--python", prefix, *PACKAGES], timeout=3600)
+        write_bytecode(prefix, "tensorflow, jax, cupy, onnxruntime")
 
     return cached(f"four-frameworks-1-python{sys.version_info.minor}", install)
 
@@ -40,7 +41,6 @@ def installed():
 def user(installed):
     with tempfile.TemporaryDirectory(dir=CACHE) as folder, contextlib.closing(User(Path(folder))) as user:
         user.variables["PATH"] += f":{Path(find_uv_bin()).parent}"
-        user.variables["PYTHONPYCACHEPREFIX"] = f"{installed}.bytecode"
         yield user
 
 
@@ -138,6 +138,14 @@ def test_libraries_that_are_installed_but_out_of_reach(user, ml):
     user.variables["LD_LIBRARY_PATH"] += f":{folder}"
     assert broken(user, ml) == {}
     assert finds_its_libraries(ml, "tensorflow")
+
+
+def test_a_tensorflow_without_cuda_is_an_error_only_where_it_is_the_framework(linux, ml):
+    ml.uninstall(*(name for name in ml.versions() if name.startswith("nvidia_")))
+    assert {f.framework: f.severity for f in linux.alarms(ml)}["tensorflow"] == "warning"
+    ml.uninstall("jax", "cupy-cuda12x", "onnxruntime-gpu")
+    (finding,) = linux.alarms(ml)
+    assert (finding.severity, finding.fix.summary.split(",")[0]) == ("error", "Install tensorflow[and-cuda]")
 
 
 def test_a_processor_without_avx(linux, ml):

@@ -19,7 +19,7 @@ from cudacanary.inventory.locate import locate
 from cudacanary.probes.framework import Trial, try_framework
 from cudacanary.report import Step
 from cudacanary.system.host import this_host
-from support.tools import CACHE, cached, must, require_downloads, wait_for
+from support.tools import CACHE, cached, must, require_downloads, wait_for, write_bytecode
 from support.user import User, alarms
 
 TORCH = "torch==2.14.1"
@@ -32,6 +32,7 @@ def installed():
     def install(prefix):
         must([sys.executable, "-m", "venv", prefix])
         must([prefix / "bin/python", "-m", "pip", "install", "-q", "--no-compile", TORCH], timeout=3600)
+        write_bytecode(prefix, "torch")
 
     return cached(f"{TORCH.replace('==', '-')}-python{sys.version_info.minor}", install)
 

@@ -79,7 +79,7 @@ def test_try_tells_that_the_upgrade_would_break_it(wine, tf):
     words = ["--upgrade", "--no-index", "--no-deps", "--no-compile", "-f", wine.drive / "wheels", "tensorflow-gpu"]
     done = wine.cudacanary("try", tf, "--no-probe", "--", *words, WINEPATH=f"{CUDA};{CUDNN_5}")
     assert done.returncode == 1, done.stderr
-    assert "tensorflow-gpu 1.3.0 needs cuDNN 6 (cudnn64_6.dll), but cuDNN 5 is installed" in done.stdout
+    assert "tensorflow-gpu 1.3.0 needs cuDNN 6 (cudnn64_6.dll), but PATH has cuDNN 5" in done.stdout
     assert "keep: tensorflow-gpu==1.2.1" in done.stdout
     assert fingerprint(tf) == before
     assert not list(wine.drive.glob("state/.try/*"))

@@ -170,6 +170,7 @@ class EnvironmentReport:
         """How `fix` would mend it, or None where it could only show advice."""
         if any(finding.fix.commands and finding.is_for_fix for finding in self.alarms):
             return ()
+        # Variables, the driver and Python have capitals.
         packages_moved = any(change.what[:1].islower() for change in self.changes)
         return ("--rollback",) if packages_moved and any(not error.machine_wide for error in self.errors) else None
 

@@ -89,6 +89,11 @@ def cached(name, build):
     return folder
 
 
+def write_bytecode(prefix, modules):
+    """Only of what the import reads, which takes a fraction of compiling it all."""
+    must([prefix / "bin/python", "-E", "-c", f"import {modules}"])
+
+
 def conda_create(prefix, *words, **options):
     require("micromamba")
     channel = ["--override-channels", "-c", "conda-forge"]

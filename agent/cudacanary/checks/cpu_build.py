@@ -55,8 +55,8 @@ def _never_set_up(case: Case) -> Iterator[Finding]:
     cublas = next((fault for fault in absent if fault.name.startswith("libcublas.")), None)
     if not build.recipe.serves_cpu_users or not cublas or cublas.name in before or case.folder_with(cublas):
         return
-    has_wheels = any(d.optional and d.installed for d in case.dependencies.values())
-    if any(other.cuda for other in case.neighbours) or not (case.has_gpu or has_wheels):
+    has_wheels = any(d.optional and d.installed and d.installed.binaries for d in case.dependencies.values())
+    if not has_wheels and (any(other.cuda for other in case.neighbours) or not case.has_gpu):
         case.claim(lambda fault: fault.step is not Step.IMPORT)
         title = f"{build} has none of its CUDA {build.cuda} libraries, so it runs on the CPU"
         severity = Severity.WARNING if case.has_gpu else Severity.NOTE

@@ -109,6 +109,8 @@ def _with_single_quotes(line: str) -> str | None:
 def _syntax_advice(what: str, line: str) -> str:
     if re.search("[“”‘’]", line):
         return "Use plain quotes, not typographic ones."
+    if re.search("[\xa0\u3000]", line):
+        return "The line has a space that is not a plain one: type its spaces again."
     if "overwrite" in what or "twice" in what:
         return "It is already set further up: keep only one."
     if re.search(r"=\s*(True|False|TRUE|FALSE|yes|no|on|off)\s*(#|$)", line):
@@ -118,7 +120,7 @@ def _syntax_advice(what: str, line: str) -> str:
 
 def _check_top_level(data: dict[str, Any]) -> None:
     if data.get("version", FORMAT_VERSION) != FORMAT_VERSION:
-        advice = f"this cudacanary reads version = {FORMAT_VERSION}. Upgrade it, or correct the line."
+        advice = f"this cudacanary reads version = {FORMAT_VERSION}, without quotes. Upgrade it, or correct the line."
         raise _Mistake(("version",), advice)
     _check_table(data, vars(Settings()) | {"version": FORMAT_VERSION}, ())
     _check_choice(data.get("probe", "trusted"), _PROBE_POLICIES, ("probe",), "probe policy")
