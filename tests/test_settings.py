@@ -35,6 +35,8 @@ def test_format_1_opens_whole_however_notepad_saved_it(tmp_path, encoding, newli
         "named",
         ("library-shared",),
         False,
+        ("ntfy://my-topic",),
+        "/var/lib/metrics/cudacanary.prom",
         {"ml": own},
     )
 

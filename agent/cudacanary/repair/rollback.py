@@ -14,7 +14,7 @@ from cudacanary.history.changes import changes_between
 from cudacanary.installers.commands import Installer, NoSafeCommand, Pin, conda_for, installer_for
 from cudacanary.inventory.conda import CondaPackage
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.package import Package, RecordedFile
+from cudacanary.inventory.package import BINARY_NAME, Package, RecordedFile
 from cudacanary.report import Command
 from cudacanary.snapshot import Snapshot
 from cudacanary.system.footprint import text_of
@@ -123,8 +123,9 @@ class _Planner:
         came_with_framework = package.name in self._now.snapshot.stack and package.name.startswith(("nvidia-", "cuda-"))
         if came_with_framework or self._is_accused(package) or (is_framework(package.name) and self._has_twin(package)):
             return True
-        own = self._paths([package])
-        return any(own & self._paths([other]) for other in stack)
+        own = {file.path: file.sha256 for file in self._files_of(package)}
+        theirs = (file for other in stack for file in self._files_of(other) if file.path in own)
+        return any(not file.sha256 or file.sha256 != own[file.path] for file in theirs)
 
     def _has_twin(self, package: Package) -> bool:
         return any(r.is_own(package.name) and any(map(r.is_own, self._good.stack)) for r in RECIPES)
@@ -170,15 +171,14 @@ class _Planner:
         return any(not file.path.exists() or (file.touched and file.differs(thorough=True)) for file in files)
 
     def _files_of(self, package: Package) -> list[RecordedFile]:
-        """Without scripts, bytecode, metadata and empty files, which packages share harmlessly."""
+        """Its code, without scripts and the empty __init__.py that packages share harmlessly."""
         if package not in self._files:
-            wanted = (file for file in package.files() if file.size != 0 and file.path.suffix != ".pyc")
             self._files[package] = [
                 file
-                for file in wanted
-                if file.path.parent.name not in ("bin", "Scripts")
-                and not file.path.parent.name.endswith("-info")
-                and (file.path.suffix in (".py", ".pth", ".dll", ".pyd") or ".so" in file.path.name)
+                for file in package.files()
+                if (file.path.suffix in (".py", ".pth") or BINARY_NAME.search(file.path.name))
+                and (file.path.suffix == ".dll" or file.path.parent.name not in ("bin", "Scripts"))
+                and (file.size, file.path.name) != (0, "__init__.py")
             ]
         return self._files[package]
 
