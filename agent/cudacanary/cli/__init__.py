@@ -17,7 +17,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    gc.set_threshold(50_000)  # start-up makes many objects and little garbage
+    if "run" not in sys.argv[1:2]:
+        gc.set_threshold(50_000)  # a short command makes many objects and little garbage
     try:
         status = _run(sys.argv[1:])
     except (CanaryError, OSError) as error:
