@@ -10,10 +10,8 @@
 
 import contextlib
 import json
-import os
 import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -26,9 +24,15 @@ from support.tools import must, wait_for
 from support.toy_stack import build_wheels
 from support.user import User
 
-RUNS, PACKAGES, IDLE_S = 7, 500, 20
+RUNS, PACKAGES, IDLE_S = 5, 500, 20
 PROGRAM = Path(sys.executable).with_name("cudacanary")
 NCCL = "nvidia/nccl/lib/libnccl.so.2"
+# A child starts with its parent's peak memory, so the parent has to be small.
+STOPWATCH = """import os, sys, time
+quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)]
+start = time.perf_counter()
+usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)[2]
+print(time.perf_counter() - start, usage.ru_maxrss / 1024)"""
 
 
 def side_by_side(commands, variables, before_each=lambda: None):
@@ -37,10 +41,8 @@ def side_by_side(commands, variables, before_each=lambda: None):
     for _ in range(RUNS + 1):
         before_each()
         for name, argv in commands.items():
-            start = time.perf_counter()
-            quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            usage = os.wait4(subprocess.Popen(argv, env=variables, **quiet).pid, 0)[2]
-            results[name].append((time.perf_counter() - start, usage.ru_maxrss / 1024))
+            figures = must([sys.executable, "-I", "-S", "-c", STOPWATCH, *argv], env=variables)
+            results[name].append(tuple(map(float, figures.split())))
     medians = {
         name: [statistics.median(column) for column in zip(*rows[1:], strict=True)] for name, rows in results.items()
     }

@@ -180,6 +180,14 @@ def test_environments_come_and_go_while_it_runs(user, ml, toys, gpu, desktop):
     assert desktop.wait_for_alert(1).startswith("new: PyTorch is broken")
 
 
+def test_with_one_watch_for_each_environment_an_install_is_still_seen_at_once(user, ml, gpu):
+    user.start_agent(ml.prefix, "--no-tray", constants={"watcher.WATCH_LIMIT": 3})
+    user.wait_for_status("ok")
+    time.sleep(SILENCE_S)
+    ml.uninstall("nvidia-nccl-cu13")
+    user.wait_for_status("broken", seconds=20)
+
+
 def test_a_slow_deletion_is_no_alarm(user, ml, desktop, agent):
     with subprocess.Popen(["rm", "-rI", ml.prefix], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as deletion:
         (ml.site / NCCL).unlink()

@@ -9,6 +9,7 @@ from cudacanary.system.footprint import Footprint
 
 Interest = tuple[str, str | None]
 """A real folder and the name in it that matters, or None for every name."""
+_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
 def interests(footprint: Footprint, within: Path | None = None) -> list[Interest]:
@@ -28,6 +29,10 @@ def interests(footprint: Footprint, within: Path | None = None) -> list[Interest
                 direct += _by_parent(step)
             elif within and step.is_relative_to(within):
                 indirect += _by_parent(step)
+    # With many environments there may be only one watch for each, and installers write here.
+    direct.sort(
+        key=lambda pair: not (pair[0].endswith(_PACKAGE_FOLDERS) and Path(pair[0]).is_relative_to(within or "/"))
+    )
     return list(dict.fromkeys(direct + indirect))
 
 
