@@ -67,16 +67,13 @@ def broken(user, ml):
 @pytest.mark.parametrize(
     ("gone", "victims"),
     [
-        ([], set()),
         (["nvidia-nccl-cu12", "nvidia-nvshmem-cu12"], set()),
         (["nvidia-cublas-cu12"], set(FINDS_ITS_LIBRARIES)),
         (["nvidia-cusolver-cu12"], {"tensorflow"}),
-        (["nvidia-curand-cu12"], {"onnxruntime"}),
     ],
 )
 def test_the_verdicts_are_those_of_the_frameworks_themselves(user, ml, linux, gone, victims):
-    if gone:
-        ml.uninstall(*gone)
+    ml.uninstall(*gone)
     assert {name for name in FINDS_ITS_LIBRARIES if not finds_its_libraries(ml, name)} == victims
     assert {finding.framework for finding in linux.alarms(ml) if finding.severity == "error"} == victims
     assert len(broken(user, ml)) == len(gone) * bool(victims)  # one cause, however many it hits

@@ -96,11 +96,12 @@ def test_rehearsals_and_rollbacks(user, ml, toys):
     assert user.run("try", ml.prefix, "--no-probe", "--", "six").returncode == 0
     assert ml.works()
 
+    ml.without_pip()  # uv puts them back in a fraction of the time
+    user.variables["UV_NO_CACHE"] = "1"
     user.check(ml, "--no-probe")
     good = ml.versions()
-    ml.pip("install", "--no-deps", "nvidia-nccl-cu12==2.21.5", "nvidia-cudnn-cu13==9.13.0.50")
-    ml.pip("install", "--no-deps", "--no-index", "-f", toys / "wheels", "torch==2.13.0+cpu")
-    user.variables["PIP_NO_COMPILE"] = "0"  # which turns compiling off
+    ml.install("--no-deps", "nvidia-nccl-cu12==2.21.5", "nvidia-cudnn-cu13==9.13.0.50")
+    ml.install("--no-deps", "--no-index", "-f", toys / "wheels", "torch==2.13.0+cpu")
     assert user.run("fix", ml.prefix, "--rollback", "--yes", "--no-probe").returncode == 0
     assert ml.works()
     assert ml.versions() == good

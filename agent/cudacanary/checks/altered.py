@@ -18,7 +18,7 @@ def check(case: Case) -> Iterator[Finding]:
     changed: dict[Package, list[tuple[Library, RecordedFile]]] = defaultdict(list)
     for name in dict.fromkeys([*(fault.name for fault in case.unexplained), *(file.name for file in case.files)]):
         for record in case.packages.named(name):
-            if record.package in case.stack and not os.path.exists(record.path):
+            if not os.path.exists(record.path) and _is_in_use(case, record.package):
                 deleted[record.package].append(record)
     suspects = {suspect.path for fault in case.unexplained for suspect in fault.suspects}
     unreadable = {fault.suspects[0].path for fault in case.unexplained if _is_unreadable(fault)}
@@ -33,6 +33,10 @@ def check(case: Case) -> Iterator[Finding]:
         if package not in case.blamed:
             case.blamed.add(package)
             yield _finding(case, package, deleted[package], changed[package])
+
+
+def _is_in_use(case: Case, package: Package) -> bool:
+    return package in case.stack or any(case.packages.owner(file.path) is package for file in case.trace.libraries)
 
 
 def _is_unreadable(fault: Fault) -> bool:

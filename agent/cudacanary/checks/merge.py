@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
+from cudacanary.inventory.catalog import component_of, stem
 from cudacanary.report import Finding, Fix, Severity
 
 
@@ -21,7 +22,9 @@ def _cause(finding: Finding) -> Hashable:
     if finding.severity is Severity.NOTE or not finding.framework:
         return None
     if finding.id in ("requirement-missing", "library-missing") and finding.library and not finding.culprits[1:]:
-        return finding.library
+        return known.key if (known := component_of(finding.library)) else stem(
+            finding.library
+        ), finding.library.partition(".")[2]
     return (finding.id, finding.culprits) if finding.id.startswith(("library-", "requirement-")) else None
 
 

@@ -184,11 +184,12 @@ def onnxruntime_steps(device: str, preload_dlls: bool = False) -> "Iterator[str]
 
     def run_one(operator: str, a: "Any", b: "Any") -> "Any":
         options = onnxruntime.SessionOptions()
-        if device == "gpu" and hasattr(options, "add_session_config_entry"):
-            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         session = onnxruntime.InferenceSession(onnx_model(operator), options, [provider], **no_retry)
         if session.get_providers()[0] != provider:
-            raise RuntimeError("ONNX Runtime fell back to " + session.get_providers()[0])
+            raise RuntimeError(provider + " did not start, so sessions run on the CPU")
+        if device == "gpu" and hasattr(options, "add_session_config_entry"):  # nor may a single node
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+            session = onnxruntime.InferenceSession(onnx_model(operator), options, [provider], **no_retry)
         session.disable_fallback()
         return session.run(None, {"a": numpy.array(a, "float32"), "b": numpy.array(b, "float32")})[0].tolist()
 
