@@ -61,6 +61,17 @@ def test_the_package_that_moved_is_blamed(user, ml):
     assert loads(ml, "torchvision")
 
 
+def test_one_that_never_fitted_does_not_hide_a_lost_gpu(user, ml):
+    ml.install("--no-deps", "homemade==1.0")
+    assert alarms(user.check(ml, "--no-probe")) == alarms(user.check(ml, "--no-probe"))
+    rehearsal = user.run("try", ml.prefix, "--no-probe", "--", "--no-deps", "torch==2.13.0+cpu")
+    assert "replaced a CUDA 13.0 build" in rehearsal.stdout
+    ml.install("--no-deps", "torch==2.13.0+cpu")
+    for _ in range(2):
+        (finding,) = alarms(user.check(ml, "--no-probe"))
+        assert (finding["id"], finding["fix"]["commands"][0][-1]) == ("gpu-build-replaced", "torch==2.14.1")
+
+
 def test_several_are_one_finding_with_one_fix(user, ml):
     ml.install("--no-deps", "torchvision==0.27.0", "attention==0.7")
     (finding,) = alarms(user.check(ml))

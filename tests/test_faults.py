@@ -10,7 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.tools import CUDACANARY, must, replace_file, require, run, unavailable, wait_for
+from support.namespace import beside, in_a_namespace
+from support.tools import CUDACANARY, must, replace_file, run, wait_for
 
 NCCL = "nvidia/nccl/lib/libnccl.so.2"
 BROKEN, REPAIRED = "ml: PyTorch is broken", "ml: PyTorch is repaired"
@@ -45,21 +46,6 @@ def story(user, ml, gpu, desktop):
     return Story(user, ml, desktop)
 
 
-def in_a_namespace(script):
-    """Its mounts and limits are its own, and end with it."""
-    require("unshare", "mount", "nsenter")
-    command = ["unshare", "--user", "--map-current-user", "--keep-caps", "--mount"]
-    if run([*command, "true"]).returncode:
-        unavailable("needs user namespaces")
-    return [*command, "sh", "-ec", f'{script}; exec "$@"', "sh"]
-
-
-def beside(process):
-    """Runs a command in that process's namespace."""
-    options = ["--user", "--mount", "--preserve-credentials", *(["--keep-caps"] if os.geteuid() else [])]
-    return ["nsenter", "--target", process.pid, *options]
-
-
 def test_killed_at_random_moments(user, story):
     story.start("ok")
     moments, expected = random.Random(7), []
@@ -85,7 +71,21 @@ def test_broken_while_it_was_down(user, story):
     story.hears(BROKEN)
 
 
-def test_a_stuck_agent_is_not_taken_for_a_working_one(user, story):
+def test_a_stuck_agent_says_so_and_misses_nothing(user, story):
+    user.start_agent(story.ml.prefix, constants={"stall.LIMIT_S": 6})
+    wait_for(lambda: story.desktop.icon_colour() == "green")
+    os.mkfifo(user.state / "config.toml")  # reading it blocks, as on a network drive that does not answer
+    story.hears("cudacanary is stuck")
+    assert (story.desktop.icon_colour(), user.status()["agent"]["stuck"]) == ("amber", True)
+    assert story.desktop.tooltip().startswith("Stuck, so nothing is being checked")
+    story.break_it()
+    with open(user.state / "config.toml", "w"):
+        (user.state / "config.toml").unlink()
+    story.hears("cudacanary is stuck", BROKEN)
+    assert (story.desktop.icon_colour(), user.status()["agent"]["problems"]) == ("red", [])
+
+
+def test_a_frozen_agent_is_not_taken_for_a_working_one(user, story):
     story.start("ok")
     for file in ("status.json", "agent.lock"):
         os.utime(user.state / file, (time.time() - 1200,) * 2)

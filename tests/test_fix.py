@@ -1,18 +1,12 @@
 """`fix` and `fix --rollback`, with real installers."""
 
-import os
 import pty
-import shutil
 import subprocess
-from collections import namedtuple
 
 import pytest
 
-from cudacanary.inventory.inventory import take_inventory
-from cudacanary.inventory.locate import locate
-from cudacanary.repair.runner import obstacle
-from cudacanary.system.host import this_host
-from support.tools import CUDACANARY, fingerprint, replace_file
+from support.namespace import in_a_namespace
+from support.tools import CUDACANARY, fingerprint, replace_file, run
 
 
 def overwrite(ml):
@@ -96,14 +90,18 @@ def test_an_installer_that_fails(user, either):
     assert done.stderr.endswith("ml is as it was before these commands\n")
 
 
-def test_a_read_only_environment_and_a_full_disk(user, ml, monkeypatch):
-    inventory = take_inventory(locate(ml.prefix), user.variables, this_host(), run_scripts=False)
-    commands = [("pip", "install", "nvidia-cudnn-cu13==9.24.0.1")]
-    assert obstacle(commands, inventory, ml.prefix) is None
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(3 << 20))
-    assert obstacle(commands, inventory, ml.prefix).startswith("the disk has 3 MB free")
-    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write anywhere
-    assert obstacle(commands, inventory, ml.prefix).startswith(f"{ml.site} is read-only")
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("mount --bind -o ro ml ml", "site-packages is read-only for you"),
+        ("cp -a ml copy; mount -t tmpfs -o size=48m tmpfs ml; cp -a copy/. ml", "MB free, and this needs about 50 MB"),
+    ],
+)
+def test_a_read_only_environment_and_a_full_disk(user, ml, script, words):
+    overwrite(ml)
+    done = run([*in_a_namespace(script), *CUDACANARY, "fix", ml.prefix, "--yes"], env=user.variables, cwd=user.folder)
+    assert (done.returncode, "$ " in done.stdout, words in done.stderr) == (2, False, True), done.stderr
+    assert done.stderr.endswith("ml is unchanged\n")
 
 
 def test_it_waits_for_no_other_installer(user, ml):

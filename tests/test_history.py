@@ -49,6 +49,17 @@ def test_a_state_that_fails_its_probe_was_never_good(folders):
     assert len(history.timeline("/ml")) == 2
 
 
+def test_a_framework_keeps_its_own_baseline_while_another_stays_broken(folders):
+    history, other = History(folders), error("numpy", framework="tensorflow")
+    seen(history, torch="1")
+    seen(history, other, torch="2")
+    seen(history, other, error("driver"), torch="3")
+    seen(history, other, error("nccl", framework="torch"), torch="4")
+    past = history.past("/ml")
+    assert past.when_working("torch").wheels == {"torch": "2"}
+    assert past.when_working("tensorflow").wheels == past.last_good.wheels == {"torch": "1"}
+
+
 def test_pruning_keeps_the_last_good_state(folders, monkeypatch):
     monkeypatch.setattr(store, "STATES_KEPT", 3)
     history = History(folders)

@@ -69,6 +69,17 @@ def test_each_address_hears_once_even_one_that_was_down(user, ml, webhook):
     assert "hunter2" not in (user.state / "agent.log").read_text()
 
 
+def test_a_desktop_that_was_down_hears_what_an_address_took(user, ml, webhook, desktop):
+    user.configure(f"notify = ['{webhook.address('/up')}']")
+    desktop.stop("dunst")
+    (ml.site / NCCL).unlink()
+    user.start_agent(ml.prefix, "--no-tray")
+    wait_for(lambda: webhook.received)
+    desktop.start("dunst")
+    assert desktop.wait_for_alert(1).startswith("ml: PyTorch is broken")
+    assert webhook.titles("/up") == ["ml: PyTorch is broken"]
+
+
 def test_test_alert_tries_each_address(user, webhook):
     user.configure(f"notify = ['{webhook.address('/up')}', 'nonsense://hunter2']")
     done = user.run("test-alert")

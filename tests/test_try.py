@@ -1,18 +1,18 @@
 """`try`, with real installers. Whatever happens, the original stays the same byte for byte."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
-from collections import namedtuple
 
 import pytest
 
-from cudacanary.errors import CanaryError
 from cudacanary.installers.commands import Pip
 from cudacanary.repair.clone import Clone
 from cudacanary.repair.link_test import unlinks_before_writing
-from support.tools import CUDACANARY, fingerprint, must, replace_file, valid_report, wait_for
+from support.namespace import in_a_namespace
+from support.tools import CUDACANARY, fingerprint, must, replace_file, run, valid_report, wait_for
 
 NCCL = "nvidia/nccl/lib/libnccl.so.2"
 
@@ -146,10 +146,13 @@ def test_an_error_that_only_the_probe_finds_is_not_blamed_on_the_install(user, m
     assert "already broken" in user.run("try", ml.prefix, "--", "six").stdout
 
 
-def test_no_room_for_the_copy(user, ml, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(3 << 20))
-    with pytest.raises(CanaryError, match=r"the copy needs \d+ MB in .*, which has 3 MB"):
-        Clone(ml.prefix, user.folder / "copy").copy_small_files()
+def test_no_room_for_the_copy(user, ml):
+    for name in ("drive", "state"):
+        (user.folder / name).mkdir()
+    script = "mount -t tmpfs -o size=48m tmpfs drive; cp -a ml drive; mount -t tmpfs -o size=9m tmpfs state"
+    done = run([*in_a_namespace(script), *CUDACANARY, "try", "drive/ml", "six"], env=user.variables, cwd=user.folder)
+    assert done.returncode == 2
+    assert re.search(r"the copy needs \d+ MB in .*, which has \d+ MB. ml is unchanged", done.stderr), done.stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -47,7 +47,7 @@ def diagnose(
     builds = [build for build, *_ in copies]
     driver_variables = inventory.variables if policy.trusted else with_own(variables, policy.variables, host)
     with asking_driver(driver_variables) if builds else contextlib.nullcontext(Driver) as ask_driver:
-        examination = examine(inventory, copies, ask_driver, past.last_good)
+        examination = examine(inventory, copies, ask_driver, past)
         driver = ask_driver()
     findings = examination.findings or ([] if builds else [_no_framework(inventory)])
 

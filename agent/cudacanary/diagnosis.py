@@ -38,6 +38,11 @@ class Proof:
 class Past:
     last_good: Snapshot | None = None
     proof: Proof | None = None
+    baselines: dict[str, Snapshot] = field(default_factory=dict)
+    """For the frameworks that have worked since, while something else was broken."""
+
+    def when_working(self, framework: str) -> Snapshot | None:
+        return self.baselines.get(framework, self.last_good)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from cudacanary.checks import run_checks
 from cudacanary.checks.case import Case
 from cudacanary.checks.interpreter import check_interpreter
 from cudacanary.checks.summary import Summary, summarise
+from cudacanary.diagnosis import Past
 from cudacanary.frameworks import recipes_for
 from cudacanary.frameworks.add_ons import find_add_ons
 from cudacanary.frameworks.recipe import Build
@@ -42,7 +43,7 @@ def find_builds(inventory: Inventory) -> list[list[Build]]:
 
 
 def examine(
-    inventory: Inventory, builds: list[list[Build]], ask_driver: Callable[[], Driver], last_good: Snapshot | None
+    inventory: Inventory, builds: list[list[Build]], ask_driver: Callable[[], Driver], past: Past
 ) -> Examination:
     """The driver is asked last, so that it has had time to answer."""
     if builds and (no_python := check_interpreter(inventory)):
@@ -59,7 +60,7 @@ def examine(
         driver = ask_driver()
         has_gpu = bool(
             driver.devices
-            or (last_good and last_good.gpus)
+            or any(state and state.gpus for state in (past.last_good, *past.baselines.values()))
             or nvidia_devices(inventory.host)
             or inventory.kernel.wsl_driver
         )
@@ -73,7 +74,7 @@ def examine(
                 replayer.replay,
                 driver,
                 has_gpu,
-                last_good,
+                past.when_working(build.name),
                 add_ons[build.name],
                 others,
             )

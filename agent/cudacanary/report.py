@@ -191,6 +191,8 @@ class AgentState:
     """What keeps the agent from doing its whole job."""
     paused: bool = False
     paused_until: str | None = None
+    stuck: bool = False
+    """It runs, but checks nothing, so its results may be out of date."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from cudacanary.diagnosis import Past
 from cudacanary.examine import examine, find_builds
 from cudacanary.inventory.driver import Device, Driver
 from cudacanary.inventory.inventory import take_inventory
@@ -56,7 +57,7 @@ class Linux:
     def examine(self, environment):
         host = replace(this_host(), root=self.root)
         inventory = take_inventory(locate(environment.prefix), self.variables, host, run_scripts=False)
-        examination = examine(inventory, find_builds(inventory), lambda: self.driver, self.last_good)
+        examination = examine(inventory, find_builds(inventory), lambda: self.driver, Past(self.last_good))
         assert not [finding for finding in examination.findings if finding.id == "check-failed"]
         return examination
 

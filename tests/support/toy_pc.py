@@ -1,5 +1,6 @@
 """A Windows machine as folders and mingw DLLs, which the checks examine without Windows."""
 
+from cudacanary.diagnosis import Past
 from cudacanary.examine import examine, find_builds
 from cudacanary.inventory.driver import Device, Driver
 from cudacanary.inventory.inventory import take_inventory
@@ -69,7 +70,7 @@ class Pc:
         inventory = take_inventory(
             locate(prefix), self.variables, Host("windows", "AMD64", self.root), run_scripts=False
         )
-        examination = examine(inventory, find_builds(inventory), lambda: self.driver, self.last_good)
+        examination = examine(inventory, find_builds(inventory), lambda: self.driver, Past(self.last_good))
         assert examination.snapshot.frameworks
         assert not [finding for finding in examination.findings if finding.id == "check-failed"]
         return examination

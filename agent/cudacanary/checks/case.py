@@ -40,6 +40,7 @@ class Case:
     has_gpu: bool
     """Whether the machine has, or had, an NVIDIA GPU, working or not."""
     last_good: Snapshot | None
+    """The latest state in which this framework worked."""
     add_ons: list[AddOn] = field(default_factory=list)
     neighbours: list[Build] = field(default_factory=list)
     """The environment's other frameworks."""

@@ -12,15 +12,8 @@ from cudacanary.loaders.trace import FaultKind
 from cudacanary.report import Finding, Fix, Severity, Step
 from cudacanary.text import numbers_in
 
-_STUB, _NO_DEVICE, _INVALID_DEVICE, _NOT_READY, _MISMATCH, _COMPAT_UNSUPPORTED, _UNKNOWN = (
-    34,
-    100,
-    101,
-    802,
-    803,
-    804,
-    999,
-)
+_STUB, _NO_DEVICE, _INVALID_DEVICE, _UNKNOWN = 34, 100, 101, 999
+_NOT_READY, _MISMATCH, _COMPAT_UNSUPPORTED = 802, 803, 804
 _RESTART = "Restart the computer. If that does not help, reinstall the NVIDIA driver."
 
 

@@ -22,9 +22,8 @@ def _cause(finding: Finding) -> Hashable:
     if finding.severity is Severity.NOTE or not finding.framework:
         return None
     if finding.id in ("requirement-missing", "library-missing") and finding.library and not finding.culprits[1:]:
-        return known.key if (known := component_of(finding.library)) else stem(
-            finding.library
-        ), finding.library.partition(".")[2]
+        known, version = component_of(finding.library), finding.library.partition(".")[2]
+        return known.key if known else stem(finding.library), version
     return (finding.id, finding.culprits) if finding.id.startswith(("library-", "requirement-")) else None
 
 

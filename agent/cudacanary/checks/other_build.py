@@ -1,9 +1,7 @@
 """The way to a build of the framework that suits the machine's GPUs and driver."""
 
-from dataclasses import replace
-
 from cudacanary.checks.case import Case
-from cudacanary.checks.way_back import way_back
+from cudacanary.checks.way_back import or_else, way_back
 from cudacanary.installers.commands import Pin
 from cudacanary.inventory.compatibility import driver_runs
 from cudacanary.report import Fix
@@ -23,4 +21,4 @@ def other_build(case: Case, advice: str) -> Fix:
         fix = case.advisor.switch(
             release, f"Install the CUDA {release.cuda} build, {release.distribution} {release.version}.", along
         )
-    return replace(fix, summary=f"{fix.summary} Or {advice[:1].lower()}{advice[1:]}") if fix else Fix(advice)
+    return or_else(fix, advice)

@@ -1,12 +1,11 @@
 """The faults that no requirement, record or variable accounts for."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from cudacanary.checks.case import Case
 from cudacanary.checks.cuda_advice import add_to_path
-from cudacanary.checks.way_back import way_back
+from cudacanary.checks.way_back import or_else, way_back
 from cudacanary.frameworks.recipe import Release
 from cudacanary.inventory.catalog import component_of
 from cudacanary.inventory.conda import CondaPackage
@@ -51,10 +50,10 @@ def _missing(case: Case, faults: list[Fault]) -> Finding:
     if folder := case.folder_with(faults[0]):
         title = f"{needs}: installed, but not on {'the DLL search path' if host.windows else 'the library path'}"
         folders = dict.fromkeys(filter(None, [folder, *map(case.folder_with, faults)]))
-        fix = _or_go_back(case, _reach(case, name, list(folders)))
+        fix = or_else(way_back(case), _reach(case, name, list(folders)))
         return case.finding("library-unreachable", title, faults, [name, host.library_path], fix)
     if component_of(name):
-        fix = _or_go_back(case, _cuda_advice(case, faults))
+        fix = or_else(way_back(case), _cuda_advice(case, faults))
         if other := _other_version(case, name):
             title = f"{case.build} needs {names} (CUDA {case.build.cuda}), but only {other} is installed"
             return case.finding("cuda-version", title, faults, [case.build, name], fix)
@@ -75,11 +74,6 @@ def _cuda_advice(case: Case, faults: list[Fault]) -> str:
         return f"Install {labels[0]} for CUDA {cuda}, in a version that has {faults[0].name}."
     what = f"CUDA {cuda}" + (f" and {cudnn}" if "cuDNN" in labels else "")
     return f"Install {what} beside any other CUDA, and put the libraries' folder on {case.inventory.host.library_path}."
-
-
-def _or_go_back(case: Case, advice: str) -> Fix:
-    back = way_back(case)
-    return replace(back, summary=f"{back.summary} Or {advice[:1].lower()}{advice[1:]}") if back else Fix(advice)
 
 
 def _other_version(case: Case, name: str) -> str | None:

@@ -1,5 +1,7 @@
 """The commands that return a framework to the release that last worked."""
 
+from dataclasses import replace
+
 from cudacanary.checks.case import Case
 from cudacanary.inventory.conda import CondaPackage
 from cudacanary.report import Fix
@@ -25,3 +27,8 @@ def way_back(case: Case) -> Fix | None:
     imported = (case.packages.installed(name, like=like) for name in sorted(case.build.recipe.imported_requirements))
     along = (other for other in (*users, *imported) if other and type(other) is type(like) and other.binaries)
     return case.advisor.restore(list(dict.fromkeys(names + [p.name for p in along if case.advisor.has_moved(p)])), like)
+
+
+def or_else(fix: Fix | None, advice: str) -> Fix:
+    """The advice, as the second way out where there is a fix."""
+    return replace(fix, summary=f"{fix.summary} Or {advice[:1].lower()}{advice[1:]}") if fix else Fix(advice)

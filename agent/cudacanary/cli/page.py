@@ -1,7 +1,5 @@
 """`cudacanary report`."""
 
-import contextlib
-import getpass
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +12,7 @@ from cudacanary.desktop.page import Timelines, html_page, markdown_page, redacto
 from cudacanary.errors import CanaryError
 from cudacanary.report import Report, Status
 from cudacanary.system.folders import write_private
+from cudacanary.system.host import user_name
 
 
 def report(word: str | None, output: Path | None, *, markdown: bool, from_agent: bool, probe: bool) -> int:
@@ -28,7 +27,7 @@ def report(word: str | None, output: Path | None, *, markdown: bool, from_agent:
             return 2
     timelines = _timelines(context, found)
     if markdown:
-        text = markdown_page(found, timelines, redactor(Path.home(), _user_name()))
+        text = markdown_page(found, timelines, redactor(Path.home(), user_name()))
     else:
         text = html_page(found, timelines)
     if output:
@@ -64,9 +63,3 @@ def _timelines(context: Context, found: Report) -> Timelines:
     except CanaryError as error:
         complain(error)
         return {report.id: [] for report in found.environments}
-
-
-def _user_name() -> str:
-    with contextlib.suppress(OSError, KeyError, ImportError):
-        return getpass.getuser()
-    return ""

@@ -13,7 +13,7 @@ from cudacanary.cli.terminal import Terminal
 from cudacanary.codec import to_json
 from cudacanary.diagnosis import Past
 from cudacanary.errors import CanaryError
-from cudacanary.repair.rehearsal import Outcome, Rehearsal
+from cudacanary.repair.rehearsal import Forecast, Rehearsal
 from cudacanary.report import Report, Status
 from cudacanary.system.quoting import command_line
 from cudacanary.text import listing, printable
@@ -32,24 +32,24 @@ def rehearse(word: str, arguments: Sequence[str], *, as_json: bool, probe: bool)
 
     try:
         rehearsal = Rehearsal(context.resolve(known.id), context.variables, context.host, policy, progress)
-        outcome = rehearsal.run(arguments, context.folders, replace(past, proof=None))
+        forecast = rehearsal.run(arguments, context.folders, replace(past, proof=None))
     except CanaryError as error:
         raise CanaryError(f"{str(error).rstrip('.')}. {known.name} is unchanged.") from error
     if as_json:
-        print(to_json(Report(outcome.report.status, outcome.machine, (outcome.report,)), indent=2))
+        print(to_json(Report(forecast.report.status, forecast.machine, (forecast.report,)), indent=2))
     else:
-        _print(outcome)
-    return int(outcome.report.status is Status.BROKEN)
+        _print(forecast)
+    return int(forecast.report.status is Status.BROKEN)
 
 
-def _print(outcome: Outcome) -> None:
-    terminal, report = Terminal(), outcome.report
+def _print(forecast: Forecast) -> None:
+    terminal, report = Terminal(), forecast.report
     terminal.line()
     terminal.line(("It would change:" if report.changes else "It would change nothing.", "bold"))
     for change in report.changes:
         terminal.line(str(change), indent=2)
     terminal.line()
-    terminal.line(_verdict(outcome))
+    terminal.line(_verdict(forecast))
     for finding in report.alarms:
         print_evidence(terminal, finding)
     for framework in () if report.errors else report.frameworks:
@@ -63,12 +63,12 @@ def _print(outcome: Outcome) -> None:
     terminal.line((f"{report.name} itself is unchanged.", "dim"))
 
 
-def _verdict(outcome: Outcome) -> tuple[str, str]:
-    report, name = outcome.report, outcome.report.name
-    if any(error.title not in outcome.errors_before for error in report.errors):
+def _verdict(forecast: Forecast) -> tuple[str, str]:
+    report, name = forecast.report, forecast.report.name
+    if any(error.title not in forecast.errors_before for error in report.errors):
         return f"It would break {name}.", "bold red"
     if report.errors:
         return f"{name} is already broken, and would stay so.", "bold red"
     if not report.frameworks:
         return f"{name} would have no GPU framework.", "bold"
-    return (f"It would repair {name}." if outcome.errors_before else f"It would not break {name}."), "bold green"
+    return (f"It would repair {name}." if forecast.errors_before else f"It would not break {name}."), "bold green"

@@ -8,7 +8,7 @@ from PIL import Image
 from cudacanary.desktop.menu import Actions, build_menu
 from cudacanary.desktop.session import Desktop
 from cudacanary.desktop.wording import headline
-from cudacanary.report import Report
+from cudacanary.report import AgentState, Report, Status
 from cudacanary.system.resources import data_file
 
 _log = logging.getLogger(__name__)
@@ -30,12 +30,11 @@ class Tray:
     def _show(self, report: Report) -> None:
         if not (self._icon and self._icon.alive):
             self._icon, self._picture = self._desktop.create_icon(self._actions.open_report), None
-        picture = "paused" if report.agent and report.agent.paused else str(report.status)
+        agent = report.agent or AgentState(True)
+        picture = "paused" if agent.paused else str(Status.WARNING if agent.stuck else report.status)
         if picture != self._picture:
             with Image.open(data_file("icons", f"{picture}.png"), formats=["PNG"]) as image:
                 self._icon.icon, self._picture = image.convert("RGBA"), picture
-        self._icon.title = headline(report) + (
-            ". cudacanary has a problem" if report.agent and report.agent.problems else ""
-        )
+        self._icon.title = headline(report) + (". cudacanary has a problem" if agent.problems else "")
         self._icon.menu = build_menu(report, self._actions)
         self._icon.visible = True

@@ -18,6 +18,8 @@ MARKS = {
 
 
 def headline(report: Report) -> str:
+    if report.agent and report.agent.stuck:
+        return "Stuck, so nothing is being checked"
     if report.agent and report.agent.paused:
         return f"Paused until {local_time(report.agent.paused_until)}" if report.agent.paused_until else "Paused"
     names = [printable(e.name) for e in report.environments if e.status is report.status]

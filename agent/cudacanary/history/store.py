@@ -2,14 +2,17 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
+from itertools import takewhile
 from typing import Literal
 
 from cudacanary.codec import from_json, to_json
 from cudacanary.diagnosis import Diagnosis, Past, Proof
 from cudacanary.errors import CanaryError
+from cudacanary.history.baseline import baselines
 from cudacanary.history.changes import changes_between
 from cudacanary.report import Change, EnvironmentReport, timestamp
 from cudacanary.snapshot import Snapshot
@@ -73,7 +76,9 @@ class History:
         with self._transaction() as database:
             query = "SELECT proof FROM states WHERE environment = ? AND proof NOT NULL ORDER BY number DESC"
             row = database.execute(query, [_key(environment)]).fetchone()
-            return Past(_last_good(database, environment), from_json(Proof, row[0]) if row else None)
+            last_good = _last_good(database, environment)
+            since = baselines(_since_last_good(database, environment), last_good)
+            return Past(last_good, from_json(Proof, row[0]) if row else None, since)
 
     def last_proven(self, environment: str) -> Snapshot | None:
         """The last good state in which the probes ran too."""
@@ -179,6 +184,14 @@ def _last_good(database: sqlite3.Connection, environment: str) -> Snapshot | Non
     query = "SELECT snapshot FROM states WHERE environment = ? AND good ORDER BY number DESC"
     row = database.execute(query, [_key(environment)]).fetchone()
     return from_json(Snapshot, row[0]) if row else None
+
+
+def _since_last_good(
+    database: sqlite3.Connection, environment: str
+) -> Iterator[tuple[EnvironmentReport, Callable[[], Snapshot]]]:
+    query = "SELECT good, report, snapshot FROM states WHERE environment = ? ORDER BY number DESC"
+    for _, report, snapshot in takewhile(lambda row: not row[0], database.execute(query, [_key(environment)])):
+        yield from_json(EnvironmentReport, report), partial(from_json, Snapshot, snapshot)
 
 
 def _prune(database: sqlite3.Connection, key: str) -> None:

@@ -19,6 +19,7 @@ from cudacanary.monitor.outlets import Outlets
 from cudacanary.monitor.roster import Roster
 from cudacanary.monitor.scanner import Scanner
 from cudacanary.monitor.schedule import Backoff, Settling
+from cudacanary.monitor.stall import StallGuard
 from cudacanary.monitor.surroundings import Surroundings
 from cudacanary.monitor.watcher import Watcher
 from cudacanary.monitor.watchplan import Interest, interests, within_limit
@@ -67,6 +68,7 @@ class Agent:
         self._failure: str | None = None
         self._paused_until = paused_until(folders)
         self._paused = self._stopping = False
+        self._guard = StallGuard(self._say_stuck)
 
     def request(self, request: Request) -> None:
         """Safe from any thread and from a signal handler."""
@@ -99,6 +101,11 @@ class Agent:
             self._scanner.close()
             self._publish()
 
+    def _say_stuck(self) -> None:
+        """On the guard's thread, while this one cannot run."""
+        self._board.mark_stuck(notices.STUCK_NOTICE.lines[0])
+        self._deliver(notices.STUCK_NOTICE)
+
     def _wait(self) -> Iterator[Callable[[], None]]:
         now = time.monotonic()
         dues = [self._timer_due, self._refreshing.due, self._discovering.due]
@@ -109,7 +116,9 @@ class Agent:
         seconds = max(0.01, max(min(due for due in dues if due is not None), self._failed.due or 0) - now)
         before = time.time()  # unlike the monotonic clock, this one runs on during sleep
         with contextlib.suppress(queue.Empty):
-            yield self._inbox.get(timeout=seconds)
+            with self._guard.resting():
+                message = self._inbox.get(timeout=seconds)
+            yield message
         if time.time() - before > seconds + _SLEEP_GAP_S:
             _log.info("resumed from sleep")
             self._roster.demand_all(time.monotonic() + _AFTER_RESUME_S, reprobe=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from cudacanary.codec import to_json
-from cudacanary.report import AgentState, Report
+from cudacanary.report import AgentState, Report, Status
 from cudacanary.system.folders import Folders, write_private
 
 _log = logging.getLogger(__name__)
@@ -32,6 +32,11 @@ class Board:
         if not self._is_shown:
             self._show(report)
             self._is_shown = True
+
+    def mark_stuck(self, problem: str) -> None:
+        """Until the next report."""
+        report = self._report or Report(Status.CHECKING)
+        self.publish(replace(report, agent=AgentState(True, os.getpid(), (problem,), stuck=True)))
 
     def beat(self) -> None:
         """The file's time tells `status` that the agent still answers."""

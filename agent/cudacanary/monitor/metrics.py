@@ -1,11 +1,11 @@
 """The agent's report as a file for node_exporter's textfile collector."""
 
 import contextlib
-import getpass
 import time
 from pathlib import Path
 
 from cudacanary.report import Outcome, Report, Status
+from cudacanary.system.host import user_name
 from cudacanary.system.settings import as_path
 from cudacanary.text import printable
 
@@ -43,17 +43,10 @@ class MetricsFile:
                 self._path.unlink()
 
 
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "unknown"
-
-
 def _write(report: Report, path: Path) -> None:
     from prometheus_client import CollectorRegistry, Gauge, write_to_textfile
 
-    registry, user = CollectorRegistry(), _user()
+    registry, user = CollectorRegistry(), user_name() or "unknown"
 
     def gauge(name: str, meaning: str, labels: str, rows: list[tuple[object, ...]]) -> None:
         """A row is its labels, then its value. The user keeps several agents on one machine apart."""

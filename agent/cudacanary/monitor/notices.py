@@ -32,6 +32,11 @@ class Notice:
 
 
 TEST_NOTICE = Notice("cudacanary: test alert", ("A broken GPU stack will be announced like this.",), Status.OK)
+STUCK_NOTICE = Notice(
+    "cudacanary is stuck",
+    ("It has waited for minutes, most likely for a drive that does not answer, and checks nothing meanwhile.",),
+    Status.WARNING,
+)
 
 
 def breakage(reports: Sequence[EnvironmentReport], cause: Finding) -> Notice:

@@ -23,7 +23,7 @@ def read_status(folders: Folders) -> Report:
     if not running:
         killed = ("it was killed, or the machine went down",) if agent.running else ()
         return replace(report, agent=AgentState(False, problems=killed))
-    if (silence := _silence(folders)) > _SILENCE_LIMIT_S:
+    if not agent.stuck and (silence := _silence(folders)) > _SILENCE_LIMIT_S:
         problem = (
             f"it has published nothing for {silence / 60:.0f} minutes: it is stuck, its disk is full, or it was asleep"
         )

@@ -9,9 +9,10 @@ from typing import Any
 
 from cudacanary.codec import from_plain, to_json
 from cudacanary.diagnose import diagnose
-from cudacanary.diagnosis import Past, Policy
+from cudacanary.diagnosis import Diagnosis, Past, Policy
 from cudacanary.errors import CanaryError
 from cudacanary.examine import find_builds
+from cudacanary.history.baseline import baselines
 from cudacanary.history.changes import changes_between
 from cudacanary.installers.commands import NoSafeCommand, Pip, Uv, pip_or_uv
 from cudacanary.inventory.environment import Environment
@@ -34,7 +35,7 @@ _WHERE_IT_INSTALLS = (
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Forecast:
     report: EnvironmentReport
     """With the original's name and paths."""
     machine: Machine
@@ -50,7 +51,7 @@ class Rehearsal:
     policy: Policy
     progress: Callable[[str], None]
 
-    def run(self, arguments: Sequence[str], folders: Folders, past: Past) -> Outcome:
+    def run(self, arguments: Sequence[str], folders: Folders, past: Past) -> Forecast:
         """Raises CanaryError."""
         original = self._inventory(self.environment, self.variables)
         self._refuse_what_cannot_be_contained(arguments, original)
@@ -62,16 +63,16 @@ class Rehearsal:
                 policy=replace(self.policy, variables=self._moved(self.policy.variables, clone)),
             )
             try:
-                outcome = moved._in_copy(arguments, clone, past)
+                forecast = moved._in_copy(arguments, clone, past)
             except OSError as error:
                 raise CanaryError(
                     f"cannot copy {error.filename or self.environment.prefix}: {error.strerror}"
                 ) from error
-        if any(error.id in ("probe-failed", "add-on-failed") for error in outcome.report.errors):
+        if any(error.id in ("probe-failed", "add-on-failed") for error in forecast.report.errors):
             self.progress("checking whether it fails already")
             errors = diagnose(self.environment, self.variables, self.host, past, self.policy).report.errors
-            outcome = replace(outcome, errors_before=[error.title for error in errors])
-        return outcome
+            forecast = replace(forecast, errors_before=[error.title for error in errors])
+        return forecast
 
     def _refuse_what_cannot_be_contained(self, arguments: Sequence[str], inventory: Inventory) -> None:
         environment = inventory.environment
@@ -92,7 +93,7 @@ class Rehearsal:
         if option := escape(arguments, _installer(inventory), inventory, Path.cwd()):
             raise CanaryError(f"{option} would write outside the copy, so `try` refuses it")
 
-    def _in_copy(self, arguments: Sequence[str], clone: Clone, past: Past) -> Outcome:
+    def _in_copy(self, arguments: Sequence[str], clone: Clone, past: Past) -> Forecast:
         self.progress("copying the environment")
         clone.copy_small_files()
         copy = locate(clone.target / self.environment.python.relative_to(clone.source))
@@ -114,12 +115,11 @@ class Rehearsal:
         if status := run_visibly(command, contained, Path.cwd()):
             raise CanaryError(f"the install failed in the copy (status {status}), so there is nothing to check")
         self.progress("checking the copy")
-        reference = past.last_good if before.report.errors else before.snapshot
-        after = diagnose(copy, self.variables, self.host, Past(reference), self.policy)
+        after = diagnose(copy, self.variables, self.host, _followed_by(past, before), self.policy)
         changes = changes_between(before.snapshot, after.snapshot, after.report.findings)
         report = replace(after.report, changes=changes, constraints=tuple(_constraints(after.report.errors, changes)))
         report, earlier = (self._as_original(some, clone) for some in (report, before.report))
-        return Outcome(report, after.machine, [error.title for error in earlier.errors])
+        return Forecast(report, after.machine, [error.title for error in earlier.errors])
 
     def _inventory(self, environment: Environment, variables: Variables) -> Inventory:
         return take_inventory(environment, variables, self.host, run_scripts=False, own=self.policy.variables)
@@ -136,6 +136,13 @@ class Rehearsal:
             return relocated(value, clone.target, clone.source) if isinstance(value, str) else value
 
         return replace(from_plain(EnvironmentReport, restore(json.loads(to_json(report)))), name=self.environment.name)
+
+
+def _followed_by(past: Past, latest: Diagnosis) -> Past:
+    if not latest.report.errors:
+        return Past(latest.snapshot)
+    newer = baselines([(latest.report, lambda: latest.snapshot)], past.last_good)
+    return Past(past.last_good, baselines=past.baselines | newer)
 
 
 def _installer(inventory: Inventory) -> Pip | Uv:

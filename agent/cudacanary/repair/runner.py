@@ -53,13 +53,7 @@ def obstacle(commands: Sequence[Command], inventory: Inventory, folder: Path) ->
     """Why the commands would fail half-way, as far as the disk can tell beforehand."""
     prefix, packages = inventory.environment.prefix, inventory.packages
     for command in commands:
-        tool = (
-            Pip(command[0])
-            if command[1:4] == ("-m", "pip", "install")
-            else Uv(command[0], "")
-            if command[1:3] == ("pip", "install")
-            else None
-        )
+        tool = _wheel_installer(command)
         if tool and "--user" not in command and (setting := configured_escape(tool, inventory, folder)):
             return f"{setting} would send the install to another place"
     names = {re.split(r"[=<>~!\[]", word)[0] for command in commands for word in command}
@@ -72,6 +66,13 @@ def obstacle(commands: Sequence[Command], inventory: Inventory, folder: Path) ->
     if (free := shutil.disk_usage(prefix).free) < needed and any("install" in command for command in commands):
         return f"the disk has {megabytes(free)} free, and this needs about {megabytes(needed)}"
     return None
+
+
+def _wheel_installer(command: Command) -> Pip | Uv | None:
+    """None for a command that installs no wheel."""
+    if command[1:4] == ("-m", "pip", "install"):
+        return Pip(command[0])
+    return Uv(command[0], "") if command[1:3] == ("pip", "install") else None
 
 
 def unfetchable(commands: Sequence[Command], inventory: Inventory, variables: Variables, folder: Path) -> str | None:

@@ -55,6 +55,16 @@ class Host:
         return Path(variables.get("APPDATA") or self.home(variables) / "AppData/Roaming")
 
 
+def user_name() -> str:
+    """Empty in a container whose user has none."""
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError, ImportError):
+        return ""
+
+
 def this_host() -> Host:
     if sys.platform == "win32":
         machine = os.environ.get("PROCESSOR_ARCHITEW6432") or os.environ.get("PROCESSOR_ARCHITECTURE", "AMD64")
