@@ -126,13 +126,17 @@ def test_the_next_kernel_on_debian_and_arch(linux, ml, running, next):
     assert "driver-next-kernel" in linux.verdict(ml)
 
 
-def test_a_driver_that_dropped_the_gpu(linux, ml):
+@pytest.mark.parametrize(
+    ("device", "generation", "driver"),
+    [(0x1B80, "Maxwell, Pascal or Volta", 580), (0x1180, "Kepler", 470), (0x1200, "Fermi", 390)],
+)
+def test_a_driver_that_dropped_the_gpu(linux, ml, device, generation, driver):
     linux.cuinit_returns(100)
     linux.libcuda("driver", "590.44.01")
     assert "driver-unusable" in linux.verdict(ml)
-    linux.pci_device(0x1B80)
-    assert linux.verdict(ml).endswith("driver 590.44.01 no longer supports this Maxwell, Pascal or Volta GPU")
-    assert linux.alarms(ml)[0].fix.summary == "Install the 580 driver, and hold it there."
+    linux.pci_device(device)
+    assert linux.verdict(ml).endswith(f"driver 590.44.01 no longer supports this {generation} GPU")
+    assert linux.alarms(ml)[0].fix.summary == f"Install the {driver} driver, and hold it there."
 
 
 @pytest.mark.parametrize(("folder", "code", "kind"), [("lib/stubs", 34, "stub"), ("cuda/compat", 804, "compatibility")])

@@ -160,6 +160,7 @@ def test_a_run_that_is_ended_leaves_no_copy(user, ml, unchanged, number):
     unchanged()
     os.mkfifo(user.folder / "never")
     argv = [*CUDACANARY, "try", ml.prefix, "--", "-r", user.folder / "never"]
+    argv[:0] = ["env", "--default-signal=INT"]  # tests that a script runs in the background would pass on SIG_IGN
     process = subprocess.Popen(argv, env=user.variables, stderr=subprocess.PIPE, text=True, start_new_session=True)
     wait_for(lambda: "installing" in process.stderr.readline())
     os.killpg(process.pid, number)

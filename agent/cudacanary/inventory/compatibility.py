@@ -1,6 +1,8 @@
 """Answers from config/cuda.toml. Where the table is silent the answer is None, which is never an alarm."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from cudacanary.codec import from_plain
 from cudacanary.system.resources import table
@@ -38,13 +40,13 @@ def first_cuda_for(architecture: int) -> str | None:
 
 
 def old_generation(architecture: int) -> Generation | None:
-    return _generation("below", architecture)
+    return _generation(lambda row: architecture < row["below"])
 
 
 def old_generation_on_pci(device_id: int) -> Generation | None:
-    return _generation("pci_below", device_id)
+    return _generation(lambda row: any(first <= device_id <= last for first, last in row.get("pci", ())))
 
 
-def _generation(key: str, value: int) -> Generation | None:
-    row = next((row for row in table("cuda.toml")["generations"] if value < row.get(key, 0)), None)
+def _generation(holds: Callable[[dict[str, Any]], bool]) -> Generation | None:
+    row = next(filter(holds, table("cuda.toml")["generations"]), None)
     return from_plain(Generation, row) if row else None
