@@ -31,43 +31,45 @@ NCCL = "nvidia/nccl/lib/libnccl.so.2"
 STOPWATCH = """import os, sys, time
 quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)]
 start = time.perf_counter()
-usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)[2]
-print(time.perf_counter() - start, usage.ru_maxrss / 1024)"""
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status))"""
 
 
-def side_by_side(commands, variables, before_each=lambda: None):
+def side_by_side(commands, user, before_each=lambda: None):
     """Whole processes, in turn, after one round that warms the disk cache. The first is the baseline."""
     results = {name: [] for name in commands}
     for _ in range(RUNS + 1):
         before_each()
         for name, argv in commands.items():
-            figures = must([sys.executable, "-I", "-S", "-c", STOPWATCH, *argv], env=variables)
+            figures = must([sys.executable, "-I", "-S", "-c", STOPWATCH, *argv], env=user.variables, cwd=user.home)
             results[name].append(tuple(map(float, figures.split())))
     medians = {
         name: [statistics.median(column) for column in zip(*rows[1:], strict=True)] for name, rows in results.items()
     }
     base = next(iter(medians.values()))
-    for name, (seconds, megabytes) in medians.items():
-        print(f"{seconds:6.3f} s ({seconds / base[0]:.2f}) {megabytes:5.0f} MB ({megabytes / base[1]:.2f})  {name}")
+    for name, (seconds, megabytes, status) in medians.items():
+        label = f"{name}, which exits with {status:g}" if status else name
+        print(f"{seconds:6.3f} s ({seconds / base[0]:.2f}) {megabytes:5.0f} MB ({megabytes / base[1]:.2f})  {label}")
 
 
 def check(user, prefix, module, *peers):
-    python = Path(prefix, "bin/python")
+    prefix = Path(prefix).absolute()
+    python = prefix / "bin/python"
     commands = {
         f"import {module}": [python, "-B", "-c", f"import {module}"],
         "cudacanary check --no-probe": [PROGRAM, "check", prefix, "--json", "--no-probe"],
-        "pip check": [sys.executable, "-m", "pip", "--python", python, "check"],
+        "pip check": [python, "-m", "pip", "check"],
         **{peer: shlex.split(peer) for peer in peers},
     }
     user.variables["LD_LIBRARY_PATH"] = str(standin_driver(user.folder))
-    side_by_side(commands, user.variables, lambda: (user.state / "history.sqlite3").unlink(missing_ok=True))
+    side_by_side(commands, user, lambda: (user.state / "history.sqlite3").unlink(missing_ok=True))
 
 
 def status(user):
     user.start_agent(toy(user).prefix, "--no-tray")
     user.wait_for_status("ok")
     commands = {"python -c pass": [sys.executable, "-c", "pass"], "status": [PROGRAM, "status"]}
-    side_by_side(commands | {"status --json": [PROGRAM, "status", "--json"]}, user.variables)
+    side_by_side(commands | {"status --json": [PROGRAM, "status", "--json"]}, user)
 
 
 def toy(user):
