@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -165,6 +166,37 @@ def test_a_watched_folder_is_replaced_and_then_changes(story):
     story.hears()
     story.break_it()
     story.hears(BROKEN)
+
+
+def keep_busy(folder, seconds):
+    """Where no watch sees it, as a file manager does that works through a large package."""
+    for _ in range(seconds * 20):
+        (folder / "file").touch()
+        (folder / "file").unlink()
+        time.sleep(0.05)
+
+
+def test_a_slow_unpacking_and_a_slow_deletion(user, story):
+    deep = story.ml.site / "torch/include/ATen/ops"
+    deep.mkdir(parents=True)
+    story.break_it()
+    story.start()
+    keep_busy(deep, 5)
+    story.mend_it()
+    user.wait_for_status("ok")
+    story.break_it()
+    keep_busy(deep, 4)
+    shutil.rmtree(story.ml.prefix)
+    user.wait_for_status("unverified")
+    story.hears()
+
+
+def test_an_environment_that_is_never_left_alone(story):
+    deep = story.ml.site / "torch/logs/today"
+    deep.mkdir(parents=True)
+    story.break_it()
+    story.start(constants={"schedule.DEEP_NOISE_LIMIT_S": 2})
+    wait_for(lambda: keep_busy(deep, 1) or story.desktop.alerts())
 
 
 def test_a_drive_that_goes_away_and_comes_back(user, ml, gpu, desktop):

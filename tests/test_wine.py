@@ -68,8 +68,7 @@ def test_pip_upgrades_tensorflow_one_alert_says_why_and_path_repairs_it(wine, tf
     wine.store_path(r"%CUDA_PATH%\bin", CUDNN_5, r"C:\cudnn 6")
     assert wait_for(lambda: wine.alerts()[1:], 120)[0].startswith("tf: TensorFlow is repaired")
 
-    remove = "import os, shutil, sys; os.rename(*sys.argv[1:]); shutil.rmtree(sys.argv[2])"
-    wine.must(AGENT_PYTHON, "-c", remove, tf.parent, wine.drive / "bin")
+    wine.must(AGENT_PYTHON, "-c", "import shutil, sys; shutil.rmtree(sys.argv[1])", tf.parent)
     wait_for(lambda: not wine.wait_for_status("unverified")["environments"][0]["frameworks"])
     assert len(wine.alerts()) == 2
     assert wine.cudacanary("stop").stdout.strip() == "The agent has stopped."

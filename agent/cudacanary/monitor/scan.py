@@ -22,6 +22,13 @@ class ScanRequest:
     variables: dict[str, str]
     past: Past
     policy: Policy
+    quiet_s: float
+    """For how long the environment must have been left alone."""
+
+
+@dataclass(frozen=True)
+class _Answer:
+    diagnosis: Diagnosis | None
 
 
 class Scan:
@@ -38,29 +45,32 @@ class Scan:
     def cancel(self) -> None:
         self._child.finish(0)
 
-    def result(self) -> Diagnosis:
-        """Raises CanaryError."""
+    def result(self) -> Diagnosis | None:
+        """None while the environment is being changed. Raises CanaryError."""
         finished = self._child.finish(0)
         with contextlib.suppress(ValueError):
-            return from_json(Diagnosis, finished.stdout)
+            return from_json(_Answer, finished.stdout).diagnosis
         raise CanaryError(f"the scan {finished.ending}: {finished.last_words}")
 
 
-def _main() -> None:
+def _scan(request: ScanRequest) -> Diagnosis | None:
     from cudacanary.diagnose import diagnose, diagnose_absent
+    from cudacanary.installers.stillness import changed_within
     from cudacanary.inventory.locate import environment_at
     from cudacanary.system.host import this_host
 
-    request = from_json(ScanRequest, sys.stdin.buffer.read())
-    if request.policy.no_probe_because is None and sys.platform != "win32":
+    probes = request.policy.no_probe_because is None
+    if probes and sys.platform != "win32":
         os.nice(5)
     absent = diagnose_absent(request.environment)  # before the look, so that a return in between is seen
-    environment = environment_at(Path(request.environment))
-    if environment:
-        print(to_json(diagnose(environment, request.variables, this_host(), request.past, request.policy)))
-    else:
-        print(to_json(absent))
+    if not (environment := environment_at(Path(request.environment))):
+        return absent
+    if not probes and changed_within(request.quiet_s, environment):
+        return None
+    diagnosis = diagnose(environment, request.variables, this_host(), request.past, request.policy)
+    # The probes take long enough for a deletion to begin under them.
+    return None if probes and diagnosis.report.errors and changed_within(request.quiet_s, environment) else diagnosis
 
 
 if __name__ == "__main__":
-    _main()
+    print(to_json(_Answer(_scan(from_json(ScanRequest, sys.stdin.buffer.read())))))

@@ -104,8 +104,9 @@ class Scanner:
         policy = subject.policy
         if kind == _CHECKS and not policy.no_probe_because:
             policy = replace(policy, no_probe_because="the GPU tests are still to run")
+        request = ScanRequest(subject.id, self._surroundings.variables, past, policy, subject.quiet_needed(now))
         try:
-            self._running[kind] = subject, Scan(ScanRequest(subject.id, self._surroundings.variables, past, policy))
+            self._running[kind] = subject, Scan(request)
         except OSError as error:
             subject.scan_failed(f"the scan cannot start: {error}", now)
 
@@ -118,6 +119,9 @@ class Scanner:
         except CanaryError as error:
             _log.warning("%s: %s", subject.id, error)
             subject.scan_failed(str(error), now)
+            return
+        if diagnosis is None:
+            subject.wait_for_quiet(now, reprobe=kind == _PROBE)
             return
         # Watch first, then compare, so that no change can fall between the two.
         subject.follow(diagnosis)

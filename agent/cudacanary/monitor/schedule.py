@@ -5,6 +5,7 @@ from dataclasses import dataclass
 QUIET_S = 1.0
 # Something that never goes quiet, and an installer that never ends, must not hold a scan off for ever.
 NOISE_LIMIT_S = 60.0
+DEEP_NOISE_LIMIT_S = 5 * 60.0
 INSTALLER_LIMIT_S = 15 * 60.0
 FIRST_RETRY_S, LAST_RETRY_S = 2.0, 120.0
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from cudacanary.diagnosis import Diagnosis, Policy
 from cudacanary.inventory.known import Known
+from cudacanary.monitor import schedule
 from cudacanary.monitor.alerts import Verdict
 from cudacanary.monitor.schedule import Settling
 from cudacanary.monitor.watchplan import Interest, interests
@@ -31,6 +32,7 @@ class Subject:
     _probed_digest: str | None = None
     _must_check: bool = False
     _discards: int = 0
+    _changing_since: float | None = None
 
     @property
     def id(self) -> str:
@@ -58,6 +60,16 @@ class Subject:
         needed, self._must_check = self._must_check or self.footprint.moved(), False
         return needed
 
+    def quiet_needed(self, now: float) -> float:
+        waited = 0 if self._changing_since is None else now - self._changing_since
+        return schedule.QUIET_S if waited < schedule.DEEP_NOISE_LIMIT_S else 0
+
+    def wait_for_quiet(self, now: float, *, reprobe: bool) -> None:
+        if self._changing_since is None:
+            self._changing_since = now
+        self.checks.disturb(now)
+        self.demand(now, reprobe=reprobe)
+
     def follow(self, diagnosis: Diagnosis) -> None:
         self.footprint, self._interests = diagnosis.footprint, None
 
@@ -82,11 +94,12 @@ class Subject:
         report = diagnosis.report
         if self.policy.no_probe_because or not report.frameworks:
             self._report, self._final, self.probe_due, self._probed_digest = report, True, None, None
+            self._changing_since = None
             return
         known_errors = {error.reason for error in self.report.errors}
         has_news = any(error.reason not in known_errors for error in report.errors)
         if diagnosis.snapshot.digest == self._probed_digest and not has_news:
-            self._report = replace(self.report, checked_at=report.checked_at)
+            self._report, self._changing_since = replace(self.report, checked_at=report.checked_at), None
             return
         self.probe_due, self.probe_is_retry, self._final, self._probed_digest = now, False, False, None
         # Bad news shows at once. Good news waits for the probes, which may yet overturn it.
@@ -97,6 +110,7 @@ class Subject:
 
     def accept_probe(self, diagnosis: Diagnosis, now: float) -> None:
         self._report, self._final, self._probed_digest = diagnosis.report, True, diagnosis.snapshot.digest
+        self._changing_since = None
         if diagnosis.retry_later and self.probe_due is None:
             self.probe_due, self.probe_is_retry = now + BUSY_RETRY_S, True
 
