@@ -9,8 +9,10 @@ import pytest
 from support.tools import CACHE, conda_create, must, replace_file, require_downloads, run
 from support.user import alarms
 
+PRIVATE_CHANNEL = "https://user:secret@conda.example/t/token/forge/linux-64"
 
-def record(prefix, name, version, files, depends=()):
+
+def record(prefix, name, version, files, depends=(), channel=PRIVATE_CHANNEL):
     paths = [
         {"_path": str(path.relative_to(prefix)), "path_type": "softlink"}
         if path.is_symlink()
@@ -23,12 +25,22 @@ def record(prefix, name, version, files, depends=()):
         for path in files
     ]
     data = {
-        "channel": "https://user:secret@conda.example/t/token/forge/linux-64",
+        "channel": channel,
         "depends": list(depends),
         "files": [entry["_path"] for entry in paths],
         "paths_data": {"paths": paths},
     }
     (prefix / f"conda-meta/{name}-{version}-h1_0.json").write_text(json.dumps(data))
+
+
+def record_pytorch(ml, depends, channel=PRIVATE_CHANNEL):
+    files = [path for path in ml.site.glob("torch*/**/*") if path.is_file()]
+    record(ml.prefix, "pytorch", "2.14.1", files, depends, channel)
+
+
+def remove_nccl(conda):
+    for path in [*conda.prefix.glob("conda-meta/nccl-*"), *conda.prefix.glob("lib/**/libnccl*")]:
+        path.unlink()
 
 
 @pytest.fixture
@@ -43,8 +55,7 @@ def conda(ml):
     link.symlink_to(link.rename(prefix / "lib/libnccl.so.2.30.7"))
     record(prefix, "nccl", "2.30.7.1", [link, prefix / "lib/libnccl.so.2.30.7"])
     replace_file(ml.site / "torch-2.14.1.dist-info/INSTALLER", b"conda")
-    files = [path for path in ml.site.glob("torch*/**/*") if path.is_file()]
-    record(prefix, "pytorch", "2.14.1", files, ["__cuda", "nccl >=2.29.3.1,<3.0a0", "blas 1.0|2.0 mkl"])
+    record_pytorch(ml, ["__cuda", "nccl >=2.29.3.1,<3.0a0", "blas 1.0|2.0 mkl"])
     record(prefix, "blas", "2.0", [])
     return ml
 
@@ -65,9 +76,38 @@ def test_a_damaged_library_is_reinstalled_by_conda_without_the_channels_secrets(
     )
 
 
+@pytest.mark.parametrize("lost", ["lib/libnccl.so.2.30.7", "lib/*/site-packages/nvidia/nccl/lib/libnccl.so.2"])
+def test_a_file_or_link_lost_by_a_package_that_the_framework_does_not_require(user, conda, lost):
+    record_pytorch(conda, depends=[])
+    user.check(conda, "--no-probe")
+    next(conda.prefix.glob(lost)).unlink()
+    (finding,) = alarms(user.check(conda, "--no-probe"))
+    assert finding["title"] == "libnccl.so.2 is missing from nccl 2.30.7.1"
+    assert finding["fix"]["commands"][0][-1] == "nccl=2.30.7.1=h1_0"
+    assert "reinstall nccl 2.30.7.1" in user.run("fix", conda.prefix, "--rollback", "--no-probe").stdout
+
+
+@pytest.mark.parametrize(("channel", "pins"), [("conda-forge", ["nccl", "cuda-version=13.*"]), ("pytorch", None)])
+def test_a_library_that_was_never_installed_comes_from_conda_forge_if_the_framework_did(user, conda, channel, pins):
+    record_pytorch(conda, [], channel)
+    remove_nccl(conda)
+    (finding,) = alarms(user.check(conda, "--no-probe"))
+    assert finding["id"] == "library-missing"
+    assert [command[-2:] for command in finding["fix"]["commands"]] == ([pins] if pins else [])
+
+
+@pytest.mark.parametrize(("name", "option"), [("default", ""), ("gpu", "--environment=gpu ")])
+def test_in_a_pixi_project_the_command_is_shown_and_not_run(user, conda, name, option):
+    prefix = user.copy_of(conda.prefix, f"project/.pixi/envs/{name}").prefix
+    (prefix / "conda-meta/pixi").write_text("{}")
+    next(prefix.glob("lib/*/site-packages/nvidia/nccl/lib/libnccl.so.2")).unlink()
+    (finding,) = alarms(user.check(prefix, "--no-probe"))
+    assert finding["fix"]["summary"].endswith(f"in its project run: pixi reinstall {option}nccl")
+    assert finding["fix"]["commands"] == []
+
+
 def test_a_package_removed_by_force(user, conda):
-    for path in [*conda.prefix.glob("conda-meta/nccl-*"), *conda.prefix.glob("lib/**/libnccl*")]:
-        path.unlink()
+    remove_nccl(conda)
     (finding,) = alarms(user.check(conda, "--no-probe"))
     assert finding["id"] == "requirement-missing"
     assert finding["fix"]["commands"][0][-1] == "nccl>=2.29.3.1,<3.0a0"

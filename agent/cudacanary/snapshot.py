@@ -35,7 +35,7 @@ class Snapshot:
     gpus: tuple[str, ...] = ()
     """The GPUs that CUDA could use."""
     stack: tuple[str, ...] = ()
-    """The frameworks' packages, all that they need, and their add-ons."""
+    """The frameworks' packages, all that they need, those whose CUDA libraries they load, and their add-ons."""
     local: tuple[str, ...] = ()
     """The wheels that were installed from a folder, a file or a repository."""
 

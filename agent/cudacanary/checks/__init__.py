@@ -39,6 +39,7 @@ CHECKS: tuple[Callable[[Case], Iterable[Finding]], ...] = (
     overwritten.check,
     altered.check,
     requirements.check,
+    altered.check_undeclared,
     other_cuda.check,
     architecture.check,
     driver.check,

@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from cudacanary.checks.pins import conda_pin, index_for, same_again, wheel_pin
 from cudacanary.frameworks.recipe import Build, Release
 from cudacanary.installers.commands import Installer, NoSafeCommand, Pin, installer_for
+from cudacanary.inventory.catalog import Component
 from cudacanary.inventory.conda import CondaPackage
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.package import Package, Requirement, is_satisfiable, tightest
@@ -86,6 +87,19 @@ class Advisor:
             return tool.install([Pin(f"{name}=={package.version}")])
 
         return self._fix(f"Install {name}, which brings its CUDA libraries.", package, plan)
+
+    def install_from_conda_forge(self, libraries: Iterable[Component]) -> Fix | None:
+        """None unless the framework came from there, for a CUDA that it splits into libraries."""
+        package, (major, *_) = self.build.package, numbers_in(self.build.cuda or "0")
+        if not isinstance(package, CondaPackage) or not package.channel.endswith("conda-forge") or major < 12:
+            return None
+        names = list(dict.fromkeys(library.conda_package for library in libraries))
+        if any(name in self.inventory.packages.conda for name in names):
+            return None
+        majors = {"cuda-version": str(major), "cudnn": (self.build.cudnn or "").partition(".")[0]}
+        specs = [f"{name}={majors[name]}.*" if majors.get(name) else name for name in (*names, "cuda-version")]
+        summary = f"Install {listing(names)} for CUDA {major}."
+        return self._fix(summary, package, lambda tool: tool.install([Pin(spec, package.channel) for spec in specs]))
 
     def rebuild_for_framework(self, add_on: Package, versions: str) -> Fix:
         """Another release of an add-on. Naming the framework keeps the installer from replacing it."""

@@ -35,6 +35,23 @@ def check(case: Case) -> Iterator[Finding]:
             yield _finding(case, package, deleted[package], changed[package])
 
 
+def check_undeclared(case: Case) -> Iterator[Finding]:
+    """A package that the framework uses without requiring it, as CuPy does NVRTC, has lost a library.
+
+    It comes after the requirements, because removing a required package also takes the files that it shares.
+    """
+    deleted: dict[Package, list[RecordedFile]] = defaultdict(list)
+    for name in (fault.name for fault in case.unexplained if fault.kind is FaultKind.MISSING):
+        before = case.last_good.libraries.get(name) if case.last_good else None
+        for record in case.packages.named(name):
+            if not os.path.exists(record.path) and (not before or before.owner == record.package.name):
+                deleted[record.package].append(record)
+    for package, records in deleted.items():
+        if package not in case.blamed:
+            case.blamed.add(package)
+            yield _finding(case, package, records, [])
+
+
 def _is_in_use(case: Case, package: Package) -> bool:
     return package in case.stack or any(case.packages.owner(file.path) is package for file in case.trace.libraries)
 

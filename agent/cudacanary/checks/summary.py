@@ -35,7 +35,8 @@ class Summary:
 def summarise(case: Case) -> Summary:
     imports = (_import_of(case, *pair) for pair in case.loaded_add_ons if pair[0].links_framework)
     add_ons = tuple(str(add_on.package) for add_on in case.add_ons)
-    members = (*case.stack, *(add_on.package for add_on in case.add_ons))
+    owners = (case.packages.owner(library.path) for library in case.trace.libraries if component_of(library.name))
+    members = (*case.stack, *filter(None, owners), *(add_on.package for add_on in case.add_ons))
     stack = {(case.packages.manager_of(member) if isinstance(member, Wheel) else member).name for member in members}
     return Summary(_libraries(case), add_ons, tuple(imports), case.trace.prelude or "", tuple(stack))
 

@@ -53,7 +53,10 @@ def _missing(case: Case, faults: list[Fault]) -> Finding:
         fix = or_else(way_back(case), _reach(case, name, list(folders)))
         return case.finding("library-unreachable", title, faults, [name, host.library_path], fix)
     if component_of(name):
-        fix = or_else(way_back(case), _cuda_advice(case, faults))
+        libraries = filter(None, (component_of(fault.name) for fault in faults))
+        back = way_back(case)
+        forge = None if back else case.advisor.install_from_conda_forge(libraries)
+        fix = forge or or_else(back, _cuda_advice(case, faults))
         if other := _other_version(case, name):
             title = f"{case.build} needs {names} (CUDA {case.build.cuda}), but only {other} is installed"
             return case.finding("cuda-version", title, faults, [case.build, name], fix)

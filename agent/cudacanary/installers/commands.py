@@ -104,13 +104,15 @@ class Conda:
 class Pixi:
     """pixi undoes whatever its manifest does not say, and that file is the user's to change."""
 
+    environment: str
     options: Command = ()
 
     def install(self, pins: Sequence[Pin], *options: str) -> list[Command]:
         self._advise("add", *self.options, *(pin.spec for pin in pins))
 
     def reinstall(self, pins: Sequence[Pin]) -> list[Command]:
-        self._advise("reinstall", *(re.split("[=<>]", pin.spec)[0] for pin in pins))
+        chosen = () if self.environment == "default" else (f"--environment={self.environment}",)
+        self._advise("reinstall", *chosen, *(re.split("[=<>]", pin.spec)[0] for pin in pins))
 
     def uninstall(self, pins: Sequence[Pin]) -> list[Command]:
         self._advise("remove", *self.options, *(pin.spec for pin in pins))
@@ -124,7 +126,7 @@ def installer_for(package: Package | None, inventory: Inventory) -> Installer:
     if isinstance(package, CondaPackage):
         return conda_for(inventory)
     if _is_pixis(inventory):
-        return Pixi(("--pypi",))
+        return Pixi(inventory.environment.prefix.name, ("--pypi",))
     return pip_or_uv(package, inventory)
 
 
@@ -153,7 +155,7 @@ def _is_pixis(inventory: Inventory) -> bool:
 def conda_for(inventory: Inventory) -> Installer:
     prefix = inventory.environment.prefix
     if _is_pixis(inventory):
-        return Pixi()
+        return Pixi(prefix.name)
     used = re.findall(r"(?m)^# cmd: (\S+)", text_of(prefix / "conda-meta/history"))
     names = [Path(word).stem for word in reversed(used) if Path(word).stem in _CONDA_TOOLS]
     candidates = [_program(name, inventory) for name in (*names[:1], *_CONDA_TOOLS)]

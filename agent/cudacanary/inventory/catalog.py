@@ -26,6 +26,11 @@ class Component:
         parts = ("cu13/bin/x86_64", f"{self.folder}/bin") if windows else ("cu13/lib", f"{self.folder}/lib")
         return [f"nvidia/{part}" for part in parts]
 
+    @property
+    def conda_package(self) -> str:
+        """On conda-forge, since CUDA 12."""
+        return [name for name in self.packages if name != "cudatoolkit"][-1]
+
     def ships_in(self, package_name: str) -> bool:
         return re.sub(r"-cu\d+$", "", package_name) in self.packages
 

@@ -167,8 +167,10 @@ class _Planner:
 
     def _is_altered(self, package: Package) -> bool:
         """Packagers patch some files after recording them, so one counts only if it is gone or was written later."""
-        files = (file for file in self._files_of(package) if file.sha256)
-        return any(not file.path.exists() or (file.touched and file.differs(thorough=True)) for file in files)
+        return any(
+            not file.path.exists() or (file.sha256 and file.touched and file.differs(thorough=True))
+            for file in self._files_of(package)
+        )
 
     def _files_of(self, package: Package) -> list[RecordedFile]:
         """Its code, without scripts and the empty __init__.py that packages share harmlessly."""
