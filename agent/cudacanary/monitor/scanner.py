@@ -13,6 +13,7 @@ from cudacanary.monitor.scan import Scan, ScanRequest
 from cudacanary.monitor.subject import BUSY_RETRY_S, Subject
 from cudacanary.monitor.surroundings import Surroundings
 from cudacanary.report import Machine
+from cudacanary.system.memory import release_memory
 
 _log = logging.getLogger(__name__)
 
@@ -57,6 +58,7 @@ class Scanner:
             if kind in self._running and scan.done:
                 del self._running[kind]
                 self._collect(kind, subject, scan, now)
+                release_memory()
         for subject in subjects:
             if _CHECKS not in self._running and subject.needs_checks(now):
                 self._start(_CHECKS, subject, now)
