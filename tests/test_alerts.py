@@ -8,7 +8,7 @@ from cudacanary.history.store import History
 from cudacanary.monitor import schedule
 from cudacanary.monitor.alerts import Alerter, Verdict
 from cudacanary.monitor.schedule import Settling
-from cudacanary.report import Status, overall_status
+from cudacanary.report import Outcome, Severity, Status, overall_status
 from cudacanary.system.folders import Folders
 from support.reports import error, report
 
@@ -70,6 +70,31 @@ def test_removing_the_framework_is_no_repair(listener):
     listener.after(report("ml", error("a")))
     assert listener.after(replace(report("ml"), frameworks=())) == []
     assert listener.after(report("ml", error("a"))) == ["ml: PyTorch is broken"]
+
+
+@pytest.mark.parametrize(
+    ("id", "is_muted", "outcome", "word"),
+    [
+        ("probe-failed", False, Outcome.SKIPPED, "unverified"),
+        ("gpu-test-failed", False, Outcome.SKIPPED, "unverified"),
+        ("add-on-failed", False, Outcome.SKIPPED, "unverified"),
+        ("library-missing", True, Outcome.SKIPPED, "unverified"),
+        ("library-missing", False, Outcome.SKIPPED, "repaired"),
+        ("probe-failed", False, Outcome.PASSED, "repaired"),
+    ],
+)
+def test_an_error_that_is_only_out_of_sight_is_no_repair(listener, id, is_muted, outcome, word):
+    cause = replace(error("a"), id=id)
+    listener.after(report("ml", cause))
+    notes = [replace(cause, severity=Severity.NOTE)] * is_muted
+    assert listener.after(report("ml", *notes, outcome=outcome)) == [f"ml: PyTorch is {word}"]
+
+
+def test_a_proven_repair_is_told_apart_from_an_unproven_one(listener):
+    cause = replace(error("a"), id="probe-failed")
+    listener.after(report("a", cause), report("b", cause))
+    heard = listener.after(report("a", outcome=Outcome.SKIPPED), report("b"))
+    assert heard == ["b: PyTorch is repaired", "a: PyTorch is unverified"]
 
 
 def test_only_the_very_first_discovery_sums_up_old_wrecks(listener):

@@ -13,7 +13,9 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.store import History, Standing, Told
 from cudacanary.monitor import notices
 from cudacanary.monitor.notices import Notice
-from cudacanary.report import EnvironmentReport
+from cudacanary.report import EnvironmentReport, Outcome
+
+_FOUND_BY_RUNNING = ("probe-failed", "gpu-test-failed", "add-on-failed")
 
 
 @dataclass(frozen=True)
@@ -83,10 +85,20 @@ class Alerter:
         mended = [report for report in present if not report.errors and self._told_of(report) != Told()]
         # Uninstalling the framework or deleting the environment ends the trouble, but repairs nothing.
         repaired = [report for report in mended if report.frameworks and self._told_of(report).reasons]
-        if repaired and not self._deliver(notices.recovery(repaired)):
-            return False
+        shown = [report for report in repaired if self._is_shown_mended(report)]
+        for group, proven in ((shown, True), ([report for report in repaired if report not in shown], False)):
+            if group and not self._deliver(notices.recovery(group, proven=proven)):
+                return False
+            self._remember({report.id: Told() for report in group})
         self._remember({report.id: Told() for report in mended})
         return True
+
+    def _is_shown_mended(self, report: EnvironmentReport) -> bool:
+        """An error also goes away when it is muted, or when the test that found it is off or the GPU busy."""
+        if any(framework.probe.outcome is Outcome.PASSED for framework in report.frameworks):
+            return True
+        lingering = {finding.reason for finding in report.findings}
+        return not any(r in lingering or r.split()[0] in _FOUND_BY_RUNNING for r in self._told_of(report).reasons)
 
     def _sum_up(self, reports: Sequence[EnvironmentReport]) -> bool:
         broken = [report for report in reports if report.errors]

@@ -47,7 +47,7 @@ def breakage(reports: Sequence[EnvironmentReport], cause: Finding) -> Notice:
     return Notice(title, lines, Status.BROKEN, first.id if len(reports) == 1 else None, _command(reports))
 
 
-def recovery(reports: Sequence[EnvironmentReport]) -> Notice:
+def recovery(reports: Sequence[EnvironmentReport], *, proven: bool) -> Notice:
     probes = [framework.probe for report in reports for framework in report.frameworks]
     if all(probe.outcome is Outcome.PASSED for probe in probes):
         line = "The GPU test gives the right answer again."
@@ -55,8 +55,10 @@ def recovery(reports: Sequence[EnvironmentReport]) -> Notice:
         line = (
             f"No error remains. No GPU test ran: {next(p.detail for p in probes if p.outcome is not Outcome.PASSED)}."
         )
-    title = f"{_names(reports)}: {_labels(reports, None)} repaired"
-    return Notice(title, (line,), Status.OK, reports[0].id if len(reports) == 1 else None)
+    title = f"{_names(reports)}: {_labels(reports, None)} {'repaired' if proven else 'unverified'}"
+    return Notice(
+        title, (line,), Status.OK if proven else Status.UNVERIFIED, reports[0].id if len(reports) == 1 else None
+    )
 
 
 def wrecks(reports: Sequence[EnvironmentReport]) -> Notice:
