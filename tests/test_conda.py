@@ -106,6 +106,21 @@ def test_in_a_pixi_project_the_command_is_shown_and_not_run(user, conda, name, o
     assert finding["fix"]["commands"] == []
 
 
+def test_an_environment_of_pixi_global_is_not_handed_to_conda(user, conda):
+    prefix = user.copy_of(conda.prefix, "pixi-home/envs/gpu").prefix
+    (prefix.parents[1] / "manifests").mkdir()
+    (prefix.parents[1] / "manifests/pixi-global.toml").write_text("version = 1")
+    next(prefix.glob("lib/*/site-packages/nvidia/nccl/lib/libnccl.so.2")).unlink()
+    (damaged,) = alarms(user.check(prefix, "--no-probe"))
+    assert f"delete {prefix}," in damaged["fix"]["summary"]
+    assert damaged["fix"]["summary"].endswith("run: pixi global sync")
+
+    next(prefix.glob("conda-meta/nccl-*.json")).unlink()
+    (missing,) = alarms(user.check(prefix, "--no-probe"))
+    assert missing["fix"]["summary"].endswith("run: pixi global add --environment=gpu 'nccl>=2.29.3.1,<3.0a0'")
+    assert damaged["fix"]["commands"] == missing["fix"]["commands"] == []
+
+
 def test_a_package_removed_by_force(user, conda):
     remove_nccl(conda)
     (finding,) = alarms(user.check(conda, "--no-probe"))

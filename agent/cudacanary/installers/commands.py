@@ -121,6 +121,28 @@ class Pixi:
         raise NoSafeCommand(f"pixi manages this environment, so in its project run: {command_line(['pixi', *words])}")
 
 
+@dataclass(frozen=True)
+class PixiGlobal:
+    prefix: Path
+
+    def install(self, pins: Sequence[Pin], *options: str) -> list[Command]:
+        self._advise("add", pins)
+
+    def reinstall(self, pins: Sequence[Pin]) -> list[Command]:
+        # `pixi global install --force-reinstall` would drop the environment's other packages from the manifest.
+        raise NoSafeCommand(
+            f"pixi manages this environment, so delete {self.prefix}, with whatever pip added to it, and run: "
+            "pixi global sync"
+        )
+
+    def uninstall(self, pins: Sequence[Pin]) -> list[Command]:
+        self._advise("remove", pins)
+
+    def _advise(self, verb: str, pins: Sequence[Pin]) -> NoReturn:
+        words = ["pixi", "global", verb, f"--environment={self.prefix.name}", *(pin.spec for pin in pins)]
+        raise NoSafeCommand(f"pixi manages this environment, so run: {command_line(words)}")
+
+
 def installer_for(package: Package | None, inventory: Inventory) -> Installer:
     """The one that manages this package, or the environment's wheels. Raises NoSafeCommand."""
     if isinstance(package, CondaPackage):
@@ -156,6 +178,8 @@ def conda_for(inventory: Inventory) -> Installer:
     prefix = inventory.environment.prefix
     if _is_pixis(inventory):
         return Pixi(prefix.name)
+    if prefix.parent.name == "envs" and os.path.exists(prefix.parent.with_name("manifests") / "pixi-global.toml"):
+        return PixiGlobal(prefix)
     used = re.findall(r"(?m)^# cmd: (\S+)", text_of(prefix / "conda-meta/history"))
     names = [Path(word).stem for word in reversed(used) if Path(word).stem in _CONDA_TOOLS]
     candidates = [_program(name, inventory) for name in (*names[:1], *_CONDA_TOOLS)]
