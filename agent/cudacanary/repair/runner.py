@@ -9,15 +9,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import psutil
-
 from cudacanary.errors import CanaryError
 from cudacanary.installers.commands import Pip, Uv
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.repair.escapes import configured_escape
 from cudacanary.report import Command
-from cudacanary.system.children import run_child
+from cudacanary.system.children import kill_tree, run_child
 from cudacanary.system.host import Variables
+from cudacanary.system.interrupts import interrupts_held
 from cudacanary.text import megabytes, numbers_in
 
 _SPARE_ROOM = 50 << 20
@@ -28,25 +27,23 @@ _FIRST_PIP_WITH_DRY_RUN = (22, 2)
 def run_visibly(command: Command, variables: Variables, folder: Path) -> int:
     """Its output goes to stderr, which keeps stdout for the report. An interrupt ends all that it started."""
     sys.stdout.flush()
-    try:
-        process = subprocess.Popen(command, env=variables, cwd=folder, stdin=subprocess.DEVNULL, stdout=sys.stderr)
-    except OSError as error:
-        raise CanaryError(f"cannot run {command[0]}: {error.strerror}") from error
-    try:
+    with contextlib.ExitStack() as cleanup:
+        try:
+            with interrupts_held():
+                process = subprocess.Popen(
+                    command, env=variables, cwd=folder, stdin=subprocess.DEVNULL, stdout=sys.stderr
+                )
+                cleanup.callback(_end, process)
+        except OSError as error:
+            raise CanaryError(f"cannot run {command[0]}: {error.strerror}") from error
         return process.wait()
-    finally:
-        if process.poll() is None:
-            _end(process)
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(subprocess.TimeoutExpired):
+    try:
         process.wait(2)  # it may have had the terminal's interrupt too, and be undoing its work
-    with contextlib.suppress(psutil.Error):
-        for child in psutil.Process(process.pid).children(recursive=True):
-            child.kill()
-    process.kill()
-    process.wait()
+    except (subprocess.TimeoutExpired, KeyboardInterrupt):
+        kill_tree(process)
 
 
 def obstacle(commands: Sequence[Command], inventory: Inventory, folder: Path) -> str | None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from cudacanary.system.host import Variables
+from cudacanary.system.interrupts import interrupts_held
 
 _OUTPUT_LIMIT = 4 << 20
 # A child that prints without end would fill the disk before its time ran out.
@@ -69,6 +70,21 @@ def out_of_sight() -> dict[str, Any]:
     return {"start_new_session": True}
 
 
+def kill_tree(process: subprocess.Popen[bytes]) -> None:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        parent = psutil.Process(process.pid)
+        with contextlib.suppress(psutil.Error, OSError):
+            parent.suspend()  # or it could start another child after the list is taken
+        for child in parent.children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                child.kill()
+    process.kill()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(_KILL_WAIT_S)
+
+
 class Child:
     """Output goes to files: a grandchild that keeps a pipe open could block its reader for ever."""
 
@@ -123,18 +139,7 @@ class Child:
 
     def _kill(self) -> None:
         if self.running:
-            import psutil
-
-            with contextlib.suppress(psutil.Error):
-                parent = psutil.Process(self._process.pid)
-                with contextlib.suppress(psutil.Error, OSError):
-                    parent.suspend()  # or it could start another child after the list is taken
-                for process in parent.children(recursive=True):
-                    with contextlib.suppress(psutil.Error):
-                        process.kill()
-            self._process.kill()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_KILL_WAIT_S)
+            kill_tree(self._process)
         if sys.platform != "win32":
             with contextlib.suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGKILL)
@@ -145,13 +150,14 @@ def started_child(
     argv: Sequence[str | Path], *, variables: Variables, folder: Path | None = None
 ) -> Iterator[Callable[[float], Finished]]:
     """Gives a function that waits for its end. One that cannot be started ends with status 127, as in a shell."""
-    try:
-        child = Child(argv, variables=variables, folder=folder)
-    except (OSError, ValueError) as error:
-        failure = Finished(127, b"", str(error).encode(errors="replace"))
-        yield lambda _: failure
-    else:
-        with contextlib.closing(child):
+    with contextlib.ExitStack() as cleanup:
+        try:
+            with interrupts_held():
+                child = cleanup.enter_context(contextlib.closing(Child(argv, variables=variables, folder=folder)))
+        except (OSError, ValueError) as error:
+            failure = Finished(127, b"", str(error).encode(errors="replace"))
+            yield lambda _: failure
+        else:
             yield child.finish
 
 
