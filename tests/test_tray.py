@@ -1,5 +1,8 @@
 """The icon and its menu on real panels, with real clicks."""
 
+import contextlib
+import signal
+import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +11,9 @@ from urllib.request import url2pathname
 import pytest
 
 from cudacanary.desktop.menu import Actions, build_menu
+from cudacanary.desktop.xembed import open_xembed_icon
 from cudacanary.report import Report, Status
+from support.desktop import Processes
 from support.reports import error, report
 from support.tools import require, wait_for
 
@@ -106,6 +111,28 @@ def test_without_a_modern_panel_it_docks_in_an_xembed_tray(user, ml, gpu, deskto
     wait_for(lambda: desktop.icon_colour() == "red")
     desktop.click(12, 16)
     assert "ml is broken" in wait_for(pages)[0]
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_display_that_freezes_and_dies_holds_nobody_up(monkeypatch):
+    with contextlib.closing(Processes()) as processes:
+        monkeypatch.setenv("DISPLAY", processes.start_display("100x100"))
+        icon = open_xembed_icon(None, print)
+        processes.signal("display", signal.SIGSTOP)
+
+        def use():
+            icon.set_wanted(True)
+            for _ in range(10_000):
+                icon.draw()
+
+        caller = threading.Thread(target=use, daemon=True)
+        caller.start()
+        caller.join(20)
+        held_up = caller.is_alive()
+        processes.signal("display", signal.SIGCONT)
+    assert not held_up
+    wait_for(lambda: not icon.alive)
+    use()
 
 
 def test_thirty_environments_fit_with_the_broken_ones_first_and_twins_told_apart():

@@ -59,6 +59,9 @@ class Processes:
             os.killpg(process.pid, signal.SIGTERM)
         process.communicate(timeout=20)
 
+    def signal(self, name, number):
+        self._running[name].send_signal(number)
+
     def start_display(self, size):
         require("Xvfb")
         argv = ["Xvfb", "-displayfd", "1", "-screen", "0", f"{size}x24", "-nolisten", "tcp", "-noreset"]

@@ -4,11 +4,12 @@ pystray's own never docks in a tray that starts late, takes no clicks and has a 
 """
 
 import contextlib
+import select
+import socket
 import threading
 from collections.abc import Callable
 from typing import Any
 
-import Xlib.threaded  # noqa: F401 - importing it turns on the library's locks
 from PIL import Image
 from Xlib import X, Xutil, error
 from Xlib.display import Display
@@ -26,13 +27,16 @@ def open_xembed_icon(source: Any, on_click: Callable[[], None]) -> "XembedIcon |
 
 
 class XembedIcon:
+    """Only its own thread uses the display: Xlib clears its buffers under other threads when a connection ends."""
+
     def __init__(self, display: Any, source: Any, on_click: Callable[[], None]) -> None:
         self._display, self._source, self._on_click = display, source, on_click
         self._root = display.screen().root
         self._selection = display.intern_atom(f"_NET_SYSTEM_TRAY_S{display.get_default_screen()}")
         self._window: Any = None
         self._wanted = False
-        self._lock = threading.RLock()
+        self._waker, self._woken = socket.socketpair()
+        self._waker.setblocking(False)
         display.set_error_handler(lambda *_: None)  # a tray can vanish between any two requests
         self._root.change_attributes(event_mask=X.StructureNotifyMask)  # a new tray announces itself there
         self._thread = threading.Thread(target=self._run, name="xembed", daemon=True)
@@ -43,12 +47,15 @@ class XembedIcon:
         return self._thread.is_alive()
 
     def set_wanted(self, wanted: bool) -> None:
-        if wanted != self._wanted:
-            self._wanted = wanted
-            self._dock()
+        self._wanted = wanted
+        self.draw()
 
     def draw(self) -> None:
-        with self._lock, contextlib.suppress(*_FAILURES):
+        with contextlib.suppress(OSError):  # full means that it will wake anyway; closed, that the display is gone
+            self._waker.send(b".")
+
+    def _paint(self) -> None:
+        with contextlib.suppress(*_FAILURES):
             if window := self._window:
                 atom = self._display.intern_atom
                 window.change_property(atom("_NET_WM_NAME"), atom("UTF8_STRING"), 8, self._source.title.encode())
@@ -67,11 +74,11 @@ class XembedIcon:
                         context, x, y, size, size, X.ZPixmap, shape.depth, 0, picture.tobytes("raw", "BGRX")
                     )
                     context.free()
-                self._display.flush()
+                self._display.sync()
 
     def _dock(self) -> None:
         """With a new window each time: a tray that dies leaves the old one on the desktop."""
-        with self._lock, contextlib.suppress(*_FAILURES):
+        with contextlib.suppress(*_FAILURES):
             if self._window:
                 self._window.destroy()
                 self._window = None
@@ -87,16 +94,25 @@ class XembedIcon:
                 data = (32, (X.CurrentTime, _REQUEST_DOCK, window.id, 0, 0))
                 tray.send_event(ClientMessage(window=tray, client_type=opcode, data=data))
                 self._window = window
-            self._display.flush()
+            self._display.sync()
 
     def _run(self) -> None:
-        with contextlib.suppress(*_FAILURES):
-            while event := self._display.next_event():
-                new_tray = event.type == X.ClientMessage and event.data[1][1] == self._selection
-                orphaned = event.type == X.ReparentNotify and (event.window, event.parent) == (self._window, self._root)
-                if new_tray or orphaned:
-                    self._dock()
-                elif event.type in (X.Expose, X.ConfigureNotify):
-                    self.draw()
-                elif event.type == X.ButtonPress and event.detail == 1:
-                    self._on_click()
+        with self._woken, contextlib.suppress(*_FAILURES):
+            while True:
+                while self._display.pending_events():
+                    self._handle(self._display.next_event())
+                if self._woken in select.select([self._display, self._woken], [], [])[0]:
+                    self._woken.recv(4096)
+                    if self._wanted != bool(self._window):
+                        self._dock()
+                    self._paint()
+
+    def _handle(self, event: Any) -> None:
+        new_tray = event.type == X.ClientMessage and event.data[1][1] == self._selection
+        orphaned = event.type == X.ReparentNotify and (event.window, event.parent) == (self._window, self._root)
+        if new_tray or orphaned:
+            self._dock()
+        elif event.type in (X.Expose, X.ConfigureNotify):
+            self._paint()
+        elif event.type == X.ButtonPress and event.detail == 1:
+            self._on_click()
