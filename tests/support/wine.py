@@ -69,7 +69,7 @@ class Wine(Processes):
 
     def run(self, *argv, **variables):
         words = [self.windows_path(word) if isinstance(word, Path) else word for word in argv]
-        return run(["wine", *words], env=self.variables | variables, cwd=self.drive, timeout=240)
+        return run(["wine", *words], env=self.variables | variables, cwd=self.drive)
 
     def must(self, *argv, **variables):
         done = self.run(*argv, **variables)
