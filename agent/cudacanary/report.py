@@ -193,6 +193,10 @@ class AgentState:
     paused_until: str | None = None
     stuck: bool = False
     """It runs, but checks nothing, so its results may be out of date."""
+    scans: int = 0
+    """How many scans it has finished since it started."""
+    idle: bool = False
+    """Nothing that it has noticed is waiting for a scan, and every alert that is due has been tried."""
 
 
 @dataclass(frozen=True)

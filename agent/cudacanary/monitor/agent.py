@@ -239,11 +239,14 @@ class Agent:
             waiting,
         ]
         until = end_as_text(self._paused_until) if self._paused else None
+        subjects, scans = list(self._roster), self._scanner.finished
+        dues = [self._refreshing.due, self._discovering.due, *(subject.checks.due for subject in subjects)]
+        idle = all(due is None for due in dues) and self._scanner.all_are_done(subjects, time.monotonic())
         report = Report(
             overall_status(subject.report.status for subject in counted),
             self._scanner.machine,
             tuple(subject.report for subject in shown if subject.known.named or subject.report.is_for_gpu),
-            AgentState(True, os.getpid(), tuple(filter(None, problems)), self._paused, until),
+            AgentState(True, os.getpid(), tuple(filter(None, problems)), self._paused, until, False, scans, idle),
         )
         self._board.publish(report)
         if self._metrics.write(report, self._surroundings.settings.metrics_file):

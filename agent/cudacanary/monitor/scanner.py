@@ -27,7 +27,7 @@ class Scanner:
     ) -> None:
         """`resave` is called when the history has failed, and may have been set aside."""
         self._resave = resave
-        self.machine = Machine()
+        self.machine, self.finished = Machine(), 0
         self.problem: str | None = None
         self._surroundings, self._history, self._rewatch = surroundings, history, rewatch
         self._running: dict[str, tuple[Subject, Scan]] = {}
@@ -57,6 +57,7 @@ class Scanner:
         for kind, (subject, scan) in list(self._running.items()):
             if kind in self._running and scan.done:
                 del self._running[kind]
+                self.finished += 1
                 self._collect(kind, subject, scan, now)
                 release_memory()
         for subject in subjects:
