@@ -181,7 +181,7 @@ def test_environments_come_and_go_while_it_runs(user, ml, toys, gpu, desktop):
 
 
 def test_with_one_watch_for_each_environment_an_install_is_still_seen_at_once(user, ml, gpu):
-    user.start_agent(ml.prefix, "--no-tray", constants={"watcher.WATCH_LIMIT": 3})
+    user.start_agent(ml.prefix, "--no-tray", constants={"watching.watcher.WATCH_LIMIT": 3})
     user.wait_for_status("ok")
     time.sleep(SILENCE_S)
     ml.uninstall("nvidia-nccl-cu13")
@@ -225,7 +225,7 @@ FAULTY_AGENT = """
 import itertools, sys
 from cudacanary.cli import main
 from cudacanary.monitor.scanner import Scanner
-from cudacanary.monitor.watcher import Watcher
+from cudacanary.monitor.watching.watcher import Watcher
 
 def fail_once(owner, name, at):
     real, calls = getattr(owner, name), itertools.count(1)

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from cudacanary.history.store import History
+from cudacanary.model.report import Outcome, Severity, Status, overall_status
 from cudacanary.monitor import schedule
 from cudacanary.monitor.alerts import Alerter, Verdict
 from cudacanary.monitor.schedule import Settling
-from cudacanary.report import Outcome, Severity, Status, overall_status
 from cudacanary.system.folders import Folders
 from support.reports import error, report
 

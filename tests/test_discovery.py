@@ -6,9 +6,9 @@ import sys
 import pytest
 from uv import find_uv_bin
 
+from cudacanary.discovery import projects
+from cudacanary.discovery.search import FRAMEWORK_FOLDER, discover
 from cudacanary.frameworks import RECIPES
-from cudacanary.inventory import projects
-from cudacanary.inventory.discovery import FRAMEWORK_FOLDER, discover
 from cudacanary.system.host import Host
 from cudacanary.system.settings import Settings
 from support.native import library

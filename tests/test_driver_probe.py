@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from cudacanary.inventory.driver import Device
-from cudacanary.probes.driver import asking_driver, driver_matmul
-from cudacanary.probes.scripts import driver as script
-from cudacanary.report import Outcome
+from cudacanary.inventory.nvidia.driver import Device
+from cudacanary.model.report import Outcome
+from cudacanary.probes.driver_helper import asking_driver, driver_matmul
+from cudacanary.probes.scripts import call_driver as script
 from support.native import nvidia_file
 from support.ptx import run_thread
 from support.tools import must

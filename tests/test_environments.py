@@ -8,7 +8,7 @@ import pytest
 from uv import find_uv_bin
 
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.locate import locate
+from cudacanary.inventory.environment.locate import locate
 from support.tools import must, require
 from support.user import assert_same_sys_path
 

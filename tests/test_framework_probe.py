@@ -6,9 +6,9 @@ import runpy
 import psutil
 import pytest
 
-from cudacanary.probes.framework import SCRIPT, try_framework
-from cudacanary.probes.scripts import framework as script
-from cudacanary.report import Step
+from cudacanary.model.report import Step
+from cudacanary.probes.framework_run import SCRIPT, try_framework
+from cudacanary.probes.scripts import run_steps as script
 from support.tools import wait_for
 from support.user import alarms
 

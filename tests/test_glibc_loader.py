@@ -10,7 +10,7 @@ import pytest
 from cudacanary.loaders.glibc import GlibcProcess
 from cudacanary.loaders.glibc_system import GlibcSystem
 from cudacanary.loaders.trace import FaultKind, Need
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import this_host
 from support.native import calls, compile_c, defines, for_another_processor, library

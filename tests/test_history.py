@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from cudacanary.diagnosis import Diagnosis, Proof
+from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.history import store
-from cudacanary.history.store import History, Standing, Told
-from cudacanary.report import Change, Step
-from cudacanary.snapshot import LoadedLibrary, Snapshot
+from cudacanary.history.store import AlertState, History, Standing
+from cudacanary.model.past import Proof
+from cudacanary.model.report import Change, Step
+from cudacanary.model.snapshot import LibrarySnapshot, Snapshot
 from cudacanary.system.folders import Folders
 from support.reports import error, report
 
@@ -34,8 +35,8 @@ def test_changes_are_since_the_last_good_state_with_the_culprit_first(folders):
 
 def test_a_library_that_changed_without_its_package(folders):
     history = History(folders)
-    seen(history, library=LoadedLibrary("/a", 1, 1, "a", "9.24.0"))
-    changes = seen(history, error("a"), library=LoadedLibrary("/a", 2, 2, "a", "9.13.0")).changes
+    seen(history, library=LibrarySnapshot("/a", 1, 1, "a", "9.24.0"))
+    changes = seen(history, error("a"), library=LibrarySnapshot("/a", 2, 2, "a", "9.13.0")).changes
     assert changes == (Change("liba.so", "9.24.0", "9.13.0"),)
 
 
@@ -103,5 +104,5 @@ def test_format_1_opens_whole(folders):
     assert (past.last_good.driver, past.last_good.frameworks) == ("580.95.05", {"torch": "13.0"})
     assert past.proof.passed == {"torch": ()}
     assert broken.report.findings[0].step is Step.IMPORT
-    assert history.told() == {id: Told(("library-overwritten nvidia-nccl-cu12 2.21.5",), Standing.CURRENT)}
+    assert history.told() == {id: AlertState(("library-overwritten nvidia-nccl-cu12 2.21.5",), Standing.CURRENT)}
     assert not history.is_first("discovery")

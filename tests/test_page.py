@@ -8,7 +8,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
-from cudacanary.desktop.page import redactor
+from cudacanary.presentation.page import redactor
 from support.tools import require, wait_for
 
 HOSTILE = "<img src=x onerror=alert(1)>&amp;`x`|[a](b)"

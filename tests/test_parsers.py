@@ -11,9 +11,9 @@ from packaging.specifiers import SpecifierSet
 
 from cudacanary.binaries.elf import gnu_hash
 from cudacanary.binaries.fatbin import fatbins
-from cudacanary.inventory.package import is_satisfiable, tightest
-from cudacanary.inventory.syspath import SiteFolder
-from cudacanary.inventory.wheels import Wheel
+from cudacanary.inventory.environment.syspath import SiteFolder
+from cudacanary.inventory.packages import is_satisfiable, tightest
+from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.text import dotted, numbers_in
 from support.native import fatbin
 from support.parsers import TARGETS, Section, samples

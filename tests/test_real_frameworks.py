@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from cudacanary.probes.framework import Trial, try_framework
-from cudacanary.report import Step
+from cudacanary.model.report import Step
+from cudacanary.probes.framework_run import Trial, try_framework
 from support.tools import CACHE, cached, must, require_downloads, run, write_bytecode
 from support.user import User, alarms
 

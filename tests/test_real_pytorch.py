@@ -12,12 +12,12 @@ import pytest
 
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.fatbin import common_targets, fatbins
-from cudacanary.examine import find_builds
+from cudacanary.diagnosis.file_checks import find_builds
 from cudacanary.frameworks.replay import Replayer
+from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
-from cudacanary.inventory.locate import locate
-from cudacanary.probes.framework import Trial, try_framework
-from cudacanary.report import Step
+from cudacanary.model.report import Step
+from cudacanary.probes.framework_run import Trial, try_framework
 from cudacanary.system.host import this_host
 from support.tools import CACHE, cached, must, require_downloads, wait_for, write_bytecode
 from support.user import User, alarms

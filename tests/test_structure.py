@@ -7,28 +7,14 @@ from pathlib import Path
 from PIL import Image, ImageChops, ImageStat
 
 import cudacanary
-from cudacanary.inventory.catalog import component_of, components, would_ship
-from cudacanary.report import Status
+from cudacanary.inventory.nvidia.catalog import component_of, components, would_ship
+from cudacanary.model.report import Status
 from cudacanary.system.resources import data_file
 from support.tools import must
 
 PACKAGE = Path(cudacanary.__file__).parent
-LAYERS = [
-    *("__init__", "errors", "text", "codec", "report", "snapshot", "system", "diagnosis", "binaries", "loaders"),
-    *(
-        "inventory",
-        "installers",
-        "frameworks",
-        "checks",
-        "probes",
-        "examine",
-        "diagnose",
-        "history",
-        "repair",
-        "monitor",
-    ),
-    *("desktop", "cli", "__main__"),
-]
+LAYERS = """__init__ errors text codec model system binaries loaders inventory installers frameworks discovery checks
+probes diagnosis history repair presentation monitor desktop cli __main__""".split()  # noqa: SIM905
 
 
 def test_a_part_imports_only_those_before_it():

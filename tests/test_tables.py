@@ -4,8 +4,8 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from cudacanary.frameworks import RECIPES
-from cudacanary.inventory import compatibility
-from cudacanary.inventory.catalog import component_of, components, cuda_of
+from cudacanary.inventory.nvidia import compatibility
+from cudacanary.inventory.nvidia.catalog import component_of, components, cuda_of
 from cudacanary.system.resources import table
 from cudacanary.text import numbers_in
 

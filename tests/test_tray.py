@@ -10,9 +10,9 @@ from urllib.request import url2pathname
 
 import pytest
 
+from cudacanary.desktop.linux.xembed import open_xembed_icon
 from cudacanary.desktop.menu import Actions, build_menu
-from cudacanary.desktop.xembed import open_xembed_icon
-from cudacanary.report import Report, Status
+from cudacanary.model.report import Report, Status
 from support.desktop import Processes
 from support.reports import error, report
 from support.tools import require, wait_for

@@ -10,7 +10,7 @@ import pytest
 
 from cudacanary.installers.commands import Pip
 from cudacanary.repair.clone import Clone
-from cudacanary.repair.link_test import unlinks_before_writing
+from cudacanary.repair.link_safety import unlinks_before_writing
 from support.namespace import in_a_namespace
 from support.tools import CUDACANARY, fingerprint, must, replace_file, run, valid_report, wait_for
 

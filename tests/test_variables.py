@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 from cudacanary.errors import CanaryError
-from cudacanary.inventory import shell
-from cudacanary.inventory.activation import activated
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.login import login_variables
-from cudacanary.inventory.shellfiles import apply_assignments
+from cudacanary.inventory.variables import shell
+from cudacanary.inventory.variables.activation import activated
+from cudacanary.inventory.variables.login import login_variables
+from cudacanary.inventory.variables.startup_files import apply_assignments
 from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import this_host
 from support.tools import must, require

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from cudacanary.desktop.balloon import balloon
-from cudacanary.inventory.windows_variables import stored_in, with_stored
-from cudacanary.monitor.notices import Notice
-from cudacanary.report import Status
+from cudacanary.desktop.windows.balloon import balloon
+from cudacanary.inventory.variables.windows import stored_in, with_stored
+from cudacanary.model.report import Status
+from cudacanary.presentation.notices import Notice
 from cudacanary.system.children import Finished
 from cudacanary.system.quoting import scripts
 from cudacanary.system.registry import Value

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from cudacanary.probes.framework import SCRIPT
+from cudacanary.probes.framework_run import SCRIPT
 from cudacanary.system.quoting import scripts
 from support.mingw import dll
 from support.native import nvidia_file
@@ -20,7 +20,7 @@ from support.wine import AGENT_PYTHON, AWKWARD_WORDS, fresh_machine, install_for
 CUDA, CUDNN_5 = r"C:\cuda\v8.0\bin", r"C:\stand-ins\5"
 ICON = (790, 490)
 SITES = """import json, os, pathlib, sys
-from cudacanary.inventory import locate, syspath
+from cudacanary.inventory.environment import locate, syspath
 from cudacanary.system import footprint, host
 environment = locate.locate(pathlib.Path(sys.argv[1]))
 sites = syspath.search_path(environment, os.environ, host.this_host(), footprint.Footprint())

@@ -11,11 +11,11 @@ from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.fatbin import common_targets, fatbins
 from cudacanary.binaries.pe import PeFile
 from cudacanary.binaries.versions import cuda_of_cudnn, elf_version, pe_version
-from cudacanary.inventory.catalog import component_of, cuda_of
-from cudacanary.inventory.conda import CondaPackage
-from cudacanary.inventory.package import Requirement, is_satisfiable, parse_range, tightest
-from cudacanary.inventory.syspath import SiteFolder
-from cudacanary.inventory.wheels import Wheel
+from cudacanary.inventory.environment.syspath import SiteFolder
+from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
+from cudacanary.inventory.packages import Requirement, is_satisfiable, parse_range, tightest
+from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.ldcache import parse_ld_cache
 from cudacanary.text import numbers_in
 from support.mingw import dll

@@ -1,6 +1,6 @@
 """Reports made by hand, for the parts that only read them."""
 
-from cudacanary.report import EnvironmentReport, Finding, FrameworkReport, Outcome, Probe, Severity, status_of
+from cudacanary.model.report import EnvironmentReport, Finding, FrameworkReport, Outcome, Probe, Severity, status_of
 
 
 def error(culprit, **fields):

@@ -1,10 +1,10 @@
 """A Windows machine as folders and mingw DLLs, which the checks examine without Windows."""
 
-from cudacanary.diagnosis import Past
-from cudacanary.examine import examine, find_builds
-from cudacanary.inventory.driver import Device, Driver
+from cudacanary.diagnosis.file_checks import examine, find_builds
+from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
-from cudacanary.inventory.locate import locate
+from cudacanary.inventory.nvidia.driver import Device, Driver
+from cudacanary.model.past import Past
 from cudacanary.system.host import Host
 from support.mingw import dll
 

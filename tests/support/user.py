@@ -11,8 +11,8 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from cudacanary.inventory.locate import locate
-from cudacanary.inventory.syspath import search_path
+from cudacanary.inventory.environment.locate import locate
+from cudacanary.inventory.environment.syspath import search_path
 from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import this_host
 from support.tools import CUDACANARY, must, run, valid_report, wait_for
@@ -163,7 +163,7 @@ class User:
         """`under` is a command that starts it. `constants` shortens its waits, by "module.NAME" under monitor/."""
         (self.state / "status.json").unlink(missing_ok=True)
         patches = (
-            f"import cudacanary.monitor.{name.split('.')[0]}; cudacanary.monitor.{name} = {value}"
+            f"import cudacanary.monitor.{name.rpartition('.')[0]}; cudacanary.monitor.{name} = {value}"
             for name, value in (constants or {}).items()
         )
         program = (

@@ -24,7 +24,7 @@ from cudacanary.checks import (
     unresolved,
 )
 from cudacanary.checks.case import Case
-from cudacanary.report import Finding, Severity
+from cudacanary.model.report import Finding, Severity
 
 # Each claims the faults that it explains, so the more specific causes come first.
 CHECKS: tuple[Callable[[Case], Iterable[Finding]], ...] = (

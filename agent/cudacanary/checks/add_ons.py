@@ -13,10 +13,10 @@ from cudacanary.checks.case import Case
 from cudacanary.checks.machine import executable_stack
 from cudacanary.checks.way_back import way_back
 from cudacanary.frameworks.add_ons import AddOn, Loaded
-from cudacanary.inventory.catalog import component_of, cuda_of
-from cudacanary.inventory.package import Package, Requirement
+from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
+from cudacanary.inventory.packages import Package, Requirement
 from cudacanary.loaders.trace import Fault, FaultKind
-from cudacanary.report import Finding, Fix, Severity
+from cudacanary.model.report import Finding, Fix, Severity
 from cudacanary.text import numbers_in
 
 _CUBLAS_BY_NAME = re.compile(rb"(libcublas\.so\.\d+|cublas64_\d+\.dll)\0")

@@ -9,14 +9,14 @@ from packaging.specifiers import SpecifierSet
 from cudacanary.checks.pins import conda_pin, index_for, same_again, wheel_pin
 from cudacanary.frameworks.recipe import Build, Release
 from cudacanary.installers.commands import Installer, NoSafeCommand, Pin, installer_for
-from cudacanary.inventory.catalog import Component
-from cudacanary.inventory.conda import CondaPackage
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.package import Package, Requirement, is_satisfiable, tightest
-from cudacanary.inventory.packages import Dependency
-from cudacanary.inventory.wheels import Wheel
-from cudacanary.report import Command, Fix
-from cudacanary.snapshot import CondaBuild, Snapshot
+from cudacanary.inventory.nvidia.catalog import Component
+from cudacanary.inventory.packages import Package, Requirement, is_satisfiable, tightest
+from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.inventory.packages.installed import Dependency
+from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.model.report import Command, Fix
+from cudacanary.model.snapshot import CondaBuild, Snapshot
 from cudacanary.text import listing, numbers_in
 
 # Packages that would lose their GPU if their CUDA libraries were swapped for another major's.

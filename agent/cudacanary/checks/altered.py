@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cudacanary.checks.case import Case
-from cudacanary.inventory.catalog import component_of
-from cudacanary.inventory.package import Package, RecordedFile
+from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.loaders.trace import Fault, FaultKind, Library
-from cudacanary.report import Finding, Severity
+from cudacanary.model.report import Finding, Severity
 from cudacanary.text import listing, numbers_in
 
 

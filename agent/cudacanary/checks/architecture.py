@@ -8,10 +8,10 @@ from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.fatbin import Fatbin, common_targets, fatbins
 from cudacanary.checks.case import Case
 from cudacanary.checks.other_build import other_build
-from cudacanary.inventory.compatibility import cuda_for_ptx, first_cuda_for, old_generation
-from cudacanary.inventory.driver import Device
+from cudacanary.inventory.nvidia.compatibility import cuda_for_ptx, first_cuda_for, old_generation
+from cudacanary.inventory.nvidia.driver import Device
 from cudacanary.loaders.trace import Library
-from cudacanary.report import Finding, Fix, Severity, Step
+from cudacanary.model.report import Finding, Fix, Severity, Step
 from cudacanary.text import dotted, listing, numbers_in
 
 _FIRST_CUDNN_FROM_TURING = "9.11"

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 from cudacanary.checks.advice import Advisor
 from cudacanary.frameworks.add_ons import AddOn, Loaded, load_add_on
 from cudacanary.frameworks.recipe import Build
-from cudacanary.inventory.catalog import component_of
-from cudacanary.inventory.cuda_folders import CudaFolders
-from cudacanary.inventory.driver import Driver
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.package import Package
-from cudacanary.inventory.packages import Dependency, Packages
+from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.nvidia.cuda_folders import CudaFolders
+from cudacanary.inventory.nvidia.driver import Driver
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.installed import Dependency, InstalledPackages
 from cudacanary.loaders.trace import Fault, Library, Trace
-from cudacanary.report import Finding, Fix, Severity, Step
-from cudacanary.snapshot import Snapshot
+from cudacanary.model.report import Finding, Fix, Severity, Step
+from cudacanary.model.snapshot import Snapshot
 from cudacanary.system.host import Variables
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Case:
     """Set by a finding that makes every later check beside the point."""
 
     @property
-    def packages(self) -> Packages:
+    def packages(self) -> InstalledPackages:
         return self.inventory.packages
 
     @property

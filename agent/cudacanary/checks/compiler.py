@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cudacanary.checks.case import Case
-from cudacanary.report import Finding, Fix, Severity
+from cudacanary.model.report import Finding, Fix, Severity
 
 _LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
 _IN_SITE = ("nvidia/cuda_nvcc", "nvidia/cu{}", "jax_cuda{}_plugin", "jaxlib/cuda")

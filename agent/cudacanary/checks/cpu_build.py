@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from cudacanary.checks.case import Case
 from cudacanary.checks.way_back import moved_parts, way_back
 from cudacanary.frameworks.recipe import Build
-from cudacanary.inventory.package import Package
+from cudacanary.inventory.packages import Package
 from cudacanary.loaders.trace import FaultKind
-from cudacanary.report import Finding, Fix, Severity, Step
+from cudacanary.model.report import Finding, Fix, Severity, Step
 
 
 def check(case: Case) -> Iterator[Finding]:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from cudacanary.checks.case import Case
 from cudacanary.frameworks.recipe import Release
-from cudacanary.inventory.cuda_folders import Cudnn, cudnns_in, toolkits_in
-from cudacanary.inventory.windows_variables import expand
-from cudacanary.report import Fix
+from cudacanary.inventory.nvidia.cuda_folders import Cudnn, cudnns_in, toolkits_in
+from cudacanary.inventory.variables.windows import expand
+from cudacanary.model.report import Fix
 from cudacanary.text import dotted, listing, numbers_in
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from cudacanary.checks.case import Case
 from cudacanary.checks.cuda_advice import add_to_path, both_ways, fitting_cudnn, needed_cudnn, searched_folders
-from cudacanary.inventory.catalog import component_of
-from cudacanary.inventory.cuda_folders import CUDNN_DLL, cudnns_in, toolkits_in
+from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.nvidia.cuda_folders import CUDNN_DLL, cudnns_in, toolkits_in
 from cudacanary.loaders.trace import Fault, FaultKind
-from cudacanary.report import Finding, Severity, Step
+from cudacanary.model.report import Finding, Severity, Step
 from cudacanary.text import listing
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from cudacanary.checks.case import Case
 from cudacanary.checks.cuda_advice import add_to_path, both_ways, fitting_cudnn, needed_cudnn, same_cuda
-from cudacanary.inventory.catalog import component_of
-from cudacanary.inventory.cuda_folders import is_renamed
+from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.nvidia.cuda_folders import is_renamed
 from cudacanary.loaders.trace import Library
-from cudacanary.report import Finding, Fix, Severity, Step
+from cudacanary.model.report import Finding, Fix, Severity, Step
 
 
 def check(case: Case) -> Iterator[Finding]:

@@ -8,11 +8,11 @@ from packaging.specifiers import SpecifierSet
 from cudacanary.checks.case import Case
 from cudacanary.checks.way_back import way_back
 from cudacanary.frameworks.recipe import Pairing
-from cudacanary.inventory.conda import CondaPackage
-from cudacanary.inventory.package import Package, Requirement
-from cudacanary.inventory.packages import Dependency
+from cudacanary.inventory.packages import Package, Requirement
+from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.inventory.packages.installed import Dependency
 from cudacanary.loaders.trace import Fault
-from cudacanary.report import Finding, Fix, Severity
+from cudacanary.model.report import Finding, Fix, Severity
 from cudacanary.system.resources import table
 
 

@@ -7,9 +7,9 @@ from cudacanary.checks import kernel_module
 from cudacanary.checks.case import Case
 from cudacanary.checks.other_build import other_build
 from cudacanary.checks.shadowed import removal_advice
-from cudacanary.inventory.compatibility import driver_runs, oldest_driver
+from cudacanary.inventory.nvidia.compatibility import driver_runs, oldest_driver
 from cudacanary.loaders.trace import FaultKind
-from cudacanary.report import Finding, Fix, Severity, Step
+from cudacanary.model.report import Finding, Fix, Severity, Step
 from cudacanary.text import numbers_in
 
 _STUB, _NO_DEVICE, _INVALID_DEVICE, _UNKNOWN = 34, 100, 101, 999

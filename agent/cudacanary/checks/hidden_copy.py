@@ -6,11 +6,11 @@ from cudacanary.checks.case import Case
 from cudacanary.checks.drift import breaches
 from cudacanary.checks.shadowed import removal_advice
 from cudacanary.frameworks.recipe import Build
-from cudacanary.inventory.package import Package
-from cudacanary.inventory.syspath import SiteFolder
-from cudacanary.inventory.wheels import Wheel
+from cudacanary.inventory.environment.syspath import SiteFolder
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Trace
-from cudacanary.report import Finding, Fix, Severity
+from cudacanary.model.report import Finding, Fix, Severity
 
 _OUTSIDE = ("PYTHONPATH", "user")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cudacanary.checks.case import Case
-from cudacanary.report import Finding, Fix, Severity, Step
+from cudacanary.model.report import Finding, Fix, Severity, Step
 from cudacanary.text import listing
 
 

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from cudacanary.inventory.environment.locate import environment_at
+from cudacanary.inventory.environment.posix_layout import interpreter_tag
+from cudacanary.inventory.environment.windows_layout import tag_in
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.locate import environment_at
-from cudacanary.inventory.posix_layout import interpreter_tag
-from cudacanary.inventory.windows_layout import tag_in
-from cudacanary.report import Finding, Fix, Severity, Step
+from cudacanary.model.report import Finding, Fix, Severity, Step
 from cudacanary.system.footprint import names_in
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cudacanary.checks.case import Case
-from cudacanary.inventory.compatibility import old_generation_on_pci
-from cudacanary.inventory.pci import device_ids
-from cudacanary.report import Finding, Fix, Severity
+from cudacanary.inventory.nvidia.compatibility import old_generation_on_pci
+from cudacanary.inventory.nvidia.pci import device_ids
+from cudacanary.model.report import Finding, Fix, Severity
 from cudacanary.text import numbers_in
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cudacanary.checks.case import Case
 from cudacanary.checks.way_back import way_back
 from cudacanary.loaders.trace import Fault, FaultKind
-from cudacanary.report import Finding, Fix, Severity, Step
+from cudacanary.model.report import Finding, Fix, Severity, Step
 
 
 def check(case: Case) -> Iterator[Finding]:

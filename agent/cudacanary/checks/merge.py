@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
-from cudacanary.inventory.catalog import component_of, stem
-from cudacanary.report import Finding, Fix, Severity
+from cudacanary.inventory.nvidia.catalog import component_of, stem
+from cudacanary.model.report import Finding, Fix, Severity
 
 
 def merged(findings: list[Finding]) -> list[Finding]:

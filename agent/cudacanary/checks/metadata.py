@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cudacanary.checks.case import Case
-from cudacanary.report import Finding, Severity
+from cudacanary.model.report import Finding, Severity
 
 
 def check(case: Case) -> Iterator[Finding]:

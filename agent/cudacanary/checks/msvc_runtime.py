@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from cudacanary.checks.case import Case
 from cudacanary.loaders.trace import MSVC_RUNTIME, Fault, FaultKind, Library
-from cudacanary.report import Finding, Fix, Severity, Step
+from cudacanary.model.report import Finding, Fix, Severity, Step
 from cudacanary.text import dotted, listing, numbers_in
 
 _EDITIONS = {"10": "2010", "11": "2012", "12": "2013"}

@@ -3,8 +3,8 @@
 from cudacanary.checks.case import Case
 from cudacanary.checks.way_back import or_else, way_back
 from cudacanary.installers.commands import Pin
-from cudacanary.inventory.compatibility import driver_runs
-from cudacanary.report import Fix
+from cudacanary.inventory.nvidia.compatibility import driver_runs
+from cudacanary.model.report import Fix
 
 
 def other_build(case: Case, advice: str) -> Fix:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cudacanary.checks.case import Case
 from cudacanary.loaders.trace import FaultKind, Prelude
-from cudacanary.report import Finding, Fix, Severity
+from cudacanary.model.report import Finding, Fix, Severity
 
 
 def check(case: Case) -> Iterator[Finding]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cudacanary.checks.case import Case
-from cudacanary.inventory.package import Package
+from cudacanary.inventory.packages import Package
 from cudacanary.loaders.trace import FaultKind, Library
-from cudacanary.report import Finding, Severity
+from cudacanary.model.report import Finding, Severity
 
 
 def check(case: Case) -> Iterator[Finding]:

@@ -2,11 +2,11 @@
 
 from cudacanary.frameworks import RECIPES
 from cudacanary.installers.commands import NoSafeCommand, Pin
-from cudacanary.inventory.conda import CondaPackage
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.package import Package
-from cudacanary.inventory.wheels import Wheel
-from cudacanary.snapshot import CondaBuild
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.model.snapshot import CondaBuild
 
 
 def index_for(version: str) -> str | None:

@@ -9,10 +9,10 @@ from packaging.specifiers import SpecifierSet
 from cudacanary.checks.advice import wanted
 from cudacanary.checks.case import Case
 from cudacanary.checks.way_back import moved_parts
-from cudacanary.inventory.catalog import component_of, would_ship
-from cudacanary.inventory.packages import Dependency
+from cudacanary.inventory.nvidia.catalog import component_of, would_ship
+from cudacanary.inventory.packages.installed import Dependency
 from cudacanary.loaders.trace import Fault, FaultKind
-from cudacanary.report import Finding, Severity, Step
+from cudacanary.model.report import Finding, Severity, Step
 from cudacanary.text import listing
 
 

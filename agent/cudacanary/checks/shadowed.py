@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from cudacanary.checks.case import Case
 from cudacanary.loaders.trace import Fault, Library, Trace
-from cudacanary.report import Finding, Fix
+from cudacanary.model.report import Finding, Fix
 from cudacanary.system.host import Variables
 from cudacanary.text import listing
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from cudacanary.checks.advice import exact_version
 from cudacanary.checks.case import Case
 from cudacanary.frameworks.add_ons import AddOn, Loaded
-from cudacanary.inventory.catalog import component_of, would_ship
-from cudacanary.inventory.package import tightest
-from cudacanary.inventory.wheels import Wheel
+from cudacanary.inventory.nvidia.catalog import component_of, would_ship
+from cudacanary.inventory.packages import tightest
+from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import MSVC_RUNTIME, Fault, Library
-from cudacanary.report import LibraryReport
+from cudacanary.model.report import LibraryReport
 
 _MAJOR = re.compile(r"\.so\.(\d+)|64_(\d+)")
 

@@ -7,10 +7,10 @@ from cudacanary.checks.case import Case
 from cudacanary.checks.cuda_advice import add_to_path
 from cudacanary.checks.way_back import or_else, way_back
 from cudacanary.frameworks.recipe import Release
-from cudacanary.inventory.catalog import component_of
-from cudacanary.inventory.conda import CondaPackage
+from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.packages.conda import CondaPackage
 from cudacanary.loaders.trace import Fault, FaultKind
-from cudacanary.report import Finding, Fix
+from cudacanary.model.report import Finding, Fix
 from cudacanary.system.footprint import names_in
 from cudacanary.text import listing
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from cudacanary.checks.case import Case
-from cudacanary.inventory.conda import CondaPackage
-from cudacanary.report import Fix
+from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.model.report import Fix
 
 
 def moved_parts(case: Case) -> list[str]:

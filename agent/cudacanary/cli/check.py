@@ -8,12 +8,14 @@ from dataclasses import replace
 from cudacanary.cli import complain
 from cudacanary.cli.context import Context
 from cudacanary.codec import to_json
-from cudacanary.diagnose import diagnose
-from cudacanary.diagnosis import Diagnosis, Past, Policy
+from cudacanary.diagnosis.pipeline import diagnose
+from cudacanary.diagnosis.result import Diagnosis
+from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.known import Known
-from cudacanary.report import Finding, Machine, Outcome, Report, Severity, Status, overall_status
+from cudacanary.model.past import Past
+from cudacanary.model.policy import Policy
+from cudacanary.model.report import Finding, Machine, Outcome, Report, Severity, Status, overall_status
 from cudacanary.text import listing, printable
 
 
@@ -25,7 +27,7 @@ def check(words: Sequence[str], *, as_json: bool, probe: bool, require_gpu: bool
     if as_json:
         print(to_json(report, indent=2))
     else:
-        from cudacanary.cli.render import print_report
+        from cudacanary.presentation.report_text import print_report
 
         print_report(report)
     frameworks = [framework for environment in report.environments for framework in environment.frameworks]
@@ -59,7 +61,7 @@ def diagnose_all(context: Context, words: Sequence[str], *, probe: bool) -> tupl
     return Report(overall_status(environment.status for environment in reports), machine, reports), failures
 
 
-def diagnose_one(context: Context, known: Known, *, probe: bool) -> Diagnosis:
+def diagnose_one(context: Context, known: KnownEnvironment, *, probe: bool) -> Diagnosis:
     policy = known.policy(context.settings)
     with _progress(known.name) as progress:
         return _diagnose(context, context.resolve(known.id), policy if probe else policy.without_probes(), progress)
@@ -105,7 +107,7 @@ def _progress(name: str) -> Iterator[Callable[[str], None]]:
 
 def explain_nothing_found(context: Context, *, searched: bool) -> None:
     if searched:
-        from cudacanary.inventory.discovery import WHERE_LOOKED
+        from cudacanary.discovery.search import WHERE_LOOKED
 
         others = [known.id for known in context.discovery.others]
         complain(f"found no GPU framework. Looked in {WHERE_LOOKED}" + (f": {listing(others, 5)}" if others else ""))

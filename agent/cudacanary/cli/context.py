@@ -7,18 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cudacanary.discovery.known import COMMAND_LINE, PROJECT, SETTINGS, KnownEnvironment, resolve
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.known import COMMAND_LINE, PROJECT, SETTINGS, Known, resolve
-from cudacanary.monitor.published import read_status
-from cudacanary.report import Report
+from cudacanary.model.report import Report
+from cudacanary.monitor.status_reader import read_status
 from cudacanary.system.folders import user_folders
 from cudacanary.system.host import this_host
 from cudacanary.system.settings import Settings, covers, load_settings
 
 if TYPE_CHECKING:
-    from cudacanary.inventory.discovery import Discovery
+    from cudacanary.discovery.search import Discovery
 
 
 class Context:
@@ -43,7 +43,7 @@ class Context:
 
     @cached_property
     def discovery(self) -> "Discovery":
-        from cudacanary.inventory.discovery import discover
+        from cudacanary.discovery.search import discover
 
         return discover(self.host, [self.variables], self.settings)
 
@@ -51,18 +51,18 @@ class Context:
     def agents_report(self) -> Report:
         return read_status(self.folders)
 
-    def known(self) -> list[Known]:
+    def known(self) -> list[KnownEnvironment]:
         """With those that the agent knows from its own variables or its command line."""
         known = {entry.id: entry for entry in self.discovery.wanted}
         for report in self.agents_report.environments:
             hidden = any(covers(entry, report.name, report.id) for entry in self.settings.ignore)
             if os.path.exists(report.id) and not hidden and report.source != SETTINGS:
                 source = "the agent" if report.source == COMMAND_LINE else report.source or PROJECT
-                known.setdefault(report.id, Known(report.id, report.name, Path(report.prefix), source))
+                known.setdefault(report.id, KnownEnvironment(report.id, report.name, Path(report.prefix), source))
         return list(known.values())
 
-    def named(self, word: str) -> Known:
-        return Known.of(self.resolve(word), COMMAND_LINE)
+    def named(self, word: str) -> KnownEnvironment:
+        return KnownEnvironment.of(self.resolve(word), COMMAND_LINE)
 
     def resolve(self, word: str) -> Environment:
         environment = resolve(word, lambda: [entry.id for entry in self.known()], self._less_likely)

@@ -7,7 +7,7 @@ import time
 
 from cudacanary.cli import complain
 from cudacanary.errors import CanaryError
-from cudacanary.monitor.published import read_status
+from cudacanary.monitor.status_reader import read_status
 from cudacanary.system.folders import Folders, user_folders
 from cudacanary.system.instance import Request, agent_is_running, nudge_agent, send_request
 from cudacanary.system.pause import end_as_text, end_pause, pause_until
@@ -36,7 +36,7 @@ def stop_agent(folders: Folders) -> bool:
 
 
 def pause(duration: str | None) -> int:
-    from cudacanary.desktop.wording import local_time
+    from cudacanary.presentation.labels import local_time
 
     folders, end = user_folders(), time.time() + _seconds(duration) if duration else math.inf
     pause_until(folders, end)
@@ -66,8 +66,8 @@ def resume() -> int:
 def test_alert() -> int:
     from cudacanary.desktop.notifications import NotDelivered
     from cudacanary.desktop.session import open_desktop
-    from cudacanary.monitor.notices import TEST_NOTICE
-    from cudacanary.monitor.remote import send
+    from cudacanary.monitor.delivery.remote import send
+    from cudacanary.presentation.notices import TEST_NOTICE
     from cudacanary.system.host import this_host
     from cudacanary.system.settings import load_settings
 

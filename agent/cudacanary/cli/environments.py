@@ -7,15 +7,13 @@ from dataclasses import replace
 import click
 
 from cudacanary.cli.context import Context
-from cudacanary.cli.terminal import Terminal
 from cudacanary.codec import to_json
 from cudacanary.desktop.launch import has_desktop, open_text
-from cudacanary.desktop.wording import by_urgency
+from cudacanary.discovery.known import KnownEnvironment
+from cudacanary.discovery.search import from_settings
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.discovery import from_settings
-from cudacanary.inventory.known import Known
-from cudacanary.inventory.locate import environment_at
-from cudacanary.report import (
+from cudacanary.inventory.environment.locate import environment_at
+from cudacanary.model.report import (
     EnvironmentReport,
     Finding,
     Outcome,
@@ -25,6 +23,8 @@ from cudacanary.report import (
     Status,
     overall_status,
 )
+from cudacanary.presentation.labels import by_urgency
+from cudacanary.presentation.terminal import Terminal
 from cudacanary.system.folders import user_folders
 from cudacanary.system.settings import as_path, covers, load_settings
 from cudacanary.system.settings_editor import create_settings, edit_list
@@ -51,8 +51,8 @@ def list_environments(*, as_json: bool) -> int:
     return 0
 
 
-def _unchecked(known: Known, context: Context) -> EnvironmentReport:
-    from cudacanary.examine import find_builds
+def _unchecked(known: KnownEnvironment, context: Context) -> EnvironmentReport:
+    from cudacanary.diagnosis.file_checks import find_builds
     from cudacanary.inventory.inventory import take_inventory
 
     environment, own = environment_at(as_path(known.id)), known.policy(context.settings).variables

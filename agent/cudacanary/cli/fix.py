@@ -10,18 +10,18 @@ import click
 from cudacanary.cli import complain
 from cudacanary.cli.check import diagnose_one
 from cudacanary.cli.context import Context
-from cudacanary.cli.render import print_commands, print_finding
-from cudacanary.cli.terminal import Terminal
-from cudacanary.diagnosis import Diagnosis
+from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.history.changes import package_changes
 from cudacanary.installers.commands import NoSafeCommand
 from cudacanary.inventory.inventory import Inventory, take_inventory
-from cudacanary.inventory.login import login_variables
+from cudacanary.inventory.variables.login import login_variables
+from cudacanary.model.report import Command, Outcome
+from cudacanary.presentation.report_text import print_commands, print_finding
+from cudacanary.presentation.terminal import Terminal
 from cudacanary.repair.project import lock_advice, project_folder
 from cudacanary.repair.rollback import plan_rollback
 from cudacanary.repair.runner import obstacle, run_visibly, unfetchable
-from cudacanary.report import Command, Outcome
 from cudacanary.system.footprint import Footprint
 from cudacanary.system.quoting import command_line
 

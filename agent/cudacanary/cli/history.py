@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from cudacanary.cli.context import Context
-from cudacanary.cli.terminal import Terminal
-from cudacanary.desktop.wording import local_time
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import Entry
+from cudacanary.presentation.labels import local_time
+from cudacanary.presentation.terminal import Terminal
 
 # For every environment at once, only the recent past, and not every package of a large install.
 _ENTRIES_SHOWN, _CHANGES_SHOWN = 10, 8

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from cudacanary.cli import complain
 from cudacanary.cli.context import Context
-from cudacanary.cli.terminal import Terminal
 from cudacanary.desktop.launch import has_desktop, open_page, readable_by_browser
-from cudacanary.desktop.page import Timelines, html_page, markdown_page, redactor
 from cudacanary.errors import CanaryError
-from cudacanary.report import Report, Status
+from cudacanary.model.report import Report, Status
+from cudacanary.presentation.page import Timelines, html_page, markdown_page, redactor
+from cudacanary.presentation.terminal import Terminal
 from cudacanary.system.folders import write_private
 from cudacanary.system.host import user_name
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 import click
 
 from cudacanary.cli.context import Context
-from cudacanary.cli.render import describe, print_evidence
-from cudacanary.cli.terminal import Terminal
 from cudacanary.codec import to_json
-from cudacanary.diagnosis import Past
 from cudacanary.errors import CanaryError
+from cudacanary.model.past import Past
+from cudacanary.model.report import Report, Status
+from cudacanary.presentation.report_text import describe, print_evidence
+from cudacanary.presentation.terminal import Terminal
 from cudacanary.repair.rehearsal import Forecast, Rehearsal
-from cudacanary.report import Report, Status
 from cudacanary.system.quoting import command_line
 from cudacanary.text import listing, printable
 

@@ -17,12 +17,12 @@ from cudacanary.desktop.launch import open_in_terminal, run_in_background, termi
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.desktop.session import Desktop, open_desktop
 from cudacanary.desktop.startup import starts_at_login
+from cudacanary.discovery.known import KnownEnvironment
+from cudacanary.discovery.search import WHERE_LOOKED
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.discovery import WHERE_LOOKED
-from cudacanary.inventory.known import Known
+from cudacanary.model.report import Report, Status
 from cudacanary.monitor.agent import Agent
-from cudacanary.monitor.notices import Notice
-from cudacanary.report import Report, Status
+from cudacanary.presentation.notices import Notice
 from cudacanary.system.folders import Folders
 from cudacanary.system.instance import Request, only_instance
 from cudacanary.text import printable
@@ -55,7 +55,7 @@ def run(words: Sequence[str], *, tray: bool) -> int:
 
 
 class _Wiring:
-    def __init__(self, context: Context, only: Sequence[Known], desktop: Desktop, *, tray: bool) -> None:
+    def __init__(self, context: Context, only: Sequence[KnownEnvironment], desktop: Desktop, *, tray: bool) -> None:
         self.agent = agent = Agent(context.host, context.folders, only, self._deliver, self._show)
         self._desktop, self._tray, self._said_nothing_found = desktop, None, False
         if tray:

@@ -6,15 +6,16 @@ import shutil
 import time
 
 from cudacanary.cli.control import stop_agent
-from cudacanary.cli.terminal import Terminal
-from cudacanary.desktop.launch import has_desktop, own_command, readable_by_browser, start_detached
+from cudacanary.desktop.launch import has_desktop, readable_by_browser, start_detached
 from cudacanary.desktop.startup import entries
 from cudacanary.desktop.startup.systemd import SystemdUnit
 from cudacanary.errors import CanaryError
+from cudacanary.presentation.terminal import Terminal
 from cudacanary.repair.scratch import remove_leftovers
 from cudacanary.system.children import run_child
 from cudacanary.system.folders import Folders, user_folders
 from cudacanary.system.instance import agent_is_running, nudge_agent
+from cudacanary.system.own_command import own_command
 
 _START_WAIT_S = 30
 

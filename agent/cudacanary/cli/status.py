@@ -1,8 +1,8 @@
 """`cudacanary status`. It has to answer at once, so it imports as little as it can."""
 
 from cudacanary.codec import to_json
-from cudacanary.monitor.published import read_status
-from cudacanary.report import Report, Status
+from cudacanary.model.report import Report, Status
+from cudacanary.monitor.status_reader import read_status
 from cudacanary.system.folders import user_folders
 
 
@@ -16,15 +16,15 @@ def status(*, as_json: bool) -> int:
 
 
 def _print_status(report: Report) -> None:
-    from cudacanary.cli.render import print_report
-    from cudacanary.cli.terminal import Terminal
-    from cudacanary.desktop.wording import headline
+    from cudacanary.presentation.labels import headline
+    from cudacanary.presentation.report_text import print_report
+    from cudacanary.presentation.terminal import Terminal
 
     terminal = Terminal()
     if report.agent and report.agent.running:
         terminal.line(f"The agent is running. {headline(report)}.")
         if not report.environments and report.status is not Status.CHECKING:
-            from cudacanary.inventory.discovery import WHERE_LOOKED
+            from cudacanary.discovery.search import WHERE_LOOKED
 
             terminal.line(f"It looked in {WHERE_LOOKED}. To name one: cudacanary add /path/to/environment")
     else:

@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.checks.interpreter import check_interpreter
 from cudacanary.cli.context import Context
-from cudacanary.cli.terminal import Terminal
+from cudacanary.diagnosis.file_checks import find_builds
+from cudacanary.discovery.known import COMMAND_LINE, KnownEnvironment
 from cudacanary.errors import CanaryError
-from cudacanary.examine import find_builds
 from cudacanary.frameworks.replay import Replayer
-from cudacanary.inventory.cuda_folders import CudaFolders
 from cudacanary.inventory.inventory import Inventory, take_inventory
-from cudacanary.inventory.known import COMMAND_LINE, Known
+from cudacanary.inventory.nvidia.cuda_folders import CudaFolders
 from cudacanary.loaders.trace import Library, Lookup, Trace
+from cudacanary.presentation.terminal import Terminal
 from cudacanary.text import listing
 
 
 def why(word: str, library: str) -> int:
     context = Context()
     environment = context.resolve(word)
-    own = Known.of(environment, COMMAND_LINE).policy(context.settings).variables
+    own = KnownEnvironment.of(environment, COMMAND_LINE).policy(context.settings).variables
     inventory = take_inventory(environment, context.variables, context.host, run_scripts=False, own=own)
     builds = [build for build, *_ in find_builds(inventory)]
     if not builds:

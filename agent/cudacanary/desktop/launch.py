@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from cudacanary.system.children import out_of_sight, run_child
+from cudacanary.system.children import hidden_child_options, run_child
 from cudacanary.system.host import Variables
+from cudacanary.system.own_command import own_command
 
 # The desktop's own choice first. After its flag, each takes the command as separate words.
 _TERMINALS = (
@@ -24,19 +25,6 @@ _TERMINALS = (
     "xterm -e",
 )
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_CURRENT_DESKTOP")
-
-
-def own_command(*words: str, windowless: bool = False) -> list[str]:
-    """-P keeps a folder called cudacanary in the working folder from being imported."""
-    python = Path(sys.executable)
-    if windowless and os.path.isfile(python.with_name("pythonw.exe")):
-        python = python.with_name("pythonw.exe")
-    return [str(python), "-P", "-m", "cudacanary", *words]
-
-
-def as_typed(*words: str) -> list[str]:
-    """For the user to paste. The install may not be on PATH."""
-    return ["cudacanary", *words] if shutil.which("cudacanary") else own_command(*words)
 
 
 def terminal_program() -> list[str] | None:
@@ -65,7 +53,13 @@ def start_detached(argv: Sequence[str], variables: Variables | None = None) -> s
     """It outlives this process and its terminal."""
     nowhere = subprocess.DEVNULL
     return subprocess.Popen(
-        argv, env=variables, stdin=nowhere, stdout=nowhere, stderr=nowhere, cwd=Path.home().anchor, **out_of_sight()
+        argv,
+        env=variables,
+        stdin=nowhere,
+        stdout=nowhere,
+        stderr=nowhere,
+        cwd=Path.home().anchor,
+        **hidden_child_options(),
     )
 
 
@@ -76,7 +70,7 @@ def run_in_background(words: Sequence[str], on_failure: Callable[[str], None]) -
         with tempfile.TemporaryFile() as errors:
             variables = {**_session_variables(), **os.environ, "PYTHONIOENCODING": "utf-8"}
             streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": errors}
-            if subprocess.call(own_command(*words), env=variables, **streams, **out_of_sight()) not in (0, 1):
+            if subprocess.call(own_command(*words), env=variables, **streams, **hidden_child_options()) not in (0, 1):
                 errors.seek(0)
                 on_failure(
                     errors.read().decode(errors="replace").strip().rpartition("\n")[2].removeprefix("cudacanary: ")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cudacanary.desktop.pystray_base import pystray
-from cudacanary.desktop.wording import MARKS, by_urgency, distinct_name, local_time
-from cudacanary.report import AgentState, EnvironmentReport, Report
+from cudacanary.model.report import AgentStatus, EnvironmentReport, Report
+from cudacanary.presentation.labels import MARKS, by_urgency, distinct_name, local_time
 from cudacanary.text import printable, shorten
 
 _WIDTH = 60
@@ -30,7 +30,7 @@ class Actions:
 
 
 def build_menu(report: Report, actions: Actions) -> Any:
-    agent, at_login = report.agent or AgentState(True), actions.starts_at_login()
+    agent, at_login = report.agent or AgentStatus(True), actions.starts_at_login()
     entries = [_environment(environment, report, actions) for environment in by_urgency(report.environments)]
     toggle = ("uninstall", "--no-stop") if at_login else ("install", "--no-start")
     return pystray.Menu(

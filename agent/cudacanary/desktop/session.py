@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from cudacanary.monitor.notices import Notice
+from cudacanary.presentation.notices import Notice
 from cudacanary.system.host import Host
 
 

@@ -7,8 +7,8 @@ from PIL import Image
 
 from cudacanary.desktop.menu import Actions, build_menu
 from cudacanary.desktop.session import Desktop
-from cudacanary.desktop.wording import headline
-from cudacanary.report import AgentState, Report, Status
+from cudacanary.model.report import AgentStatus, Report, Status
+from cudacanary.presentation.labels import headline
 from cudacanary.system.resources import data_file
 
 _log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Tray:
     def _show(self, report: Report) -> None:
         if not (self._icon and self._icon.alive):
             self._icon, self._picture = self._desktop.create_icon(self._actions.open_report), None
-        agent = report.agent or AgentState(True)
+        agent = report.agent or AgentStatus(True)
         picture = "paused" if agent.paused else str(Status.WARNING if agent.stuck else report.status)
         if picture != self._picture:
             with Image.open(data_file("icons", f"{picture}.png"), formats=["PNG"]) as image:

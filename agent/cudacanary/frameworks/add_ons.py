@@ -14,11 +14,11 @@ from cudacanary.binaries.errors import BadBinary
 from cudacanary.frameworks import is_framework
 from cudacanary.frameworks.extension import open_binary
 from cudacanary.frameworks.recipe import Build
-from cudacanary.inventory.catalog import component_of
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.package import Package, RecordedFile
+from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.text import numbers_in
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.system.footprint import stamp_of
 from cudacanary.text import dotted, numbers_in
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from cudacanary.frameworks.extension import find_extension, libraries_needed, linked_cuda
 from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.recipe import Build, Recipe, lacking
-from cudacanary.inventory.catalog import Component, component, component_of
+from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.syspath import SiteFolder
-from cudacanary.inventory.wheels import Wheel
+from cudacanary.inventory.nvidia.catalog import Component, component, component_of
+from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Place
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.system.footprint import text_of
 from cudacanary.text import numbers_in
 

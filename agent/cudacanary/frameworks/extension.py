@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.inventory.catalog import cuda_of
 from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment.windows_layout import PYTHON_DLL
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.windows_layout import PYTHON_DLL
+from cudacanary.inventory.nvidia.catalog import cuda_of
 
 if TYPE_CHECKING:
     from cudacanary.binaries.pe import PeFile

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from cudacanary.frameworks.cudnn import replay_cudnn, require_cudnn
 from cudacanary.frameworks.extension import find_extension, linked_cuda
 from cudacanary.frameworks.recipe import Build, Pairing, Recipe, lacking
-from cudacanary.inventory.catalog import component, would_ship
+from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.package import Package
-from cudacanary.inventory.syspath import SiteFolder
-from cudacanary.inventory.wheels import Wheel
+from cudacanary.inventory.nvidia.catalog import component, would_ship
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Library, Need
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.system.footprint import names_in
 from cudacanary.text import numbers_in
 

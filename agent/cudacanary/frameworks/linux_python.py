@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from cudacanary.inventory.syspath import SiteFolder
+from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.loaders.glibc import GlibcProcess
 from cudacanary.loaders.glibc_system import GlibcSystem
 from cudacanary.loaders.trace import Library, Need
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.system.host import Variables
 
 

@@ -9,11 +9,11 @@ from cudacanary.frameworks.cudnn import replay_cudnn
 from cudacanary.frameworks.extension import find_extension, libraries_needed, linked_cuda
 from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.recipe import Build, Recipe, lacking
-from cudacanary.inventory.catalog import component, component_of, would_ship
+from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.syspath import SiteFolder
+from cudacanary.inventory.nvidia.catalog import component, component_of, would_ship
 from cudacanary.loaders.trace import Need, Prelude
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.text import numbers_in
 
 if TYPE_CHECKING:

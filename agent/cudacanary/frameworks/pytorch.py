@@ -16,14 +16,14 @@ from cudacanary.frameworks.extension import find_extension
 from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.pytorch_preloads import preload
 from cudacanary.frameworks.recipe import Build, Recipe, Release, lacking
-from cudacanary.inventory.catalog import would_ship
-from cudacanary.inventory.compatibility import driver_runs
-from cudacanary.inventory.conda import CondaPackage
+from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.syspath import SiteFolder
-from cudacanary.inventory.wheels import Wheel
+from cudacanary.inventory.nvidia.catalog import would_ship
+from cudacanary.inventory.nvidia.compatibility import driver_runs
+from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Fault, FaultKind, Trace
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.system.footprint import text_of
 from cudacanary.system.resources import table
 from cudacanary.text import dotted, numbers_in

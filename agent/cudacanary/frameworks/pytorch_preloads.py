@@ -12,9 +12,9 @@ from pathlib import Path
 
 from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.recipe import Build
-from cudacanary.inventory.syspath import SiteFolder
+from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.loaders.trace import Need, Place
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.system.footprint import Footprint
 
 _FOLDER_AND_GLOB = re.compile(r"""["'](\w+)["']\s*[:,]\s*["'](lib[\w-]+\.so[^"']*)["']""")

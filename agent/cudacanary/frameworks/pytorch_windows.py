@@ -5,11 +5,11 @@ from pathlib import Path
 
 from cudacanary.frameworks.recipe import Build
 from cudacanary.frameworks.windows_python import WindowsPython
-from cudacanary.inventory.cuda_folders import dlls_in
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.nvidia.cuda_folders import dlls_in
 from cudacanary.loaders.trace import Need, Place
 from cudacanary.loaders.windows import Search
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 
 
 def replay_import(build: Build, process: WindowsPython, inventory: Inventory) -> None:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudacanary.frameworks.extension import Misfit
+from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.package import Package
-from cudacanary.inventory.syspath import SiteFolder
-from cudacanary.report import FrameworkReport, Probe
+from cudacanary.inventory.packages import Package
+from cudacanary.model.report import FrameworkReport, Probe
 
 if TYPE_CHECKING:
     from cudacanary.frameworks.linux_python import LinuxPython

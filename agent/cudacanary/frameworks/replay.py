@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.pytorch import PyTorch
 from cudacanary.frameworks.recipe import Build
-from cudacanary.inventory.catalog import component_of
+from cudacanary.inventory.environment.syspath import search_path
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.syspath import search_path
-from cudacanary.inventory.wheels import Wheel
+from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.glibc_system import GlibcSystem
 from cudacanary.loaders.trace import FaultKind, Library, Prelude, Trace
 from cudacanary.system.host import Variables

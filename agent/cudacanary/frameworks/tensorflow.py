@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from cudacanary.frameworks.cudnn import replay_cudnn, require_cudnn
 from cudacanary.frameworks.extension import find_extension, libraries_needed, linked_cuda
 from cudacanary.frameworks.recipe import Build, Recipe, Release, lacking
-from cudacanary.inventory.catalog import cuda_from_suffix
+from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.package import Package
-from cudacanary.inventory.syspath import SiteFolder
-from cudacanary.inventory.wheels import Wheel
-from cudacanary.report import Step
+from cudacanary.inventory.nvidia.catalog import cuda_from_suffix
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.model.report import Step
 from cudacanary.system.footprint import text_of
 from cudacanary.system.resources import table
 from cudacanary.text import dotted, numbers_in

@@ -5,15 +5,15 @@ import re
 from pathlib import Path
 
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.inventory.activation import CONDA_FOLDERS
-from cudacanary.inventory.catalog import component_of
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.syspath import SiteFolder
-from cudacanary.inventory.windows_layout import real_program
+from cudacanary.inventory.environment.syspath import SiteFolder
+from cudacanary.inventory.environment.windows_layout import real_program
+from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.variables.activation import CONDA_FOLDERS
 from cudacanary.loaders.trace import Library, Need, Place
 from cudacanary.loaders.windows import Search, WindowsProcess
 from cudacanary.loaders.windows_system import WindowsSystem
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.system.footprint import text_of
 from cudacanary.system.host import Host, Variables
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from cudacanary.report import EnvironmentReport, FrameworkReport, Outcome
-from cudacanary.snapshot import Snapshot
+from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome
+from cudacanary.model.snapshot import Snapshot
 
 
 def baselines(

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from cudacanary.report import Change, Finding
-from cudacanary.snapshot import LoadedLibrary, Snapshot
+from cudacanary.model.report import Change, Finding
+from cudacanary.model.snapshot import LibrarySnapshot, Snapshot
 
 
 def changes_between(before: Snapshot, after: Snapshot, findings: Sequence[Finding] = ()) -> tuple[Change, ...]:
@@ -46,5 +46,5 @@ def _library_changes(before: Snapshot, after: Snapshot, moved_packages: set[str]
                 yield Change(name, *differing[0])
 
 
-def _aspects(library: LoadedLibrary) -> tuple[str | None, ...]:
+def _aspects(library: LibrarySnapshot) -> tuple[str | None, ...]:
     return library.version, library.path, f"{library.size:,} bytes"

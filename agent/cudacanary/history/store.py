@@ -10,12 +10,13 @@ from itertools import takewhile
 from typing import Literal
 
 from cudacanary.codec import from_json, to_json
-from cudacanary.diagnosis import Diagnosis, Past, Proof
+from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.history.baseline import baselines
 from cudacanary.history.changes import changes_between
-from cudacanary.report import Change, EnvironmentReport, timestamp
-from cudacanary.snapshot import Snapshot
+from cudacanary.model.past import Past, Proof
+from cudacanary.model.report import Change, EnvironmentReport, timestamp
+from cudacanary.model.snapshot import Snapshot
 from cudacanary.system.folders import Folders
 
 FORMAT_VERSION = 1
@@ -45,12 +46,12 @@ class Standing(StrEnum):
     CURRENT = "current"
     INHERITED = "inherited"
     """Found by the very first discovery, and not judged yet."""
-    WRECK = "wreck"
+    ALREADY_BROKEN = "wreck"
     """Already broken then, and ever since."""
 
 
 @dataclass(frozen=True)
-class Told:
+class AlertState:
     """What the user has been told about an environment."""
 
     reasons: tuple[str, ...] = ()
@@ -127,12 +128,12 @@ class History:
                 previous = snapshot
         return entries
 
-    def told(self) -> dict[str, Told]:
+    def told(self) -> dict[str, AlertState]:
         with self._transaction() as database:
             rows = database.execute("SELECT environment, state FROM told")
-            return {from_json(str, key): from_json(Told, state) for key, state in rows}
+            return {from_json(str, key): from_json(AlertState, state) for key, state in rows}
 
-    def set_told(self, told: dict[str, Told]) -> None:
+    def set_told(self, told: dict[str, AlertState]) -> None:
         with self._transaction() as database:
             rows = [(_key(environment), to_json(state)) for environment, state in told.items()]
             database.executemany("INSERT OR REPLACE INTO told VALUES (?, ?)", rows)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from cudacanary.inventory.locate import environment_at
+from cudacanary.inventory.environment.locate import environment_at
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?")
 _TOOLS = {"pip", "uv", "conda", "mamba", "micromamba", "poetry", "pdm", "pipenv", "pixi"}

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, Protocol
 
-from cudacanary.inventory.conda import CondaPackage
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.package import Package
-from cudacanary.inventory.wheels import Wheel
-from cudacanary.report import Command
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.model.report import Command
 from cudacanary.system.footprint import text_of
 from cudacanary.system.quoting import command_line
 

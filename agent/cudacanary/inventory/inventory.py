@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cudacanary.inventory.activation import activated, activation_files, with_own
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.kernel import Kernel
-from cudacanary.inventory.packages import Packages
-from cudacanary.inventory.shellfiles import Source, find_source, startup_files
-from cudacanary.inventory.syspath import SiteFolder, search_path
-from cudacanary.inventory.toolkits import toolkit_folders
-from cudacanary.inventory.windows_variables import stored_in, stored_variables
+from cudacanary.inventory.environment.syspath import SiteFolder, search_path
+from cudacanary.inventory.nvidia.kernel import Kernel
+from cudacanary.inventory.nvidia.toolkits import toolkit_folders
+from cudacanary.inventory.packages.installed import InstalledPackages
+from cudacanary.inventory.variables.activation import activated, activation_files, with_own
+from cudacanary.inventory.variables.startup_files import Source, find_source, startup_files
+from cudacanary.inventory.variables.windows import stored_in, stored_variables
 from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import Host, Variables
 
@@ -21,7 +21,7 @@ class Inventory:
     environment: Environment
     variables: Variables
     sites: list[SiteFolder]
-    packages: Packages
+    packages: InstalledPackages
     toolkits: list[Path]
     footprint: Footprint
 
@@ -45,7 +45,7 @@ def take_inventory(
     variables = activated(environment, variables, host, footprint, run_scripts=run_scripts)
     variables = with_own(variables, own or {}, host)
     sites = search_path(environment, variables, host, footprint)
-    packages = Packages(environment, sites, host, footprint)
+    packages = InstalledPackages(environment, sites, host, footprint)
     footprint.note(environment.python)
     if environment.kind == "venv":
         footprint.note(environment.prefix / "pyvenv.cfg")

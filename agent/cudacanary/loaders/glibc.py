@@ -28,7 +28,7 @@ from cudacanary.loaders.trace import (
     missing,
     refusal,
 )
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.system.host import Variables
 from cudacanary.text import numbers_in
 

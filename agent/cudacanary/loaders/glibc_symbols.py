@@ -9,7 +9,7 @@ from itertools import takewhile
 from cudacanary.binaries.elf import ElfFile, Import
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.loaders.trace import DRIVER_LIBRARIES, Fault, FaultKind, Library
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.text import listing, shorten
 
 # "nccl" is enough to tie two C names to one library; "_ZN" and "cu" are not.

@@ -7,7 +7,7 @@ from enum import Enum, StrEnum, auto
 from pathlib import Path
 
 from cudacanary.binaries.errors import ForeignBinary
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 
 
 @dataclass(frozen=True)

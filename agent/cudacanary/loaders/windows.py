@@ -28,7 +28,7 @@ from cudacanary.loaders.trace import (
     refusal,
 )
 from cudacanary.loaders.windows_system import WindowsSystem, is_part_of_windows
-from cudacanary.report import Step
+from cudacanary.model.report import Step
 from cudacanary.system.host import Host, Variables
 from cudacanary.text import listing, shorten
 

@@ -8,22 +8,22 @@ import queue
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.history.store import History
-from cudacanary.inventory.known import Known
-from cudacanary.monitor import notices
+from cudacanary.model.report import AgentStatus, Report, overall_status
 from cudacanary.monitor.alerts import Alerter
-from cudacanary.monitor.board import Board
+from cudacanary.monitor.delivery.channels import Channels
+from cudacanary.monitor.inputs import ScanInputs
 from cudacanary.monitor.metrics import MetricsFile
-from cudacanary.monitor.notices import Notice
-from cudacanary.monitor.outlets import Outlets
 from cudacanary.monitor.roster import Roster
 from cudacanary.monitor.scanner import Scanner
 from cudacanary.monitor.schedule import Backoff, Settling
 from cudacanary.monitor.stall import StallGuard
-from cudacanary.monitor.surroundings import Surroundings
-from cudacanary.monitor.watcher import Watcher
-from cudacanary.monitor.watchplan import Interest, interests, within_limit
-from cudacanary.report import AgentState, Report, overall_status
+from cudacanary.monitor.status_file import StatusFile
+from cudacanary.monitor.watching.targets import WatchTarget, interests, within_limit
+from cudacanary.monitor.watching.watcher import Watcher
+from cudacanary.presentation import notices
+from cudacanary.presentation.notices import Notice
 from cudacanary.system.folders import Folders
 from cudacanary.system.host import Host
 from cudacanary.system.instance import Request, take_requests
@@ -43,7 +43,7 @@ class Agent:
         self,
         host: Host,
         folders: Folders,
-        only: Sequence[Known],
+        only: Sequence[KnownEnvironment],
         deliver: Callable[[Notice], bool],
         show: Callable[[Report], None],
     ) -> None:
@@ -52,17 +52,17 @@ class Agent:
         # On Windows a watch holds its folder open, and nobody could delete or rename the folders above it.
         self._polls = host.windows
         history = History(folders)
-        self._surroundings = Surroundings(host, folders, only)
+        self._surroundings = ScanInputs(host, folders, only)
         self._refreshing, self._discovering = Settling(due=0.0), Settling()
         self._watcher = Watcher(lambda owners: self._inbox.put(functools.partial(self._disturb, owners)))
-        self._outlets = Outlets(deliver, lambda: self._surroundings.settings)
+        self._outlets = Channels(deliver, lambda: self._surroundings.settings)
         self._alerter = Alerter(history, self._outlets.deliver)
         resave = functools.partial(self._alerter.save, even_if_saved=True)
         self._scanner = Scanner(self._surroundings, history, self._rewatch, resave)
         self._metrics = MetricsFile()
         self._roster = Roster(self._surroundings, self._alerter)
-        self._discovery_interests: list[Interest] = []
-        self._board = Board(folders, show)
+        self._discovery_interests: list[WatchTarget] = []
+        self._board = StatusFile(folders, show)
         self._timer_due = self._wide_due = 0.0
         self._undelivered, self._failed = Backoff(), Backoff()
         self._failure: str | None = None
@@ -217,7 +217,7 @@ class Agent:
             self._discovering.disturb(time.monotonic())
 
     def _rewatch(self) -> None:
-        wanted: dict[str, list[Interest]] = {_REQUESTS: [(os.path.realpath(self._folders.requests), None)]}
+        wanted: dict[str, list[WatchTarget]] = {_REQUESTS: [(os.path.realpath(self._folders.requests), None)]}
         if not self._polls:
             wanted[_SURROUNDINGS] = interests(self._surroundings.footprint)
             wanted |= {subject.id: subject.interests for subject in self._roster}
@@ -246,7 +246,7 @@ class Agent:
             overall_status(subject.report.status for subject in counted),
             self._scanner.machine,
             tuple(subject.report for subject in shown if subject.known.named or subject.report.is_for_gpu),
-            AgentState(True, os.getpid(), tuple(filter(None, problems)), self._paused, until, False, scans, idle),
+            AgentStatus(True, os.getpid(), tuple(filter(None, problems)), self._paused, until, False, scans, idle),
         )
         self._board.publish(report)
         if self._metrics.write(report, self._surroundings.settings.metrics_file):

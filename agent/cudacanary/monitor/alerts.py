@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from cudacanary.errors import CanaryError
-from cudacanary.history.store import History, Standing, Told
-from cudacanary.monitor import notices
-from cudacanary.monitor.notices import Notice
-from cudacanary.report import EnvironmentReport, Outcome
+from cudacanary.history.store import AlertState, History, Standing
+from cudacanary.model.report import EnvironmentReport, Outcome
+from cudacanary.presentation import notices
+from cudacanary.presentation.notices import Notice
 
 _FOUND_BY_RUNNING = ("probe-failed", "gpu-test-failed", "add-on-failed")
 
@@ -29,7 +29,7 @@ class Verdict:
 class Alerter:
     def __init__(self, history: History, deliver: Callable[[Notice], bool]) -> None:
         self._history, self._deliver = history, deliver
-        self._told: dict[str, Told] = {}
+        self._told: dict[str, AlertState] = {}
         self._first_discovery = self._is_unsaved = False
         for _ in range(2):  # the first try may find the database corrupt and set it aside
             with contextlib.suppress(CanaryError):
@@ -40,11 +40,11 @@ class Alerter:
     def discovered(self, unnamed: Sequence[str]) -> None:
         if self._first_discovery:
             self._first_discovery = False
-            self._remember({id: Told(standing=Standing.INHERITED) for id in unnamed})
+            self._remember({id: AlertState(standing=Standing.INHERITED) for id in unnamed})
 
     def forget(self, deleted: Iterable[str]) -> None:
         """A new environment in the same place is news again."""
-        self._remember({id: Told() for id in deleted})
+        self._remember({id: AlertState() for id in deleted})
 
     def is_old_wreck(self, verdict: Verdict) -> bool:
         standing = self._told_of(verdict.report).standing
@@ -82,15 +82,15 @@ class Alerter:
             if remaining := tuple(error.reason for error in report.errors if error.reason in told.reasons):
                 self._remember({report.id: replace(told, reasons=remaining)})
         present = (report for report in reports if not any(f.id == "environment-away" for f in report.findings))
-        mended = [report for report in present if not report.errors and self._told_of(report) != Told()]
+        mended = [report for report in present if not report.errors and self._told_of(report) != AlertState()]
         # Uninstalling the framework or deleting the environment ends the trouble, but repairs nothing.
         repaired = [report for report in mended if report.frameworks and self._told_of(report).reasons]
         shown = [report for report in repaired if self._is_shown_mended(report)]
         for group, proven in ((shown, True), ([report for report in repaired if report not in shown], False)):
             if group and not self._deliver(notices.recovery(group, proven=proven)):
                 return False
-            self._remember({report.id: Told() for report in group})
-        self._remember({report.id: Told() for report in mended})
+            self._remember({report.id: AlertState() for report in group})
+        self._remember({report.id: AlertState() for report in mended})
         return True
 
     def _is_shown_mended(self, report: EnvironmentReport) -> bool:
@@ -102,21 +102,21 @@ class Alerter:
 
     def _sum_up(self, reports: Sequence[EnvironmentReport]) -> bool:
         broken = [report for report in reports if report.errors]
-        self._remember({report.id: Told() for report in reports if not report.errors})
+        self._remember({report.id: AlertState() for report in reports if not report.errors})
         if broken and not self._deliver(notices.wrecks(broken)):
             return False
-        self._remember({r.id: replace(self._with_reasons(r, ()), standing=Standing.WRECK) for r in broken})
+        self._remember({r.id: replace(self._with_reasons(r, ()), standing=Standing.ALREADY_BROKEN) for r in broken})
         return True
 
-    def _with_reasons(self, report: EnvironmentReport, earlier: Sequence[str]) -> Told:
+    def _with_reasons(self, report: EnvironmentReport, earlier: Sequence[str]) -> AlertState:
         reasons = dict.fromkeys([*earlier, *(error.reason for error in report.errors)])
         return replace(self._told_of(report), reasons=tuple(reasons))
 
-    def _told_of(self, report: EnvironmentReport) -> Told:
-        return self._told.get(report.id, Told())
+    def _told_of(self, report: EnvironmentReport) -> AlertState:
+        return self._told.get(report.id, AlertState())
 
-    def _remember(self, told: dict[str, Told]) -> None:
-        if news := {id: state for id, state in told.items() if self._told.get(id, Told()) != state}:
+    def _remember(self, told: dict[str, AlertState]) -> None:
+        if news := {id: state for id, state in told.items() if self._told.get(id, AlertState()) != state}:
             self._told |= news
             self.save(even_if_saved=True)
 

@@ -4,7 +4,7 @@ import contextlib
 import time
 from pathlib import Path
 
-from cudacanary.report import Outcome, Report, Status
+from cudacanary.model.report import Outcome, Report, Status
 from cudacanary.system.host import user_name
 from cudacanary.system.settings import as_path
 from cudacanary.text import printable

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterator
 
-from cudacanary.inventory.locate import is_away
+from cudacanary.inventory.environment.locate import is_away
 from cudacanary.monitor.alerts import Alerter
+from cudacanary.monitor.inputs import ScanInputs
 from cudacanary.monitor.subject import Subject
-from cudacanary.monitor.surroundings import Surroundings
 
 
 class Roster:
-    def __init__(self, surroundings: Surroundings, alerter: Alerter) -> None:
+    def __init__(self, surroundings: ScanInputs, alerter: Alerter) -> None:
         self.by_id: dict[str, Subject] = {}
         self._surroundings, self._alerter = surroundings, alerter
 

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cudacanary.codec import from_json, to_json
-from cudacanary.diagnosis import Diagnosis, Past, Policy
+from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
+from cudacanary.model.past import Past
+from cudacanary.model.policy import Policy
 from cudacanary.system.children import Child
 
 # Above the sum of the probes' own limits for a machine with several GPUs.
@@ -54,9 +56,9 @@ class Scan:
 
 
 def _scan(request: ScanRequest) -> Diagnosis | None:
-    from cudacanary.diagnose import diagnose, diagnose_absent
-    from cudacanary.installers.stillness import changed_within
-    from cudacanary.inventory.locate import environment_at
+    from cudacanary.diagnosis.pipeline import diagnose, diagnose_absent
+    from cudacanary.installers.recent_writes import changed_within
+    from cudacanary.inventory.environment.locate import environment_at
     from cudacanary.system.host import this_host
 
     probes = request.policy.no_probe_because is None

@@ -4,15 +4,16 @@ import logging
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from cudacanary.diagnosis import Diagnosis, Past
+from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.installers.activity import running_installers
-from cudacanary.inventory.pci import gpu_is_asleep
+from cudacanary.inventory.nvidia.pci import gpu_is_asleep
+from cudacanary.model.past import Past
+from cudacanary.model.report import Machine
+from cudacanary.monitor.inputs import ScanInputs
 from cudacanary.monitor.scan import Scan, ScanRequest
 from cudacanary.monitor.subject import BUSY_RETRY_S, Subject
-from cudacanary.monitor.surroundings import Surroundings
-from cudacanary.report import Machine
 from cudacanary.system.memory import release_memory
 
 _log = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ _CHECKS, _PROBE = "checks", "probe"
 
 class Scanner:
     def __init__(
-        self, surroundings: Surroundings, history: History, rewatch: Callable[[], None], resave: Callable[[], None]
+        self, surroundings: ScanInputs, history: History, rewatch: Callable[[], None], resave: Callable[[], None]
     ) -> None:
         """`resave` is called when the history has failed, and may have been set aside."""
         self._resave = resave

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
-from cudacanary.diagnosis import Diagnosis, Policy
-from cudacanary.inventory.known import Known
+from cudacanary.diagnosis.result import Diagnosis
+from cudacanary.discovery.known import KnownEnvironment
+from cudacanary.model.policy import Policy
+from cudacanary.model.report import EnvironmentReport, Finding, Severity, Status, timestamp
 from cudacanary.monitor import schedule
 from cudacanary.monitor.alerts import Verdict
 from cudacanary.monitor.schedule import Settling
-from cudacanary.monitor.watchplan import Interest, interests
-from cudacanary.report import EnvironmentReport, Finding, Severity, Status, timestamp
+from cudacanary.monitor.watching.targets import WatchTarget, interests
 from cudacanary.system.footprint import Footprint
 
 BUSY_RETRY_S = 10 * 60.0
@@ -19,14 +20,14 @@ _DISCARD_LIMIT = 3
 
 @dataclass(eq=False)
 class Subject:
-    known: Known
+    known: KnownEnvironment
     policy: Policy
     needs_adding: bool = False
     checks: Settling = field(default_factory=Settling)
     probe_due: float | None = None
     probe_is_retry: bool = False
     footprint: Footprint = field(default_factory=Footprint)
-    _interests: list[Interest] | None = None
+    _interests: list[WatchTarget] | None = None
     _report: EnvironmentReport | None = None
     _final: bool = False
     _probed_digest: str | None = None
@@ -74,7 +75,7 @@ class Subject:
         self.footprint, self._interests = diagnosis.footprint, None
 
     @property
-    def interests(self) -> list[Interest]:
+    def interests(self) -> list[WatchTarget]:
         if self._interests is None:
             self._interests = interests(self.footprint, self.known.prefix)
         return self._interests

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from cudacanary.checks.summary import AddOnImport
 from cudacanary.frameworks.recipe import Build
-from cudacanary.inventory.driver import Device, Driver
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.probes.driver import driver_matmul
-from cudacanary.probes.framework import Trial, has_room, try_add_on, try_framework
-from cudacanary.report import Finding, Fix, Outcome, Probe, Severity, Step
+from cudacanary.inventory.nvidia.driver import Device, Driver
+from cudacanary.model.report import Finding, Fix, Outcome, Probe, Severity, Step
+from cudacanary.probes.driver_helper import driver_matmul
+from cudacanary.probes.framework_run import Trial, has_room, try_add_on, try_framework
 
 
 @dataclass

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.package import BINARY_NAME
+from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.text import megabytes
 
 _LARGE = 256 << 10

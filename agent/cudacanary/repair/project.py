@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cudacanary.inventory.environment import Environment
-from cudacanary.report import Change
+from cudacanary.model.report import Change
 from cudacanary.system.quoting import command_line
 
 

@@ -8,23 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from cudacanary.codec import from_plain, to_json
-from cudacanary.diagnose import diagnose
-from cudacanary.diagnosis import Diagnosis, Past, Policy
+from cudacanary.diagnosis.file_checks import find_builds
+from cudacanary.diagnosis.pipeline import diagnose
+from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
-from cudacanary.examine import find_builds
 from cudacanary.history.baseline import baselines
 from cudacanary.history.changes import changes_between
 from cudacanary.installers.commands import NoSafeCommand, Pip, Uv, pip_or_uv
 from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import Inventory, take_inventory
-from cudacanary.inventory.locate import locate
-from cudacanary.inventory.wheels import wheels_in
+from cudacanary.inventory.packages.wheels import wheels_in
+from cudacanary.model.past import Past
+from cudacanary.model.policy import Policy
+from cudacanary.model.report import Change, EnvironmentReport, Finding, Machine
 from cudacanary.repair.clone import Clone, relocated
-from cudacanary.repair.escapes import escape
-from cudacanary.repair.link_test import unlinks_before_writing
+from cudacanary.repair.link_safety import unlinks_before_writing
+from cudacanary.repair.outside_writes import escape
 from cudacanary.repair.runner import run_visibly
 from cudacanary.repair.scratch import scratch_folder
-from cudacanary.report import Change, EnvironmentReport, Finding, Machine
 from cudacanary.system.children import run_child
 from cudacanary.system.folders import Folders
 from cudacanary.system.host import Host, Variables

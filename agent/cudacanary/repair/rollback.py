@@ -8,15 +8,15 @@ from pathlib import Path
 
 from cudacanary.checks.advice import wanted
 from cudacanary.checks.pins import conda_pin, index_for, same_again, wheel_pin
-from cudacanary.diagnosis import Diagnosis
+from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.frameworks import RECIPES, is_framework
 from cudacanary.history.changes import changes_between
 from cudacanary.installers.commands import Installer, NoSafeCommand, Pin, conda_for, installer_for
-from cudacanary.inventory.conda import CondaPackage
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.package import BINARY_NAME, Package, RecordedFile
-from cudacanary.report import Command
-from cudacanary.snapshot import Snapshot
+from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
+from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.model.report import Command
+from cudacanary.model.snapshot import Snapshot
 from cudacanary.system.footprint import text_of
 from cudacanary.text import listing
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from cudacanary.errors import CanaryError
 from cudacanary.installers.commands import Pip, Uv
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.repair.escapes import configured_escape
-from cudacanary.report import Command
+from cudacanary.model.report import Command
+from cudacanary.repair.outside_writes import configured_escape
 from cudacanary.system.children import kill_tree, run_child
 from cudacanary.system.host import Variables
 from cudacanary.system.interrupts import interrupts_held

@@ -57,7 +57,7 @@ class Finished:
         return lines[-1].strip()[:500] if lines else ""
 
 
-def out_of_sight() -> dict[str, Any]:
+def hidden_child_options() -> dict[str, Any]:
     """Popen's options for a child with no terminal, no window and no dialogs."""
     if sys.platform == "win32":
         import msvcrt
@@ -108,7 +108,7 @@ class Child:
                 stdin=source,
                 stdout=self._stdout,
                 stderr=self._stderr,
-                **out_of_sight(),
+                **hidden_child_options(),
             )
             self._files = files.pop_all()
 

@@ -77,12 +77,12 @@ def write_private(path: Path, text: str, encoding: str = "utf-8") -> None:
     try:
         draft.touch(mode=0o600)
         draft.write_bytes(text.encode(encoding))
-        patiently(lambda: draft.replace(path))
+        retry_on_sharing_violation(lambda: draft.replace(path))
     finally:
         draft.unlink(missing_ok=True)
 
 
-def patiently(action: Callable[[], T]) -> T:
+def retry_on_sharing_violation(action: Callable[[], T]) -> T:
     """Windows refuses to replace a file while it is being read, and to read it while it is being replaced."""
     for _ in range(10):
         try:

@@ -1,0 +1,59 @@
+"""Notifications through org.freedesktop.Notifications."""
+
+import html
+from collections.abc import Callable
+from typing import Any
+
+from jeepney import DBusAddress, MatchRule, new_method_call
+
+from cudacanary.desktop.linux.bus import BusError, SessionBus
+from cudacanary.desktop.notifications import NotDelivered
+from cudacanary.model.report import Status
+from cudacanary.presentation.notices import Notice
+from cudacanary.system.resources import data_file
+
+_NAME = "org.freedesktop.Notifications"
+_SERVICE = DBusAddress("/org/freedesktop/Notifications", _NAME, _NAME)
+_NORMAL, _CRITICAL = 1, 2
+_CLICKS_KEPT = 20
+
+
+class FreedesktopNotifier:
+    def __init__(self, bus: SessionBus) -> None:
+        self._bus = bus
+        self._on_click: dict[int, Callable[[], None]] = {}
+        bus.listen(MatchRule(type="signal", interface=_NAME, member="ActionInvoked"), self._clicked)
+
+    def _clicked(self, arguments: tuple[Any, ...]) -> None:
+        # Forgotten at once, because some services announce one click twice.
+        if on_click := self._on_click.pop(arguments[0], None):
+            on_click()
+
+    def notify(self, notice: Notice, on_click: Callable[[], None] | None) -> None:
+        try:
+            (capabilities,) = self._bus.call(new_method_call(_SERVICE, "GetCapabilities"))
+        except (BusError, TimeoutError) as error:
+            raise NotDelivered(str(error) or "the notification service does not answer") from error
+        clickable = on_click is not None and "actions" in capabilities
+        body = "\n".join(notice.body(clickable=clickable))
+        # A breakage stays on screen until it is seen.
+        hints = {"urgency": ("y", _CRITICAL if notice.status is Status.BROKEN else _NORMAL)}
+        arguments: tuple[object, ...] = (
+            "cudacanary",
+            0,
+            str(data_file("icons", f"{notice.status}.png")),
+            notice.title,
+            html.escape(body, quote=False) if "body-markup" in capabilities else body,
+            ["default", "Show the fix" if notice.command else "Open"] if clickable else [],
+            hints,
+            -1,
+        )
+        try:
+            (number,) = self._bus.call(new_method_call(_SERVICE, "Notify", "susssasa{sv}i", arguments))
+        except BusError as error:
+            raise NotDelivered(str(error)) from error
+        except TimeoutError:
+            pass  # it is in the service's queue, and sending it again would show it twice
+        else:
+            if on_click:
+                self._on_click = dict(list(self._on_click.items())[-_CLICKS_KEPT:]) | {number: on_click}

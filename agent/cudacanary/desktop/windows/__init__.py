@@ -1,0 +1,33 @@
+"""The Windows desktop: alerts go through the tray icon, or through plyer where there is none."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from cudacanary.desktop.notifications import notify_through_plyer
+from cudacanary.desktop.windows.balloon import balloon
+from cudacanary.presentation.notices import Notice
+
+if TYPE_CHECKING:
+    from cudacanary.desktop.windows.icon import WindowsIcon
+
+
+class WindowsDesktop:
+    def __init__(self) -> None:
+        self._icon: WindowsIcon | None = None
+
+    def create_icon(self, on_click: Callable[[], None]) -> Any:
+        from cudacanary.desktop.windows.icon import WindowsIcon
+
+        self._icon = WindowsIcon("cudacanary")
+        return self._icon
+
+    def notify(self, notice: Notice, on_click: Callable[[], None] | None = None) -> None:
+        if self._icon:
+            self._icon.alert(notice, on_click)
+        else:
+            notify_through_plyer(*balloon(notice))
+
+    def close(self) -> None:
+        if self._icon:
+            self._icon.visible = False
+            self._icon.stop()

@@ -1,0 +1,19 @@
+"""What a diagnosis returns. The resident agent imports this module and no other of the pipeline."""
+
+from dataclasses import dataclass, field
+
+from cudacanary.model.past import Proof
+from cudacanary.model.report import EnvironmentReport, Machine
+from cudacanary.model.snapshot import Snapshot
+from cudacanary.system.footprint import Footprint
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    report: EnvironmentReport
+    machine: Machine = field(default_factory=Machine)
+    snapshot: Snapshot = field(default_factory=Snapshot)
+    footprint: Footprint = field(default_factory=Footprint)
+    proof: Proof | None = None
+    """Present when the probes ran."""
+    retry_later: bool = False

@@ -1,0 +1,93 @@
+"""Find the user's environments without running any interpreter."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cudacanary.discovery.known import PROJECT, SETTINGS, KnownEnvironment
+from cudacanary.discovery.managers import Managers
+from cudacanary.discovery.projects import search_projects
+from cudacanary.errors import CanaryError
+from cudacanary.inventory.environment import Environment, is_isolated
+from cudacanary.inventory.environment.locate import environment_at, locate
+from cudacanary.inventory.environment.syspath import search_path
+from cudacanary.system.footprint import Footprint, names_in
+from cudacanary.system.host import Host, Variables
+from cudacanary.system.settings import Settings, as_path, covers
+
+WHERE_LOOKED = "the settings, PATH, the folders of conda, pyenv, uv, Poetry and their like, and your project folders"
+FRAMEWORK_FOLDER = re.compile(r"(torch|tensorflow|jax|cupy|onnxruntime)(_gpu|_cuda\w+)?(-.*-info)?")
+"""A quick sign in site-packages, which spares most environments a scan."""
+_HOME_DEPTH, _ROOT_DEPTH, _DRIVE_DEPTH = 4, 5, 3
+
+
+@dataclass
+class Discovery:
+    wanted: list[KnownEnvironment] = field(default_factory=list)
+    """Those that are named, and those that seem to have a framework."""
+    others: list[KnownEnvironment] = field(default_factory=list)
+    ignored: list[KnownEnvironment] = field(default_factory=list)
+    near: Footprint = field(default_factory=Footprint)
+    """Where a new environment or framework is likely to show."""
+    wide: Footprint = field(default_factory=Footprint)
+    """Every project folder that was searched."""
+
+
+def discover(host: Host, views: Iterable[Variables], settings: Settings) -> Discovery:
+    """`views` are sets of variables that may each point somewhere else. The last is the one that counts most."""
+    found, views = Discovery(), list(views)
+    found.wanted = list({known.id: known for known in map(from_settings, settings.environments)}.values())
+    seen = {known.id for known in found.wanted}
+    for source, path in dict.fromkeys(_places(host, views, settings, found)):
+        environment = environment_at(path) if path.is_absolute() else None
+        if not environment or environment.windows != host.windows:
+            if path.is_absolute() and is_isolated(path):  # it may be half made
+                for part in (path, path / "lib", path / "conda-meta"):
+                    found.near.note(part)
+        elif environment.id not in seen:
+            seen.add(environment.id)
+            _sort_in(KnownEnvironment.of(environment, source), environment, host, views[-1], settings, found)
+    return found
+
+
+def from_settings(entry: str) -> KnownEnvironment:
+    path = as_path(entry)
+    try:
+        return KnownEnvironment.of(locate(path), SETTINGS)
+    except CanaryError:
+        return KnownEnvironment(str(path), path.name, path, SETTINGS)
+
+
+def _places(host: Host, views: list[Variables], settings: Settings, found: Discovery) -> Iterator[tuple[str, Path]]:
+    for variables in views:
+        yield from Managers(host, variables, found.near).places()
+    roots = [(as_path(entry), _ROOT_DEPTH) for entry in settings.project_roots]
+    if settings.search_home:
+        # Portable applications on Windows are unpacked near the top of the drive.
+        roots += [(host.home(views[-1]), _HOME_DEPTH), *([(host.root, _DRIVE_DEPTH)] if host.windows else [])]
+    for root, depth in roots:
+        found.near.note(root)
+        yield from ((PROJECT, path) for path in search_projects(root, depth, host, found.wide))
+
+
+def _sort_in(
+    known: KnownEnvironment,
+    environment: Environment,
+    host: Host,
+    variables: Variables,
+    settings: Settings,
+    found: Discovery,
+) -> None:
+    if any(covers(entry, known.name, known.id) for entry in settings.ignore):
+        found.ignored.append(known)
+        return
+    looked_at = Footprint()
+    sites = search_path(environment, variables, host, looked_at)
+    if any(FRAMEWORK_FOLDER.fullmatch(name) for site in sites for name in names_in(site.path)):
+        found.wanted.append(known)
+    else:
+        found.others.append(known)
+        folders = {path: stamp for path, stamp in looked_at.stamps.items() if not os.path.isfile(path)}
+        found.near.stamps.update(folders | found.near.stamps)

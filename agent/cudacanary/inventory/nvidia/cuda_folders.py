@@ -1,0 +1,130 @@
+"""Find the CUDA toolkits and cuDNNs on a Windows machine, on PATH or not."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from cudacanary.binaries.errors import BadBinary
+from cudacanary.binaries.versions import cuda_of_cudnn, pe_version
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.nvidia.catalog import component_of, cuda_from_suffix
+from cudacanary.inventory.variables.windows import expand
+from cudacanary.system.footprint import names_in
+from cudacanary.text import numbers_in
+
+CUDNN_DLL = re.compile(r"cudnn64_(\d+)\.dll")
+_CUDART_DLL = re.compile(r"cudart64_(\d+)\.dll")
+_PROMISING = re.compile(r"cuda|cudnn|nvidia", re.IGNORECASE)
+_BULKY = re.compile(r"include|docs?|extras|.*samples|nsight.*|libnvvp|nvvm|installer2|\..*", re.IGNORECASE)
+_DEPTH, _LISTING_LIMIT = 4, 600
+
+
+@dataclass(frozen=True)
+class Cudnn:
+    folder: Path
+    name: str
+    version: str
+    cuda: str | None
+    """The CUDA that it was built for, where it says."""
+
+
+class CudaFolders:
+    """Reads the disk on first use. What it reads is not watched: it serves only the advice."""
+
+    def __init__(self, inventory: Inventory, once_used: Iterable[Path] = ()) -> None:
+        self._inventory, self._once_used = inventory, list(once_used)
+
+    @cached_property
+    def all(self) -> list[Path]:
+        """Every folder found that holds an NVIDIA DLL, the likeliest first."""
+        inventory, host = self._inventory, self._inventory.host
+        variables, windows = inventory.variables, host.windows_folder(inventory.variables)
+        entries = host.folders({"PATH": expand(variables.get("PATH", ""), variables)}, "PATH")
+        entries = [entry for entry in entries if not entry.is_relative_to(windows)]
+        home = host.home(variables)
+        usual = [
+            host.root,
+            host.root / "tools",
+            host.program_files(variables),
+            home,
+            home / "Downloads",
+            home / "Desktop",
+        ]
+        near = [parent for entry in (*inventory.toolkits, *entries) for parent in entry.parents[:3]]
+        near = [parent for parent in near if parent not in host.root.parents]
+        beside = [e.parent / name / part for e in entries for name in names_in(e.parent) for part in ("", "bin")]
+        folders = [
+            *self._once_used,
+            *inventory.toolkits,
+            *entries,
+            *_explore(dict.fromkeys([*near, *usual])),
+            *beside[:_LISTING_LIMIT],
+        ]
+        folders += [
+            file.path.parent
+            for package in inventory.packages.all
+            for file in package.binaries
+            if component_of(file.path.name)
+        ]
+        return [folder for folder in dict.fromkeys(folders) if any(map(component_of, dlls_in(folder)))]
+
+    def with_all(self, names: Iterable[str]) -> Path | None:
+        wanted = set(names)
+        return next((folder for folder in self.all if wanted <= dlls_in(folder).keys()), None)
+
+
+def _explore(parents: Iterable[Path]) -> Iterator[Path]:
+    """Below each parent, whatever lies inside a folder that is named after CUDA."""
+    queue = [(parent, 0) for parent in parents]
+    for number, (folder, depth) in enumerate(queue):
+        if number == _LISTING_LIMIT:
+            return
+        inside = depth > 0 or bool(_PROMISING.search(folder.name))
+        if inside:
+            yield folder
+        with contextlib.suppress(OSError), os.scandir(folder) as children:
+            for child in sorted(children, key=lambda child: child.name) if depth <= _DEPTH else ():
+                if (inside or _PROMISING.search(child.name)) and not _BULKY.fullmatch(child.name) and child.is_dir():
+                    queue.append((Path(child.path), depth + 1))
+
+
+def dlls_in(folder: Path) -> dict[str, Path]:
+    return {name.lower(): folder / name for name in names_in(folder) if name.lower().endswith(".dll")}
+
+
+def toolkits_in(folder: Path) -> list[str]:
+    """Their versions. Every CUDA 11 calls its runtime 110, so the install folder's name is asked first."""
+    versions = []
+    stated = next((match[1] for part in reversed(folder.parts) if (match := re.fullmatch(r"v(\d+\.\d+)", part))), "")
+    for match in filter(None, map(_CUDART_DLL.fullmatch, dlls_in(folder))):
+        version = cuda_from_suffix(match[1])
+        vague = version == "11.0" or "." not in version
+        versions.append(stated if vague and numbers_in(stated)[:1] == numbers_in(version)[:1] else version)
+    return versions
+
+
+def cudnns_in(folder: Path) -> list[Cudnn]:
+    """Those that are whole, 64-bit, and under their own names."""
+    from cudacanary.binaries.pe import X86, PeFile
+
+    found, dlls = [], dlls_in(folder)
+    for match in filter(None, map(CUDNN_DLL.fullmatch, dlls)):
+        core = dlls.get(f"cudnn_ops_infer64_{match[1]}.dll", dlls[match[0]])
+        with (
+            contextlib.suppress(OSError, BadBinary),
+            contextlib.closing(PeFile(dlls[match[0]])) as file,
+            contextlib.closing(PeFile(core)) as core_file,
+        ):
+            if file.machine != X86 and not is_renamed(match[0], file.own_name):
+                found.append(Cudnn(folder, match[0], pe_version(file) or match[1], cuda_of_cudnn(core_file)))
+    return found
+
+
+def is_renamed(name: str, own_name: str | None) -> bool:
+    """Only a name that gives another version of the same library counts. Wheel builders add hashes to theirs."""
+    parts = [re.fullmatch(r"([a-z_]+)64_([\d_]+)\.dll", text or "") for text in (name, own_name)]
+    return bool(parts[0] and parts[1] and parts[0][1] == parts[1][1] and parts[0][2] != parts[1][2])

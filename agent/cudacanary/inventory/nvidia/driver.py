@@ -1,0 +1,64 @@
+"""What the NVIDIA driver said about itself and its GPUs."""
+
+from dataclasses import dataclass
+
+from cudacanary.model.report import Gpu, Machine
+from cudacanary.text import numbers_in
+
+# A context and cuDNN's kernels take about 1 GB; leave a running job room to grow.
+_ROOM_NEEDED = 1536 << 20
+_BUSY_PERCENT = 50
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    compute_capability: str | None = None
+    ordinal: int | None = None
+    """CUDA's number for it, or None where CUDA cannot use it."""
+    uuid: str | None = None
+    free_memory: int | None = None
+    total_memory: int | None = None
+    utilization: int | None = None
+    exclusive: bool = False
+
+    @property
+    def architecture(self) -> int | None:
+        """86 for compute capability 8.6."""
+        numbers = numbers_in(self.compute_capability or "")
+        return 10 * numbers[0] + numbers[1] if len(numbers) == 2 else None
+
+    @property
+    def busy(self) -> str | None:
+        """Why a test now could disturb the user's own work."""
+        if self.exclusive:
+            return "is in exclusive mode"
+        if self.utilization is not None and self.utilization >= _BUSY_PERCENT:
+            return f"is busy ({self.utilization}%)"
+        if self.free_memory is not None and self.free_memory < min(_ROOM_NEEDED, (self.total_memory or 0) // 2):
+            return f"is nearly full ({self.free_memory >> 20} MiB free)"
+        return None
+
+
+@dataclass(frozen=True)
+class Driver:
+    version: str | None = None
+    cuda: str | None = None
+    """The newest CUDA that it supports."""
+    init_code: int | None = None
+    """What cuInit returned, or None where the driver's library did not load."""
+    init_name: str | None = None
+    load_error: str | None = None
+    devices: tuple[Device, ...] = ()
+    failure: str | None = None
+    """How the driver crashed or hung when asked."""
+    not_asked: str | None = None
+    """Why the question could not be put."""
+
+    @property
+    def usable(self) -> list[Device]:
+        return [device for device in self.devices if device.ordinal is not None]
+
+    @property
+    def machine(self) -> Machine:
+        return Machine(self.version, tuple(Gpu(device.name, device.compute_capability) for device in self.devices))

@@ -1,0 +1,167 @@
+"""Every package of an environment: who owns a file, and who needs whom."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment.syspath import SiteFolder
+from cudacanary.inventory.packages import Package, RecordedFile, Requirement, parse_version
+from cudacanary.inventory.packages.conda import CondaPackage, conda_packages
+from cudacanary.inventory.packages.wheels import Wheel, wheels_in
+from cudacanary.system.footprint import Footprint
+from cudacanary.system.host import Host
+from cudacanary.text import dotted
+
+# Installers do not record extras, so one that brings a GPU stack is assumed to be in use.
+_GPU_EXTRA_WORDS = ("cuda", "cudnn", "gpu", "ctk")
+
+
+@dataclass(frozen=True)
+class Dependency:
+    """All that one package, directly or through others, asks of another."""
+
+    requirement: Requirement
+    needed_by: Package
+    installed: Package | None
+    optional: bool = False
+    """Only an extra of the framework asks for it, and no installer records whether that was wanted."""
+
+    @property
+    def met(self) -> bool:
+        return self.installed is not None and self.requirement.allows(self.installed.version)
+
+    @property
+    def too_new(self) -> bool:
+        """Installed, out of range, and above every version that the requirement names."""
+        installed = parse_version(self.installed.version) if self.installed and not self.met else None
+        named = (parse_version(spec.version.removesuffix(".*")) for spec in self.requirement.versions)
+        return installed is not None and all(installed >= version for version in named if version)
+
+
+class InstalledPackages:
+    def __init__(self, environment: Environment, sites: list[SiteFolder], host: Host, footprint: Footprint) -> None:
+        self._markers = _markers(environment, host)
+        self._claims: dict[Path, list[RecordedFile]] = {}
+        self._real = cache(lambda folder: Path(os.path.realpath(folder)))
+        from_conda = conda_packages(environment.prefix, footprint) if environment.kind == "conda" else []
+        self.conda = {package.name: package for package in from_conda}
+        self._conda_by_info = {name: package for package in from_conda for name in package.site_folders}
+        self._all_wheels = [wheel for site in sites for wheel in wheels_in(site)]
+        self.wheels: dict[str, Wheel] = {}
+        """The first of each name on sys.path."""
+        for wheel in self._all_wheels:
+            self.wheels.setdefault(wheel.name, wheel)
+
+    def manager_of(self, wheel: Wheel) -> Package:
+        """conda's packages hold pip's kind of metadata too, but conda is what answers for them."""
+        owner = self._conda_by_info.get(wheel.info.name)
+        ours = owner and wheel.site.origin == "environment" and wheel.installer not in ("pip", "uv")
+        return owner if owner and ours else wheel
+
+    def providing(self, site: Path, names: re.Pattern[str]) -> Package | None:
+        """The package of such a name that was last installed in that folder."""
+        wheels = [wheel for wheel in self._all_wheels if names.fullmatch(wheel.name) and wheel.site.path == site]
+        latest = max(wheels, key=lambda wheel: wheel.installed_at, default=None)
+        return self.manager_of(latest) if latest else None
+
+    def copies(self, name: str) -> list[Wheel]:
+        """In the order of sys.path."""
+        return [wheel for wheel in self._all_wheels if wheel.name == name]
+
+    def requirements(self, package: Package) -> list[Requirement]:
+        return package.requirements(self._markers, frozenset())
+
+    @cached_property
+    def all(self) -> list[Package]:
+        wheels = [wheel for wheel in self._all_wheels if self.manager_of(wheel) is wheel]
+        return [*wheels, *self.conda.values()]
+
+    def claims(self, path: Path) -> list[RecordedFile]:
+        """Each package's record of a binary: more than one where packages collide."""
+        if path not in self._claims:
+            beside = self._real(path.parent) / path.name
+            candidates = (Path(os.path.realpath(beside)), beside) if os.path.islink(beside) else (beside,)
+            found = (
+                [r for r in self.named(c.name) if self._real(r.path.parent) / r.path.name == c] for c in candidates
+            )
+            self._claims[path] = next(filter(None, found), [])
+        return self._claims[path]
+
+    def owner(self, path: Path) -> Package | None:
+        """Of those that claim a file, the one whose copy it is."""
+        claims = sorted(self.claims(path), key=lambda record: -record.package.installed_at)
+        if len(claims) > 1:
+            claims = [record for record in claims if not record.differs(thorough=False)] or claims
+        if len({record.sha256 for record in claims}) > 1:
+            claims = [record for record in claims if not record.differs(thorough=True)] or claims
+        return claims[0].package if claims else None
+
+    def named(self, file_name: str) -> list[RecordedFile]:
+        return self._binaries.get(file_name.lower(), [])
+
+    @cached_property
+    def _binaries(self) -> dict[str, list[RecordedFile]]:
+        records = defaultdict(list)
+        for package in self.all:
+            for record in package.binaries:
+                records[record.path.name.lower()].append(record)
+        return records
+
+    def dependencies(self, roots: Sequence[Package], extras: frozenset[str] = frozenset()) -> dict[str, Dependency]:
+        """Everything that these packages need, nearest first, then what their `extras` would add."""
+        needed = self._closure(roots, frozenset())
+        offered = self._closure(roots, extras) if any(extras & root.extras for root in roots) else {}
+        return needed | {name: replace(d, optional=True) for name, d in offered.items() if name not in needed}
+
+    def _closure(self, roots: Sequence[Package], root_extras: frozenset[str]) -> dict[str, Dependency]:
+        found: dict[str, Dependency] = {}
+        queue = [(root, root_extras) for root in roots]
+        for package, extras in queue:
+            for requirement in package.requirements(self._markers, extras):
+                installed = self.installed(requirement.name, like=package)
+                known = found.get(requirement.name)
+                merged = _merge(known.requirement, requirement) if known else requirement
+                found[requirement.name] = Dependency(merged, known.needed_by if known else package, installed)
+                if installed and (installed, requirement.extras) not in queue:
+                    queue.append((installed, requirement.extras))
+        return found
+
+    def installed(self, name: str, *, like: Package) -> Package | None:
+        """pip and conda each have their own names."""
+        return self.conda.get(name) if isinstance(like, CondaPackage) else self.wheels.get(name)
+
+    def dependents(self, name: str, *, like: Package) -> list[tuple[Package, Requirement]]:
+        """Who asks for that package, and for which versions."""
+        return [
+            (package, requirement)
+            for package in self.all
+            if type(package) is type(like) and package.may_require(name)
+            for requirement in package.requirements(self._markers, _gpu_extras(package))
+            if requirement.name == name
+        ]
+
+
+def _gpu_extras(package: Package) -> frozenset[str]:
+    return frozenset(extra for extra in package.extras if any(word in extra for word in _GPU_EXTRA_WORDS))
+
+
+def _merge(first: Requirement, second: Requirement) -> Requirement:
+    return replace(first, versions=first.versions & second.versions, extras=first.extras | second.extras)
+
+
+def _markers(environment: Environment, host: Host) -> dict[str, str]:
+    full_version = environment.config.get("version") or dotted((*environment.version, 0))
+    return {
+        "python_version": dotted(environment.version),
+        "python_full_version": full_version,
+        "implementation_version": full_version,
+        "sys_platform": "win32" if host.windows else "linux",
+        "platform_system": host.system.capitalize(),
+        "os_name": "nt" if host.windows else "posix",
+        "platform_machine": host.machine,
+    }

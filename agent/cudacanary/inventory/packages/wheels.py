@@ -1,0 +1,142 @@
+"""Distributions as pip and uv record them."""
+
+import base64
+import contextlib
+import csv
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from packaging import requirements as pep508
+
+from cudacanary.inventory.environment.syspath import SiteFolder
+from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile, Requirement, canonical, parse_range
+from cudacanary.system.footprint import names_in, text_of
+from cudacanary.text import shorten
+
+# pip renames a folder to "~..." while it replaces it, which this leaves out.
+_INFO_FOLDER = re.compile(r"([A-Za-z0-9][\w.]*)(?:-([^-]+))?(?:-py[\d.]+)?\.(?:dist|egg)-info")
+_MAYBE_BINARY = re.compile(r"\.(?:so|dll|pyd|DLL)[.,\"]")
+_RECORD_LIMIT = 64 << 20
+
+
+class Wheel(Package):
+    def __init__(self, name: str, version: str | None, info: Path, site: SiteFolder) -> None:
+        super().__init__(canonical(name), version or "", info / "RECORD")
+        self.info, self.site = info, site
+        self._requirements: dict[frozenset[str], list[Requirement]] = {}
+        self.version = self.version or next(iter(self._fields("Version")), "unknown")
+
+    @cached_property
+    def installer(self) -> str:
+        return text_of(self.info / "INSTALLER").strip().lower()
+
+    @cached_property
+    def is_from_index(self) -> bool:
+        """Not installed from a folder, a file or a repository."""
+        return not os.path.exists(self.info / "direct_url.json")
+
+    @cached_property
+    def extras(self) -> frozenset[str]:
+        return frozenset(map(canonical, self._fields("Provides-Extra")))
+
+    def requirements(self, markers: Mapping[str, str], extras: frozenset[str]) -> list[Requirement]:
+        if extras not in self._requirements:
+            self._requirements[extras] = self._parse_requirements(markers, extras)
+        return self._requirements[extras]
+
+    def _parse_requirements(self, markers: Mapping[str, str], extras: frozenset[str]) -> list[Requirement]:
+        def applies(parsed: pep508.Requirement, extra: str) -> bool:
+            return not parsed.marker or parsed.marker.evaluate({**markers, "extra": extra})
+
+        found = []
+        for line in self._fields("Requires-Dist"):
+            under = set(map(canonical, re.findall(r"""extra\s*==\s*["']([^"']+)""", line)))
+            if under and not under & extras:
+                continue
+            try:
+                parsed = pep508.Requirement(line)
+                if any(applies(parsed, extra) for extra in under & extras or {""}):
+                    wanted = frozenset(map(canonical, parsed.extras))
+                    found.append(Requirement(canonical(parsed.name), parse_range(str(parsed.specifier)), wanted))
+            except (ValueError, KeyError, RecursionError):
+                self.problems.append(f"its requirement {shorten(line, 60)!r} is malformed")
+        return found
+
+    def may_require(self, name: str) -> bool:
+        return bool(
+            re.search(
+                rf"(?im)^Requires-Dist:\s*{'[-_.]+'.join(map(re.escape, name.split('-')))}(?![\w.-])", self._headers
+            )
+        )
+
+    @cached_property
+    def binaries(self) -> list[RecordedFile]:
+        return [file for file in self._recorded(_lines_of_binaries) if BINARY_NAME.search(file.path.name)]
+
+    def files(self) -> list[RecordedFile]:
+        return self._recorded(str.splitlines)
+
+    def _recorded(self, lines_of: Callable[[str], Iterable[str]]) -> list[RecordedFile]:
+        text = text_of(self.record, _RECORD_LIMIT)
+        # Linux distributions drop the record so that pip will not remove their packages.
+        if "\0" in text or (not text and os.path.lexists(self.record)):
+            self.problems.append("its RECORD is empty or cannot be read")
+            return []
+        files = []
+        for line in filter(None, lines_of(text)):
+            try:
+                name, digest, size = next(csv.reader([line]))
+                path = Path(os.path.normpath(self.site.path / name))
+                files.append(RecordedFile(self, path, int(size) if size else None, _sha256(digest)))
+            except (ValueError, csv.Error):
+                self.problems.append("its RECORD is malformed")
+        return files
+
+    def _fields(self, name: str) -> list[str]:
+        return [value.strip() for value in re.findall(rf"(?im)^{name}:(.*)$", self._headers)]
+
+    @cached_property
+    def _headers(self) -> str:
+        candidates = (self.info / "METADATA", self.info / "PKG-INFO", self.info)
+        text = next(filter(None, map(text_of, candidates)), "")
+        headers = re.sub(r"\n[ \t]+", " ", text.partition("\n\n")[0])
+        if not re.search(r"(?im)^Name:", headers):
+            self.problems.append("its METADATA is missing or cannot be read")
+        return headers
+
+
+def wheels_in(site: SiteFolder) -> list[Wheel]:
+    """Where an interrupted install left two records of one name, the later one stands."""
+    wheels: dict[str, Wheel] = {}
+    for name in names_in(site.path):
+        if match := _INFO_FOLDER.fullmatch(name):
+            wheel = Wheel(match[1], match[2], site.path / name, site)
+            if (other := wheels.get(wheel.name)) and other.installed_at > wheel.installed_at:
+                wheel, other = other, wheel
+            if other and other.version != wheel.version:
+                wheel.problems.append(f"{other.info.name} is left over from another install")
+            wheels[wheel.name] = wheel
+    return list(wheels.values())
+
+
+def _lines_of_binaries(record: str) -> Iterable[str]:
+    """One search of the whole text, since a framework's record has 10,000 lines."""
+    position = 0
+    while match := _MAYBE_BINARY.search(record, position):
+        start = record.rfind("\n", position, match.start()) + 1 or position
+        position = record.find("\n", match.end()) + 1 or len(record)
+        yield record[start:position].strip()
+
+
+def _sha256(field: str) -> str | None:
+    algorithm, _, encoded = field.partition("=")
+    if algorithm == "sha256":
+        # The standard is base64, but some build tools write hexadecimal.
+        if re.fullmatch("[0-9a-f]{64}", encoded):
+            return encoded
+        with contextlib.suppress(ValueError):
+            return base64.urlsafe_b64decode(encoded + "==").hex()
+    return None

@@ -1,0 +1,93 @@
+"""The variables that activating an environment adds."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+from cudacanary.errors import CanaryError
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.variables.shell import shell_variables
+from cudacanary.inventory.variables.startup_files import apply_assignments, expand
+from cudacanary.inventory.variables.windows import apply_batch_file
+from cudacanary.system.footprint import Footprint, text_of
+from cudacanary.system.host import Host, Variables
+
+CONDA_FOLDERS = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
+"""Where conda keeps DLLs on Windows, in the order of their search."""
+_SOURCE_ALL = 'for script in "$@"; do . "$script"; done; '
+
+
+def activation_files(environment: Environment, footprint: Footprint) -> list[Path]:
+    prefix = environment.prefix
+    if environment.kind != "conda":
+        files = (
+            [prefix / ("Scripts/activate.bat" if environment.windows else "bin/activate")]
+            if environment.kind == "venv"
+            else []
+        )
+    else:
+        files, script = [], ".bat" if environment.windows else ".sh"
+        for folder, suffix in (("etc/conda/env_vars.d", ".json"), ("etc/conda/activate.d", script)):
+            files += [prefix / folder / name for name in footprint.names_in(prefix / folder) if name.endswith(suffix)]
+        files.append(prefix / "conda-meta/state")
+    return [file for file in files if footprint.note(file)]
+
+
+def activated(
+    environment: Environment, variables: Variables, host: Host, footprint: Footprint, *, run_scripts: bool
+) -> dict[str, str]:
+    """Unless conda's scripts may be run, only their plain assignments count."""
+    files = activation_files(environment, footprint)
+    name = {"conda": "CONDA_PREFIX", "venv": "VIRTUAL_ENV"}.get(environment.kind)
+    if not name or (variables.get(name) and Path(os.path.realpath(variables[name])) == environment.prefix):
+        return dict(variables)
+    folders = [environment.python.parent]
+    if environment.windows and environment.kind == "conda":
+        folders += [environment.prefix / folder for folder in CONDA_FOLDERS]
+    path = host.list_separator.join([*map(str, folders), *host.entries(variables, "PATH")])
+    own = {name: str(environment.prefix), "PATH": path}
+    result = {**variables, **own}
+    if environment.windows:
+        for file in files:
+            result = apply_batch_file(text_of(file), result) if file.suffix == ".bat" else result | _declared(file)
+        return result
+    if environment.kind == "venv":
+        # People append their own exports to this script.
+        result = apply_assignments("\n".join(map(text_of, files)), result) | own
+        result.pop("PYTHONHOME", None)
+        return result
+
+    scripts = [file for file in files if file.suffix == ".sh"]
+    for file in files:
+        if file not in scripts:
+            result |= _declared(file)
+    if run_scripts and scripts and (bash := shutil.which("bash")):
+        with contextlib.suppress(CanaryError):
+            return shell_variables(
+                bash, lambda show: ["-c", _SOURCE_ALL + show, bash, *map(str, scripts)], result, environment.prefix
+            )
+    return apply_assignments("\n".join(map(text_of, scripts)), result)
+
+
+def with_own(variables: Variables, own: Variables, host: Host) -> dict[str, str]:
+    """With those from the settings, which may refer to the others as a shell would."""
+    result = dict(variables)
+    for name, value in own.items():
+        if host.windows:
+            result = apply_batch_file(f"set {name}={value}", result)
+        else:
+            result[name] = expand(re.sub(r"(^|:)~/", r"\1$HOME/", value), result)
+    return result
+
+
+def _declared(file: Path) -> dict[str, str]:
+    """Set by `conda env config vars` or by a package."""
+    try:
+        data = json.loads(text_of(file))
+        pairs = (data["env_vars"] if file.name == "state" else data).items()
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return {}
+    return {name: value for name, value in pairs if isinstance(value, str) and value != "***unset***"}

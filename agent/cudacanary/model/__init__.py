@@ -1,0 +1,1 @@
+"""The plain data that the parts exchange. Nothing here touches the disk."""

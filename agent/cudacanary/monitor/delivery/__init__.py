@@ -1,0 +1,1 @@
+"""Getting a notice to the desktop and to the addresses in the settings."""

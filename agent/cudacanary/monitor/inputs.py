@@ -1,0 +1,64 @@
+"""What every scan depends on: the settings, a new terminal's variables and the list of environments."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cudacanary.discovery.known import KnownEnvironment
+from cudacanary.discovery.search import Discovery, discover
+from cudacanary.errors import CanaryError
+from cudacanary.inventory.variables.login import login_variables
+from cudacanary.inventory.variables.windows import stored_variables
+from cudacanary.model.policy import Policy
+from cudacanary.system.folders import Folders
+from cudacanary.system.footprint import Footprint
+from cudacanary.system.host import Host
+from cudacanary.system.settings import Settings, load_settings
+
+_log = logging.getLogger(__name__)
+# An environment that never had CUDA must not colour the icon.
+_AGENT_MUTES = ("no-cuda-build",)
+
+
+class ScanInputs:
+    def __init__(self, host: Host, folders: Folders, only: Sequence[KnownEnvironment]) -> None:
+        """With `only`, no other environment is looked after."""
+        self.host = host
+        # Until the file can be read, it may be one that forbids running an environment's code.
+        self.settings = Settings(probe="never")
+        self.variables = dict(os.environ)
+        self.discovery = Discovery(list(only))
+        self.footprint = Footprint()
+        self.settings_mistake: str | None = None
+        self.shell_problem: str | None = None
+        self._folders, self._only = folders, only
+        self._stored = stored_variables()
+
+    def moved(self) -> bool:
+        return self.footprint.moved() or stored_variables() != self._stored
+
+    def refresh(self) -> None:
+        """Whatever cannot be read keeps its last good value."""
+        self.footprint, self.settings_mistake, self.shell_problem = Footprint(), None, None
+        self._stored = stored_variables()
+        self.footprint.note(self._folders.settings)
+        try:
+            self.settings = load_settings(self._folders.settings)
+        except CanaryError as error:
+            self.settings_mistake = str(error)
+        try:
+            own = dict(os.environ)
+            self.variables = login_variables(self.host, own, self.footprint) if self.settings.read_login_shell else own
+        except CanaryError as error:
+            self.shell_problem = f"{error}, so the last known ones stand"
+        for problem in filter(None, (self.settings_mistake, self.shell_problem)):
+            _log.warning("%s", problem)
+
+    def rediscover(self) -> None:
+        if not self._only:
+            self.discovery = discover(self.host, (os.environ, self.variables), self.settings)
+
+    def policy(self, known: KnownEnvironment) -> Policy:
+        policy = known.policy(self.settings)
+        return replace(policy, muted=(*policy.muted, *_AGENT_MUTES))

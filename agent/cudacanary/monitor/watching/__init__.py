@@ -1,0 +1,1 @@
+"""Noticing that the files behind a result have changed."""

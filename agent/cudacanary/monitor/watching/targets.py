@@ -1,0 +1,62 @@
+"""Which folders to watch, and for which names, so that any change to a footprint makes an event."""
+
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from cudacanary.system.footprint import Footprint
+
+WatchTarget = tuple[str, str | None]
+"""A real folder and the name in it that matters, or None for every name."""
+_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+
+
+def interests(footprint: Footprint, within: Path | None = None) -> list[WatchTarget]:
+    """The most telling first. Renaming a folder above a watch is silent, so inside `within` those count too."""
+    direct: list[WatchTarget] = []
+    indirect: list[WatchTarget] = []
+    for text, stamp in footprint.stamps.items():
+        path = Path(text)
+        if stamp and stat.S_ISDIR(stamp.mode):
+            direct.append((os.path.realpath(path), None))
+            indirect += _by_parent(path)
+        else:
+            direct += _by_parent(path)
+            direct += _by_parent(Path(os.path.realpath(path)))
+        for step in (path, *path.parents):
+            if os.path.islink(step):
+                direct += _by_parent(step)
+            elif within and step.is_relative_to(within):
+                indirect += _by_parent(step)
+    # With many environments there may be only one watch for each, and installers write here.
+    direct.sort(
+        key=lambda pair: not (pair[0].endswith(_PACKAGE_FOLDERS) and Path(pair[0]).is_relative_to(within or "/"))
+    )
+    return list(dict.fromkeys(direct + indirect))
+
+
+def within_limit(*footprints: Footprint, limit: int) -> list[WatchTarget]:
+    """The interests in at most `limit` folders, taken from each footprint in turn. Paths that exist come first."""
+    wanted = {}
+    for number, footprint in enumerate(footprints):
+        stamps = sorted(footprint.stamps.items(), key=lambda item: item[1] is None)[: 8 * limit]
+        wanted[str(number)] = interests(Footprint(dict(stamps)))
+    chosen = set(choose(wanted, limit))
+    return [interest for owned in wanted.values() for interest in owned if interest[0] in chosen]
+
+
+def _by_parent(path: Path) -> Iterator[WatchTarget]:
+    """For a path that does not exist yet, the nearest folder that does."""
+    for child in (path, *path.parents):
+        if child != child.parent and os.path.isdir(child.parent):
+            yield os.path.realpath(child.parent), child.name
+            return
+
+
+def choose(wanted: Mapping[str, list[WatchTarget]], limit: int) -> list[str]:
+    """Folders for at most `limit` watches, taken from each owner in turn."""
+    ranked: list[tuple[int, str]] = []
+    for owned in wanted.values():
+        ranked += enumerate(dict.fromkeys(folder for folder, _ in owned))
+    return list(dict.fromkeys(folder for _, folder in sorted(ranked, key=lambda pair: pair[0])))[:limit]

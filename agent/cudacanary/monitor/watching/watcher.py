@@ -1,0 +1,110 @@
+"""Flat watches on folders. An event says only whose footprint may have moved."""
+
+import contextlib
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import ObservedWatch
+
+from cudacanary.monitor.watching.targets import WatchTarget, choose
+from cudacanary.system.footprint import stamp_of
+
+_log = logging.getLogger(__name__)
+# Each watch costs a thread. The timer looks after the rest.
+WATCH_LIMIT = 88
+_EVENTS: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileDeletedEvent,
+    events.FileMovedEvent,
+    events.FileClosedEvent,
+    events.DirCreatedEvent,
+    events.DirDeletedEvent,
+    events.DirMovedEvent,
+    events.EventsLostEvent,
+]
+
+
+class Watcher(events.FileSystemEventHandler):
+    def __init__(self, disturbed: Callable[[set[str]], None]) -> None:
+        """`disturbed` gets the owners concerned, on another thread."""
+        self.problem: str | None = None
+        """Why some folder that should be watched is not."""
+        self._disturbed = disturbed
+        self._observer = Observer()
+        self._observer.start()
+        self._watches: dict[str, tuple[ObservedWatch, int | None]] = {}
+        self._dead: set[str] = set()
+        self._owners: dict[str, list[tuple[str | None, str]]] = {}
+
+    def close(self) -> None:
+        self._observer.stop()
+
+    def revive(self) -> bool:
+        """An exception ends one of watchdog's threads for good. Returns whether the watches must be set again."""
+        dead = {emitter.watch.path for emitter in list(self._observer.emitters) if not emitter.is_alive()}
+        if not self._observer.is_alive():
+            with contextlib.suppress(OSError):
+                self._observer.unschedule_all()
+            self._observer, self._watches = Observer(), {}
+            self._observer.start()
+            return True
+        self._dead |= dead
+        return bool(dead)
+
+    def watch(self, wanted: Mapping[str, list[WatchTarget]]) -> None:
+        owners = defaultdict(list)
+        for owner, owned in wanted.items():
+            for folder, name in owned:
+                owners[folder].append((name, owner))
+        self._owners = dict(owners)
+        chosen = choose(wanted, WATCH_LIMIT)
+        for folder, (watch, inode) in list(self._watches.items()):
+            # A watch on a folder that was deleted or replaced stays silent for ever.
+            if folder not in chosen or folder in self._dead or _inode(folder) != inode:
+                self._dead.discard(folder)
+                del self._watches[folder]
+                with contextlib.suppress(KeyError, OSError):
+                    self._observer.unschedule(watch)
+        self.problem = None
+        for folder in chosen:
+            if folder not in self._watches:
+                self._start(folder)
+
+    def _start(self, folder: str) -> None:
+        inode = _inode(folder)
+        try:
+            self._watches[folder] = self._observer.schedule(self, folder, event_filter=_EVENTS), inode
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            pass
+        except OSError as error:
+            self.problem = f"cannot watch folders ({error.strerror or error}), so it polls them"
+
+    def dispatch(self, event: events.FileSystemEvent) -> None:
+        try:
+            self.on_any_event(event)
+        except Exception:  # it would end the observer's thread
+            _log.exception("cannot handle a file event")
+            self._disturbed({owner for owners in self._owners.values() for _, owner in owners})
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        everyone = self._owners
+        if isinstance(event, events.EventsLostEvent):
+            self._disturbed({owner for owners in everyone.values() for _, owner in owners})
+            return
+        concerned = set()
+        for path in map(os.fsdecode, filter(None, (event.src_path, event.dest_path))):
+            folder, name = os.path.split(path)
+            concerned |= {owner for wanted, owner in everyone.get(folder, ()) if wanted in (None, name)}
+            if path in everyone:
+                self._dead.add(path)
+                concerned |= {owner for _, owner in everyone[path]}
+        if concerned:
+            self._disturbed(concerned)
+
+
+def _inode(folder: str) -> int | None:
+    return stamp.inode if (stamp := stamp_of(folder)) else None

@@ -1,0 +1,98 @@
+"""A report as one self-contained HTML page, or as Markdown for a bug report."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+
+from cudacanary import __version__
+from cudacanary.history.store import Entry
+from cudacanary.model.report import Report, Status
+from cudacanary.presentation.labels import by_urgency, distinct_name, headline, local_time
+from cudacanary.presentation.page.stack import stack_of
+from cudacanary.system.own_command import as_typed
+from cudacanary.system.quoting import scripts
+from cudacanary.system.resources import data_file
+from cudacanary.text import printable, printable_lines
+
+Timelines = Mapping[str, Sequence[Entry]]
+_VERDICTS = {
+    Status.BROKEN: "is broken",
+    Status.WARNING: "needs attention",
+    Status.CHECKING: "is being checked",
+    Status.OK: "works on the GPU",
+    Status.UNVERIFIED: "shows no fault, but no GPU test ran",
+}
+_MARKDOWN_MARKS = re.compile(r"[\\`*\[\]<>|&#@~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def html_page(report: Report, timelines: Timelines) -> str:
+    icons = {status: base64.b64encode(data_file("icons", f"{status}.png").read_bytes()).decode() for status in Status}
+    # The page's policy lets this one script run, and nothing load.
+    script = Path(__file__).with_name("report.js").read_text(encoding="utf-8")
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    template = _templates(autoescape=True).get_template("report.html")
+    return template.render(
+        _facts(report, timelines), icons=icons, verdicts=_VERDICTS, script=script, script_hash=script_hash
+    )
+
+
+def markdown_page(report: Report, timelines: Timelines, redact: Callable[[str], str]) -> str:
+    def code_block(lines: Sequence[str]) -> str:
+        text = "\n".join(printable(redact(line)) for line in lines)
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+        return f"{fence}\n{text}\n{fence}"
+
+    templates = _templates(autoescape=False)
+    templates.filters["text"] = lambda value: _MARKDOWN_MARKS.sub(r"\\\g<0>", printable(redact(str(value))))
+    templates.filters["code_block"] = code_block
+    return templates.get_template("report.md").render(_facts(report, timelines))
+
+
+def redactor(home: Path, user: str) -> Callable[[str], str]:
+    """Takes the home folder and the user's name out of a text."""
+    parts = [re.escape(part) for part in re.split(r"[\\/]+", str(home).rstrip("\\/"))]
+    folder = re.compile(r"[\\/]+".join(parts) + r"(?![^\W_])", re.IGNORECASE) if home.name else None
+    names = "|".join(map(re.escape, sorted(filter(None, (user, home.name)), key=len, reverse=True)))
+    name = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])", re.IGNORECASE) if names else None
+
+    def redact(text: str) -> str:
+        text = folder.sub("~", text) if folder else text
+        return name.sub("USER", text) if name else text
+
+    return redact
+
+
+def _templates(*, autoescape: bool) -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=autoescape,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"text": lambda value: printable(str(value)), "lines": printable_lines, "time": local_time}
+    templates.filters["place"] = _place
+    return templates
+
+
+def _place(path: str, prefix: str) -> str:
+    """Without the part that every file of the environment shares."""
+    return re.sub(rf"^{re.escape(prefix)}(?:[\\/].*?(?=[\\/]site-packages[\\/]))?(?=[\\/])", "…", path)
+
+
+def _facts(report: Report, timelines: Timelines) -> dict[str, object]:
+    return {
+        "report": report,
+        "headline": headline(report),
+        "environments": by_urgency(report.environments),
+        "timelines": timelines,
+        "version": __version__,
+        "scripts": scripts,
+        "as_typed": as_typed,
+        "stack_of": lambda environment, framework: stack_of(report.machine, environment, framework),
+        "name_of": lambda environment: distinct_name(environment, report.environments),
+    }
