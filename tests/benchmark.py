@@ -21,12 +21,11 @@ import psutil
 
 from support.native import standin_driver
 from support.tools import must, wait_for
-from support.toy_stack import build_wheels
+from support.toy_stack import NCCL, build_wheels
 from support.user import User
 
 RUNS, PACKAGES, IDLE_S = 5, 500, 20
 PROGRAM = Path(sys.executable).with_name("cudacanary")
-NCCL = "nvidia/nccl/lib/libnccl.so.2"
 # A child starts with its parent's peak memory, so the parent has to be small.
 STOPWATCH = """import os, sys, time
 quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)]

@@ -2,6 +2,7 @@ import contextlib
 import os
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -12,13 +13,19 @@ from support.toy_add_ons import build_add_ons  # noqa: E402
 from support.toy_stack import build_wheels  # noqa: E402
 from support.user import User  # noqa: E402
 
-_SLOWEST_FIRST = ["test_wine", "test_real_pytorch", "test_real_frameworks", "test_faults", "test_agent"]
+# In the order in which they run. The large downloads get time to arrive, and short tests fill the gaps at the end.
+_TIERS = ["stack", "agent", "desktop", "windows", "real", "unit"]
 
 
+def _tier_of(item):
+    return item.path.relative_to(Path(__file__).parent).parts[0]
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by the markers
 def pytest_collection_modifyitems(items):
-    """So that no worker is left alone with a long file at the end."""
-    ranks = {name: rank for rank, name in enumerate(_SLOWEST_FIRST)}
-    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+    for item in items:
+        item.add_marker(_tier_of(item))
+    items.sort(key=lambda item: _TIERS.index(_tier_of(item)))
 
 
 def pytest_runtest_setup():

@@ -13,8 +13,8 @@ import pytest
 
 from support.namespace import beside, in_a_namespace
 from support.tools import CUDACANARY, must, replace_file, run, wait_for
+from support.toy_stack import NCCL
 
-NCCL = "nvidia/nccl/lib/libnccl.so.2"
 BROKEN, REPAIRED = "ml: PyTorch is broken", "ml: PyTorch is repaired"
 SILENCE_S = 3
 
@@ -276,7 +276,12 @@ def test_a_probe_that_floods_its_output(user, story):
 
 
 @pytest.mark.parametrize(
-    ("line", "words"), [("sleep 600", "hung"), ("yes", "printed without end"), ("sleep 600 &", None)]
+    ("line", "words"),
+    [
+        pytest.param("sleep 600", "hung", id="hangs"),
+        pytest.param("yes", "printed without end", id="floods"),
+        pytest.param("sleep 600 &", None, id="leaves a child"),
+    ],
 )
 def test_a_login_shell_that_misbehaves(user, story, line, words):
     story.start("ok")

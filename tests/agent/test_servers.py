@@ -14,8 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from cudacanary.system.resources import data_file
 from support.desktop import Processes
 from support.tools import must, require, wait_for
-
-NCCL = "nvidia/nccl/lib/libnccl.so.2"
+from support.toy_stack import NCCL
 
 
 class Webhook(HTTPServer):

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from support.tools import replace_file, wait_for
+from support.toy_stack import NCCL
 
-NCCL = "nvidia/nccl/lib/libnccl.so.2"
 # Long enough for the agent to settle, scan and speak, if it is going to.
 SILENCE_S = 4
 

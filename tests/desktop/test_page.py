@@ -2,13 +2,11 @@
 
 import os
 import shutil
-from pathlib import PureWindowsPath
 
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
-from cudacanary.presentation.page import redactor
 from support.tools import require, wait_for
 
 HOSTILE = "<img src=x onerror=alert(1)>&amp;`x`|[a](b)"
@@ -46,7 +44,7 @@ def texts(browser, selector):
     return [" ".join(element.text.split()) for element in browser.find_elements(By.CSS_SELECTOR, selector)]
 
 
-def test_it_leads_with_the_verdict_the_cause_and_a_fix_that_copies(browser, user, broken):
+def test_the_page_leads_with_the_verdict_the_cause_and_a_fix_that_copies(browser, user, broken):
     show(browser, user, broken.prefix)
     assert texts(browser, "h1, h3, h4") == [
         f"{HOSTILE} is broken",
@@ -67,7 +65,7 @@ def test_it_leads_with_the_verdict_the_cause_and_a_fix_that_copies(browser, user
     assert pasted == f"'{broken.python}' -m pip install nvidia-cudnn-cu13==9.24.0.1"
 
 
-def test_light_dark_and_narrow(browser, user, ml, broken):
+def test_the_page_follows_the_colour_scheme_and_fits_a_narrow_window(browser, user, ml, broken):
     user.run("add", ml.prefix)
     show(browser, user)
     assert texts(browser, "nav a") == [HOSTILE, "ml"]
@@ -81,7 +79,7 @@ def test_light_dark_and_narrow(browser, user, ml, broken):
     assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
 
 
-def test_with_nothing_found_it_says_how_to_add_one(browser, user):
+def test_an_empty_page_says_how_to_add_an_environment(browser, user):
     show(browser, user)
     assert "cudacanary add" in texts(browser, "nav")[0]
 
@@ -100,9 +98,3 @@ def test_markdown_has_the_cause_and_neither_the_user_nor_the_home_folder(user, b
     assert done.stdout.startswith(r"## \<img src=x USER=alert(1)\>\&amp;\`x\`\|\[a\](b): broken")
     assert "| cuDNN (**at fault**) | 9.24.0.1 | 9.13.0 |" in done.stdout
     assert (str(user.home) in done.stdout, "onerror" in done.stdout) == (False, False)
-
-
-def test_redaction_on_windows():
-    redact = redactor(PureWindowsPath(r"C:\Users\Li Ming"), "li")
-    text = r"c:/users/li ming/env, C:\\Users\\Li Ming\\x, D:\li\lib, E:\Li Ming"
-    assert redact(text) == r"~/env, ~\\x, D:\USER\lib, E:\USER"

@@ -10,7 +10,7 @@ from support.tools import must, require, run, wait_for
 FOLDERS = ["plain", "my 环境 (gpu)", 'it\'s 100% "$odd" a=b']
 
 
-@pytest.fixture(params=FOLDERS)
+@pytest.fixture(params=FOLDERS, ids=["plain", "Chinese and spaces", "quotes and signs"])
 def installed(user, request):
     """cudacanary in a venv at that path. Returns a function that runs it."""
     venv = user.new_venv(request.param, "--without-pip")
@@ -48,7 +48,7 @@ def test_the_autostart_entry_is_valid_and_starts_the_agent(user, installed):
         user.run("stop")
 
 
-def test_without_a_desktop_it_is_a_unit_that_systemd_accepts(user, installed):
+def test_without_a_desktop_the_entry_is_a_unit_that_systemd_accepts(user, installed):
     require("systemd-analyze")
     installed("service", "install", "--no-start")
     units = user.home / ".config/systemd/user"
@@ -62,7 +62,7 @@ def test_without_a_desktop_it_is_a_unit_that_systemd_accepts(user, installed):
 
 
 @pytest.mark.parametrize("installed", FOLDERS[:1], indirect=True)
-@pytest.mark.parametrize("flags", [[], ["--systemd"]])
+@pytest.mark.parametrize("flags", [[], ["--systemd"]], ids=["autostart", "systemd"])
 def test_install_and_uninstall_can_be_repeated_and_leave_only_settings_and_history(user, ml, installed, flags):
     user.variables["WAYLAND_DISPLAY"] = "none"
     user.run("add", ml.prefix)
@@ -82,8 +82,8 @@ def test_install_and_uninstall_can_be_repeated_and_leave_only_settings_and_histo
     assert "The agent is not running" in installed("service", "status")
 
 
-@pytest.mark.parametrize("installed", FOLDERS[1:2], indirect=True)
-@pytest.mark.parametrize("flags", [[], ["--systemd"]])
+@pytest.mark.parametrize("installed", FOLDERS[1:2], indirect=True, ids=["Chinese and spaces"])
+@pytest.mark.parametrize("flags", [[], ["--systemd"]], ids=["autostart", "systemd"])
 def test_status_notices_a_removed_install(user, installed, flags):
     user.variables["WAYLAND_DISPLAY"] = "none"
     installed("service", "install", "--no-start", *flags)

@@ -4,17 +4,13 @@ import contextlib
 import signal
 import threading
 import time
-from dataclasses import replace
 from pathlib import Path
 from urllib.request import url2pathname
 
 import pytest
 
 from cudacanary.desktop.linux.xembed import open_xembed_icon
-from cudacanary.desktop.menu import Actions, build_menu
-from cudacanary.model.report import Report, Status
 from support.desktop import Processes
-from support.reports import error, report
 from support.tools import require, wait_for
 
 
@@ -53,7 +49,7 @@ def test_fix_it_opens_a_terminal_that_asks_and_mends(user, ml, desktop):
     assert ml.works()
 
 
-def test_each_item_does_its_job(user, ml, gpu, desktop, pages):
+def test_each_menu_item_does_its_job(user, ml, gpu, desktop, pages):
     edited = user.stand_in_for("xdg-open")
     user.copy_of(ml.prefix, "home/cloned/.venv")
     agent = start(user)
@@ -98,7 +94,7 @@ def test_the_icon_waits_for_a_panel_and_returns_with_it_and_the_bus(user, ml, gp
     wait_for(lambda: len(desktop.screenshot((36, 2, 64, 30)).getcolors(999)) == 1)  # and no XEmbed twin beside it
 
 
-def test_without_a_modern_panel_it_docks_in_an_xembed_tray(user, ml, gpu, desktop, pages):
+def test_without_a_modern_panel_the_icon_docks_in_an_xembed_tray(user, ml, gpu, desktop, pages):
     desktop.stop("panel")
     start(user, ml.prefix)
     for _ in range(2):
@@ -133,13 +129,3 @@ def test_a_display_that_freezes_and_dies_holds_nobody_up(monkeypatch):
     assert not held_up
     wait_for(lambda: not icon.alive)
     use()
-
-
-def test_thirty_environments_fit_with_the_broken_ones_first_and_twins_told_apart():
-    twins = [replace(report("api", error("x")), id=f"/{team}/api/.venv") for team in ("search", "vision")]
-    everything = Report(Status.BROKEN, environments=(*(report(f"env{number:02}") for number in range(28)), *twins))
-    items = list(build_menu(everything, Actions(print, print, print, print, lambda: False)))
-    labels = [item.text for item in items]
-    assert labels[2:5] == ["✗ api (search): broken", "✗ api (vision): broken", "✓ env00: ok"]
-    assert len(labels) <= 20
-    assert len(list(items[labels.index("20 more")].submenu)) == 20

@@ -67,9 +67,9 @@ def broken(user, ml):
 @pytest.mark.parametrize(
     ("gone", "victims"),
     [
-        (["nvidia-nccl-cu12", "nvidia-nvshmem-cu12"], set()),
-        (["nvidia-cublas-cu12"], set(FINDS_ITS_LIBRARIES)),
-        (["nvidia-cusolver-cu12"], {"tensorflow"}),
+        pytest.param(["nvidia-nccl-cu12", "nvidia-nvshmem-cu12"], set(), id="without optional libraries"),
+        pytest.param(["nvidia-cublas-cu12"], set(FINDS_ITS_LIBRARIES), id="without cuBLAS"),
+        pytest.param(["nvidia-cusolver-cu12"], {"tensorflow"}, id="without cuSOLVER"),
     ],
 )
 def test_the_verdicts_are_those_of_the_frameworks_themselves(user, ml, linux, gone, victims):
@@ -103,9 +103,13 @@ def test_jax_without_half_of_its_plugin(user, ml):
 
 
 @pytest.mark.parametrize(
-    ("lost", "victim"), [("jax_plugins/*/*.so", "jax"), ("nvidia/*/lib/libnvrtc-builtins*", "cupy")]
+    ("lost", "victim"),
+    [
+        pytest.param("jax_plugins/*/*.so", "jax", id="JAX plugin"),
+        pytest.param("nvidia/*/lib/libnvrtc-builtins*", "cupy", id="NVRTC builtins"),
+    ],
 )
-def test_a_file_that_is_opened_late(user, ml, lost, victim):
+def test_a_deleted_file_that_is_opened_late_is_an_error(user, ml, lost, victim):
     for file in ml.site.glob(lost):
         file.unlink()
     assert broken(user, ml)[victim]["id"] == "library-deleted"
@@ -145,8 +149,11 @@ def test_a_tensorflow_without_cuda_is_an_error_only_where_it_is_the_framework(li
     assert (finding.severity, finding.fix.summary.split(",")[0]) == ("error", "Install tensorflow[and-cuda]")
 
 
-def test_a_processor_without_avx(linux, ml):
+def test_the_untouched_install_on_a_processor_with_avx_is_no_alarm(linux, ml):
     assert linux.alarms(ml) == []
+
+
+def test_a_processor_without_avx(linux, ml):
     linux.write("proc/cpuinfo", "flags : fpu sse4_2 hypervisor\n")
     assert [(f.id, f.framework) for f in linux.alarms(ml)] == [
         ("cpu-unsupported", "tensorflow"),
@@ -157,11 +164,15 @@ def test_a_processor_without_avx(linux, ml):
 def test_xla_without_libdevice(linux, ml):
     ml.uninstall("nvidia-cuda-nvcc-cu12")
     assert {finding.id for finding in linux.alarms(ml)} == {"compiler-missing"}
+
+
+def test_xla_may_take_libdevice_from_a_toolkit(linux, ml):
+    ml.uninstall("nvidia-cuda-nvcc-cu12")
     linux.write("usr/local/cuda/nvvm/libdevice/libdevice.10.bc")
     assert linux.alarms(ml) == []
 
 
-def test_the_real_fatbins(linux, ml):
+def test_the_real_fatbins_show_who_has_dropped_pascal(linux, ml):
     linux.gpus("6.1")
     titles = {finding.framework: finding.title for finding in linux.alarms(ml)}
     assert "cupy" not in titles

@@ -90,7 +90,7 @@ def test_pip_breaks_it_the_tray_says_why_and_the_fix_works(user, ml, desktop):
     assert len(desktop.alerts()) == 2
 
 
-def test_rehearsals_and_rollbacks(user, ml, toys):
+def test_try_foresees_a_breakage_and_rollback_undoes_one(user, ml, toys):
     done = user.run("try", ml.prefix, "--", "nvidia-nccl-cu12==2.21.5")
     assert (done.returncode, "overwrote libnccl.so.2" in done.stdout) == (1, True)
     assert user.run("try", ml.prefix, "--no-probe", "--", "six").returncode == 0

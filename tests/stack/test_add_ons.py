@@ -14,14 +14,28 @@ def loads(ml, name):
 @pytest.mark.parametrize(
     ("package", "title", "fixable"),
     [
-        ("torchvision==0.27.0", "torchvision 0.27.0 was built for another torch than 2.14.1", True),
-        ("attention==0.7", "attention 0.7 was built for torch 2.12.0, but 2.14.1 is installed", True),
-        ("homemade==1.0", "homemade 1.0 was built for another torch than 2.14.1", False),
-        ("server==0.9", "server 0.9 was built for another torch than 2.14.1", False),
-        ("cuda12ops==1.0", "cuda12ops 1.0 was built for CUDA 12, but torch 2.14.1 is for CUDA 13.0", False),
+        pytest.param(
+            "torchvision==0.27.0", "torchvision 0.27.0 was built for another torch than 2.14.1", True, id="torchvision"
+        ),
+        pytest.param(
+            "attention==0.7",
+            "attention 0.7 was built for torch 2.12.0, but 2.14.1 is installed",
+            True,
+            id="pinned to another torch",
+        ),
+        pytest.param("homemade==1.0", "homemade 1.0 was built for another torch than 2.14.1", False, id="homemade"),
+        pytest.param(
+            "server==0.9", "server 0.9 was built for another torch than 2.14.1", False, id="needs the driver too"
+        ),
+        pytest.param(
+            "cuda12ops==1.0",
+            "cuda12ops 1.0 was built for CUDA 12, but torch 2.14.1 is for CUDA 13.0",
+            False,
+            id="for another CUDA",
+        ),
     ],
 )
-def test_one_that_does_not_fit(user, ml, package, title, fixable):
+def test_an_add_on_that_does_not_fit_is_an_error(user, ml, package, title, fixable):
     ml.install("--no-deps", package)
     name = package.partition("==")[0]
     assert not loads(ml, name)
@@ -35,7 +49,7 @@ def test_one_that_does_not_fit(user, ml, package, title, fixable):
         assert user.check(ml)["frameworks"][0]["version"] == "2.14.1"
 
 
-def test_those_that_fit_with_plugins_and_variants_that_cannot_load(user, ml):
+def test_add_ons_that_fit_are_no_alarm_despite_plugins_and_variants_that_cannot_load(user, ml):
     ml.install(
         "torchvision==0.29.1", "attention==0.9", "audio", "quant==2.0", "server==1.0", "needy", "translate", "bridge"
     )
@@ -46,7 +60,7 @@ def test_those_that_fit_with_plugins_and_variants_that_cannot_load(user, ml):
     assert any("translate 1.0 opens libcublas.so.7" in finding["title"] for finding in report["findings"])
 
 
-def test_when_no_variant_loads(user, ml):
+def test_an_add_on_with_no_variant_for_this_cuda_is_an_alarm(user, ml):
     ml.install("quant==1.0")
     assert alarms(user.check(ml))[0]["title"].startswith("quant 1.0 was built for CUDA 12")
 
@@ -61,7 +75,7 @@ def test_the_package_that_moved_is_blamed(user, ml):
     assert loads(ml, "torchvision")
 
 
-def test_one_that_never_fitted_does_not_hide_a_lost_gpu(user, ml):
+def test_an_add_on_that_never_fitted_does_not_hide_a_lost_gpu(user, ml):
     ml.install("--no-deps", "homemade==1.0")
     assert alarms(user.check(ml, "--no-probe")) == alarms(user.check(ml, "--no-probe"))
     rehearsal = user.run("try", ml.prefix, "--no-probe", "--", "--no-deps", "torch==2.13.0+cpu")
@@ -72,7 +86,7 @@ def test_one_that_never_fitted_does_not_hide_a_lost_gpu(user, ml):
         assert (finding["id"], finding["fix"]["commands"][0][-1]) == ("gpu-build-replaced", "torch==2.14.1")
 
 
-def test_several_are_one_finding_with_one_fix(user, ml):
+def test_several_misfit_add_ons_are_one_finding_with_one_fix(user, ml):
     ml.install("--no-deps", "torchvision==0.27.0", "attention==0.7")
     (finding,) = alarms(user.check(ml))
     assert finding["culprits"] == ["attention 0.7", "torchvision 0.27.0"]
@@ -86,7 +100,7 @@ def test_a_cuda_add_on_on_a_cpu_build(user, ml):
     assert alarms(user.check(ml))[0]["title"].startswith("cudaops 1.0 needs a CUDA build of torch")
 
 
-def test_a_damaged_one(user, ml):
+def test_a_damaged_add_on_is_reinstalled(user, ml):
     ml.install("torchvision==0.29.1")
     file = ml.site / "torchvision/_C.so"
     replace_file(file, file.read_bytes()[:3000])
@@ -96,27 +110,27 @@ def test_a_damaged_one(user, ml):
     assert loads(ml, "torchvision")
 
 
-def test_one_that_needs_a_newer_c_library(user, ml):
+def test_an_add_on_that_needs_a_newer_c_library(user, ml):
     ml.install("modern")
     assert not loads(ml, "modern")
     assert alarms(user.check(ml))[0]["title"] == "modern 1.0 needs GLIBC_2.99, which this system's libc.so.6 lacks"
 
 
-def test_one_without_code_for_the_gpu(linux, ml):
+def test_an_add_on_without_code_for_the_gpu_is_a_warning(linux, ml):
     ml.install("hopperonly")
     assert linux.verdict(ml) == "warning add-on-gpu: hopperonly 1.0 has no code for GPU 8.6 (sm_86)"
     linux.gpus("9.0")
     assert linux.alarms(ml) == []
 
 
-def test_only_its_import_shows_that_it_does_not_fit(user, ml):
+def test_a_misfit_that_only_the_add_ons_import_shows(user, ml):
     ml.install("picky")
     assert alarms(user.check(ml, "--no-probe")) == []
     (finding,) = alarms(user.check(ml))
     assert finding["title"] == "picky 1.0 fails to import: RuntimeError: operator picky::nms does not exist"
 
 
-def test_it_is_imported_only_after_it_or_its_framework_changed(user, ml):
+def test_an_add_on_is_imported_only_after_it_or_its_framework_changed(user, ml):
     ml.install("torchvision==0.29.1")
     log = user.folder / "imports"
     replace_file(ml.site / "torchvision/__init__.py", f"open({str(log)!r}, 'a').write('x')".encode())

@@ -63,20 +63,24 @@ def test_control_characters_and_undecodable_names_stay_text(user, ml):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["check", "/absent"], "/absent does not exist"),
-        (["check", "/etc"], "/etc is not a Python environment"),
-        (["check", "/etc/passwd"], "is not a Python environment"),
-        (["check", "nameless"], "no environment is called nameless"),
-        (["run", "/absent"], "/absent does not exist"),
-        (["history", "/absent"], "/absent does not exist"),
-        (["check", "--jsno"], "No such option"),
-        (["why", "/usr"], "Missing argument"),
-        (["pause", "30"], "give a number and a unit"),
-        (["pause", "soon"], "give a number and a unit"),
-        (["add", "/etc"], "is not a Python environment"),
-        (["remove", "nameless"], "no environment is called nameless"),
-        (["report", "--output", "/absent/page.html"], "cannot write /absent/page.html"),
-        (["test-alert"], "the alert could not be shown"),
+        pytest.param(["check", "/absent"], "/absent does not exist", id="check an absent path"),
+        pytest.param(["check", "/etc"], "/etc is not a Python environment", id="check a plain folder"),
+        pytest.param(["check", "/etc/passwd"], "is not a Python environment", id="check a plain file"),
+        pytest.param(["check", "nameless"], "no environment is called nameless", id="check an unknown name"),
+        pytest.param(["run", "/absent"], "/absent does not exist", id="run on an absent path"),
+        pytest.param(["history", "/absent"], "/absent does not exist", id="history of an absent path"),
+        pytest.param(["check", "--jsno"], "No such option", id="unknown option"),
+        pytest.param(["why", "/usr"], "Missing argument", id="missing argument"),
+        pytest.param(["pause", "30"], "give a number and a unit", id="pause without a unit"),
+        pytest.param(["pause", "soon"], "give a number and a unit", id="pause without a number"),
+        pytest.param(["add", "/etc"], "is not a Python environment", id="add a plain folder"),
+        pytest.param(["remove", "nameless"], "no environment is called nameless", id="remove an unknown name"),
+        pytest.param(
+            ["report", "--output", "/absent/page.html"],
+            "cannot write /absent/page.html",
+            id="report to an absent folder",
+        ),
+        pytest.param(["test-alert"], "the alert could not be shown", id="test-alert without a desktop"),
     ],
 )
 def test_bad_input_gets_one_line(user, words, message):
@@ -110,13 +114,19 @@ def as_folder(path):
 @pytest.mark.parametrize(
     ("file", "damage"),
     [
-        ("METADATA", lambda path: path.unlink()),
-        ("METADATA", lambda path: replace_file(path, bytes(range(256)))),
-        ("METADATA", lambda path: replace_file(path, b"Name: x\nRequires-Dist: ???; (\nRequires-Dist: a; b > 'c'\n")),
-        ("METADATA", as_folder),
-        ("RECORD", lambda path: replace_file(path, b'lib/a.so,sha256=!,many\n"lib/b.so,\n')),
-        ("RECORD", lambda path: replace_file(path, bytes(99))),
-        ("RECORD", as_folder),
+        pytest.param("METADATA", lambda path: path.unlink(), id="no METADATA"),
+        pytest.param("METADATA", lambda path: replace_file(path, bytes(range(256))), id="binary METADATA"),
+        pytest.param(
+            "METADATA",
+            lambda path: replace_file(path, b"Name: x\nRequires-Dist: ???; (\nRequires-Dist: a; b > 'c'\n"),
+            id="bad requirements",
+        ),
+        pytest.param("METADATA", as_folder, id="METADATA is a folder"),
+        pytest.param(
+            "RECORD", lambda path: replace_file(path, b'lib/a.so,sha256=!,many\n"lib/b.so,\n'), id="bad rows in RECORD"
+        ),
+        pytest.param("RECORD", lambda path: replace_file(path, bytes(99)), id="zeroed RECORD"),
+        pytest.param("RECORD", as_folder, id="RECORD is a folder"),
     ],
 )
 def test_malformed_metadata_is_a_note(user, ml, file, damage):

@@ -60,7 +60,7 @@ def conda(ml):
     return ml
 
 
-def test_healthy(user, conda):
+def test_a_healthy_conda_environment_has_no_finding(user, conda):
     assert [finding["id"] for finding in user.check(conda, "--no-probe")["findings"] if finding["id"] != "no-gpu"] == []
 
 
@@ -76,7 +76,13 @@ def test_a_damaged_library_is_reinstalled_by_conda_without_the_channels_secrets(
     )
 
 
-@pytest.mark.parametrize("lost", ["lib/libnccl.so.2.30.7", "lib/*/site-packages/nvidia/nccl/lib/libnccl.so.2"])
+@pytest.mark.parametrize(
+    "lost",
+    [
+        pytest.param("lib/libnccl.so.2.30.7", id="file"),
+        pytest.param("lib/*/site-packages/nvidia/nccl/lib/libnccl.so.2", id="link"),
+    ],
+)
 def test_a_file_or_link_lost_by_a_package_that_the_framework_does_not_require(user, conda, lost):
     record_pytorch(conda, depends=[])
     user.check(conda, "--no-probe")
@@ -87,7 +93,13 @@ def test_a_file_or_link_lost_by_a_package_that_the_framework_does_not_require(us
     assert "reinstall nccl 2.30.7.1" in user.run("fix", conda.prefix, "--rollback", "--no-probe").stdout
 
 
-@pytest.mark.parametrize(("channel", "pins"), [("conda-forge", ["nccl", "cuda-version=13.*"]), ("pytorch", None)])
+@pytest.mark.parametrize(
+    ("channel", "pins"),
+    [
+        pytest.param("conda-forge", ["nccl", "cuda-version=13.*"], id="conda-forge"),
+        pytest.param("pytorch", None, id="another channel"),
+    ],
+)
 def test_a_library_that_was_never_installed_comes_from_conda_forge_if_the_framework_did(user, conda, channel, pins):
     record_pytorch(conda, [], channel)
     remove_nccl(conda)
@@ -96,7 +108,13 @@ def test_a_library_that_was_never_installed_comes_from_conda_forge_if_the_framew
     assert [command[-2:] for command in finding["fix"]["commands"]] == ([pins] if pins else [])
 
 
-@pytest.mark.parametrize(("name", "option"), [("default", ""), ("gpu", "--environment=gpu ")])
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [
+        pytest.param("default", "", id="default environment"),
+        pytest.param("gpu", "--environment=gpu ", id="named environment"),
+    ],
+)
 def test_in_a_pixi_project_the_command_is_shown_and_not_run(user, conda, name, option):
     prefix = user.copy_of(conda.prefix, f"project/.pixi/envs/{name}").prefix
     (prefix / "conda-meta/pixi").write_text("{}")
@@ -121,7 +139,7 @@ def test_an_environment_of_pixi_global_is_not_handed_to_conda(user, conda):
     assert damaged["fix"]["commands"] == missing["fix"]["commands"] == []
 
 
-def test_a_package_removed_by_force(user, conda):
+def test_a_package_removed_by_force_is_a_missing_requirement(user, conda):
     remove_nccl(conda)
     (finding,) = alarms(user.check(conda, "--no-probe"))
     assert finding["id"] == "requirement-missing"
@@ -137,13 +155,13 @@ def test_activation_is_computed_and_its_scripts_are_not_run_without_the_probe(us
     assert not (user.folder / "ran").exists()
 
 
-def test_variables_set_with_conda_env_config(user, conda, toys):
+def test_variables_set_with_conda_env_config_count(user, conda, toys):
     state = {"env_vars": {"LD_PRELOAD": f"{toys}/nccl-2.21.5/libnccl.so.2"}}
     (conda.prefix / "conda-meta/state").write_text(json.dumps(state))
     assert [finding["culprits"][0] for finding in alarms(user.check(conda, "--no-probe"))] == ["LD_PRELOAD"]
 
 
-def test_a_malformed_record(user, conda):
+def test_a_malformed_conda_record_is_no_alarm(user, conda):
     next(conda.prefix.glob("conda-meta/nccl-*")).write_text('{"files": 3')
     report = user.check(conda, "--no-probe")
     assert "metadata-unreadable" in [finding["id"] for finding in report["findings"]]

@@ -6,14 +6,9 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-from cudacanary.discovery import projects
-from cudacanary.discovery.search import FRAMEWORK_FOLDER, discover
-from cudacanary.frameworks import RECIPES
-from cudacanary.system.host import Host
-from cudacanary.system.settings import Settings
 from support.native import library
 from support.tools import conda_create, must, require_downloads, valid_report
-from support.toy_pc import Pc, torch, write
+from support.toy_pc import write
 from support.user import Venv, assert_same_sys_path
 
 PLACES = {
@@ -63,7 +58,7 @@ def test_every_place_is_searched_and_no_interpreter_is_run(user, ml):
     assert not (user.folder / "ran").exists()
 
 
-def test_real_venv_uv_and_micromamba_environments(user, ml):
+def test_real_venv_uv_and_micromamba_environments_are_found(user, ml):
     require_downloads("50 MB")
     user.new_venv("home/projects/plain/venv")
     must([find_uv_bin(), "venv", "-q", "--python", sys.executable, user.home / "projects/fast/.venv"])
@@ -96,16 +91,21 @@ def test_code_in_a_project_folder_runs_only_after_add(user, ml, gpu):
 
 
 @pytest.mark.parametrize(
-    ("policy", "statuses"), [("trusted", ["ok"] * 2), ("named", ["ok", "unverified"]), ("never", ["unverified"] * 2)]
+    ("policy", "statuses"),
+    [
+        pytest.param("trusted", ["ok"] * 2, id="trusted"),
+        pytest.param("named", ["ok", "unverified"], id="named"),
+        pytest.param("never", ["unverified"] * 2, id="never"),
+    ],
 )
-def test_the_probe_policy(user, ml, gpu, policy, statuses):
+def test_the_probe_setting_decides_whose_code_runs(user, ml, gpu, policy, statuses):
     user.copy_of(ml.prefix, "home/.virtualenvs/managed")
     user.configure(f"probe = '{policy}'\nenvironments = ['{ml.prefix}']")
     assert [entry["status"] for entry in valid_report(user.run("check", "--json").stdout)["environments"]] == statuses
     assert user.check("managed")["status"] == "ok"
 
 
-def test_remove_hides_a_discovered_one_and_add_brings_it_back(user, ml):
+def test_remove_hides_a_discovered_environment_and_add_brings_it_back(user, ml):
     user.copy_of(ml.prefix, "home/.virtualenvs/one [1]")
     assert user.run("list").stdout.split("  ")[:3] == ["one [1]", "not checked", "PyTorch 2.14.1 (CUDA 13.0)"]
     user.run("remove", "one [1]")
@@ -114,25 +114,10 @@ def test_remove_hides_a_discovered_one_and_add_brings_it_back(user, ml):
     assert user.listed()["one [1]"]["source"] == "settings"
 
 
-def test_the_search_is_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(projects, "FOLDER_LIMIT", 50)
-    for number in range(200):
-        (tmp_path / f"{number}/inner").mkdir(parents=True)
-    assert len(discover(Host("linux", "x86_64", tmp_path), [{"HOME": str(tmp_path)}], Settings()).wide.stamps) == 50
-
-
-def test_a_portable_python_with_a_pth_file(tmp_path):
-    pc = Pc(tmp_path)
-    embedded = pc.python("ComfyUI_windows_portable/python_embeded", "3.11")
-    torch(embedded, "2.5.1+cu121", "12.1")
-
-    def found(lines):
-        write(embedded / "python311._pth", lines)
-        return [known.name for known in discover(Host("windows", "AMD64", tmp_path), [pc.variables], Settings()).wanted]
-
-    assert found("python311.zip\n.\n#import site\n") == []
-    assert found("python311.zip\n.\nimport site\n") == found("Lib\\site-packages\n") == ["ComfyUI_windows_portable"]
-
-
-def test_the_quick_sign_knows_every_framework():
-    assert all(FRAMEWORK_FOLDER.fullmatch(recipe.name) for recipe in RECIPES)
+def test_known_environments_are_named_active_or_on_path(user, ml):
+    on_path, named = user.copy_of(ml.prefix, "on-path"), user.copy_of(ml.prefix, "named")
+    user.variables |= {"VIRTUAL_ENV": str(ml.prefix), "PATH": f"{on_path.prefix}/bin:/usr/bin"}
+    user.configure(f"environments = ['{named.prefix}']")
+    report = json.loads(user.run("check", "--json", "--no-probe").stdout)
+    assert [environment["name"] for environment in report["environments"]] == ["named", "ml", "on-path"]
+    assert user.check("on-path", "--no-probe")["prefix"] == str(on_path.prefix)

@@ -7,9 +7,12 @@ from support.tools import replace_file
 from support.user import alarms
 
 
-def test_numpy_2_under_a_build_for_numpy_1(user, ml):
+def test_numpy_2_under_a_build_for_it_is_no_alarm(user, ml):
     ml.install("numpy==2.2.6")
     assert alarms(user.check(ml)) == []
+
+
+def test_numpy_2_under_a_build_for_numpy_1(user, ml):
     ml.install("torch==2.2.2", "numpy==1.26.4")
     assert alarms(user.check(ml)) == []
     ml.install("numpy==2.2.6")
@@ -25,7 +28,7 @@ def test_numpy_stays_where_another_package_needs_it(user, ml):
     assert "But new-science 1.0 needs numpy >=2" in finding["fix"]["summary"]
 
 
-def test_where_the_framework_moved_it_goes_back(user, ml):
+def test_the_fix_puts_the_framework_back_if_it_moved_and_numpy_did_not(user, ml):
     ml.install("numpy==2.2.6")
     user.check(ml)
     ml.install("torch==2.2.2")
@@ -48,9 +51,14 @@ def test_a_dependency_from_pythonpath_hides_the_right_one(user, ml):
     assert (finding["id"], finding["culprits"]) == ("package-shadowed", ["PYTHONPATH", "numpy 2.2.6"])
 
 
-def test_the_symbol_that_mkl_removed(user, ml):
+def test_a_new_mkl_is_no_alarm_for_a_build_that_does_without_the_removed_symbol(user, ml):
     (ml.site / "mkl-2025.0.dist-info").mkdir()
     assert alarms(user.check(ml, "--no-probe")) == []
+
+
+def test_the_symbol_that_mkl_removed(user, ml):
+    (ml.site / "mkl-2025.0.dist-info").mkdir()
+    user.check(ml, "--no-probe")
     needy = library(user.folder / "libtorch_cuda.so", calls("iJIT_NotifyEvent"))
     replace_file(ml.site / "torch/lib/libtorch_cuda.so", needy.read_bytes())
     assert not ml.works()
@@ -60,7 +68,12 @@ def test_the_symbol_that_mkl_removed(user, ml):
 
 
 @pytest.mark.parametrize(
-    ("plugin", "checks_it", "works"), [("0.4.35", False, True), ("0.4.35", True, False), ("0.4.30", False, False)]
+    ("plugin", "checks_it", "works"),
+    [
+        pytest.param("0.4.35", False, True, id="allowed"),
+        pytest.param("0.4.35", True, False, id="forbidden"),
+        pytest.param("0.4.30", False, False, id="neither version"),
+    ],
 )
 def test_jaxs_plugin_may_have_jaxs_version_until_jaxlib_forbids_it(linux, user, plugin, checks_it, works):
     venv = user.new_venv("jax", "--without-pip")

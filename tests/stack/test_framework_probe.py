@@ -1,30 +1,12 @@
-"""The framework probe and its verdict, on the toy stack. test_real_pytorch.py runs it on the real one."""
-
-import ast
-import runpy
+"""The framework probe and its verdict, on the toy stack. The tests in real/ run it on real ones."""
 
 import psutil
 import pytest
 
 from cudacanary.model.report import Step
-from cudacanary.probes.framework_run import SCRIPT, try_framework
-from cudacanary.probes.scripts import run_steps as script
+from cudacanary.probes.framework_run import try_framework
 from support.tools import wait_for
 from support.user import alarms
-
-
-def test_the_script_parses_as_python_3_5():
-    tree = ast.parse(SCRIPT.read_text(), feature_version=(3, 5))
-    assert not [node for node in ast.walk(tree) if isinstance(node, ast.JoinedStr | ast.AnnAssign)]
-
-
-def test_the_known_answers_would_expose_a_transposed_or_idle_result():
-    product = script.exact_product()
-    assert product != [list(column) for column in zip(*product, strict=True)]
-    assert len(set(script.flat(product))) > 10
-    assert len(set(script.flat(script.exact_convolution()))) > 10
-    with pytest.raises(ArithmeticError):
-        script.compare("product", [float("nan")], [1.0])
 
 
 def test_green_needs_the_right_answer_on_the_gpu(user, ml, gpu):
@@ -37,11 +19,28 @@ def test_green_needs_the_right_answer_on_the_gpu(user, ml, gpu):
 @pytest.mark.parametrize(
     ("variable", "value", "title"),
     [
-        ("TOY_ERROR", "1", "fails on the GPU: ArithmeticError: 1 of the matmul's 1024 values are wrong"),
-        ("TOY_ON_IMPORT", "import absent", "fails to import: ModuleNotFoundError: No module named 'absent'"),
-        ("TOY_ON_IMPORT", "os.kill(os.getpid(), 7)", "fails to import: Python crashed with SIGBUS"),
-        ("TOY_ON_IMPORT", "os._exit(0)", "fails to import: Python exited with status 0"),
-        ("TOY_ON_COMPUTE", "os.abort()", "fails on the GPU: Python crashed with SIGABRT"),
+        pytest.param(
+            "TOY_ERROR",
+            "1",
+            "fails on the GPU: ArithmeticError: 1 of the matmul's 1024 values are wrong",
+            id="wrong value",
+        ),
+        pytest.param(
+            "TOY_ON_IMPORT",
+            "import absent",
+            "fails to import: ModuleNotFoundError: No module named 'absent'",
+            id="import raises",
+        ),
+        pytest.param(
+            "TOY_ON_IMPORT",
+            "os.kill(os.getpid(), 7)",
+            "fails to import: Python crashed with SIGBUS",
+            id="import crashes",
+        ),
+        pytest.param("TOY_ON_IMPORT", "os._exit(0)", "fails to import: Python exited with status 0", id="import exits"),
+        pytest.param(
+            "TOY_ON_COMPUTE", "os.abort()", "fails on the GPU: Python crashed with SIGABRT", id="computing crashes"
+        ),
     ],
 )
 def test_a_failure_that_no_check_predicted(user, ml, gpu, variable, value, title):
@@ -52,7 +51,11 @@ def test_a_failure_that_no_check_predicted(user, ml, gpu, variable, value, title
 
 
 @pytest.mark.parametrize(
-    ("variable", "value"), [("STANDIN", "busy"), ("TOY_ON_COMPUTE", "raise RuntimeError('CUDA error: out of memory')")]
+    ("variable", "value"),
+    [
+        pytest.param("STANDIN", "busy", id="busy"),
+        pytest.param("TOY_ON_COMPUTE", "raise RuntimeError('CUDA error: out of memory')", id="out of memory"),
+    ],
 )
 def test_a_gpu_that_is_taken_is_skipped(user, ml, gpu, variable, value):
     user.variables[variable] = value
@@ -102,28 +105,3 @@ def test_a_check_leaves_no_trace_and_runs_nothing_without_the_probe(user, ml, gp
     assert user.check(ml)["status"] == "ok"
     assert (user.folder / "ran").exists()
     assert {path: path.lstat().st_mtime_ns for path in ml.prefix.rglob("*")} == before
-
-
-@pytest.mark.parametrize(
-    ("message", "headline", "crowded_out"),
-    [
-        (
-            "Graph execution error:\n\n  File 'x'\nNode: 'MatMul'\nOOM when allocating\nRESOURCE_EXHAUSTED",
-            "OOM when allocating",
-            True,
-        ),
-        (
-            "\n=====\nFailed to import CuPy.\n\nOriginal error:\n  ImportError: libcudart\n=====",
-            "ImportError: libcudart",
-            False,
-        ),
-        (
-            f"{'void onnxruntime::Call() ' * 40}CUDA failure 2: out of memory ; GPU=0",
-            "CUDA failure 2: out of memory",
-            True,
-        ),
-    ],
-)
-def test_the_cause_is_dug_out_of_a_long_message(message, headline, crowded_out):
-    event = runpy.run_path(str(SCRIPT))["described"](RuntimeError(message))
-    assert (event["error"], event["crowded_out"]) == (f"RuntimeError: {headline}", crowded_out)

@@ -5,30 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from cudacanary.binaries.fatbin import Target
 from support.toy_linux import KERNEL
 
 NEXT = "6.8.0-101-generic"
 
 
-@pytest.mark.parametrize(
-    ("target", "runs", "fails"),
-    [
-        (Target(86), (86, 89), (80, 90)),
-        (Target(80, ptx=(7, 0)), (80, 86, 120), (75,)),
-        (Target(90, "a"), (90,), (100,)),
-        (Target(100, "a", (8, 7)), (100,), (103, 120)),
-        (Target(100, "f"), (100, 103), (110, 120)),
-        (Target(120, "f", (8, 8)), (120, 121), (103, 130)),
-    ],
-    ids=str,
-)
-def test_which_code_runs_where(target, runs, fails):
-    assert [gpu for gpu in (*runs, *fails) if target.runs_on(gpu)] == list(runs)
-
-
 @pytest.mark.parametrize("capability", ["7.5", "8.6", "8.9", "9.0"])
-def test_a_gpu_that_the_build_serves(linux, ml, capability):
+def test_a_gpu_that_the_build_serves_is_no_alarm(linux, ml, capability):
     linux.gpus(capability)
     assert linux.alarms(ml) == []
 
@@ -80,10 +63,15 @@ def test_a_driver_of_an_older_major_but_not_one_from_the_future(linux, ml):
     assert linux.alarms(ml) == []
 
 
+def test_another_kernel_module_is_no_alarm_while_cuda_starts(linux, ml):
+    linux.libcuda("driver", "580.95.05")
+    linux.loaded_module("570.86.10")
+    assert linux.alarms(ml) == []
+
+
 def test_the_driver_was_upgraded_without_a_reboot(linux, ml):
     linux.libcuda("driver", "580.95.05")
     linux.loaded_module("570.86.10")
-    assert linux.alarms(ml) == []  # while cuInit succeeds, its answer rules
     linux.cuinit_returns(803)
     assert linux.verdict(ml).endswith("is now 580.95.05, but kernel module 570.86.10 is still loaded: reboot")
 
@@ -104,7 +92,7 @@ def test_no_module_for_the_running_kernel(linux, ml):
 
 
 @pytest.mark.parametrize("module", ["nvidia", "nvidia-current", "nvidia-current-open"])
-def test_a_warning_before_the_reboot(linux, ml, module):
+def test_a_next_kernel_without_the_module_is_a_warning_before_the_reboot(linux, ml, module):
     linux.kernel(KERNEL, module=module)
     linux.kernel("6.5.0-9-generic", module=None)
     linux.kernel("6.11.0-1-aws", module=None)
@@ -117,7 +105,11 @@ def test_a_warning_before_the_reboot(linux, ml, module):
 
 
 @pytest.mark.parametrize(
-    ("running", "next"), [("6.1.0-28-amd64", "6.12.43+deb13-amd64"), ("6.11.2-arch1-1", "6.12.1-arch1-1")]
+    ("running", "next"),
+    [
+        pytest.param("6.1.0-28-amd64", "6.12.43+deb13-amd64", id="Debian"),
+        pytest.param("6.11.2-arch1-1", "6.12.1-arch1-1", id="Arch"),
+    ],
 )
 def test_the_next_kernel_on_debian_and_arch(linux, ml, running, next):
     linux.write("proc/sys/kernel/osrelease", running)
@@ -128,18 +120,33 @@ def test_the_next_kernel_on_debian_and_arch(linux, ml, running, next):
 
 @pytest.mark.parametrize(
     ("device", "generation", "driver"),
-    [(0x1B80, "Maxwell, Pascal or Volta", 580), (0x1180, "Kepler", 470), (0x1200, "Fermi", 390)],
+    [
+        pytest.param(0x1B80, "Maxwell, Pascal or Volta", 580, id="Pascal"),
+        pytest.param(0x1180, "Kepler", 470, id="Kepler"),
+        pytest.param(0x1200, "Fermi", 390, id="Fermi"),
+    ],
 )
 def test_a_driver_that_dropped_the_gpu(linux, ml, device, generation, driver):
     linux.cuinit_returns(100)
     linux.libcuda("driver", "590.44.01")
-    assert "driver-unusable" in linux.verdict(ml)
     linux.pci_device(device)
     assert linux.verdict(ml).endswith(f"driver 590.44.01 no longer supports this {generation} GPU")
     assert linux.alarms(ml)[0].fix.summary == f"Install the {driver} driver, and hold it there."
 
 
-@pytest.mark.parametrize(("folder", "code", "kind"), [("lib/stubs", 34, "stub"), ("cuda/compat", 804, "compatibility")])
+def test_a_recent_gpu_is_not_said_to_be_dropped_by_the_driver(linux, ml):
+    linux.cuinit_returns(100)
+    linux.libcuda("driver", "590.44.01")
+    assert "driver-unusable" in linux.verdict(ml)
+
+
+@pytest.mark.parametrize(
+    ("folder", "code", "kind"),
+    [
+        pytest.param("lib/stubs", 34, "stub", id="stub"),
+        pytest.param("cuda/compat", 804, "compatibility", id="compatibility library"),
+    ],
+)
 def test_another_libcuda_wins(linux, ml, folder, code, kind):
     linux.libcuda(folder, "560.35.05")
     assert linux.alarms(ml) == []  # a compatibility library is right on some GPUs
@@ -147,7 +154,7 @@ def test_another_libcuda_wins(linux, ml, folder, code, kind):
     assert linux.verdict(ml).startswith(f"error driver-shadowed: LD_LIBRARY_PATH loads a {kind} libcuda.so.1")
 
 
-def test_wsl(linux, ml):
+def test_under_wsl_only_a_linux_drivers_libcuda_is_an_alarm(linux, ml):
     linux.write("proc/sys/kernel/osrelease", release := "5.15.167.4-microsoft-standard-WSL2")
     linux.kernel(release, module=None)
     linux.libcuda("usr/lib/wsl/lib", "1.1")
@@ -157,9 +164,13 @@ def test_wsl(linux, ml):
     assert "loads a Linux driver's libcuda.so.1" in linux.verdict(ml)
 
 
-def test_cuda_dead_after_suspend(linux, ml):
+def test_a_suspend_that_cuda_survived_is_no_alarm(linux, ml):
     linux.write("sys/power/suspend_stats/success", "3")
     assert linux.alarms(ml) == []
+
+
+def test_cuda_dead_after_suspend(linux, ml):
+    linux.write("sys/power/suspend_stats/success", "3")
     linux.cuinit_returns(999)
     linux.variables["CUDA_VISIBLE_DEVICES"] = "0"
     assert "driver-stale" in linux.verdict(ml)
@@ -167,7 +178,7 @@ def test_cuda_dead_after_suspend(linux, ml):
     assert "driver-unusable" in linux.verdict(ml)
 
 
-def test_the_fabric_manager(linux, ml):
+def test_a_system_that_is_not_ready_points_to_the_fabric_manager(linux, ml):
     linux.cuinit_returns(802)
     assert "Fabric Manager" in linux.verdict(ml)
 
@@ -179,15 +190,28 @@ def test_a_variable_that_hides_nothing_is_not_blamed(linux, ml):
         assert linux.alarms(ml)[0].id == id
 
 
+def own_libc():
+    return Path(re.search(r"/\S+/libc\.so\.6", Path("/proc/self/maps").read_text())[0]).read_bytes()
+
+
+def use_glibc_2_41(linux):
+    libc = own_libc()
+    if b"GLIBC_2.41\0" not in libc:
+        libc = libc.replace(b"GLIBC_2.31\0", b"GLIBC_2.41\0")
+    (linux.root / "libc.so.6").write_bytes(libc)
+    linux.variables["LD_LIBRARY_PATH"] = str(linux.root)
+
+
 def test_an_executable_stack_is_refused_from_glibc_2_41(linux, ml):
     ml.install("stacky")
-    libc = Path(re.search(r"/\S+/libc\.so\.6", Path("/proc/self/maps").read_text())[0]).read_bytes()
-    if b"GLIBC_2.41\0" not in libc:
-        assert linux.alarms(ml) == []
-    (linux.root / "libc.so.6").write_bytes(
-        libc if b"GLIBC_2.41\0" in libc else libc.replace(b"GLIBC_2.31\0", b"GLIBC_2.41\0")
-    )
-    linux.variables["LD_LIBRARY_PATH"] = str(linux.root)
+    use_glibc_2_41(linux)
     assert linux.verdict(ml).startswith("error executable-stack: stacky 1.0 asks for an executable stack")
+
+
+def test_an_executable_stack_is_no_alarm_where_glibc_allows_it(linux, ml):
+    ml.install("stacky")
+    if b"GLIBC_2.41\0" not in own_libc():
+        assert linux.alarms(ml) == []
+    use_glibc_2_41(linux)
     linux.variables["GLIBC_TUNABLES"] = "glibc.rtld.execstack=2"
     assert linux.alarms(ml) == []

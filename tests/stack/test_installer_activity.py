@@ -17,13 +17,13 @@ def is_touched(prefix):
 @pytest.mark.parametrize(
     ("command", "activate", "writes"),
     [
-        ("{prefix}/bin/python -m pip install", False, True),
-        ("{prefix}/bin/pip install --upgrade", False, True),
-        ("project/.venv/bin/python -I -m pip uninstall -y", False, True),
-        ("python -m pip install", True, True),
-        ("{uv} pip install --python {prefix}", False, True),
-        ("{uv} pip install", True, True),
-        ("{prefix}/bin/python -m pip download", False, False),
+        pytest.param("{prefix}/bin/python -m pip install", False, True, id="python -m pip"),
+        pytest.param("{prefix}/bin/pip install --upgrade", False, True, id="pip script"),
+        pytest.param("project/.venv/bin/python -I -m pip uninstall -y", False, True, id="relative path"),
+        pytest.param("python -m pip install", True, True, id="activated pip"),
+        pytest.param("{uv} pip install --python {prefix}", False, True, id="uv with --python"),
+        pytest.param("{uv} pip install", True, True, id="activated uv"),
+        pytest.param("{prefix}/bin/python -m pip download", False, False, id="only a download"),
     ],
 )
 def test_an_installer_is_tied_to_its_own_environment(user, ml, command, activate, writes):

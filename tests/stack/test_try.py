@@ -13,8 +13,7 @@ from cudacanary.repair.clone import Clone
 from cudacanary.repair.link_safety import unlinks_before_writing
 from support.namespace import in_a_namespace
 from support.tools import CUDACANARY, fingerprint, must, replace_file, run, valid_report, wait_for
-
-NCCL = "nvidia/nccl/lib/libnccl.so.2"
+from support.toy_stack import NCCL
 
 
 @pytest.fixture
@@ -33,7 +32,7 @@ def unchanged(user, ml):
     assert not list(user.state.glob(".try/*"))
 
 
-def test_an_install_that_would_break_it(user, either, unchanged):
+def test_try_names_what_would_break_and_what_to_leave_out(user, either, unchanged):
     unchanged()
     done = user.run("try", either.prefix, "--", "nvidia-nccl-cu12==2.21.5")
     assert done.returncode == 1
@@ -49,7 +48,7 @@ def test_an_install_that_would_break_it(user, either, unchanged):
     assert not (user.state / "history.sqlite3").exists()
 
 
-def test_a_harmless_one(user, either, gpu, unchanged):
+def test_try_passes_a_harmless_install(user, either, gpu, unchanged):
     unchanged()
     done = user.run("try", either.prefix, "--json", "--", "six")
     (report,) = valid_report(done.stdout)["environments"]
@@ -58,21 +57,21 @@ def test_a_harmless_one(user, either, gpu, unchanged):
 
 
 @pytest.mark.parametrize("release", ["2.12.0", "2.13.0+cpu"])
-def test_the_constraint_that_avoids_it(user, ml, unchanged, release):
+def test_try_gives_the_constraint_that_avoids_the_breakage(user, ml, unchanged, release):
     ml.install("torchvision==0.29.1")
     unchanged()
     done = user.run("try", ml.prefix, "--json", "--", f"torch=={release}")
     assert valid_report(done.stdout)["environments"][0]["constraints"] == ["torch==2.14.1"]
 
 
-def test_one_that_would_repair_it(user, ml, unchanged):
+def test_try_tells_a_repair_from_an_install_that_changes_nothing(user, ml, unchanged):
     ml.uninstall("nvidia-cudnn-cu13")
     unchanged()
     assert "already broken, and would stay so" in user.run("try", ml.prefix, "--", "six").stdout
     assert "It would repair ml." in user.run("try", ml.prefix, "--", "nvidia-cudnn-cu13==9.24.0.1").stdout
 
 
-def test_an_install_that_fails(user, either, unchanged):
+def test_try_has_nothing_to_check_when_the_install_fails(user, either, unchanged):
     unchanged()
     done = user.run("try", either.prefix, "--", "no-such-package")
     assert done.returncode == 2
@@ -80,12 +79,12 @@ def test_an_install_that_fails(user, either, unchanged):
 
 
 @pytest.mark.parametrize("word", ["--user", "--target=x", "--targ", "-Ut", "--prefix", "--root", "--python", "-e"])
-def test_options_that_write_elsewhere(user, ml, word):
+def test_try_refuses_an_option_that_writes_outside_the_copy(user, ml, word):
     done = user.run("try", ml.prefix, "--", word, "six")
     assert (done.returncode, "would write outside the copy" in done.stderr) == (2, True)
 
 
-def test_their_configured_forms(user, ml):
+def test_try_refuses_a_setting_that_writes_outside_the_copy(user, ml):
     def refusal(**variables):
         return user.run("try", ml.prefix, "--no-probe", "--", "--pre", "six", env=user.variables | variables).stderr
 
@@ -133,7 +132,7 @@ def test_the_copys_scripts_run_the_copy(user, toys):
     assert str(clone.target) in must([clone.target / "bin/pip", "--version"])
 
 
-def test_packages_that_pip_could_reach_outside_a_python_that_is_no_venv(user, ml):
+def test_try_refuses_where_pip_could_uninstall_from_outside_the_copy(user, ml):
     ml.install("--target", user.folder / "extra", "six==1.16.0")
     (ml.site / "extra.pth").write_text(f"{user.folder}/extra")
     (ml.prefix / "pyvenv.cfg").unlink()
@@ -146,7 +145,7 @@ def test_an_error_that_only_the_probe_finds_is_not_blamed_on_the_install(user, m
     assert "already broken" in user.run("try", ml.prefix, "--", "six").stdout
 
 
-def test_no_room_for_the_copy(user, ml):
+def test_try_refuses_without_room_for_the_copy(user, ml):
     for name in ("drive", "state"):
         (user.folder / name).mkdir()
     script = "mount -t tmpfs -o size=48m tmpfs drive; cp -a ml drive; mount -t tmpfs -o size=9m tmpfs state"
@@ -155,7 +154,7 @@ def test_no_room_for_the_copy(user, ml):
     assert re.search(r"the copy needs \d+ MB in .*, which has \d+ MB. ml is unchanged", done.stderr), done.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
 def test_a_run_that_is_ended_leaves_no_copy(user, ml, unchanged, number):
     unchanged()
     os.mkfifo(user.folder / "never")
@@ -169,7 +168,7 @@ def test_a_run_that_is_ended_leaves_no_copy(user, ml, unchanged, number):
     must([*CUDACANARY, "try", ml.prefix, "--no-probe", "--", "six"], env=user.variables)
 
 
-def test_the_agent_notices_nothing(user, ml, desktop, unchanged):
+def test_the_agent_notices_nothing_of_a_try(user, ml, desktop, unchanged):
     user.variables["CUDACANARY_HOME"] = str(user.home / "state")
     user.state = user.home / "state"
     user.run("add", ml.prefix)

@@ -13,6 +13,7 @@ from pathlib import Path
 from support.native import calls, defines, fatbin, gpu_code, library
 from support.tools import unavailable
 
+NCCL = "nvidia/nccl/lib/libnccl.so.2"
 _NVIDIA = ":".join(f"$ORIGIN/../../nvidia/{name}/lib" for name in ("cudnn", "nccl", "cusparse", "cuda_runtime"))
 _EXTENSION = """
 #include <Python.h>

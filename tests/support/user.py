@@ -191,6 +191,19 @@ def alarms(report):
     return [finding for finding in report["findings"] if finding["severity"] != "note"]
 
 
+def only_alarm(user, ml, severity="error"):
+    (finding,) = alarms(user.check(ml, "--no-probe"))
+    assert finding["severity"] == severity
+    assert finding["fix"]["summary"]
+    return finding
+
+
+def assert_fix_works(user, ml, finding):
+    user.apply(finding)
+    assert ml.works()
+    assert alarms(user.check(ml, "--no-probe")) == []
+
+
 REAL_PATH = """import json, os, sys
 library = os.path.dirname(os.__file__)
 print(json.dumps([p for p in sys.path[1:] if os.path.isdir(p) and p != library and "lib-dynload" not in p]))"""

@@ -1,15 +1,16 @@
-"""The manual agrees with the code. `CUDACANARY_WRITE_DOCS=1 pytest tests/test_docs.py` rewrites what is generated."""
+"""The manual agrees with the code. `CUDACANARY_WRITE_DOCS=1 pytest -k test_docs` rewrites what is generated."""
 
-import ast
 import os
 import re
+import sys
 import tomllib
 from pathlib import Path
 
 from cudacanary.cli.commands import cli
 from cudacanary.system.resources import table
+from support.tools import must
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 KINDS = tomllib.loads((ROOT / "tests/failure_kinds.toml").read_text())["kind"]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
@@ -37,27 +38,18 @@ def test_the_checks_page_is_fresh():
     assert page.read_text() == text
 
 
-def test_the_table_of_findings_has_every_id_in_the_code_and_no_other():
-    ids = set()
-    for path in ROOT.glob("agent/**/*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Call) and re.search(
-                r"([Ff]inding|verdict|(?<!log\.)error)$", ast.unparse(node.func)
-            ):
-                ids |= {
-                    word
-                    for argument in node.args[:2]
-                    for word in re.findall(r"'([a-z]+(?:-[a-z]+)+)'", ast.unparse(argument))
-                }
-            elif isinstance(node, ast.Assign) and re.match(r"\(?id\b", ast.unparse(node.targets[0])):
-                ids |= set(re.findall(r"'([a-z]+(?:-[a-z]+)+)'", ast.unparse(node.value)))
-    assert ids == set(table("findings.toml"))
+def test_each_kind_of_failure_names_two_different_tests_that_pytest_collects():
+    listing = must([sys.executable, "-m", "pytest", "--collect-only", "-q", "-n0", "--assert=plain"], cwd=ROOT)
+    cases = {line.removeprefix("tests/") for line in listing.splitlines() if "::" in line}
 
+    def cases_of(test):
+        return {case for case in cases if case == test or case.startswith(f"{test}[")}
 
-def test_each_kind_of_failure_names_tests_that_exist():
-    for test in (kind[case] for kind in KINDS if "undetected" not in kind for case in ("broken", "healthy")):
-        module, name = test.split("::")
-        assert f"def {name}(" in (ROOT / f"tests/{module}.py").read_text()
+    for kind in (kind for kind in KINDS if "undetected" not in kind):
+        broken, healthy = cases_of(kind["broken"]), cases_of(kind["healthy"])
+        assert broken, f"there is no {kind['broken']}"
+        assert healthy, f"there is no {kind['healthy']}"
+        assert not broken & healthy, kind["name"]
 
 
 def test_every_command_and_flag_is_documented():

@@ -5,7 +5,7 @@ from packaging.specifiers import SpecifierSet
 
 from cudacanary.frameworks import RECIPES
 from cudacanary.inventory.nvidia import compatibility
-from cudacanary.inventory.nvidia.catalog import component_of, components, cuda_of
+from cudacanary.inventory.nvidia.catalog import component_of, components, cuda_of, would_ship
 from cudacanary.system.resources import table
 from cudacanary.text import numbers_in
 
@@ -24,13 +24,13 @@ def test_every_row_names_its_source_and_every_source_is_used():
 @pytest.mark.parametrize(
     ("file", "rows", "key", "others"),
     [
-        ("cuda.toml", "drivers", "cuda", ["linux", "windows"]),
-        ("cuda.toml", "generations", "below", ["last_cuda", "last_driver"]),
-        ("cuda.toml", "first_cuda", "architecture", ["cuda"]),
-        ("cuda.toml", "ptx", "version", ["cuda"]),
-        ("pytorch.toml", "releases", "torch", ["torchvision", "torchaudio"]),
-        ("tensorflow.toml", "linux", "release", ["cuda", "cudnn"]),
-        ("tensorflow.toml", "windows", "release", ["cuda", "cudnn"]),
+        pytest.param("cuda.toml", "drivers", "cuda", ["linux", "windows"], id="drivers"),
+        pytest.param("cuda.toml", "generations", "below", ["last_cuda", "last_driver"], id="generations"),
+        pytest.param("cuda.toml", "first_cuda", "architecture", ["cuda"], id="first CUDA"),
+        pytest.param("cuda.toml", "ptx", "version", ["cuda"], id="PTX"),
+        pytest.param("pytorch.toml", "releases", "torch", ["torchvision", "torchaudio"], id="PyTorch"),
+        pytest.param("tensorflow.toml", "linux", "release", ["cuda", "cudnn"], id="TensorFlow on Linux"),
+        pytest.param("tensorflow.toml", "windows", "release", ["cuda", "cudnn"], id="TensorFlow on Windows"),
     ],
 )
 def test_rows_are_unique_and_in_order_and_their_columns_move_together(file, rows, key, others):
@@ -77,3 +77,11 @@ def test_what_is_newer_than_the_tables_has_no_answer():
     assert compatibility.cuda_for_ptx((15, 0)) is None
     assert compatibility.old_generation(200) is None
     assert all(component.file_for("19", windows=False) is None for component in components())
+
+
+def test_each_library_name_belongs_to_one_component():
+    for component in components():
+        for name in component.files:
+            assert component_of(f"lib{name.replace('*', 'x')}.so.1") is component
+    assert would_ship("nvidia-cusparselt-cu13", "libcusparseLt-294d6944.so.0")
+    assert not would_ship("nvidia-cusparse", "libcusparseLt.so.0")

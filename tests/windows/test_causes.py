@@ -49,7 +49,8 @@ def pip_words(finding):
 
 
 @pytest.mark.parametrize(
-    ("version", "needed", "code", "other"), [("1.3.0", 6, 5110, "1.2.1"), ("1.2.1", 5, 6021, "1.4.0")]
+    ("version", "needed", "code", "other"),
+    [pytest.param("1.3.0", 6, 5110, "1.2.1", id="too old"), pytest.param("1.2.1", 5, 6021, "1.4.0", id="too new")],
 )
 def test_cudnn_of_the_wrong_major(pc, tf, version, needed, code, other):
     shutil.rmtree(pc.root / "libs")
@@ -113,7 +114,7 @@ def test_the_toolkit_is_not_on_path(pc, tf):
     assert finding.fix.summary == f"Add {pc.toolkit('8.0')} to PATH, then open a new terminal."
 
 
-def test_the_wrong_toolkit(pc, tf):
+def test_a_toolkit_of_the_wrong_version_gets_both_ways_out(pc, tf):
     shutil.rmtree(pc.toolkit("8.0"))
     pc.path(pc.toolkit("9.0"), pc.root / "libs/six", pc.cudnn(7605, 9000, "libs/seven"))
     finding = only(pc, tf)
@@ -122,7 +123,14 @@ def test_the_wrong_toolkit(pc, tf):
     assert pip_words(finding) == ["install tensorflow-gpu==1.12.3"]
 
 
-@pytest.mark.parametrize(("entry", "flaw"), [('"{}"', "quotes"), (" {}", "spaces"), ("%CUDNN%", "not expanded")])
+@pytest.mark.parametrize(
+    ("entry", "flaw"),
+    [
+        pytest.param('"{}"', "quotes", id="quotes"),
+        pytest.param(" {}", "spaces", id="spaces"),
+        pytest.param("%CUDNN%", "not expanded", id="not expanded"),
+    ],
+)
 def test_a_path_entry_that_the_loader_does_not_understand(pc, tf, entry, flaw):
     pc.variables["CUDNN"] = str(pc.root / "libs/six")
     pc.path(pc.toolkit("8.0"), entry.format(pc.variables["CUDNN"]))
@@ -179,9 +187,14 @@ def test_tensorflow_2_on_a_machine_that_never_had_cuda(pc, tf2):
 @pytest.mark.parametrize(
     ("options", "severity", "words"),
     [
-        ({"version": "8.0.5.39"}, "error", "needs cuDNN 8.1 or later, but finds cuDNN 8.0.5"),
-        ({"version": "8.9.7.29", "cublas": 12}, "warning", "is for CUDA 12"),
-        ({"version": "8.6.0.163", "zlib": True}, "error", "needs zlibwapi.dll for cudnn_cnn_infer64_8.dll"),
+        pytest.param({"version": "8.0.5.39"}, "error", "needs cuDNN 8.1 or later, but finds cuDNN 8.0.5", id="too old"),
+        pytest.param({"version": "8.9.7.29", "cublas": 12}, "warning", "is for CUDA 12", id="for another CUDA"),
+        pytest.param(
+            {"version": "8.6.0.163", "zlib": True},
+            "error",
+            "needs zlibwapi.dll for cudnn_cnn_infer64_8.dll",
+            id="without zlib",
+        ),
     ],
 )
 def test_a_cudnn_8_that_does_not_fit(pc, tf2, options, severity, words):
@@ -202,7 +215,7 @@ def upgrade_to_211(prefix):
     install(prefix, "tensorflow", "2.11.0", requires=["tensorflow-intel==2.11.0"])
 
 
-def test_tensorflow_211_replaced_210(pc, tf2):
+def test_an_upgrade_to_tensorflow_211_loses_the_gpu(pc, tf2):
     pc.remember(tf2)
     upgrade_to_211(tf2)
     finding = only(pc, tf2)
@@ -210,7 +223,7 @@ def test_tensorflow_211_replaced_210(pc, tf2):
     assert pip_words(finding) == ["uninstall -y tensorflow tensorflow-intel", "install tensorflow==2.10.1"]
 
 
-def test_tensorflow_211_from_the_start(pc, tf2):
+def test_tensorflow_211_from_the_start_is_at_most_a_warning(pc, tf2):
     upgrade_to_211(tf2)
     assert pc.alarms(tf2) == []
     install(tf2, "numpy", "2.0.2")
@@ -264,13 +277,23 @@ def test_the_base_python_is_gone_or_has_changed(pc, tf2):
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        (lambda pc, file: file.unlink(), "msvcp140.dll is missing"),
-        (lambda pc, file: pc.runtime(file.parent, "14.44.0.0", bits=32), "the only msvcp140.dll is 32-bit"),
-        (lambda pc, file: file.write_bytes(file.read_bytes()[:2000]), "msvcp140.dll is damaged"),
-        (lambda pc, file: pc.runtime(file.parent, "14.0.23026.0", ["old"]), "runtime than msvcp140.dll 14.0.23026"),
+        pytest.param(lambda pc, file: file.unlink(), "msvcp140.dll is missing", id="missing"),
+        pytest.param(
+            lambda pc, file: pc.runtime(file.parent, "14.44.0.0", bits=32),
+            "the only msvcp140.dll is 32-bit",
+            id="32-bit",
+        ),
+        pytest.param(
+            lambda pc, file: file.write_bytes(file.read_bytes()[:2000]), "msvcp140.dll is damaged", id="damaged"
+        ),
+        pytest.param(
+            lambda pc, file: pc.runtime(file.parent, "14.0.23026.0", ["old"]),
+            "runtime than msvcp140.dll 14.0.23026",
+            id="too old",
+        ),
     ],
 )
-def test_the_visual_cpp_runtime(pc, tf, damage, words):
+def test_an_unusable_visual_cpp_runtime_is_an_error(pc, tf, damage, words):
     damage(pc, pc.system32 / "msvcp140.dll")
     finding = only(pc, tf)
     assert (finding.id, words in finding.title) == ("msvc-runtime", True), finding.title
@@ -301,7 +324,7 @@ def test_an_older_runtime_short_of_the_known_crash_is_no_alarm(pc, py311):
     assert pc.alarms(py311) == []
 
 
-def test_a_missing_export(pc, tf):
+def test_a_stale_dll_that_lacks_an_export_is_named(pc, tf):
     stale = dll(pc.root / "old/cublas64_80.dll", ["other"])
     pc.path(stale.parent, pc.toolkit("8.0"), pc.root / "libs/six")
     finding = only(pc, tf)
@@ -361,7 +384,7 @@ def test_a_path_line_added_to_activate_bat_counts(pc, tf2):
     assert pc.alarms(tf2) == []
 
 
-def test_the_user_site(pc, tf):
+def test_a_framework_in_the_user_site_is_checked(pc, tf):
     site = pc.root / "Users/小明/AppData/Roaming/Python/Python36"
     site.mkdir(parents=True)
     (tf / "Lib/site-packages").rename(site / "site-packages")

@@ -25,7 +25,13 @@ def test_onnxruntime_takes_cuda_from_path_and_needs_no_tensorrt(pc, python):
     assert pc.alarms(python) == []
 
 
-@pytest.mark.parametrize(("preloads", "prelude"), [(True, "preload_dlls()"), (False, "import torch")])
+@pytest.mark.parametrize(
+    ("preloads", "prelude"),
+    [
+        pytest.param(True, "preload_dlls()", id="by preload_dlls"),
+        pytest.param(False, "import torch", id="by importing torch"),
+    ],
+)
 def test_onnxruntime_takes_cuda_from_torch(pc, python, preloads, prelude):
     onnxruntime(python, preloads)
     cuda12(torch(python, "2.5.1+cu121", "12.1") / "lib")

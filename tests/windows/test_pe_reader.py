@@ -16,7 +16,7 @@ IMPORTS = {"KERNEL32.dll": ["Sleep", "ExitProcess"], "zlibwapi.dll": [19, "infla
 
 
 @pytest.mark.parametrize(("bits", "machine"), [(64, "64-bit"), (32, "32-bit")])
-def test_it_agrees_with_pefile(tmp_path, bits, machine):
+def test_the_pe_reader_agrees_with_pefile(tmp_path, bits, machine):
     path = dll(
         tmp_path / "b.dll", EXPORTS, IMPORTS, bits=bits, own_name="A.dll", version="14.44.35211.0", linker=(14, 42)
     )
@@ -45,17 +45,27 @@ def test_names_longer_than_pefile_reads_and_delay_imports(tmp_path):
 @pytest.mark.parametrize(
     ("name", "options", "versions"),
     [
-        ("cudnn64_7.dll", {"exports": {"cudnnGetVersion": 7500, "cudnnGetCudartVersion": 10010}}, ("7.5.0", "10.1")),
-        ("cudnn64_5.dll", {"version": "6.14.11.8000"}, (None, None)),
-        ("cudnn_ops_infer64_8.dll", {"version": "8.9.5.29", "text": "cublas64_11.dll"}, ("8.9.5", "11")),
+        pytest.param(
+            "cudnn64_7.dll",
+            {"exports": {"cudnnGetVersion": 7500, "cudnnGetCudartVersion": 10010}},
+            ("7.5.0", "10.1"),
+            id="from its functions",
+        ),
+        pytest.param("cudnn64_5.dll", {"version": "6.14.11.8000"}, (None, None), id="unknown"),
+        pytest.param(
+            "cudnn_ops_infer64_8.dll",
+            {"version": "8.9.5.29", "text": "cublas64_11.dll"},
+            ("8.9.5", "11"),
+            id="from its resource",
+        ),
     ],
 )
-def test_cudnn_versions(tmp_path, name, options, versions):
+def test_cudnns_version_and_cuda_come_from_the_dll(tmp_path, name, options, versions):
     with contextlib.closing(PeFile(dll(tmp_path / name, **options))) as file:
         assert (pe_version(file), cuda_of_cudnn(file)) == versions
 
 
-def test_damage_ends_in_its_own_error(tmp_path):
+def test_a_damaged_dll_ends_in_a_typed_error(tmp_path):
     path = dll(tmp_path / "cudnn64_7.dll", EXPORTS, IMPORTS, delayed=["c.dll"], version="1.2.3.4")
     whole, chance, refused = path.read_bytes(), random.Random(1), 0
     for round in range(600):

@@ -101,14 +101,14 @@ def test_without_an_icon_the_alert_goes_through_plyer(wine, tf):
     assert "needs CUDA 8.0 and cuDNN 5" in wait_for(wine.alerts)[0]
 
 
-def test_both_probes(wine, tf):
+def test_the_framework_and_driver_probes_compute_on_windows(wine, tf):
     log = wine.drive / "probe.log"
     wine.must(tf / "Scripts/python.exe", "-B", SCRIPT, "tensorflow", "cpu", log, WINEPATH=f"{CUDA};{CUDNN_5}")
     assert json.loads(log.read_text().splitlines()[-1]) == {"finished": True, "computed": ["matmul", "convolution"]}
 
     driver = wine.drive / "py311/nvcuda.dll"  # beside the agent's Python, where TensorFlow does not look
     include = nvidia_file("nvidia-cuda-runtime-cu12", "cuda.h").parent
-    source = Path(__file__).with_name("support") / "standin_driver.c"
+    source = Path(__file__).parents[1] / "support/standin_driver.c"
     must(["x86_64-w64-mingw32-gcc", "-shared", f"-I{include}", "-o", driver, source])
     for fault, words in (
         ("wrong", "values are wrong"),
@@ -152,7 +152,7 @@ def test_the_run_key_starts_the_agent_at_boot(wine):
     assert "The agent is running" in cudacanary("service", "status")
 
 
-def test_discovery_and_sys_path(wine, tf):
+def test_a_registered_python_is_found_and_each_sys_path_is_the_real_one(wine, tf):
     registered = wine.drive / "Program Files/Python36"
     must(["cp", "-al", wine.drive / "py36", registered])
     shutil.rmtree(registered / "conda-meta")

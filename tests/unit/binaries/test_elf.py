@@ -1,3 +1,5 @@
+"""The ELF and ld.so.cache readers, against pyelftools, nm and ldconfig."""
+
 import contextlib
 import os
 import re
@@ -27,7 +29,7 @@ def loaded_libraries():
     return sorted(path for path in paths if path.startswith(("/usr/lib", "/lib")) and ".so" in path)[:12]
 
 
-def test_agrees_with_pyelftools_on_system_libraries():
+def test_the_elf_reader_agrees_with_pyelftools_on_system_libraries():
     assert loaded_libraries()
     for path in loaded_libraries():
         with open(path, "rb") as file, opened(Path(path)) as ours:

@@ -1,10 +1,5 @@
 """Text on Windows: variables from the registry, alerts in fixed fields, and commands that paste."""
 
-import json
-import sys
-
-import pytest
-
 from cudacanary.desktop.windows.balloon import balloon
 from cudacanary.inventory.variables.windows import stored_in, with_stored
 from cudacanary.model.report import Status
@@ -12,8 +7,6 @@ from cudacanary.presentation.notices import Notice
 from cudacanary.system.children import Finished
 from cudacanary.system.quoting import scripts
 from cudacanary.system.registry import Value
-from support.tools import conda_program, must
-from support.wine import AWKWARD_WORDS
 
 SYSTEM = {"PATH": Value(r"%CUDA_PATH%\bin;%Mine%;", True), "CUDA_PATH": Value(r"C:\v8", False)}
 USER = {"PATH": Value(r"%mine%\bin", True), "MINE": Value(r"%USERPROFILE%\cudnn", True)}
@@ -42,18 +35,3 @@ def test_a_crash_is_known_by_its_code():
 def test_one_line_serves_both_shells_where_it_can():
     argv = [r"C:\小明\python.exe", "-m", "pip", "install", "torch==2.5.1+cu121", "numpy<2"]
     assert scripts([argv], windows=True) == {"": [r'C:\小明\python.exe -m pip install torch==2.5.1+cu121 "numpy<2"']}
-
-
-@pytest.mark.parametrize("folder", ["plain", "it's a $folder"])
-def test_commands_paste_into_powershell(tmp_path, folder):
-    python = tmp_path / folder / "python"
-    python.parent.mkdir()
-    python.symlink_to(sys.executable)
-    (tmp_path / "show.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
-    lines = [scripts([[str(python), "show.py", word]], windows=True).popitem()[1][0] for word in AWKWARD_WORDS]
-    (tmp_path / "pasted.ps1").write_text("\n".join(lines))
-    variables = {"HOME": str(tmp_path), "POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
-    pwsh = conda_program("powershell", "pwsh")
-    variables |= {"PATH": f"{pwsh.parent}:/usr/bin:/bin", "DOTNET_ROOT": f"{pwsh.parents[1]}/lib/dotnet"}
-    output = must([pwsh, "-NoProfile", "-File", "pasted.ps1"], cwd=tmp_path, env=variables)
-    assert [json.loads(line) for line in output.splitlines()] == [[word] for word in AWKWARD_WORDS]

@@ -92,7 +92,7 @@ def test_a_database_from_a_later_release_is_left_alone(folders):
 def test_format_1_opens_whole(folders):
     """The dump is as format 1 wrote it. It must never be edited or written again."""
     with contextlib.closing(sqlite3.connect(folders.history)) as database:
-        database.executescript((Path(__file__).parent / "formats/history-1.sql").read_text())
+        database.executescript((Path(__file__).parents[2] / "formats/history-1.sql").read_text())
     history = History(folders)
     (id,) = history.environments()
     good, broken = history.timeline(id)

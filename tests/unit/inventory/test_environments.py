@@ -1,6 +1,5 @@
 """Recognising environments, and their sys.path against the real interpreter's."""
 
-import json
 import os
 import sys
 
@@ -21,21 +20,30 @@ def variables(user):
     return user.variables | {"PYTHONPATH": f"{user.home}:/absent"}
 
 
-@pytest.mark.parametrize("options", [[], ["--system-site-packages"], ["--copies"]])
-@pytest.mark.parametrize("extra", [{}, {"PYTHONNOUSERSITE": "1"}])
-def test_venv(user, variables, options, extra):
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param([], id="plain"),
+        pytest.param(["--system-site-packages"], id="system site"),
+        pytest.param(["--copies"], id="copies"),
+    ],
+)
+@pytest.mark.parametrize(
+    "extra", [pytest.param({}, id="with user site"), pytest.param({"PYTHONNOUSERSITE": "1"}, id="no user site")]
+)
+def test_the_sys_path_of_a_venv_is_the_real_one(user, variables, options, extra):
     venv = user.new_venv("venv", "--without-pip", *options)
     (venv.site / "near").mkdir()
     (venv.site / "a.pth").write_text(f"# comment\nimport sys\nnear\n/absent\n{user.folder}\n")
     assert_same_sys_path(venv.python, variables | extra)
 
 
-def test_uv_venv(user, variables):
+def test_the_sys_path_of_a_uv_venv_is_the_real_one(user, variables):
     must([find_uv_bin(), "venv", "-q", "--python", sys.executable, user.folder / "uv"])
     assert_same_sys_path(user.folder / "uv/bin/python", variables)
 
 
-def test_installed_pythons(variables):
+def test_the_sys_path_of_an_installed_python_is_the_real_one(variables):
     require("/usr/bin/python3")
     for python in ("/usr/bin/python3", os.path.realpath(sys.executable)):
         assert_same_sys_path(python, variables)
@@ -53,12 +61,3 @@ def test_a_project_with_two_environments_asks_which(user):
         user.new_venv(name, "--without-pip")
     with pytest.raises(CanaryError, match=r"several environments.*project/a and .*project/b"):
         locate(user.folder / "project")
-
-
-def test_known_environments_are_named_active_or_on_path(user, ml):
-    on_path, named = user.copy_of(ml.prefix, "on-path"), user.copy_of(ml.prefix, "named")
-    user.variables |= {"VIRTUAL_ENV": str(ml.prefix), "PATH": f"{on_path.prefix}/bin:/usr/bin"}
-    user.configure(f"environments = ['{named.prefix}']")
-    report = json.loads(user.run("check", "--json", "--no-probe").stdout)
-    assert [environment["name"] for environment in report["environments"]] == ["named", "ml", "on-path"]
-    assert user.check("on-path", "--no-probe")["prefix"] == str(on_path.prefix)

@@ -18,11 +18,13 @@ from support.tools import must, require
 @pytest.mark.parametrize(
     ("name", "file", "text"),
     [
-        ("bash", ".bashrc", "[[ $- == *i* ]] || return\necho banner\nexport CUDA_HOME='/a b\nc'"),
-        ("bash", ".bash_profile", "export CUDA_HOME='/a b\nc'"),
-        ("dash", ".profile", "export CUDA_HOME='/a b\nc'"),
-        ("zsh", ".zshrc", "echo banner\nexport CUDA_HOME='/a b\nc'"),
-        ("fish", ".config/fish/config.fish", "echo banner\nset -gx CUDA_HOME '/a b\nc'"),
+        pytest.param(
+            "bash", ".bashrc", "[[ $- == *i* ]] || return\necho banner\nexport CUDA_HOME='/a b\nc'", id="bashrc"
+        ),
+        pytest.param("bash", ".bash_profile", "export CUDA_HOME='/a b\nc'", id="bash_profile"),
+        pytest.param("dash", ".profile", "export CUDA_HOME='/a b\nc'", id="dash"),
+        pytest.param("zsh", ".zshrc", "echo banner\nexport CUDA_HOME='/a b\nc'", id="zsh"),
+        pytest.param("fish", ".config/fish/config.fish", "echo banner\nset -gx CUDA_HOME '/a b\nc'", id="fish"),
     ],
 )
 def test_each_shell_gives_its_exports_and_drops_stale_ones(user, name, file, text):
@@ -46,7 +48,10 @@ def test_sourced_files_are_in_the_footprint_even_before_they_exist(user):
     assert footprint.moved()
 
 
-@pytest.mark.parametrize(("text", "words"), [("sleep 99", "hung"), ("exit 3", "exited with status 3")])
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [pytest.param("sleep 99", "hung", id="hangs"), pytest.param("exit 3", "exited with status 3", id="exits")],
+)
 def test_a_shell_that_fails_is_an_error(user, monkeypatch, text, words):
     monkeypatch.setattr(shell, "_TIME_LIMIT_S", 1)
     (user.home / ".bashrc").write_text(f'[ -n "${shell.MARKER}" ] && {text}')

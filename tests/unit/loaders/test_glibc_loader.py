@@ -150,7 +150,7 @@ def test_a_file_that_is_no_library_ends_the_search(tmp_path, system):
     assert [fault.kind for fault in process.trace.faults] == [FaultKind.DAMAGED]
 
 
-def test_hwcaps_folders_and_tokens(tmp_path, system):
+def test_hwcaps_folders_and_tokens_resolve_as_in_the_real_loader(tmp_path, system):
     for folder in ("plain", "plain/glibc-hwcaps/x86-64-v2"):
         library(tmp_path / folder / "liba.so")
     for folder in ("lib", "lib64", system.lib):
@@ -161,8 +161,14 @@ def test_hwcaps_folders_and_tokens(tmp_path, system):
     assert run([program, "liba.so", "libb.so"], env={}).stdout.splitlines()[-2:] == ours
 
 
-@pytest.mark.parametrize(("name", "relative"), [("libnccl.so", "unrelated"), ("libcomm.so", "ncclSend")])
-def test_an_unversioned_symbol_is_laid_at_the_door_of_its_namesake_or_its_relatives(tmp_path, system, name, relative):
+@pytest.mark.parametrize(
+    ("name", "relative"),
+    [
+        pytest.param("libnccl.so", "unrelated", id="by its name"),
+        pytest.param("libcomm.so", "ncclSend", id="by its other symbols"),
+    ],
+)
+def test_a_missing_unversioned_symbol_is_blamed_on_the_likeliest_library(tmp_path, system, name, relative):
     old = library(tmp_path / name, defines(relative))
     other = library(tmp_path / "libother.so", defines("netOpen") + calls(relative), needs=[old], rpath="$ORIGIN")
     plugin = library(tmp_path / "plugin.so", calls("netOpen", "ncclResume"), needs=[other, old], rpath="$ORIGIN")

@@ -13,13 +13,13 @@ from cudacanary.system.children import run_child
 SLEEPER = (sys.executable, "-c", "import time; time.sleep(60)")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 @pytest.mark.parametrize(
     "run",
     [lambda folder: run_visibly(SLEEPER, os.environ, folder), lambda _: run_child(SLEEPER, 60, variables=os.environ)],
     ids=["installer", "probe"],
 )
-def test_an_interrupt_while_it_is_being_started(monkeypatch, request, tmp_path, run, number):
+def test_an_interrupt_while_a_child_starts_kills_the_child(monkeypatch, request, tmp_path, run, number):
     started = []
 
     class Interrupted(subprocess.Popen):
