@@ -127,7 +127,7 @@ def scale(user, *counts):
 
 def cycles(user, count="200"):
     venv = toy(user)
-    agent = psutil.Process(user.start_agent(venv.prefix, "--no-tray", constants={"schedule.QUIET_S": 0.05}).pid)
+    agent = psutil.Process(user.start_agent(venv.prefix, "--no-tray", constants={"quiet_s": 0.05}).pid)
     library, aside = venv.site / NCCL, user.folder / "aside"
     user.wait_for_status("ok")
     for cycle in range(1, int(count) + 1):

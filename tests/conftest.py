@@ -9,8 +9,13 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import native  # noqa: E402
+from support.story import Story  # noqa: E402
+from support.tools import fingerprint, replace_file  # noqa: E402
 from support.toy_add_ons import build_add_ons  # noqa: E402
-from support.toy_stack import build_wheels  # noqa: E402
+from support.toy_stack import (  # noqa: E402
+    NCCL,
+    build_wheels,
+)
 from support.user import User  # noqa: E402
 
 # In the order in which they run. The large downloads get time to arrive, and short tests fill the gaps at the end.
@@ -92,9 +97,37 @@ def linux(tmp_path):
 
 @pytest.fixture
 def desktop(user):
+    """A display, a session bus and a notification service."""
     from support.desktop import Desktop
 
     with contextlib.closing(Desktop()) as desktop:
-        desktop.start("bus", "dunst", "xfconfd", "panel")
+        desktop.start("bus", "dunst")
         user.variables |= desktop.variables
         yield desktop
+
+
+@pytest.fixture
+def panel(desktop):
+    """Adds a panel with a tray to the desktop."""
+    desktop.start("xfconfd", "panel")
+
+
+@pytest.fixture
+def story(user, ml, gpu, desktop):
+    return Story(user, ml, desktop)
+
+
+@pytest.fixture
+def unchanged(user, ml):
+    """Call it once the environment is set up. At the end it must be the same, and no copy may be left."""
+    seen = []
+
+    def note(*folders):
+        # Large enough to be hard-linked.
+        replace_file(ml.site / "big.so", (ml.site / NCCL).read_bytes() * 4)
+        seen.extend((folder, fingerprint(folder)) for folder in (ml.prefix, *folders))
+
+    yield note
+    assert seen
+    assert all(fingerprint(folder) == before for folder, before in seen)
+    assert not list(user.state.glob(".try/*"))

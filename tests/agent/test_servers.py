@@ -56,14 +56,12 @@ def test_each_address_hears_once_even_one_that_was_down(user, ml, webhook):
     ((_, message),) = wait_for(lambda: webhook.received)
     assert message["title"] == f"[{socket.gethostname()}] ml: PyTorch is broken"
     assert (message["type"], "nvidia-nvjitlink >=13.2,<14" in message["message"]) == ("failure", True)
-    assert wait_for(lambda: user.status()["agent"]["problems"]) == [
-        "the json address in `notify` did not take an alert"
-    ]
+    assert user.wait_for_problems() == ["the json address in `notify` did not take an alert"]
 
     ml.install("--no-deps", "nvidia-nvjitlink==13.2.0")
     wait_for(lambda: webhook.titles("/up")[1:])
     webhook.failing.clear()
-    wait_for(lambda: not user.status()["agent"]["problems"] and webhook.titles("/down")[1:], 60)
+    user.wait_for_report(lambda report: not report["agent"]["problems"] and webhook.titles("/down")[1:])
     assert webhook.titles("/up") == webhook.titles("/down") == ["ml: PyTorch is broken", "ml: PyTorch is repaired"]
     assert "hunter2" not in (user.state / "agent.log").read_text()
 
@@ -79,7 +77,7 @@ def test_a_desktop_that_was_down_hears_what_an_address_took(user, ml, webhook, d
     assert webhook.titles("/up") == ["ml: PyTorch is broken"]
 
 
-def test_test_alert_tries_each_address(user, webhook):
+def test_the_test_alert_command_tries_each_address(user, webhook):
     user.configure(f"notify = ['{webhook.address('/up')}', 'nonsense://hunter2']")
     done = user.run("test-alert")
     assert (done.returncode, webhook.titles("/up")) == (2, ["cudacanary: test alert"])
@@ -100,7 +98,8 @@ def test_the_node_exporter_serves_the_metrics(user, ml, gpu):
     file = user.folder / "textfiles/cudacanary.prom"
     user.configure(f"metrics_file = '{file}'")
     user.start_agent(hostile.prefix, "--no-tray")
-    assert "cannot write the metrics" in user.wait_for_status("ok")["agent"]["problems"][0]
+    assert "cannot write the metrics" in user.wait_for_problems()[0]
+    user.wait_for_status("ok")
     file.parent.mkdir()
     (hostile.site / NCCL).unlink()
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -44,7 +44,7 @@ def test_the_autostart_entry_is_valid_and_starts_the_agent(user, installed):
     launchers = [["gio", "launch", entry], ["dex", "-a", "-s", entry.parent]]
     for launcher in launchers[: 1 if "%" in str(installed.venv.prefix) else 2]:  # dex does not undo every escape
         must(["sh", "-c", '"$@" >/dev/null 2>&1', "sh", *launcher], env=session)
-        wait_for(lambda: user.status()["agent"]["running"])
+        wait_for(user.published)
         user.run("stop")
 
 

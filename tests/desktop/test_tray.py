@@ -3,10 +3,10 @@
 import contextlib
 import signal
 import threading
-import time
 from pathlib import Path
 from urllib.request import url2pathname
 
+import psutil
 import pytest
 
 from cudacanary.desktop.linux.xembed import open_xembed_icon
@@ -28,32 +28,36 @@ def start(user, *words):
     return agent
 
 
-def test_a_click_on_the_alert_or_on_show_the_fix_opens_the_page(user, ml, gpu, desktop, pages):
+def test_a_click_on_the_alert_or_on_show_the_fix_opens_the_page(user, ml, gpu, desktop, panel, pages):
     start(user, ml.prefix)
     ml.install("nvidia-nccl-cu12==2.21.5")
     desktop.click_alert()
     assert "pip uninstall -y nvidia-nccl-cu12" in wait_for(pages)[0]
+    user.wait_until_idle()  # a menu that changes under the pointer loses the click
     desktop.click_menu_item("✗ ml: broken", "Show the fix")
     assert "ml is broken" in wait_for(lambda: pages()[1:])[0]
 
 
-def test_fix_it_opens_a_terminal_that_asks_and_mends(user, ml, desktop):
+def test_fix_it_opens_a_terminal_that_asks_and_mends(user, ml, desktop, panel):
     require("xterm")
     start(user, ml.prefix)
     ml.install("nvidia-nccl-cu12==2.21.5")
+    user.wait_for_status("broken")
     wait_for(lambda: "✗ ml: broken" in desktop.menu())
     desktop.click_menu_item("✗ ml: broken", "Fix it…")
     window = wait_for(lambda: desktop.window("xterm"))
-    desktop.ask("xdotool", "mousemove", "--window", window, 300, 200, "sleep", 1, "key", "y", "Return")
+    terminal = psutil.Process(int(desktop.ask("xdotool", "getwindowpid", window)))
+    wait_for(lambda: any("python" in child.name() for child in terminal.children()))  # keys now wait for its question
+    desktop.ask("xdotool", "mousemove", "--sync", "--window", window, 300, 200, "key", "y", "Return")
     user.wait_for_status("unverified")
     assert ml.works()
 
 
-def test_each_menu_item_does_its_job(user, ml, gpu, desktop, pages):
+def test_each_menu_item_does_its_job(user, ml, gpu, desktop, panel, pages):
     edited = user.stand_in_for("xdg-open")
     user.copy_of(ml.prefix, "home/cloned/.venv")
     agent = start(user)
-    wait_for(lambda: "? cloned: unverified" in (desktop.menu() or ()))
+    wait_for(lambda: "? cloned: unverified" in desktop.menu())
     assert list(desktop.menu()) == [
         *("NVIDIA Stand-in, driver 580.95.05", "? cloned: unverified"),
         *("Check now", "Pause", "Open report", "Start at login", "Settings", "Quit"),
@@ -61,10 +65,8 @@ def test_each_menu_item_does_its_job(user, ml, gpu, desktop, pages):
     desktop.click_menu_item("? cloned: unverified", "Run GPU tests here")
     wait_for(lambda: desktop.icon_colour() == "green")
 
-    checked = user.status()["environments"][0]["checked_at"]
-    time.sleep(1)
-    desktop.click_menu_item("Check now")
-    wait_for(lambda: user.status()["environments"][0]["checked_at"] > checked)
+    with user.rescan():
+        desktop.click_menu_item("Check now")
     for item, tooltip in (("Pause", "Paused"), ("Resume", "cloned works on the GPU")):
         desktop.click_menu_item(item)
         wait_for(lambda tooltip=tooltip: desktop.tooltip() == tooltip)
@@ -73,7 +75,7 @@ def test_each_menu_item_does_its_job(user, ml, gpu, desktop, pages):
     for exists in (True, False):
         desktop.click_menu_item("Start at login")
         wait_for(lambda exists=exists: (user.home / ".config/autostart/cudacanary.desktop").exists() == exists)
-        time.sleep(1)
+        wait_for(lambda exists=exists: desktop.is_ticked("Start at login") == exists)
     desktop.click_menu_item("Settings")
     assert wait_for(edited) == [str(user.state / "config.toml")]
     desktop.click_menu_item("Quit")
@@ -81,9 +83,8 @@ def test_each_menu_item_does_its_job(user, ml, gpu, desktop, pages):
 
 
 def test_the_icon_waits_for_a_panel_and_returns_with_it_and_the_bus(user, ml, gpu, desktop):
-    desktop.stop("panel")
     start(user, ml.prefix)
-    desktop.start("panel")
+    desktop.start("xfconfd", "panel")
     for parts in (["panel"], ["bus", "xfconfd", "panel"]):
         wait_for(lambda: desktop.icon_colour() == "green")
         for part in reversed(parts):
@@ -95,7 +96,6 @@ def test_the_icon_waits_for_a_panel_and_returns_with_it_and_the_bus(user, ml, gp
 
 
 def test_without_a_modern_panel_the_icon_docks_in_an_xembed_tray(user, ml, gpu, desktop, pages):
-    desktop.stop("panel")
     start(user, ml.prefix)
     for _ in range(2):
         desktop.start("trayer")

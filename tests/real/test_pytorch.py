@@ -69,7 +69,7 @@ def test_the_probe_gets_the_known_answers_on_the_cpu_and_never_falls_back_to_it(
     assert try_framework("torch", ml.python, ml.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, "gpu").failed is Step.GPU
 
 
-def test_pip_breaks_it_the_tray_says_why_and_the_fix_works(user, ml, desktop):
+def test_pip_breaks_it_the_tray_says_why_and_the_fix_works(user, ml, desktop, panel):
     user.start_agent(ml.prefix)
     user.wait_for_status("ok", "unverified", seconds=180)
     assert desktop.alerts() == []

@@ -12,24 +12,7 @@ from cudacanary.installers.commands import Pip
 from cudacanary.repair.clone import Clone
 from cudacanary.repair.link_safety import unlinks_before_writing
 from support.namespace import in_a_namespace
-from support.tools import CUDACANARY, fingerprint, must, replace_file, run, valid_report, wait_for
-from support.toy_stack import NCCL
-
-
-@pytest.fixture
-def unchanged(user, ml):
-    """Call it once the environment is set up. At the end it must be the same, and no copy may be left."""
-    seen = []
-
-    def note(*folders):
-        # Large enough to be hard-linked.
-        replace_file(ml.site / "big.so", (ml.site / NCCL).read_bytes() * 4)
-        seen.extend((folder, fingerprint(folder)) for folder in (ml.prefix, *folders))
-
-    yield note
-    assert seen
-    assert all(fingerprint(folder) == before for folder, before in seen)
-    assert not list(user.state.glob(".try/*"))
+from support.tools import CUDACANARY, must, run, valid_report, wait_for
 
 
 def test_try_names_what_would_break_and_what_to_leave_out(user, either, unchanged):
@@ -166,15 +149,3 @@ def test_a_run_that_is_ended_leaves_no_copy(user, ml, unchanged, number):
     process.communicate(timeout=30)
     assert bool(list(user.state.glob(".try/.cudacanary-*"))) == (number == signal.SIGKILL)
     must([*CUDACANARY, "try", ml.prefix, "--no-probe", "--", "six"], env=user.variables)
-
-
-def test_the_agent_notices_nothing_of_a_try(user, ml, desktop, unchanged):
-    user.variables["CUDACANARY_HOME"] = str(user.home / "state")
-    user.state = user.home / "state"
-    user.run("add", ml.prefix)
-    unchanged()
-    user.start_agent()
-    before = user.wait_for_status("unverified")["environments"]
-    history = user.run("history").stdout
-    assert user.run("try", ml.prefix, "--", "nvidia-nccl-cu12==2.21.5").returncode == 1
-    assert (user.status()["environments"], user.run("history").stdout, desktop.alerts()) == (before, history, [])

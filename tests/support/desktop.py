@@ -160,6 +160,7 @@ class Desktop(Processes):
             row = shape["HEIGHT"] / len(menu)
             self.click(shape["X"] + 60, int(shape["Y"] + row * (list(menu).index(label) + 0.5)))
             menu = menu[label]
+        wait_for(lambda: not self.menu_windows())
 
     def window(self, program):
         return run(["xdotool", "search", "--onlyvisible", "--class", program], env=self._own).stdout.strip()
@@ -182,15 +183,22 @@ class Desktop(Processes):
 
         return (reply := self.tray_call(message)) and reply[0][1][3]
 
-    def menu(self):
-        """Label to submenu, as the panel sees it."""
-
+    def _menu_layout(self):
         def message(name):
             return new_method_call(
                 DBusAddress("/MenuBar", name, "com.canonical.dbusmenu"), "GetLayout", "iias", (0, -1, [])
             )
 
+        return wait_for(lambda: self.tray_call(message))[1]
+
+    def menu(self):
+        """Label to submenu, as the panel sees it."""
+
         def tree(node):
             return {child[1]["label"][1]: tree(child) for _, child in node[2] if "label" in child[1]}
 
-        return tree(self.tray_call(message)[1])
+        return tree(self._menu_layout())
+
+    def is_ticked(self, label):
+        items = (child[1] for _, child in self._menu_layout()[2])
+        return next(item["toggle-state"][1] == 1 for item in items if item.get("label") == ("s", label))

@@ -32,12 +32,20 @@ static float *at(CUdeviceptr pointer, size_t size) {
     return valid ? memory[index].data : NULL;
 }
 
+/* If STANDIN_GATE names a pipe, this blocks until a test has opened and closed its other end. */
+static void wait_at_the_gate(void) {
+    FILE *gate = getenv("STANDIN_GATE") ? fopen(getenv("STANDIN_GATE"), "r") : NULL;
+    if (!gate) return;
+    fgetc(gate);
+    fclose(gate);
+}
+
 CUresult cuInit(unsigned flags) {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     REQUIRE(flags == 0, INVALID_VALUE);
     if (fault("init-crash")) raise(SIGSEGV);
     if (fault("init-hang")) sleep(3600);
-    if (fault("slow")) sleep(2);
+    wait_at_the_gate();
     REQUIRE(!fault("mismatch"), SYSTEM_DRIVER_MISMATCH);
     REQUIRE(!fault("stub"), STUB_LIBRARY);
     REQUIRE(!fault("unknown"), UNKNOWN);

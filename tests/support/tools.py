@@ -17,7 +17,9 @@ import cudacanary
 
 IN_CI = os.environ.get("CI", "").lower() in ("1", "true")
 CUDACANARY = [sys.executable, "-m", "cudacanary"]
-SCHEMA = json.loads(Path(cudacanary.__file__).with_name("report.schema.json").read_text())
+_SCHEMA = json.loads(Path(cudacanary.__file__).with_name("report.schema.json").read_text())
+_VALIDATOR = jsonschema.validators.validator_for(_SCHEMA)(_SCHEMA)
+_VALIDATOR.check_schema(_SCHEMA)
 CACHE = Path(os.environ.get("CUDACANARY_TEST_CACHE") or Path.home() / ".cache/cudacanary-tests")
 
 
@@ -48,7 +50,7 @@ def must(argv, **options):
 
 def valid_report(text):
     report = json.loads(text)
-    jsonschema.validate(report, SCHEMA)
+    _VALIDATOR.validate(report)
     return report
 
 

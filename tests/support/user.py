@@ -15,6 +15,7 @@ from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.environment.syspath import search_path
 from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import this_host
+from support.constants import cudacanary_with
 from support.tools import CUDACANARY, must, run, valid_report, wait_for
 
 _NOT_INHERITED = (
@@ -152,23 +153,40 @@ class User:
     def status(self):
         return valid_report(self.run("status", "--json").stdout)
 
-    def wait_for_status(self, *statuses, seconds=60):
-        def reached():
-            report = self.status()
-            return report["agent"]["running"] and report["status"] in statuses and report
+    def published(self):
+        """The running agent's latest report, or None. It reads the file, which costs no process."""
+        try:
+            report = json.loads((self.state / "status.json").read_text())
+        except FileNotFoundError:
+            return None
+        return report if report["agent"]["running"] else None
 
-        return wait_for(reached, seconds)
+    def wait_for_report(self, condition, seconds=60):
+        """Returns the first one that meets the condition."""
+        found = wait_for(lambda: (report := self.published()) and condition(report) and report, seconds)
+        return valid_report(json.dumps(found))
+
+    def wait_until_idle(self):
+        return self.wait_for_report(lambda report: report["agent"]["idle"])
+
+    def wait_for_status(self, *statuses, seconds=60):
+        """Until the agent is idle too, so that every alert that the status calls for has been tried."""
+        return self.wait_for_report(lambda report: report["agent"]["idle"] and report["status"] in statuses, seconds)
+
+    def wait_for_problems(self):
+        return self.wait_for_report(lambda report: report["agent"]["problems"])["agent"]["problems"]
+
+    @contextlib.contextmanager
+    def rescan(self):
+        """Around a change. Afterwards the agent has scanned again, and has said all that it is going to say."""
+        before = self.wait_until_idle()["agent"]["scans"]
+        yield
+        self.wait_for_report(lambda report: report["agent"]["scans"] > before and report["agent"]["idle"])
 
     def start_agent(self, *words, under=(), constants=None):
-        """`under` is a command that starts it. `constants` shortens its waits, by "module.NAME" under monitor/."""
+        """`under` is a command that starts it. constants.py lists the `constants` that can be changed."""
         (self.state / "status.json").unlink(missing_ok=True)
-        patches = (
-            f"import cudacanary.monitor.{name.rpartition('.')[0]}; cudacanary.monitor.{name} = {value}"
-            for name, value in (constants or {}).items()
-        )
-        program = (
-            [sys.executable, "-c", "\n".join([*patches, "import cudacanary.__main__"])] if constants else CUDACANARY
-        )
+        program = cudacanary_with(constants)
         with open(self.folder / "agent.out", "a") as log:
             argv = [*under, *program, "run", *map(str, words)]
             self._agents.append(subprocess.Popen(argv, env=self.variables, stdout=log, stderr=log, cwd=self.home))

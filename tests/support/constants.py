@@ -1,0 +1,24 @@
+"""The only place where the tests name a constant of the agent."""
+
+import sys
+
+from support.tools import CUDACANARY
+
+_CONSTANTS = {
+    "quiet_s": "cudacanary.monitor.schedule.QUIET_S",
+    "stall_limit_s": "cudacanary.monitor.stall.LIMIT_S",
+    "timer_s": "cudacanary.monitor.agent._TIMER_S",
+    "watch_limit": "cudacanary.monitor.watching.watcher.WATCH_LIMIT",
+}
+
+
+def cudacanary_with(constants):
+    """The command that starts cudacanary with those values."""
+    if not constants:
+        return CUDACANARY
+    lines = []
+    for key, value in constants.items():
+        module, _, name = _CONSTANTS[key].rpartition(".")
+        # The `del` fails if the constant has been renamed, where an assignment alone would do nothing.
+        lines += [f"import {module} as module", f"del module.{name}", f"module.{name} = {value!r}"]
+    return [sys.executable, "-c", "\n".join([*lines, "import cudacanary.__main__"])]
