@@ -3,7 +3,6 @@
 import contextlib
 import re
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,11 +10,11 @@ import pytest
 from uv import find_uv_bin
 
 from cudacanary.model.report import Step
-from cudacanary.probes.framework_run import Trial, try_framework
-from support.tools import CACHE, cached, must, require_downloads, run, write_bytecode
+from cudacanary.probes.framework_run import try_framework
+from support import downloads
+from support.tools import CACHE, run
 from support.user import User, alarms
 
-PACKAGES = ["tensorflow[and-cuda]==2.22.0", "jax[cuda12]==0.10.2", "cupy-cuda12x==14.3.0", "onnxruntime-gpu==1.22.0"]
 FINDS_ITS_LIBRARIES = {
     "tensorflow": "import tensorflow as tf; assert tf.config.list_physical_devices('GPU')",
     "jax": "import jax, jax_plugins.xla_cuda12 as plugin; plugin.initialize()",
@@ -27,14 +26,7 @@ for name in ("cublas.so.12", "cufft.so.11", "curand.so.10", "cudnn.so.9", "nvrtc
 
 @pytest.fixture(scope="module")
 def installed():
-    require_downloads("4 GB")
-
-    def install(prefix):
-        must([sys.executable, "-m", "venv", "--without-pip", prefix])
-        must([find_uv_bin(), "pip", "install", "-q", "--no-cache", "--python", prefix, *PACKAGES], timeout=3600)
-        write_bytecode(prefix, "tensorflow, jax, cupy, onnxruntime")
-
-    return cached(f"four-frameworks-1-python{sys.version_info.minor}", install)
+    return downloads.other_frameworks()
 
 
 @pytest.fixture
@@ -84,7 +76,9 @@ def test_the_verdicts_are_those_of_the_frameworks_themselves(user, ml, linux, go
 def test_each_probe_gets_the_known_answers_on_the_cpu_and_never_falls_back_to_it(ml, name):
     del ml.variables["LD_LIBRARY_PATH"]
     if name != "cupy":  # which has no CPU device
-        assert try_framework(name, ml.python, ml.variables, "cpu") == Trial((Step.IMPORT, Step.GPU))
+        trial = try_framework(name, ml.python, ml.variables, "cpu")
+        assert (trial.passed, trial.failed) == ((Step.IMPORT, Step.GPU), None), trial
+        assert trial.computed == ("matmul", "convolution")
     trial = try_framework(name, ml.python, ml.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, "gpu")
     assert (trial.passed, trial.failed) == ((Step.IMPORT,), Step.GPU)
     assert re.search("(?i)cuda|gpu", trial.error), trial

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,24 +16,16 @@ from cudacanary.frameworks.replay import Replayer
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
 from cudacanary.model.report import Step
-from cudacanary.probes.framework_run import Trial, try_framework
+from cudacanary.probes.framework_run import try_framework
 from cudacanary.system.host import this_host
-from support.tools import CACHE, cached, must, require_downloads, wait_for, write_bytecode
+from support import downloads
+from support.tools import CACHE, must, wait_for
 from support.user import User, alarms
-
-TORCH = "torch==2.14.1"
 
 
 @pytest.fixture(scope="module")
 def installed():
-    require_downloads("3 GB")
-
-    def install(prefix):
-        must([sys.executable, "-m", "venv", prefix])
-        must([prefix / "bin/python", "-m", "pip", "install", "-q", "--no-compile", TORCH], timeout=3600)
-        write_bytecode(prefix, "torch")
-
-    return cached(f"{TORCH.replace('==', '-')}-python{sys.version_info.minor}", install)
+    return downloads.pytorch()
 
 
 @pytest.fixture
@@ -46,7 +37,9 @@ def user(installed):
 
 @pytest.fixture
 def ml(user, installed):
-    return user.copy_of(installed, "ml")
+    user.use_only(installed / "wheels")
+    user.variables["UV_LINK_MODE"] = "hardlink"  # a copy of these wheels takes seconds
+    return user.copy_of(installed / "ml", "ml")
 
 
 def test_the_replay_predicts_the_files_that_the_import_maps(ml):
@@ -65,8 +58,11 @@ print(json.dumps([line.split(None, 5)[-1].strip() for line in open("/proc/self/m
 
 
 def test_the_probe_gets_the_known_answers_on_the_cpu_and_never_falls_back_to_it(ml):
-    assert try_framework("torch", ml.python, ml.variables, "cpu") == Trial((Step.IMPORT, Step.LIBRARIES, Step.GPU))
-    assert try_framework("torch", ml.python, ml.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, "gpu").failed is Step.GPU
+    trial = try_framework("torch", ml.python, ml.variables, "cpu")
+    assert (trial.passed, trial.failed) == ((Step.IMPORT, Step.LIBRARIES, Step.GPU), None), trial
+    assert trial.computed == ("matmul", "convolution")
+    trial = try_framework("torch", ml.python, ml.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, "gpu")
+    assert (trial.failed, trial.computed) == (Step.GPU, ())
 
 
 def test_pip_breaks_it_the_tray_says_why_and_the_fix_works(user, ml, desktop, panel):
@@ -77,7 +73,12 @@ def test_pip_breaks_it_the_tray_says_why_and_the_fix_works(user, ml, desktop, pa
     ml.pip("install", "--upgrade", "nvidia-nccl-cu12==2.21.5")
     broken_at = time.monotonic()
     alert = desktop.wait_for_alert(1)
-    print(f"alerted {time.monotonic() - broken_at:.1f} s after pip ended")
+    alerted_at = time.monotonic()
+    user.run("check", "ml", "--no-probe")
+    delay, one_check = alerted_at - broken_at, time.monotonic() - alerted_at
+    print(f"alerted {delay:.1f} s after pip ended; one check took {one_check:.1f} s")
+    # The agent waits for a second of quiet, then does the work of one check. That work grows with the machine's load.
+    assert delay < 6 + 3 * one_check
     assert alert.startswith("ml: PyTorch is broken | nvidia-nccl-cu12 2.21.5 overwrote libnccl.so.2")
     wait_for(lambda: desktop.icon_colour() == "red")
     assert not ml.works()
@@ -87,6 +88,7 @@ def test_pip_breaks_it_the_tray_says_why_and_the_fix_works(user, ml, desktop, pa
     user.apply(finding)
     assert desktop.wait_for_alert(2, seconds=180).startswith("ml: PyTorch is repaired")
     assert ml.works()
+    user.wait_until_idle()
     assert len(desktop.alerts()) == 2
 
 
@@ -97,7 +99,6 @@ def test_try_foresees_a_breakage_and_rollback_undoes_one(user, ml, toys):
     assert ml.works()
 
     ml.without_pip()  # uv puts them back in a fraction of the time
-    user.variables["UV_NO_CACHE"] = "1"
     user.check(ml, "--no-probe")
     good = ml.versions()
     ml.install("--no-deps", "nvidia-nccl-cu12==2.21.5", "nvidia-cudnn-cu13==9.13.0.50")

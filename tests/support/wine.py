@@ -123,14 +123,16 @@ class Wine(Processes):
         must(["xdotool", "mousemove", x, y, "sleep", "0.3", "click", button], env=self.variables)
 
 
-def fresh_machine(folder):
-    """`folder` must be on the cache's file system. Files in it are hard links: replace them, never write to them."""
+def model_machine():
     require("wine", "wineserver", "xdotool")
     require_downloads("500 MB")
-    recipe = hashlib.sha256(repr([_DEPENDENCIES, *map(inspect.getsource, (_build, _stand_ins))]).encode()).hexdigest()[
-        :12
-    ]
-    must(["cp", "-al", cached(f"wine-{recipe}", _build) / "prefix", folder / "prefix"])
+    recipe = repr([_DEPENDENCIES, *map(inspect.getsource, (_build, _stand_ins))])
+    return cached(f"wine-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}", _build) / "prefix"
+
+
+def fresh_machine(folder):
+    """`folder` must be on the cache's file system. Files in it are hard links: replace them, never write to them."""
+    must(["cp", "-al", model_machine(), folder / "prefix"])
     for hive in (folder / "prefix").glob("*.reg"):
         content = hive.read_bytes()
         hive.unlink()

@@ -1,0 +1,52 @@
+"""The real frameworks, installed once in the cache. `python -m support.downloads` fetches ahead of the tests."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from uv import find_uv_bin
+
+from support import wine
+from support.tools import cached, must, require_downloads, write_bytecode
+
+_PYTHON = f"python{sys.version_info.minor}"
+_TORCH = "torch==2.14.1"
+# What the tests break it with.
+_MISFITS = ["nvidia-nccl-cu12==2.21.5", "nvidia-cudnn-cu13==9.13.0.50", "six"]
+_OTHERS = ["tensorflow[and-cuda]==2.22.0", "jax[cuda12]==0.10.2", "cupy-cuda12x==14.3.0", "onnxruntime-gpu==1.22.0"]
+
+
+def _install(prefix, *words):
+    must([find_uv_bin(), "pip", "install", "-q", "--no-cache", "--python", prefix, *words], timeout=3600)
+
+
+def pytorch():
+    """A folder with the environment in `ml`, and in `wheels` all that the tests install into copies of it."""
+    require_downloads("4 GB")
+
+    def build(folder):
+        download = [sys.executable, "-m", "pip", "download", "-q", "--no-cache-dir", "-d", folder / "wheels"]
+        must([*download, _TORCH], timeout=3600)
+        must([*download, "--no-deps", *_MISFITS], timeout=3600)
+        must([sys.executable, "-m", "venv", folder / "ml"])
+        _install(folder / "ml", "--no-index", "-f", folder / "wheels", _TORCH)
+        write_bytecode(folder / "ml", "torch")
+
+    return cached(f"{_TORCH.replace('==', '-')}-and-wheels-{_PYTHON}", build)
+
+
+def other_frameworks():
+    """One environment with TensorFlow, JAX, CuPy and ONNX Runtime."""
+    require_downloads("4 GB")
+
+    def build(prefix):
+        must([sys.executable, "-m", "venv", "--without-pip", prefix])
+        _install(prefix, *_OTHERS)
+        write_bytecode(prefix, "tensorflow, jax, cupy, onnxruntime")
+
+    return cached(f"four-frameworks-1-{_PYTHON}", build)
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor() as pool:
+        for download in [pool.submit(fetch) for fetch in (wine.model_machine, pytorch, other_frameworks)]:
+            download.result()
