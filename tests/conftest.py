@@ -10,7 +10,7 @@ pytest.register_assert_rewrite("support")
 
 from support import native  # noqa: E402
 from support.story import Story  # noqa: E402
-from support.tools import fingerprint, replace_file  # noqa: E402
+from support.tools import cached, fingerprint, must, replace_file  # noqa: E402
 from support.toy_add_ons import build_add_ons  # noqa: E402
 from support.toy_stack import (  # noqa: E402
     NCCL,
@@ -44,21 +44,33 @@ def user(tmp_path):
         yield user
 
 
-@pytest.fixture(scope="session")
-def toys(tmp_path_factory):
-    """The toy stack's libraries and wheels, and a healthy environment in `ml`."""
-    folder = tmp_path_factory.mktemp("toys")
+def _set_times(folder, when):
+    for path in folder.rglob("*"):
+        os.utime(path, (when, when))
+
+
+def _build_toys(folder):
+    folder.mkdir()
     build_wheels(folder)
     build_add_ons(folder)
     builder = User(folder)
     builder.use_only(folder / "wheels")
     venv = builder.new_venv("ml")
+    venv.uninstall("setuptools")  # a third of the files that each test would copy
     venv.pip("install", "torch==2.14.1")
     assert venv.works()
     yesterday = time.time() - 86400
-    for path in venv.site.rglob("*"):
-        os.utime(path, (yesterday, yesterday))
-    return folder
+    _set_times(venv.site, yesterday)
+    # The new times made the bytecode stale, and pip would compile itself again in every test.
+    must([venv.python, "-m", "compileall", "-q", "-j0", venv.site])
+    _set_times(venv.site, yesterday)
+
+
+@pytest.fixture(scope="session")
+def toys(tmp_path_factory, worker_id):
+    """The toy stack's libraries and wheels, and a healthy environment in `ml`. All workers share them."""
+    own = tmp_path_factory.getbasetemp()
+    return cached("toys", _build_toys, within=own if worker_id == "master" else own.parent)
 
 
 @pytest.fixture

@@ -79,11 +79,11 @@ def fingerprint(folder):
     return described
 
 
-def cached(name, build):
-    """A folder that `build` fills once, and that later runs reuse."""
-    folder, ready = CACHE / name, CACHE / f"{name}.ready"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(CACHE / f"{name}.lock"):
+def cached(name, build, within=CACHE):
+    """A folder that `build` fills once, and that other workers and later runs reuse."""
+    folder, ready = within / name, within / f"{name}.ready"
+    within.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(within / f"{name}.lock"):
         if not ready.exists():
             shutil.rmtree(folder, ignore_errors=True)
             build(folder)

@@ -13,7 +13,7 @@ from cudacanary.probes.framework_run import SCRIPT
 from cudacanary.system.quoting import scripts
 from support.mingw import dll
 from support.native import nvidia_file
-from support.tools import CACHE, fingerprint, must, replace_file, wait_for
+from support.tools import CACHE, cached, fingerprint, must, replace_file, wait_for
 from support.user import alarms
 from support.wine import AGENT_PYTHON, AWKWARD_WORDS, fresh_machine, install_for_windows
 
@@ -180,7 +180,9 @@ def test_commands_paste_into_cmd(wine):
 def test_real_torch_that_shipped_without_libomp(wine):
     prefix = wine.drive / "torch"
     wine.must(r"C:\py311\python.exe", "-m", "venv", "--without-pip", prefix)
-    install_for_windows("3.11", prefix / "Lib/site-packages", "--no-deps", "torch==2.4.0", "typing-extensions", "pip")
+    words = ["--no-deps", "torch==2.4.0", "typing-extensions", "pip"]
+    packages = cached("torch-2.4.0-windows", lambda folder: install_for_windows("3.11", folder, *words))
+    must(["cp", "-alT", packages, prefix / "Lib/site-packages"])
     (finding,) = alarms(wine.check(prefix))
     assert finding["title"] == "torch 2.4.0 needs libomp140.x86_64.dll, and shipped without it"
     assert "WinError 126" in finding["detail"]

@@ -1,6 +1,7 @@
 """The replay, held against the real loader on generated trees of libraries."""
 
 import contextlib
+import functools
 import os
 import random
 import re
@@ -14,7 +15,7 @@ from cudacanary.model.report import Step
 from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import this_host
 from support.native import calls, compile_c, defines, for_another_processor, library
-from support.tools import must, run
+from support.tools import must, require, run
 
 NAMES = [f"lib{letter}.so" for letter in "pqrstu"]
 FOLDERS = ["one", "two", "deep/three", "four"]
@@ -56,6 +57,31 @@ def link_stubs(tmp_path_factory):
     }
 
 
+@pytest.fixture(scope="module")
+def link(tmp_path_factory):
+    """Builds a library in a fifth of gcc's time: the trees hold over a thousand, from few different sources."""
+    require("gcc", "ld")
+    folder = tmp_path_factory.mktemp("objects")
+
+    @functools.cache
+    def compiled(source):
+        path = folder / f"{len(os.listdir(folder))}.o"
+        must(["gcc", "-c", "-fPIC", "-o", path, "-xc", "-"], input=source, stdin=None)
+        return path
+
+    def link(path, sources, needs, versions, rpath=None, runpath=None):
+        options = ["-shared", "-soname", path.name, "--hash-style=gnu", "--no-as-needed", "--allow-shlib-undefined"]
+        if rpath or runpath:
+            options += ["--disable-new-dtags" if rpath else "--enable-new-dtags", "-rpath", rpath or runpath]
+        if versions:
+            (folder / "versions").write_text(versions)
+            options += ["--version-script", folder / "versions"]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        must(["ld", *options, "-o", path, *map(compiled, sources), *needs])
+
+    return link
+
+
 def _exports(name, count):
     return defines(*(f"{name[:4]}_{number}" for number in range(count)))
 
@@ -65,21 +91,22 @@ def _script(version):
 
 
 class Tree:
-    def __init__(self, root, seed, stubs, *, symbols):
+    def __init__(self, root, seed, stubs, link, *, symbols):
         self.root, self.random, self.stubs = root, random.Random(seed), stubs
         choose = self.random
         for position, name in enumerate(NAMES):
             for folder in choose.sample(FOLDERS, choose.randint(1, 3)):
                 needs = [other for other in NAMES[position + 1 :] if choose.random() < 0.4]
-                source, versions = "", None
+                sources, versions = [""], None
                 if symbols:
                     # Some symbols are used without naming their library, as plug-ins do.
                     used = needs + [other for other in NAMES[position + 1 :] if choose.random() < 0.08]
-                    source = _exports(name, choose.choice([1, 2, 2, 2]))
-                    source += calls(*(f"{other[:4]}_{choose.choice([0, 0, 1])}" for other in used))
+                    sources = [_exports(name, choose.choice([1, 2, 2, 2]))]
+                    sources += [calls(*(f"{other[:4]}_{choose.choice([0, 0, 1])}" for other in used))]
                     versions = _script(choose.choice([1, 1, 1, 1, 2]))
                 linked = [stubs[other, choose.choice([0, 1, 1]) if symbols else 0] for other in needs]
-                path = library(root / folder / name, source, needs=linked, versions=versions, **self.search(folder))
+                path = root / folder / name
+                link(path, sources, linked, versions, **self.search(folder))
                 if choose.random() < 0.12:
                     path.write_bytes(for_another_processor(path.read_bytes(), choose.choice(["class", "machine"])))
         (root / "link").symlink_to("deep/three")
@@ -105,8 +132,8 @@ class Tree:
 
 
 @pytest.mark.parametrize("seed", range(50))
-def test_start_up_finds_the_files_that_the_real_loader_traces(tmp_path, system, link_stubs, seed):
-    tree = Tree(tmp_path, seed, link_stubs, symbols=False)
+def test_start_up_finds_the_files_that_the_real_loader_traces(tmp_path, system, link_stubs, link, seed):
+    tree = Tree(tmp_path, seed, link_stubs, link, symbols=False)
     needs = [link_stubs[name, 0] for name in tree.random.sample(NAMES[:4], 2)]
     program = compile_c(tmp_path / "program", "int main() {}", needs=needs, **tree.search("."))
     if seed % 3 == 0:
@@ -123,8 +150,8 @@ def test_start_up_finds_the_files_that_the_real_loader_traces(tmp_path, system, 
 
 
 @pytest.mark.parametrize("seed", range(100, 150))
-def test_dlopen_succeeds_and_fails_as_the_real_one_does(tmp_path, system, link_stubs, seed):
-    tree = Tree(tmp_path, seed, link_stubs, symbols=True)
+def test_dlopen_succeeds_and_fails_as_the_real_one_does(tmp_path, system, link_stubs, link, seed):
+    tree = Tree(tmp_path, seed, link_stubs, link, symbols=True)
     program = compile_c(tmp_path / "program", OPENER, needs=["-ldl"], **tree.search("."))
     requests = [tree.random.choice(["", "+"]) + tree.random.choice([tree.some_file(), *NAMES[3:]]) for _ in range(8)]
 
