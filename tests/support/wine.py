@@ -126,7 +126,7 @@ class Wine(Processes):
 def model_machine():
     require("wine", "wineserver", "xdotool")
     require_downloads("500 MB")
-    recipe = repr([_DEPENDENCIES, *map(inspect.getsource, (_build, _stand_ins))])
+    recipe = repr([_DEPENDENCIES, *map(inspect.getsource, (_build, _trim, _stand_ins))])
     return cached(f"wine-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}", _build) / "prefix"
 
 
@@ -172,23 +172,29 @@ def _build(folder):
     pip = [sys.executable, "-m", "pip", "-q"]
     options = ["--platform", "win_amd64", "--python-version", "3.6", "--only-binary=:all:", "--no-deps"]
     packages = ["pip==21.3.1", "numpy==1.16.6", "protobuf==3.6.1", "six", "backports.weakref==1.0rc1", "setuptools"]
-    must(
-        [
-            *pip,
-            "install",
-            *options,
-            "--no-compile",
-            "-t",
-            drive / "tf/Lib/site-packages",
-            *packages,
-            "tensorflow-gpu==1.2.1",
-        ]
-    )
-    must([*pip, "download", *options, "-d", drive / "wheels", "tensorflow-gpu==1.3.0"])
+    for version, place in (("1.2.1", folder / "older"), ("1.3.0", drive / "wheels")):
+        must([*pip, "download", *options, "-d", place, f"tensorflow-gpu=={version}"])
+        _trim(next(place.glob("*.whl")))
+    target = drive / "tf/Lib/site-packages"
+    must([*pip, "install", *options, "--no-compile", "-t", target, *packages, *folder.glob("older/*.whl")])
     module = "tensorflow/python/_pywrap_tensorflow_internal.pyd"
     with zipfile.ZipFile(next(drive.glob("wheels/*.whl"))) as wheel:
         newer = wheel.read(next(name for name in wheel.namelist() if name.endswith(module)))
     _stand_ins(drive, [newer, (drive / "tf/Lib/site-packages" / module).read_bytes()])
+
+
+def _trim(wheel):
+    """Drops the headers and contrib, which the import does not read. They are most of the files, and Wine is slow."""
+
+    def is_needed(name):
+        return "tensorflow/include/" not in name and "tensorflow/contrib/" not in name
+
+    with zipfile.ZipFile(wheel) as archive:
+        files = {name: archive.read(name) for name in archive.namelist() if is_needed(name)}
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for name, data in files.items():
+            is_record = name.endswith(".dist-info/RECORD")
+            archive.writestr(name, "".join(filter(is_needed, data.decode().splitlines(True))) if is_record else data)
 
 
 def _stand_ins(drive, modules):
