@@ -1,4 +1,4 @@
-"""Small pieces of wording, and making outside text safe to show."""
+"""Making outside text safe to show, and version numbers to and from text."""
 
 import re
 from collections.abc import Iterable
@@ -12,20 +12,8 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def printable_lines(text: str) -> list[str]:
-    return [printable(line) for line in text.split("\n")]
-
-
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 3].rstrip() + "..."
-
-
-def listing(items: Iterable[str], most: int = 3) -> str:
-    """'a', 'a and b', 'a, b and 4 more'."""
-    names = list(dict.fromkeys(items))
-    if len(names) > most:
-        names[most:] = [f"{len(names) - most} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def megabytes(size: int) -> str:

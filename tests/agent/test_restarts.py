@@ -104,6 +104,24 @@ def test_the_agent_is_one_instance_that_loads_no_driver_and_needs_no_display(use
     assert user.status()["agent"]["running"] is False
 
 
+def test_an_agent_whose_state_folder_is_in_the_searched_home_comes_to_rest(user, ml, gpu):
+    user.state = user.home / "canary"
+    user.variables["CUDACANARY_HOME"] = str(user.state)
+    user.configure(f"environments = ['{ml.prefix}']\n")
+    user.start_agent("--no-tray")
+    user.wait_for_status("ok")
+    with user.rescan():
+        ml.install("six")
+
+
+def test_a_pause_for_a_time_ends_by_itself(user, story):
+    story.start("ok")
+    user.run("pause", "3s")
+    user.wait_for_report(lambda report: report["agent"]["paused"])
+    story.break_it()
+    story.hears(BROKEN)
+
+
 def test_a_pause_holds_scans_and_alerts_back_across_a_restart(user, story):
     story.start("ok")
     user.run("pause")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from cudacanary.model.report import Step
+from cudacanary.model.finding import Step
 from cudacanary.probes.framework_run import try_framework
 from support import downloads
 from support.tools import CACHE, run
@@ -77,11 +77,11 @@ def test_each_probe_gets_the_known_answers_on_the_cpu_and_never_falls_back_to_it
     del ml.variables["LD_LIBRARY_PATH"]
     if name != "cupy":  # which has no CPU device
         trial = try_framework(name, ml.python, ml.variables, "cpu")
-        assert (trial.passed, trial.failed) == ((Step.IMPORT, Step.GPU), None), trial
+        assert (trial.passed, trial.failure) == ((Step.IMPORT, Step.GPU), None), trial
         assert trial.computed == ("matmul", "convolution")
     trial = try_framework(name, ml.python, ml.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, "gpu")
-    assert (trial.passed, trial.failed) == ((Step.IMPORT,), Step.GPU)
-    assert re.search("(?i)cuda|gpu", trial.error), trial
+    assert (trial.passed, trial.failure.step) == ((Step.IMPORT,), Step.GPU)
+    assert re.search("(?i)cuda|gpu", str(trial.failure.error)), trial
 
 
 def test_jax_without_half_of_its_plugin(user, ml):

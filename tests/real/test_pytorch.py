@@ -11,11 +11,11 @@ import pytest
 
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.fatbin import common_targets, fatbins
-from cudacanary.diagnosis.file_checks import find_builds
+from cudacanary.frameworks.registry import find_builds
 from cudacanary.frameworks.replay import Replayer
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
-from cudacanary.model.report import Step
+from cudacanary.model.finding import Step
 from cudacanary.probes.framework_run import try_framework
 from cudacanary.system.host import this_host
 from support import downloads
@@ -48,7 +48,7 @@ print(json.dumps([line.split(None, 5)[-1].strip() for line in open("/proc/self/m
     mapped = set(json.loads(must([ml.python, "-B", "-c", code], env=ml.variables)))
     inventory = take_inventory(locate(ml.prefix), ml.variables, this_host(), run_scripts=False)
     with contextlib.closing(Replayer(inventory)) as replayer:
-        trace = replayer.replay(find_builds(inventory)[0][0], ml.variables)
+        trace = replayer.replay(find_builds(inventory)[0], ml.variables)
     predicted = {
         os.path.realpath(found.path) for found in trace.libraries if found.step in (Step.IMPORT, Step.LIBRARIES)
     }
@@ -59,10 +59,10 @@ print(json.dumps([line.split(None, 5)[-1].strip() for line in open("/proc/self/m
 
 def test_the_probe_gets_the_known_answers_on_the_cpu_and_never_falls_back_to_it(ml):
     trial = try_framework("torch", ml.python, ml.variables, "cpu")
-    assert (trial.passed, trial.failed) == ((Step.IMPORT, Step.LIBRARIES, Step.GPU), None), trial
+    assert (trial.passed, trial.failure) == ((Step.IMPORT, Step.LIBRARIES, Step.GPU), None), trial
     assert trial.computed == ("matmul", "convolution")
     trial = try_framework("torch", ml.python, ml.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, "gpu")
-    assert (trial.failed, trial.computed) == (Step.GPU, ())
+    assert (trial.failure.step, trial.computed) == (Step.GPU, ())
 
 
 def test_pip_breaks_it_the_tray_says_why_and_the_fix_works(user, ml, desktop, panel):

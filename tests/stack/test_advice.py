@@ -32,6 +32,12 @@ def test_a_real_conflict_gets_no_commands(user, ml, packages, rival):
     assert rival in fix["summary"]
 
 
+def test_a_range_with_gaps_is_no_conflict(user, ml):
+    ml.install("--no-deps", "choosy-trainer", "typing-extensions==4.1.0")
+    assert_fix_works(user, ml, only_alarm(user, ml))
+    ml.pip("check")
+
+
 def test_a_range_is_pinned_to_the_last_good_version(user, ml):
     user.check(ml, "--no-probe")
     ml.install("--no-deps", "nvidia-nvjitlink==13.0.0")

@@ -21,3 +21,13 @@ def test_a_cpu_build_is_an_error_only_after_a_cuda_build(user, ml):
 def test_a_cpu_build_beside_a_gpu_is_a_warning(user, ml, gpu):
     ml.install("torch==2.13.0+cpu")
     assert only_alarm(user, ml, "warning")["id"] == "no-cuda-build"
+
+
+def test_only_a_cuda_build_opens_a_context_on_the_gpu(user, ml, gpu):
+    marker = user.folder / "context"
+    user.variables["STANDIN_MARKER"] = str(marker)
+    user.check(ml)
+    marker.unlink()
+    ml.install("torch==2.13.0+cpu")
+    user.check(ml)
+    assert not marker.exists()

@@ -56,12 +56,12 @@ def test_the_driver_matmul_passes_fails_or_is_skipped(standin_driver, fault, out
     (device,) = ask_driver(variables(standin_driver, fault)).usable
     start = time.monotonic()
     probe = driver_matmul(device, variables(standin_driver, fault), seconds=3)
-    assert (probe.outcome, words in probe.detail) == (outcome, True), probe
+    assert (probe.outcome, words in str(probe.detail)) == (outcome, True), probe
     assert time.monotonic() - start < 10
 
 
 def test_a_driver_that_hangs_when_asked(standin_driver):
-    assert ask_driver(variables(standin_driver, "init-hang"), seconds=3).failure == "hung"
+    assert str(ask_driver(variables(standin_driver, "init-hang"), seconds=3).failure) == "The NVIDIA driver hung"
 
 
 @pytest.mark.parametrize(

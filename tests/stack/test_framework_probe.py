@@ -3,9 +3,10 @@
 import psutil
 import pytest
 
-from cudacanary.model.report import Step
+from cudacanary.model.finding import Step
 from cudacanary.probes.framework_run import try_framework
-from support.tools import wait_for
+from support.native import library
+from support.tools import replace_file, wait_for
 from support.user import alarms
 
 
@@ -70,13 +71,16 @@ def test_a_failure_joins_the_finding_that_predicted_it(user, ml):
     assert "In a real run, torch fails to import: ImportError" in finding["detail"]
 
 
-def test_a_pass_outranks_a_prediction_until_something_changes(user, ml, toys):
+def test_a_pass_outranks_a_prediction_until_the_stack_changes(user, ml, toys):
     nccl = toys / "nccl-2.30.7/libnccl.so.2"
     (ml.site / "nvidia/nccl/lib/libnccl.so.2").unlink()
     (ml.site / "preload.pth").write_text(f"import ctypes; ctypes.CDLL('{nccl}')\n")
     statuses = [user.check(ml, *flags)["status"] for flags in (["--no-probe"], [], ["--no-probe"])]
+    assert statuses == ["broken", "unverified", "unverified"]
     ml.install("six")
-    assert [*statuses, user.check(ml, "--no-probe")["status"]] == ["broken", "unverified", "unverified", "broken"]
+    assert user.check(ml, "--no-probe")["status"] == "unverified"
+    ml.install("--no-deps", "nvidia-nvjitlink==13.1.0")
+    assert user.check(ml, "--no-probe")["status"] == "broken"
 
 
 def test_a_skipped_step_disproves_nothing(user, ml, gpu):
@@ -90,9 +94,22 @@ def test_a_skipped_step_disproves_nothing(user, ml, gpu):
 def test_a_hang_is_ended_with_all_that_it_started(ml, tmp_path):
     code = f"import subprocess as s; open('{tmp_path}/pid', 'w').write(str(s.Popen(['sleep', '99']).pid)); os.wait()"
     trial = try_framework("torch", ml.python, {"TOY_ON_IMPORT": code}, "none", seconds=2)
-    assert (trial.failed, trial.error) == (Step.IMPORT, "Python hung for 2 s")
+    assert (trial.failure.step, str(trial.failure.error)) == (Step.IMPORT, "Python hung for 2 s")
     pid = int((tmp_path / "pid").read_text())
     wait_for(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_library_that_activation_preloads_runs_only_with_the_probe(user, ml, gpu):
+    marker = user.folder / "ran"
+    source = f'__attribute__((constructor)) void mark(void) {{ creat("{marker}", 0600); }}'
+    preloaded, activate = library(user.folder / "libmark.so", source, needs=["-lc"]), ml.prefix / "bin/activate"
+    replace_file(activate, activate.read_bytes() + f"export LD_PRELOAD={preloaded}\n".encode())
+    user.check(ml, "--no-probe")
+    user.configure(f"environments = ['{ml.prefix}']\nprobe = 'never'\n")
+    assert "PyTorch" in user.run("check").stdout
+    assert not marker.exists()
+    user.check(ml)
+    assert marker.exists()
 
 
 def test_a_check_leaves_no_trace_and_runs_nothing_without_the_probe(user, ml, gpu):

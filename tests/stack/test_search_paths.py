@@ -34,6 +34,14 @@ def test_a_variable_that_shadows_a_library_is_traced_to_its_line(user, ml, toys,
     assert f"{user.home}/cuda.sh, line 2" in finding["fix"]["summary"]
 
 
+def test_an_entry_with_origin_is_left_to_the_loader_beside_a_relative_one(user, ml, toys):
+    user.variables["LD_LIBRARY_PATH"] = "$ORIGIN/../lib:here"
+    user.check(ml, "--no-probe")
+    user.variables.pop("LD_LIBRARY_PATH")
+    (change,) = user.check(ml, "--no-probe")["changes"]
+    assert change["before"] == f"$ORIGIN/../lib:{user.home}/here"
+
+
 def test_every_stale_entry_is_named(user, ml, toys):
     second = shutil.copytree(toys / "nvjitlink-13.0", user.folder / "second")
     user.variables["LD_LIBRARY_PATH"] = f"{toys}/nvjitlink-13.0:{second}"

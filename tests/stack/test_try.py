@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from cudacanary.installers.commands import Pip
+from cudacanary.installers.tools import Pip
 from cudacanary.repair.clone import Clone
 from cudacanary.repair.link_safety import unlinks_before_writing
 from support.namespace import in_a_namespace
@@ -52,6 +52,12 @@ def test_try_tells_a_repair_from_an_install_that_changes_nothing(user, ml, uncha
     unchanged()
     assert "already broken, and would stay so" in user.run("try", ml.prefix, "--", "six").stdout
     assert "It would repair ml." in user.run("try", ml.prefix, "--", "nvidia-cudnn-cu13==9.24.0.1").stdout
+
+
+def test_an_install_that_repairs_half_is_not_said_to_break_it(user, ml):
+    ml.uninstall("nvidia-cudnn-cu13", "nvidia-nccl-cu13")
+    done = user.run("try", ml.prefix, "--no-probe", "--", "nvidia-nccl-cu13==2.30.7")
+    assert "already broken, and would stay so" in done.stdout
 
 
 def test_try_has_nothing_to_check_when_the_install_fails(user, either, unchanged):

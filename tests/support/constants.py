@@ -5,9 +5,9 @@ import sys
 from support.tools import CUDACANARY
 
 _CONSTANTS = {
-    "quiet_s": "cudacanary.monitor.schedule.QUIET_S",
+    "quiet_s": "cudacanary.monitor.timers.QUIET_S",
     "stall_limit_s": "cudacanary.monitor.stall.LIMIT_S",
-    "timer_s": "cudacanary.monitor.agent._TIMER_S",
+    "timer_s": "cudacanary.monitor.watching.changes.TIMER_S",
     "watch_limit": "cudacanary.monitor.watching.watcher.WATCH_LIMIT",
 }
 

@@ -13,8 +13,8 @@ from cudacanary.binaries.pe import PeFile
 from cudacanary.binaries.versions import cuda_of_cudnn, elf_version, pe_version
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
-from cudacanary.inventory.packages import Requirement, is_satisfiable, parse_range, tightest
 from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.inventory.packages.versions import Requirement, parse_range, tightest
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.ldcache import parse_ld_cache
 from cudacanary.text import numbers_in
@@ -87,7 +87,7 @@ def versions(data, folder):
     Requirement("x", allowed).allows(text)
     with contextlib.suppress(ValueError):
         allowed = parse_range(text)
-    Requirement("x", allowed).allows("1.0"), is_satisfiable(allowed), tightest(allowed)
+    Requirement("x", allowed).allows("1.0"), allowed.is_unsatisfiable(), tightest(allowed)
 
 
 TARGETS = {

@@ -106,6 +106,7 @@ int nvmlInit(void) { return 0; }
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     REQUIRE(device == DEVICE, INVALID_DEVICE);
     if (fault("busy") || fault("full") || fault("exclusive")) abort(); /* it must be left alone */
+    if (getenv("STANDIN_MARKER")) fclose(fopen(getenv("STANDIN_MARKER"), "w")); /* shows that a context was made */
     *context = CONTEXT;
     return CUDA_SUCCESS;
 }

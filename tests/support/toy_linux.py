@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from cudacanary.diagnosis.file_checks import examine, find_builds
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
 from cudacanary.inventory.nvidia.driver import Device, Driver
-from cudacanary.model.past import Past
 from cudacanary.system.host import this_host
+from support.examination import examine
 from support.native import library
 
 KERNEL = "6.8.0-45-generic"
@@ -57,9 +56,7 @@ class Linux:
     def examine(self, environment):
         host = replace(this_host(), root=self.root)
         inventory = take_inventory(locate(environment.prefix), self.variables, host, run_scripts=False)
-        examination = examine(inventory, find_builds(inventory), lambda: self.driver, Past(self.last_good))
-        assert not [finding for finding in examination.findings if finding.id == "check-failed"]
-        return examination
+        return examine(inventory, self.driver, self.last_good)
 
     def remember(self, environment):
         assert self.alarms(environment) == []

@@ -1,11 +1,10 @@
 """A Windows machine as folders and mingw DLLs, which the checks examine without Windows."""
 
-from cudacanary.diagnosis.file_checks import examine, find_builds
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
 from cudacanary.inventory.nvidia.driver import Device, Driver
-from cudacanary.model.past import Past
 from cudacanary.system.host import Host
+from support.examination import examine
 from support.mingw import dll
 
 WITH_GPU = Driver("560.94", "13.0", 0, devices=(Device("GPU", "6.1", 0),))
@@ -70,10 +69,7 @@ class Pc:
         inventory = take_inventory(
             locate(prefix), self.variables, Host("windows", "AMD64", self.root), run_scripts=False
         )
-        examination = examine(inventory, find_builds(inventory), lambda: self.driver, Past(self.last_good))
-        assert examination.snapshot.frameworks
-        assert not [finding for finding in examination.findings if finding.id == "check-failed"]
-        return examination
+        return examine(inventory, self.driver, self.last_good)
 
     def remember(self, prefix):
         assert self.alarms(prefix) == []

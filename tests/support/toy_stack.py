@@ -166,3 +166,4 @@ def build_wheels(folder):
     wheel(wheels, "xgboost", "3.0.0", requires=["nvidia-nccl-cu12"])
     wheel(wheels, "tensorflow-rival", "1.0", requires=["nvidia-nccl-cu12; extra == 'and-cuda'"], extras=["and-cuda"])
     wheel(wheels, "old-trainer", "1.0", requires=["nvidia-nccl-cu13<2.28"])
+    wheel(wheels, "choosy-trainer", "1.0", requires=["typing-extensions!=4.10.*,!=4.15.*"])

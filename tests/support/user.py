@@ -13,7 +13,7 @@ from uv import find_uv_bin
 
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.environment.syspath import search_path
-from cudacanary.system.footprint import Footprint
+from cudacanary.system.disk import Disk
 from cudacanary.system.host import this_host
 from support.constants import cudacanary_with
 from support.tools import CUDACANARY, must, run, valid_report, wait_for
@@ -229,5 +229,5 @@ print(json.dumps([p for p in sys.path[1:] if os.path.isdir(p) and p != library a
 
 def assert_same_sys_path(python, variables):
     real = json.loads(must([python, "-c", REAL_PATH], env=variables))
-    ours = search_path(locate(Path(python)), variables, this_host(), Footprint())
+    ours = search_path(locate(Path(python)), variables, this_host(), Disk())
     assert [str(site.path) for site in ours] == list(dict.fromkeys(map(os.path.realpath, real)))

@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 
 from cudacanary.cli.commands import cli
-from cudacanary.system.resources import table
+from cudacanary.model.kinds import Kind
 from support.tools import must
 
 ROOT = Path(__file__).parents[2]
@@ -16,13 +16,11 @@ PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
 
 def generated():
-    findings = [f"| `{id}` | {row['means']} | {row['fix']} |" for id, row in table("findings.toml").items()]
     missed = [f"| {kind['name']} | {kind['undetected']} |" for kind in KINDS if "undetected" in kind]
     count = (
         f"Of the {len(KINDS)} kinds of failure in [failure_kinds.toml](../tests/failure_kinds.toml), these go unseen:"
     )
     return {
-        "findings": ["| Id | Meaning | Fix |", "|---|---|---|", *findings],
         "undetected": [count, "", "| Kind | Why |", "|---|---|", *missed],
     }
 
@@ -36,6 +34,11 @@ def test_the_checks_page_is_fresh():
     if os.environ.get("CUDACANARY_WRITE_DOCS"):
         page.write_text(text)
     assert page.read_text() == text
+
+
+def test_each_kind_of_finding_has_a_row_that_explains_it():
+    rows = re.findall(r"^\| `([a-z-]+)` \| .+ \| .* ?\|$", (ROOT / "docs/checks.md").read_text(), re.MULTILINE)
+    assert sorted(rows) == sorted(Kind)
 
 
 def test_each_kind_of_failure_names_two_different_tests_that_pytest_collects():

@@ -1,64 +1,75 @@
-"""The invariants of the tables in config/."""
+"""The invariants of the tables in config/ and in the frameworks' folders."""
+
+from pathlib import Path
 
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from cudacanary.frameworks import RECIPES
+from cudacanary import frameworks
+from cudacanary.frameworks.registry import recipes
 from cudacanary.inventory.nvidia import compatibility
 from cudacanary.inventory.nvidia.catalog import component_of, components, cuda_of, would_ship
-from cudacanary.system.resources import table
+from cudacanary.system.resources import read_table, table
 from cudacanary.text import numbers_in
 
-SOURCED = ("cuda.toml", "drift.toml", "pytorch.toml", "tensorflow.toml")
+CUDA = table("cuda.toml")
+RELEASES = {path.parent.name: read_table(path) for path in Path(frameworks.__file__).parent.glob("*/releases.toml")}
+TORCH, TENSORFLOW = RELEASES["torch"], RELEASES["tensorflow"]
 
 
-def column(file, rows, key):
-    return [numbers_in(str(row[key])) for row in table(file)[rows]]
+def column(rows, key):
+    return [numbers_in(str(row[key])) for row in rows]
+
+
+def sources_named_in(tables):
+    rows = (row for name, rows in tables.items() if name != "sources" for row in rows)
+    return {name for row in rows for name in row["source"].split()}
 
 
 def test_every_row_names_its_source_and_every_source_is_used():
-    used = {name for file in SOURCED for rows in table(file).values() for row in rows for name in row["source"].split()}
-    assert used == set(table("sources.toml"))
+    assert sources_named_in(CUDA) | sources_named_in(table("drift.toml")) == set(table("sources.toml"))
+    for tables in RELEASES.values():
+        assert sources_named_in(tables) == set(tables["sources"])
 
 
 @pytest.mark.parametrize(
-    ("file", "rows", "key", "others"),
+    ("rows", "key", "others"),
     [
-        pytest.param("cuda.toml", "drivers", "cuda", ["linux", "windows"], id="drivers"),
-        pytest.param("cuda.toml", "generations", "below", ["last_cuda", "last_driver"], id="generations"),
-        pytest.param("cuda.toml", "first_cuda", "architecture", ["cuda"], id="first CUDA"),
-        pytest.param("cuda.toml", "ptx", "version", ["cuda"], id="PTX"),
-        pytest.param("pytorch.toml", "releases", "torch", ["torchvision", "torchaudio"], id="PyTorch"),
-        pytest.param("tensorflow.toml", "linux", "release", ["cuda", "cudnn"], id="TensorFlow on Linux"),
-        pytest.param("tensorflow.toml", "windows", "release", ["cuda", "cudnn"], id="TensorFlow on Windows"),
+        pytest.param(CUDA["drivers"], "cuda", ["linux", "windows"], id="drivers"),
+        pytest.param(CUDA["generations"], "below", ["last_cuda", "last_driver"], id="generations"),
+        pytest.param(CUDA["first_cuda"], "architecture", ["cuda"], id="first CUDA"),
+        pytest.param(CUDA["ptx"], "version", ["cuda"], id="PTX"),
+        pytest.param(TORCH["releases"], "torch", ["torchvision", "torchaudio"], id="PyTorch"),
+        pytest.param(TENSORFLOW["linux"], "release", ["cuda", "cudnn"], id="TensorFlow on Linux"),
+        pytest.param(TENSORFLOW["windows"], "release", ["cuda", "cudnn"], id="TensorFlow on Windows"),
     ],
 )
-def test_rows_are_unique_and_in_order_and_their_columns_move_together(file, rows, key, others):
-    keys = column(file, rows, key)
+def test_rows_are_unique_and_in_order_and_their_columns_move_together(rows, key, others):
+    keys = column(rows, key)
     newest_first = keys[0] > keys[-1]
     assert keys == sorted(set(keys), reverse=newest_first)
     for other in others:
-        assert (values := column(file, rows, other)) == sorted(values, reverse=newest_first)
+        assert (values := column(rows, other)) == sorted(values, reverse=newest_first)
 
 
 def test_every_cuda_that_a_framework_needs_has_a_driver():
     rows = (
-        *table("tensorflow.toml")["linux"],
-        *table("tensorflow.toml")["windows"],
-        *table("pytorch.toml")["variants"],
+        *TENSORFLOW["linux"],
+        *TENSORFLOW["windows"],
+        *TORCH["variants"],
     )
     assert all(compatibility.oldest_driver(row["cuda"], "linux") for row in rows)
 
 
 def test_no_variant_has_a_gpu_that_its_cuda_lacks():
-    for row in table("pytorch.toml")["variants"]:
+    for row in TORCH["variants"]:
         for architecture in row["architectures"]:
             old, first = compatibility.old_generation(architecture), compatibility.first_cuda_for(architecture)
             assert numbers_in(first or "0") <= numbers_in(row["cuda"]) <= numbers_in(old.last_cuda if old else "99")
 
 
 def test_drift_rules_are_about_a_framework_or_what_one_imports():
-    known = {name for recipe in RECIPES for name in (recipe.name, *recipe.imported_requirements)} | {"h5py"}
+    known = {name for recipe in recipes() for name in (recipe.name, *recipe.imported_requirements)} | {"h5py"}
     for row in table("drift.toml")["rules"]:
         assert row["package"] in known
         assert not SpecifierSet(row["allowed"]).contains("9999")

@@ -111,7 +111,7 @@ def test_the_toolkit_is_not_on_path(pc, tf):
     finding = only(pc, tf)
     assert finding.id == "library-unreachable"
     assert finding.title == "tensorflow-gpu 1.3.0 needs CUDA 8.0 (cublas64_80.dll), which is installed but not on PATH"
-    assert finding.fix.summary == f"Add {pc.toolkit('8.0')} to PATH, then open a new terminal."
+    assert finding.fix.summary == f"Add {pc.toolkit('8.0')} to PATH. Then open a new terminal."
 
 
 def test_a_toolkit_of_the_wrong_version_gets_both_ways_out(pc, tf):

@@ -21,9 +21,9 @@ CUDA, CUDNN_5 = r"C:\cuda\v8.0\bin", r"C:\stand-ins\5"
 ICON = (790, 490)
 SITES = """import json, os, pathlib, sys
 from cudacanary.inventory.environment import locate, syspath
-from cudacanary.system import footprint, host
+from cudacanary.system import disk, host
 environment = locate.locate(pathlib.Path(sys.argv[1]))
-sites = syspath.search_path(environment, os.environ, host.this_host(), footprint.Footprint())
+sites = syspath.search_path(environment, os.environ, host.this_host(), disk.Disk())
 print(json.dumps([str(site.path).lower() for site in sites]))"""
 
 
@@ -103,7 +103,9 @@ def test_without_an_icon_the_alert_goes_through_plyer(wine, tf):
 
 def test_the_framework_and_driver_probes_compute_on_windows(wine, tf):
     log = wine.drive / "probe.log"
-    wine.must(tf / "Scripts/python.exe", "-B", SCRIPT, "tensorflow", "cpu", log, WINEPATH=f"{CUDA};{CUDNN_5}")
+    wine.must(
+        tf / "Scripts/python.exe", "-B", SCRIPT, log, "framework", "tensorflow", "cpu", WINEPATH=f"{CUDA};{CUDNN_5}"
+    )
     assert json.loads(log.read_text().splitlines()[-1]) == {"finished": True, "computed": ["matmul", "convolution"]}
 
     driver = wine.drive / "py311/nvcuda.dll"  # beside the agent's Python, where TensorFlow does not look
@@ -197,7 +199,7 @@ from pathlib import Path
 from cudacanary.loaders.trace import Place
 from cudacanary.loaders.windows import Search, WindowsProcess
 from cudacanary.loaders.windows_system import WindowsSystem
-from cudacanary.system.footprint import Footprint
+from cudacanary.system.disk import Disk
 from cudacanary.system.host import this_host
 
 def real(root, flags):
@@ -208,7 +210,7 @@ def real(root, flags):
     return [kernel.GetModuleFileNameW(ctypes.c_void_p(handle), name, 300) and name.value.lower() for handle in handles]
 
 def ours(root, search):
-    process = WindowsProcess(WindowsSystem(Footprint()), this_host(), Path(sys._base_executable), "64-bit", os.environ)
+    process = WindowsProcess(WindowsSystem(Disk()), this_host(), Path(sys._base_executable), "64-bit", os.environ)
     process.add_dll_directories([Place(Path(sys.argv[1], "added"), "")])
     return process.load(root, "import", search) and [str(found.path).lower() for found in process.trace.libraries[1:]]
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from cudacanary.binaries.errors import BadBinary
+from cudacanary.sentences import loading as say
 
 SECTION = b".nv_fatbin"
 _MAGIC = 0xBA55ED50
@@ -56,7 +57,7 @@ def fatbins(file: Binary) -> Iterator[Fatbin]:
 
     def unpack(layout: struct.Struct, offset: int) -> tuple[int, ...]:
         if next(budget, None) is None:
-            raise BadBinary("has too many fatbins")
+            raise BadBinary(say.TOO_MANY_FATBINS)
         return layout.unpack(file.read(offset, layout.size))
 
     while at + _CONTAINER.size <= end:
@@ -64,17 +65,17 @@ def fatbins(file: Binary) -> Iterator[Fatbin]:
         if magic != _MAGIC:
             ahead = file.read(at, min(_PADDING_LIMIT, end - at))
             if not (padding := len(ahead) - len(ahead.lstrip(b"\0"))):
-                raise BadBinary("has a corrupt fatbin")
+                raise BadBinary(say.CORRUPT_FATBIN)
             at += padding
             continue
         entry, at = at + header, at + header + length
         if header < _CONTAINER.size or at > end:
-            raise BadBinary("has a corrupt fatbin")
+            raise BadBinary(say.CORRUPT_FATBIN)
         targets = set()
         while entry + _ENTRY.size <= at:
             kind, header, length, minor, major, architecture, flags = unpack(_ENTRY, entry)
             if header < _ENTRY.size:
-                raise BadBinary("has a corrupt fatbin")
+                raise BadBinary(say.CORRUPT_FATBIN)
             if kind in (_PTX, _SASS):
                 suffix = next((suffix for bit, suffix in _SUFFIXES.items() if flags & bit), "")
                 targets.add(Target(architecture, suffix, (major, minor) if kind == _PTX else None))

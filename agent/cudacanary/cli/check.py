@@ -7,16 +7,22 @@ from dataclasses import replace
 
 from cudacanary.cli import complain
 from cudacanary.cli.context import Context
-from cudacanary.codec import to_json
 from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
+from cudacanary.model.finding import Finding
+from cudacanary.model.kinds import Kind
 from cudacanary.model.past import Past
 from cudacanary.model.policy import Policy
-from cudacanary.model.report import Finding, Machine, Outcome, Report, Severity, Status, overall_status
-from cudacanary.text import listing, printable
+from cudacanary.model.report import Machine, Report, Status, overall_status
+from cudacanary.model.report_json import report_to_json
+from cudacanary.sentences import commands as say
+from cudacanary.sentences import common
+from cudacanary.sentences.lists import listing
+from cudacanary.sentences.message import Message
+from cudacanary.text import printable
 
 
 def check(words: Sequence[str], *, as_json: bool, probe: bool, require_gpu: bool) -> int:
@@ -25,23 +31,21 @@ def check(words: Sequence[str], *, as_json: bool, probe: bool, require_gpu: bool
     if failures and not report.environments:
         return 2
     if as_json:
-        print(to_json(report, indent=2))
+        print(report_to_json(report, indent=2))
     else:
         from cudacanary.presentation.report_text import print_report
 
         print_report(report)
-    frameworks = [framework for environment in report.environments for framework in environment.frameworks]
-    if not frameworks:
+    if not any(environment.frameworks for environment in report.environments):
         explain_nothing_found(context, searched=not words)
-    if report.status is Status.BROKEN or (
-        require_gpu and not any(f.probe.outcome is Outcome.PASSED for f in frameworks)
-    ):
+    gpu_is_proven = any(environment.gpu_test_passed for environment in report.environments)
+    if report.status is Status.BROKEN or (require_gpu and not gpu_is_proven):
         return 1
     return 2 if failures else 0
 
 
 def diagnose_all(context: Context, words: Sequence[str], *, probe: bool) -> tuple[Report, int]:
-    """Also returns how many could not be checked. Each of those has had its line on stderr."""
+    """The report, and how many environments could not be checked. Each of those has had its line on stderr."""
     settings = context.settings
     diagnoses: dict[str, Diagnosis] = {}
     failures = 0
@@ -67,8 +71,10 @@ def diagnose_one(context: Context, known: KnownEnvironment, *, probe: bool) -> D
         return _diagnose(context, context.resolve(known.id), policy if probe else policy.without_probes(), progress)
 
 
-def _diagnose(context: Context, environment: Environment, policy: Policy, progress: Callable[[str], None]) -> Diagnosis:
-    """A history that cannot be used costs the comparison, not the diagnosis."""
+def _diagnose(
+    context: Context, environment: Environment, policy: Policy, progress: Callable[[Message], None]
+) -> Diagnosis:
+    """Diagnose and record. A history that cannot be used costs the comparison, not the diagnosis."""
     try:
         past, remember = context.history.past(environment.id), True
     except CanaryError as error:
@@ -77,7 +83,7 @@ def _diagnose(context: Context, environment: Environment, policy: Policy, progre
     diagnosis = diagnose(environment, context.variables, context.host, past, policy, progress)
     report = diagnosis.report
     if diagnosis.footprint.moved() or (report.errors and _is_being_installed(environment)):
-        note = Finding("install-in-progress", Severity.NOTE, "It is being changed: check again when that has finished")
+        note = Finding.note(Kind.INSTALL_IN_PROGRESS, say.BEING_CHANGED())
         report = replace(report, findings=(*report.findings, note))
     elif remember:
         try:
@@ -94,7 +100,7 @@ def _is_being_installed(environment: Environment) -> bool:
 
 
 @contextlib.contextmanager
-def _progress(name: str) -> Iterator[Callable[[str], None]]:
+def _progress(name: str) -> Iterator[Callable[[Message], None]]:
     if not (sys.stderr and sys.stderr.isatty()):
         yield lambda _: None
         return
@@ -107,8 +113,7 @@ def _progress(name: str) -> Iterator[Callable[[str], None]]:
 
 def explain_nothing_found(context: Context, *, searched: bool) -> None:
     if searched:
-        from cudacanary.discovery.search import WHERE_LOOKED
-
+        nothing = say.NOTHING_FOUND(places=common.WHERE_LOOKED())
         others = [known.id for known in context.discovery.others]
-        complain(f"found no GPU framework. Looked in {WHERE_LOOKED}" + (f": {listing(others, 5)}" if others else ""))
-    complain("to check another environment, name it: cudacanary check /path/to/environment")
+        complain(say.WITH_OTHERS(nothing=nothing, environments=listing(others, 5)) if others else nothing)
+    complain(say.NAME_ANOTHER())

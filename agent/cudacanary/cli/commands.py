@@ -7,6 +7,7 @@ import click
 
 from cudacanary import __version__
 from cudacanary.errors import CanaryError
+from cudacanary.sentences import commands as say
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 _no_probe = click.option("--no-probe", is_flag=True, help="Read files and ask the driver, but run no GPU test.")
@@ -230,6 +231,6 @@ def dispatch() -> int:
         return 2
     except click.UsageError as error:
         help = f"{error.ctx.command_path if error.ctx else 'cudacanary'} --help"
-        raise CanaryError(f"{error.format_message()} See `{help}`.") from error
+        raise CanaryError(say.BAD_USAGE(error=error.format_message(), help=help)) from error
     except click.Abort:
         return 130

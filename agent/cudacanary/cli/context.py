@@ -7,18 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudacanary.discovery.known import COMMAND_LINE, PROJECT, SETTINGS, KnownEnvironment, resolve
+from cudacanary.discovery.known import KnownEnvironment, resolve
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.inventory.environment import Environment
-from cudacanary.model.report import Report
+from cudacanary.model.report import Report, Source
 from cudacanary.monitor.status_reader import read_status
+from cudacanary.sentences import commands as say
 from cudacanary.system.folders import user_folders
 from cudacanary.system.host import this_host
 from cudacanary.system.settings import Settings, covers, load_settings
 
 if TYPE_CHECKING:
     from cudacanary.discovery.search import Discovery
+    from cudacanary.inventory.inventory import Inventory
 
 
 class Context:
@@ -33,12 +35,16 @@ class Context:
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        """The caller's. A relative folder in a search path means here, wherever a probe later runs."""
+        """The caller's variables. A relative folder in a search path means here, wherever a probe later runs."""
         variables = dict(os.environ)
         for name in ("LD_LIBRARY_PATH", "PYTHONPATH"):
             entries = self.host.entries(variables, name)
-            if not all(os.path.isabs(entry) or entry.startswith("$") for entry in entries):
-                variables[name] = self.host.list_separator.join(map(os.path.abspath, entries))
+            # The loader makes an absolute path of one that starts with $ORIGIN.
+            absolute = [
+                entry if os.path.isabs(entry) or entry.startswith("$") else os.path.abspath(entry) for entry in entries
+            ]
+            if absolute != entries:
+                variables[name] = self.host.list_separator.join(absolute)
         return variables
 
     @cached_property
@@ -52,24 +58,31 @@ class Context:
         return read_status(self.folders)
 
     def known(self) -> list[KnownEnvironment]:
-        """With those that the agent knows from its own variables or its command line."""
+        """The known environments, with those that the agent knows from its own variables or its command line."""
         known = {entry.id: entry for entry in self.discovery.wanted}
         for report in self.agents_report.environments:
             hidden = any(covers(entry, report.name, report.id) for entry in self.settings.ignore)
-            if os.path.exists(report.id) and not hidden and report.source != SETTINGS:
-                source = "the agent" if report.source == COMMAND_LINE else report.source or PROJECT
+            if os.path.exists(report.id) and not hidden and report.source is not Source.SETTINGS:
+                source = Source.AGENT if report.source is Source.COMMAND_LINE else report.source or Source.PROJECT
                 known.setdefault(report.id, KnownEnvironment(report.id, report.name, Path(report.prefix), source))
         return list(known.values())
 
     def named(self, word: str) -> KnownEnvironment:
-        return KnownEnvironment.of(self.resolve(word), COMMAND_LINE)
+        return KnownEnvironment.of(self.resolve(word), Source.COMMAND_LINE)
 
     def resolve(self, word: str) -> Environment:
         environment = resolve(word, lambda: [entry.id for entry in self.known()], self._less_likely)
         if environment.windows != self.host.windows:
             system = "Windows" if environment.windows else "Linux"
-            raise CanaryError(f"{environment.prefix} is a {system} environment: run cudacanary on {system} to check it")
+            raise CanaryError(say.OTHER_SYSTEM(prefix=environment.prefix, system=system))
         return environment
+
+    def inventory(self, known: KnownEnvironment) -> "Inventory":
+        """What is in an environment now, read without running any of it."""
+        from cudacanary.inventory.inventory import take_inventory
+
+        own = known.policy(self.settings).variables
+        return take_inventory(self.resolve(known.id), self.variables, self.host, run_scripts=False, own=own)
 
     def _less_likely(self) -> Iterator[str]:
         yield from (known.id for known in (*self.discovery.ignored, *self.discovery.others))

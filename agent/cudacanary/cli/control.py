@@ -8,6 +8,7 @@ import time
 from cudacanary.cli import complain
 from cudacanary.errors import CanaryError
 from cudacanary.monitor.status_reader import read_status
+from cudacanary.sentences import commands as say
 from cudacanary.system.folders import Folders, user_folders
 from cudacanary.system.instance import Request, agent_is_running, nudge_agent, send_request
 from cudacanary.system.pause import end_as_text, end_pause, pause_until
@@ -18,18 +19,18 @@ _UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hr
 
 
 def stop() -> int:
-    print("The agent has stopped." if stop_agent(user_folders()) else "The agent is not running.")
+    print(say.STOPPED() if stop_agent(user_folders()) else say.NOT_RUNNING())
     return 0
 
 
 def stop_agent(folders: Folders) -> bool:
-    """Returns whether one was running."""
+    """Stop the agent and wait for its end. Returns whether one was running."""
     deadline, was_running = time.monotonic() + _STOP_WAIT_S, False
     while agent_is_running(folders):
         was_running = True
         if time.monotonic() > deadline:
             agent = read_status(folders).agent
-            raise CanaryError(f"the agent (process {agent.pid if agent else 'unknown'}) does not answer")
+            raise CanaryError(say.NO_ANSWER(pid=agent.pid if agent else "?"))
         send_request(folders, Request.STOP)  # again each time: an agent that is starting clears old requests
         time.sleep(0.1)
     return was_running
@@ -42,7 +43,7 @@ def pause(duration: str | None) -> int:
     pause_until(folders, end)
     nudge_agent(folders)
     until = end_as_text(end)
-    print(f"Paused until {local_time(until) if until else '`cudacanary resume`'}.")
+    print(say.PAUSED_UNTIL(time=local_time(until)) if until else say.PAUSED())
     return 0
 
 
@@ -51,7 +52,7 @@ def _seconds(duration: str) -> float:
     units = [next((s for name, s in _UNITS.items() if unit and name.startswith(unit)), 0) for _, unit, _ in parts]
     seconds = sum(float(number or 0) * unit for (number, _, _), unit in zip(parts, units, strict=True))
     if not all(units) or not 0 < seconds <= 366 * _UNITS["days"]:
-        raise CanaryError(f"{duration!r} is no duration up to a year: give a number and a unit, as in 30m, 2h or 1d")
+        raise CanaryError(say.BAD_DURATION(text=repr(duration)))
     return seconds
 
 
@@ -59,7 +60,7 @@ def resume() -> int:
     folders = user_folders()
     end_pause(folders)
     nudge_agent(folders)
-    print("Resumed." if agent_is_running(folders) else "Resumed, but the agent is not running.")
+    print(say.RESUMED() if agent_is_running(folders) else say.RESUMED_WITHOUT_AGENT())
     return 0
 
 
@@ -67,22 +68,22 @@ def test_alert() -> int:
     from cudacanary.desktop.notifications import NotDelivered
     from cudacanary.desktop.session import open_desktop
     from cudacanary.monitor.delivery.remote import send
-    from cudacanary.presentation.notices import TEST_NOTICE
+    from cudacanary.presentation.notices import sample
     from cudacanary.system.host import this_host
     from cudacanary.system.settings import load_settings
 
     addresses, failures = load_settings(user_folders().settings).notify, 0
     with contextlib.closing(open_desktop(this_host())) as desktop:
         try:
-            desktop.notify(TEST_NOTICE)
-            print("Sent a test alert.")
+            desktop.notify(sample())
+            print(say.SENT())
         except NotDelivered as reason:
             if not addresses:
-                raise CanaryError(f"the alert could not be shown: {reason}") from reason
+                raise CanaryError(say.NOT_SHOWN(reason=reason)) from reason
     for number, address in enumerate(addresses, 1):
         try:
-            send(TEST_NOTICE, address)
-            print(f"Sent a test alert to address {number}.")
+            send(sample(), address)
+            print(say.SENT_TO(number=number))
         except CanaryError as error:
             complain(error)
             failures += 1

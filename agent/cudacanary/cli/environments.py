@@ -7,28 +7,22 @@ from dataclasses import replace
 import click
 
 from cudacanary.cli.context import Context
-from cudacanary.codec import to_json
 from cudacanary.desktop.launch import has_desktop, open_text
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.discovery.search import from_settings
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment.locate import environment_at
-from cudacanary.model.report import (
-    EnvironmentReport,
-    Finding,
-    Outcome,
-    Probe,
-    Report,
-    Severity,
-    Status,
-    overall_status,
-)
+from cudacanary.model.finding import Finding
+from cudacanary.model.kinds import Kind
+from cudacanary.model.report import EnvironmentReport, Outcome, Probe, Report, Status, overall_status
+from cudacanary.model.report_json import report_to_json
 from cudacanary.presentation.labels import by_urgency
 from cudacanary.presentation.terminal import Terminal
+from cudacanary.sentences import commands as say
+from cudacanary.sentences.lists import separated
 from cudacanary.system.folders import user_folders
 from cudacanary.system.settings import as_path, covers, load_settings
 from cudacanary.system.settings_editor import create_settings, edit_list
-from cudacanary.text import printable
 
 
 def list_environments(*, as_json: bool) -> int:
@@ -43,7 +37,9 @@ def list_environments(*, as_json: bool) -> int:
         if report.is_for_gpu or known.named:
             reports.append(replace(report, source=known.source, needs_adding=known.needs_adding(context.settings)))
     if as_json:
-        print(to_json(Report(overall_status(r.status for r in reports), agents.machine, tuple(reports)), indent=2))
+        print(
+            report_to_json(Report(overall_status(r.status for r in reports), agents.machine, tuple(reports)), indent=2)
+        )
     elif reports:
         _print_table(by_urgency(reports))
     if not reports:
@@ -52,35 +48,31 @@ def list_environments(*, as_json: bool) -> int:
 
 
 def _unchecked(known: KnownEnvironment, context: Context) -> EnvironmentReport:
-    from cudacanary.diagnosis.file_checks import find_builds
+    from cudacanary.frameworks.registry import find_builds
     from cudacanary.inventory.inventory import take_inventory
 
     environment, own = environment_at(as_path(known.id)), known.policy(context.settings).variables
     inventory = environment and take_inventory(environment, context.variables, context.host, run_scripts=False, own=own)
-    probe = Probe(Outcome.SKIPPED, "`list` runs no test")
-    builds = [build for build, *_ in find_builds(inventory)] if inventory else []
-    frameworks = tuple(b.report(probe) for b in builds)
-    note = Finding("not-checked", Severity.NOTE, "The agent has no result for it; `cudacanary check` gives one")
-    return EnvironmentReport(known.name, str(known.prefix), known.id, Status.UNVERIFIED, None, frameworks, (), (note,))
+    probe = Probe(Outcome.SKIPPED, say.LIST_RUNS_NO_TEST())
+    frameworks = tuple(build.report(probe) for build in find_builds(inventory)) if inventory else ()
+    note = Finding.note(Kind.NOT_CHECKED, say.NO_RESULT())
+    return EnvironmentReport(
+        known.name, str(known.prefix), known.id, Status.UNVERIFIED, frameworks=frameworks, findings=(note,)
+    )
 
 
 def _print_table(reports: list[EnvironmentReport]) -> None:
-    from rich.cells import cell_len, set_cell_size
-
     terminal = Terminal()
-    rows = [
+    terminal.table(
         [
-            (printable(report.name), "bold"),
-            terminal.status(report.status) if report.checked_at else ("not checked", "dim"),
-            (printable(", ".join(map(str, report.frameworks))) or "no framework", ""),
+            (report.name, "bold"),
+            terminal.status(report.status) if report.checked_at else (say.NOT_CHECKED(), "dim"),
+            separated(report.frameworks) if report.frameworks else say.NO_FRAMEWORK(),
             (report.source or "", "dim"),
+            (report.id, "dim"),
         ]
         for report in reports
-    ]
-    widths = [max(cell_len(text) for text, _ in column) + 2 for column in zip(*rows, strict=True)]
-    for report, row in zip(reports, rows, strict=True):
-        cells = ((set_cell_size(text, width), style) for (text, style), width in zip(row, widths, strict=True))
-        terminal.line(*cells, (report.id, "dim"), whole=True)
+    )
 
 
 def add(word: str) -> int:
@@ -88,10 +80,10 @@ def add(word: str) -> int:
     known, path = context.named(word), context.folders.settings
     edit_list(path, "ignore", drop=lambda entry: str(as_path(entry)) == known.id)
     if any(from_settings(entry).id == known.id for entry in context.settings.environments):
-        Terminal().line(f"{known.name} is already in the settings.")
+        Terminal().line(say.ALREADY_ADDED(name=known.name))
     else:
         edit_list(path, "environments", drop=lambda _: False, append=[known.id])
-        Terminal().line(f"Added {known.name} ({known.id}).", whole=True)
+        Terminal().line(say.ADDED(name=known.name, id=known.id), whole=True)
     return 0
 
 
@@ -109,7 +101,7 @@ def remove(word: str) -> int:
     edit_list(path, "environments", drop=lambda entry: from_settings(entry).id == known.id)
     if os.path.exists(known.id) and not any(covers(entry, known.name, known.id) for entry in settings.ignore):
         edit_list(path, "ignore", drop=lambda _: False, append=[known.id])
-    Terminal().line(f"{known.name} is no longer looked after. `cudacanary add` brings it back.")
+    Terminal().line(say.REMOVED(name=known.name))
     return 0
 
 
@@ -121,5 +113,5 @@ def open_settings() -> int:
         click.edit(filename=str(path))
         load_settings(path)
     elif has_desktop() and not open_text(path):
-        raise CanaryError(f"cannot open an editor without xdg-open; the settings are in {path}")
+        raise CanaryError(say.NO_EDITOR(path=path))
     return 0

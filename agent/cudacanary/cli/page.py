@@ -11,6 +11,8 @@ from cudacanary.errors import CanaryError
 from cudacanary.model.report import Report, Status
 from cudacanary.presentation.page import Timelines, html_page, markdown_page, redactor
 from cudacanary.presentation.terminal import Terminal
+from cudacanary.sentences import commands as say
+from cudacanary.sentences import common
 from cudacanary.system.folders import write_private
 from cudacanary.system.host import user_name
 
@@ -34,7 +36,7 @@ def report(word: str | None, output: Path | None, *, markdown: bool, from_agent:
         try:
             output.write_text(text, encoding="utf-8")
         except OSError as error:
-            raise CanaryError(f"cannot write {output}: {error.strerror}") from error
+            raise CanaryError(common.CANNOT_WRITE(path=output, reason=error.strerror)) from error
     elif markdown:
         sys.stdout.write(text + "\n")
     else:
@@ -42,7 +44,7 @@ def report(word: str | None, output: Path | None, *, markdown: bool, from_agent:
         write_private(page := readable_by_browser(context.folders.page), text)
         Terminal().line(str(page), whole=True)
         if not open_page(page) and has_desktop():
-            raise CanaryError(f"no browser could be opened for {page}")
+            raise CanaryError(say.NO_BROWSER(page=page))
     return int(found.status is Status.BROKEN)
 
 
@@ -54,7 +56,7 @@ def _agents(context: Context, word: str | None) -> Report:
     for report in latest.environments:
         if report.id == id:
             return replace(latest, status=report.status, environments=(report,))
-    raise CanaryError(f"the agent has no result for {word}; leave out --from-agent to check it now")
+    raise CanaryError(say.AGENT_HAS_NO_RESULT(name=word))
 
 
 def _timelines(context: Context, found: Report) -> Timelines:

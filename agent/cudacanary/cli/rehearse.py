@@ -8,15 +8,18 @@ from dataclasses import replace
 import click
 
 from cudacanary.cli.context import Context
-from cudacanary.codec import to_json
 from cudacanary.errors import CanaryError
 from cudacanary.model.past import Past
 from cudacanary.model.report import Report, Status
+from cudacanary.model.report_json import report_to_json
 from cudacanary.presentation.report_text import describe, print_evidence
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.repair.rehearsal import Forecast, Rehearsal
+from cudacanary.sentences import repair as say
+from cudacanary.sentences.lists import listing
+from cudacanary.sentences.message import Message
 from cudacanary.system.quoting import command_line
-from cudacanary.text import listing, printable
+from cudacanary.text import printable
 
 
 def rehearse(word: str, arguments: Sequence[str], *, as_json: bool, probe: bool) -> int:
@@ -27,16 +30,16 @@ def rehearse(word: str, arguments: Sequence[str], *, as_json: bool, probe: bool)
     past = context.history.past(known.id) if context.folders.history.exists() else Past()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the copy is removed
 
-    def progress(doing: str) -> None:
+    def progress(doing: Message) -> None:
         click.echo(printable(f"{known.name}: {doing}"), err=True)
 
     try:
         rehearsal = Rehearsal(context.resolve(known.id), context.variables, context.host, policy, progress)
         forecast = rehearsal.run(arguments, context.folders, replace(past, proof=None))
     except CanaryError as error:
-        raise CanaryError(f"{str(error).rstrip('.')}. {known.name} is unchanged.") from error
+        raise CanaryError(say.NOT_REHEARSED(reason=str(error).rstrip("."), name=known.name)) from error
     if as_json:
-        print(to_json(Report(forecast.report.status, forecast.machine, (forecast.report,)), indent=2))
+        print(report_to_json(Report(forecast.report.status, forecast.machine, (forecast.report,)), indent=2))
     else:
         _print(forecast)
     return int(forecast.report.status is Status.BROKEN)
@@ -45,30 +48,33 @@ def rehearse(word: str, arguments: Sequence[str], *, as_json: bool, probe: bool)
 def _print(forecast: Forecast) -> None:
     terminal, report = Terminal(), forecast.report
     terminal.line()
-    terminal.line(("It would change:" if report.changes else "It would change nothing.", "bold"))
+    terminal.line((say.WOULD_CHANGE() if report.changes else say.WOULD_CHANGE_NOTHING(), "bold"))
     for change in report.changes:
         terminal.line(str(change), indent=2)
     terminal.line()
     terminal.line(_verdict(forecast))
     for finding in report.alarms:
         print_evidence(terminal, finding)
-    for framework in () if report.errors else report.frameworks:
-        terminal.line(describe(framework), indent=2)
+    if not report.errors:
+        for framework in report.frameworks:
+            terminal.line(describe(framework), indent=2)
     added = [change.what for change in report.changes if change.before is None]
-    blamed = [name for name in added if any(c.split()[:1] == [name] for error in report.errors for c in error.culprits)]
+    blamed = [name for name in added if any(name in error.blamed_packages for error in report.errors)]
     if report.constraints:
-        terminal.line(("To avoid it, keep: ", "bold green"), command_line(report.constraints), whole=True)
+        terminal.line((say.KEEP(), "bold green"), " ", command_line(report.constraints), whole=True)
     elif blamed:
-        terminal.line(("To avoid it, leave out: ", "bold green"), listing(blamed))
-    terminal.line((f"{report.name} itself is unchanged.", "dim"))
+        terminal.line((say.LEAVE_OUT(), "bold green"), " ", listing(blamed))
+    terminal.line((say.ITSELF_UNCHANGED(name=report.name), "dim"))
 
 
-def _verdict(forecast: Forecast) -> tuple[str, str]:
+def _verdict(forecast: Forecast) -> tuple[Message, str]:
     report, name = forecast.report, forecast.report.name
-    if any(error.title not in forecast.errors_before for error in report.errors):
-        return f"It would break {name}.", "bold red"
+    if forecast.new_errors:
+        return say.WOULD_BREAK(name=name), "bold red"
     if report.errors:
-        return f"{name} is already broken, and would stay so.", "bold red"
+        return say.WOULD_STAY_BROKEN(name=name), "bold red"
     if not report.frameworks:
-        return f"{name} would have no GPU framework.", "bold"
-    return (f"It would repair {name}." if forecast.errors_before else f"It would not break {name}."), "bold green"
+        return say.WOULD_HAVE_NO_FRAMEWORK(name=name), "bold"
+    if not report.is_complete:
+        return say.CANNOT_TELL(name=name), "bold"
+    return (say.WOULD_REPAIR(name=name) if forecast.errors_before else say.WOULD_NOT_BREAK(name=name)), "bold green"

@@ -18,11 +18,11 @@ from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.desktop.session import Desktop, open_desktop
 from cudacanary.desktop.startup import starts_at_login
 from cudacanary.discovery.known import KnownEnvironment
-from cudacanary.discovery.search import WHERE_LOOKED
 from cudacanary.errors import CanaryError
 from cudacanary.model.report import Report, Status
 from cudacanary.monitor.agent import Agent
-from cudacanary.presentation.notices import Notice
+from cudacanary.presentation.notices import Notice, command_failed
+from cudacanary.sentences import common
 from cudacanary.system.folders import Folders
 from cudacanary.system.instance import Request, only_instance
 from cudacanary.text import printable
@@ -69,12 +69,7 @@ class _Wiring:
             )
 
     def _command(self, *words: str) -> None:
-        def say(reason: str) -> None:
-            self.agent.announce(
-                Notice(f"cudacanary {words[0]} failed", (reason or "It gave no reason.",), Status.WARNING)
-            )
-
-        run_in_background(words, say)
+        run_in_background(words, lambda reason: self.agent.announce(command_failed(words[0], reason)))
 
     def _open_report(self, environment: str | None = None) -> None:
         self._command("report", "--from-agent", *([environment] if environment else []))
@@ -94,7 +89,7 @@ class _Wiring:
             self._tray.show(report)
         if not report.environments and report.status is not Status.CHECKING and not self._said_nothing_found:
             self._said_nothing_found = True
-            _log.info("no GPU framework in %s; to name one: cudacanary add /path/to/environment", WHERE_LOOKED)
+            _log.info("no GPU framework in %s; to name one: cudacanary add /path/to/environment", common.WHERE_LOOKED())
 
 
 class _OneLine(logging.Formatter):

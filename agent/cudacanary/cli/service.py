@@ -12,6 +12,7 @@ from cudacanary.desktop.startup.systemd import SystemdUnit
 from cudacanary.errors import CanaryError
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.repair.scratch import remove_leftovers
+from cudacanary.sentences import commands as say
 from cudacanary.system.children import run_child
 from cudacanary.system.folders import Folders, user_folders
 from cudacanary.system.instance import agent_is_running, nudge_agent
@@ -24,7 +25,7 @@ def install(*, systemd: bool, start: bool) -> int:
     folders, terminal, ways = user_folders(), Terminal(), entries()
     unit = next((way for way in ways if isinstance(way, SystemdUnit)), None)
     if systemd and not unit:
-        raise CanaryError("--systemd is for Linux")
+        raise CanaryError(say.SYSTEMD_IS_FOR_LINUX())
     # Over SSH a desktop machine shows no display, and must keep the entry that it has.
     chosen = unit if unit and (systemd or (not has_desktop() and ways[0].command() is None)) else ways[0]
     home = ["--home", str(folders.state)] if os.environ.get("CUDACANARY_HOME") else []
@@ -34,7 +35,7 @@ def install(*, systemd: bool, start: bool) -> int:
     for other in ways:
         if other is not chosen:
             other.uninstall()
-    terminal.line(f"cudacanary starts at login, through {chosen.kind}: {chosen.place}", whole=True)
+    terminal.line(say.STARTS_AT_LOGIN(kind=chosen.kind, place=chosen.place), whole=True)
     nudge_agent(folders)
     if not start:
         return 0
@@ -44,11 +45,11 @@ def install(*, systemd: bool, start: bool) -> int:
         if not (unit and chosen is unit and unit.start()):
             start_detached(argv)
             if chosen is unit:
-                terminal.line("No systemd answers for this user, so the unit works only once one does.")
+                terminal.line(say.NO_SYSTEMD())
         elif not has_desktop():
-            terminal.line("To keep it running while you are logged out: loginctl enable-linger")
+            terminal.line(say.ENABLE_LINGER())
         _wait_for_agent(folders)
-    terminal.line("The agent is running. `cudacanary status` shows what it finds.")
+    terminal.line(say.STARTED())
     return 0
 
 
@@ -56,7 +57,7 @@ def _wait_for_agent(folders: Folders) -> None:
     deadline = time.monotonic() + _START_WAIT_S
     while not agent_is_running(folders):
         if time.monotonic() > deadline:
-            raise CanaryError("the agent did not start; `cudacanary run` shows why")
+            raise CanaryError(say.DID_NOT_START())
         time.sleep(0.1)
 
 
@@ -76,7 +77,7 @@ def uninstall(*, stop: bool) -> int:
             with contextlib.suppress(OSError):
                 folder.rmdir()
     nudge_agent(folders)
-    Terminal().line("cudacanary no longer starts at login. Your settings and history are kept.")
+    Terminal().line(say.UNINSTALLED())
     return 0
 
 
@@ -88,16 +89,16 @@ def status() -> int:
         found = True
         if not argv or not _is_installed(argv):
             stale = True
-            program = argv[0] if argv else "nothing"
-            terminal.line(f"{way.place} starts {program}, where cudacanary is no longer installed.", whole=True)
-            terminal.line("`cudacanary service install` mends it.")
+            program = argv[0] if argv else say.NOTHING()
+            terminal.line(say.STALE_ENTRY(place=way.place, program=program), whole=True)
+            terminal.line(say.INSTALL_MENDS_IT())
         elif way.enabled:
-            terminal.line(f"cudacanary starts at login, through {way.kind}: {way.place}", whole=True)
+            terminal.line(say.STARTS_AT_LOGIN(kind=way.kind, place=way.place), whole=True)
         else:
-            terminal.line(f"{way.place} is turned off; `cudacanary service install` turns it on.", whole=True)
+            terminal.line(say.ENTRY_IS_OFF(place=way.place), whole=True)
     if not found:
-        terminal.line("cudacanary does not start at login; `cudacanary service install` makes it.")
-    terminal.line(f"The agent is {'' if agent_is_running(user_folders()) else 'not '}running.")
+        terminal.line(say.NO_ENTRY())
+    terminal.line(say.RUNNING() if agent_is_running(user_folders()) else say.NOT_RUNNING())
     return int(stale)
 
 

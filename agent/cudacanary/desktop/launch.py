@@ -50,7 +50,7 @@ def has_desktop() -> bool:
 
 
 def start_detached(argv: Sequence[str], variables: Variables | None = None) -> subprocess.Popen[bytes]:
-    """It outlives this process and its terminal."""
+    """Start a program that outlives this process and its terminal."""
     nowhere = subprocess.DEVNULL
     return subprocess.Popen(
         argv,
@@ -64,7 +64,7 @@ def start_detached(argv: Sequence[str], variables: Variables | None = None) -> s
 
 
 def run_in_background(words: Sequence[str], on_failure: Callable[[str], None]) -> None:
-    """What it starts in turn, such as a browser, is left running."""
+    """Run one of cudacanary's own commands. What it starts in turn, such as a browser, is left running."""
 
     def run() -> None:
         with tempfile.TemporaryFile() as errors:
@@ -72,15 +72,13 @@ def run_in_background(words: Sequence[str], on_failure: Callable[[str], None]) -
             streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": errors}
             if subprocess.call(own_command(*words), env=variables, **streams, **hidden_child_options()) not in (0, 1):
                 errors.seek(0)
-                on_failure(
-                    errors.read().decode(errors="replace").strip().rpartition("\n")[2].removeprefix("cudacanary: ")
-                )
+                on_failure(errors.read().decode(errors="replace").strip().rpartition("\n")[2])
 
     threading.Thread(target=run, name="command", daemon=True).start()
 
 
 def _session_variables() -> dict[str, str]:
-    """A systemd unit starts before the desktop does, and so without a display."""
+    """The desktop's variables, for a systemd unit that started before the desktop and so lacks them."""
     if has_desktop():
         return {}
     listing = run_child(["systemctl", "--user", "show-environment"], 5, variables=os.environ).stdout

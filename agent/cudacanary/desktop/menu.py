@@ -8,7 +8,10 @@ from typing import Any
 
 from cudacanary.desktop.pystray_base import pystray
 from cudacanary.model.report import AgentStatus, EnvironmentReport, Report
-from cudacanary.presentation.labels import MARKS, by_urgency, distinct_name, local_time
+from cudacanary.presentation.labels import MARKS, STATUS_WORDS, by_urgency, distinct_name, local_time
+from cudacanary.sentences import agent as say
+from cudacanary.sentences import common
+from cudacanary.sentences.message import Message
 from cudacanary.text import printable, shorten
 
 _WIDTH = 60
@@ -21,7 +24,7 @@ class Actions:
     check_now: Callable[[], None]
     quit: Callable[[], None]
     open_report: Callable[..., None]
-    """For one environment, or for all."""
+    """Opens the page for one environment, or for all."""
     command: Callable[..., None]
     """Runs one of cudacanary's own commands. Everything else in the menu is one."""
     starts_at_login: Callable[[], bool]
@@ -34,57 +37,67 @@ def build_menu(report: Report, actions: Actions) -> Any:
     entries = [_environment(environment, report, actions) for environment in by_urgency(report.environments)]
     toggle = ("uninstall", "--no-stop") if at_login else ("install", "--no-start")
     return pystray.Menu(
-        *(_text(str(report.machine)) if entries else _text("No GPU environment found yet")),
-        *([_submenu("! cudacanary has a problem", [*_text(" ".join(agent.problems))])] if agent.problems else []),
+        *_text(report.machine if entries else say.NOTHING_FOUND_YET()),
+        *([_submenu(say.HAS_A_PROBLEM(), [*_text(" ".join(agent.problems))])] if agent.problems else []),
         pystray.Menu.SEPARATOR,
         *_folded(entries),
         pystray.Menu.SEPARATOR,
-        _button("Check now", actions.check_now, enabled=not agent.paused),
-        _button("Resume" if agent.paused else "Pause", lambda: actions.command("resume" if agent.paused else "pause")),
-        _button("Open report", actions.open_report),
-        _button("Start at login", lambda: actions.command("service", *toggle), checked=lambda _: at_login),
-        _button("Settings", lambda: actions.command("settings")),
-        _button("Quit", actions.quit),
+        _button(say.CHECK_NOW(), actions.check_now, enabled=not agent.paused),
+        _button(
+            say.RESUME() if agent.paused else say.PAUSE(),
+            lambda: actions.command("resume" if agent.paused else "pause"),
+        ),
+        _button(say.OPEN_REPORT(), actions.open_report),
+        _button(say.START_AT_LOGIN(), lambda: actions.command("service", *toggle), checked=lambda _: at_login),
+        _button(say.SETTINGS(), lambda: actions.command("settings")),
+        _button(say.QUIT(), actions.quit),
     )
 
 
 def _folded(entries: list[Any], room: int = _ENVIRONMENTS_SHOWN) -> list[Any]:
     if len(entries) <= room + 1:
         return entries
-    return [*entries[:room], _submenu(f"{len(entries) - room} more", _folded(entries[room:], 2 * _ENVIRONMENTS_SHOWN))]
+    return [
+        *entries[:room],
+        _submenu(common.MORE(count=len(entries) - room), _folded(entries[room:], 2 * _ENVIRONMENTS_SHOWN)),
+    ]
 
 
 def _environment(environment: EnvironmentReport, report: Report, actions: Actions) -> Any:
     items = []
-    for finding in environment.alarms[:1]:
-        items += [*_text(finding.title), _button("Show the fix", lambda: actions.open_report(environment.id))]
+    if environment.alarms:
+        items += [
+            *_text(environment.alarms[0].title),
+            _button(say.SHOW_THE_FIX(), lambda: actions.open_report(environment.id)),
+        ]
         if (options := environment.fix_options) is not None and (run := actions.in_terminal):
-            label = "Roll back…" if options else "Fix it…"
+            label = say.ROLL_BACK() if options else say.FIX_IT()
             items.append(_button(label, functools.partial(run, "fix", "--window", *options, environment.id)))
         items.append(pystray.Menu.SEPARATOR)
     items += [item for framework in environment.frameworks for item in _text(str(framework))]
-    if not environment.frameworks:
-        items += [item for note in environment.findings[:1] for item in _text(note.title)]
+    if environment.findings and not environment.frameworks:
+        items += _text(environment.findings[0].title)
     if environment.checked_at:
-        items += _text(f"Checked {local_time(environment.checked_at)}")
+        items += _text(say.CHECKED_AT(time=local_time(environment.checked_at)))
     items.append(pystray.Menu.SEPARATOR)
     if environment.needs_adding:
-        items.append(_button("Run GPU tests here", lambda: actions.command("add", environment.id)))
+        items.append(_button(say.RUN_TESTS_HERE(), lambda: actions.command("add", environment.id)))
     if not environment.alarms:
-        items.append(_button("Show details", lambda: actions.open_report(environment.id)))
+        items.append(_button(say.SHOW_DETAILS(), lambda: actions.open_report(environment.id)))
     name = shorten(printable(distinct_name(environment, report.environments)), 44)
-    return _submenu(f"{MARKS[environment.status]} {name}: {environment.status}", items)
+    return _submenu(f"{MARKS[environment.status]} {name}: {STATUS_WORDS[environment.status]}", items)
 
 
-def _submenu(label: str, items: list[Any]) -> Any:
-    return pystray.MenuItem(label, pystray.Menu(*items))
+def _submenu(label: str | Message, items: list[Any]) -> Any:
+    return pystray.MenuItem(str(label), pystray.Menu(*items))
 
 
-def _text(text: str) -> Iterator[Any]:
-    """Menus do not wrap."""
-    for line in textwrap.wrap(printable(text), _WIDTH, break_on_hyphens=False):
+def _text(text: object) -> Iterator[Any]:
+    """Items that show a text, one for each line: menus do not wrap."""
+    for line in textwrap.wrap(printable(str(text)), _WIDTH, break_on_hyphens=False):
         yield pystray.MenuItem(line, None, enabled=False)
 
 
-def _button(label: str, action: Callable[[], None], **options: Any) -> Any:
-    return pystray.MenuItem(label, lambda: action(), **options)  # noqa: PLW0108 - pystray counts a callable's parameters
+def _button(label: Message, action: Callable[[], None], **options: Any) -> Any:
+    # The lambda has no parameters, which pystray counts.
+    return pystray.MenuItem(str(label), lambda: action(), **options)  # noqa: PLW0108

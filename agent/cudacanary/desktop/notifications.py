@@ -8,7 +8,7 @@ class NotDelivered(Exception):
 
 
 def notify_through_plyer(title: str, body: str) -> None:
-    """The last resort, since plyer cannot tell whether anything was shown."""
+    """Show a notification through plyer. It is the last resort, since plyer cannot tell whether that worked."""
     try:
         with warnings.catch_warnings(action="ignore"):
             from plyer import notification

@@ -9,6 +9,7 @@ from cudacanary.desktop.menu import Actions, build_menu
 from cudacanary.desktop.session import Desktop
 from cudacanary.model.report import AgentStatus, Report, Status
 from cudacanary.presentation.labels import headline
+from cudacanary.sentences import agent as say
 from cudacanary.system.resources import data_file
 
 _log = logging.getLogger(__name__)
@@ -21,7 +22,10 @@ class Tray:
         self._picture: str | None = None
 
     def show(self, report: Report) -> None:
-        """Alerts matter more than the icon, so a failure here stops nothing. The next report tries again."""
+        """Bring the icon up to date.
+
+        Alerts matter more, so a failure stops nothing, and the next report tries again.
+        """
         try:
             self._show(report)
         except Exception:
@@ -35,6 +39,7 @@ class Tray:
         if picture != self._picture:
             with Image.open(data_file("icons", f"{picture}.png"), formats=["PNG"]) as image:
                 self._icon.icon, self._picture = image.convert("RGBA"), picture
-        self._icon.title = headline(report) + (". cudacanary has a problem" if agent.problems else "")
+        tooltip = headline(report)
+        self._icon.title = str(say.TOOLTIP_WITH_PROBLEM(tooltip=tooltip) if agent.problems else tooltip)
         self._icon.menu = build_menu(report, self._actions)
         self._icon.visible = True

@@ -1,126 +1,117 @@
-"""The part of a diagnosis that runs none of the environment's code: inventory, replay and checks."""
+"""The part of a diagnosis that runs none of the environment's code: the replays and the checks."""
 
 import contextlib
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.checks import run_checks
-from cudacanary.checks.case import Case
-from cudacanary.checks.interpreter import check_interpreter
-from cudacanary.checks.summary import Summary, summarise
-from cudacanary.frameworks import recipes_for
+from cudacanary.checks.facts import Facts, MachineFacts
+from cudacanary.checks.packages.interpreter import check_interpreter
+from cudacanary.checks.runner import check_framework, check_machine
+from cudacanary.diagnosis.snapshots import take_snapshot
+from cudacanary.diagnosis.summary import Summary, summarise
 from cudacanary.frameworks.add_ons import find_add_ons
 from cudacanary.frameworks.recipe import Build
 from cudacanary.frameworks.replay import Replayer
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.nvidia.catalog import component_of
-from cudacanary.inventory.nvidia.cuda_folders import dlls_in
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.inventory.nvidia.pci import nvidia_devices
 from cudacanary.loaders.trace import Trace
+from cudacanary.model.finding import Finding
+from cudacanary.model.kinds import Kind
 from cudacanary.model.past import Past
-from cudacanary.model.report import Finding, Severity
-from cudacanary.model.snapshot import CondaBuild, LibrarySnapshot, Snapshot
-from cudacanary.text import dotted
+from cudacanary.model.snapshot import Snapshot
+from cudacanary.sentences import common
+from cudacanary.sentences import diagnosis as say
+from cudacanary.sentences.message import verbatim
+from cudacanary.system.host import Variables
 
-_RECORDED_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "CUDA_VISIBLE_DEVICES")
+if TYPE_CHECKING:
+    from cudacanary.frameworks.recipe import Python
 
 
 @dataclass(frozen=True)
-class Examination:
+class Checked:
     findings: list[Finding]
     snapshot: Snapshot
-    summaries: dict[str, Summary] = field(default_factory=dict)
-    """By framework."""
+    facts: dict[str, Facts]
+    """For each framework that could be replayed. Their files are closed, so they can replay nothing more."""
+    summaries: dict[str, Summary]
 
 
-def find_builds(inventory: Inventory) -> list[list[Build]]:
-    """For each framework that is installed, its copies in the order of sys.path."""
-    recipes = recipes_for(inventory.host)
-    copies = ([b for site in inventory.sites if (b := recipe.find(site, inventory))] for recipe in recipes)
-    return [builds for builds in copies if builds]
-
-
-def examine(
-    inventory: Inventory, builds: list[list[Build]], ask_driver: Callable[[], Driver], past: Past
-) -> Examination:
-    """The driver is asked last, so that it has had time to answer."""
-    if builds and (no_python := check_interpreter(inventory)):
-        return Examination([no_python], _snapshot(inventory, builds, [], ask_driver()))
-    firsts = [build for build, *_ in builds]
-    add_ons = find_add_ons(firsts, inventory)
-    findings, replayed, summaries = [], [], {}
+def check_files(
+    inventory: Inventory,
+    builds: Sequence[Build],
+    past: Past,
+    ask_driver: Callable[[], Driver],
+    helper_variables: Variables,
+) -> Checked:
+    """Run every check. The driver's answer is awaited after the replays, so that it has had time to come."""
+    findings: list[Finding] = []
+    processes: dict[str, Python] = {}
+    facts, summaries = {}, {}
+    no_python = check_interpreter(inventory) if builds else None
     with contextlib.closing(Replayer(inventory)) as replayer:
-        for build, *hidden in builds:
-            try:
-                replayed.append((build, hidden, replayer.run(build, inventory.variables)))
-            except Exception as error:  # one recipe's bug must not hide what the others find
-                findings.append(_not_replayed(build, error, inventory))
+        if no_python:
+            findings.append(no_python)
+        else:
+            processes, findings = _replay_all(replayer, builds, inventory)
         driver = ask_driver()
-        has_gpu = bool(
-            driver.devices
-            or any(state and state.gpus for state in (past.last_good, *past.baselines.values()))
-            or nvidia_devices(inventory.host)
-            or inventory.kernel.wsl_driver
-        )
-        for build, hidden, process in replayed:
-            others = [other for other in firsts if other is not build]
-            case = Case(
-                inventory,
-                build,
-                hidden,
-                process,
-                replayer.replay,
-                driver,
-                has_gpu,
-                past.when_working(build.name),
-                add_ons[build.name],
-                others,
+        has_gpu = bool(driver.devices or past.had_gpu or nvidia_devices(inventory.host) or inventory.kernel.wsl_driver)
+        traces = [process.trace for process in processes.values()]
+        if any(build.cuda for build in builds):
+            findings += check_machine(_machine_facts(inventory, driver, has_gpu, traces, helper_variables))
+        add_ons = find_add_ons(builds, inventory) if processes else {}
+        for build in builds:
+            if build.name not in processes:
+                continue
+            facts[build.name] = Facts(
+                inventory=inventory,
+                build=build,
+                process=processes[build.name],
+                replay=replayer.replay,
+                driver=driver,
+                has_gpu=has_gpu,
+                last_good=past.when_working(build.name) or Snapshot(),
+                add_ons=add_ons.get(build.name, []),
+                neighbours=[other for other in builds if other is not build],
             )
-            findings += run_checks(case)
-            with contextlib.suppress(Exception):  # the checks met the same error, and have said so
-                summaries[build.name] = summarise(case)
-    stack = sorted({name for summary in summaries.values() for name in summary.stack})
-    snapshot = _snapshot(inventory, builds, [process.trace for _, _, process in replayed], driver)
-    return Examination(list(dict.fromkeys(findings)), replace(snapshot, stack=tuple(stack)), summaries)
+            findings += check_framework(facts[build.name])
+            try:
+                summaries[build.name] = summarise(facts[build.name])
+            except Exception as error:  # the snapshot now lacks this stack, so the state must not count as good
+                findings.append(Finding.note(Kind.CHECK_FAILED, say.NO_SUMMARY(build=build), verbatim(repr(error))))
+    stack = {name for summary in summaries.values() for name in summary.stack}
+    return Checked(findings, take_snapshot(inventory, builds, traces, driver, stack), facts, summaries)
 
 
-def _not_replayed(build: Build, error: Exception, inventory: Inventory) -> Finding:
-    python, detail = inventory.environment.python, repr(error)
-    if isinstance(error, OSError | BadBinary):
-        detail = f"{python} cannot be read: {error.strerror}." if isinstance(error, OSError) else f"{python} {error}."
-    return Finding("check-failed", Severity.NOTE, f"Could not check the libraries of {build}", detail)
+def _replay_all(
+    replayer: Replayer, builds: Sequence[Build], inventory: Inventory
+) -> tuple[dict[str, "Python"], list[Finding]]:
+    processes, failures, python = {}, [], inventory.environment.python
+    for build in builds:
+        try:
+            processes[build.name] = replayer.run(build, inventory.variables)
+            continue
+        except OSError as error:
+            why = say.PYTHON_UNREADABLE(python=python, reason=error.strerror)
+        except BadBinary as error:
+            why = common.STATEMENT(clause=error.about(python))
+        except Exception as error:  # one recipe's bug must not hide what the others find
+            why = verbatim(repr(error))
+        failures.append(Finding.note(Kind.CHECK_FAILED, say.NOT_REPLAYED(build=build), why))
+    return processes, failures
 
 
-def _snapshot(inventory: Inventory, builds: list[list[Build]], traces: list[Trace], driver: Driver) -> Snapshot:
-    packages = inventory.packages
-    libraries = {}
-    for trace in traces:
-        for library in (*trace.libraries, *(suspect for fault in trace.faults for suspect in fault.suspects)):
-            if library.name not in libraries and (stamp := inventory.footprint.stamps.get(str(library.path))):
-                owner = packages.owner(library.path)
-                libraries[library.name] = LibrarySnapshot(
-                    str(library.path), stamp.size, stamp.modified_ns, owner.name if owner else None, library.version
-                )
-    wheels = {name: wheel for name, wheel in packages.wheels.items() if packages.manager_of(wheel) is wheel}
-    return Snapshot(
-        python=dotted(inventory.environment.version),
-        wheels={name: wheel.version for name, wheel in wheels.items()},
-        conda={name: CondaBuild(p.version, p.build, p.channel) for name, p in packages.conda.items()},
-        frameworks={build.name: build.cuda for build, *_ in builds},
-        libraries=libraries,
-        variables=_steering_variables(inventory),
-        driver=driver.version,
-        gpus=tuple(device.name for device in driver.usable),
-        local=tuple(name for name, wheel in wheels.items() if not wheel.is_from_index),
+def _machine_facts(
+    inventory: Inventory, driver: Driver, has_gpu: bool, traces: list[Trace], helper_variables: Variables
+) -> MachineFacts:
+    libcuda = next(filter(None, (trace.loaded("libcuda.so.1") for trace in traces)), None)
+    asked_that_copy = True
+    if libcuda and (variable := libcuda.place.variable):
+        seen = helper_variables.get(variable, "")
+        asked_that_copy = seen == inventory.variables[variable] or libcuda.place.entry in seen.split(":")
+    return MachineFacts(
+        inventory=inventory, driver=driver, has_gpu=has_gpu, libcuda=libcuda, asked_that_copy=asked_that_copy
     )
-
-
-def _steering_variables(inventory: Inventory) -> dict[str, str]:
-    host, variables = inventory.host, inventory.variables
-    steering = {name: variables[name] for name in _RECORDED_VARIABLES if name in variables}
-    if host.windows:  # the rest of PATH differs from one terminal to the next, and says nothing
-        folders = [folder for folder in host.folders(variables, "PATH") if any(map(component_of, dlls_in(folder)))]
-        steering |= {"PATH": ";".join(map(str, folders))} if folders else {}
-    return steering

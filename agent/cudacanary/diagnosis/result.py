@@ -17,3 +17,4 @@ class Diagnosis:
     proof: Proof | None = None
     """Present when the probes ran."""
     retry_later: bool = False
+    """Whether a probe was put off, as it is for a busy GPU."""

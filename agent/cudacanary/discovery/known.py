@@ -9,11 +9,11 @@ from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import environment_at, locate
 from cudacanary.model.policy import Policy
+from cudacanary.model.report import Source
+from cudacanary.sentences import environments as say
+from cudacanary.sentences.lists import listing
 from cudacanary.system.quoting import command_line
 from cudacanary.system.settings import Settings, covers
-from cudacanary.text import listing
-
-COMMAND_LINE, SETTINGS, PROJECT = "command line", "settings", "project folder"
 
 
 @dataclass(frozen=True)
@@ -21,40 +21,40 @@ class KnownEnvironment:
     id: str
     name: str
     prefix: Path
-    source: str
-    """Where it was found: one of the three above, or the tool that lists it."""
+    source: Source
 
     @classmethod
-    def of(cls, environment: Environment, source: str) -> "KnownEnvironment":
+    def of(cls, environment: Environment, source: Source) -> "KnownEnvironment":
         return cls(environment.id, environment.name, environment.prefix, source)
 
     @property
     def named(self) -> bool:
-        """By the user, who then hears about it even while it does not exist or has no framework."""
-        return self.source in (COMMAND_LINE, SETTINGS)
+        """Whether the user named it, and so hears about it even while it does not exist or has no framework."""
+        return self.source in (Source.COMMAND_LINE, Source.SETTINGS)
 
     def needs_adding(self, settings: Settings) -> bool:
         """Whether its GPU tests wait only for `add`."""
-        return not self.named and settings.probe != "never" and (self.source == PROJECT or settings.probe == "named")
+        if self.named or settings.probe == "never":
+            return False
+        return self.source is Source.PROJECT or settings.probe == "named"
 
     def policy(self, settings: Settings) -> Policy:
         reason = None
         if self.needs_adding(settings):
-            reason = f"that would run its code, which `{command_line(['cudacanary', 'add', self.name])}` allows"
-        elif settings.probe == "never" and self.source != COMMAND_LINE:
-            reason = "the settings turn GPU tests off"
-        own = [own for key, own in settings.environment.items() if covers(key, self.name, self.id)]
+            reason = say.NEEDS_ADDING(command=command_line(["cudacanary", "add", self.name]))
+        elif settings.probe == "never" and self.source is not Source.COMMAND_LINE:
+            reason = say.TESTS_ARE_OFF()
+        tables = [own for key, own in settings.environment.items() if covers(key, self.name, self.id)]
         return Policy(
-            run_scripts=reason is None,
+            may_run_code=reason is None,
             no_probe_because=reason,
-            muted=(*settings.mute, *(id for table in own for id in table.mute)),
-            variables={name: value for table in own for name, value in table.variables.items()},
-            trusted=self.source != PROJECT,
+            muted=(*settings.mute, *(kind for own in tables for kind in own.mute)),
+            variables={name: value for own in tables for name, value in own.variables.items()},
         )
 
 
 def resolve(word: str, *lists_of_ids: Callable[[], Iterable[str]]) -> Environment:
-    """A path, or else a name from the first list that has it."""
+    """The environment at that path, or else of that name in the first list that has one. Raises CanaryError."""
     path = Path(os.path.expanduser(word)).absolute()
     try:
         return locate(path)
@@ -65,9 +65,9 @@ def resolve(word: str, *lists_of_ids: Callable[[], Iterable[str]]) -> Environmen
             candidates = filter(None, (environment_at(Path(id)) for id in ids()))
             named = {found.id: found for found in candidates if found.name == word}
             if len(named) > 1:
-                raise CanaryError(f"several environments are called {word}: {listing(named)}") from None
+                raise CanaryError(say.AMBIGUOUS_NAME(name=word, ids=listing(named))) from None
             if named:
                 return named.popitem()[1]
         if not os.path.lexists(path):
-            raise CanaryError(f"no environment is called {word}, and {path} does not exist") from None
+            raise CanaryError(say.UNKNOWN_NAME(name=word, path=path)) from None
         raise

@@ -9,20 +9,21 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from cudacanary.codec import from_plain
+from cudacanary.model.report import Source
 from cudacanary.system import registry
-from cudacanary.system.footprint import Footprint, names_in, text_of
+from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
 
 _CONDA_ROOT = re.compile(r"\.?((ana|mini)?conda\d?|(mini|mamba)forge\d?|(micro)?mamba)", re.IGNORECASE)
-_ENVS_DIRS = re.compile(r"(?m)^envs_(?:dirs|path):[ \t]*(\[.*\]|(?:\s*(?:-|#).*)*)")
 _VERSIONED_PYTHON = re.compile(r"python3\.\d+t?")
 
 
 class Managers:
-    """Each method yields places that may be environments, and notes in the footprint where new ones would show."""
+    """The tools' folders. Each method yields places that may be environments, and notes where new ones would show."""
 
-    def __init__(self, host: Host, variables: Variables, footprint: Footprint) -> None:
-        self._host, self._variables, self._footprint = host, variables, footprint
+    def __init__(self, host: Host, variables: Variables, disk: Disk) -> None:
+        self._host, self._variables, self._disk = host, variables, disk
         self._home = home = host.home(variables)
         if host.windows:
             local, roaming = self._at("LOCALAPPDATA", home / "AppData/Local"), host.app_data(variables)
@@ -32,32 +33,34 @@ class Managers:
             self._configs = [self._at("XDG_CONFIG_HOME", home / ".config")]
             self._cache = self._at("XDG_CACHE_HOME", home / ".cache")
 
-    def places(self) -> Iterator[tuple[str, Path]]:
-        """With the name of what lists each."""
+    def places(self) -> Iterator[tuple[Source, Path]]:
+        """Every place, with what lists it."""
         sources = {
-            "active": self._folders("VIRTUAL_ENV", "CONDA_PREFIX"),
-            "pixi": self._pixi(),
-            "conda": self._conda(),
-            "pyenv": self._pyenv(),
-            "uv": self._uv(),
-            "pipx": self._pipx(),
-            "Poetry": self._poetry(),
-            "Hatch": self._hatch(),
-            "Pipenv": self._inside(data / "virtualenvs" for data in self._data),
-            "PDM": self._inside(data / name for data in self._data for name in ("pdm/venvs", "pdm/pdm/venvs")),
-            "virtualenvwrapper": self._virtualenvwrapper(),
-            "PATH": self._on_path(),
-            "registry": self._registered(),
-            "Jupyter": self._kernels(),
+            Source.ACTIVE: self._folders("VIRTUAL_ENV", "CONDA_PREFIX"),
+            Source.PIXI: self._pixi(),
+            Source.CONDA: self._conda(),
+            Source.PYENV: self._pyenv(),
+            Source.UV: self._uv(),
+            Source.PIPX: self._pipx(),
+            Source.POETRY: self._poetry(),
+            Source.HATCH: self._hatch(),
+            Source.PIPENV: self._inside(data / "virtualenvs" for data in self._data),
+            Source.PDM: self._inside(data / name for data in self._data for name in ("pdm/venvs", "pdm/pdm/venvs")),
+            Source.VIRTUALENVWRAPPER: self._virtualenvwrapper(),
+            Source.PATH: self._on_path(),
+            Source.REGISTRY: self._registered(),
+            Source.JUPYTER: self._kernels(),
         }
         return ((source, path) for source, paths in sources.items() for path in paths)
 
     def _conda(self) -> Iterator[Path]:
         home, root = self._home, self._host.root
-        listed = [Path(line.strip()) for line in self._footprint.text_of(home / ".conda/environments.txt").splitlines()]
+        listed = [Path(line.strip()) for line in self._disk.text_of(home / ".conda/environments.txt").splitlines()]
         parents = [home, home / "opt", home / ".local", *self._data, root, root / "opt", root / "usr/local"]
         parents += [root / "ProgramData", self._host.program_files(self._variables)]
-        roots = [parent / name for parent in parents for name in names_in(parent) if _CONDA_ROOT.fullmatch(name)]
+        roots = [
+            parent / name for parent in parents for name in UNWATCHED.names_in(parent) if _CONDA_ROOT.fullmatch(name)
+        ]
         roots += self._folders("CONDA_ROOT", "CONDA_DIR", "CONDA", "MAMBA_ROOT_PREFIX")
         roots += [program.parent.parent for program in self._folders("CONDA_EXE")]
         prefixes = [*filter(Path.is_absolute, listed), *self._folders("CONDA_PREFIX")]
@@ -66,13 +69,13 @@ class Managers:
         folders += [data / name for data in self._data for name in ("mamba/envs", "conda/conda/envs")]
         settings = [self._configs[0] / "conda", home / ".conda", home, root / "etc/conda", *roots]
         files = [folder / name for folder in settings for name in (".condarc", "condarc", ".mambarc")]
-        files += [folder / "condarc.d" / name for folder in settings for name in names_in(folder / "condarc.d")]
-        self._footprint.note(home / ".condarc")
+        files += [
+            folder / "condarc.d" / name for folder in settings for name in UNWATCHED.names_in(folder / "condarc.d")
+        ]
+        self._disk.note(home / ".condarc")
         for file in (*files, *self._folders("CONDARC", "MAMBARC")):
-            for block in _ENVS_DIRS.findall(text_of(file)):
-                entries = re.split(r"\n\s*-\s|,", "\n" + re.sub(r"(^|\s)#.*", "", block).strip().strip("[]"))
-                folders += [self._expanded(entry.strip().strip("'\"")) for entry in entries if entry.strip()]
-        yield from filter(self._footprint.note, prefixes)
+            folders += map(self._expanded, _envs_dirs(file))
+        yield from filter(self._disk.exists, prefixes)
         yield from roots
         yield from self._inside(folders)
 
@@ -117,13 +120,15 @@ class Managers:
 
     def _on_path(self) -> Iterator[Path]:
         for folder in self._folders("PATH"):
-            versioned = filter(_VERSIONED_PYTHON.fullmatch, names_in(folder)) if "/mnt/" not in str(folder) else ()
+            versioned = (
+                filter(_VERSIONED_PYTHON.fullmatch, UNWATCHED.names_in(folder)) if "/mnt/" not in str(folder) else ()
+            )
             yield from (
                 folder / name for name in (["python.exe"] if self._host.windows else ["python3", "python", *versioned])
             )
 
     def _registered(self) -> Iterator[Path]:
-        """PEP 514."""
+        """The Pythons in the registry, as PEP 514 lays them out."""
         hives: list[tuple[registry.Hive, str]] = [
             ("HKEY_CURRENT_USER", r"Software\Python"),
             ("HKEY_LOCAL_MACHINE", r"Software\Python"),
@@ -143,11 +148,11 @@ class Managers:
         roots += [self._host.root / name / "jupyter" for name in ("usr/local/share", "usr/share", "ProgramData")]
         for kernel in self._inside(root / "kernels" for root in roots):
             with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
-                yield Path(json.loads(self._footprint.text_of(kernel / "kernel.json"))["argv"][0])
+                yield Path(json.loads(self._disk.text_of(kernel / "kernel.json"))["argv"][0])
 
     def _inside(self, folders: Iterable[Path]) -> Iterator[Path]:
         for folder in dict.fromkeys(folders):
-            yield from filter(os.path.isdir, (folder / name for name in self._footprint.names_in(folder)))
+            yield from filter(os.path.isdir, (folder / name for name in self._disk.names_in(folder)))
 
     def _folders(self, *names: str) -> list[Path]:
         return [folder for name in names for folder in self._host.folders(self._variables, name)]
@@ -160,9 +165,21 @@ class Managers:
         return self._home / re.sub(r"^~[\\/]?", "", text)
 
 
+def _envs_dirs(condarc: Path) -> list[str]:
+    if "envs_" not in (text := UNWATCHED.text_of(condarc)):
+        return []
+    import yaml  # few users have this setting, and the agent would keep the module for good
+
+    try:
+        settings = yaml.load(text, yaml.BaseLoader)
+        return from_plain(list[str], settings.get("envs_dirs") or settings.get("envs_path") or [])
+    except (yaml.YAMLError, ValueError, AttributeError, RecursionError):
+        return []
+
+
 def _toml(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(text_of(file))
+        return tomllib.loads(UNWATCHED.text_of(file))
     except tomllib.TOMLDecodeError:
         return {}
 

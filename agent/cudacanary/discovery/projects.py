@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from cudacanary.system.footprint import Footprint, text_of
+import psutil
+
+from cudacanary.system.disk import Disk
 from cudacanary.system.host import Host
 
 FOLDER_LIMIT = 4000
@@ -20,16 +22,17 @@ _SKIPPED = {
     *("node_modules", "__pycache__", "site-packages", "pkgs", "snap", "AppData", "Music", "Pictures", "Videos"),
     *("Windows", "Users", "ProgramData", "Program Files", "Program Files (x86)", "$Recycle.Bin", "$RECYCLE.BIN"),
 }
-_REMOTE_MOUNT = re.compile(r"(?m)^\S+ (\S+) (?:nfs|cifs|smb|9p|fuse\.|autofs|davfs)")
+_REMOTE_FILE_SYSTEMS = ("nfs", "cifs", "smb", "9p", "fuse.", "autofs", "davfs")
 
 
-def search_projects(root: Path, depth: int, host: Host, footprint: Footprint) -> Iterator[Path]:
+def search_projects(root: Path, depth: int, host: Host, disk: Disk) -> Iterator[Path]:
     """Folders that may be environments, the shallowest first. It follows no link, and enters no remote mount."""
-    mounts = _REMOTE_MOUNT.findall(text_of(host.root / "proc/self/mounts"))
-    remote = {mount.replace(r"\040", " ") for mount in mounts}
+    # On Windows a remote folder is a drive or a link, and listing the drives would wake them.
+    mounts = [] if host.windows else psutil.disk_partitions(all=True)
+    remote = {mount.mountpoint for mount in mounts if mount.fstype.startswith(_REMOTE_FILE_SYSTEMS)}
     queue = [(root, depth)]
     for folder, remaining in islice(queue, FOLDER_LIMIT):
-        footprint.note(folder)
+        disk.note(folder)
         entries: list[os.DirEntry[str]] = []
         with contextlib.suppress(OSError, ValueError), os.scandir(folder) as listing:
             entries = sorted(islice(listing, _ENTRY_LIMIT), key=lambda entry: entry.name)

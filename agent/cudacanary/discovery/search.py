@@ -6,20 +6,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cudacanary.discovery.known import PROJECT, SETTINGS, KnownEnvironment
+from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.discovery.managers import Managers
 from cudacanary.discovery.projects import search_projects
 from cudacanary.errors import CanaryError
+from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.inventory.environment import Environment, is_isolated
 from cudacanary.inventory.environment.locate import environment_at, locate
 from cudacanary.inventory.environment.syspath import search_path
-from cudacanary.system.footprint import Footprint, names_in
+from cudacanary.model.report import Source
+from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
 from cudacanary.system.settings import Settings, as_path, covers
 
-WHERE_LOOKED = "the settings, PATH, the folders of conda, pyenv, uv, Poetry and their like, and your project folders"
-FRAMEWORK_FOLDER = re.compile(r"(torch|tensorflow|jax|cupy|onnxruntime)(_gpu|_cuda\w+)?(-.*-info)?")
-"""A quick sign in site-packages, which spares most environments a scan."""
+# A quick sign of a framework in site-packages, which spares most environments a scan.
+_FRAMEWORK_FOLDER = re.compile(rf"({'|'.join(FRAMEWORKS)})(_gpu|_cuda\w+)?(-.*-info)?")
 _HOME_DEPTH, _ROOT_DEPTH, _DRIVE_DEPTH = 4, 5, 3
 
 
@@ -29,14 +30,14 @@ class Discovery:
     """Those that are named, and those that seem to have a framework."""
     others: list[KnownEnvironment] = field(default_factory=list)
     ignored: list[KnownEnvironment] = field(default_factory=list)
-    near: Footprint = field(default_factory=Footprint)
+    near: Disk = field(default_factory=Disk)
     """Where a new environment or framework is likely to show."""
-    wide: Footprint = field(default_factory=Footprint)
+    wide: Disk = field(default_factory=Disk)
     """Every project folder that was searched."""
 
 
 def discover(host: Host, views: Iterable[Variables], settings: Settings) -> Discovery:
-    """`views` are sets of variables that may each point somewhere else. The last is the one that counts most."""
+    """Search for environments. `views` are sets of variables that may point elsewhere; the last counts most."""
     found, views = Discovery(), list(views)
     found.wanted = list({known.id: known for known in map(from_settings, settings.environments)}.values())
     seen = {known.id for known in found.wanted}
@@ -55,12 +56,12 @@ def discover(host: Host, views: Iterable[Variables], settings: Settings) -> Disc
 def from_settings(entry: str) -> KnownEnvironment:
     path = as_path(entry)
     try:
-        return KnownEnvironment.of(locate(path), SETTINGS)
+        return KnownEnvironment.of(locate(path), Source.SETTINGS)
     except CanaryError:
-        return KnownEnvironment(str(path), path.name, path, SETTINGS)
+        return KnownEnvironment(str(path), path.name, path, Source.SETTINGS)
 
 
-def _places(host: Host, views: list[Variables], settings: Settings, found: Discovery) -> Iterator[tuple[str, Path]]:
+def _places(host: Host, views: list[Variables], settings: Settings, found: Discovery) -> Iterator[tuple[Source, Path]]:
     for variables in views:
         yield from Managers(host, variables, found.near).places()
     roots = [(as_path(entry), _ROOT_DEPTH) for entry in settings.project_roots]
@@ -69,7 +70,7 @@ def _places(host: Host, views: list[Variables], settings: Settings, found: Disco
         roots += [(host.home(views[-1]), _HOME_DEPTH), *([(host.root, _DRIVE_DEPTH)] if host.windows else [])]
     for root, depth in roots:
         found.near.note(root)
-        yield from ((PROJECT, path) for path in search_projects(root, depth, host, found.wide))
+        yield from ((Source.PROJECT, path) for path in search_projects(root, depth, host, found.wide))
 
 
 def _sort_in(
@@ -83,11 +84,12 @@ def _sort_in(
     if any(covers(entry, known.name, known.id) for entry in settings.ignore):
         found.ignored.append(known)
         return
-    looked_at = Footprint()
+    looked_at = Disk()
     sites = search_path(environment, variables, host, looked_at)
-    if any(FRAMEWORK_FOLDER.fullmatch(name) for site in sites for name in names_in(site.path)):
+    if any(_FRAMEWORK_FOLDER.fullmatch(name) for site in sites for name in UNWATCHED.names_in(site.path)):
         found.wanted.append(known)
     else:
         found.others.append(known)
-        folders = {path: stamp for path, stamp in looked_at.stamps.items() if not os.path.isfile(path)}
-        found.near.stamps.update(folders | found.near.stamps)
+        for path, stamp in looked_at.footprint.stamps.items():
+            if not os.path.isfile(path):
+                found.near.footprint.stamps.setdefault(path, stamp)

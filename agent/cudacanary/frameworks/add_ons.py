@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 from cudacanary.binaries import fatbin
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.frameworks import is_framework
 from cudacanary.frameworks.extension import open_binary
 from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component_of
 from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
-from cudacanary.model.report import Step
+from cudacanary.model.finding import Step
 from cudacanary.text import numbers_in
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class AddOn:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class FileLoad:
     """One file of an add-on, after an attempt to load it."""
 
     path: Path
@@ -46,11 +46,11 @@ class Loaded:
     faults: list[Fault]
 
 
-def find_add_ons(builds: list[Build], inventory: Inventory) -> dict[str, list[AddOn]]:
-    """For every framework. One that links only CUDA goes with the framework that it requires, or else the first."""
+def find_add_ons(builds: Sequence[Build], inventory: Inventory) -> dict[str, list[AddOn]]:
+    """Each framework's add-ons. One that links only CUDA goes with the framework that it requires, or the first."""
     packages, found = inventory.packages, defaultdict(list)
     stack = {d.installed for build in builds for d in packages.dependencies(build.packages).values()}
-    for package in packages.all if builds else ():
+    for package in packages.all:
         if package in stack or is_framework(package.name) or _NVIDIAS_OWN.fullmatch(package.name):
             continue
         if hosted := _as_add_on(package, builds, inventory):
@@ -58,17 +58,19 @@ def find_add_ons(builds: list[Build], inventory: Inventory) -> dict[str, list[Ad
     return found
 
 
-def _as_add_on(package: Package, builds: list[Build], inventory: Inventory) -> tuple[Build, AddOn] | None:
+def _as_add_on(package: Package, builds: Sequence[Build], inventory: Inventory) -> tuple[Build, AddOn] | None:
     needs, has_gpu_code, damaged = {}, set(), []
     for record in _importable_binaries(package, inventory):
         try:
             with contextlib.closing(open_binary(record.path)) as file:
                 needs[record.path] = file.needed if isinstance(file, ElfFile) else list(file.imports)
-                has_gpu_code |= {record.path} if file.section(fatbin.SECTION) else set()
+                if file.section(fatbin.SECTION):
+                    has_gpu_code.add(record.path)
         except (OSError, BadBinary):
-            damaged += [record.path] if record.path not in needs and record.differs(thorough=False) else []
+            if record.path not in needs and record.differs(thorough=False):
+                damaged.append(record.path)
     names = {name for needed in needs.values() for name in needed}
-    linked = [build for build in builds if any(_is_the_frameworks(build, name) for name in names)]
+    linked = [build for build in builds if any(map(build.recipe.has_library, names))]
     uses_cuda = has_gpu_code or any(map(component_of, names))
     if not linked and not uses_cuda and not damaged:
         return None
@@ -80,17 +82,15 @@ def _as_add_on(package: Package, builds: list[Build], inventory: Inventory) -> t
     files = {
         path: needed
         for path, needed in needs.items()
-        if path in has_gpu_code or any(component_of(name) or _is_the_frameworks(host, name) for name in needed)
+        if path in has_gpu_code or any(component_of(name) or host.recipe.has_library(name) for name in needed)
     }
+    for path in (*files, *damaged):  # other packages' binaries are too many to watch, and decide nothing
+        inventory.disk.note(path)
     return host, AddOn(package, files, bool(linked), tuple(damaged))
 
 
-def _is_the_frameworks(build: Build, name: str) -> bool:
-    return bool(build.recipe.libraries and build.recipe.libraries.fullmatch(name))
-
-
 def _importable_binaries(package: Package, inventory: Inventory) -> Iterator[RecordedFile]:
-    """Without its copies of NVIDIA's libraries, and its modules for other Pythons."""
+    """A package's binaries, without its copies of NVIDIA's libraries, and its modules for other Pythons."""
     python, sites = inventory.environment.tag.replace(".", ""), tuple(str(site.path) for site in inventory.sites)
     for record in package.binaries:
         tag = _PYTHON_TAG.search(record.path.name)
@@ -98,8 +98,8 @@ def _importable_binaries(package: Package, inventory: Inventory) -> Iterator[Rec
             yield record
 
 
-def load_add_on(add_on: AddOn, build: Build, process: "Python", inventory: Inventory) -> list[Loaded]:
-    """One for each group of variants: the first that loads, or else the nearest miss.
+def load_add_on(add_on: AddOn, build: Build, process: "Python", inventory: Inventory) -> list[FileLoad]:
+    """Load an add-on's files. Of each group of variants it returns the first that loads, or else the nearest miss.
 
     A plugin that needs something from elsewhere, such as FFmpeg, is optional and is left out.
     """
@@ -124,12 +124,11 @@ def load_add_on(add_on: AddOn, build: Build, process: "Python", inventory: Inven
 
 
 def _is_foreign(fault: Fault, build: Build) -> bool:
-    return (
-        fault.kind is FaultKind.MISSING and not component_of(fault.name) and not _is_the_frameworks(build, fault.name)
-    )
+    """Whether a fault is a missing library that is neither NVIDIA's nor the framework's."""
+    return fault.kind is FaultKind.MISSING and not (component_of(fault.name) or build.recipe.has_library(fault.name))
 
 
-def _load(path: Path, add_on: AddOn, build: Build, process: "Python", inventory: Inventory) -> Loaded:
+def _load(path: Path, add_on: AddOn, build: Build, process: "Python", inventory: Inventory) -> FileLoad:
     def attempt(first: list[Path]) -> tuple[Library | None, Trace]:
         with process.aside(sharing=True) as trace:
             for helper in first:
@@ -143,14 +142,14 @@ def _load(path: Path, add_on: AddOn, build: Build, process: "Python", inventory:
         faults = [fault for fault in trace.faults if fault.name != "nvcuda.dll"]
         helpers = (_helper(fault.name, add_on, build, inventory) for fault in faults if fault.kind is FaultKind.MISSING)
         if not (new := [helper for helper in helpers if helper and helper not in first]):
-            return Loaded(path, library, faults)
+            return FileLoad(path, library, faults)
         first = [*new, *first, *new]
 
 
 def _helper(name: str, add_on: AddOn, build: Build, inventory: Inventory) -> Path | None:
     """A file that the add-on can be trusted to open first: its own, the framework's, or a requirement's."""
     packages = inventory.packages
-    if not (records := [record for record in packages.named(name) if record.path.exists()]):
+    if not (records := [record for record in packages.named(name) if record.exists]):
         return None
     needed = packages.dependencies([add_on.package])
     trusted = {add_on.package, *build.packages, *(dependency.installed for dependency in needed.values())}

@@ -1,14 +1,16 @@
 """How cuDNN 8 and 9 load: a small front library opens the real ones by name on first use."""
 
-import os
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from cudacanary.frameworks.linux_python import LinuxPython
+from cudacanary.frameworks.recipe import Build
+from cudacanary.inventory.nvidia.cuda_folders import cudnn_major
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
-from cudacanary.model.report import Step
-from cudacanary.system.footprint import stamp_of
+from cudacanary.model.finding import Step
+from cudacanary.sentences import loading as say
+from cudacanary.sentences.message import Message
+from cudacanary.system.disk import Disk, real_path
 from cudacanary.text import dotted, numbers_in
 
 if TYPE_CHECKING:
@@ -40,16 +42,21 @@ _PARTS = {
 _OPENED_BY_GRAPH = ("engines_", "heuristic")
 
 
-def replay_cudnn(process: "Python", first_use: Step = Step.LIBRARIES) -> Library | None:
+def replay_cudnn(process: "Python", disk: Disk, first_use: Step = Step.LIBRARIES) -> Library | None:
     """Opens the parts of the cuDNN that is loaded, if one is. Returns the part that has the version."""
-    return _on_linux(process, first_use) if isinstance(process, LinuxPython) else _on_windows(process)
+    parts = _on_linux(process, first_use) if isinstance(process, LinuxPython) else _on_windows(process)
+    for part in parts[1:]:
+        if fault := _mismatch(part, parts[0], disk):
+            process.trace.add_fault(fault)
+    return parts[0] if parts else None
 
 
-def _on_linux(process: LinuxPython, first_use: Step) -> Library | None:
+def _on_linux(process: LinuxPython, first_use: Step) -> list[Library]:
+    """The parts that load, the one with the version first."""
     front = process.trace.loaded("libcudnn.so.")
     major = numbers_in(front.name.removeprefix("libcudnn.so."))[:1] if front else ()
     if not front or not major or major[0] not in _PARTS:
-        return front
+        return [front] if front else []
     core_name = f"libcudnn_{_PARTS[major[0]][0][0]}.so.{major[0]}"
     # It asks for its own full version first. The front library does not state that; its neighbour does.
     own = numbers_in(front.version or process.version_of(front.path.with_name(core_name)) or "")[:3]
@@ -63,16 +70,14 @@ def _on_linux(process: LinuxPython, first_use: Step) -> Library | None:
         if library := process.dlopen(name, first_use if step is Step.LIBRARIES else step, caller=caller, need=need):
             parts.append(library)
         elif not parts:
-            return None
-    for fault in _mixed_parts(parts):
-        process.trace.add_fault(fault)
-    return parts[0]
+            break
+    return parts
 
 
-def _on_windows(process: "WindowsProcess") -> Library | None:
-    """Here the front library has the version. It finds its parts on PATH, not beside itself."""
+def _on_windows(process: "WindowsProcess") -> list[Library]:
+    """The front library, which has the version here, and the parts that it finds on PATH."""
     if not (front := process.trace.loaded("cudnn64_")):
-        return None
+        return []
     (major,) = numbers_in((front.own_name or front.name).removeprefix("cudnn64_"))[:1] or (0,)
     loaded = (
         process.load(
@@ -80,35 +85,40 @@ def _on_windows(process: "WindowsProcess") -> Library | None:
         )
         for part, step, need in _PARTS.get(major, ())
     )
-    for fault in _mixed_parts([front, *filter(None, loaded)]):
-        process.trace.add_fault(fault)
-    return front
+    return [front, *filter(None, loaded)]
 
 
-def _mixed_parts(parts: list[Library]) -> Iterator[Fault]:
-    core, *others = parts
-    for part in others:
-        if core.version and part.version and numbers_in(core.version)[:3] != numbers_in(part.version)[:3]:
-            evidence = f"{core.path} is cuDNN {core.version} but {part.path} is {part.version}; they must match"
-            yield Fault(FaultKind.INCOMPATIBLE, part.name, evidence, part.step, (part, core), core)
-        elif not part.version and is_from_another_install(part, core):
-            evidence = f"{part.path} belongs to another cuDNN than {core.path}"
-            yield Fault(FaultKind.INCOMPATIBLE, part.name, evidence, part.step, (part, core), core, certain=False)
+def _mismatch(part: Library, core: Library, disk: Disk) -> Fault | None:
+    if core.version and part.version and numbers_in(core.version)[:3] != numbers_in(part.version)[:3]:
+        evidence = say.CUDNN_PARTS_DIFFER(core=core.path, version=core.version, part=part.path, other=part.version)
+        return Fault(FaultKind.INCOMPATIBLE, part.name, evidence, part.step, (part, core), core)
+    if not part.version and is_from_another_install(part, core, disk):
+        evidence = say.OTHER_INSTALL(file=part.path, product="cuDNN", companion=core.path)
+        return Fault(FaultKind.INCOMPATIBLE, part.name, evidence, part.step, (part, core), core, certain=False)
+    return None
 
 
-def is_from_another_install(library: Library, companion: Library) -> bool:
-    """For libraries that ship together: it is not the copy beside its companion, nor that copy's twin."""
-    beside = Path(os.path.realpath(companion.path)).with_name(library.name)
-    sizes = {stamp and stamp.size for stamp in map(stamp_of, (beside, library.path))}
+def needed_cudnn(build: Build, dll: str) -> Message:
+    """The cuDNN to get for a build that asks for that DLL, as in 'cuDNN 7.4 or a later 7 for CUDA 10.0'."""
+    major = cudnn_major(dll)
+    if build.cudnn and build.cudnn.startswith(f"{major}."):
+        return say.CUDNN_FROM(floor=build.cudnn, major=major, cuda=build.cuda)
+    return say.CUDNN_MAJOR(major=major, cuda=build.cuda)
+
+
+def is_from_another_install(library: Library, companion: Library, disk: Disk) -> bool:
+    """Whether a library that ships with another is neither the copy beside that one nor its twin."""
+    beside = real_path(companion.path).with_name(library.name)
+    sizes = {stamp and stamp.size for stamp in map(disk.stamp, (beside, library.path))}
     return library.path.parent != companion.path.parent and len(sizes) > 1
 
 
 def require_cudnn(trace: Trace, core: Library | None, user: str, built_with: Callable[[str], str | None]) -> None:
-    """A build needs the cuDNN minor that it was compiled with, or a later one of the same major."""
+    """Add a fault unless cuDNN has the minor that the build was compiled with, or a later one of the same major."""
     if core and core.version and (needed := built_with(core.version)):
         found, wanted = numbers_in(core.version)[:2], numbers_in(needed)[:2]
         if found[:1] != wanted[:1] or found < wanted:
-            evidence = f"{user} was built with cuDNN {needed} and refuses {core.path}, which is {core.version}"
+            evidence = say.CUDNN_REFUSED(user=user, needed=needed, file=core.path, version=core.version)
             versions = (dotted(wanted), core.version)
             step = Step.GPU if core.step is Step.IMPORT else core.step  # the import does not ask for the version
             trace.add_fault(Fault(FaultKind.INCOMPATIBLE, core.name, evidence, step, (core,), versions=versions))

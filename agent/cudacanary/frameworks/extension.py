@@ -12,41 +12,45 @@ from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.windows_layout import PYTHON_DLL
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import cuda_of
+from cudacanary.sentences import loading as say
+from cudacanary.sentences.message import Message
 
 if TYPE_CHECKING:
     from cudacanary.binaries.pe import PeFile
 
 
 @dataclass(frozen=True)
-class Misfit:
+class WrongPython:
     """An extension module that this Python cannot load."""
 
     path: Path
-    built_for: str
-    found: str
+    built_for: Message
+    found: Message
     other_processor: bool = False
 
 
-def find_extension(folder: Path, module: str, inventory: Inventory) -> tuple[Path | None, Misfit | None]:
-    """The one that fits the environment's Python, or else one that does not."""
+def find_extension(folder: Path, module: str, inventory: Inventory) -> tuple[Path | None, WrongPython | None]:
+    """The module's file that fits the environment's Python, or else one that does not."""
     environment = inventory.environment
-    names = [name for name in inventory.footprint.names_in(folder) if re.fullmatch(rf"{module}(\..+)?\.(so|pyd)", name)]
+    names = [name for name in inventory.disk.names_in(folder) if re.fullmatch(rf"{module}(\..+)?\.(so|pyd)", name)]
     tag = environment.tag.replace(".", "")
-    suffixes = (rf"\.cpython-{tag}m?-.+\.so", r"\.abi3\.so", r"\.so")
-    for suffix in (rf"\.cp{tag}-.+\.pyd", r"\.pyd") if environment.windows else suffixes:
+    suffixes = [rf"\.cpython-{tag}m?-.+\.so", r"\.abi3\.so", r"\.so"]
+    if environment.windows:
+        suffixes = [rf"\.cp{tag}-.+\.pyd", r"\.pyd"]
+    for suffix in suffixes:
         for name in names:
             if re.fullmatch(module + suffix, name):
-                misfit = _windows_misfit(folder / name, environment) if environment.windows else None
-                return (None if misfit else folder / name), misfit
+                wrong_python = _wrong_on_windows(folder / name, environment) if environment.windows else None
+                return (None if wrong_python else folder / name), wrong_python
     if not names:
         return None, None
     version = re.search(r"\.cp(?:ython-)?(\d)(\d+t?)", names[0])
-    built_for = f"Python {version[1]}.{version[2]}" if version else "another Python"
-    return None, Misfit(folder / names[0], built_for, f"Python {environment.tag}")
+    built_for = say.PYTHON(version=f"{version[1]}.{version[2]}") if version else say.ANOTHER_PYTHON()
+    return None, WrongPython(folder / names[0], built_for, say.PYTHON(version=environment.tag))
 
 
-def _windows_misfit(path: Path, environment: Environment) -> Misfit | None:
-    """Many have no tag in their names. One that cannot be read is left to the replay."""
+def _wrong_on_windows(path: Path, environment: Environment) -> WrongPython | None:
+    """What a module's headers say against this Python, since many have no tag in their names."""
     from cudacanary.binaries.pe import PeFile
 
     with (
@@ -55,10 +59,11 @@ def _windows_misfit(path: Path, environment: Environment) -> Misfit | None:
         contextlib.closing(PeFile(environment.python)) as python,
     ):
         if module.machine != python.machine:
-            return Misfit(path, f"{module.machine} Python", f"{python.machine} Python", other_processor=True)
+            built_for, found = (say.PYTHON_FOR(machine=file.machine) for file in (module, python))
+            return WrongPython(path, built_for, found, other_processor=True)
         for match in filter(None, map(PYTHON_DLL.fullmatch, module.imports)):
             if (version := f"{match[1]}.{match[2]}") != environment.tag:
-                return Misfit(path, f"Python {version}", f"Python {environment.tag}")
+                return WrongPython(path, say.PYTHON(version=version), say.PYTHON(version=environment.tag))
     return None
 
 
@@ -75,7 +80,7 @@ def linked_cuda(*paths: Path | None) -> str | None:
 
 
 def open_binary(path: Path) -> "ElfFile | PeFile":
-    """Raises OSError or BadBinary."""
+    """A binary of either system. Raises OSError or BadBinary."""
     if path.suffix.lower() not in (".dll", ".pyd"):
         return ElfFile(path)
     from cudacanary.binaries.pe import PeFile

@@ -6,7 +6,7 @@ from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.loaders.glibc import GlibcProcess
 from cudacanary.loaders.glibc_system import GlibcSystem
 from cudacanary.loaders.trace import Library, Need
-from cudacanary.model.report import Step
+from cudacanary.model.finding import Step
 from cudacanary.system.host import Variables
 
 
@@ -27,9 +27,9 @@ class LinuxPython(GlibcProcess):
     def open_from(
         self, caller: Library | None, name: str | Path, step: Step, need: Need = Need.REQUIRED
     ) -> Library | None:
-        """As native code does."""
+        """Load a library as native code does."""
         return self.dlopen(name, step, caller=caller, need=need)
 
     def finish(self) -> None:
-        """Shows which copy of the driver's library wins, and has it watched."""
+        """Load the driver's library, which shows the copy that wins and has it watched."""
         self.dlopen("libcuda.so.1", Step.GPU, caller=self.trace.loaded("libcudart"), need=Need.OPTIONAL)

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudacanary.frameworks.extension import Misfit
+from cudacanary.frameworks.extension import WrongPython
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
+from cudacanary.model.culprits import PackageRef
+from cudacanary.model.remedies import Release, Remedy
 from cudacanary.model.report import FrameworkReport, Probe
+from cudacanary.sentences.message import Message, Sentence
 
 if TYPE_CHECKING:
     from cudacanary.frameworks.linux_python import LinuxPython
@@ -31,15 +34,13 @@ class Build:
     package: Package | None
     module: Path | None
     """The extension module that its import loads, where one fits this Python."""
-    misfit: Misfit | None = None
+    wrong_python: WrongPython | None = None
     lost_files: tuple[str, ...] = ()
     """What its import needs and is not there."""
     accelerator: str | None = None
     """What it is built for in place of CUDA, unless that is the CPU."""
     cudnn: str | None = None
     """The cuDNN that it was built with, where its files or the tables say."""
-    no_cuda_because: str | None = None
-    """Set where this release has no CUDA build for this system at all."""
     parts: tuple[Package, ...] = ()
     """Its other distributions, where it comes in several."""
     needs_avx: bool = False
@@ -54,31 +55,28 @@ class Build:
         return self.site.path / self.recipe.name
 
     @property
+    def ref(self) -> PackageRef:
+        return self.package.ref if self.package else PackageRef(self.name, self.version)
+
+    @property
+    def cuda_major(self) -> str:
+        """The first number of its CUDA, or nothing for a build without CUDA."""
+        return (self.cuda or "").partition(".")[0]
+
+    @property
     def packages(self) -> list[Package]:
         return list(dict.fromkeys(filter(None, (self.package, *self.parts))))
 
     @property
     def cuda_extras(self) -> frozenset[str]:
-        return frozenset(extra.format((self.cuda or "").partition(".")[0]) for extra in self.recipe.cuda_extras)
+        return frozenset(extra.format(self.cuda_major) for extra in self.recipe.cuda_extras)
 
     def report(self, probe: Probe) -> FrameworkReport:
         incidental = self.recipe.cpu_build_is_incidental and not self.cuda
         return FrameworkReport(self.name, self.recipe.label, self.version, self.cuda, probe, incidental=incidental)
 
     def __str__(self) -> str:
-        return str(self.package or f"{self.name} {self.version}")
-
-
-@dataclass(frozen=True)
-class Release:
-    """A CUDA build that can be installed in place of the present one."""
-
-    distribution: str
-    version: str
-    cuda: str
-    cudnn: str
-    constraints: tuple[str, ...] = ()
-    """What its metadata fails to rule out."""
+        return str(self.ref)
 
 
 @dataclass(frozen=True)
@@ -88,8 +86,8 @@ class Pairing:
     package: Package
     needs: str
     allowed: str
-    why: str
-    """Follows the package's name."""
+    why: Sentence
+    """What is the matter, with a place for the {package}."""
     required: bool = False
     """Whether it also fails where the other is not installed."""
     unless: str | None = None
@@ -99,6 +97,8 @@ class Pairing:
 
 
 class Recipe(ABC):
+    """What one framework is like. A recipe has to give what has no default here, and `find` and `replay`."""
+
     name: str
     """The package that is imported."""
     label: str
@@ -118,25 +118,34 @@ class Recipe(ABC):
     platform_variable: str | None = None
     """A variable of its own that lists the kinds of device that it may use."""
     systems: tuple[str, ...] = ("linux", "windows")
-    borrows_from_torch: bool = False
-    """Programs commonly get its CUDA libraries by importing torch first."""
+    borrows_from: str | None = None
+    """A framework that programs commonly import first, to get this one its CUDA libraries."""
     serves_cpu_users: bool = False
     """Its one package is for machines with and without a GPU."""
     cpu_build_is_incidental: bool = False
     """Many packages depend on its CPU build, which then says nothing about the GPU."""
 
     @abstractmethod
-    def find(self, site: SiteFolder, inventory: Inventory) -> Build | None: ...
+    def find(self, site: SiteFolder, inventory: Inventory) -> Build | None:
+        """The copy in one folder of sys.path, if there is one."""
 
     @abstractmethod
     def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
         """Load what the import loads and then what a GPU run loads, in their order."""
 
+    def replay_import(self, build: Build, process: "Python", inventory: Inventory) -> None:
+        """Load only what the import loads. It matters for a framework that another borrows from."""
+        if build.module:
+            process.import_extension(build.module)
+
+    def has_library(self, file_name: str) -> bool:
+        return bool(self.libraries and self.libraries.fullmatch(file_name))
+
     def is_own(self, distribution: str) -> bool:
         return any(names and names.fullmatch(distribution) for names in (self.distributions, self.part_names))
 
-    def pairings(self, build: Build) -> list[Pairing]:
-        """Besides those in config/drift.toml."""
+    def pairings(self, build: Build, inventory: Inventory) -> list[Pairing]:
+        """The requirements between its own parts that no metadata states. config/drift.toml has the rest."""
         return []
 
     def index_for(self, version: str) -> str | None:
@@ -144,7 +153,7 @@ class Recipe(ABC):
         return None
 
     def releases(self, build: Build, inventory: Inventory) -> list[Release]:
-        """Those that use the machine's own CUDA and suit this Python, newest first."""
+        """The releases that use the machine's own CUDA and suit this Python, newest first."""
         return []
 
     def variant_for(self, build: Build, architectures: list[int], driver_cuda: str | None) -> Release | None:
@@ -155,10 +164,15 @@ class Recipe(ABC):
         """The releases of an add-on that were built for this one, as in '0.20'."""
         return None
 
+    def without_cuda(self, build: Build, inventory: Inventory) -> tuple[Message, Remedy] | None:
+        """Why, and what to do, where this release has no CUDA build for this system at all."""
+        return None
+
     def mended_in(self, build: Build, library: str) -> str | None:
         """The next version, where this one is known to have shipped without a library that it needs."""
         return None
 
 
 def lacking(folder: str, present: Mapping[str, object]) -> tuple[str, ...]:
+    """The paths of the files that `present` says are not there."""
     return tuple(f"{folder}/{name}" for name, there in present.items() if not there)

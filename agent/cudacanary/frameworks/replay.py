@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cudacanary.frameworks.linux_python import LinuxPython
-from cudacanary.frameworks.pytorch import PyTorch
 from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.registry import recipe_of
 from cudacanary.inventory.environment.syspath import search_path
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component_of
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.glibc_system import GlibcSystem
-from cudacanary.loaders.trace import FaultKind, Library, Prelude, Trace
+from cudacanary.loaders.trace import FaultKind, Library, Trace
 from cudacanary.system.host import Variables
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _TOOLCHAIN = re.compile(r"ld-linux|lib(c|m|dl|rt|util|pthread|z|gomp|gcc_s|stdc\
 
 
 class Replayer:
-    """Keeps files open between replays, so close it."""
+    """Replays the builds of one environment. It keeps files open between replays, so close it."""
 
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
@@ -38,41 +38,45 @@ class Replayer:
         return self.run(build, variables).trace
 
     def run(self, build: Build, variables: Variables) -> "Python":
-        """Raises OSError or BadBinary if the interpreter is no binary that can be read."""
-        process = self._run(variables, build)
+        """A process that has loaded all that the build loads. Raises OSError or BadBinary for a bad interpreter."""
+        process = self._run(variables, build, lender=None)
         lacks_cuda = any(f.kind is FaultKind.MISSING and component_of(f.name) for f in process.trace.faults)
-        if lacks_cuda and build.recipe.borrows_from_torch and (torch := self._torch(process)):
-            after_torch = self._run(variables, torch, build)
-            if _is_better(after_torch.trace, process.trace):
-                after_torch.trace.prelude = Prelude.TORCH
-                return after_torch
+        if lacks_cuda and (lender := self._lender(build, process)):
+            with_help = self._run(variables, build, lender)
+            if _is_better(with_help.trace, process.trace):
+                with_help.trace.prelude = f"import {lender.name}"
+                return with_help
         return process
 
-    def _run(self, variables: Variables, *builds: Build) -> "Python":
+    def _run(self, variables: Variables, build: Build, lender: Build | None) -> "Python":
         inventory = self._inventory
-        sites = search_path(inventory.environment, variables, inventory.host, inventory.footprint)
+        sites = search_path(inventory.environment, variables, inventory.host, inventory.disk)
         process: Python
         if inventory.host.windows:
             from cudacanary.frameworks.windows_python import WindowsPython
 
-            process = WindowsPython(self._windows, inventory.host, inventory.environment, variables, sites)
-            for build in builds:
-                process.add_vendored_dlls(build.folder)
+            process = WindowsPython(self._windows, inventory, variables, sites)
+            for each in filter(None, (lender, build)):
+                process.add_vendored_dlls(each.folder)
         else:
             process = LinuxPython(self._glibc, inventory.environment.python, variables, sites)
-        for build in builds:
-            build.recipe.replay(build, process, inventory)
-        if builds[-1].cuda:
+        if lender:  # what it loads after its import is no help to a framework that is imported next
+            lender.recipe.replay_import(lender, process, inventory)
+        build.recipe.replay(build, process, inventory)
+        if build.cuda:
             process.finish()
         return process
 
-    def _torch(self, process: "Python") -> Build | None:
-        """Only its import counts: what it loads later is no help to a framework that is imported next."""
-        torch = next(filter(None, (_TorchImport().find(site, self._inventory) for site in process.sites)), None)
-        return torch if torch and torch.cuda else None
+    def _lender(self, build: Build, process: "Python") -> Build | None:
+        """The CUDA build that this one may get its libraries from."""
+        if not build.recipe.borrows_from:
+            return None
+        recipe = recipe_of(build.recipe.borrows_from)
+        lender = next(filter(None, (recipe.find(site, self._inventory) for site in process.sites)), None)
+        return lender if lender and lender.cuda else None
 
     def _is_sealed(self, library: Library, linked: list[Library]) -> bool:
-        """It and its C++ neighbours were linked together, and are as their one wheel installed them."""
+        """Whether it and its C++ neighbours were linked together, and are as their one wheel installed them."""
         is_nvidias = component_of(library.name)
         neighbours = (o for o in linked if not _TOOLCHAIN.match(o.name) and (is_nvidias or not component_of(o.name)))
         claims = [self._inventory.packages.claims(file.path) for file in (library, *neighbours)]
@@ -84,19 +88,14 @@ class Replayer:
 
     @cached_property
     def _glibc(self) -> GlibcSystem:
-        system = GlibcSystem(self._inventory.host, self._inventory.footprint, self._is_sealed)
+        system = GlibcSystem(self._inventory.host, self._inventory.disk, self._is_sealed)
         return self._opened.enter_context(contextlib.closing(system))
 
     @cached_property
     def _windows(self) -> "WindowsSystem":
         from cudacanary.loaders.windows_system import WindowsSystem
 
-        return self._opened.enter_context(contextlib.closing(WindowsSystem(self._inventory.footprint)))
-
-
-class _TorchImport(PyTorch):
-    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
-        self.replay_import(build, process, inventory)
+        return self._opened.enter_context(contextlib.closing(WindowsSystem(self._inventory.disk)))
 
 
 def _is_better(trace: Trace, other: Trace) -> bool:

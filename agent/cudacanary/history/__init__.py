@@ -1,1 +1,1 @@
-"""Snapshots in SQLite, the last good state, and what changed."""
+"""Each environment's states in SQLite, the last good one, and what the user has been told."""

@@ -1,65 +1,36 @@
-"""The history database. docs/files.md describes its format."""
+"""Read and write the history. A row that cannot be read is passed over and left as it is."""
 
-import contextlib
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from enum import StrEnum
+from enum import Enum, auto
 from functools import partial
-from itertools import takewhile
-from typing import Literal
+from typing import Literal, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from cudacanary.codec import from_json, to_json
 from cudacanary.diagnosis.result import Diagnosis
-from cudacanary.errors import CanaryError
 from cudacanary.history.baseline import baselines
-from cudacanary.history.changes import changes_between
+from cudacanary.history.database import transaction
+from cudacanary.model.alerts import AlertState, Standing
+from cudacanary.model.changes import Change, changes_between
+from cudacanary.model.finding import Cause
+from cudacanary.model.kinds import Kind
 from cudacanary.model.past import Past, Proof
-from cudacanary.model.report import Change, EnvironmentReport, timestamp
+from cudacanary.model.report import EnvironmentReport
+from cudacanary.model.report_json import environment_from_json, environment_to_json
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.system.folders import Folders
 
-FORMAT_VERSION = 1
+T = TypeVar("T")
 STATES_KEPT = 200
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS states (
-    number INTEGER PRIMARY KEY,
-    environment TEXT NOT NULL,
-    first_seen TEXT NOT NULL,
-    seen_by TEXT NOT NULL,
-    digest TEXT NOT NULL,
-    good INTEGER NOT NULL,
-    snapshot TEXT NOT NULL,
-    report TEXT NOT NULL,
-    proof TEXT
-);
-CREATE INDEX IF NOT EXISTS states_by_environment ON states (environment, number);
-CREATE TABLE IF NOT EXISTS told (environment TEXT PRIMARY KEY, state TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS milestones (name TEXT PRIMARY KEY);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
-
-
-class Standing(StrEnum):
-    CURRENT = "current"
-    INHERITED = "inherited"
-    """Found by the very first discovery, and not judged yet."""
-    ALREADY_BROKEN = "wreck"
-    """Already broken then, and ever since."""
-
-
-@dataclass(frozen=True)
-class AlertState:
-    """What the user has been told about an environment."""
-
-    reasons: tuple[str, ...] = ()
-    standing: Standing = Standing.CURRENT
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One state in an environment's timeline."""
+
     first_seen: str
     seen_by: str
     report: EnvironmentReport
@@ -67,132 +38,174 @@ class Entry:
     """Since the entry before it."""
 
 
+class _Latest(NamedTuple):
+    number: int
+    digest: str
+    good: bool
+    probed: bool
+
+
+class _Write(Enum):
+    NOTHING = auto()
+    OVER_LATEST = auto()
+    NEW_ROW = auto()
+
+
+class _AlertRow(Struct):
+    """An alert state as the `told` table has it."""
+
+    reasons: tuple[str, ...] = ()
+    standing: Standing = Standing.CURRENT
+    causes: tuple[Cause, ...] | None = None
+    """The same as `reasons`, with each culprit apart. The first release did not write it."""
+
+
 class History:
-    """Each call is one transaction, and raises CanaryError where the database cannot be used."""
+    """The history of every environment. Each call is one transaction, and raises CanaryError if that fails."""
 
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
+        self.unreadable = 0
+        """How many states `timeline` has passed over."""
 
     def past(self, environment: str) -> Past:
-        with self._transaction() as database:
-            query = "SELECT proof FROM states WHERE environment = ? AND proof NOT NULL ORDER BY number DESC"
-            row = database.execute(query, [_key(environment)]).fetchone()
-            last_good = _last_good(database, environment)
-            since = baselines(_since_last_good(database, environment), last_good)
-            return Past(last_good, from_json(Proof, row[0]) if row else None, since)
+        with transaction(self._folders) as database:
+            proof = _latest(Proof, "proof", "proof NOT NULL", database, environment)
+            last_good = _latest(Snapshot, "snapshot", "good", database, environment)
+            return Past(last_good, proof, baselines(_since_last_good(database, environment), last_good))
 
     def last_proven(self, environment: str) -> Snapshot | None:
         """The last good state in which the probes ran too."""
-        query = "SELECT snapshot FROM states WHERE environment = ? AND good AND proof NOT NULL ORDER BY number DESC"
-        with self._transaction() as database:
-            row = database.execute(query, [_key(environment)]).fetchone()
-            return from_json(Snapshot, row[0]) if row else None
+        with transaction(self._folders) as database:
+            return _latest(Snapshot, "snapshot", "good AND proof NOT NULL", database, environment)
 
     def record(self, diagnosis: Diagnosis, seen_by: Literal["agent", "check"]) -> EnvironmentReport:
-        """Returns the report with its changes. An environment without a framework leaves no record."""
+        """Store a diagnosis, and return its report with the changes since the last good state."""
         report, snapshot = diagnosis.report, diagnosis.snapshot
         if not report.frameworks:
             return report
-        key, good = _key(report.id), not report.errors
+        key, text = _key(report.id), environment_to_json(report)
         proof = to_json(diagnosis.proof) if diagnosis.proof else None
-        with self._transaction() as database:
-            query = "SELECT number, digest, good, proof FROM states WHERE environment = ? ORDER BY number DESC"
-            number, digest, was_good, was_probed = database.execute(query, [key]).fetchone() or (None,) * 4
-            same_state = digest == snapshot.digest
-            less_informed = was_probed and not proof and (good or not was_good)
-            if same_state and not less_informed and (not was_probed or was_good == good):
-                query = "UPDATE states SET good = ?, report = ?, proof = ? WHERE number = ?"
-                database.execute(query, [good, to_json(report), proof, number])
-            last_good = _last_good(database, report.id)
-            if not same_state or (was_probed and not less_informed and was_good != good):
-                database.execute(
-                    "INSERT INTO states VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    [key, report.checked_at, seen_by, snapshot.digest, good, to_json(snapshot), to_json(report), proof],
-                )
+        with transaction(self._folders) as database:
+            query = "SELECT number, digest, good, proof NOT NULL FROM states WHERE environment = ? ORDER BY number DESC"
+            row = database.execute(query, [key]).fetchone()
+            write = _what_to_write(_Latest(*row), diagnosis) if row else _Write.NEW_ROW
+            if write is _Write.OVER_LATEST:  # this comes first, since it can take away what looked good
+                query = "UPDATE states SET good = ?, snapshot = ?, report = ?, proof = ? WHERE number = ?"
+                database.execute(query, [report.is_good, to_json(snapshot), text, proof, row[0]])
+            last_good = _latest(Snapshot, "snapshot", "good", database, report.id)
+            if write is _Write.NEW_ROW:
+                values = [
+                    key,
+                    report.checked_at,
+                    seen_by,
+                    snapshot.digest,
+                    report.is_good,
+                    to_json(snapshot),
+                    text,
+                    proof,
+                ]
+                database.execute("INSERT INTO states VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values)
                 _prune(database, key)
         return replace(report, changes=changes_between(last_good, snapshot, report.findings) if last_good else ())
 
     def environments(self) -> list[str]:
-        with self._transaction() as database:
-            return [from_json(str, key) for (key,) in database.execute("SELECT DISTINCT environment FROM states")]
+        with transaction(self._folders) as database:
+            keys = database.execute("SELECT DISTINCT environment FROM states").fetchall()
+        return [id for (key,) in keys if (id := _readable(partial(from_json, str), key))]
 
     def timeline(self, environment: str) -> list[Entry]:
-        """Oldest first."""
+        """An environment's states, oldest first."""
         query = "SELECT first_seen, seen_by, report, snapshot FROM states WHERE environment = ? ORDER BY number"
+        with transaction(self._folders) as database:
+            rows = database.execute(query, [_key(environment)]).fetchall()
         entries, previous = [], None
-        with self._transaction() as database:
-            for first_seen, seen_by, report_text, snapshot_text in database.execute(query, [_key(environment)]):
-                report, snapshot = from_json(EnvironmentReport, report_text), from_json(Snapshot, snapshot_text)
-                changes = changes_between(previous, snapshot, report.findings) if previous else ()
-                entries.append(Entry(first_seen, seen_by, report, changes))
-                previous = snapshot
+        for first_seen, seen_by, report_text, snapshot_text in rows:
+            report, snapshot = _readable(environment_from_json, report_text), _readable(_snapshot, snapshot_text)
+            if not report or not snapshot:
+                self.unreadable += 1
+                continue
+            changes = changes_between(previous, snapshot, report.findings) if previous else ()
+            entries.append(Entry(first_seen, seen_by, report, changes))
+            previous = snapshot
         return entries
 
-    def told(self) -> dict[str, AlertState]:
-        with self._transaction() as database:
-            rows = database.execute("SELECT environment, state FROM told")
-            return {from_json(str, key): from_json(AlertState, state) for key, state in rows}
+    def alert_states(self) -> dict[str, AlertState]:
+        with transaction(self._folders) as database:
+            rows = database.execute("SELECT environment, state FROM told").fetchall()
+        pairs = ((_readable(partial(from_json, str), key), _readable(_alert_state, text)) for key, text in rows)
+        return {id: state for id, state in pairs if id and state}
 
-    def set_told(self, told: dict[str, AlertState]) -> None:
-        with self._transaction() as database:
-            rows = [(_key(environment), to_json(state)) for environment, state in told.items()]
+    def save_alert_states(self, states: Mapping[str, AlertState]) -> None:
+        rows = [
+            (_key(id), to_json(_AlertRow(tuple(map(str, state.announced)), state.standing, state.announced)))
+            for id, state in states.items()
+        ]
+        with transaction(self._folders) as database:
             database.executemany("INSERT OR REPLACE INTO told VALUES (?, ?)", rows)
 
     def is_first(self, milestone: str) -> bool:
         """True once for each name, ever."""
-        with self._transaction() as database:
+        with transaction(self._folders) as database:
             return database.execute("INSERT OR IGNORE INTO milestones VALUES (?)", [milestone]).rowcount == 1
 
-    @contextlib.contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        path = self._folders.history
-        self._folders.create_state()
-        try:
-            with contextlib.closing(self._connect()) as database, database:
-                database.execute("BEGIN IMMEDIATE")
-                yield database
-        except (sqlite3.OperationalError, OSError) as error:
-            raise CanaryError(f"cannot use {path}: {error}") from error
-        except (sqlite3.DatabaseError, ValueError) as error:
-            aside = path.with_name(f"{path.name}.corrupt-{timestamp()[:19].replace(':', '')}")
-            with contextlib.suppress(OSError):
-                path.rename(aside)
-            raise CanaryError(f"{path} is corrupt ({error}); it was set aside as {aside.name}") from error
 
-    def _connect(self) -> sqlite3.Connection:
-        path = self._folders.history
-        if not path.exists():
-            path.touch(mode=0o600)
-        database = sqlite3.connect(path, timeout=10, isolation_level=None)
-        try:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise CanaryError(f"{path} was written by a later cudacanary, and is left as it is")
-            if version == 0:
-                database.executescript(_SCHEMA)
-        except BaseException:
-            database.close()
-            raise
-        return database
+def _what_to_write(latest: _Latest, diagnosis: Diagnosis) -> _Write:
+    """What a diagnosis adds to the latest row. The same state is stored again only where it is now better known."""
+    report = diagnosis.report
+    if latest.digest != diagnosis.snapshot.digest:
+        return _Write.NEW_ROW
+    if not report.is_complete:
+        return _Write.NOTHING
+    if not latest.probed:
+        return _Write.OVER_LATEST
+    if latest.good and not report.is_good:  # it did work, so that row stays
+        return _Write.NEW_ROW
+    if not diagnosis.proof:  # the checks alone cannot overrule a probe
+        return _Write.NOTHING
+    return _Write.OVER_LATEST if latest.good == report.is_good else _Write.NEW_ROW
 
 
 def _key(environment: str) -> str:
-    """As JSON, because SQLite's text cannot hold a path that is not valid Unicode."""
+    """An environment's id as JSON, because SQLite's text cannot hold a path that is not valid Unicode."""
     return to_json(environment)
 
 
-def _last_good(database: sqlite3.Connection, environment: str) -> Snapshot | None:
-    query = "SELECT snapshot FROM states WHERE environment = ? AND good ORDER BY number DESC"
-    row = database.execute(query, [_key(environment)]).fetchone()
-    return from_json(Snapshot, row[0]) if row else None
+def _readable(read: Callable[[str], T], text: str) -> T | None:
+    try:
+        return read(text)
+    except ValueError:
+        return None
 
 
-def _since_last_good(
-    database: sqlite3.Connection, environment: str
-) -> Iterator[tuple[EnvironmentReport, Callable[[], Snapshot]]]:
+def _snapshot(text: str) -> Snapshot:
+    return from_json(Snapshot, text)
+
+
+def _alert_state(text: str) -> AlertState:
+    row = from_json(_AlertRow, text)
+    if row.causes is not None:
+        return AlertState(row.causes, row.standing)
+    # A reason is an id and its culprits, with spaces between. Taken as one, they still give the same text.
+    reasons = (reason.split(" ", 1) for reason in row.reasons)
+    return AlertState(tuple(Cause(Kind(id), tuple(culprits)) for id, *culprits in reasons), row.standing)
+
+
+def _latest(kind: type[T], column: str, condition: str, database: sqlite3.Connection, environment: str) -> T | None:
+    """A column of the latest readable row that meets a condition."""
+    query = f"SELECT {column} FROM states WHERE environment = ? AND {condition} ORDER BY number DESC"
+    values = (_readable(partial(from_json, kind), text) for (text,) in database.execute(query, [_key(environment)]))
+    return next(filter(None, values), None)
+
+
+def _since_last_good(database: sqlite3.Connection, environment: str) -> Iterator[tuple[EnvironmentReport, Snapshot]]:
     query = "SELECT good, report, snapshot FROM states WHERE environment = ? ORDER BY number DESC"
-    for _, report, snapshot in takewhile(lambda row: not row[0], database.execute(query, [_key(environment)])):
-        yield from_json(EnvironmentReport, report), partial(from_json, Snapshot, snapshot)
+    for good, report_text, snapshot_text in database.execute(query, [_key(environment)]):
+        if good:
+            return
+        report, snapshot = _readable(environment_from_json, report_text), _readable(_snapshot, snapshot_text)
+        if report and snapshot:
+            yield report, snapshot
 
 
 def _prune(database: sqlite3.Connection, key: str) -> None:

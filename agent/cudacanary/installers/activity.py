@@ -102,7 +102,7 @@ def _activity(process: psutil.Process) -> Activity | None:
 
 
 def _tool_and_arguments(argv: Sequence[str]) -> tuple[str, Sequence[str]]:
-    """For `pip ...`, `python -m pip ...` and `python .../pip ...` alike."""
+    """The installer that a command line runs, and its arguments, also for `python -m pip` and `python .../pip`."""
     if not argv or not _PYTHON.fullmatch(_tool_name(argv[0])):
         return _tool_name(argv[0]) if argv else "", argv[1:]
     for position, word in enumerate(argv[1:], 1):

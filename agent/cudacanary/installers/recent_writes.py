@@ -17,7 +17,10 @@ _SEARCH_LIMIT_S = 3
 
 
 def changed_within(seconds: float, environment: Environment) -> bool:
-    """It opens no file. The latest folders are searched first, since they lead to where the work is."""
+    """Whether a folder or a binary was written that recently.
+
+    It opens no file. The latest folders are searched first, since they lead to where the work is.
+    """
     if environment.kind == "system" and not environment.windows:
         return False
 
@@ -45,5 +48,5 @@ def changed_within(seconds: float, environment: Environment) -> bool:
 
 
 def _counts(entry: os.DirEntry[str]) -> bool:
-    """A large binary takes seconds to write, and meanwhile no folder changes."""
+    """Whether an entry's time is worth a look. A large binary takes seconds to write, while no folder changes."""
     return entry.name != "__pycache__" and (entry.is_dir(follow_symlinks=False) or bool(BINARY_NAME.search(entry.name)))

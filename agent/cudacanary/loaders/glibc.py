@@ -28,7 +28,9 @@ from cudacanary.loaders.trace import (
     missing,
     refusal,
 )
-from cudacanary.model.report import Step
+from cudacanary.model.finding import Step
+from cudacanary.sentences import loading as say
+from cudacanary.sentences.message import verbatim
 from cudacanary.system.host import Variables
 from cudacanary.text import numbers_in
 
@@ -63,11 +65,11 @@ class GlibcProcess:
         self._system = system
         path = Path(os.path.realpath(executable))
         file = system.open(path, None)
-        program = Library(path.name, path, Place(path.parent, "the program"), None, Step.IMPORT)
+        program = Library(path.name, path, Place(path.parent, say.THE_PROGRAM()), None, Step.IMPORT)
         self._main = _Object(program, file, {}, path.parent, set(), None)
         self._objects = [self._main]
         self._library_path = [
-            Place(folder, "LD_LIBRARY_PATH", "LD_LIBRARY_PATH", entry)
+            Place(folder, verbatim("LD_LIBRARY_PATH"), "LD_LIBRARY_PATH", entry)
             for entry in re.split("[:;]", variables.get("LD_LIBRARY_PATH", ""))
             if (folder := self._expand(entry, self._main)).is_absolute()
         ]
@@ -140,8 +142,10 @@ class GlibcProcess:
         if not libc or "glibc.rtld.execstack=2" in self.variables.get("GLIBC_TUNABLES", ""):
             return
         refuses = any(numbers_in(name.removeprefix("GLIBC_")) >= (2, 41) for name in libc.versions.values())
-        for library in libraries if refuses and not any(o.file.wants_executable_stack for o in self._global) else ():
-            evidence = f"{library.path} asks for an executable stack, which glibc 2.41 and later refuse"
+        if not refuses or any(known.file.wants_executable_stack for known in self._global):
+            return
+        for library in libraries:
+            evidence = say.EXECUTABLE_STACK(file=library.path)
             yield Fault(FaultKind.EXECUTABLE_STACK, library.name, evidence, step, (library,), library.needed_by)
 
     def _keep(self, objects: list[_Object], faults: list[Fault]) -> None:
@@ -159,7 +163,7 @@ class GlibcProcess:
         ):
             for name in names:
                 attempt = _Load(load.step)
-                place = Place(Path(name).parent, rule, variable, name)
+                place = Place(Path(name).parent, verbatim(rule), variable, name)
                 found.append(self._find(name, self._main, attempt, named_by=place))
                 load.faults += attempt.crashes
         return [preloaded for preloaded in found if preloaded]
@@ -184,19 +188,21 @@ class GlibcProcess:
         attempts: list[Attempt] = []
         found = next((known for known in self._objects if name in known.names), None)
         fault = None
-        for path, place in () if found else self._candidates(name, requester):
+        candidates = iter(()) if found else self._candidates(name, requester)
+        for path, place in candidates:
             library = Library(short_name, path, named_by or place, needed_by, load.step)
             try:
                 file = self._system.open(path, self._main.file.machine)
                 if not file.is_dynamic:
-                    raise BadBinary("is not a shared library")
+                    raise BadBinary(say.NOT_A_LIBRARY)
             except (OSError, ForeignBinary) as error:
                 attempts.append(Attempt(path, library.place, refusal(error)))
                 continue
             except BadBinary as error:
-                attempts.append(Attempt(path, library.place, str(error)))
-                fault = Fault(FaultKind.DAMAGED, short_name, f"{path} {error}", load.step, (library,), needed_by)
-                load.crashes += [fault] if isinstance(error, Truncated) else []
+                attempts.append(Attempt(path, library.place, error.about))
+                fault = Fault(FaultKind.DAMAGED, short_name, error.about(path), load.step, (library,), needed_by)
+                if isinstance(error, Truncated):
+                    load.crashes.append(fault)
                 break
             attempts.append(Attempt(path, library.place, None))
             found = self._register(library, file, requester if inherit else None)
@@ -221,15 +227,15 @@ class GlibcProcess:
     def _candidates(self, name: str, requester: _Object) -> Iterator[tuple[Path, Place]]:
         if "/" in name:
             if (path := self._expand(name, requester)).is_absolute():
-                yield path, Place(path.parent, "its full path")
+                yield path, Place(path.parent, say.FULL_PATH())
             return
         yield from self._in_places(name, self._search_path(requester))
         defaults = self._system.default_folders
         for path in self._system.cached(name):
             if not (requester.file.skips_default_folders and any(map(path.is_relative_to, defaults))):
-                yield path, Place(path.parent, "ld.so.cache")
+                yield path, Place(path.parent, verbatim("ld.so.cache"), is_ld_cache=True)
         if not requester.file.skips_default_folders:
-            yield from self._in_places(name, [Place(folder, "a default folder") for folder in defaults])
+            yield from self._in_places(name, [Place(folder, say.DEFAULT_FOLDER()) for folder in defaults])
 
     def _in_places(self, name: str, places: list[Place]) -> Iterator[tuple[Path, Place]]:
         tried = set()
@@ -257,7 +263,8 @@ class GlibcProcess:
             # Bazel leaves hundreds of entries that lead into its own build tree.
             kept = (entry for entry in dict.fromkeys(entries.split(":")) if not self._is_leftover(entry, owner))
             folders = (self._expand(entry, owner) for entry in kept)
-            owner.places = [Place(f, f"{tag} of {owner.library.name}") for f in folders if f.is_absolute()]
+            rule = say.TAG_OF(tag=tag, library=owner.library.name)
+            owner.places = [Place(folder, rule) for folder in folders if folder.is_absolute()]
         return owner.places
 
     def _is_leftover(self, entry: str, owner: _Object) -> bool:

@@ -3,14 +3,16 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from cudacanary.binaries.elf import ElfFile, Import
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.loaders.trace import DRIVER_LIBRARIES, Fault, FaultKind, Library
-from cudacanary.model.report import Step
-from cudacanary.text import listing, shorten
+from cudacanary.model.finding import Step
+from cudacanary.sentences import loading as say
+from cudacanary.sentences.lists import listing
+from cudacanary.text import shorten
 
 # "nccl" is enough to tie two C names to one library; "_ZN" and "cu" are not.
 _FAMILY_PREFIX = 4
@@ -58,7 +60,7 @@ def link_faults(
 
 
 def _damage(library: Library, error: BadBinary, step: Step) -> Fault:
-    return Fault(FaultKind.DAMAGED, library.name, f"{library.path} {error}", step, (library,), library.needed_by)
+    return Fault(FaultKind.DAMAGED, library.name, error.about(library.path), step, (library,), library.needed_by)
 
 
 def _version_faults(user: Linked, step: Step) -> Iterator[Fault]:
@@ -71,9 +73,10 @@ def _version_faults(user: Linked, step: Step) -> Iterator[Fault]:
                 raise _Corrupt(provider, error) from error
             # A library with no versions at all draws only a warning.
             if versions and need.version not in versions.values():
-                lacking[provider].append(f"version {need.version}")
+                lacking[provider].append(need.version)
     for provider, wanted in lacking.items():
-        yield _incompatible(user, provider, wanted, step)
+        named = [say.SYMBOL_VERSION(version=version) for version in wanted]
+        yield replace(_incompatible(user, provider, named, step), symbol_versions=tuple(wanted))
 
 
 def _imports(user: Linked, is_sealed: Sealed | None) -> list[Import]:
@@ -116,7 +119,8 @@ def _symbol_faults(
     if len(lacking) > 1:  # the library that lacks the others most likely lacks these too
         lacking.pop(None, None)
     for expected, wanted in lacking.items():
-        yield _incompatible(user, expected, wanted, step)
+        named = [shorten(name, 80) for name in wanted]
+        yield replace(_incompatible(user, expected, named, step), symbols=tuple(wanted))
 
 
 def _is_complete(user: Linked, seen: set[Linked]) -> bool:
@@ -140,10 +144,11 @@ def _shared_length(first: bytes, second: bytes) -> int:
     return sum(takewhile(bool, map(int.__eq__, first, second)))
 
 
-def _incompatible(user: Linked, provider: Linked | None, wanted: list[str], step: Step) -> Fault:
-    lack = f"{provider.library.path} lacks" if provider else "no loaded library has"
-    evidence = f"{user.library.name} needs {listing((shorten(name, 80) for name in wanted), 2)}, which {lack}"
-    suspects = (provider.library, user.library) if provider else (user.library,)
-    return Fault(
-        FaultKind.INCOMPATIBLE, suspects[0].name, evidence, step, suspects, user.library, symbols=tuple(wanted)
-    )
+def _incompatible(user: Linked, provider: Linked | None, wanted: Sequence[object], step: Step) -> Fault:
+    name, symbols = user.library.name, listing(wanted, 2)
+    if not provider:
+        evidence = say.NO_LIBRARY_HAS(user=name, symbols=symbols)
+        return Fault(FaultKind.INCOMPATIBLE, name, evidence, step, (user.library,), user.library)
+    library = provider.library
+    evidence = say.LIBRARY_LACKS(user=name, symbols=symbols, file=library.path)
+    return Fault(FaultKind.INCOMPATIBLE, library.name, evidence, step, (library, user.library), user.library)

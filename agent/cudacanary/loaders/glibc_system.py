@@ -9,7 +9,7 @@ from pathlib import Path
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.loaders.glibc_symbols import Sealed
 from cudacanary.loaders.ldcache import parse_ld_cache
-from cudacanary.system.footprint import Footprint, text_of
+from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host
 
 # One telling flag of /proc/cpuinfo for each level, best first.
@@ -19,9 +19,9 @@ _HWCAPS = {"x86-64-v4": "avx512vl", "x86-64-v3": "avx2", "x86-64-v2": "sse4_2"}
 class GlibcSystem:
     """Also holds the open files of one diagnosis, which every replay in it shares."""
 
-    def __init__(self, host: Host, footprint: Footprint, is_sealed: Sealed | None = None) -> None:
+    def __init__(self, host: Host, disk: Disk, is_sealed: Sealed | None = None) -> None:
         self.host, self.is_sealed = host, is_sealed
-        self._footprint = footprint
+        self._disk = disk
         self._files: dict[tuple[Path, str | None], ElfFile] = {}
         self._folders: dict[Path, list[Path]] = {}
 
@@ -33,8 +33,8 @@ class GlibcSystem:
         """Raises OSError or BadBinary."""
         if (path, machine) not in self._files:
             if os.path.lexists(path):
-                self._footprint.note(path)
-                self._footprint.note(os.path.realpath(path))
+                self._disk.note(path)
+                self._disk.note(os.path.realpath(path))
             self._files[path, machine] = ElfFile(path, machine)
         return self._files[path, machine]
 
@@ -42,10 +42,10 @@ class GlibcSystem:
         """Where the loader looks when told to look in a folder: nowhere, if it does not exist."""
         if folder not in self._folders:
             real = Path(os.path.realpath(folder))
-            self._footprint.note(real if ".." in folder.parts else folder)
+            self._disk.note(real if ".." in folder.parts else folder)
             hwcaps = real / "glibc-hwcaps"
             tuned = [hwcaps / level for level in self._levels] if os.path.isdir(hwcaps) else []
-            self._folders[folder] = [*filter(self._footprint.note, tuned), real] if os.path.isdir(folder) else []
+            self._folders[folder] = [*filter(self._disk.exists, tuned), real] if os.path.isdir(folder) else []
         return self._folders[folder]
 
     def cached(self, name: str) -> list[Path]:
@@ -56,7 +56,7 @@ class GlibcSystem:
 
     @cached_property
     def preloads(self) -> list[str]:
-        text = self._footprint.text_of(self.host.root / "etc/ld.so.preload")
+        text = self._disk.text_of(self.host.root / "etc/ld.so.preload")
         return re.findall(r"[^\s:]+", re.sub("#.*", "", text))
 
     @cached_property
@@ -75,12 +75,12 @@ class GlibcSystem:
     @cached_property
     def _cache(self) -> dict[str, list[str]]:
         path = self.host.root / "etc/ld.so.cache"
-        self._footprint.note(path)
+        self._disk.note(path)
         with contextlib.suppress(OSError):
             return parse_ld_cache(path.read_bytes())
         return {}
 
     @cached_property
     def _levels(self) -> list[str]:
-        flags = text_of(self.host.root / "proc/cpuinfo", 16 << 10).split()
+        flags = UNWATCHED.text_of(self.host.root / "proc/cpuinfo", 16 << 10).split()
         return [level for level, flag in _HWCAPS.items() if flag in flags]

@@ -1,13 +1,15 @@
 """What a replay of a loader found: the same shape on every system."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, StrEnum, auto
+from enum import Enum, auto
 from pathlib import Path
 
 from cudacanary.binaries.errors import ForeignBinary
-from cudacanary.model.report import Step
+from cudacanary.model.finding import Step
+from cudacanary.sentences import loading as say
+from cudacanary.sentences.message import Message
 
 
 @dataclass(frozen=True)
@@ -15,18 +17,23 @@ class Place:
     """A folder that is searched, and the rule that puts it in the search."""
 
     folder: Path
-    rule: str
+    rule: Message
     variable: str | None = None
     entry: str | None = None
     """The text in that variable."""
+    is_ld_cache: bool = False
 
 
 @dataclass(frozen=True)
 class Attempt:
     path: Path
     place: Place
-    refusal: str | None
-    """Why the loader did not take it, to follow the file's name. None for the winner."""
+    refusal: Callable[[object], Message] | None
+    """Why the loader did not take it, given what to call the file. None for the winner."""
+
+    @property
+    def is_absent(self) -> bool:
+        return self.refusal is not_there
 
 
 @dataclass(eq=False)
@@ -81,7 +88,7 @@ class Fault:
     kind: FaultKind
     name: str
     """The library that is missing or most suspect."""
-    evidence: str
+    evidence: Message
     step: Step
     suspects: tuple[Library, ...] = ()
     """The files that may be at fault, the likeliest first."""
@@ -90,35 +97,42 @@ class Fault:
     versions: tuple[str, str] | None = None
     """Needed and found, where the fault is a matter of version."""
     symbols: tuple[str, ...] = ()
-    """The symbols or symbol versions that are lacking."""
+    """The symbols that are lacking."""
+    symbol_versions: tuple[str, ...] = ()
+    """The symbol versions that are lacking, such as GLIBC_2.38."""
 
 
-NOT_THERE = "is not there"
 DRIVER_LIBRARIES = ("libcuda.so.1", "libcuda.so", "libnvidia-ml.so.1")
 """The driver's own answer rules, so the replay takes these and their symbols on trust."""
 MSVC_RUNTIME = re.compile(r"(msvcp|msvcr|vcruntime|concrt|vcomp|vcamp|vccorlib)(1\d)0(_\w+)?\.dll")
 
 
-def missing(name: str, needed_by: Library | None, attempts: Sequence[Attempt], step: Step, code: str = "") -> Fault:
-    refused = [attempt for attempt in attempts if attempt.refusal != NOT_THERE]
-    evidence = f"{needed_by.name if needed_by else 'Python'} needs {name}, which the loader cannot find{code}"
-    evidence += "".join(f"; {attempt.path} {attempt.refusal}" for attempt in refused)
-    suspects = tuple(Library(name, attempt.path, attempt.place, needed_by, step) for attempt in refused)
-    return Fault(FaultKind.MISSING, name, evidence, step, suspects, needed_by)
+def not_there(file: object) -> Message:
+    return say.NOT_THERE(file=file)
 
 
-def refusal(error: OSError | ForeignBinary) -> str:
+def missing(
+    name: str, needed_by: Library | None, attempts: Sequence[Attempt], step: Step, code: int | None = None
+) -> Fault:
+    """The fault for a search that ended without a library. `code` is Windows' error for it."""
+    evidence = say.NOT_FOUND(user=needed_by.name if needed_by else "Python", name=name)
+    if code:
+        evidence = say.WITH_CODE(evidence=evidence, code=code)
+    suspects = []
+    for attempt in attempts:
+        if attempt.refusal and not attempt.is_absent:
+            evidence = say.WITH_REFUSAL(evidence=evidence, refusal=attempt.refusal(attempt.path))
+            suspects.append(Library(name, attempt.path, attempt.place, needed_by, step))
+    return Fault(FaultKind.MISSING, name, evidence, step, tuple(suspects), needed_by)
+
+
+def refusal(error: OSError | ForeignBinary) -> Callable[[object], Message]:
     """Why the loader passes a file over and searches on."""
     if isinstance(error, FileNotFoundError | NotADirectoryError):
-        return NOT_THERE
-    return f"cannot be opened: {error.strerror}" if isinstance(error, OSError) else str(error)
-
-
-class Prelude(StrEnum):
-    """What a program has to do first, or the framework does not find its libraries."""
-
-    TORCH = "import torch"
-    PRELOAD_DLLS = "onnxruntime.preload_dlls()"
+        return not_there
+    if isinstance(error, ForeignBinary):
+        return error.about
+    return lambda file: say.CANNOT_OPEN(file=file, reason=error.strerror)
 
 
 @dataclass
@@ -126,7 +140,8 @@ class Trace:
     libraries: list[Library] = field(default_factory=list)
     lookups: list[Lookup] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
-    prelude: Prelude | None = None
+    prelude: str | None = None
+    """A line of Python that a program has to run first, or the framework does not find its libraries."""
 
     def loaded(self, *prefixes: str) -> Library | None:
         return next((library for library in self.libraries if library.name.startswith(prefixes)), None)

@@ -15,7 +15,6 @@ from cudacanary.binaries.pe import PeFile, Symbol
 from cudacanary.binaries.versions import cuda_of_cudnn, pe_version
 from cudacanary.loaders.trace import (
     MSVC_RUNTIME,
-    NOT_THERE,
     Attempt,
     Fault,
     FaultKind,
@@ -25,12 +24,16 @@ from cudacanary.loaders.trace import (
     Place,
     Trace,
     missing,
+    not_there,
     refusal,
 )
 from cudacanary.loaders.windows_system import WindowsSystem, is_part_of_windows
-from cudacanary.model.report import Step
+from cudacanary.model.finding import Step
+from cudacanary.sentences import loading as say
+from cudacanary.sentences.lists import listing
+from cudacanary.sentences.message import verbatim
 from cudacanary.system.host import Host, Variables
-from cudacanary.text import listing, shorten
+from cudacanary.text import shorten
 
 
 class Search(Enum):
@@ -69,14 +72,14 @@ class WindowsProcess:
         """Names that count as loaded although no file is known for them."""
         self._system, self._machine = system, machine
         self._modules: list[_Module] = []
-        self._program = Place(program.parent, "Python's folder")
+        self._program = Place(program.parent, say.PYTHONS_FOLDER())
         windows = host.windows_folder(variables)
         self._system32, system16 = (system.find(windows, name) or windows / name for name in ("System32", "System"))
-        self._windows = [Place(folder, "a system folder") for folder in (self._system32, system16, windows)]
+        self._windows = [Place(folder, say.SYSTEM_FOLDER()) for folder in (self._system32, system16, windows)]
         self._added: list[Place] = []
         # cmd forgives quotes and spaces around an entry. The loader does not, and it expands no %NAME%.
         self.path = [
-            Place(Path(entry), "PATH", "PATH", entry)
+            Place(Path(entry), verbatim("PATH"), "PATH", entry)
             for entry in host.entries(variables, "PATH")
             if '"' not in entry and entry == entry.strip() and Path(entry).is_absolute()
         ]
@@ -136,12 +139,14 @@ class WindowsProcess:
     def load_delay_imports(self, need: Callable[[str], Need]) -> None:
         """Each is loaded by the first call into it, which may never come."""
         for module in self._modules:
+            if module.opaque:
+                continue
             with contextlib.suppress(BadBinary):
-                for name in () if module.opaque else module.file.delay_imports:
+                for name in module.file.delay_imports:
                     self.load(name, Step.LATER, caller=module.library, need=need(name))
 
     def _places(self, search: Search, own_folder: Path | None) -> list[Place]:
-        own = [Place(own_folder, "beside the DLL that was asked for")] if own_folder else []
+        own = [Place(own_folder, say.BESIDE_THE_DLL())] if own_folder else []
         if search is Search.SAFE:
             # Microsoft leaves the order of the added folders unspecified. In practice the latest is first.
             return [*own, self._program, *reversed(self._added), self._windows[0]]
@@ -153,8 +158,10 @@ class WindowsProcess:
         load = _Load(step, self._places(search, name.parent if isinstance(name, Path) else None))
         root = self._find(name, caller, load)
         for module in load.modules:  # it grows
+            if module.opaque:
+                continue
             try:
-                for needed, tables in () if module.opaque else module.file.imports.items():
+                for needed, tables in module.file.imports.items():
                     if provider := self._find(needed, module.library, load):
                         load.links.append((module, provider, tables))
             except BadBinary as error:
@@ -169,7 +176,7 @@ class WindowsProcess:
         places = load.places
         if isinstance(wanted, Path):
             loaded = [module for module in loaded if module.library.path.parent == wanted.parent]
-            places = [Place(wanted.parent, "its full path")]
+            places = [Place(wanted.parent, say.FULL_PATH())]
         attempts: list[Attempt] = []
         found = loaded[0] if loaded else self._search(name, places, needed_by, attempts, load)
         load.lookups.append(Lookup(name, needed_by, load.step, tuple(attempts), found.library if found else None))
@@ -182,7 +189,7 @@ class WindowsProcess:
             if any(attempt.place.folder == place.folder for attempt in attempts):
                 continue
             if not (path := self._system.find(place.folder, name)):
-                attempts.append(Attempt(place.folder / name, place, NOT_THERE))
+                attempts.append(Attempt(place.folder / name, place, not_there))
                 continue
             library = Library(name, path, place, needed_by, load.step)
             try:
@@ -191,19 +198,19 @@ class WindowsProcess:
                 attempts.append(Attempt(path, place, refusal(error)))
                 continue
             except BadBinary as error:
-                attempts.append(Attempt(path, place, str(error)))
+                attempts.append(Attempt(path, place, error.about))
                 load.faults.append(_damaged(library, error, load.step))
                 return None
             attempts.append(Attempt(path, place, None))
             return load.modules[-1]
-        code = 126 if all(attempt.refusal == NOT_THERE for attempt in attempts) else 193
-        load.faults.append(missing(name, needed_by, attempts, load.step, f" (error {code})"))
+        code = 126 if all(attempt.is_absent for attempt in attempts) else 193
+        load.faults.append(missing(name, needed_by, attempts, load.step, code))
         return None
 
     def _open(self, library: Library) -> _Module:
         file = self._system.open(library.path)
         if file.machine != self._machine:
-            raise ForeignBinary(f"is {file.machine}")
+            raise ForeignBinary(say.OTHER_MACHINE, machine=file.machine)
         # People copy CUDA's DLLs into System32 too.
         foreign = MSVC_RUNTIME.fullmatch(library.name) or library.name.startswith("cu")
         opaque = library.path.parent == self._system32 and (file.is_wines or not foreign)
@@ -225,7 +232,8 @@ class WindowsProcess:
             return
         if lacking:
             library = provider.library
-            evidence = f"{user.library.name} needs {listing(lacking, 2)}, which {library.path} lacks (error 127)"
+            lack = say.LIBRARY_LACKS(user=user.library.name, symbols=listing(lacking, 2), file=library.path)
+            evidence = say.WITH_CODE(evidence=lack, code=127)
             suspects = (library, user.library)
             fault = Fault(FaultKind.INCOMPATIBLE, library.name, evidence, load.step, suspects, user.library)
             load.faults.append(replace(fault, symbols=tuple(lacking)))
@@ -236,5 +244,5 @@ def _spelt(symbol: Symbol) -> str:
 
 
 def _damaged(library: Library, error: BadBinary, step: Step) -> Fault:
-    evidence = f"{library.path} {error} (error 193)"
+    evidence = say.WITH_CODE(evidence=error.about(library.path), code=193)
     return Fault(FaultKind.DAMAGED, library.name, evidence, step, (library,), library.needed_by)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from cudacanary.binaries.pe import PeFile
-from cudacanary.system.footprint import Footprint
+from cudacanary.system.disk import Disk
 
 _API_SET = re.compile(r"(api|ext)-ms-.*")
 # KnownDLLs, less those that only some editions list. No copy elsewhere can take their place.
@@ -22,8 +22,8 @@ def is_part_of_windows(name: str) -> bool:
 class WindowsSystem:
     """Also holds the open files of one diagnosis. They cannot be replaced until it is closed."""
 
-    def __init__(self, footprint: Footprint) -> None:
-        self._footprint = footprint
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
         self._listings: dict[Path, dict[str, str]] = {}
         self._files: dict[Path, PeFile] = {}
         self._opened = contextlib.ExitStack()
@@ -34,13 +34,13 @@ class WindowsSystem:
     def find(self, folder: Path, name: str) -> Path | None:
         """In any letter case, whatever file system this runs on."""
         if folder not in self._listings:
-            self._listings[folder] = {found.lower(): found for found in self._footprint.names_in(folder)}
+            self._listings[folder] = {found.lower(): found for found in self._disk.names_in(folder)}
         found = self._listings[folder].get(name.lower())
         return folder / found if found else None
 
     def open(self, path: Path) -> PeFile:
         """Raises OSError or BadBinary."""
         if path not in self._files:
-            self._footprint.note(path)
+            self._disk.note(path)
             self._files[path] = self._opened.enter_context(contextlib.closing(PeFile(path)))
         return self._files[path]

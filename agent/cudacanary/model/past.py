@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cudacanary.model.report import Step
+from cudacanary.model.finding import Step
 from cudacanary.model.snapshot import Snapshot
 
 
@@ -14,6 +14,11 @@ class Proof:
     passed: dict[str, tuple[Step, ...]] = field(default_factory=dict)
     add_ons: dict[str, str] = field(default_factory=dict)
     """Each add-on that has loaded, and the framework that it loaded with. These outlast the digest."""
+    stack_digest: str | None = None
+
+    def holds_for(self, snapshot: Snapshot) -> bool:
+        """Whether it still counts. A package outside the stack does not bring back what a run has disproved."""
+        return self.stack_digest == snapshot.stack_digest or self.digest == snapshot.digest
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,11 @@ class Past:
     last_good: Snapshot | None = None
     proof: Proof | None = None
     baselines: dict[str, Snapshot] = field(default_factory=dict)
-    """For the frameworks that have worked since, while something else was broken."""
+    """The last working state of each framework that has worked since, while something else was broken."""
 
     def when_working(self, framework: str) -> Snapshot | None:
         return self.baselines.get(framework, self.last_good)
+
+    @property
+    def had_gpu(self) -> bool:
+        return any(state and state.gpus for state in (self.last_good, *self.baselines.values()))

@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass, field, replace
 
+from cudacanary.model.kinds import Kind
+from cudacanary.sentences import common
+from cudacanary.sentences.message import Message
+
 
 @dataclass(frozen=True)
 class Policy:
-    run_scripts: bool
-    """Whether the environment's activation scripts may be run."""
-    no_probe_because: str | None
+    may_run_code: bool
+    """Whether anything that the environment chooses may run: its Python, its scripts, or a library that it preloads."""
+    no_probe_because: Message | None
     """None to run the probes."""
-    muted: tuple[str, ...] = ()
-    """The ids of the findings that count only as notes."""
+    muted: tuple[Kind, ...] = ()
+    """The kinds of finding that count only as notes."""
     variables: dict[str, str] = field(default_factory=dict)
     """The environment's own, from the settings."""
-    trusted: bool = True
-    """If not, its activation is kept from the driver's helper too: LD_PRELOAD there would run its code."""
 
     def without_probes(self) -> "Policy":
-        return replace(self, run_scripts=False, no_probe_because="--no-probe was given")
+        return replace(self, may_run_code=False, no_probe_because=common.NO_PROBE_FLAG())

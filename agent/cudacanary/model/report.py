@@ -1,25 +1,23 @@
-"""The plain data that a diagnosis produces. report.schema.json describes its JSON form."""
+"""The result of diagnosing some environments. report_json.py gives it its public form."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from cudacanary.text import printable, shorten
-
-TITLE_LIMIT = 120
-CULPRIT_LIMIT = 4
-
-Command = tuple[str, ...]
-
-
-class Severity(StrEnum):
-    ERROR = "error"
-    WARNING = "warning"
-    NOTE = "note"
+from cudacanary.model.changes import Change, ChangeKind
+from cudacanary.model.culprits import PackageRef
+from cudacanary.model.finding import Finding, Severity
+from cudacanary.model.kinds import Kind
+from cudacanary.sentences import common
+from cudacanary.sentences.lists import separated
+from cudacanary.sentences.message import Message
 
 
 class Status(StrEnum):
+    """From the most urgent to the least."""
+
     BROKEN = "broken"
     WARNING = "warning"
     CHECKING = "checking"
@@ -33,69 +31,36 @@ class Outcome(StrEnum):
     SKIPPED = "skipped"
 
 
-class Step(StrEnum):
-    """The stages of a framework's life, in order. The probe goes through all but the last."""
+class Source(StrEnum):
+    """How an environment came to be known."""
 
-    IMPORT = "import"
-    LIBRARIES = "libraries"
-    GPU = "gpu"
-    LATER = "later"
-
-
-@dataclass(frozen=True)
-class Fix:
-    summary: str
-    commands: tuple[Command, ...] = ()
-
-
-@dataclass(frozen=True)
-class Finding:
-    id: str
-    severity: Severity
-    title: str
-    detail: str = ""
-    culprits: tuple[str, ...] = ()
-    fix: Fix = Fix("")
-    framework: str | None = None
-    step: Step | None = None
-    """Where the failure is expected. A probe that gets past this step disproves it."""
-    machine_wide: bool = False
-    library: str | None = None
-    """The file name of the library that fails, where one does."""
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "title", shorten(printable(self.title), TITLE_LIMIT))
-        object.__setattr__(self, "culprits", tuple(dict.fromkeys(self.culprits))[:CULPRIT_LIMIT])
-
-    @property
-    def is_for_fix(self) -> bool:
-        """Whether to give a CPU build a GPU is the user's decision, and no repair."""
-        return self.severity is not Severity.NOTE and self.id != "no-cuda-build"
-
-    @property
-    def reason(self) -> str:
-        """Stays the same for as long as the cause does."""
-        return " ".join([self.id, *self.culprits])
-
-
-@dataclass(frozen=True)
-class Change:
-    what: str
-    before: str | None
-    after: str | None
-
-    def __str__(self) -> str:
-        if self.before is None:
-            return f"{self.what} {self.after} added"
-        if self.after is None:
-            return f"{self.what} {self.before} removed"
-        return f"{self.what} from {self.before} to {self.after}"
+    COMMAND_LINE = "command line"
+    SETTINGS = "settings"
+    AGENT = "the agent"
+    """Named on the running agent's command line."""
+    PROJECT = "project folder"
+    ACTIVE = "active"
+    PIXI = "pixi"
+    CONDA = "conda"
+    PYENV = "pyenv"
+    UV = "uv"
+    PIPX = "pipx"
+    POETRY = "Poetry"
+    HATCH = "Hatch"
+    PIPENV = "Pipenv"
+    PDM = "PDM"
+    VIRTUALENVWRAPPER = "virtualenvwrapper"
+    PATH = "PATH"
+    REGISTRY = "registry"
+    JUPYTER = "Jupyter"
 
 
 @dataclass(frozen=True)
 class Probe:
+    """How a GPU test ended."""
+
     outcome: Outcome
-    detail: str
+    detail: Message
 
 
 @dataclass(frozen=True)
@@ -107,7 +72,7 @@ class LibraryReport:
     found: str | None
     path: str | None
     package: str | None
-    problem: str | None = None
+    problem: Message | None = None
 
 
 @dataclass(frozen=True)
@@ -118,12 +83,14 @@ class FrameworkReport:
     cuda: str | None
     probe: Probe
     libraries: tuple[LibraryReport, ...] = ()
-    add_ons: tuple[str, ...] = ()
+    add_ons: tuple[PackageRef, ...] = ()
     incidental: bool = False
     """A CPU build that other packages bring along, and that makes no GPU environment."""
 
     def __str__(self) -> str:
-        return f"{self.label} {self.version} ({f'CUDA {self.cuda}' if self.cuda else 'no CUDA'})"
+        if self.cuda:
+            return str(common.WITH_CUDA(label=self.label, version=self.version, cuda=self.cuda))
+        return str(common.WITHOUT_CUDA(label=self.label, version=self.version))
 
 
 @dataclass(frozen=True)
@@ -138,9 +105,10 @@ class Machine:
     gpus: tuple[Gpu, ...] = ()
 
     def __str__(self) -> str:
-        names = [gpu.name for gpu in self.gpus]
-        gpus = [f"{n} x {name}" if (n := names.count(name)) > 1 else name for name in dict.fromkeys(names)]
-        return ", ".join((gpus or ["No NVIDIA GPU"]) + ([f"driver {self.driver}"] if self.driver else []))
+        counts = Counter(gpu.name for gpu in self.gpus)
+        names = [name if count == 1 else f"{count} x {name}" for name, count in counts.items()]
+        gpus = separated(names) if names else common.NO_GPU()
+        return str(common.WITH_DRIVER(gpus=gpus, driver=self.driver) if self.driver else gpus)
 
 
 @dataclass(frozen=True)
@@ -154,33 +122,52 @@ class EnvironmentReport:
     frameworks: tuple[FrameworkReport, ...] = ()
     changes: tuple[Change, ...] = ()
     findings: tuple[Finding, ...] = ()
-    source: str | None = None
-    """How it came to be known."""
+    source: Source | None = None
     needs_adding: bool = False
     """Its GPU tests wait for `add`."""
     constraints: tuple[str, ...] = ()
     """From `try`: what would keep the install from breaking it."""
+
+    def has(self, kind: Kind) -> bool:
+        return any(finding.kind is kind for finding in self.findings)
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.is_error]
+
+    @property
+    def alarms(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.is_alarm]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every check ran. If not, a lack of errors shows nothing."""
+        return not self.has(Kind.CHECK_FAILED)
+
+    @property
+    def is_good(self) -> bool:
+        return self.is_complete and not self.errors
+
+    @property
+    def gpu_test_passed(self) -> bool:
+        return any(framework.probe.outcome is Outcome.PASSED for framework in self.frameworks)
 
     @property
     def is_for_gpu(self) -> bool:
         return any(not framework.incidental or self.errors for framework in self.frameworks)
 
     @property
+    def may_roll_back(self) -> bool:
+        """Whether going back to the packages that last worked could mend it."""
+        packages_moved = any(change.kind is ChangeKind.PACKAGE for change in self.changes)
+        return packages_moved and any(not error.machine_wide for error in self.errors)
+
+    @property
     def fix_options(self) -> tuple[str, ...] | None:
-        """How `fix` would mend it, or None where it could only show advice."""
-        if any(finding.fix.commands and finding.is_for_fix for finding in self.alarms):
+        """The options with which `fix` would mend it, or None where it could only show advice."""
+        if any(finding.commands and finding.is_for_fix for finding in self.findings):
             return ()
-        # Variables, the driver and Python have capitals.
-        packages_moved = any(change.what[:1].islower() for change in self.changes)
-        return ("--rollback",) if packages_moved and any(not error.machine_wide for error in self.errors) else None
-
-    @property
-    def errors(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity is Severity.ERROR]
-
-    @property
-    def alarms(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity is not Severity.NOTE]
+        return ("--rollback",) if self.may_roll_back else None
 
 
 @dataclass(frozen=True)
@@ -201,7 +188,6 @@ class AgentStatus:
 
 @dataclass(frozen=True)
 class Report:
-    schema: int = field(default=1, kw_only=True)
     status: Status
     machine: Machine = Machine()
     environments: tuple[EnvironmentReport, ...] = ()
@@ -214,7 +200,7 @@ def status_of(findings: Sequence[Finding], probes: Iterable[Probe]) -> Status:
         return Status.BROKEN
     if Severity.WARNING in severities:
         return Status.WARNING
-    if any(finding.id == "check-failed" for finding in findings):
+    if any(finding.kind is Kind.CHECK_FAILED for finding in findings):
         return Status.UNVERIFIED
     return Status.OK if any(probe.outcome is Outcome.PASSED for probe in probes) else Status.UNVERIFIED
 

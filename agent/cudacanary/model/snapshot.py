@@ -1,9 +1,24 @@
 """The state of one environment at one moment. History stores this form: only add fields with defaults."""
 
 import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
-from cudacanary.codec import to_json
+from cudacanary.codec import fields_of, to_json
+from cudacanary.model.culprits import Ecosystem, PackageRef
+
+_FIELDS_OF_FORMAT_1 = (
+    "python",
+    "wheels",
+    "conda",
+    "frameworks",
+    "libraries",
+    "variables",
+    "driver",
+    "gpus",
+    "stack",
+    "local",
+)
 
 
 @dataclass(frozen=True)
@@ -11,6 +26,10 @@ class CondaBuild:
     version: str
     build: str
     channel: str
+
+    @property
+    def release(self) -> str:
+        return f"{self.version} {self.build}"
 
 
 @dataclass(frozen=True)
@@ -41,4 +60,35 @@ class Snapshot:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(to_json(self).encode()).hexdigest()[:32]
+        """A short name for this state. History stores it, so a new field counts only where it is not empty."""
+        fields = {name: value for name, value in fields_of(self).items() if value or name in _FIELDS_OF_FORMAT_1}
+        return hashlib.sha256(to_json(fields).encode()).hexdigest()[:32]
+
+    @property
+    def stack_digest(self) -> str:
+        """The digest without the packages that are no part of the GPU stack."""
+        return self.without({*self.wheels, *self.conda} - set(self.stack)).digest
+
+    def without(self, names: Collection[str]) -> "Snapshot":
+        return replace(
+            self,
+            wheels={name: version for name, version in self.wheels.items() if name not in names},
+            conda={name: build for name, build in self.conda.items() if name not in names},
+            local=tuple(name for name in self.local if name not in names),
+        )
+
+    def releases(self, ecosystem: Ecosystem) -> Mapping[str, str]:
+        """Each package's version, followed by its build for conda's."""
+        if ecosystem is Ecosystem.WHEEL:
+            return self.wheels
+        return {name: build.release for name, build in self.conda.items()}
+
+    def release_of(self, package: PackageRef) -> str | None:
+        if package.ecosystem is Ecosystem.WHEEL:
+            return self.wheels.get(package.name)
+        return build.release if (build := self.conda.get(package.name)) else None
+
+    def version_of(self, package: PackageRef) -> str | None:
+        if package.ecosystem is Ecosystem.WHEEL:
+            return self.wheels.get(package.name)
+        return build.version if (build := self.conda.get(package.name)) else None

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from cudacanary.discovery.known import KnownEnvironment
@@ -10,15 +10,19 @@ from cudacanary.discovery.search import Discovery, discover
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.variables.login import login_variables
 from cudacanary.inventory.variables.windows import stored_variables
-from cudacanary.model.policy import Policy
+from cudacanary.model.kinds import Kind, Trait
+from cudacanary.monitor.scheduling.events import Candidate
+from cudacanary.sentences import agent as say
+from cudacanary.sentences.message import Message
+from cudacanary.system.disk import Disk
 from cudacanary.system.folders import Folders
 from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import Host
 from cudacanary.system.settings import Settings, load_settings
 
 _log = logging.getLogger(__name__)
-# An environment that never had CUDA must not colour the icon.
-_AGENT_MUTES = ("no-cuda-build",)
+# What the user has chosen, such as an environment that never had CUDA, must not colour the icon.
+_AGENT_MUTES = tuple(kind for kind in Kind if kind.has(Trait.USERS_CHOICE))
 
 
 class ScanInputs:
@@ -30,8 +34,8 @@ class ScanInputs:
         self.variables = dict(os.environ)
         self.discovery = Discovery(list(only))
         self.footprint = Footprint()
-        self.settings_mistake: str | None = None
-        self.shell_problem: str | None = None
+        self.settings_mistake: CanaryError | None = None
+        self.shell_problem: Message | None = None
         self._folders, self._only = folders, only
         self._stored = stored_variables()
 
@@ -39,19 +43,20 @@ class ScanInputs:
         return self.footprint.moved() or stored_variables() != self._stored
 
     def refresh(self) -> None:
-        """Whatever cannot be read keeps its last good value."""
-        self.footprint, self.settings_mistake, self.shell_problem = Footprint(), None, None
+        """Read the settings and the variables again. Whatever cannot be read keeps its last good value."""
+        disk = Disk()
+        self.footprint, self.settings_mistake, self.shell_problem = disk.footprint, None, None
         self._stored = stored_variables()
-        self.footprint.note(self._folders.settings)
+        disk.note(self._folders.settings)
         try:
             self.settings = load_settings(self._folders.settings)
         except CanaryError as error:
-            self.settings_mistake = str(error)
+            self.settings_mistake = error
         try:
             own = dict(os.environ)
-            self.variables = login_variables(self.host, own, self.footprint) if self.settings.read_login_shell else own
+            self.variables = login_variables(self.host, own, disk) if self.settings.read_login_shell else own
         except CanaryError as error:
-            self.shell_problem = f"{error}, so the last known ones stand"
+            self.shell_problem = say.LAST_VARIABLES_STAND(problem=error.message)
         for problem in filter(None, (self.settings_mistake, self.shell_problem)):
             _log.warning("%s", problem)
 
@@ -59,6 +64,10 @@ class ScanInputs:
         if not self._only:
             self.discovery = discover(self.host, (os.environ, self.variables), self.settings)
 
-    def policy(self, known: KnownEnvironment) -> Policy:
-        policy = known.policy(self.settings)
-        return replace(policy, muted=(*policy.muted, *_AGENT_MUTES))
+    def candidates(self, environments: Iterable[KnownEnvironment]) -> list[Candidate]:
+        candidates = []
+        for known in environments:
+            policy = known.policy(self.settings)
+            policy = replace(policy, muted=(*policy.muted, *_AGENT_MUTES))
+            candidates.append(Candidate(known, policy, known.needs_adding(self.settings)))
+        return candidates

@@ -5,6 +5,8 @@ import time
 from pathlib import Path
 
 from cudacanary.model.report import Outcome, Report, Status
+from cudacanary.sentences import agent as say
+from cudacanary.sentences.message import Message
 from cudacanary.system.host import user_name
 from cudacanary.system.settings import as_path
 from cudacanary.text import printable
@@ -15,13 +17,13 @@ _REFRESH_S = 50
 
 class MetricsFile:
     def __init__(self) -> None:
-        self.problem: str | None = None
+        self.problem: Message | None = None
         self._path: Path | None = None
         self._report: Report | None = None
         self._written_at = 0.0
 
     def write(self, report: Report, setting: str) -> bool:
-        """Returns whether `problem` has changed."""
+        """Write the file if the report or the heartbeat calls for it. Returns whether `problem` has changed."""
         path, before = as_path(setting) if setting else None, self.problem
         if path != self._path:
             self.remove()
@@ -31,13 +33,13 @@ class MetricsFile:
             try:
                 _write(report, path)
             except ImportError:
-                self.problem = "metrics_file needs prometheus-client: install cudacanary[metrics]"
+                self.problem = say.NEEDS_PROMETHEUS()
             except OSError as error:
-                self.problem = f"cannot write the metrics to {path}: {error.strerror}"
+                self.problem = say.CANNOT_WRITE_METRICS(path=path, reason=error.strerror)
         return self.problem != before
 
     def remove(self) -> None:
-        """For an agent that is told to stop. One that dies leaves its file, whose heartbeat then ages."""
+        """Delete the file, as an agent that stops does. One that dies leaves it, and its heartbeat then ages."""
         if self._path and not self.problem:
             with contextlib.suppress(OSError):
                 self._path.unlink()
@@ -49,7 +51,7 @@ def _write(report: Report, path: Path) -> None:
     registry, user = CollectorRegistry(), user_name() or "unknown"
 
     def gauge(name: str, meaning: str, labels: str, rows: list[tuple[object, ...]]) -> None:
-        """A row is its labels, then its value. The user keeps several agents on one machine apart."""
+        """Add a gauge. A row is its labels, then its value. The user keeps several agents apart."""
         metric = Gauge(f"cudacanary_{name}", meaning, ["user", *labels.split()], registry=registry)
         for *values, number in rows:
             metric.labels(user, *(printable(str(value)) for value in values)).set(number)  # type: ignore[arg-type]
@@ -79,6 +81,6 @@ def _write(report: Report, path: Path) -> None:
         "finding",
         "1 for each error and warning",
         "environment path finding level title",
-        [(e.name, e.id, f.id, f.severity, f.title, 1) for e in environments for f in e.alarms],
+        [(e.name, e.id, f.kind, f.severity, f.title, 1) for e in environments for f in e.alarms],
     )
     write_to_textfile(str(path), registry)

@@ -12,10 +12,12 @@ from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.model.past import Past
 from cudacanary.model.policy import Policy
+from cudacanary.sentences import agent as say
+from cudacanary.sentences import common
 from cudacanary.system.children import Child
 
-# Above the sum of the probes' own limits for a machine with several GPUs.
-_TIME_LIMIT_S = 900
+# Each probe has a limit of its own. These only end a scan that is stuck elsewhere, as on a drive that does not answer.
+_CHECKS_LIMIT_S, _PROBES_LIMIT_S = 900, 3600
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,7 @@ class _Answer:
 
 class Scan:
     def __init__(self, request: ScanRequest) -> None:
-        self.request = request
-        self._deadline = time.monotonic() + _TIME_LIMIT_S
+        self._deadline = time.monotonic() + (_CHECKS_LIMIT_S if request.policy.no_probe_because else _PROBES_LIMIT_S)
         argv = [sys.executable, "-P", "-m", __name__]
         self._child = Child(argv, stdin=to_json(request).encode())
 
@@ -48,11 +49,13 @@ class Scan:
         self._child.finish(0)
 
     def result(self) -> Diagnosis | None:
-        """None while the environment is being changed. Raises CanaryError."""
+        """Its diagnosis, or None if it found the environment being changed. Raises CanaryError."""
         finished = self._child.finish(0)
         with contextlib.suppress(ValueError):
             return from_json(_Answer, finished.stdout).diagnosis
-        raise CanaryError(f"the scan {finished.ending}: {finished.last_words}")
+        raise CanaryError(
+            common.WITH_LAST_WORDS(ending=finished.ending(say.THE_SCAN()), last_words=finished.last_words)
+        )
 
 
 def _scan(request: ScanRequest) -> Diagnosis | None:

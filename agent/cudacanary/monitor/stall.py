@@ -8,7 +8,7 @@ LIMIT_S = 240.0
 
 
 class StallGuard:
-    """Its thread sleeps for as long as the loop does."""
+    """A thread that times each turn of the loop. It sleeps for as long as the loop does."""
 
     def __init__(self, on_stall: Callable[[], None]) -> None:
         """`on_stall` is called once for each stall, on another thread."""

@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from cudacanary.codec import to_json
-from cudacanary.model.report import AgentStatus, Report, Status
+from cudacanary.model.report import AgentStatus, EnvironmentReport, Report, Status
+from cudacanary.model.report_json import report_to_json
 from cudacanary.system.folders import Folders, write_private
 
 _log = logging.getLogger(__name__)
@@ -19,14 +19,16 @@ class StatusFile:
         self._report: Report | None = None
         self._is_shown = self._is_written = False
 
-    def forget(self) -> None:
+    def show_again(self) -> None:
         """Show the next report even if it is the same."""
         self._is_shown = False
 
     def publish(self, report: Report) -> None:
         if report != self._report:
             _log_changes(self._report, report)
-            self._report, self._is_shown, self._is_written = report, False, False
+            # Showing it rebuilds the menu, which would close under the user's mouse for a mere count.
+            self._is_shown &= _as_shown(report) == _as_shown(self._report)
+            self._report, self._is_written = report, False
         if not self._is_written:
             self._write(report)
         if not self._is_shown:
@@ -34,26 +36,26 @@ class StatusFile:
             self._is_shown = True
 
     def mark_stuck(self, problem: str) -> None:
-        """Until the next report."""
+        """Publish that the agent is stuck. The next report takes that back."""
         report = self._report or Report(Status.CHECKING)
         self.publish(replace(report, agent=AgentStatus(True, os.getpid(), (problem,), stuck=True)))
 
     def beat(self) -> None:
-        """The file's time tells `status` that the agent still answers."""
+        """Touch the file, whose time tells `status` that the agent still answers."""
         try:
             os.utime(self._folders.status)
         except OSError:
             self._is_written = False
 
     def sign_off(self) -> None:
-        """Its absence tells `status` that the agent was killed."""
+        """Write that the agent has stopped. Without this, `status` takes it to have been killed."""
         if self._report:
             self._write(replace(self._report, agent=AgentStatus(False)))
 
     def _write(self, report: Report) -> None:
         for _ in range(2):
             try:
-                write_private(self._folders.status, to_json(report))
+                write_private(self._folders.status, report_to_json(report, change_kinds=True))
             except OSError:  # on a full disk the old report is out of date, and its room may be enough
                 with contextlib.suppress(OSError):
                     self._folders.status.unlink()
@@ -62,9 +64,16 @@ class StatusFile:
                 return
 
 
+def _as_shown(report: Report | None) -> Report | None:
+    return replace(report, agent=replace(report.agent, scans=0, idle=False)) if report and report.agent else report
+
+
 def _log_changes(before: Report | None, after: Report) -> None:
-    earlier = {(e.id, e.status, *(f.reason for f in e.errors)) for e in before.environments} if before else set()
+    def outline(environment: EnvironmentReport) -> object:
+        return environment.id, environment.status, [error.cause for error in environment.errors]
+
+    earlier = [outline(environment) for environment in before.environments] if before else []
     for environment in after.environments:
-        if (environment.id, environment.status, *(f.reason for f in environment.errors)) not in earlier:
-            cause = "".join(f": {error.title}" for error in environment.errors[:1])
+        if outline(environment) not in earlier:
+            cause = f": {environment.errors[0].title}" if environment.errors else ""
             _log.info("%s is %s%s", environment.name, environment.status, cause)

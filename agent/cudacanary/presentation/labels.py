@@ -1,12 +1,16 @@
-"""How a report is put in a few words, in the tray and in the terminal alike."""
+"""How a report is put in a few words, in the tray, the terminal and the page alike."""
 
 import re
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
+from cudacanary.model.finding import Severity
 from cudacanary.model.report import EnvironmentReport, Report, Status
-from cudacanary.text import listing, printable
+from cudacanary.sentences import reports as say
+from cudacanary.sentences.lists import listing
+from cudacanary.sentences.message import Message
+from cudacanary.text import printable
 
 MARKS = {
     Status.BROKEN: "✗",
@@ -15,25 +19,35 @@ MARKS = {
     Status.OK: "✓",
     Status.UNVERIFIED: "?",
 }
+STATUS_WORDS = {
+    Status.BROKEN: say.STATUS_BROKEN(),
+    Status.WARNING: say.STATUS_WARNING(),
+    Status.CHECKING: say.STATUS_CHECKING(),
+    Status.OK: say.STATUS_OK(),
+    Status.UNVERIFIED: say.STATUS_UNVERIFIED(),
+}
+SEVERITY_WORDS = {Severity.ERROR: say.ERROR(), Severity.WARNING: say.WARNING(), Severity.NOTE: say.NOTE()}
 
 
-def headline(report: Report) -> str:
-    if report.agent and report.agent.stuck:
-        return "Stuck, so nothing is being checked"
-    if report.agent and report.agent.paused:
-        return f"Paused until {local_time(report.agent.paused_until)}" if report.agent.paused_until else "Paused"
-    names = [printable(e.name) for e in report.environments if e.status is report.status]
-    subject, plural = listing(names, 2), len(names) > 1
+def headline(report: Report) -> Message:
+    agent = report.agent
+    if agent and agent.stuck:
+        return say.STUCK()
+    if agent and agent.paused:
+        return say.PAUSED_UNTIL(time=local_time(agent.paused_until)) if agent.paused_until else say.PAUSED()
+    having = [printable(each.name) for each in report.environments if each.status is report.status]
+    names = listing(having, 2)
     if report.status is Status.CHECKING:
-        return f"Checking {subject or 'for GPU environments'}"
-    if not names:
-        return "No working GPU environment" if report.environments else "No GPU environment found"
-    return {
-        Status.BROKEN: f"{subject} {'are' if plural else 'is'} broken",
-        Status.WARNING: f"{subject} {'need' if plural else 'needs'} attention",
-        Status.OK: f"{subject} {'work' if plural else 'works'} on the GPU",
-        Status.UNVERIFIED: f"Nothing wrong found in {subject}, but no GPU test ran",
-    }[report.status]
+        return say.CHECKING(names=names) if having else say.SEARCHING()
+    if not having:
+        return say.NONE_WORKS() if report.environments else say.NONE_FOUND()
+    if report.status is Status.BROKEN:
+        return say.BROKEN(len(having), names=names)
+    if report.status is Status.WARNING:
+        return say.AT_RISK(len(having), names=names)
+    if report.status is Status.OK:
+        return say.WORKS(len(having), names=names)
+    return say.UNTESTED(names=names)
 
 
 def by_urgency(environments: Iterable[EnvironmentReport]) -> list[EnvironmentReport]:
@@ -45,7 +59,7 @@ def by_urgency(environments: Iterable[EnvironmentReport]) -> list[EnvironmentRep
 
 
 def distinct_name(environment: EnvironmentReport, among: Iterable[EnvironmentReport]) -> str:
-    """With its place, where another has the same name."""
+    """An environment's name, with its place where another has the same name."""
     twins = [Path(other.id).parts for other in among if other.name == environment.name and other.id != environment.id]
     place = [part for part in Path(environment.id).parts if not all(part in twin for twin in twins)]
     return f"{environment.name} ({place[-1]})" if place else environment.name

@@ -1,89 +1,117 @@
-"""The words of each notification."""
+"""The agent's notifications, put together from reports."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from cudacanary.model.report import EnvironmentReport, Finding, Outcome, Status
+from cudacanary.errors import CanaryError
+from cudacanary.model.finding import Finding
+from cudacanary.model.report import EnvironmentReport, Outcome, Status
+from cudacanary.sentences import agent as say
+from cudacanary.sentences import common
+from cudacanary.sentences.lists import listing
+from cudacanary.sentences.message import Message, verbatim
 from cudacanary.system.quoting import command_line
-from cudacanary.text import listing, printable, shorten
+from cudacanary.system.settings import SettingsMistake
+from cudacanary.text import printable, shorten
 
 
 @dataclass(frozen=True)
 class Notice:
-    title: str
-    lines: tuple[str, ...]
+    headline: Message
+    details: tuple[Message, ...]
     """The most important first: a desktop with little room drops the last."""
     status: Status
+    subject: Message | None = None
+    """Whom the headline is about. It stands before the headline, and is the part to shorten."""
     environment: str | None = None
     command: str | None = None
     """What shows the fix, where there is one."""
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "title", printable(self.title))
-        object.__setattr__(self, "lines", tuple(printable(line) for line in self.lines if line))
+    @property
+    def title(self) -> str:
+        return self.title_for(str(self.subject) if self.subject else None)
+
+    def title_for(self, subject: str | None) -> str:
+        return printable(str(self.headline if subject is None else say.TITLE(subject=subject, headline=self.headline)))
+
+    @property
+    def lines(self) -> tuple[str, ...]:
+        return tuple(printable(str(detail)) for detail in self.details)
 
     def body(self, *, clickable: bool) -> tuple[str, ...]:
         if not self.command:
             return self.lines
-        return (
-            *self.lines,
-            printable(f"{'Click for the fix, or run' if clickable else 'For the fix, run'}: {self.command}"),
-        )
+        hint = say.CLICK_OR_RUN(command=self.command) if clickable else say.RUN_FOR_FIX(command=self.command)
+        return (*self.lines, printable(str(hint)))
 
 
-TEST_NOTICE = Notice("cudacanary: test alert", ("A broken GPU stack will be announced like this.",), Status.OK)
-STUCK_NOTICE = Notice(
-    "cudacanary is stuck",
-    ("It has waited for minutes, most likely for a drive that does not answer, and checks nothing meanwhile.",),
-    Status.WARNING,
-)
-
-
-def breakage(reports: Sequence[EnvironmentReport], cause: Finding) -> Notice:
-    first = reports[0]
-    changes = listing((shorten(str(change), 70) for change in first.changes), 2)
-    lines = (cause.title, f"Changed: {changes}" if changes else "")
-    title = f"{_names(reports)}: {_labels(reports, cause.framework)} broken"
-    return Notice(title, lines, Status.BROKEN, first.id if len(reports) == 1 else None, _command(reports))
+def breakage(reports: Sequence[EnvironmentReport], errors: Sequence[Finding]) -> Notice:
+    """The notice of new errors: one that hits all of these environments, or several in one of them."""
+    first, *others = errors
+    lines = [verbatim(first.title)]
+    if changes := reports[0].changes:
+        lines.append(say.CHANGED(changes=listing((shorten(str(change), 70) for change in changes), 2)))
+    lines += [common.ALSO(title=error.title) for error in others]
+    labels = _labels(reports, {error.framework for error in errors})
+    headline = say.BROKEN(len(labels), frameworks=listing(labels, 2))
+    return Notice(headline, tuple(lines), Status.BROKEN, _names(reports), _only_id(reports), _command(reports))
 
 
 def recovery(reports: Sequence[EnvironmentReport], *, proven: bool) -> Notice:
-    probes = [framework.probe for report in reports for framework in report.frameworks]
-    if all(probe.outcome is Outcome.PASSED for probe in probes):
-        line = "The GPU test gives the right answer again."
-    else:
-        line = (
-            f"No error remains. No GPU test ran: {next(p.detail for p in probes if p.outcome is not Outcome.PASSED)}."
-        )
-    title = f"{_names(reports)}: {_labels(reports, None)} {'repaired' if proven else 'unverified'}"
-    return Notice(
-        title, (line,), Status.OK if proven else Status.UNVERIFIED, reports[0].id if len(reports) == 1 else None
+    untested = [f.probe for report in reports for f in report.frameworks if f.probe.outcome is not Outcome.PASSED]
+    line = say.NO_TEST_RAN(reason=untested[0].detail) if untested else say.RIGHT_AGAIN()
+    labels = _labels(reports, {None})
+    headline = (
+        say.REPAIRED(len(labels), frameworks=listing(labels, 2))
+        if proven
+        else say.UNVERIFIED(len(labels), frameworks=listing(labels, 2))
     )
+    return Notice(headline, (line,), Status.OK if proven else Status.UNVERIFIED, _names(reports), _only_id(reports))
 
 
-def wrecks(reports: Sequence[EnvironmentReport]) -> Notice:
-    count = "1 environment was" if len(reports) == 1 else f"{len(reports)} environments were"
-    causes = [f"{report.name}: {report.errors[0].title}" for report in reports[:1]]
-    others = f"Also {_names(reports[1:])}." if reports[1:] else ""
-    return Notice(f"{count} already broken", (*causes, others), Status.WARNING, None, _command(reports))
+def already_broken(reports: Sequence[EnvironmentReport]) -> Notice:
+    first, *others = reports
+    lines = [say.TITLE(subject=first.name, headline=first.errors[0].title)]
+    if others:
+        lines.append(say.ALSO_BROKEN(names=_names(others)))
+    headline = say.ALREADY_BROKEN(len(reports), count=len(reports))
+    return Notice(headline, tuple(lines), Status.WARNING, command=_command(reports))
 
 
-def settings_mistake(message: str) -> Notice:
-    advice = message[message.rfind(", line ") + 2 :] if ", line " in message else message
-    return Notice("cudacanary: the settings have a mistake", (advice, "The last good settings stand."), Status.WARNING)
+def settings_mistake(error: CanaryError) -> Notice:
+    what = error.where_and_what if isinstance(error, SettingsMistake) else error.message
+    return Notice(say.SETTINGS_MISTAKE(), (what, say.LAST_SETTINGS_STAND()), Status.WARNING)
 
 
-def _names(reports: Sequence[EnvironmentReport]) -> str:
+def command_failed(name: str, reason: str) -> Notice:
+    line = verbatim(reason) if reason else say.NO_REASON()
+    return Notice(say.COMMAND_FAILED(name=name), (line,), Status.WARNING)
+
+
+def stuck() -> Notice:
+    return Notice(say.STUCK(), (say.WHY_STUCK(),), Status.WARNING)
+
+
+def sample() -> Notice:
+    return Notice(say.TEST_ALERT(), (say.LIKE_THIS(),), Status.OK)
+
+
+def _names(reports: Sequence[EnvironmentReport]) -> Message:
     return listing((report.name for report in reports), 2)
 
 
-def _labels(reports: Sequence[EnvironmentReport], only: str | None) -> str:
-    """'PyTorch is'."""
-    labels = {f.label: None for report in reports for f in report.frameworks if only in (None, f.name)}
-    return f"{listing(labels, 2) or 'Python'} {'are' if len(labels) > 1 else 'is'}"
+def _only_id(reports: Sequence[EnvironmentReport]) -> str | None:
+    return reports[0].id if len(reports) == 1 else None
+
+
+def _labels(reports: Sequence[EnvironmentReport], frameworks: Collection[str | None]) -> list[str]:
+    """The labels of these frameworks in the reports. None among them stands for every one."""
+    labels = (f.label for report in reports for f in report.frameworks if None in frameworks or f.name in frameworks)
+    return list(dict.fromkeys(labels)) or ["Python"]
 
 
 def _command(reports: Sequence[EnvironmentReport]) -> str:
     name, options = reports[0].name, reports[0].fix_options
-    arguments = ["status"] if reports[1:] else ["check", name] if options is None else ["fix", name, *options]
-    return command_line(["cudacanary", *arguments])
+    if len(reports) > 1:
+        return command_line(["cudacanary", "status"])
+    return command_line(["cudacanary", "check", name] if options is None else ["cudacanary", "fix", name, *options])

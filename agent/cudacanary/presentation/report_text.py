@@ -2,9 +2,14 @@
 
 from collections.abc import Sequence
 
-from cudacanary.model.report import Command, EnvironmentReport, Finding, FrameworkReport, Outcome, Report, Severity
-from cudacanary.presentation.labels import local_time
+from cudacanary.model.finding import Finding, Severity
+from cudacanary.model.fix import Command
+from cudacanary.model.kinds import Area, Kind
+from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome, Report
+from cudacanary.presentation.labels import SEVERITY_WORDS, local_time
 from cudacanary.presentation.terminal import Terminal
+from cudacanary.sentences import reports as say
+from cudacanary.sentences.message import Message
 from cudacanary.system.quoting import command_line, scripts
 
 _CHANGES_SHOWN = 6
@@ -23,8 +28,10 @@ def print_report(report: Report) -> None:
 
 
 def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_time: bool) -> None:
-    when = f", checked {local_time(environment.checked_at)}" if with_time and environment.checked_at else ""
-    where = (f"  {environment.id}{when}", "dim")
+    place: str | Message = environment.id
+    if with_time and environment.checked_at:
+        place = say.PLACE_AND_TIME(place=place, time=local_time(environment.checked_at))
+    where = (f"  {place}", "dim")
     terminal.line((environment.name, "bold"), ": ", terminal.status(environment.status), where, whole=True)
     for framework in environment.frameworks:
         terminal.line(str(framework) if environment.errors else describe(framework), indent=2)
@@ -34,44 +41,53 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
         print_finding(terminal, finding)
     if serious and environment.changes:
         terminal.line()
-        terminal.line(("Changed since it last worked:", "bold"), indent=2)
+        terminal.line((say.CHANGED_SINCE(), "bold"), indent=2)
         for change in environment.changes[:_CHANGES_SHOWN]:
             terminal.line(str(change), indent=4)
         if hidden := len(environment.changes[_CHANGES_SHOWN:]):
-            terminal.line((f"and {hidden} more: see `cudacanary history`", "dim"), indent=4)
+            terminal.line((say.MORE_IN_HISTORY(count=hidden), "dim"), indent=4)
     if (options := environment.fix_options) is not None:
         terminal.line()
         hint = command_line(["cudacanary", "fix", environment.id, *options])
-        terminal.line(("To mend it: ", "bold green"), hint, indent=2, whole=True)
+        terminal.line((say.TO_MEND_IT(), "bold green"), " ", hint, indent=2, whole=True)
     for note in environment.findings[len(serious) :]:
-        if note.id != "no-gpu" or not environment.errors:
-            terminal.line((f"note: {note.title}", "dim"), indent=2)
-        if note.id in ("no-framework", "check-failed"):
-            terminal.line((note.detail, "dim"), indent=4)
+        if note.kind is not Kind.NO_GPU or not environment.errors:
+            terminal.line((f"{SEVERITY_WORDS[note.severity]}: {note.title}", "dim"), indent=2)
+        if note.kind.area is Area.ENVIRONMENT:  # these have no fix to show, and their details say what happened
+            _print_details(terminal, note)
 
 
-def describe(framework: FrameworkReport) -> str:
+def describe(framework: FrameworkReport) -> str | Message:
+    """A framework, with what its GPU test showed or why there was none."""
     probe = framework.probe
-    words = {Outcome.PASSED: f": {probe.detail}", Outcome.SKIPPED: f". No GPU test: {probe.detail}"}
-    return f"{framework}{words.get(probe.outcome, '')}"
+    if probe.outcome is Outcome.PASSED:
+        return say.TEST_PASSED(framework=framework, detail=probe.detail)
+    if probe.outcome is Outcome.SKIPPED:
+        return say.TEST_SKIPPED(framework=framework, detail=probe.detail)
+    return str(framework)
 
 
 def print_evidence(terminal: Terminal, finding: Finding) -> None:
-    terminal.line((f"{finding.severity}: ", _STYLES[finding.severity]), (finding.title, "bold"), indent=2)
-    for line in filter(None, finding.detail.split("\n")):
-        terminal.line((line, "dim"), indent=4)
+    label = f"{SEVERITY_WORDS[finding.severity]}: "
+    terminal.line((label, _STYLES[finding.severity]), (finding.title, "bold"), indent=2)
+    _print_details(terminal, finding)
+
+
+def _print_details(terminal: Terminal, finding: Finding) -> None:
+    for detail in finding.details:
+        terminal.line((detail, "dim"), indent=4)
 
 
 def print_finding(terminal: Terminal, finding: Finding) -> None:
     print_evidence(terminal, finding)
-    if finding.fix.summary:
-        terminal.line(("fix: ", "bold green"), finding.fix.summary, indent=2)
-    print_commands(terminal, finding.fix.commands)
+    if finding.fix:
+        terminal.line((say.FIX(), "bold green"), " ", finding.fix.summary, indent=2)
+    print_commands(terminal, finding.commands)
 
 
 def print_commands(terminal: Terminal, commands: Sequence[Command]) -> None:
-    for shell, lines in scripts(commands).items():
+    for shell, lines in scripts([command.argv for command in commands]).items():
         if shell:
-            terminal.line((f"in {shell}:", "dim"), indent=2)
+            terminal.line((say.IN_SHELL(shell=shell), "dim"), indent=2)
         for line in lines:
             terminal.line((line, "cyan"), indent=4, whole=True)

@@ -2,16 +2,18 @@
 
 import os
 import sys
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from cudacanary.model.report import Status
-from cudacanary.presentation.labels import MARKS
+from cudacanary.presentation.labels import MARKS, STATUS_WORDS
+from cudacanary.sentences.message import Message
 from cudacanary.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-Piece = str | tuple[str, str]
+Piece = str | Message | tuple[str | Message, str]
 """Text, or text and its style."""
 
 _WIDEST = 110
@@ -33,10 +35,8 @@ class Terminal:
             self._console = rich.console.Console(highlight=False, markup=False, emoji=False)
 
     def line(self, *pieces: Piece, indent: int = 0, whole: bool = False) -> None:
-        """A `whole` line is never broken, so that it can be copied. Nor is one with a path too long to fit."""
-        parts = [
-            (printable(piece), "") if isinstance(piece, str) else (printable(piece[0]), piece[1]) for piece in pieces
-        ]
+        """Print a line. A `whole` one is never broken, so that it can be copied. Nor is one with a very long path."""
+        parts = [_styled(piece) for piece in pieces]
         if not (console := self._console):
             print(" " * indent + "".join(text for text, _ in parts).rstrip())
             return
@@ -44,10 +44,34 @@ class Terminal:
 
         text, width = Text.assemble(*parts), min(console.width, _WIDEST) - indent
         unbroken = whole or any(len(word) > width for word in text.plain.split())
-        for row in [text] if unbroken or not text else text.wrap(console, width):
+        rows = [text] if unbroken or not text else text.wrap(console, width)
+        for row in rows:
             row.rstrip()
             console.print(Text(" " * indent) + row, soft_wrap=True)
 
+    def table(self, rows: Iterable[Sequence[Piece]]) -> None:
+        """Print rows in aligned columns, each on one line however long."""
+        from rich.console import Console
+        from rich.table import Table
+        from rich.text import Text
+
+        table = Table.grid(padding=(0, 2))
+        for row in rows:
+            table.add_row(*(Text(*_styled(cell)) for cell in row))
+        for segments in Console(width=1 << 16).render_lines(table, pad=False):
+            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line.rstrip()
+            if self._console:
+                self._console.print(line, soft_wrap=True)
+            else:
+                print(line.plain)
+
     def status(self, status: Status) -> tuple[str, str]:
-        fancy = self._console and self._console.encoding.startswith("utf")
-        return (f"{MARKS[status]} {status}" if fancy else str(status), _STYLES[status])
+        has_marks = self._console and self._console.encoding.startswith("utf")
+        word = str(STATUS_WORDS[status])
+        return f"{MARKS[status]} {word}" if has_marks else word, _STYLES[status]
+
+
+def _styled(piece: Piece) -> tuple[str, str]:
+    text, style = piece if isinstance(piece, tuple) else (piece, "")
+    return printable(str(text)), style

@@ -10,8 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from cudacanary.codec import from_plain
+from cudacanary.errors import CanaryError
 from cudacanary.inventory.nvidia.driver import Device, Driver
 from cudacanary.model.report import Outcome, Probe
+from cudacanary.sentences import common
+from cudacanary.sentences import probes as say
+from cudacanary.sentences.message import verbatim
 from cudacanary.system.children import Finished, run_child, started_child
 from cudacanary.system.host import Variables
 
@@ -22,17 +26,20 @@ _TIME_LIMIT_S = 60
 _TAKEN = (2, 46, 216)
 
 
-class _NotStarted(Exception):
+class _NotStarted(CanaryError):
     """The script never ran, so the driver is not to blame."""
 
 
-class _Died(Exception):
-    pass
+class _Died(CanaryError):
+    """The driver crashed or hung in the script."""
 
 
 @contextlib.contextmanager
 def asking_driver(variables: Variables, seconds: float = _TIME_LIMIT_S) -> Iterator[Callable[[], Driver]]:
-    """The question is put at once, and the function waits for its answer. cuInit can take as long as the checks."""
+    """Ask the driver for its GPUs, and give a function that waits for the answer.
+
+    That can take as long as the checks.
+    """
     spec = importlib.util.find_spec("pynvml")
     folder = str(Path(spec.origin).parent) if spec and spec.origin else ""
     with started_child(_command("query", folder), variables=variables) as finish:
@@ -42,26 +49,26 @@ def asking_driver(variables: Variables, seconds: float = _TIME_LIMIT_S) -> Itera
             try:
                 return from_plain(Driver, _answer(finish(seconds)))
             except _NotStarted as reason:
-                return Driver(not_asked=str(reason))
+                return Driver(not_asked=reason.message)
             except _Died as ending:
-                return Driver(failure=str(ending))
+                return Driver(failure=ending.message)
 
         yield answer
 
 
 def driver_matmul(device: Device, variables: Variables, seconds: float = _TIME_LIMIT_S) -> Probe:
     if device.busy:
-        return Probe(Outcome.SKIPPED, f"{device.name} {device.busy}")
+        return Probe(Outcome.SKIPPED, device.busy)
     try:
         command = _command("matmul", str(device.ordinal))
         answer = _answer(run_child(command, seconds, variables={**variables, "CUDA_CACHE_DISABLE": "1"}))
     except _NotStarted as reason:
-        return Probe(Outcome.SKIPPED, str(reason))
+        return Probe(Outcome.SKIPPED, reason.message)
     except _Died as ending:
-        return Probe(Outcome.FAILED, f"the driver {ending}")
+        return Probe(Outcome.FAILED, ending.message)
     if answer.get("code") in _TAKEN:
-        return Probe(Outcome.SKIPPED, f"{device.name} is taken: {answer['error']}")
-    return Probe(Outcome.FAILED, answer["error"]) if answer else Probe(Outcome.PASSED, device.name)
+        return Probe(Outcome.SKIPPED, say.GPU_TAKEN(gpu=device.name, error=answer["error"]))
+    return Probe(Outcome.FAILED, verbatim(answer["error"])) if answer else Probe(Outcome.PASSED, verbatim(device.name))
 
 
 def _command(*arguments: str) -> list[str | Path]:
@@ -72,8 +79,8 @@ def _command(*arguments: str) -> list[str | Path]:
 def _answer(done: Finished) -> dict[str, Any]:
     lines = done.stdout.splitlines()
     if b"started" not in lines or done.status == 1:  # 1 is an exception in Python, not in the driver
-        raise _NotStarted(f"its helper {done.ending}: {done.last_words}")
+        raise _NotStarted(common.WITH_LAST_WORDS(ending=done.ending(say.THE_HELPER()), last_words=done.last_words))
     for line in reversed(lines):
         if line.startswith(b"{") and line.endswith(b"}"):
             return dict(json.loads(line))
-    raise _Died(done.ending)
+    raise _Died(done.ending(say.THE_DRIVER()))

@@ -4,86 +4,114 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from cudacanary.checks.summary import AddOnImport
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.driver import Device, Driver
-from cudacanary.model.report import Finding, Fix, Outcome, Probe, Severity, Step
+from cudacanary.model.culprits import GpuRef, PackageRef
+from cudacanary.model.finding import Finding, Severity, Step
+from cudacanary.model.kinds import Kind
+from cudacanary.model.remedies import Advice
+from cudacanary.model.report import Outcome, Probe
 from cudacanary.probes.driver_helper import driver_matmul
 from cudacanary.probes.framework_run import Trial, has_room, try_add_on, try_framework
+from cudacanary.probes.symptoms import lacks_driver
+from cudacanary.sentences import probes as say
+from cudacanary.sentences.message import Message
+from cudacanary.system.host import Variables
+
+
+@dataclass(frozen=True)
+class AddOnImport:
+    """What to import to see whether an add-on loads."""
+
+    package: PackageRef
+    modules: tuple[str, ...]
+    suspects: tuple[str, ...]
+    """The files that the replay could not load."""
 
 
 @dataclass
 class ProbeSession:
     inventory: Inventory
     driver: Driver
-    progress: Callable[[str], None]
+    progress: Callable[[Message], None]
     retry_later: bool = False
-    """Set when a GPU was too busy to be tested."""
+    """Set when a test was put off, as it is for a busy GPU."""
 
     @cached_property
     def _matmuls(self) -> list[tuple[Device, Probe]]:
+        """The driver's test of each GPU. It opens a context on each, so only a CUDA build may ask for it."""
         results = []
         for device in self.driver.usable:
-            self.progress(f"multiplying on {device.name}")
+            self.progress(say.MULTIPLYING(gpu=device.name))
             results.append((device, driver_matmul(device, self.inventory.variables)))
         return results
 
-    def driver_findings(self) -> list[Finding]:
-        fix = Fix("Restart the computer. If it fails again, reinstall the NVIDIA driver, then suspect the GPU.")
+    def failing_gpus(self) -> list[Finding]:
         return [
             Finding(
-                "gpu-test-failed",
+                Kind.GPU_TEST_FAILED,
                 Severity.ERROR,
-                f"{device.name} (GPU {device.ordinal}) failed a matmul: {probe.detail}",
-                "This test uses only the driver, so no Python package is to blame.",
-                (f"GPU {device.ordinal}",),
-                fix,
-                machine_wide=True,
+                say.MATMUL_FAILED(gpu=device.name, number=device.ordinal, error=probe.detail),
+                (GpuRef(f"GPU {device.ordinal}"),),
+                Advice(say.SUSPECT_THE_GPU()),
+                (say.ONLY_THE_DRIVER(),),
             )
             for device, probe in self._matmuls
             if probe.outcome is Outcome.FAILED
         ]
 
-    def try_build(self, build: Build, prelude: str, predicted: Collection[str]) -> tuple[Trial, Probe]:
-        """`predicted` has the ids of the checks' findings."""
+    def try_build(self, build: Build, prelude: str | None, predicted: Collection[Kind]) -> tuple[Trial, Probe]:
+        """Run a framework's test. `predicted` are the kinds of finding that the checks have for it."""
         if not has_room():
             self.retry_later = True
-            return Trial(), Probe(Outcome.SKIPPED, "the disk that holds temporary files is full")
-        has_cuda = build.cuda and "no-cuda-build" not in predicted
-        good = (device for device, probe in self._matmuls if probe.outcome is Outcome.PASSED)
-        device = next(good, None) if has_cuda else None
-        variables = {**self.inventory.variables, "CUDA_VISIBLE_DEVICES": self._only(device)}
-        self.progress(f"running {build.recipe.label}" + (f" on {device.name}" if device else ""))
+            return Trial(), Probe(Outcome.SKIPPED, say.NO_ROOM_ON_DISK())
+        has_cuda = bool(build.cuda) and Kind.NO_CUDA_BUILD not in predicted
+        device = self._working_gpu() if has_cuda else None
+        label = build.recipe.label
+        self.progress(say.RUNNING_ON(label=label, gpu=device.name) if device else say.RUNNING(label=label))
         python = self.inventory.environment.python
-        trial = try_framework(build.name, python, variables, "gpu" if device else "none", prelude=prelude)
-        if trial.failed and "libcuda.so.1" in trial.error and self.driver.init_code is None:
-            return Trial(), Probe(Outcome.SKIPPED, "it imports only where the NVIDIA driver is installed")
-        if trial.timed_out and trial.failed is Step.GPU and "gpu-needs-compiling" in predicted:
-            return Trial(trial.passed), Probe(Outcome.SKIPPED, "compiling its PTX for this GPU takes too long")
-        if trial.failed:
-            return trial, Probe(Outcome.FAILED, trial.error)
+        trial = try_framework(
+            build.name, python, self._seeing_only(device), "gpu" if device else "none", prelude=prelude
+        )
+        if failure := trial.failure:
+            if lacks_driver(failure) and self.driver.init_code is None:
+                return Trial(), Probe(Outcome.SKIPPED, say.NEEDS_DRIVER())
+            if failure.timed_out and failure.step is Step.GPU and Kind.GPU_NEEDS_COMPILING in predicted:
+                return Trial(trial.passed), Probe(Outcome.SKIPPED, say.COMPILING_TOO_SLOW())
+            return trial, Probe(Outcome.FAILED, failure.error)
         if device and Step.GPU in trial.passed:
-            verb = "are" if trial.computed[1:] else "is"
-            return trial, Probe(Outcome.PASSED, f"the {' and the '.join(trial.computed)} {verb} right on {device.name}")
-        reason = self._why_no_gpu_run(trial) if has_cuda else f"{'it' if build.cuda else 'this build'} has no CUDA"
-        return trial, Probe(Outcome.SKIPPED, f"it imports, but {reason}")
+            right = (
+                say.BOTH_RIGHT(gpu=device.name)
+                if "convolution" in trial.computed
+                else say.MATMUL_RIGHT(gpu=device.name)
+            )
+            return trial, Probe(Outcome.PASSED, right)
+        if has_cuda:
+            reason = self._why_no_gpu_run(trial)
+        else:
+            reason = say.NO_CUDA_LIBRARIES() if build.cuda else say.NO_CUDA_BUILD()
+        return trial, Probe(Outcome.SKIPPED, say.ONLY_IMPORTS(reason=reason))
 
     def try_add_on(self, add_on: AddOnImport, build: Build) -> Trial:
-        self.progress(f"importing {add_on.package}")
-        variables = {**self.inventory.variables, "CUDA_VISIBLE_DEVICES": self._only(None)}
-        return try_add_on([build.name, *add_on.modules], add_on.suspects, self.inventory.environment.python, variables)
+        self.progress(say.IMPORTING(package=add_on.package))
+        python = self.inventory.environment.python
+        return try_add_on([build.name, *add_on.modules], add_on.suspects, python, self._seeing_only(None))
 
-    def _only(self, device: Device | None) -> str:
-        """Hide every other GPU, so that the framework cannot open a context on a busy one."""
-        if device is None or device.ordinal is None:
-            return "-1"
-        visible = self.inventory.variables.get("CUDA_VISIBLE_DEVICES", "").split(",")
-        return visible[device.ordinal].strip() if any(visible[device.ordinal :]) else str(device.ordinal)
+    def _working_gpu(self) -> Device | None:
+        return next((device for device, probe in self._matmuls if probe.outcome is Outcome.PASSED), None)
 
-    def _why_no_gpu_run(self, trial: Trial) -> str:
+    def _seeing_only(self, device: Device | None) -> Variables:
+        """The variables with every other GPU hidden, so that the framework cannot open a context on a busy one."""
+        variables, chosen = self.inventory.variables, "-1"
+        if device and device.ordinal is not None:
+            visible = variables.get("CUDA_VISIBLE_DEVICES", "").split(",")
+            chosen = visible[device.ordinal].strip() if any(visible[device.ordinal :]) else str(device.ordinal)
+        return {**variables, "CUDA_VISIBLE_DEVICES": chosen}
+
+    def _why_no_gpu_run(self, trial: Trial) -> Message:
         skipped = [probe.detail for _, probe in self._matmuls if probe.outcome is Outcome.SKIPPED]
         if trial.crowded_out or skipped:
             self.retry_later = True
-            return "the GPU had no room for it" if trial.crowded_out else skipped[0]
-        return "the GPU failed the driver's test" if self._matmuls else "there is no GPU to run on"
+            return say.NO_ROOM_ON_GPU() if trial.crowded_out else skipped[0]
+        return say.GPU_FAILED() if self._matmuls else say.NO_GPU()

@@ -1,1 +1,1 @@
-"""Running a fix, rolling back, and rehearsing an install."""
+"""Running the commands of a fix or a rollback, and rehearsing an install."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.packages import BINARY_NAME
+from cudacanary.sentences import repair as say
 from cudacanary.text import megabytes
 
 _LARGE = 256 << 10
@@ -26,7 +27,7 @@ _NAMES_THE_PREFIX = re.compile(
 
 @dataclass
 class Clone:
-    """Made in two steps, so that the installer can be tried in between. Both raise OSError."""
+    """A copy of an environment. It is made in two steps, so that the installer can be tried in between."""
 
     source: Path
     target: Path
@@ -49,7 +50,7 @@ class Clone:
             self._copy(source, target, size)
 
     def add_binaries(self, *, link: bool) -> None:
-        """With `link`, the installer must be one that unlinks a file before it writes it."""
+        """Add the large files. With `link`, the installer must be one that unlinks a file before it writes it."""
         if link and self.source.stat().st_dev == self.target.stat().st_dev:
             for source, target, _ in self._binaries:
                 self._link_or_copy(source, target)
@@ -78,7 +79,7 @@ class Clone:
                 yield entry.path, copy, status.st_size
 
     def _relink(self, link: str, copy: str, above: tuple[str, ...]) -> bool:
-        """False for a link to a folder elsewhere, which is copied: an installer would write into it."""
+        """Make a link anew. Returns False for one to a folder elsewhere, which an installer would write into."""
         real = Path(os.path.realpath(link))
         if real.is_relative_to(self.source):
             os.symlink(os.path.relpath(self.target / real.relative_to(self.source), os.path.dirname(copy)), copy)
@@ -87,10 +88,10 @@ class Clone:
         elif real.exists():
             text = os.readlink(link)  # a venv finds its base through its interpreter's link, as written
             is_local = os.path.basename(text) == text
-            os.symlink(
-                text if is_local or (os.path.isabs(text) and not Path(text).is_relative_to(self.source)) else real, copy
-            )
-            self._links_outward += [(link, copy)] if "site-packages" in link else []
+            leads_outside = os.path.isabs(text) and not Path(text).is_relative_to(self.source)
+            os.symlink(text if is_local or leads_outside else real, copy)
+            if "site-packages" in link:
+                self._links_outward.append((link, copy))
         return True
 
     def _copy(self, source: str, target: str, size: int) -> None:
@@ -119,7 +120,7 @@ class Clone:
         needed, free = _SPARE_ROOM + sum(size for _, _, size in files), shutil.disk_usage(self.target).free
         if free < needed:
             raise CanaryError(
-                f"the copy needs {megabytes(needed)} in {self.target.parents[1]}, which has {megabytes(free)}"
+                say.NO_ROOM_FOR_COPY(needed=megabytes(needed), folder=self.target.parents[1], free=megabytes(free))
             )
 
 

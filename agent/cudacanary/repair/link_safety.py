@@ -5,7 +5,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from cudacanary.installers.commands import Pip, Uv
+from cudacanary.installers.tools import Pip, Uv
 from cudacanary.system.children import run_child
 from cudacanary.system.host import Variables
 
@@ -29,7 +29,7 @@ def unlinks_before_writing(installer: Pip | Uv, site: Path, scratch: Path, varia
     try:
         for name in _FILES:
             os.link(witness, package / name)
-        (command,) = installer.install([], "--no-deps", "--no-index", str(wheel))
+        command = installer.install_argv("--no-deps", "--no-index", str(wheel))
         run_child(command, _TIME_LIMIT_S, variables=variables, folder=folder)
         return witness.read_text() == "old" and all((package / name).read_text() == "new" for name in _FILES)
     except OSError:

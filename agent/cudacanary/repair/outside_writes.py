@@ -8,9 +8,11 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cudacanary.installers.commands import Pip, Uv
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.system.footprint import text_of
+from cudacanary.model.fix import Tool
+from cudacanary.sentences import repair as say
+from cudacanary.sentences.message import Message
+from cudacanary.system.disk import UNWATCHED
 
 _PLACES = ("user", "target", "prefix", "root", "python", "src")
 _OPTIONS = (*_PLACES, "editable", "system", "install-option", "global-option", "config-file", "directory", "project")
@@ -21,29 +23,29 @@ _SHORT = re.compile(r"-[UIqvnh]*([tep])")
 _OFF = ("0", "false", "no", "off", "n", "f")
 
 
-def escape(arguments: Sequence[str], installer: Pip | Uv, inventory: Inventory, folder: Path) -> str | None:
-    """The first one, and where it is set."""
+def option_that_writes_outside(arguments: Sequence[str]) -> str | None:
     for word in arguments:
         name = word.partition("=")[0].removeprefix("--")
         if word.startswith("--") and name and name not in _HARMLESS and any(o.startswith(name) for o in _OPTIONS):
             return word.partition("=")[0]
         if match := _SHORT.match(word):
             return f"-{match[1]}"
-    return configured_escape(installer, inventory, folder)
+    return None
 
 
-def configured_escape(installer: Pip | Uv, inventory: Inventory, folder: Path) -> str | None:
-    configured = _pip_settings(inventory) if isinstance(installer, Pip) else _uv_settings(inventory, folder)
-    # pip passes over an empty value, and only `user` is a switch.
+def setting_that_writes_outside(tool: Tool, inventory: Inventory, folder: Path) -> Message | None:
+    """The first such setting of pip's or uv's, and where it is set."""
+    configured = _uv_settings(inventory, folder) if tool is Tool.UV else _pip_settings(inventory)
+    # The later of two settings wins. pip passes over an empty value, and only `user` is a switch.
     final = {key: (value, source) for key, value, source in configured if value}
-    places = (
-        f"`{key}` in {source}" for key, (value, source) in final.items() if key != "user" or value.lower() not in _OFF
-    )
-    return next(places, None)
+    for key, (value, source) in final.items():
+        if key != "user" or value.lower() not in _OFF:
+            return say.SETTING_IN(key=key, source=source)
+    return None
 
 
-def _pip_settings(inventory: Inventory) -> Iterator[tuple[str, str, str]]:
-    """The later of two settings wins."""
+def _pip_settings(inventory: Inventory) -> Iterator[tuple[str, str, Path | Message]]:
+    """Each setting's key, value and source. `pip config` could list them, but names no file, and pip 9 lacks it."""
     host, variables, environment = inventory.host, inventory.variables, inventory.environment
     home, chosen = host.home(variables), variables.get("PIP_CONFIG_FILE")
     if host.windows:
@@ -60,15 +62,16 @@ def _pip_settings(inventory: Inventory) -> Iterator[tuple[str, str, str]]:
         for file in files:
             settings = configparser.RawConfigParser(strict=False)
             with contextlib.suppress(configparser.Error):
-                settings.read_string(text_of(file))
+                settings.read_string(UNWATCHED.text_of(file))
                 for key, value in settings.items(section):
-                    yield from [(key.lstrip("-"), value, str(file))] * (key.lstrip("-") in _PLACES)
+                    if key.lstrip("-") in _PLACES:
+                        yield key.lstrip("-"), value, file
     for key in _PLACES:
         if variables.get(variable := f"PIP_{key.upper()}"):
-            yield key, variables[variable], f"the variable {variable}"
+            yield key, variables[variable], say.THE_VARIABLE(variable=variable)
 
 
-def _uv_settings(inventory: Inventory, folder: Path) -> Iterator[tuple[str, str, str]]:
+def _uv_settings(inventory: Inventory, folder: Path) -> Iterator[tuple[str, str, Path | Message]]:
     host, variables = inventory.host, inventory.variables
     own = (
         host.app_data(variables)
@@ -83,9 +86,12 @@ def _uv_settings(inventory: Inventory, folder: Path) -> Iterator[tuple[str, str,
     ]
     files = [parent / "uv/uv.toml" for parent in (*shared, own)]
     files += [parent / name for parent in reversed([folder, *folder.parents]) for name in ("pyproject.toml", "uv.toml")]
-    for file in [folder / chosen] if (chosen := variables.get("UV_CONFIG_FILE")) else files:
+    if chosen := variables.get("UV_CONFIG_FILE"):
+        files = [folder / chosen]
+    for file in files:
         with contextlib.suppress(tomllib.TOMLDecodeError, AttributeError):
-            settings = tomllib.loads(text_of(file))
+            settings = tomllib.loads(UNWATCHED.text_of(file))
             settings = settings.get("tool", {}).get("uv", {}) if file.name == "pyproject.toml" else settings
             for key in ("target", "prefix"):
-                yield from [(key, "set", str(file))] * (key in settings.get("pip", {}))
+                if key in settings.get("pip", {}):
+                    yield key, "set", file

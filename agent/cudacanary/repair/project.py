@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cudacanary.inventory.environment import Environment
-from cudacanary.model.report import Change
+from cudacanary.model.changes import Change
+from cudacanary.sentences import repair as say
+from cudacanary.sentences.message import Message, verbatim
 from cudacanary.system.quoting import command_line
 
 
@@ -14,18 +16,23 @@ def project_folder(environment: Environment) -> Path | None:
     return parent if os.path.isfile(parent / "pyproject.toml") else None
 
 
-def lock_advice(environment: Environment, changes: Sequence[Change]) -> list[str]:
-    """`changes` are what the repair did to the environment's wheels."""
+def lock_advice(environment: Environment, changes: Sequence[Change]) -> list[Message]:
+    """A heading and then the commands to run, given what a repair did to the packages. Empty where none is needed."""
     project = project_folder(environment)
-    pins = [f"{change.what}=={change.after}" for change in changes if change.after]
-    removed = [change.what for change in changes if not change.after]
+    place = project or say.ITS_PROJECT()
     if project and os.path.isfile(project / "uv.lock"):
-        tool, verb, index = "uv", "`uv sync` or `uv run`", "[[tool.uv.index]] and [tool.uv.sources]"
+        tool, heading = "uv", say.UV_WOULD_UNDO(place=place)
+        index = say.UV_INDEX()
     elif (project and os.path.isfile(project / "poetry.lock")) or "pypoetry" in environment.prefix.parts:
-        tool, verb, index = "poetry", "`poetry install`", "`poetry source add`"
+        tool, heading = "poetry", say.POETRY_WOULD_UNDO(place=place)
+        index = say.POETRY_INDEX()
     else:
         return []
-    lines = [command_line([tool, "add", *pins])] if pins else []
-    lines += [f"{command_line([tool, 'remove', *removed])}  (or remove what requires it)"] if removed else []
-    lines += [f"A build with a + in its version needs its index named too, with {index}."] * any("+" in p for p in pins)
-    return [f"The next {verb} would undo this. To keep it, run in {project or 'its project'}:", *lines] if lines else []
+    lines = []
+    if pins := [f"{change.what}=={change.after}" for change in changes if change.after]:
+        lines.append(verbatim(command_line([tool, "add", *pins])))
+    if removed := [change.what for change in changes if not change.after]:
+        lines.append(say.OR_REMOVE_ITS_USER(command=command_line([tool, "remove", *removed])))
+    if any("+" in (change.after or "") for change in changes):
+        lines.append(index)
+    return [heading, *lines] if lines else []

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import filelock
 
+from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.folders import Folders
-from cudacanary.system.footprint import names_in, text_of
 
 _NAME = ".cudacanary-{}"
 
 
 @contextlib.contextmanager
 def scratch_folder(folders: Folders, near: Path) -> Iterator[Path]:
-    """On the file system of `near` if it can be, so that hard links work."""
+    """An empty folder that is removed afterwards. It is on the file system of `near` if it can be, for hard links."""
     folders.create_state()
     folders.rehearsals.mkdir(mode=0o700, exist_ok=True)
     remove_leftovers(folders)
@@ -39,12 +39,15 @@ def scratch_folder(folders: Folders, near: Path) -> Iterator[Path]:
 
 
 def remove_leftovers(folders: Folders) -> None:
-    claims = (re.fullmatch(r"([0-9a-f]{6})\.lock|([0-9a-f]{6})\.path", name) for name in names_in(folders.rehearsals))
+    claims = (
+        re.fullmatch(r"([0-9a-f]{6})\.lock|([0-9a-f]{6})\.path", name)
+        for name in UNWATCHED.names_in(folders.rehearsals)
+    )
     for id in {match[1] or match[2] for match in claims if match}:
         lock, claim = folders.rehearsals / f"{id}.lock", folders.rehearsals / f"{id}.path"
         with contextlib.suppress(filelock.Timeout, OSError):
             with filelock.FileLock(lock, mode=0o600).acquire(timeout=0):
-                folder = Path(text_of(claim))
+                folder = Path(UNWATCHED.text_of(claim))
                 if folder.name == _NAME.format(id) and os.path.lexists(folder):
                     _remove_tree(folder)
                 claim.unlink(missing_ok=True)

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from cudacanary.sentences import system as say
+from cudacanary.sentences.message import Message
 from cudacanary.system.host import Variables
 from cudacanary.system.interrupts import interrupts_held
 
@@ -21,12 +23,12 @@ _FLOOD_LIMIT, _FLOOD_CHECK_S = 64 << 20, 0.05
 _KILL_WAIT_S = 3
 # On Windows a crash is an exit status with its top bit set.
 _WINDOWS_CRASHES = {
-    0xC0000005: "crashed with an access violation",
-    0xC000001D: "crashed with an illegal instruction",
-    0xC000007B: "could not start: a DLL is damaged or for another processor",
-    0xC0000135: "could not start: a DLL is missing",
-    0xC0000139: "could not start: a DLL lacks a function",
-    0xC0000409: "was aborted",
+    0xC0000005: say.ACCESS_VIOLATION,
+    0xC000001D: say.ILLEGAL_INSTRUCTION,
+    0xC000007B: say.BAD_DLL,
+    0xC0000135: say.MISSING_DLL,
+    0xC0000139: say.MISSING_FUNCTION,
+    0xC0000409: say.ABORTED,
 }
 
 
@@ -39,17 +41,20 @@ class Finished:
     flooded: bool = False
 
     @property
-    def ending(self) -> str:
-        """How it ended, to follow a subject."""
+    def crashed(self) -> bool:
+        return self.status is not None and (self.status < 0 or bool(self.status >> 31))
+
+    def ending(self, program: object) -> Message:
+        """How it ended, as in 'Python hung'."""
         if self.status is None:
-            return "printed without end" if self.flooded else "hung"
+            return say.FLOODED(program=program) if self.flooded else say.HUNG(program=program)
         if self.status < 0:
             with contextlib.suppress(ValueError):
-                return f"crashed with {signal.Signals(-self.status).name}"
-            return f"crashed with signal {-self.status}"
-        if self.status >> 31:
-            return f"{_WINDOWS_CRASHES.get(self.status, 'crashed')} (0x{self.status:08X})"
-        return f"exited with status {self.status}"
+                return say.CRASHED_WITH(program=program, signal=signal.Signals(-self.status).name)
+            return say.CRASHED_WITH_NUMBER(program=program, number=-self.status)
+        if self.crashed:
+            return _WINDOWS_CRASHES.get(self.status, say.CRASHED)(program=program, code=f"0x{self.status:08X}")
+        return say.EXITED(program=program, status=self.status)
 
     @property
     def last_words(self) -> str:
@@ -86,7 +91,7 @@ def kill_tree(process: subprocess.Popen[bytes]) -> None:
 
 
 class Child:
-    """Output goes to files: a grandchild that keeps a pipe open could block its reader for ever."""
+    """A running child. Its output goes to files, since a grandchild could keep a pipe open for ever."""
 
     def __init__(
         self,
@@ -147,13 +152,14 @@ class Child:
 
 @contextlib.contextmanager
 def started_child(
-    argv: Sequence[str | Path], *, variables: Variables, folder: Path | None = None
+    argv: Sequence[str | Path], *, variables: Variables, folder: Path | None = None, stdin: bytes = b""
 ) -> Iterator[Callable[[float], Finished]]:
-    """Gives a function that waits for its end. One that cannot be started ends with status 127, as in a shell."""
+    """Starts a child, and gives the function that waits for it. One that cannot start ends with 127, as in a shell."""
     with contextlib.ExitStack() as cleanup:
         try:
             with interrupts_held():
-                child = cleanup.enter_context(contextlib.closing(Child(argv, variables=variables, folder=folder)))
+                child = Child(argv, variables=variables, folder=folder, stdin=stdin)
+                cleanup.callback(child.close)
         except (OSError, ValueError) as error:
             failure = Finished(127, b"", str(error).encode(errors="replace"))
             yield lambda _: failure
@@ -162,14 +168,14 @@ def started_child(
 
 
 def run_child(
-    argv: Sequence[str | Path], seconds: float, *, variables: Variables, folder: Path | None = None
+    argv: Sequence[str | Path], seconds: float, *, variables: Variables, folder: Path | None = None, stdin: bytes = b""
 ) -> Finished:
-    with started_child(argv, variables=variables, folder=folder) as finish:
+    with started_child(argv, variables=variables, folder=folder, stdin=stdin) as finish:
         return finish(seconds)
 
 
 def _scratch_file() -> IO[bytes]:
-    """In memory where that can be, so that a full disk stops no scan."""
+    """A temporary file, in memory where that can be, so that a full disk stops no scan."""
     if sys.platform == "linux":
         with contextlib.suppress(AttributeError, OSError):  # portable builds of Python lack it
             return open(os.memfd_create("cudacanary"), "w+b")

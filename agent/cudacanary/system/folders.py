@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from cudacanary.errors import CanaryError
+from cudacanary.sentences import system as say
 
 T = TypeVar("T")
 
@@ -58,7 +59,7 @@ class Folders:
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.requests.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
-            raise CanaryError(f"cannot create {self.state}: {error.strerror}") from error
+            raise CanaryError(say.CANNOT_CREATE(path=self.state, reason=error.strerror)) from error
 
 
 def user_folders() -> Folders:
@@ -83,7 +84,10 @@ def write_private(path: Path, text: str, encoding: str = "utf-8") -> None:
 
 
 def retry_on_sharing_violation(action: Callable[[], T]) -> T:
-    """Windows refuses to replace a file while it is being read, and to read it while it is being replaced."""
+    """Run an action, again if it is refused.
+
+    Windows refuses to replace a file while it is being read, and to read it while it is being replaced.
+    """
     for _ in range(10):
         try:
             return action()

@@ -18,7 +18,7 @@ class Stamp:
 
 
 def stamp_of(path: str | Path) -> Stamp | None:
-    """None for a path that is not there."""
+    """A path's present stamp, or None where it is not there."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -31,40 +31,5 @@ class Footprint:
     stamps: dict[str, Stamp | None] = field(default_factory=dict)
     """In the order noted, which is also the order in which they deserve a watch."""
 
-    def note(self, path: str | Path) -> bool:
-        """Remember a file, or a folder whose list of names matters. Returns whether it exists."""
-        key = os.fspath(path)
-        if key not in self.stamps:
-            self.stamps[key] = stamp_of(key)
-        return bool(self.stamps[key])
-
-    def names_in(self, folder: Path) -> list[str]:
-        self.note(folder)
-        return names_in(folder)
-
-    def text_of(self, path: Path) -> str:
-        self.note(path)
-        return text_of(path)
-
-    def moved(self, within: str = "") -> bool:
-        return any(stamp_of(path) != stamp for path, stamp in self.stamps.items() if path.startswith(within))
-
-
-def names_in(folder: Path) -> list[str]:
-    """Sorted, and empty for a folder that cannot be listed."""
-    try:
-        return sorted(os.listdir(folder))
-    except (OSError, ValueError):
-        return []
-
-
-def text_of(path: Path, limit: int = 4 << 20) -> str:
-    """The start of a text file, or nothing where it cannot be read."""
-    try:
-        if not os.path.isfile(path):  # opening a pipe would block
-            return ""
-        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-            # A read sets its whole size aside first. The files in /proc state none.
-            return file.read(min(limit, os.fstat(file.fileno()).st_size or 1 << 20))
-    except OSError:
-        return ""
+    def moved(self) -> bool:
+        return any(stamp_of(path) != stamp for path, stamp in self.stamps.items())

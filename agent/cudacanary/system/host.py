@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 from cudacanary.errors import CanaryError
+from cudacanary.sentences import system as say
 
 Variables = Mapping[str, str]
-"""On Windows the names are in upper case."""
+"""Environment variables. On Windows the names are in upper case."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Host:
         return [entry for entry in variables.get(name, "").split(self.list_separator) if entry]
 
     def folders(self, variables: Variables, name: str) -> list[Path]:
-        """Its absolute folders. The rest depend on where a program is started, which is unknown."""
+        """The absolute folders in such a variable. The rest depend on where a program is started, which is unknown."""
         paths = (Path(entry.strip('" ') if self.windows else entry) for entry in self.entries(variables, name))
         return list(dict.fromkeys(path for path in paths if path.is_absolute()))
 
@@ -56,7 +57,7 @@ class Host:
 
 
 def user_name() -> str:
-    """Empty in a container whose user has none."""
+    """The user's login name, or nothing in a container whose user has none."""
     import getpass
 
     try:
@@ -71,4 +72,4 @@ def this_host() -> Host:
         return Host("windows", machine, Path(os.environ.get("SYSTEMDRIVE", "C:") + "\\"))
     if sys.platform == "linux":
         return Host("linux", os.uname().machine)
-    raise CanaryError(f"cudacanary runs on Linux and Windows, not on {sys.platform}")
+    raise CanaryError(say.OTHER_SYSTEM(system=sys.platform))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 
 from cudacanary.errors import CanaryError
+from cudacanary.sentences import system as say
 from cudacanary.system.folders import Folders
 
 # `status` holds the lock for an instant to see whether anyone else does.
@@ -21,7 +22,7 @@ class Request(StrEnum):
 
 @contextlib.contextmanager
 def only_instance(folders: Folders) -> Iterator[None]:
-    """The system releases the lock however the process ends, so there is no stale state to clear."""
+    """Hold the agent's lock. The system releases it however the process ends, so it is never stale."""
     import filelock
 
     folders.create_state()
@@ -29,9 +30,9 @@ def only_instance(folders: Folders) -> Iterator[None]:
     try:
         lock.acquire(timeout=_LOCK_WAIT_S)
     except filelock.Timeout:
-        raise CanaryError("the agent is already running; `cudacanary stop` ends it") from None
+        raise CanaryError(say.ALREADY_RUNNING()) from None
     except OSError as error:
-        raise CanaryError(f"cannot lock {folders.lock}: {error.strerror}") from error
+        raise CanaryError(say.CANNOT_LOCK(path=folders.lock, reason=error.strerror)) from error
     try:
         take_requests(folders)  # these were meant for an agent that is gone
         yield

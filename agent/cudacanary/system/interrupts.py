@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def interrupts_held() -> Iterator[None]:
-    """Their handlers run when the block ends. A signal mask would not do, since a child inherits it."""
+    """Put both signals off until the block ends. A signal mask would not do, since a child inherits it."""
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
     handlers = {int(number): handler for number in numbers if callable(handler := signal.getsignal(number))}

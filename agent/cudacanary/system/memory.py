@@ -8,7 +8,10 @@ _TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linu
 
 
 def release_memory() -> None:
-    """Python's free lists shrink only in a full collection, and glibc keeps the holes in its heap until asked."""
+    """Give freed memory back to the system.
+
+    Python's free lists shrink only in a full collection, and glibc keeps the holes in its heap until asked.
+    """
     gc.collect()
     if _TRIM:
         _TRIM(ctypes.c_size_t(0))

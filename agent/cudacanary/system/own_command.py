@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def own_command(*words: str, windowless: bool = False) -> list[str]:
-    """-P keeps a folder called cudacanary in the working folder from being imported."""
+    """The argument list that runs this very install. -P keeps the working folder off sys.path."""
     python = Path(sys.executable)
     if windowless and os.path.isfile(python.with_name("pythonw.exe")):
         python = python.with_name("pythonw.exe")
@@ -15,5 +15,5 @@ def own_command(*words: str, windowless: bool = False) -> list[str]:
 
 
 def as_typed(*words: str) -> list[str]:
-    """For the user to paste. The install may not be on PATH."""
+    """The argument list for the user to paste, which is the short one only where the install is on PATH."""
     return ["cudacanary", *words] if shutil.which("cudacanary") else own_command(*words)

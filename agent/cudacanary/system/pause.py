@@ -7,7 +7,7 @@ from cudacanary.system.folders import Folders, write_private
 
 
 def pause_until(folders: Folders, when: float) -> None:
-    """In seconds since 1970. Infinity lasts until `resume`."""
+    """Pause until a time in seconds since 1970. Infinity lasts until `resume`."""
     folders.create_state()
     write_private(folders.pause, repr(when))
 

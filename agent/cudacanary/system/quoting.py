@@ -23,7 +23,7 @@ def scripts(commands: Sequence[Sequence[str]], *, windows: bool = sys.platform =
 
 
 def command_line(argv: Sequence[str]) -> str:
-    """For a hint that has room for only one. PowerShell is the default shell of Windows' terminal."""
+    """One line to paste. Where Windows' shells differ it is PowerShell's, the default of Windows' terminal."""
     return scripts([argv]).popitem()[1][0]
 
 

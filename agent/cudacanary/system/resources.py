@@ -14,6 +14,11 @@ def data_file(folder: Literal["icons", "config", "service"], name: str) -> Path:
     return (bundled if bundled.is_dir() else _PACKAGE.parents[1]) / folder / name
 
 
-@functools.cache
 def table(name: str) -> dict[str, Any]:
-    return tomllib.loads(data_file("config", name).read_text(encoding="utf-8"))
+    """A table from config/, by its file's name."""
+    return read_table(data_file("config", name))
+
+
+@functools.cache
+def read_table(path: Path) -> dict[str, Any]:
+    return tomllib.loads(path.read_text(encoding="utf-8"))

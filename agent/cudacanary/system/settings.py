@@ -13,7 +13,10 @@ from typing import Any
 
 from cudacanary.codec import from_plain
 from cudacanary.errors import CanaryError
-from cudacanary.system.resources import table
+from cudacanary.model.kinds import Kind
+from cudacanary.sentences import system as say
+from cudacanary.sentences.lists import paragraph, separated
+from cudacanary.sentences.message import Message, Sentence
 
 FORMAT_VERSION = 1
 _PROBE_POLICIES = ("trusted", "named", "never")
@@ -22,10 +25,10 @@ _STRING_OR_COMMENT = re.compile(r"""'[^']*'|#.*|"([^"]*)\"""")
 
 @dataclass(frozen=True)
 class OwnSettings:
-    """For one environment."""
+    """The settings of one environment."""
 
     variables: dict[str, str] = field(default_factory=dict)
-    mute: tuple[str, ...] = ()
+    mute: tuple[Kind, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Settings:
     project_roots: tuple[str, ...] = ()
     search_home: bool = True
     probe: str = "trusted"
-    mute: tuple[str, ...] = ()
+    mute: tuple[Kind, ...] = ()
     read_login_shell: bool = True
     notify: tuple[str, ...] = ()
     metrics_file: str = ""
@@ -43,7 +46,7 @@ class Settings:
 
 
 def as_path(entry: str) -> Path:
-    """A relative one starts at the home folder: the agent has no working folder of the user's."""
+    """The path that an entry names. A relative one starts at home, since the agent has no working folder."""
     return Path.home() / os.path.expanduser(entry)
 
 
@@ -55,8 +58,18 @@ def covers(entry: str, name: str, id: str) -> bool:
     return any(Path(id).is_relative_to(form) or fnmatch(id, str(form)) for form in (path, os.path.realpath(path)))
 
 
+class SettingsMistake(CanaryError):
+    """A mistake in the settings file. `where_and_what` leaves out the file's path, for where room is short."""
+
+    def __init__(self, path: Path, line: int, advice: Message) -> None:
+        self.where_and_what = say.AT_LINE(line=line, advice=advice)
+        super().__init__(say.IN_FILE(path=path, mistake=self.where_and_what))
+
+
 class _Mistake(Exception):
-    def __init__(self, keys: tuple[str, ...], advice: str) -> None:
+    """A mistake whose line is still to be found from its keys."""
+
+    def __init__(self, keys: tuple[str, ...], advice: Message) -> None:
         self.keys, self.advice = keys, advice
 
 
@@ -71,10 +84,10 @@ def read_settings_file(path: Path) -> tuple[str, str] | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        raise CanaryError(f"cannot read {path}: {error.strerror}") from error
+        raise CanaryError(say.CANNOT_READ(path=path, reason=error.strerror)) from error
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise CanaryError(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from error
+        raise SettingsMistake(path, line, say.NOT_UTF8()) from error
 
 
 def load_settings(path: Path) -> Settings:
@@ -82,90 +95,100 @@ def load_settings(path: Path) -> Settings:
     lines = text.split("\n")
     for number, line in enumerate(lines, 1):
         if mended := _with_single_quotes(line):
-            shown = "." if "://" in mended else f": {mended}"  # an address may hold a password, and this is logged
-            advice = f"a backslash in double quotes is an escape. Use single quotes{shown}"
-            raise CanaryError(f"{path}, line {number}: {advice}")
+            advice = say.BACKSLASH_AS(mended=mended)
+            if "://" in mended:  # an address may hold a password, and this is logged
+                advice = say.BACKSLASH()
+            raise SettingsMistake(path, number, advice)
     try:
         data = tomllib.loads(text)
         _check_top_level(data)
         return from_plain(Settings, data)
     except tomllib.TOMLDecodeError as error:
+        # tomllib gives the line only in its message. tomlkit's errors give the wrong one for a key that is set twice.
         where = re.search(r" \(at (?:line (\d+).*|end of document)\)", str(error))
         number = int(where[1]) if where and where[1] else text.rstrip().count("\n") + 1
         what = str(error)[: where.start() if where else None]
-        raise CanaryError(f"{path}, line {number}: {what}. {_syntax_advice(what, lines[number - 1])}") from error
+        advice = say.SYNTAX(what=what, advice=_syntax_advice(what, lines[number - 1]))
+        raise SettingsMistake(path, number, advice) from error
     except _Mistake as mistake:
-        raise CanaryError(f"{path}, line {_line_of(mistake.keys, text)}: {mistake.advice}") from None
+        raise SettingsMistake(path, _line_of(mistake.keys, text), mistake.advice) from None
 
 
 def _with_single_quotes(line: str) -> str | None:
-    r"""Some Windows paths are valid TOML and mean something else: "C:\new" holds a line break."""
+    r"""The line's first string with a stray backslash, as it should be written.
+
+    Some Windows paths are valid TOML and mean something else: "C:\new" holds a line break.
+    """
     for match in _STRING_OR_COMMENT.finditer(line):
         if match[1] and "\\" in re.sub(r"\\(\\|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})", "", match[1]):
             return "'" + match[1].replace("\\\\", "\\") + "'"
     return None
 
 
-def _syntax_advice(what: str, line: str) -> str:
+def _syntax_advice(what: str, line: str) -> Message:
     if re.search("[“”‘’]", line):
-        return "Use plain quotes, not typographic ones."
+        return say.TYPOGRAPHIC_QUOTES()
     if re.search("[\xa0\u3000]", line):
-        return "The line has a space that is not a plain one: type its spaces again."
+        return say.ODD_SPACE()
     if "overwrite" in what or "twice" in what:
-        return "It is already set further up: keep only one."
+        return say.SET_TWICE()
     if re.search(r"=\s*(True|False|TRUE|FALSE|yes|no|on|off)\s*(#|$)", line):
-        return "Write true or false, in lower case."
-    return "Write each setting as name = value, text in single quotes, and a list as ['one', 'two']."
+        return say.LOWER_CASE()
+    return say.TOML_BASICS()
 
 
 def _check_top_level(data: dict[str, Any]) -> None:
     if data.get("version", FORMAT_VERSION) != FORMAT_VERSION:
-        advice = f"this cudacanary reads version = {FORMAT_VERSION}, without quotes. Upgrade it, or correct the line."
+        advice = say.OTHER_VERSION(version=FORMAT_VERSION)
         raise _Mistake(("version",), advice)
     _check_table(data, vars(Settings()) | {"version": FORMAT_VERSION}, ())
-    _check_choice(data.get("probe", "trusted"), _PROBE_POLICIES, ("probe",), "probe policy")
+    _check_choice(data.get("probe", "trusted"), _PROBE_POLICIES, ("probe",), say.NO_SUCH_POLICY)
     for name, own in data.get("environment", {}).items():
         if not isinstance(own, dict):
-            raise _Mistake(("environment",), "name the environment in the heading, as in [environment.ml].")
-        for misplaced in own.keys() & (vars(Settings()).keys() - vars(OwnSettings()).keys()):
-            raise _Mistake((name, misplaced), f"move `{misplaced}` above the first [environment...] heading.")
+            raise _Mistake(("environment",), say.NAME_THE_ENVIRONMENT())
+        if misplaced := [key for key in own if key in vars(Settings()) and key not in vars(OwnSettings())]:
+            raise _Mistake((name, misplaced[0]), say.MOVE_ABOVE(key=misplaced[0]))
         _check_table(own, vars(OwnSettings()), (name,))
         for variable, value in own.get("variables", {}).items():
             if not isinstance(value, str) or re.search("[=\0]", variable) or "\0" in value or not variable:
-                raise _Mistake((name, variable), f"write the variable as NAME = '{value}', with quotes.")
+                raise _Mistake((name, variable), say.QUOTE_THE_VARIABLE(value=value))
 
 
 def _check_table(data: dict[str, Any], defaults: dict[str, Any], within: tuple[str, ...]) -> None:
     for key, value in data.items():
         keys = (*within, key)
-        _check_choice(key, defaults, keys, "setting")
+        _check_choice(key, defaults, keys, say.NO_SUCH_SETTING)
         default = defaults[key]
         if isinstance(default, bool) and not isinstance(value, bool):
-            raise _Mistake(keys, f"`{key}` must be true or false, without quotes.")
+            raise _Mistake(keys, say.MUST_BE_BOOLEAN(key=key))
         if key == "metrics_file" and not (value == "" or (_is_text(value) and value.endswith(".prom"))):
-            raise _Mistake(keys, "`metrics_file` must be a quoted path that ends in .prom.")
+            raise _Mistake(keys, say.MUST_BE_PROM())
         if isinstance(default, dict) and not isinstance(value, dict):
-            example = "{ NAME = 'value' }" if within else "[environment.ml]; the list is called `environments`"
-            raise _Mistake(keys, f"`{key}` must be a table, such as {example}.")
+            if within:
+                raise _Mistake(keys, say.MUST_BE_TABLE(key=key))
+            raise _Mistake(keys, say.MUST_BE_HEADING(key=key))
         if isinstance(default, tuple) and not (isinstance(value, list) and all(_is_text(item) for item in value)):
-            raise _Mistake(keys, f"`{key}` must be a list of quoted text, such as ['one', 'two'].")
-        for id in value if key == "mute" else ():
-            _check_choice(id, table("findings.toml"), keys, "finding")
+            raise _Mistake(keys, say.MUST_BE_LIST(key=key))
+        if key == "mute":
+            for id in value:
+                _check_choice(id, list(Kind), keys, say.NO_SUCH_FINDING)
 
 
 def _is_text(value: object) -> bool:
     return isinstance(value, str) and value.strip() != "" and "\0" not in value
 
 
-def _check_choice(word: object, choices: Collection[str], keys: tuple[str, ...], kind: str) -> None:
+def _check_choice(word: object, choices: Collection[str], keys: tuple[str, ...], no_such: Sentence) -> None:
     if not isinstance(word, str) or word not in choices:
         (nearest,) = difflib.get_close_matches(str(word).lower(), choices, 1, 0)
-        others = f" The choices are {', '.join(choices)}." if len(choices) <= 3 else ""
-        raise _Mistake(keys, f"there is no {kind} `{word}`. Did you mean `{nearest}`?{others}")
+        advice = no_such(word=word, nearest=nearest)
+        if len(choices) <= 3:
+            advice = paragraph([advice, say.CHOICES(choices=separated(choices))])
+        raise _Mistake(keys, advice)
 
 
 def _line_of(keys: tuple[str, ...], text: str) -> int:
-    """Of the last key, at its first mention after those before it."""
+    """The line of the last key, at its first mention after those before it."""
     position = 0
     for key in keys:
         position = next(_mentions(key, text, position), position)

@@ -7,13 +7,15 @@ from pathlib import Path
 import tomlkit
 
 from cudacanary.errors import CanaryError
+from cudacanary.sentences import common
+from cudacanary.sentences import system as say
 from cudacanary.system.folders import write_private
 from cudacanary.system.resources import data_file
 from cudacanary.system.settings import load_settings, read_settings_file
 
 
 def create_settings(path: Path) -> None:
-    """From the commented defaults, unless it exists."""
+    """Copy the commented defaults there, unless the file exists."""
     if not os.path.exists(path):
         _save(path, data_file("config", "default.toml").read_text(encoding="utf-8"), "utf-8")
 
@@ -29,7 +31,7 @@ def edit_list(path: Path, key: str, *, drop: Callable[[str], bool], append: Iter
             del entries[position]
     for entry in append:
         if not entry.isprintable():
-            raise CanaryError(f"{entry} cannot be written in the settings: give it a plainer name")
+            raise CanaryError(say.UNWRITABLE_NAME(entry=entry))
         entries.append(tomlkit.string(entry, literal="'" not in entry))
     if entries and key not in document:
         document[key] = entries
@@ -43,4 +45,4 @@ def _save(path: Path, text: str, encoding: str) -> None:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_private(target, text, encoding)
     except OSError as error:
-        raise CanaryError(f"cannot write {path}: {error.strerror}") from error
+        raise CanaryError(common.CANNOT_WRITE(path=path, reason=error.strerror)) from error

@@ -4,6 +4,7 @@ from cudacanary.desktop.windows.balloon import balloon
 from cudacanary.inventory.variables.windows import stored_in, with_stored
 from cudacanary.model.report import Status
 from cudacanary.presentation.notices import Notice
+from cudacanary.sentences.message import verbatim
 from cudacanary.system.children import Finished
 from cudacanary.system.quoting import scripts
 from cudacanary.system.registry import Value
@@ -16,12 +17,15 @@ def test_variables_are_put_together_as_explorer_does():
     base = {"USERPROFILE": r"C:\小明", "PATH": "stale"}
     variables = with_stored(base, (SYSTEM, USER))
     assert variables["PATH"] == r"C:\v8\bin;%Mine%;C:\小明\cudnn\bin"
-    assert stored_in("PATH", r"C:\小明\cudnn\bin", (SYSTEM, USER), variables) == "your account's environment variables"
+    assert "your account's environment variables" in str(
+        stored_in("PATH", r"C:\小明\cudnn\bin", (SYSTEM, USER), variables)
+    )
     assert with_stored(base, ({}, {"PATH": Value("%USERPROFILE%", False)}))["PATH"] == "%USERPROFILE%"
 
 
 def test_an_alert_is_cut_to_fit_and_keeps_the_verdict_and_the_cause():
-    notice = Notice("🐍" * 60 + ": TensorFlow is broken", ("c" * 120, "changed " * 20), Status.BROKEN, None, "x")
+    lines = verbatim("c" * 120), verbatim("changed " * 20)
+    notice = Notice(verbatim("TensorFlow is broken"), lines, Status.BROKEN, subject=verbatim("🐍" * 60), command="x")
     title, body = balloon(notice)
     assert title.endswith("🐍...: TensorFlow is broken")
     assert len(title.encode("utf-16-le")) <= 2 * 63
@@ -29,7 +33,9 @@ def test_an_alert_is_cut_to_fit_and_keeps_the_verdict_and_the_cause():
 
 
 def test_a_crash_is_known_by_its_code():
-    assert Finished(0xC0000005, b"", b"").ending == "crashed with an access violation (0xC0000005)"
+    assert (
+        str(Finished(0xC0000005, b"", b"").ending("Python")) == "Python crashed with an access violation (0xC0000005)"
+    )
 
 
 def test_one_line_serves_both_shells_where_it_can():

@@ -10,7 +10,7 @@ from cudacanary.inventory.variables import shell
 from cudacanary.inventory.variables.activation import activated
 from cudacanary.inventory.variables.login import login_variables
 from cudacanary.inventory.variables.startup_files import apply_assignments
-from cudacanary.system.footprint import Footprint
+from cudacanary.system.disk import Disk
 from cudacanary.system.host import this_host
 from support.tools import must, require
 
@@ -32,20 +32,20 @@ def test_each_shell_gives_its_exports_and_drops_stale_ones(user, name, file, tex
     path = user.home / file
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
-    own, footprint = user.variables | {"SHELL": shutil.which(name), "LD_LIBRARY_PATH": "/stale"}, Footprint()
-    found = login_variables(this_host(), own, footprint)
+    own, disk = user.variables | {"SHELL": shutil.which(name), "LD_LIBRARY_PATH": "/stale"}, Disk()
+    found = login_variables(this_host(), own, disk)
     assert (found["CUDA_HOME"], found.get("LD_LIBRARY_PATH"), found.get("LD_PRELOAD")) == ("/a b\nc", None, None)
-    assert str(path) in footprint.stamps
+    assert str(path) in disk.footprint.stamps
 
 
 def test_sourced_files_are_in_the_footprint_even_before_they_exist(user):
     (user.home / ".bashrc").write_text('[ -f ~/.cuda ] && . "$HOME/.cuda"\n# source ~/.not\n')
-    footprint = Footprint()
-    login_variables(this_host(), user.variables, footprint)
-    assert f"{user.home}/.not" not in footprint.stamps
-    assert not footprint.moved()
+    disk = Disk()
+    login_variables(this_host(), user.variables, disk)
+    assert f"{user.home}/.not" not in disk.footprint.stamps
+    assert not disk.footprint.moved()
     (user.home / ".cuda").touch()
-    assert footprint.moved()
+    assert disk.footprint.moved()
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_shell_that_fails_is_an_error(user, monkeypatch, text, words):
     monkeypatch.setattr(shell, "_TIME_LIMIT_S", 1)
     (user.home / ".bashrc").write_text(f'[ -n "${shell.MARKER}" ] && {text}')
     with pytest.raises(CanaryError, match=words):
-        login_variables(this_host(), user.variables, Footprint())
+        login_variables(this_host(), user.variables, Disk())
 
 
 @pytest.mark.parametrize(
@@ -81,5 +81,5 @@ def test_conda_scripts_run_only_when_allowed(user):
     script.parent.mkdir(parents=True)
     script.write_text('export CUDA_HOME=$(dirname "$CONDA_PREFIX")\n')
     environment = Environment(user.folder / "env", user.folder / "env/bin/python", "conda", "3.11")
-    ran, read = (activated(environment, user.variables, this_host(), Footprint(), run_scripts=r) for r in (True, False))
+    ran, read = (activated(environment, user.variables, this_host(), Disk(), run_scripts=r) for r in (True, False))
     assert (ran["CUDA_HOME"], read.get("CUDA_HOME")) == (str(user.folder), None)

@@ -11,8 +11,8 @@ import pytest
 from cudacanary.loaders.glibc import GlibcProcess
 from cudacanary.loaders.glibc_system import GlibcSystem
 from cudacanary.loaders.trace import FaultKind, Need
-from cudacanary.model.report import Step
-from cudacanary.system.footprint import Footprint
+from cudacanary.model.finding import Step
+from cudacanary.system.disk import Disk
 from cudacanary.system.host import this_host
 from support.native import calls, compile_c, defines, for_another_processor, library
 from support.tools import must, require, run
@@ -42,7 +42,7 @@ int main(int count, char **words) {
 
 @pytest.fixture
 def system():
-    with contextlib.closing(GlibcSystem(this_host(), Footprint())) as system:
+    with contextlib.closing(GlibcSystem(this_host(), Disk())) as system:
         yield system
 
 
@@ -203,4 +203,4 @@ def test_a_missing_unversioned_symbol_is_blamed_on_the_likeliest_library(tmp_pat
     process.dlopen(plugin, Step.IMPORT)
     (fault,) = process.trace.faults
     assert [suspect.name for suspect in fault.suspects] == [name, "plugin.so"]
-    assert "ncclResume" in fault.evidence
+    assert "ncclResume" in str(fault.evidence)

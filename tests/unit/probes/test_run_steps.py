@@ -2,25 +2,31 @@
 
 import ast
 import runpy
+from pathlib import Path
 
 import pytest
 
+from cudacanary.frameworks import FRAMEWORKS, known_answers
 from cudacanary.probes.framework_run import SCRIPT
-from cudacanary.probes.scripts import run_steps as script
+
+FOLDER = Path(known_answers.__file__).parent
+RUN_THERE = [SCRIPT, FOLDER / "known_answers.py", *(FOLDER / name / "probe.py" for name in FRAMEWORKS)]
 
 
-def test_the_script_parses_as_python_3_5():
-    tree = ast.parse(SCRIPT.read_text(), feature_version=(3, 5))
+@pytest.mark.parametrize("file", RUN_THERE, ids=lambda file: f"{file.parent.name}/{file.name}")
+def test_what_runs_in_a_watched_interpreter_parses_as_python_3_5(file):
+    tree = ast.parse(file.read_text(), feature_version=(3, 5))
     assert not [node for node in ast.walk(tree) if isinstance(node, ast.JoinedStr | ast.AnnAssign)]
 
 
 def test_the_known_answers_would_expose_a_transposed_or_idle_result():
-    product = script.exact_product()
+    answers = known_answers.KnownAnswers()
+    product = answers.product()
     assert product != [list(column) for column in zip(*product, strict=True)]
-    assert len(set(script.flat(product))) > 10
-    assert len(set(script.flat(script.exact_convolution()))) > 10
+    assert len(set(known_answers.flat(product))) > 10
+    assert len(set(known_answers.flat(answers.convolution()))) > 10
     with pytest.raises(ArithmeticError):
-        script.compare("product", [float("nan")], [1.0])
+        answers.check_matmul([[float("nan"), *product[0][1:]], *product[1:]])
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from typing import Any
 from jeepney import HeaderFields, MatchRule, Message, MessageType, message_bus, new_error, new_method_return
 from jeepney.io.threading import DBusConnection, ReceiveStopped, open_dbus_connection
 
+from cudacanary.sentences import agent as say
+
 _log = logging.getLogger(__name__)
 _CALL_LIMIT_S = 3
 _FIRST_RETRY_S, _LAST_RETRY_S = 1, 60
@@ -77,7 +79,7 @@ class SessionBus:
         """Raises BusError, or TimeoutError if the other side has the message but does not answer."""
         future: Future[Message] = Future()
         if not self.send(message, future.set_result):
-            raise BusError("there is no session bus")
+            raise BusError(say.NO_SESSION_BUS())
         reply = future.result(_CALL_LIMIT_S)
         if reply.header.message_type is MessageType.error:
             raise BusError(" ".join(map(str, reply.body)))

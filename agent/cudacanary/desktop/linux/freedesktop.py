@@ -10,6 +10,7 @@ from cudacanary.desktop.linux.bus import BusError, SessionBus
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.model.report import Status
 from cudacanary.presentation.notices import Notice
+from cudacanary.sentences import agent as say
 from cudacanary.system.resources import data_file
 
 _NAME = "org.freedesktop.Notifications"
@@ -33,7 +34,7 @@ class FreedesktopNotifier:
         try:
             (capabilities,) = self._bus.call(new_method_call(_SERVICE, "GetCapabilities"))
         except (BusError, TimeoutError) as error:
-            raise NotDelivered(str(error) or "the notification service does not answer") from error
+            raise NotDelivered(str(error) or say.SERVICE_IS_SILENT()) from error
         clickable = on_click is not None and "actions" in capabilities
         body = "\n".join(notice.body(clickable=clickable))
         # A breakage stays on screen until it is seen.
@@ -44,7 +45,7 @@ class FreedesktopNotifier:
             str(data_file("icons", f"{notice.status}.png")),
             notice.title,
             html.escape(body, quote=False) if "body-markup" in capabilities else body,
-            ["default", "Show the fix" if notice.command else "Open"] if clickable else [],
+            ["default", str(say.SHOW_THE_FIX() if notice.command else say.OPEN())] if clickable else [],
             hints,
             -1,
         )

@@ -11,10 +11,11 @@ from cudacanary.desktop.startup.entry import (
     value_in,
     write_from_template,
 )
+from cudacanary.sentences import agent as say
 
 
 class Autostart:
-    kind = "an autostart entry"
+    kind = say.AUTOSTART_ENTRY()
 
     def __init__(self) -> None:
         self._path = config_folder() / "autostart/cudacanary.desktop"
@@ -39,7 +40,7 @@ class Autostart:
 
 
 def _quoted(word: str) -> str:
-    """By the Desktop Entry Specification: once as an argument, and again as a string value."""
+    """A word quoted by the Desktop Entry Specification: once as an argument, and again as a string value."""
     if re.fullmatch(r"[\w./-]+", word):
         return word
     return '"' + re.sub(r'["`$\\]', r"\\\g<0>", word).replace("\\", "\\\\").replace("%", "%%") + '"'

@@ -1,7 +1,6 @@
 """What every way of starting at login provides."""
 
 import contextlib
-import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -9,8 +8,12 @@ from pathlib import Path
 from string import Template
 from typing import Protocol
 
+import platformdirs
+
 from cudacanary.errors import CanaryError
-from cudacanary.system.footprint import text_of
+from cudacanary.sentences import agent as say
+from cudacanary.sentences.message import Message
+from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.resources import data_file
 
 WRAPPER = ["/usr/bin/nice", "-n0"]
@@ -18,17 +21,17 @@ WRAPPER = ["/usr/bin/nice", "-n0"]
 
 
 class Entry(Protocol):
-    kind: str
+    kind: Message
 
     @property
     def place(self) -> str: ...
 
     @property
     def enabled(self) -> bool:
-        """The system's own settings can turn an entry off and leave it there."""
+        """Whether it is on. The system's own settings can turn an entry off and leave it there."""
 
     def command(self) -> list[str] | None:
-        """None where there is no entry."""
+        """What the entry starts, or None where there is no entry."""
 
     def install(self, argv: Sequence[str]) -> None: ...
 
@@ -36,25 +39,25 @@ class Entry(Protocol):
 
 
 def config_folder() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    return platformdirs.user_config_path()
 
 
 def write_from_template(path: Path, command: str) -> None:
-    """The template is the file of the same name in service/."""
+    """Write an entry. Its template is the file of the same name in service/."""
     if not command.isprintable():
-        raise CanaryError(f"a start-up entry cannot hold this path: {command}")
+        raise CanaryError(say.UNFIT_FOR_ENTRY(command=command))
     text = Template(data_file("service", path.name).read_text(encoding="utf-8")).substitute(command=command)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
 
 
 def value_in(path: Path, key: str) -> str | None:
-    match = re.search(rf"(?m)^{key}\s*=\s*(.*)$", text_of(path))
+    match = re.search(rf"(?m)^{key}\s*=\s*(.*)$", UNWATCHED.text_of(path))
     return match[1].strip() if match else None
 
 
 def split_command(line: str) -> list[str]:
-    """Empty for one that is malformed."""
+    """The words of an entry's command, or none where it is malformed."""
     with contextlib.suppress(ValueError):
         words = shlex.split(line)
         return words[len(WRAPPER) :] if words[: len(WRAPPER)] == WRAPPER else words

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from cudacanary.errors import CanaryError
+from cudacanary.sentences import agent as say
 from cudacanary.system import registry
 
 assert sys.platform == "win32"
@@ -20,7 +21,7 @@ _LENGTH_LIMIT = 260
 
 
 class RunKey:
-    kind = "a Run key"
+    kind = say.RUN_KEY()
     place = rf"HKEY_CURRENT_USER\{_RUN}"
 
     @property
@@ -38,7 +39,7 @@ class RunKey:
 
     def install(self, argv: Sequence[str]) -> None:
         if len(line := subprocess.list2cmdline(argv)) > _LENGTH_LIMIT:
-            raise CanaryError(f"Windows runs no start-up command over {_LENGTH_LIMIT} characters: use a shorter path")
+            raise CanaryError(say.ENTRY_TOO_LONG(limit=_LENGTH_LIMIT))
         self.uninstall()
         with winreg.CreateKey(winreg.HKEY_CURRENT_USER, _RUN) as key:
             winreg.SetValueEx(key, _NAME, 0, winreg.REG_SZ, line)

@@ -12,13 +12,14 @@ from cudacanary.desktop.startup.entry import (
     value_in,
     write_from_template,
 )
+from cudacanary.sentences import agent as say
 from cudacanary.system.children import run_child
 
 _UNIT = "cudacanary.service"
 
 
 class SystemdUnit:
-    kind = "a systemd user unit"
+    kind = say.SYSTEMD_UNIT()
 
     def __init__(self) -> None:
         self._path = config_folder() / "systemd/user" / _UNIT
@@ -51,7 +52,7 @@ class SystemdUnit:
             _systemctl("reset-failed", _UNIT)
 
     def start(self) -> bool:
-        """False where no systemd manages this user, as in most containers."""
+        """Start the unit. Returns False where no systemd manages this user, as in most containers."""
         return _systemctl("start", _UNIT)
 
 

@@ -1,6 +1,7 @@
 """Fit text into the fixed fields of Windows' notification area."""
 
 from cudacanary.presentation.notices import Notice
+from cudacanary.text import printable
 
 # Each field's size, less its terminator, in UTF-16 units.
 TITLE_LIMIT, BODY_LIMIT, TOOLTIP_LIMIT = 63, 255, 127
@@ -8,13 +9,15 @@ TITLE_LIMIT, BODY_LIMIT, TOOLTIP_LIMIT = 63, 255, 127
 
 def balloon(notice: Notice, *, clickable: bool = False) -> tuple[str, str]:
     """The title and the body. A long name gives way to the verdict, and later lines to the cause."""
-    names, colon, verdict = notice.title.rpartition(": ")
-    title = fit(fit(names, max(12, TITLE_LIMIT - _units(colon + verdict))) + colon + verdict, TITLE_LIMIT)
+    title = notice.title
+    if notice.subject:
+        room = max(12, TITLE_LIMIT - _units(notice.title_for("")))
+        title = notice.title_for(fit(printable(str(notice.subject)), room))
     body = fit(notice.lines[0], BODY_LIMIT)
     for line in notice.body(clickable=clickable)[1:]:
         if _units(f"{body}\n{line}") <= BODY_LIMIT:
             body += f"\n{line}"
-    return title, body
+    return fit(title, TITLE_LIMIT), body
 
 
 def fit(text: str, limit: int) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from cudacanary.system.footprint import text_of
+from cudacanary.system.disk import UNWATCHED
 from cudacanary.text import numbers_in
 
 _GENERIC_NAMES = {
@@ -33,7 +33,7 @@ class Environment:
 
     @property
     def id(self) -> str:
-        """On Linux one system prefix can hold several interpreters, each with its own packages."""
+        """Its prefix, or its interpreter on Linux, where one system prefix can hold several."""
         return str(self.python if self.kind == "system" and not self.windows else self.prefix)
 
     @property
@@ -67,7 +67,7 @@ def is_isolated(prefix: Path) -> bool:
 
 
 def venv_config(prefix: Path) -> dict[str, str]:
-    pairs = (line.partition("=") for line in text_of(prefix / "pyvenv.cfg").splitlines())
+    pairs = (line.partition("=") for line in UNWATCHED.text_of(prefix / "pyvenv.cfg").splitlines())
     return {key.strip().lower(): value.strip() for key, _, value in pairs}
 
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from cudacanary.inventory.environment import Environment, is_isolated, stated_version, venv_config
-from cudacanary.system.footprint import names_in
+from cudacanary.system.disk import UNWATCHED
 from cudacanary.text import numbers_in
 
 _TAGGED = re.compile(r"python(\d\.\d+t?)")
@@ -50,7 +50,7 @@ def _stdlib(prefix: Path, tag: str) -> Path:
 
 def _library_tag(prefix: Path, python: Path, stated: str) -> str | None:
     """The lib/pythonX.Y that is in use: the interpreter's, else the stated one, else the newest."""
-    folders = [prefix / lib / name for lib in ("lib", "lib64") for name in names_in(prefix / lib)]
+    folders = [prefix / lib / name for lib in ("lib", "lib64") for name in UNWATCHED.names_in(prefix / lib)]
     tags = [m[1] for path in folders if (m := _TAGGED.fullmatch(path.name)) and not os.path.islink(path)]
     wanted = (numbers_in(interpreter_tag(python) or ""), numbers_in(stated)[:2])
 

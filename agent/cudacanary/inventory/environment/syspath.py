@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from cudacanary.inventory.environment import Environment
-from cudacanary.system.footprint import Footprint
+from cudacanary.system.disk import Disk
 from cudacanary.system.host import Host, Variables
 
 Origin = Literal["PYTHONPATH", "environment", "user", "base", "pth"]
@@ -18,7 +18,7 @@ class SiteFolder:
     origin: Origin
 
 
-def search_path(environment: Environment, variables: Variables, host: Host, footprint: Footprint) -> list[SiteFolder]:
+def search_path(environment: Environment, variables: Variables, host: Host, disk: Disk) -> list[SiteFolder]:
     own: list[tuple[Path, Origin]] = [(path, "environment") for path in site_folders(environment, environment.prefix)]
     user: list[tuple[Path, Origin]] = []
     if not _is_set(variables.get("PYTHONNOUSERSITE", "")):
@@ -31,7 +31,7 @@ def search_path(environment: Environment, variables: Variables, host: Host, foot
         sites = own
 
     listed: list[tuple[Path, Origin]] = [(path, "PYTHONPATH") for path in host.folders(variables, "PYTHONPATH")]
-    if (lines := _pinned_path(environment, footprint)) is not None:
+    if (lines := _pinned_path(environment, disk)) is not None:
         listed = [(environment.prefix / line, "environment") for line in lines if not line.startswith("import ")]
         sites = sites if "import site" in lines else []
     folders: dict[Path, Origin] = {}
@@ -39,7 +39,7 @@ def search_path(environment: Environment, variables: Variables, host: Host, foot
     def add(path: Path, origin: Origin) -> None:
         # Project folders are busy, and an editable install rarely holds a framework.
         if origin != "pth":
-            footprint.note(path)
+            disk.note(path)
         if os.path.isdir(path):
             folders.setdefault(Path(os.path.realpath(path)), origin)
 
@@ -47,9 +47,9 @@ def search_path(environment: Environment, variables: Variables, host: Host, foot
         add(path, origin)
     for site, origin in sites:
         add(site, origin)
-        for name in footprint.names_in(site):
+        for name in disk.names_in(site):
             if name.endswith(".pth") and not name.startswith("."):
-                for line in footprint.text_of(site / name).splitlines():
+                for line in disk.text_of(site / name).splitlines():
                     if line.strip() and "\0" not in line and not line.startswith(("#", "import ", "import\t")):
                         add(site / line.rstrip(), "pth")
     return [SiteFolder(path, origin) for path, origin in folders.items()]
@@ -78,13 +78,13 @@ def _user_site(environment: Environment, variables: Variables, host: Host) -> Pa
     return base / f"lib/python{environment.tag}/site-packages"
 
 
-def _pinned_path(environment: Environment, footprint: Footprint) -> list[str] | None:
+def _pinned_path(environment: Environment, disk: Disk) -> list[str] | None:
     """The lines of an embedded Python's ._pth file, which replace PYTHONPATH and turn `site` off."""
-    for name in (f"python{environment.tag.replace('.', '')}._pth", "python._pth") if environment.windows else ():
+    if not environment.windows:
+        return None
+    for name in (f"python{environment.tag.replace('.', '')}._pth", "python._pth"):
         if os.path.isfile(environment.prefix / name):
-            lines = (
-                line.partition("#")[0].strip() for line in footprint.text_of(environment.prefix / name).splitlines()
-            )
+            lines = (line.partition("#")[0].strip() for line in disk.text_of(environment.prefix / name).splitlines())
             return [line.replace("\\", "/") for line in lines if line]
     return None
 

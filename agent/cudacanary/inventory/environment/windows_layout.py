@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from cudacanary.inventory.environment import Environment, stated_version, venv_config
-from cudacanary.system.footprint import names_in, text_of
+from cudacanary.system.disk import UNWATCHED
 from cudacanary.text import dotted, numbers_in
 
 PYTHON_DLL = re.compile(r"python(\d)(\d+)\.dll", re.IGNORECASE)
@@ -36,19 +36,19 @@ def tag_in(folder: Path) -> str | None:
 
 
 def real_program(environment: Environment) -> Path:
-    """Up to Python 3.7.1 a venv holds a copy of Python. Since then it holds a launcher that starts the base's."""
+    """The Python that really runs. Since 3.7.2 a venv holds only a launcher, which starts its base's."""
     is_launcher = environment.kind == "venv" and not tag_in(environment.python.parent)
     return environment.base_prefix / "python.exe" if is_launcher else environment.python
 
 
 def _tag(pattern: re.Pattern[str], folder: Path) -> str | None:
-    matches = filter(None, map(pattern.fullmatch, names_in(folder)))
+    matches = filter(None, map(pattern.fullmatch, UNWATCHED.names_in(folder)))
     return max((f"{match[1]}.{match[2]}" for match in matches), key=numbers_in, default=None)
 
 
 def _old_virtualenv(prefix: Path) -> dict[str, str]:
-    """Before its version 20, virtualenv wrote no pyvenv.cfg."""
-    if not (home := text_of(prefix / "Lib/orig-prefix.txt").strip()):
+    """What pyvenv.cfg would say, for a virtualenv before version 20, which wrote none."""
+    if not (home := UNWATCHED.text_of(prefix / "Lib/orig-prefix.txt").strip()):
         return {}
     shared = not os.path.exists(prefix / "Lib/no-global-site-packages.txt")
     return {"home": home, "include-system-site-packages": str(shared).lower()}

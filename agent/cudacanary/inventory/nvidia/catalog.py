@@ -18,17 +18,21 @@ class Component:
     names: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def file_for(self, cuda: str | None, *, windows: bool) -> str | None:
-        """None for a CUDA that the table does not have."""
-        return next(iter(self.names.get((cuda or "").partition(".")[0], ())[windows:]), None)
+        """The library's file name for a CUDA, or None for one that the table does not have."""
+        if not (names := self.names.get((cuda or "").partition(".")[0])):
+            return None
+        if windows:
+            return names[1] if len(names) > 1 else None
+        return names[0]
 
     def wheel_folders(self, *, windows: bool) -> list[str]:
-        """Under site-packages, the newest layout first."""
+        """Its folders under site-packages, the newest layout first."""
         parts = ("cu13/bin/x86_64", f"{self.folder}/bin") if windows else ("cu13/lib", f"{self.folder}/lib")
         return [f"nvidia/{part}" for part in parts]
 
     @property
     def conda_package(self) -> str:
-        """On conda-forge, since CUDA 12."""
+        """Its package on conda-forge, since CUDA 12."""
         return [name for name in self.packages if name != "cudatoolkit"][-1]
 
     def ships_in(self, package_name: str) -> bool:
@@ -45,7 +49,7 @@ def component(key: str) -> Component:
 
 
 def stem(file_name: str) -> str:
-    """'cudnn_graph' for libcudnn_graph.so.9 and for cudnn_graph64_9.dll."""
+    """A library's name without its version and system: 'cudnn_graph' for libcudnn_graph.so.9."""
     name = re.sub(r"(\.so(\..*)?|(64)?(_\d+)*\.dll)$", "", file_name.lower())
     return re.sub(r"[-.][0-9a-f]{8}$", "", name.removeprefix("lib"))
 
@@ -68,15 +72,12 @@ def would_ship(package_name: str, file_name: str) -> bool:
 
 def cuda_of(file_name: str) -> str | None:
     """The CUDA that a file of the runtime or of cuBLAS belongs to, as far as its name says."""
-    if not (
-        match := re.fullmatch(
-            r"(?:lib)?cu(?:dart|blas|blaslt)(?:[-.]\w{8})?(?:\.so\.([\d.]+)|64_(\d+)\.dll)", file_name.lower()
-        )
-    ):
+    pattern = r"(?:lib)?cu(?:dart|blas|blaslt)(?:[-.]\w{8})?(?:\.so\.([\d.]+)|64_(\d+)\.dll)"
+    if not (match := re.fullmatch(pattern, file_name.lower())):
         return None
     return match[1] or cuda_from_suffix(match[2])
 
 
 def cuda_from_suffix(digits: str) -> str:
-    """8.0 for cudart64_80.dll, 10.1 for 101, and 12 for 12."""
+    """The CUDA that a DLL's digits stand for: 8.0 for cudart64_80.dll, 10.1 for 101, and 12 for 12."""
     return digits if len(digits) == 2 and digits.startswith("1") else f"{digits[:-1]}.{digits[-1]}"

@@ -18,15 +18,24 @@ class Generation:
     last_driver: int
 
 
+def cuda_family(cuda: str) -> tuple[int, ...]:
+    """The numbers that say which CUDAs work together: the major from 11 on, and before that the minor too."""
+    numbers = numbers_in(cuda)[:2]
+    return numbers[:1] if numbers >= (11,) else numbers
+
+
+def same_cuda(first: str | None, second: str | None) -> bool:
+    """Whether two CUDAs work together. A number that is not known does not differ."""
+    return all(one == other for one, other in zip(cuda_family(first or ""), cuda_family(second or ""), strict=False))
+
+
 def driver_runs(offered: str, needed: str) -> bool:
-    """Both are CUDA versions. From CUDA 11 a driver runs every minor release of its major."""
-    wanted = numbers_in(needed)[:2]
-    return numbers_in(offered) >= (wanted[:1] if wanted >= (11,) else wanted)
+    """Whether a driver that offers one CUDA runs a build for another."""
+    return numbers_in(offered) >= cuda_family(needed)
 
 
 def oldest_driver(cuda: str, system: str) -> str | None:
-    wanted = numbers_in(cuda)[:2]
-    key = dotted(wanted[:1] if wanted >= (11,) else wanted)
+    key = dotted(cuda_family(cuda))
     return next((str(row[system]) for row in table("cuda.toml")["drivers"] if row["cuda"] == key), None)
 
 

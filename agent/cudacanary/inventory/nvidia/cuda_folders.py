@@ -12,8 +12,9 @@ from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.versions import cuda_of_cudnn, pe_version
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_from_suffix
+from cudacanary.inventory.nvidia.compatibility import same_cuda
 from cudacanary.inventory.variables.windows import expand
-from cudacanary.system.footprint import names_in
+from cudacanary.system.disk import UNWATCHED
 from cudacanary.text import numbers_in
 
 CUDNN_DLL = re.compile(r"cudnn64_(\d+)\.dll")
@@ -31,9 +32,17 @@ class Cudnn:
     cuda: str | None
     """The CUDA that it was built for, where it says."""
 
+    def fits(self, needed: str | None, cuda: str | None) -> bool:
+        """Whether it serves a build for that cuDNN and CUDA. A later minor does."""
+        found, wanted = numbers_in(self.version)[:2], numbers_in(needed or self.version)[:2]
+        return found[:1] == wanted[:1] and found >= wanted[: len(found)] and same_cuda(self.cuda, cuda)
+
 
 class CudaFolders:
-    """Reads the disk on first use. What it reads is not watched: it serves only the advice."""
+    """The folders that hold NVIDIA's DLLs.
+
+    They are searched for on first use, and not watched: they serve only advice.
+    """
 
     def __init__(self, inventory: Inventory, once_used: Iterable[Path] = ()) -> None:
         self._inventory, self._once_used = inventory, list(once_used)
@@ -56,7 +65,9 @@ class CudaFolders:
         ]
         near = [parent for entry in (*inventory.toolkits, *entries) for parent in entry.parents[:3]]
         near = [parent for parent in near if parent not in host.root.parents]
-        beside = [e.parent / name / part for e in entries for name in names_in(e.parent) for part in ("", "bin")]
+        beside = [
+            e.parent / name / part for e in entries for name in UNWATCHED.names_in(e.parent) for part in ("", "bin")
+        ]
         folders = [
             *self._once_used,
             *inventory.toolkits,
@@ -76,6 +87,11 @@ class CudaFolders:
         wanted = set(names)
         return next((folder for folder in self.all if wanted <= dlls_in(folder).keys()), None)
 
+    def with_cudnn(self, name: str, needed: str | None, cuda: str | None) -> Path | None:
+        """The first that has a cuDNN of this file name for that cuDNN and CUDA."""
+        copies = (cudnn for folder in self.all for cudnn in cudnns_in(folder))
+        return next((cudnn.folder for cudnn in copies if cudnn.name == name and cudnn.fits(needed, cuda)), None)
+
 
 def _explore(parents: Iterable[Path]) -> Iterator[Path]:
     """Below each parent, whatever lies inside a folder that is named after CUDA."""
@@ -86,18 +102,24 @@ def _explore(parents: Iterable[Path]) -> Iterator[Path]:
         inside = depth > 0 or bool(_PROMISING.search(folder.name))
         if inside:
             yield folder
+        if depth > _DEPTH:
+            continue
         with contextlib.suppress(OSError), os.scandir(folder) as children:
-            for child in sorted(children, key=lambda child: child.name) if depth <= _DEPTH else ():
+            for child in sorted(children, key=lambda child: child.name):
                 if (inside or _PROMISING.search(child.name)) and not _BULKY.fullmatch(child.name) and child.is_dir():
                     queue.append((Path(child.path), depth + 1))
 
 
+def cudnn_major(dll: str) -> str:
+    return dll.removeprefix("cudnn64_").removesuffix(".dll")
+
+
 def dlls_in(folder: Path) -> dict[str, Path]:
-    return {name.lower(): folder / name for name in names_in(folder) if name.lower().endswith(".dll")}
+    return {name.lower(): folder / name for name in UNWATCHED.names_in(folder) if name.lower().endswith(".dll")}
 
 
 def toolkits_in(folder: Path) -> list[str]:
-    """Their versions. Every CUDA 11 calls its runtime 110, so the install folder's name is asked first."""
+    """The versions of the CUDAs in a folder. Every CUDA 11 calls its runtime 110, so the folder's name counts too."""
     versions = []
     stated = next((match[1] for part in reversed(folder.parts) if (match := re.fullmatch(r"v(\d+\.\d+)", part))), "")
     for match in filter(None, map(_CUDART_DLL.fullmatch, dlls_in(folder))):
@@ -108,7 +130,7 @@ def toolkits_in(folder: Path) -> list[str]:
 
 
 def cudnns_in(folder: Path) -> list[Cudnn]:
-    """Those that are whole, 64-bit, and under their own names."""
+    """The cuDNNs in a folder that are whole, 64-bit, and under their own names."""
     from cudacanary.binaries.pe import X86, PeFile
 
     found, dlls = [], dlls_in(folder)
@@ -125,6 +147,6 @@ def cudnns_in(folder: Path) -> list[Cudnn]:
 
 
 def is_renamed(name: str, own_name: str | None) -> bool:
-    """Only a name that gives another version of the same library counts. Wheel builders add hashes to theirs."""
+    """Whether a DLL's name gives another version than it gives itself. A wheel builder's added hash does not count."""
     parts = [re.fullmatch(r"([a-z_]+)64_([\d_]+)\.dll", text or "") for text in (name, own_name)]
     return bool(parts[0] and parts[1] and parts[0][1] == parts[1][1] and parts[0][2] != parts[1][2])

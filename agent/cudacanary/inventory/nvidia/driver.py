@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 
 from cudacanary.model.report import Gpu, Machine
+from cudacanary.sentences import probes as say
+from cudacanary.sentences.message import Message, verbatim
 from cudacanary.text import numbers_in
 
+# What cuInit returns, from cuda.h.
+STUB_LIBRARY, NO_DEVICE, INVALID_DEVICE, NOT_READY, UNKNOWN_ERROR = 34, 100, 101, 802, 999
+_SYSTEM_DRIVER_MISMATCH, _COMPAT_NOT_SUPPORTED = 803, 804
 # A context and cuDNN's kernels take about 1 GB; leave a running job room to grow.
 _ROOM_NEEDED = 1536 << 20
 _BUSY_PERCENT = 50
@@ -24,20 +29,24 @@ class Device:
 
     @property
     def architecture(self) -> int | None:
-        """86 for compute capability 8.6."""
+        """Its number in fatbins: 86 for compute capability 8.6."""
         numbers = numbers_in(self.compute_capability or "")
         return 10 * numbers[0] + numbers[1] if len(numbers) == 2 else None
 
     @property
-    def busy(self) -> str | None:
+    def busy(self) -> Message | None:
         """Why a test now could disturb the user's own work."""
         if self.exclusive:
-            return "is in exclusive mode"
+            return say.GPU_EXCLUSIVE(gpu=self.name)
         if self.utilization is not None and self.utilization >= _BUSY_PERCENT:
-            return f"is busy ({self.utilization}%)"
+            return say.GPU_BUSY(gpu=self.name, percent=self.utilization)
         if self.free_memory is not None and self.free_memory < min(_ROOM_NEEDED, (self.total_memory or 0) // 2):
-            return f"is nearly full ({self.free_memory >> 20} MiB free)"
+            return say.GPU_FULL(gpu=self.name, free=self.free_memory >> 20)
         return None
+
+    @property
+    def with_architecture(self) -> str:
+        return f"{self.name} (sm_{self.architecture})"
 
 
 @dataclass(frozen=True)
@@ -50,14 +59,26 @@ class Driver:
     init_name: str | None = None
     load_error: str | None = None
     devices: tuple[Device, ...] = ()
-    failure: str | None = None
+    failure: Message | None = None
     """How the driver crashed or hung when asked."""
-    not_asked: str | None = None
+    not_asked: Message | None = None
     """Why the question could not be put."""
 
     @property
     def usable(self) -> list[Device]:
         return [device for device in self.devices if device.ordinal is not None]
+
+    @property
+    def is_mismatched(self) -> bool:
+        """Whether its library says that the kernel module is another version's."""
+        return self.init_code in (_SYSTEM_DRIVER_MISMATCH, _COMPAT_NOT_SUPPORTED)
+
+    @property
+    def answer(self) -> tuple[Message, ...]:
+        """What it said, where that was an error."""
+        if self.init_code:
+            return (say.CUINIT_RETURNED(code=self.init_code, name=self.init_name),)
+        return (verbatim(self.load_error),) if self.load_error else ()
 
     @property
     def machine(self) -> Machine:

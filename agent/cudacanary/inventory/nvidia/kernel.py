@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from cudacanary.system.footprint import Footprint, names_in, text_of
+from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host
 from cudacanary.text import numbers_in
 
@@ -15,10 +15,10 @@ _MODULE = re.compile(r"(?m)^(?:\S*/)?nvidia(?:-(?:current|open|tesla|legacy|\d)[
 
 @dataclass(frozen=True)
 class Kernel:
-    """In a container, and on Windows, most answers are None."""
+    """Answers about the running system, read when asked. In a container, and on Windows, most are None."""
 
     host: Host
-    footprint: Footprint
+    disk: Disk
 
     @property
     def running(self) -> str:
@@ -32,7 +32,7 @@ class Kernel:
     def wsl_driver(self) -> Path | None:
         """The library through which WSL reaches the Windows driver."""
         path = self.host.root / "usr/lib/wsl/lib/libcuda.so.1"
-        return path if self.is_wsl and self.footprint.note(path) else None
+        return path if self.is_wsl and self.disk.exists(path) else None
 
     @property
     def loaded_driver(self) -> str | None:
@@ -40,7 +40,7 @@ class Kernel:
         return match[1] if match else None
 
     def has_module(self, release: str) -> bool | None:
-        listed = self.footprint.text_of(self._modules / release / "modules.dep")
+        listed = self.disk.text_of(self._modules / release / "modules.dep")
         return bool(_MODULE.search(listed)) if listed and not self.is_wsl else None
 
     def has_headers(self, release: str) -> bool:
@@ -49,7 +49,7 @@ class Kernel:
     def built_driver(self, release: str) -> str | None:
         """The version that DKMS has installed for a kernel."""
         dkms = self.host.root / "var/lib/dkms"
-        for name in (name for name in names_in(dkms) if name.startswith("nvidia")):
+        for name in (name for name in UNWATCHED.names_in(dkms) if name.startswith("nvidia")):
             link = dkms / name / f"kernel-{release}-{self.host.machine}"
             if os.path.islink(link) and (match := re.search(r"\d{3,}\.[\d.]+", os.readlink(link))):
                 return match[0]
@@ -58,10 +58,10 @@ class Kernel:
     @property
     def next_boot(self) -> str | None:
         """The newest kernel of the running one's flavour, if that is another."""
-        boot = self.footprint.names_in(self.host.root / "boot")
+        boot = self.disk.names_in(self.host.root / "boot")
         releases = [
             release
-            for release in self.footprint.names_in(self._modules)
+            for release in self.disk.names_in(self._modules)
             if _flavour(release) == _flavour(self.running)
             and (f"vmlinuz-{release}" in boot or os.path.exists(self._modules / release / "vmlinuz"))
         ]
@@ -83,8 +83,8 @@ class Kernel:
 
     @property
     def cpu_flags(self) -> list[str] | None:
-        """None unless the processor is an x86."""
-        match = re.search(r"(?m)^flags\s*:(.*)$", text_of(self.host.root / "proc/cpuinfo", 16 << 10))
+        """The processor's features, or None unless it is an x86."""
+        match = re.search(r"(?m)^flags\s*:(.*)$", UNWATCHED.text_of(self.host.root / "proc/cpuinfo", 16 << 10))
         return match[1].split() if match else None
 
     @property
@@ -92,7 +92,7 @@ class Kernel:
         return self.host.root / "lib/modules"
 
     def _text(self, name: str) -> str:
-        return text_of(self.host.root / name).strip()
+        return UNWATCHED.text_of(self.host.root / name).strip()
 
 
 def _order(release: str) -> list[int]:

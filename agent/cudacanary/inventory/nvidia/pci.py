@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from cudacanary.system.footprint import names_in, text_of
+from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.host import Host
 
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
@@ -15,17 +15,19 @@ def nvidia_devices(host: Host) -> list[Path]:
     bus = host.root / "sys/bus/pci/devices"
     return [
         device
-        for device in (bus / name for name in names_in(bus))
-        if text_of(device / "vendor").strip() == _NVIDIA
-        and text_of(device / "class").startswith(_DISPLAY_CLASS)
+        for device in (bus / name for name in UNWATCHED.names_in(bus))
+        if UNWATCHED.text_of(device / "vendor").strip() == _NVIDIA
+        and UNWATCHED.text_of(device / "class").startswith(_DISPLAY_CLASS)
         and (device / "driver").resolve().name not in _PASSTHROUGH_DRIVERS
     ]
 
 
 def gpu_is_asleep(host: Host) -> bool:
-    return any(text_of(device / "power/runtime_status").strip() == "suspended" for device in nvidia_devices(host))
+    return any(
+        UNWATCHED.text_of(device / "power/runtime_status").strip() == "suspended" for device in nvidia_devices(host)
+    )
 
 
 def device_ids(host: Host) -> list[int]:
-    texts = (text_of(device / "device").strip() for device in nvidia_devices(host))
+    texts = (UNWATCHED.text_of(device / "device").strip() for device in nvidia_devices(host))
     return [int(text, 16) for text in texts if re.fullmatch("0x[0-9a-f]{4}", text)]

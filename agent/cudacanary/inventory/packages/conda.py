@@ -9,8 +9,12 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile, Requirement, parse_range
-from cudacanary.system.footprint import Footprint, text_of
+from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
+from cudacanary.inventory.packages.versions import Requirement, parse_range
+from cudacanary.model.culprits import Ecosystem
+from cudacanary.model.snapshot import CondaBuild
+from cudacanary.sentences import environments as say
+from cudacanary.system.disk import UNWATCHED, Disk
 
 _RECORD_NAME = re.compile(r"(.+)-([^-]+)-([^-]+)\.json")
 _RECORD_LIMIT = 256 << 20
@@ -19,6 +23,8 @@ _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 class CondaPackage(Package):
+    ecosystem = Ecosystem.CONDA
+
     def __init__(self, name: str, version: str, build: str, record: Path) -> None:
         super().__init__(name, version, record)
         self.build, self.prefix = build, record.parents[1]
@@ -28,9 +34,17 @@ class CondaPackage(Package):
         self.site_folders: set[str] = set()
         """The .dist-info and .egg-info folders that it installed."""
         try:
-            self._read(json.loads(text_of(record, _RECORD_LIMIT)))
+            self._read(json.loads(UNWATCHED.text_of(record, _RECORD_LIMIT)))
         except _MALFORMED:
-            self.problems.append(f"conda-meta/{record.name} is malformed or cannot be read")
+            self.problems.append(say.BAD_CONDA_RECORD(name=record.name))
+
+    @property
+    def release(self) -> str:
+        return self.recorded_build.release
+
+    @property
+    def recorded_build(self) -> CondaBuild:
+        return CondaBuild(self.version, self.build, self.channel)
 
     def _read(self, record: dict[str, Any]) -> None:
         self.channel = _channel_name(str(record.get("channel") or ""))
@@ -52,7 +66,7 @@ class CondaPackage(Package):
 
     def files(self) -> list[RecordedFile]:
         try:
-            return self._recorded(json.loads(text_of(self.record, _RECORD_LIMIT)), bool)
+            return self._recorded(json.loads(UNWATCHED.text_of(self.record, _RECORD_LIMIT)), bool)
         except _MALFORMED:
             return []
 
@@ -69,14 +83,14 @@ class CondaPackage(Package):
         return [Requirement(name, _versions(rest[0] if rest else "")) for name, *rest in specs]
 
 
-def conda_packages(prefix: Path, footprint: Footprint) -> list[CondaPackage]:
+def conda_packages(prefix: Path, disk: Disk) -> list[CondaPackage]:
     folder = prefix / "conda-meta"
-    matches = filter(None, map(_RECORD_NAME.fullmatch, footprint.names_in(folder)))
+    matches = filter(None, map(_RECORD_NAME.fullmatch, disk.names_in(folder)))
     return [CondaPackage(match[1], match[2], match[3], folder / match[0]) for match in matches]
 
 
 def _versions(spec: str) -> SpecifierSet:
-    """conda's common forms are also PEP 440's. The rest, such as `a|b`, constrain nothing here."""
+    """The range in a conda spec. Its common forms are also PEP 440's; the rest, such as `a|b`, constrain nothing."""
     parts = [f"=={part.rstrip('.*')}.*" if part[:1].isdigit() else part for part in spec.split(",")]
     try:
         return parse_range(",".join(parts))
@@ -85,6 +99,6 @@ def _versions(spec: str) -> SpecifierSet:
 
 
 def _channel_name(channel: str) -> str:
-    """Without the platform folder, and without the credentials that a private channel's address holds."""
+    """A channel without its platform folder, and without the credentials that a private one's address holds."""
     channel = re.sub(r"/(noarch|(linux|win|osx)-\w+)/?$", "", channel)
     return re.sub(r"/t/[^/]+", "", re.sub(r"(?<=//)[^/@]+@", "", channel))

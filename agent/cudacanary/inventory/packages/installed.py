@@ -10,10 +10,13 @@ from pathlib import Path
 
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.syspath import SiteFolder
-from cudacanary.inventory.packages import Package, RecordedFile, Requirement, parse_version
-from cudacanary.inventory.packages.conda import CondaPackage, conda_packages
+from cudacanary.inventory.packages import Package, RecordedFile
+from cudacanary.inventory.packages.conda import conda_packages
+from cudacanary.inventory.packages.versions import Requirement, parse_version
 from cudacanary.inventory.packages.wheels import Wheel, wheels_in
-from cudacanary.system.footprint import Footprint
+from cudacanary.model.culprits import Culprit, Ecosystem, FileRef, PackageRef
+from cudacanary.model.remedies import Wanted
+from cudacanary.system.disk import Disk
 from cudacanary.system.host import Host
 from cudacanary.text import dotted
 
@@ -36,19 +39,26 @@ class Dependency:
         return self.installed is not None and self.requirement.allows(self.installed.version)
 
     @property
+    def wanted(self) -> Wanted:
+        requirement = self.requirement
+        return Wanted(
+            requirement.name, str(requirement.versions), tuple(sorted(requirement.extras)), self.needed_by.ref
+        )
+
+    @property
     def too_new(self) -> bool:
-        """Installed, out of range, and above every version that the requirement names."""
+        """Whether it is installed, out of range, and above every version that the requirement names."""
         installed = parse_version(self.installed.version) if self.installed and not self.met else None
         named = (parse_version(spec.version.removesuffix(".*")) for spec in self.requirement.versions)
         return installed is not None and all(installed >= version for version in named if version)
 
 
 class InstalledPackages:
-    def __init__(self, environment: Environment, sites: list[SiteFolder], host: Host, footprint: Footprint) -> None:
+    def __init__(self, environment: Environment, sites: list[SiteFolder], host: Host, disk: Disk) -> None:
         self._markers = _markers(environment, host)
         self._claims: dict[Path, list[RecordedFile]] = {}
         self._real = cache(lambda folder: Path(os.path.realpath(folder)))
-        from_conda = conda_packages(environment.prefix, footprint) if environment.kind == "conda" else []
+        from_conda = conda_packages(environment.prefix, disk) if environment.kind == "conda" else []
         self.conda = {package.name: package for package in from_conda}
         self._conda_by_info = {name: package for package in from_conda for name in package.site_folders}
         self._all_wheels = [wheel for site in sites for wheel in wheels_in(site)]
@@ -58,7 +68,7 @@ class InstalledPackages:
             self.wheels.setdefault(wheel.name, wheel)
 
     def manager_of(self, wheel: Wheel) -> Package:
-        """conda's packages hold pip's kind of metadata too, but conda is what answers for them."""
+        """The package that answers for a wheel: itself, or the conda package that brought its metadata along."""
         owner = self._conda_by_info.get(wheel.info.name)
         ours = owner and wheel.site.origin == "environment" and wheel.installer not in ("pip", "uv")
         return owner if owner and ours else wheel
@@ -70,7 +80,7 @@ class InstalledPackages:
         return self.manager_of(latest) if latest else None
 
     def copies(self, name: str) -> list[Wheel]:
-        """In the order of sys.path."""
+        """The wheels of that name, in the order of sys.path."""
         return [wheel for wheel in self._all_wheels if wheel.name == name]
 
     def requirements(self, package: Package) -> list[Requirement]:
@@ -101,6 +111,15 @@ class InstalledPackages:
             claims = [record for record in claims if not record.differs(thorough=True)] or claims
         return claims[0].package if claims else None
 
+    def source_of(self, path: Path) -> Culprit:
+        """What to blame for a file: its package, or else the file itself."""
+        owner = self.owner(path)
+        return owner.ref if owner else FileRef(str(path))
+
+    def find(self, ref: PackageRef) -> Package:
+        """The installed package that a reference was made from."""
+        return next(package for package in (*self._all_wheels, *self.conda.values()) if package.ref == ref)
+
     def named(self, file_name: str) -> list[RecordedFile]:
         return self._binaries.get(file_name.lower(), [])
 
@@ -123,7 +142,7 @@ class InstalledPackages:
         queue = [(root, root_extras) for root in roots]
         for package, extras in queue:
             for requirement in package.requirements(self._markers, extras):
-                installed = self.installed(requirement.name, like=package)
+                installed = self.installed(requirement.name, package.ecosystem)
                 known = found.get(requirement.name)
                 merged = _merge(known.requirement, requirement) if known else requirement
                 found[requirement.name] = Dependency(merged, known.needed_by if known else package, installed)
@@ -131,16 +150,15 @@ class InstalledPackages:
                     queue.append((installed, requirement.extras))
         return found
 
-    def installed(self, name: str, *, like: Package) -> Package | None:
-        """pip and conda each have their own names."""
-        return self.conda.get(name) if isinstance(like, CondaPackage) else self.wheels.get(name)
+    def installed(self, name: str, ecosystem: Ecosystem) -> Package | None:
+        return self.conda.get(name) if ecosystem is Ecosystem.CONDA else self.wheels.get(name)
 
-    def dependents(self, name: str, *, like: Package) -> list[tuple[Package, Requirement]]:
+    def dependents(self, name: str, ecosystem: Ecosystem) -> list[tuple[Package, Requirement]]:
         """Who asks for that package, and for which versions."""
         return [
             (package, requirement)
             for package in self.all
-            if type(package) is type(like) and package.may_require(name)
+            if package.ecosystem is ecosystem and package.may_require(name)
             for requirement in package.requirements(self._markers, _gpu_extras(package))
             if requirement.name == name
         ]

@@ -10,10 +10,14 @@ from functools import cached_property
 from pathlib import Path
 
 from packaging import requirements as pep508
+from packaging.utils import canonicalize_name
 
 from cudacanary.inventory.environment.syspath import SiteFolder
-from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile, Requirement, canonical, parse_range
-from cudacanary.system.footprint import names_in, text_of
+from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
+from cudacanary.inventory.packages.versions import Requirement, parse_range
+from cudacanary.model.culprits import Ecosystem, PackageRef
+from cudacanary.sentences import environments as say
+from cudacanary.system.disk import UNWATCHED
 from cudacanary.text import shorten
 
 # pip renames a folder to "~..." while it replaces it, which this leaves out.
@@ -23,24 +27,30 @@ _RECORD_LIMIT = 64 << 20
 
 
 class Wheel(Package):
+    ecosystem = Ecosystem.WHEEL
+
     def __init__(self, name: str, version: str | None, info: Path, site: SiteFolder) -> None:
-        super().__init__(canonical(name), version or "", info / "RECORD")
+        super().__init__(canonicalize_name(name), version or "", info / "RECORD")
         self.info, self.site = info, site
         self._requirements: dict[frozenset[str], list[Requirement]] = {}
         self.version = self.version or next(iter(self._fields("Version")), "unknown")
 
+    @property
+    def ref(self) -> PackageRef:
+        return PackageRef(self.name, self.version, self.ecosystem, str(self.site.path))
+
     @cached_property
     def installer(self) -> str:
-        return text_of(self.info / "INSTALLER").strip().lower()
+        return UNWATCHED.text_of(self.info / "INSTALLER").strip().lower()
 
     @cached_property
     def is_from_index(self) -> bool:
-        """Not installed from a folder, a file or a repository."""
+        """Whether it came from a package index, and not from a folder, a file or a repository."""
         return not os.path.exists(self.info / "direct_url.json")
 
     @cached_property
     def extras(self) -> frozenset[str]:
-        return frozenset(map(canonical, self._fields("Provides-Extra")))
+        return frozenset(map(canonicalize_name, self._fields("Provides-Extra")))
 
     def requirements(self, markers: Mapping[str, str], extras: frozenset[str]) -> list[Requirement]:
         if extras not in self._requirements:
@@ -53,24 +63,23 @@ class Wheel(Package):
 
         found = []
         for line in self._fields("Requires-Dist"):
-            under = set(map(canonical, re.findall(r"""extra\s*==\s*["']([^"']+)""", line)))
+            under: set[str] = set(map(canonicalize_name, re.findall(r"""extra\s*==\s*["']([^"']+)""", line)))
             if under and not under & extras:
                 continue
             try:
                 parsed = pep508.Requirement(line)
                 if any(applies(parsed, extra) for extra in under & extras or {""}):
-                    wanted = frozenset(map(canonical, parsed.extras))
-                    found.append(Requirement(canonical(parsed.name), parse_range(str(parsed.specifier)), wanted))
+                    wanted = frozenset(map(canonicalize_name, parsed.extras))
+                    found.append(
+                        Requirement(canonicalize_name(parsed.name), parse_range(str(parsed.specifier)), wanted)
+                    )
             except (ValueError, KeyError, RecursionError):
-                self.problems.append(f"its requirement {shorten(line, 60)!r} is malformed")
+                self.problems.append(say.BAD_REQUIREMENT(line=repr(shorten(line, 60))))
         return found
 
     def may_require(self, name: str) -> bool:
-        return bool(
-            re.search(
-                rf"(?im)^Requires-Dist:\s*{'[-_.]+'.join(map(re.escape, name.split('-')))}(?![\w.-])", self._headers
-            )
-        )
+        any_spelling = "[-_.]+".join(map(re.escape, name.split("-")))
+        return bool(re.search(rf"(?im)^Requires-Dist:\s*{any_spelling}(?![\w.-])", self._headers))
 
     @cached_property
     def binaries(self) -> list[RecordedFile]:
@@ -80,10 +89,10 @@ class Wheel(Package):
         return self._recorded(str.splitlines)
 
     def _recorded(self, lines_of: Callable[[str], Iterable[str]]) -> list[RecordedFile]:
-        text = text_of(self.record, _RECORD_LIMIT)
+        text = UNWATCHED.text_of(self.record, _RECORD_LIMIT)
         # Linux distributions drop the record so that pip will not remove their packages.
         if "\0" in text or (not text and os.path.lexists(self.record)):
-            self.problems.append("its RECORD is empty or cannot be read")
+            self.problems.append(say.UNREADABLE_RECORD())
             return []
         files = []
         for line in filter(None, lines_of(text)):
@@ -92,7 +101,7 @@ class Wheel(Package):
                 path = Path(os.path.normpath(self.site.path / name))
                 files.append(RecordedFile(self, path, int(size) if size else None, _sha256(digest)))
             except (ValueError, csv.Error):
-                self.problems.append("its RECORD is malformed")
+                self.problems.append(say.BAD_RECORD())
         return files
 
     def _fields(self, name: str) -> list[str]:
@@ -101,29 +110,29 @@ class Wheel(Package):
     @cached_property
     def _headers(self) -> str:
         candidates = (self.info / "METADATA", self.info / "PKG-INFO", self.info)
-        text = next(filter(None, map(text_of, candidates)), "")
+        text = next(filter(None, map(UNWATCHED.text_of, candidates)), "")
         headers = re.sub(r"\n[ \t]+", " ", text.partition("\n\n")[0])
         if not re.search(r"(?im)^Name:", headers):
-            self.problems.append("its METADATA is missing or cannot be read")
+            self.problems.append(say.UNREADABLE_METADATA())
         return headers
 
 
 def wheels_in(site: SiteFolder) -> list[Wheel]:
-    """Where an interrupted install left two records of one name, the later one stands."""
+    """The wheels in a folder. Where an interrupted install left two records of one name, the later one stands."""
     wheels: dict[str, Wheel] = {}
-    for name in names_in(site.path):
+    for name in UNWATCHED.names_in(site.path):
         if match := _INFO_FOLDER.fullmatch(name):
             wheel = Wheel(match[1], match[2], site.path / name, site)
             if (other := wheels.get(wheel.name)) and other.installed_at > wheel.installed_at:
                 wheel, other = other, wheel
             if other and other.version != wheel.version:
-                wheel.problems.append(f"{other.info.name} is left over from another install")
+                wheel.problems.append(say.LEFT_OVER(folder=other.info.name))
             wheels[wheel.name] = wheel
     return list(wheels.values())
 
 
 def _lines_of_binaries(record: str) -> Iterable[str]:
-    """One search of the whole text, since a framework's record has 10,000 lines."""
+    """The lines that may name a binary, found by one search, since a framework's record has 10,000 lines."""
     position = 0
     while match := _MAYBE_BINARY.search(record, position):
         start = record.rfind("\n", position, match.start()) + 1 or position

@@ -12,7 +12,7 @@ from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.variables.shell import shell_variables
 from cudacanary.inventory.variables.startup_files import apply_assignments, expand
 from cudacanary.inventory.variables.windows import apply_batch_file
-from cudacanary.system.footprint import Footprint, text_of
+from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
 
 CONDA_FOLDERS = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
@@ -20,27 +20,24 @@ CONDA_FOLDERS = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scr
 _SOURCE_ALL = 'for script in "$@"; do . "$script"; done; '
 
 
-def activation_files(environment: Environment, footprint: Footprint) -> list[Path]:
+def activation_files(environment: Environment, disk: Disk) -> list[Path]:
     prefix = environment.prefix
-    if environment.kind != "conda":
-        files = (
-            [prefix / ("Scripts/activate.bat" if environment.windows else "bin/activate")]
-            if environment.kind == "venv"
-            else []
-        )
-    else:
-        files, script = [], ".bat" if environment.windows else ".sh"
+    files = []
+    if environment.kind == "venv":
+        files.append(prefix / ("Scripts/activate.bat" if environment.windows else "bin/activate"))
+    elif environment.kind == "conda":
+        script = ".bat" if environment.windows else ".sh"
         for folder, suffix in (("etc/conda/env_vars.d", ".json"), ("etc/conda/activate.d", script)):
-            files += [prefix / folder / name for name in footprint.names_in(prefix / folder) if name.endswith(suffix)]
+            files += [prefix / folder / name for name in disk.names_in(prefix / folder) if name.endswith(suffix)]
         files.append(prefix / "conda-meta/state")
-    return [file for file in files if footprint.note(file)]
+    return [file for file in files if disk.exists(file)]
 
 
 def activated(
-    environment: Environment, variables: Variables, host: Host, footprint: Footprint, *, run_scripts: bool
+    environment: Environment, variables: Variables, host: Host, disk: Disk, *, run_scripts: bool
 ) -> dict[str, str]:
-    """Unless conda's scripts may be run, only their plain assignments count."""
-    files = activation_files(environment, footprint)
+    """The variables after activation. Unless conda's scripts may be run, only their plain assignments count."""
+    files = activation_files(environment, disk)
     name = {"conda": "CONDA_PREFIX", "venv": "VIRTUAL_ENV"}.get(environment.kind)
     if not name or (variables.get(name) and Path(os.path.realpath(variables[name])) == environment.prefix):
         return dict(variables)
@@ -52,11 +49,13 @@ def activated(
     result = {**variables, **own}
     if environment.windows:
         for file in files:
-            result = apply_batch_file(text_of(file), result) if file.suffix == ".bat" else result | _declared(file)
+            result = (
+                apply_batch_file(UNWATCHED.text_of(file), result) if file.suffix == ".bat" else result | _declared(file)
+            )
         return result
     if environment.kind == "venv":
         # People append their own exports to this script.
-        result = apply_assignments("\n".join(map(text_of, files)), result) | own
+        result = apply_assignments("\n".join(map(UNWATCHED.text_of, files)), result) | own
         result.pop("PYTHONHOME", None)
         return result
 
@@ -69,11 +68,11 @@ def activated(
             return shell_variables(
                 bash, lambda show: ["-c", _SOURCE_ALL + show, bash, *map(str, scripts)], result, environment.prefix
             )
-    return apply_assignments("\n".join(map(text_of, scripts)), result)
+    return apply_assignments("\n".join(map(UNWATCHED.text_of, scripts)), result)
 
 
 def with_own(variables: Variables, own: Variables, host: Host) -> dict[str, str]:
-    """With those from the settings, which may refer to the others as a shell would."""
+    """The variables with those from the settings added, which may refer to the others as a shell would."""
     result = dict(variables)
     for name, value in own.items():
         if host.windows:
@@ -84,9 +83,9 @@ def with_own(variables: Variables, own: Variables, host: Host) -> dict[str, str]
 
 
 def _declared(file: Path) -> dict[str, str]:
-    """Set by `conda env config vars` or by a package."""
+    """The variables in a file that `conda env config vars` or a package wrote."""
     try:
-        data = json.loads(text_of(file))
+        data = json.loads(UNWATCHED.text_of(file))
         pairs = (data["env_vars"] if file.name == "state" else data).items()
     except (ValueError, KeyError, TypeError, AttributeError):
         return {}

@@ -7,7 +7,7 @@ from pathlib import Path
 from cudacanary.inventory.variables.shell import shell_variables
 from cudacanary.inventory.variables.startup_files import apply_assignments, session_files, startup_files
 from cudacanary.inventory.variables.windows import stored_variables, with_stored
-from cudacanary.system.footprint import Footprint, text_of
+from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
 
 # A shell passes on what it inherits, so a line removed from a profile would otherwise live on.
@@ -15,15 +15,15 @@ _STALE = ("LD_", "PYTHON", "CUDA_", "CONDA_", "_CONDA", "_CE_", "VIRTUAL_ENV", "
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
-def login_variables(host: Host, own: Variables, footprint: Footprint) -> dict[str, str]:
-    """Notes where they come from in the footprint. Raises CanaryError."""
+def login_variables(host: Host, own: Variables, disk: Disk) -> dict[str, str]:
+    """A new terminal's variables. The files that they come from are noted. Raises CanaryError."""
     variables = {name: value for name, value in own.items() if not name.startswith(_STALE)}
     if host.windows:
         return with_stored(variables, stored_variables())
-    startup_files(host, own, footprint)
+    startup_files(host, own, disk)
     variables["PATH"] = _DEFAULT_PATH
-    for file in session_files(host, own, footprint):
-        variables = apply_assignments(text_of(file), variables)
+    for file in session_files(host, own, disk):
+        variables = apply_assignments(UNWATCHED.text_of(file), variables)
     shell = own.get("SHELL") or "/bin/sh"
 
     def arguments(command: str) -> Sequence[str]:

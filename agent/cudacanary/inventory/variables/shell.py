@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cudacanary.errors import CanaryError
+from cudacanary.sentences import environments as say
 from cudacanary.system.children import run_child
 from cudacanary.system.host import Variables
 
@@ -21,13 +22,13 @@ _PRINT_PORTABLY = f"/bin/sh -c {shlex.quote(_PRINT)}"
 def shell_variables(
     shell: str, arguments: Callable[[str], Sequence[str]], variables: Variables, folder: Path
 ) -> dict[str, str]:
-    """`arguments` is given the command that prints them. Raises CanaryError."""
+    """The shell's variables. `arguments` is given the command that prints them. Raises CanaryError."""
     command = _PRINT if Path(shell).name in ("bash", "zsh", "sh", "dash", "ksh") else _PRINT_PORTABLY
     start = {**variables, MARKER: "1"}
     done = run_child([shell, *arguments(command)], _TIME_LIMIT_S, variables=start, folder=folder)
     parts = os.fsdecode(done.stdout).split(_FENCE)
     if len(parts) < 3 or "=" not in parts[-2]:
-        raise CanaryError(f"{shell} {done.ending} before it gave its variables")
+        raise CanaryError(say.SHELL_FAILED(ending=done.ending(shell)))
     found = {name: value for name, _, value in (pair.partition("=") for pair in parts[-2].split("\0")) if name}
     found["LD_PRELOAD"] = found.pop("_PRELOAD", "")
     unwanted = {MARKER, "_", "SHLVL", "PWD", "OLDPWD"} | (set() if found["LD_PRELOAD"] else {"LD_PRELOAD"})

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
-from cudacanary.system.footprint import Footprint, names_in, text_of
+from cudacanary.sentences import environments as say
+from cudacanary.sentences.message import Message
+from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
 
 _ASSIGNMENT = re.compile(r"""(?:export\s+)?([A-Za-z_]\w*)=("[^"`]*"|'[^']*'|[^\s;`'"]*)\s*(?:#.*)?""")
@@ -22,41 +23,33 @@ _STARTUP_FILES = {
 _SESSION_FILES = ("/etc/environment", "/etc/environment.d/", "~/.config/environment.d/")
 
 
-@dataclass(frozen=True)
-class Source:
-    """Where a variable is set."""
-
-    place: str
-    text: str = ""
-
-
-def session_files(host: Host, variables: Variables, footprint: Footprint) -> list[Path]:
+def session_files(host: Host, variables: Variables, disk: Disk) -> list[Path]:
     """What the login session reads before any shell starts."""
-    return _existing(_SESSION_FILES, host, variables, footprint)
+    return _existing(_SESSION_FILES, host, variables, disk)
 
 
-def startup_files(host: Host, variables: Variables, footprint: Footprint) -> list[Path]:
+def startup_files(host: Host, variables: Variables, disk: Disk) -> list[Path]:
     """The files that a new terminal's variables come from, and those that they source."""
     shell = Path(variables.get("SHELL", "")).name
     patterns = [*_STARTUP_FILES.get(shell, ("~/.profile",)), "/etc/profile", "/etc/profile.d/"]
     if shell == "zsh" and (folder := variables.get("ZDOTDIR")):
         patterns[:0] = [f"{folder}/{name[2:]}" for name in patterns if name.startswith("~/.z")]
-    files = _existing([*patterns, *_SESSION_FILES], host, variables, footprint)
+    files = _existing([*patterns, *_SESSION_FILES], host, variables, disk)
     for file in files:
-        for word in _SOURCED.findall(text_of(file)):
+        for word in _SOURCED.findall(UNWATCHED.text_of(file)):
             path = Path(expand(re.sub("^~/", "$HOME/", word), variables))
-            if path.is_absolute() and path not in files and len(files) < _FILE_LIMIT and footprint.note(path):
+            if path.is_absolute() and path not in files and len(files) < _FILE_LIMIT and disk.exists(path):
                 files.append(path)
     return files
 
 
-def _existing(patterns: Iterable[str], host: Host, variables: Variables, footprint: Footprint) -> list[Path]:
+def _existing(patterns: Iterable[str], host: Host, variables: Variables, disk: Disk) -> list[Path]:
     files = []
     for pattern in patterns:
         path = host.home(variables) / pattern[2:] if pattern.startswith("~/") else host.root / pattern.lstrip("/")
-        if footprint.note(path):
-            files += [path / name for name in names_in(path)] if pattern.endswith("/") else [path]
-    return [file for file in files if footprint.note(file)]
+        if disk.exists(path):
+            files += [path / name for name in UNWATCHED.names_in(path)] if pattern.endswith("/") else [path]
+    return [file for file in files if disk.exists(file)]
 
 
 def apply_assignments(text: str, variables: Variables) -> dict[str, str]:
@@ -79,16 +72,19 @@ def expand(text: str, variables: Variables) -> str:
     return _REFERENCE.sub(value, text)
 
 
-def find_source(variable: str, entry: str, files: Iterable[Path], variables: Variables) -> Source | None:
-    """The line that puts an entry into a variable, or failing that the only line that sets it."""
+def find_source(variable: str, entry: str, files: Iterable[Path], variables: Variables) -> Message | None:
+    """A sentence with the line that puts an entry into a variable, or else the only line that could."""
     sets_it = re.compile(rf"""^[^#]*(\b{variable}"?[=:]|\b(set(env)?|set\s+-\w+)\s+{variable}\b)""")
-    lines = [
-        Source(f"{file}, line {number}", line.strip())
-        for file in files
-        for number, line in enumerate(text_of(file).splitlines(), 1)
-        if variable in line and sets_it.match(line)
-    ]
-    others = {**variables, variable: ""}
-    exact = [line for line in lines if entry in expand(line.text.replace("~/", "$HOME/"), others)]
-    indirect = [line for line in lines if "$" in line.text.replace(f"${variable}", "").replace(f"${{{variable}", "")]
-    return exact[0] if exact else indirect[0] if len(indirect) == 1 else None
+    exact, indirect = [], []
+    for file in files:
+        for number, line in enumerate(UNWATCHED.text_of(file).splitlines(), 1):
+            if variable not in line or not sets_it.match(line):
+                continue
+            source = say.SET_IN_FILE(file=file, number=number, text=line.strip())
+            if entry in expand(line.replace("~/", "$HOME/"), {**variables, variable: ""}):
+                exact.append(source)
+            elif "$" in line.replace(f"${variable}", "").replace(f"${{{variable}", ""):
+                indirect.append(source)
+    if exact:
+        return exact[0]
+    return indirect[0] if len(indirect) == 1 else None

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from cudacanary.sentences import environments as say
+from cudacanary.sentences.message import Message
 from cudacanary.system import registry
 from cudacanary.system.host import Variables
 
@@ -21,7 +23,7 @@ def stored_variables() -> Stored:
 
 
 def with_stored(base: Variables, stored: Stored) -> dict[str, str]:
-    """As Explorer builds them. The system's come first, so they cannot refer to the user's."""
+    """The variables as Explorer builds them. The system's come first, so they cannot refer to the user's."""
     variables = {name: value for name, value in base.items() if name != "PATH"}
     for values in stored:
         # Those that expand follow the plain ones, and PATH, which often refers to others, is last.
@@ -34,19 +36,18 @@ def with_stored(base: Variables, stored: Stored) -> dict[str, str]:
     return variables
 
 
-def stored_in(variable: str, entry: str, stored: Stored, variables: Variables) -> str | None:
-    """Which half of the Environment Variables dialog has an entry."""
-    for whose, values in zip(("the system's", "your account's"), stored, strict=True):
-        if (value := values.get(variable)) and entry in (
-            *value.text.split(";"),
-            *expand(value.text, variables).split(";"),
-        ):
-            return f"{whose} environment variables"
+def stored_in(variable: str, entry: str, stored: Stored, variables: Variables) -> Message | None:
+    """A sentence that says which half of the Environment Variables dialog has an entry."""
+    halves = (say.SET_FOR_SYSTEM(), say.SET_FOR_ACCOUNT())
+    for half, values in zip(halves, stored, strict=True):
+        value = values.get(variable)
+        if value and entry in (*value.text.split(";"), *expand(value.text, variables).split(";")):
+            return half
     return None
 
 
 def expand(text: str, variables: Variables) -> str:
-    """A name that is not set stays as it is."""
+    """The text with each %NAME% replaced. A name that is not set stays as it is."""
     return _REFERENCE.sub(lambda match: variables.get(match[1].upper(), match[0]), text)
 
 

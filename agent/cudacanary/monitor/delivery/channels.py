@@ -1,12 +1,11 @@
 """Deliver a notice to the desktop and to each address in the settings, once each."""
 
 import logging
-import time
 from collections.abc import Callable
 
 from cudacanary.errors import CanaryError
 from cudacanary.monitor.delivery import remote
-from cudacanary.monitor.schedule import Backoff
+from cudacanary.monitor.timers import Backoff
 from cudacanary.presentation.notices import Notice
 from cudacanary.system.settings import Settings
 
@@ -18,14 +17,16 @@ _DESKTOP_PATIENCE_S = 600
 
 
 class Channels:
-    def __init__(self, to_desktop: Callable[[Notice], bool], settings: Callable[[], Settings]) -> None:
-        self._to_desktop, self._settings = to_desktop, settings
+    def __init__(
+        self, to_desktop: Callable[[Notice], bool], settings: Callable[[], Settings], clock: Callable[[], float]
+    ) -> None:
+        self._to_desktop, self._settings, self._clock = to_desktop, settings, clock
         self._backlogs: dict[str, list[Notice]] = {}
         self._problems: dict[str, str] = {}
         self._backoff, self._delivered_at = Backoff(), 0.0
 
     @property
-    def _outlets(self) -> list[str]:
+    def _channels(self) -> list[str]:
         return [_DESKTOP, *dict.fromkeys(self._settings().notify)]
 
     @property
@@ -37,30 +38,30 @@ class Channels:
         return self._backoff.due
 
     def deliver(self, notice: Notice) -> bool:
-        """True once anyone has it. An outlet that missed it then gets it later; if all did, the caller tries again."""
-        missed = [outlet for outlet in self._outlets if self._backlogs.get(outlet) or not self._send(notice, outlet)]
-        if missed == self._outlets:
+        """Send a notice, and return whether any channel took it. Those that did not then get it later."""
+        missed = [
+            channel for channel in self._channels if self._backlogs.get(channel) or not self._send(notice, channel)
+        ]
+        if missed == self._channels:
             return False
-        for outlet in missed:
-            self._backlogs[outlet] = [*self._backlogs.get(outlet, ()), notice][-_BACKLOG_LIMIT:]
-        self._delivered_at = time.monotonic()
+        for channel in missed:
+            self._backlogs[channel] = [*self._backlogs.get(channel, ()), notice][-_BACKLOG_LIMIT:]
+        self._delivered_at = self._clock()
         if missed and self._backoff.due is None:
-            self._backoff.fail(self._delivered_at)
+            self._backoff = self._backoff.after_failure(self._delivered_at)
         return True
 
-    def retry(self, now: float) -> None:
+    def retry(self) -> None:
+        now = self._clock()
         if self._backoff.due is None or now < self._backoff.due:
             return
         if now - self._delivered_at > _DESKTOP_PATIENCE_S:
             self._backlogs.pop(_DESKTOP, None)
-        self._backlogs = {outlet: self._backlogs.get(outlet, []) for outlet in self._outlets}
-        for outlet, backlog in self._backlogs.items():
-            while backlog and self._send(backlog[0], outlet):
+        self._backlogs = {channel: self._backlogs.get(channel, []) for channel in self._channels}
+        for channel, backlog in self._backlogs.items():
+            while backlog and self._send(backlog[0], channel):
                 del backlog[0]
-        if any(self._backlogs.values()):
-            self._backoff.fail(time.monotonic())
-        else:
-            self._backoff = Backoff()
+        self._backoff = self._backoff.after_failure(self._clock()) if any(self._backlogs.values()) else Backoff()
 
     def _send(self, notice: Notice, address: str) -> bool:
         if address == _DESKTOP:

@@ -2,13 +2,15 @@
 
 import importlib.util
 import json
+import os
 import platform
 import sys
 
 from cudacanary.errors import CanaryError
 from cudacanary.model.report import Status
 from cudacanary.presentation.notices import Notice
-from cudacanary.system.children import Child
+from cudacanary.sentences import agent as say
+from cudacanary.system.children import run_child
 
 _TIME_LIMIT_S = 20
 _KINDS = {Status.BROKEN: "failure", Status.WARNING: "warning", Status.OK: "success"}
@@ -16,20 +18,22 @@ _NOT_UNDERSTOOD, _REFUSED = 3, 4
 
 
 def send(notice: Notice, address: str) -> None:
-    """Raises CanaryError, which names only the address's scheme: the rest may be a password."""
+    """Send a notice. Raises CanaryError, which names only the address's scheme: the rest may be a password."""
     if not importlib.util.find_spec("apprise"):
-        raise CanaryError("`notify` needs Apprise: install cudacanary[apprise]")
+        raise CanaryError(say.NEEDS_APPRISE())
     message = {
         "title": f"[{platform.node()}] {notice.title}",
         "body": "\n".join(notice.body(clickable=False)),
         "notify_type": _KINDS.get(notice.status, "info"),
     }
     # Not as an argument, which every user of the machine could read.
-    child = Child([sys.executable, "-P", "-m", __name__], stdin=json.dumps([address, message]).encode())
-    if (status := child.finish(_TIME_LIMIT_S).status) != 0:
-        name = f"the {address.partition('://')[0]} address" if "://" in address else "an address"
-        what = "is not one that Apprise knows" if status == _NOT_UNDERSTOOD else "did not take an alert"
-        raise CanaryError(f"{name} in `notify` {what}")
+    argv, stdin = [sys.executable, "-P", "-m", __name__], json.dumps([address, message]).encode()
+    status = run_child(argv, _TIME_LIMIT_S, variables=os.environ, stdin=stdin).status
+    if status != 0:
+        which = say.ADDRESS_OF_SCHEME(scheme=address.partition("://")[0]) if "://" in address else say.SOME_ADDRESS()
+        raise CanaryError(
+            say.ADDRESS_UNKNOWN(address=which) if status == _NOT_UNDERSTOOD else say.ADDRESS_REFUSED(address=which)
+        )
 
 
 def _main() -> int:

@@ -12,8 +12,11 @@ WatchTarget = tuple[str, str | None]
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
-def interests(footprint: Footprint, within: Path | None = None) -> list[WatchTarget]:
-    """The most telling first. Renaming a folder above a watch is silent, so inside `within` those count too."""
+def watch_targets(footprint: Footprint, within: Path | None = None) -> list[WatchTarget]:
+    """What to watch for a footprint, the most telling first.
+
+    Renaming a folder above a watch raises no event, so inside `within` those folders are watched too.
+    """
     direct: list[WatchTarget] = []
     indirect: list[WatchTarget] = []
     for text, stamp in footprint.stamps.items():
@@ -37,17 +40,17 @@ def interests(footprint: Footprint, within: Path | None = None) -> list[WatchTar
 
 
 def within_limit(*footprints: Footprint, limit: int) -> list[WatchTarget]:
-    """The interests in at most `limit` folders, taken from each footprint in turn. Paths that exist come first."""
+    """The targets in at most `limit` folders, taken from each footprint in turn. Paths that exist come first."""
     wanted = {}
     for number, footprint in enumerate(footprints):
         stamps = sorted(footprint.stamps.items(), key=lambda item: item[1] is None)[: 8 * limit]
-        wanted[str(number)] = interests(Footprint(dict(stamps)))
+        wanted[str(number)] = watch_targets(Footprint(dict(stamps)))
     chosen = set(choose(wanted, limit))
-    return [interest for owned in wanted.values() for interest in owned if interest[0] in chosen]
+    return [target for owned in wanted.values() for target in owned if target[0] in chosen]
 
 
 def _by_parent(path: Path) -> Iterator[WatchTarget]:
-    """For a path that does not exist yet, the nearest folder that does."""
+    """The target that watches a path from its parent, or from the nearest folder above it that exists."""
     for child in (path, *path.parents):
         if child != child.parent and os.path.isdir(child.parent):
             yield os.path.realpath(child.parent), child.name

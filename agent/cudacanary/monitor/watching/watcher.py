@@ -11,6 +11,7 @@ from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
 from cudacanary.monitor.watching.targets import WatchTarget, choose
+from cudacanary.sentences import agent as say
 from cudacanary.system.footprint import stamp_of
 
 _log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ class Watcher(events.FileSystemEventHandler):
         self._observer.stop()
 
     def revive(self) -> bool:
-        """An exception ends one of watchdog's threads for good. Returns whether the watches must be set again."""
+        """Replace watchdog's threads that an exception has ended. Returns whether the watches must be set again."""
         dead = {emitter.watch.path for emitter in list(self._observer.emitters) if not emitter.is_alive()}
         if not self._observer.is_alive():
             with contextlib.suppress(OSError):
@@ -81,7 +82,7 @@ class Watcher(events.FileSystemEventHandler):
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             pass
         except OSError as error:
-            self.problem = f"cannot watch folders ({error.strerror or error}), so it polls them"
+            self.problem = str(say.CANNOT_WATCH(reason=error.strerror or error))
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         try:

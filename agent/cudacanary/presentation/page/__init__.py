@@ -13,19 +13,13 @@ from cudacanary.history.store import Entry
 from cudacanary.model.report import Report, Status
 from cudacanary.presentation.labels import by_urgency, distinct_name, headline, local_time
 from cudacanary.presentation.page.stack import stack_of
+from cudacanary.sentences import page as page_sentences
 from cudacanary.system.own_command import as_typed
 from cudacanary.system.quoting import scripts
 from cudacanary.system.resources import data_file
-from cudacanary.text import printable, printable_lines
+from cudacanary.text import printable
 
 Timelines = Mapping[str, Sequence[Entry]]
-_VERDICTS = {
-    Status.BROKEN: "is broken",
-    Status.WARNING: "needs attention",
-    Status.CHECKING: "is being checked",
-    Status.OK: "works on the GPU",
-    Status.UNVERIFIED: "shows no fault, but no GPU test ran",
-}
 _MARKDOWN_MARKS = re.compile(r"[\\`*\[\]<>|&#@~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -35,9 +29,7 @@ def html_page(report: Report, timelines: Timelines) -> str:
     script = Path(__file__).with_name("report.js").read_text(encoding="utf-8")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = _templates(autoescape=True).get_template("report.html")
-    return template.render(
-        _facts(report, timelines), icons=icons, verdicts=_VERDICTS, script=script, script_hash=script_hash
-    )
+    return template.render(_facts(report, timelines), icons=icons, script=script, script_hash=script_hash)
 
 
 def markdown_page(report: Report, timelines: Timelines, redact: Callable[[str], str]) -> str:
@@ -53,7 +45,7 @@ def markdown_page(report: Report, timelines: Timelines, redact: Callable[[str], 
 
 
 def redactor(home: Path, user: str) -> Callable[[str], str]:
-    """Takes the home folder and the user's name out of a text."""
+    """A function that takes the home folder and the user's name out of a text."""
     parts = [re.escape(part) for part in re.split(r"[\\/]+", str(home).rstrip("\\/"))]
     folder = re.compile(r"[\\/]+".join(parts) + r"(?![^\W_])", re.IGNORECASE) if home.name else None
     names = "|".join(map(re.escape, sorted(filter(None, (user, home.name)), key=len, reverse=True)))
@@ -74,13 +66,12 @@ def _templates(*, autoescape: bool) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"text": lambda value: printable(str(value)), "lines": printable_lines, "time": local_time}
-    templates.filters["place"] = _place
+    templates.filters |= {"text": lambda value: printable(str(value)), "time": local_time, "place": _place}
     return templates
 
 
 def _place(path: str, prefix: str) -> str:
-    """Without the part that every file of the environment shares."""
+    """A path without the part that every file of the environment shares."""
     return re.sub(rf"^{re.escape(prefix)}(?:[\\/].*?(?=[\\/]site-packages[\\/]))?(?=[\\/])", "…", path)
 
 
@@ -91,7 +82,9 @@ def _facts(report: Report, timelines: Timelines) -> dict[str, object]:
         "environments": by_urgency(report.environments),
         "timelines": timelines,
         "version": __version__,
+        "say": page_sentences,
         "scripts": scripts,
+        "scripts_of": lambda finding: scripts([command.argv for command in finding.commands]),
         "as_typed": as_typed,
         "stack_of": lambda environment, framework: stack_of(report.machine, environment, framework),
         "name_of": lambda environment: distinct_name(environment, report.environments),

@@ -2,44 +2,49 @@
 
 from dataclasses import dataclass
 
-from cudacanary.model.report import EnvironmentReport, Finding, FrameworkReport, Machine, Severity
+from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.model.finding import Finding
+from cudacanary.model.kinds import Area
+from cudacanary.model.report import EnvironmentReport, FrameworkReport, Machine
+from cudacanary.sentences import reports as say
+from cudacanary.sentences.message import Message
 
-_GPU, _DRIVER, _CUDA, _CUDNN, _FRAMEWORK, _ADD_ONS = "GPU", "Driver", "CUDA libraries", "cuDNN", "Framework", "Add-ons"
-_LINKS_BY_ID = {"gpu-test-failed": _GPU, "gpu-hidden": _GPU, "gpu-unsupported": _GPU}
+_GPU, _DRIVER, _CUDA = say.LINK_GPU(), say.LINK_DRIVER(), say.LINK_CUDA()
+_CUDNN, _FRAMEWORK, _ADD_ONS = say.LINK_CUDNN(), say.LINK_FRAMEWORK(), say.LINK_ADD_ONS()
+_LINKS = {Area.GPU: _GPU, Area.DRIVER: _DRIVER, Area.ADD_ON: _ADD_ONS}
 
 
 @dataclass(frozen=True)
 class Link:
-    label: str
+    label: Message
     text: str
     state: str
     """'error', 'warning', 'fine' or 'absent'."""
 
 
 def stack_of(machine: Machine, environment: EnvironmentReport, framework: FrameworkReport) -> list[Link]:
-    cudnn = next((library for library in framework.libraries if library.label == _CUDNN), None)
+    cudnn = next((library for library in framework.libraries if _link_of_library(library.name) is _CUDNN), None)
     texts = {
         _GPU: ", ".join(dict.fromkeys(gpu.name for gpu in machine.gpus)),
         _DRIVER: machine.driver,
-        _CUDA: framework.cuda and f"for CUDA {framework.cuda}",
-        _CUDNN: cudnn and (cudnn.found or (cudnn.name if cudnn.path else "not found")),
+        _CUDA: framework.cuda and say.FOR_CUDA(cuda=framework.cuda),
+        _CUDNN: cudnn and (cudnn.found or (cudnn.name if cudnn.path else say.NOT_FOUND())),
         _FRAMEWORK: f"{framework.label} {framework.version}",
-        _ADD_ONS: ", ".join(framework.add_ons),
+        _ADD_ONS: ", ".join(map(str, framework.add_ons)),
     }
     alarms = [finding for finding in environment.alarms if finding.framework in (None, framework.name)]
-    worst: dict[str, Severity] = {_link_of(finding, framework): finding.severity for finding in reversed(alarms)}
+    worst = {_link_of(finding): str(finding.severity) for finding in reversed(alarms)}
     return [
-        Link(label, str(text or "none"), worst.get(label) or ("fine" if text else "absent"))
+        Link(label, str(text or say.NONE()), worst.get(label) or ("fine" if text else "absent"))
         for label, text in texts.items()
     ]
 
 
-def _link_of(finding: Finding, framework: FrameworkReport) -> str:
-    if finding.id.startswith("driver-"):
-        return _DRIVER
-    if finding.id.startswith("add-on-"):
-        return _ADD_ONS
-    label = next((library.label for library in framework.libraries if library.name == finding.library), "")
-    if "cudnn" in (finding.library or ""):
-        return _CUDNN
-    return _LINKS_BY_ID.get(finding.id) or (_CUDA if label and "C++" not in label else _FRAMEWORK)
+def _link_of(finding: Finding) -> Message:
+    return _LINKS.get(finding.kind.area) or _link_of_library(finding.evidence.library or "")
+
+
+def _link_of_library(name: str) -> Message:
+    if not (product := component_of(name)):
+        return _FRAMEWORK
+    return _CUDNN if product.key == "cudnn" else _CUDA

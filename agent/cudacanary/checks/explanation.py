@@ -1,0 +1,75 @@
+"""What a check returns, and what it is told of the checks before it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from cudacanary.loaders.trace import Fault, FaultKind, Library
+from cudacanary.model.culprits import Culprit
+from cudacanary.model.finding import Evidence, Finding, Severity, Step
+from cudacanary.model.kinds import Kind
+from cudacanary.model.remedies import Remedy
+from cudacanary.sentences import diagnosis as say
+from cudacanary.sentences.message import Message
+
+_EVIDENCE_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A finding, and what it accounts for."""
+
+    finding: Finding
+    faults: Sequence[Fault] = ()
+    packages: Sequence[str] = ()
+    """The names of the packages that its remedy deals with, which no later check needs to."""
+    is_final: bool = False
+    """Whether it makes every later check beside the point."""
+
+
+@dataclass(frozen=True)
+class Remaining:
+    """What is left to explain."""
+
+    faults: tuple[Fault, ...] = ()
+    dealt_with: frozenset[str] = frozenset()
+    """The packages that an earlier explanation names."""
+    findings: tuple[Finding, ...] = ()
+    """All that was found so far."""
+
+    def after(self, explanation: Explanation) -> "Remaining":
+        faults = tuple(fault for fault in self.faults if fault not in explanation.faults)
+        return Remaining(faults, self.dealt_with.union(explanation.packages), (*self.findings, explanation.finding))
+
+    def of_kind(self, kind: FaultKind) -> list[Fault]:
+        return [fault for fault in self.faults if fault.kind is kind]
+
+    def suspecting(self, libraries: Iterable[Library]) -> list[Fault]:
+        paths = {library.path for library in libraries}
+        return [fault for fault in self.faults if any(suspect.path in paths for suspect in fault.suspects)]
+
+    @property
+    def lacks_code_for_gpu(self) -> bool:
+        """Whether the framework is already known to have nothing that the GPU and its driver can run."""
+        return any(f.is_error and f.kind in (Kind.GPU_UNSUPPORTED, Kind.DRIVER_TOO_OLD) for f in self.findings)
+
+
+def from_faults(
+    kind: Kind,
+    message: Message,
+    faults: Sequence[Fault],
+    culprits: Iterable[Culprit],
+    remedy: Remedy,
+    *details: Message,
+) -> Finding:
+    """A finding that rests on the replay: an error where that fails, else a risk that a GPU run can rule out."""
+    symbols = tuple(symbol for fault in faults for symbol in fault.symbols)
+    return Finding(
+        kind,
+        Severity.ERROR if any(fault.certain for fault in faults) else Severity.WARNING,
+        message,
+        tuple(culprits),
+        remedy,
+        details=(*(say.EVIDENCE(evidence=fault.evidence) for fault in faults[:_EVIDENCE_SHOWN]), *details),
+        evidence=Evidence(faults[0].name, symbols) if faults else Evidence(),
+        step=min((fault.step for fault in faults), key=list(Step).index, default=Step.GPU),
+    )

@@ -1,0 +1,177 @@
+"""What the checks are given: all that is known of the machine, and of one framework."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cudacanary.binaries.errors import BadBinary
+from cudacanary.binaries.fatbin import Fatbin, common_targets, fatbins
+from cudacanary.frameworks.add_ons import AddOn, FileLoad, load_add_on
+from cudacanary.frameworks.pairings import Breach, find_breaches
+from cudacanary.frameworks.recipe import Build
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.nvidia.cuda_folders import CudaFolders
+from cudacanary.inventory.nvidia.driver import Driver
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.installed import Dependency, InstalledPackages
+from cudacanary.inventory.packages.versions import Requirement
+from cudacanary.loaders.trace import Fault, Library, Trace
+from cudacanary.model.culprits import Culprit, DriverRef, PackageRef
+from cudacanary.model.finding import Finding, Severity, Step
+from cudacanary.model.kinds import Kind
+from cudacanary.model.remedies import Remedy
+from cudacanary.model.snapshot import Snapshot
+from cudacanary.sentences.message import Message
+from cudacanary.system.host import Variables
+
+if TYPE_CHECKING:
+    from cudacanary.frameworks.recipe import Python
+
+
+@dataclass(frozen=True, kw_only=True)
+class MachineFacts:
+    inventory: Inventory
+    driver: Driver
+    has_gpu: bool
+    """Whether the machine has, or had, an NVIDIA GPU, working or not."""
+    libcuda: Library | None
+    """The copy of the driver's library that the frameworks would load, on Linux."""
+    asked_that_copy: bool
+    """False where the environment chooses its own, which the driver's helper was not allowed to load."""
+
+    @property
+    def gpu_is_lost(self) -> bool:
+        """Whether there should be a GPU to use, and the driver offers none."""
+        driver = self.driver
+        should_have = self.has_gpu or driver.failure is not None or driver.is_mismatched
+        return should_have and self.asked_that_copy and not driver.usable and not driver.not_asked
+
+    def lost_gpu(
+        self, kind: Kind, message: Message, remedy: Remedy, culprit: Culprit | None = None, *details: Message
+    ) -> Finding:
+        """The finding for why `gpu_is_lost`, with the driver's own answer as its evidence."""
+        culprits = (culprit or DriverRef(),)
+        return Finding(kind, Severity.ERROR, message, culprits, remedy, (*self.driver.answer, *details))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """One framework in its environment. What is costly to work out is worked out on first use."""
+
+    inventory: Inventory
+    build: Build
+    process: "Python"
+    """The replay of all that the build loads."""
+    replay: Callable[[Build, Variables], Trace]
+    """Replays another copy, or this one with other variables, to see whether that goes better."""
+    driver: Driver
+    has_gpu: bool
+    """Whether the machine has, or had, an NVIDIA GPU, working or not."""
+    last_good: Snapshot
+    """The latest state in which this framework worked. It is empty where none is known."""
+    add_ons: Sequence[AddOn]
+    neighbours: Sequence[Build]
+    """The environment's other frameworks."""
+
+    @property
+    def packages(self) -> InstalledPackages:
+        return self.inventory.packages
+
+    @property
+    def trace(self) -> Trace:
+        return self.process.trace
+
+    @cached_property
+    def dependencies(self) -> Mapping[str, Dependency]:
+        return self.packages.dependencies(self.build.packages, self.build.cuda_extras)
+
+    @cached_property
+    def stack(self) -> frozenset[Package]:
+        """The framework's packages and all that they need."""
+        return frozenset(filter(None, [*self.build.packages, *(d.installed for d in self.dependencies.values())]))
+
+    @cached_property
+    def has_cuda_wheels(self) -> bool:
+        """Whether any of the libraries that the framework's CUDA extra brings is installed."""
+        return any(d.optional and d.installed and d.installed.binaries for d in self.dependencies.values())
+
+    @cached_property
+    def breaches(self) -> Sequence[Breach]:
+        return list(find_breaches(self.build, self.dependencies, self.trace.faults, self.inventory))
+
+    @cached_property
+    def files(self) -> Sequence[Library]:
+        """Every file that was loaded or is under suspicion."""
+        suspects = (suspect for fault in self.trace.faults for suspect in fault.suspects)
+        return list({library.path: library for library in (*self.trace.libraries, *suspects)}.values())
+
+    @cached_property
+    def add_on_loads(self) -> Sequence[tuple[AddOn, list[FileLoad]]]:
+        """Each add-on and how its files load. It is empty while the framework itself fails to load."""
+        if any(fault.certain and fault.step is Step.IMPORT for fault in self.trace.faults):
+            return []
+        usable = (add_on for add_on in self.add_ons if self.build.cuda or add_on.links_framework)
+        return [(add_on, load_add_on(add_on, self.build, self.process, self.inventory)) for add_on in usable]
+
+    @cached_property
+    def cuda_folders(self) -> CudaFolders:
+        before = self.last_good.libraries
+        return CudaFolders(self.inventory, (Path(before[name].path).parent for name in before if component_of(name)))
+
+    @cached_property
+    def searched_for_cuda(self) -> Sequence[Path]:
+        """The folders in which Windows' loader looked for CUDA's DLLs, or would have."""
+        lookups = (lookup for lookup in self.trace.lookups if lookup.name.startswith("cu"))
+        return list(dict.fromkeys(attempt.place.folder for lookup in lookups for attempt in lookup.attempts))
+
+    @cached_property
+    def moved_parts(self) -> Sequence[PackageRef]:
+        """The framework's distributions that were there when it last worked, and have since changed or gone."""
+        if not self.build.package:
+            return []
+        ecosystem, moved = self.build.package.ecosystem, []
+        for name in filter(self.build.recipe.is_own, self.last_good.releases(ecosystem)):
+            now = self.packages.installed(name, ecosystem)
+            if not now or self.has_moved(now):
+                moved.append(self.beside_framework(name))
+        return moved
+
+    def beside_framework(self, name: str) -> PackageRef:
+        """A package of that name, installed or not, in the framework's ecosystem and folder."""
+        return PackageRef(name, None, self.build.ref.ecosystem, self.build.ref.site)
+
+    def has_moved(self, package: Package) -> bool:
+        """Whether another release of it is known to have worked."""
+        return self.last_good.release_of(package.ref) not in (None, package.release)
+
+    def requirement_on_framework(self, package: Package) -> Requirement | None:
+        """Which versions of the framework a package asks for, if it says."""
+        needs = self.packages.requirements(package)
+        return next((need for need in needs if need.versions and self.build.recipe.is_own(need.name)), None)
+
+    def owner_of(self, library: Library) -> Package | None:
+        return self.packages.owner(library.path)
+
+    def gpu_targets(self, library: Library) -> Fatbin:
+        """The GPUs that a library has code for, or none where it cannot be read."""
+        with contextlib.suppress(OSError, BadBinary):
+            return common_targets(list(fatbins(self.process.file_of(library))))
+        return frozenset()
+
+    def folder_with(self, fault: Fault) -> Path | None:
+        """Where a missing library is on disk all the same."""
+        inventory, name = self.inventory, fault.name
+        folders = [record.path.parent for record in self.packages.named(name)] + inventory.toolkits
+        if before := self.last_good.libraries.get(name):
+            folders.append(Path(before.path).parent)
+        if inventory.host.windows:
+            folders += inventory.host.folders(inventory.variables, "PATH")
+            if fault.needed_by:
+                folders.append(fault.needed_by.path.parent)
+            folders += self.cuda_folders.all
+        refused = {suspect.path for suspect in fault.suspects}
+        return next((f for f in folders if f / name not in refused and inventory.disk.is_file(f / name)), None)

@@ -1,0 +1,1 @@
+"""Checks of the libraries that a framework loads."""

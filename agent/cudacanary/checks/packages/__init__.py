@@ -1,0 +1,1 @@
+"""Checks of the interpreter and the installed packages."""

@@ -1,0 +1,95 @@
+"""Every check, in the order in which it runs.
+
+A check sees only the faults that those before it left unexplained. So within a phase the more specific cause comes
+first, and a line whose place matters says why.
+"""
+
+from collections.abc import Callable, Iterable
+
+from cudacanary.checks.explanation import Explanation, Remaining
+from cudacanary.checks.facts import Facts, MachineFacts
+from cudacanary.checks.libraries import (
+    altered,
+    executable_stack,
+    lost,
+    other_cuda,
+    overwritten,
+    preloading,
+    shadowed,
+    unresolved,
+)
+from cudacanary.checks.machine import (
+    driver_failure,
+    driver_library,
+    driver_version,
+    gpu_code,
+    hidden_gpus,
+    kernel_module,
+    next_kernel,
+    no_gpu,
+    platform_variable,
+    processor,
+)
+from cudacanary.checks.packages import (
+    add_ons,
+    compiler,
+    cpu_build,
+    drift,
+    hidden_copy,
+    incomplete,
+    metadata,
+    requirements,
+)
+from cudacanary.checks.windows import cuda_install, cudnn_build, driver_dll, msvc_runtime, renamed
+
+MachineCheck = Callable[[MachineFacts, Remaining], Iterable[Explanation]]
+Check = Callable[[Facts, Remaining], Iterable[Explanation]]
+
+MACHINE: tuple[MachineCheck, ...] = (
+    no_gpu.check,
+    driver_library.check,
+    kernel_module.check,
+    hidden_gpus.check,  # after kernel_module: a variable cannot hide a GPU that is not there
+    driver_failure.check,  # takes any failure that those above did not name
+    next_kernel.check,
+)
+"""Whether the driver offers a GPU. These run once for a scan, whatever the frameworks' checks find."""
+
+PRECONDITIONS: tuple[Check, ...] = (
+    hidden_copy.check,  # first, since the rest would judge the wrong copy
+    incomplete.check,
+    processor.check,
+    cpu_build.check,
+)
+"""Whether the build can work here at all. If not, its other checks are beside the point."""
+
+CAUSES: tuple[Check, ...] = (
+    executable_stack.check,
+    drift.check,
+    cudnn_build.check,  # before shadowed, which would blame PATH for the same DLL
+    shadowed.check,
+    msvc_runtime.check,
+    overwritten.check,
+    altered.check,  # after overwritten: a file that another package wrote looks altered too
+    requirements.check,
+    lost.check,  # after requirements: removing a required package also takes the files that it shares
+    other_cuda.check,
+    driver_dll.check,
+    cuda_install.check,
+)
+"""Why its libraries do not load."""
+
+FALLBACK: Check = unresolved.check
+"""Reports every fault that is left, so that none goes unsaid."""
+
+ADVISORIES: tuple[Check, ...] = (
+    gpu_code.check,
+    driver_version.check,  # after gpu_code: a newer driver cannot help a build that has no code for the GPU
+    platform_variable.check,
+    add_ons.check,  # after gpu_code too
+    preloading.check,
+    renamed.check,
+    compiler.check,
+    metadata.check,
+)
+"""What may be wrong although its libraries load. These explain no fault."""

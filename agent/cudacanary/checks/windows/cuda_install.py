@@ -1,0 +1,138 @@
+"""The CUDA toolkit or the cuDNN that the framework needs is absent, off PATH or of another version."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cudacanary.checks.explanation import Explanation, Remaining, from_faults
+from cudacanary.checks.facts import Facts
+from cudacanary.frameworks.cudnn import needed_cudnn
+from cudacanary.frameworks.recipe import Build
+from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.nvidia.cuda_folders import CUDNN_DLL, cudnn_major, cudnns_in, toolkits_in
+from cudacanary.loaders.trace import Fault, FaultKind
+from cudacanary.model.culprits import Culprit, FileRef, VariableRef
+from cudacanary.model.finding import Severity, Step
+from cudacanary.model.kinds import Kind
+from cudacanary.model.remedies import AddToPath, Advice, BuildForThisCuda, Either, InOrder, Remedy
+from cudacanary.sentences import common
+from cudacanary.sentences import windows as say
+from cudacanary.sentences.lists import listing
+from cudacanary.sentences.message import Message
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Gap:
+    """One of the two products, which the loader does not find in the version that is needed."""
+
+    product: str
+    version: str
+    file: str
+    versions_in: Callable[[Path], list[str]]
+    """The product's versions in a folder, as they are shown."""
+    on_path: list[str]
+    """The other versions that the loader can reach."""
+    anywhere: list[str]
+    folder: Path | None
+    """Where the right one is."""
+    to_install: Message
+
+
+def check(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
+    faults = [fault for fault in remaining.faults if _is_absent_cuda_library(fault)]
+    if not facts.inventory.host.windows or not faults:
+        return
+    gaps = []
+    if of_toolkit := [fault.name for fault in faults if not fault.name.startswith("cudnn")]:
+        gaps.append(_toolkit_gap(facts, of_toolkit))
+    if cudnn := next((fault.name for fault in faults if CUDNN_DLL.fullmatch(fault.name)), None):
+        gaps.append(_cudnn_gap(facts, cudnn))
+    kind = Kind.CUDA_VERSION if any(gap.on_path or not gap.folder for gap in gaps) else Kind.LIBRARY_UNREACHABLE
+    culprits: list[Culprit] = [*(FileRef(gap.file) for gap in gaps), VariableRef("PATH")]
+    remedy = Either(_steps(gaps), BuildForThisCuda())
+    finding = from_faults(kind, _message(facts.build, gaps), faults, culprits, remedy, *_whereabouts(facts, gaps))
+    # Some frameworks' one package serves machines without a GPU too.
+    is_set_up = facts.has_gpu or facts.trace.loaded("cu") or any(gap.on_path or gap.folder for gap in gaps)
+    if not is_set_up and finding.step is not Step.IMPORT:
+        finding = replace(finding, severity=Severity.NOTE)
+    yield Explanation(finding, faults)
+
+
+def _is_absent_cuda_library(fault: Fault) -> bool:
+    is_part = fault.name.startswith("cudnn_")
+    return fault.kind is FaultKind.MISSING and not fault.suspects and not is_part and bool(component_of(fault.name))
+
+
+def _toolkit_gap(facts: Facts, names: list[str]) -> _Gap:
+    version = facts.build.cuda or ""
+    return _Gap(
+        product="CUDA",
+        version=version,
+        file=names[0],
+        versions_in=toolkits_in,
+        on_path=[found for folder in facts.searched_for_cuda for found in toolkits_in(folder)],
+        anywhere=[found for folder in facts.cuda_folders.all for found in toolkits_in(folder)],
+        folder=facts.cuda_folders.with_all(names),
+        to_install=say.THE_TOOLKIT(version=version),
+    )
+
+
+def _cudnn_gap(facts: Facts, name: str) -> _Gap:
+    def other_majors(folders: Sequence[Path]) -> list[str]:
+        return [cudnn_major(cudnn.name) for folder in folders for cudnn in cudnns_in(folder) if cudnn.name != name]
+
+    return _Gap(
+        product="cuDNN",
+        version=cudnn_major(name),
+        file=name,
+        versions_in=lambda folder: [cudnn.version for cudnn in cudnns_in(folder)],
+        on_path=other_majors(facts.searched_for_cuda),
+        anywhere=other_majors(facts.cuda_folders.all),
+        folder=facts.cuda_folders.with_cudnn(name, facts.build.cudnn, facts.build.cuda),
+        to_install=needed_cudnn(facts.build, name),
+    )
+
+
+def _steps(gaps: list[_Gap]) -> Remedy:
+    steps: list[Remedy] = [AddToPath(str(folder)) for folder in dict.fromkeys(gap.folder for gap in gaps) if folder]
+    if absent := [gap.to_install for gap in gaps if not gap.folder]:
+        steps.append(Advice(say.INSTALL_ON_PATH(len(absent), products=listing(absent))))
+    return InOrder((*steps, Advice(common.NEW_TERMINAL())))
+
+
+def _message(build: Build, gaps: list[_Gap]) -> Message:
+    needs: str | Message = listing(f"{gap.product} {gap.version}" for gap in gaps)
+    if len(gaps) == 1:
+        (gap,) = gaps
+        needs = f"{gap.product} {gap.version} ({gap.file})"
+        if gap.version in gap.on_path:
+            return say.INSTALL_LACKS_FILE(build=build, file=gap.file, product=gap.product, version=gap.version)
+    if any(gap.folder for gap in gaps):
+        if others := [_versions_of(gap.product, gap.on_path) for gap in gaps if gap.on_path]:
+            return say.PATH_HAS_OTHER(build=build, needs=needs, others=listing(others))
+        if all(gap.folder for gap in gaps):
+            return say.INSTALLED_OFF_PATH(len(gaps), build=build, needs=needs)
+        return say.NOT_ON_PATH(build=build, needs=needs)
+    found = {gap.product: dict.fromkeys(versions) for gap in gaps if (versions := gap.on_path or gap.anywhere)}
+    if not found:
+        return say.NOT_INSTALLED(len(gaps), build=build, needs=needs)
+    installed = listing(_versions_of(product, versions) for product, versions in found.items())
+    return say.OTHER_INSTALLED(sum(map(len, found.values())), build=build, needs=needs, installed=installed)
+
+
+def _versions_of(product: str, versions: Iterable[str], most: int = 2) -> Message:
+    return say.PRODUCT_VERSIONS(product=product, versions=listing(versions, most))
+
+
+def _whereabouts(facts: Facts, gaps: list[_Gap]) -> Iterator[Message]:
+    searched = facts.searched_for_cuda
+    for gap in gaps:
+        others = [gap.folder] if gap.folder else facts.cuda_folders.all
+        for folder in dict.fromkeys([*searched, *others]):
+            if versions := gap.versions_in(folder):
+                found = _versions_of(gap.product, versions, 3)
+                yield (
+                    say.IS_IN(found=found, folder=folder)
+                    if folder in searched
+                    else say.IS_IN_UNSEARCHED(found=found, folder=folder)
+                )

@@ -1,0 +1,55 @@
+"""Take the snapshot of an environment that history stores."""
+
+from collections.abc import Iterable, Sequence
+
+from cudacanary.frameworks.recipe import Build
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.nvidia.cuda_folders import dlls_in
+from cudacanary.inventory.nvidia.driver import Driver
+from cudacanary.loaders.trace import Trace
+from cudacanary.model.snapshot import LibrarySnapshot, Snapshot
+from cudacanary.text import dotted
+
+_RECORDED_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "CUDA_VISIBLE_DEVICES")
+
+
+def take_snapshot(
+    inventory: Inventory, builds: Sequence[Build], traces: Sequence[Trace], driver: Driver, stack: Iterable[str]
+) -> Snapshot:
+    packages = inventory.packages
+    wheels = {name: wheel for name, wheel in packages.wheels.items() if packages.manager_of(wheel) is wheel}
+    return Snapshot(
+        python=dotted(inventory.environment.version),
+        wheels={name: wheel.version for name, wheel in wheels.items()},
+        conda={name: package.recorded_build for name, package in packages.conda.items()},
+        frameworks={build.name: build.cuda for build in builds},
+        libraries=_libraries(inventory, traces),
+        variables=_steering_variables(inventory),
+        driver=driver.version,
+        gpus=tuple(device.name for device in driver.usable),
+        stack=tuple(sorted(stack)),
+        local=tuple(name for name, wheel in wheels.items() if not wheel.is_from_index),
+    )
+
+
+def _libraries(inventory: Inventory, traces: Sequence[Trace]) -> dict[str, LibrarySnapshot]:
+    libraries = {}
+    for trace in traces:
+        for library in (*trace.libraries, *(suspect for fault in trace.faults for suspect in fault.suspects)):
+            if library.name not in libraries and (stamp := inventory.disk.stamp(library.path)):
+                owner = inventory.packages.owner(library.path)
+                libraries[library.name] = LibrarySnapshot(
+                    str(library.path), stamp.size, stamp.modified_ns, owner.name if owner else None, library.version
+                )
+    return libraries
+
+
+def _steering_variables(inventory: Inventory) -> dict[str, str]:
+    host, variables = inventory.host, inventory.variables
+    steering = {name: variables[name] for name in _RECORDED_VARIABLES if name in variables}
+    if host.windows:  # the rest of PATH differs from one terminal to the next, and says nothing
+        folders = [folder for folder in host.folders(variables, "PATH") if any(map(component_of, dlls_in(folder)))]
+        if folders:
+            steering["PATH"] = ";".join(map(str, folders))
+    return steering

@@ -1,0 +1,1 @@
+"""CuPy: its recipe and its GPU test."""

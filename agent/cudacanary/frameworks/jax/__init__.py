@@ -1,0 +1,1 @@
+"""JAX: its recipe and its GPU test."""

@@ -1,0 +1,159 @@
+"""JAX. Its GPU support is a plugin in two distributions, or before 0.4.30 a part of jaxlib."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cudacanary.frameworks.cudnn import replay_cudnn, require_cudnn
+from cudacanary.frameworks.extension import find_extension, linked_cuda
+from cudacanary.frameworks.recipe import Build, Pairing, Recipe, lacking
+from cudacanary.inventory.environment.syspath import SiteFolder
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.nvidia.catalog import component, would_ship
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.loaders.trace import Library, Need
+from cudacanary.model.culprits import Ecosystem
+from cudacanary.model.finding import Step
+from cudacanary.sentences import packages as say
+from cudacanary.text import numbers_in
+
+if TYPE_CHECKING:
+    from cudacanary.frameworks.recipe import Python
+
+_PRELOAD = re.compile(r"""(?m)^\s*_load\("(\w+)", \[(.*)]\)""")
+# Its start-up asks each of these for its version, and falls back to the CPU if one does not answer.
+_CHECKED_AT_START = ("cudart", "cufft", "cupti", "cublas", "cusparse")
+
+
+class Jax(Recipe):
+    name = "jax"
+    label = "JAX"
+    distributions = re.compile("jax")
+    part_names = re.compile(r"jaxlib|jax-cuda\d+-(plugin|pjrt)")
+    imported_requirements = frozenset({"jaxlib", "numpy", "ml-dtypes", "opt-einsum"})
+    cuda_extras = frozenset({"with-cuda", "cuda{}-pip"})
+    platform_variable = "JAX_PLATFORMS"
+    kernel_libraries = ("xla_cuda_plugin.",)
+    systems = ("linux",)
+
+    def find(self, site: SiteFolder, inventory: Inventory) -> Build | None:
+        packages = inventory.packages
+        package = packages.providing(site.path, self.distributions)
+        present = {"__init__.py": inventory.disk.is_file(site.path / "jax/__init__.py")}
+        if not package or (not present["__init__.py"] and isinstance(package, Wheel) and not package.is_from_index):
+            return None
+        cuda = _cuda(inventory)
+        names = ["jaxlib", *(f"jax-cuda{numbers_in(cuda)[0]}-{part}" for part in ("plugin", "pjrt") if cuda)]
+        parts = [packages.manager_of(packages.wheels[name]) for name in names if name in packages.wheels]
+        jaxlib = _folder(inventory, "jaxlib") or site.path / "jaxlib"
+        found = (find_extension(jaxlib, name, inventory) for name in ("_jax", "xla_extension"))
+        module, wrong_python = next((pair for pair in found if any(pair)), (None, None))
+        return Build(
+            self,
+            package.version,
+            cuda,
+            site,
+            package,
+            module,
+            wrong_python,
+            lacking("jax", present),
+            accelerator="ROCm" if any(name.startswith("jax-rocm") for name in packages.wheels) else None,
+            cudnn=_cudnn(parts, inventory),
+            parts=tuple(dict.fromkeys(parts)),
+            needs_avx=any(isinstance(part, Wheel) and part.is_from_index for part in parts),
+            compiles_with_xla=True,
+        )
+
+    def pairings(self, build: Build, inventory: Inventory) -> list[Pairing]:
+        jaxlib, *plugins = build.parts or (None,)
+        if not build.package or not jaxlib or jaxlib.name != "jaxlib":
+            return []
+        release = jaxlib.version.partition("+")[0]
+        pairings = []
+        if numbers_in(release) > numbers_in(build.version):
+            # Two of the three agree, and the third is the one to move.
+            if plugins and plugins[0].version == release:
+                return [Pairing(jaxlib, "jax", f"=={release}", say.JAX_TOO_OLD)]
+            pairings.append(Pairing(build.package, "jaxlib", f"<={build.version}", say.JAXLIB_TOO_NEW))
+        # Before jaxlib checked this itself, jax's own extra could install the plugin of jax's version.
+        is_strict = not build.module or inventory.disk.is_file(build.module.with_name("plugin_support.py"))
+        allowed = f"=={release}" if is_strict or release == build.version else f">={release},<={build.version}"
+        if plugins and jaxlib.ecosystem is Ecosystem.WHEEL:
+            family = plugins[0].name.rpartition("-")[0]
+            for name in (f"{family}-plugin", f"{family}-pjrt"):
+                pairings.append(Pairing(jaxlib, name, allowed, say.JAX_PLUGIN_DIFFERS, required=True))
+        return pairings
+
+    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+        core = process.import_extension(build.module) if build.module else None
+        if not build.cuda:
+            return
+        major = numbers_in(build.cuda)[0]
+        plugin, extensions = (
+            _folder(inventory, f"jax_{name}") for name in (f"plugins/xla_cuda{major}", f"cuda{major}_plugin")
+        )
+        if plugin:
+            _preload(inventory.disk.text_of(plugin / "__init__.py"), process, inventory)
+        recorded = (r.path for r in inventory.packages.named("xla_cuda_plugin.so") if r.package in build.parts)
+        if library := plugin / "xla_cuda_plugin.so" if plugin else next(recorded, None):
+            core = process.open_from(None, library, Step.GPU)
+        extensions = extensions or _folder(inventory, "jaxlib/cuda")
+
+        def extension(name: str, step: Step, need: Need) -> Library | None:
+            path, _ = find_extension(extensions, name, inventory) if extensions else (None, None)
+            return process.import_extension(path, step, need) if path else None
+
+        asker = extension("_versions", Step.GPU, Need.REQUIRED) or core
+        names = [component(key).file_for(build.cuda, windows=False) for key in _CHECKED_AT_START]
+        if build.cudnn:
+            names.append(f"libcudnn.so.{numbers_in(build.cudnn)[0]}")
+        for name in filter(None, names):
+            if not asker:
+                break
+            # It makes do with the unversioned name, whichever CUDA that belongs to.
+            makes_do = process.finds(name.partition(".so")[0] + ".so", asker)
+            process.open_from(asker, name, Step.GPU, Need.LIKELY if makes_do else Need.REQUIRED)
+        require_cudnn(process.trace, replay_cudnn(process, inventory.disk, Step.GPU), str(build), lambda _: build.cudnn)
+        solver = extension("_solver", Step.LATER, Need.LIKELY)
+        if solver and (cusolver := component("cusolver").file_for(build.cuda, windows=False)):
+            process.open_from(solver, cusolver, Step.LATER, Need.LIKELY)
+
+
+def _folder(inventory: Inventory, name: str) -> Path | None:
+    return next((site.path / name for site in inventory.sites if inventory.disk.is_folder(site.path / name)), None)
+
+
+def _cuda(inventory: Inventory) -> str | None:
+    """The CUDA of its plugin, or of an old jaxlib. With two plugins installed it takes the newer."""
+    plugins = (re.fullmatch(r"jax-cuda(\d+)-(?:plugin|pjrt)", name) for name in inventory.packages.wheels)
+    if majors := [match[1] for match in plugins if match]:
+        return max(majors, key=int)
+    built_in = _folder(inventory, "jaxlib/cuda")
+    binaries = (
+        [built_in / name for name in inventory.disk.names_in(built_in) if name.endswith(".so")] if built_in else []
+    )
+    jaxlib = inventory.packages.wheels.get("jaxlib")
+    tag = re.search(r"\+cuda(\d\d)", jaxlib.version) if jaxlib else None
+    return tag[1] if tag else linked_cuda(*binaries)
+
+
+def _cudnn(parts: list[Package], inventory: Inventory) -> str | None:
+    """The oldest cuDNN that its metadata accepts. It may have been built with a newer one, and no file says."""
+    for part in parts:
+        if tag := re.search(r"\.cudnn(\d)(\d+)", part.version):
+            return f"{tag[1]}.{tag[2]}"
+    needs = (d.requirement for d in inventory.packages.dependencies(parts, frozenset({"with-cuda"})).values())
+    specs = (spec for need in needs if would_ship(need.name, "libcudnn.so") for spec in need.versions)
+    return max((spec.version for spec in specs if spec.operator in (">=", "~=")), key=numbers_in, default=None)
+
+
+def _preload(source: str, process: "Python", inventory: Inventory) -> None:
+    for folder, names in _PRELOAD.findall(source):
+        if wheel := _folder(inventory, f"nvidia/{folder}/lib"):
+            for name in re.findall(r'"([^"/]+)"', names):
+                if inventory.disk.exists(wheel / name):
+                    process.ctypes(wheel / name, Need.OPTIONAL, Step.GPU)
+
+
+RECIPE = Jax()

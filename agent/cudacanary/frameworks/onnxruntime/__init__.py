@@ -1,0 +1,1 @@
+"""ONNX Runtime: its recipe and its GPU test."""

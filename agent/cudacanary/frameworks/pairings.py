@@ -1,0 +1,70 @@
+"""Which of the requirements that no metadata states are broken in an environment."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from packaging.specifiers import SpecifierSet
+
+from cudacanary.frameworks.recipe import Build, Pairing
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.installed import Dependency, InstalledPackages
+from cudacanary.inventory.packages.versions import Requirement
+from cudacanary.loaders.trace import Fault
+from cudacanary.model.culprits import Ecosystem
+from cudacanary.sentences import packages as say
+from cudacanary.system.resources import table
+
+
+@dataclass(frozen=True)
+class Breach:
+    pairing: Pairing
+    requirement: Requirement
+    installed: Package | None
+
+
+def find_breaches(
+    build: Build, dependencies: Mapping[str, Dependency], faults: Sequence[Fault], inventory: Inventory
+) -> Iterator[Breach]:
+    packages = inventory.packages
+    for pairing in (*build.recipe.pairings(build, inventory), *_from_table(build, dependencies)):
+        stated = dependencies.get(pairing.package.name)
+        if stated and not stated.met and not stated.too_new:  # that package has to change anyway
+            continue
+        if pairing.unless and pairing.unless in inventory.variables:
+            continue
+        if pairing.symbol and not any(shows_in(pairing, fault) for fault in faults):
+            continue
+        wheel = packages.wheels.get(pairing.needs)
+        installed = packages.manager_of(wheel) if wheel else packages.conda.get(pairing.needs)
+        requirement = Requirement(pairing.needs, SpecifierSet(pairing.allowed))
+        if not installed:
+            if pairing.required:
+                yield Breach(pairing, requirement, None)
+        elif not requirement.allows(installed.version) and not _conda_vouches(pairing, installed, packages):
+            yield Breach(pairing, requirement, installed)
+
+
+def shows_in(pairing: Pairing, fault: Fault) -> bool:
+    """Whether a fault lacks the symbol by which this pairing's breach is known."""
+    return pairing.symbol is not None and any(symbol.startswith(pairing.symbol) for symbol in fault.symbols)
+
+
+def _from_table(build: Build, dependencies: Mapping[str, Dependency]) -> Iterator[Pairing]:
+    stack = {name: dependency.installed for name, dependency in dependencies.items()}
+    stack |= {package.name: package for package in build.packages} | {build.name: build.package}
+    for row in table("drift.toml")["rules"]:
+        package, affected = stack.get(row["package"]), Requirement(row["package"], SpecifierSet(row["versions"]))
+        if package and package.version[:1].isdigit() and affected.allows(package.version):
+            why = say.DRIFT_REASONS[row["why"]]
+            yield Pairing(
+                package, row["needs"], row["allowed"], why, unless=row.get("unless"), symbol=row.get("symbol")
+            )
+
+
+def _conda_vouches(pairing: Pairing, installed: Package, packages: InstalledPackages) -> bool:
+    """Whether conda's record accepts that version. Its packagers rebuild old releases for new neighbours."""
+    if pairing.symbol or pairing.package.ecosystem is not Ecosystem.CONDA:
+        return False
+    needs = [need for need in packages.requirements(pairing.package) if need.name == pairing.needs]
+    return bool(needs) and all(need.allows(installed.version) for need in needs)

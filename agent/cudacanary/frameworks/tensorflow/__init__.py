@@ -1,0 +1,1 @@
+"""TensorFlow: its recipe and its GPU test."""

@@ -1,0 +1,32 @@
+"""TensorFlow's GPU test."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Iterator
+
+    from cudacanary.frameworks.known_answers import KnownAnswers
+
+
+def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]":
+    yield "import"
+    import tensorflow
+
+    if device == "none":
+        return
+    yield "gpu"
+    import numpy
+
+    # Graphs and sessions work in every release. Fed values cannot be folded into constants on the CPU.
+    tf = getattr(getattr(tensorflow, "compat", None), "v1", tensorflow)
+    arrays = [
+        numpy.array(values, "float32") for values in (answers.left, answers.right, answers.image, answers.weights)
+    ]
+    arrays[2:] = [arrays[2].transpose(0, 2, 3, 1), arrays[3].transpose(2, 3, 1, 0)]
+    config = tf.ConfigProto(allow_soft_placement=False)
+    config.gpu_options.allow_growth = True
+    with tf.Graph().as_default(), tf.device("/{}:0".format(device)), tf.Session(config=config) as session:
+        inputs = [tf.placeholder(tf.float32, array.shape) for array in arrays]
+        results = [tf.matmul(*inputs[:2]), tf.nn.conv2d(inputs[2], inputs[3], [1, 1, 1, 1], "VALID")]
+        product, convolution = session.run(results, dict(zip(inputs, arrays)))
+    answers.check_matmul(product.tolist())
+    answers.check_convolution(convolution.transpose(0, 3, 1, 2).tolist())

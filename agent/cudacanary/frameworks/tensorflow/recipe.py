@@ -1,0 +1,189 @@
+"""TensorFlow. Up to 1.13 it links CUDA's libraries; later releases open them by name."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cudacanary.frameworks.cudnn import replay_cudnn, require_cudnn
+from cudacanary.frameworks.extension import find_extension, libraries_needed, linked_cuda
+from cudacanary.frameworks.recipe import Build, Recipe, lacking
+from cudacanary.inventory.environment.syspath import SiteFolder
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.nvidia.catalog import cuda_from_suffix
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.model.finding import Step
+from cudacanary.model.remedies import Advice, Release, Remedy, SwitchRelease
+from cudacanary.sentences import packages as say
+from cudacanary.sentences.message import Message
+from cudacanary.system.resources import read_table
+from cudacanary.text import dotted, numbers_in
+
+if TYPE_CHECKING:
+    from cudacanary.frameworks.recipe import Python
+
+_RELEASES = Path(__file__).with_name("releases.toml")
+_MODULE = "_pywrap_tensorflow_internal"
+# build_info.py has been assignments, a dict and a list of pairs.
+_FACT = re.compile(r"""(\w+)['"]?\s*[=:,]\s*(?:'([^']*)'|(True|False)\b)""")
+_CUDA_CONFIGS = ("third_party/gpus/cuda/cuda_config.h", "external/local_config_cuda/cuda/cuda/cuda_config.h")
+# It lists no GPU unless all of these load. Each has the names under which releases have stated its version.
+_GPU_LIBRARIES = {
+    "cudart": ("CUDART", "CUDA"),
+    "cublas": ("CUBLAS", "CUDA_LIB"),
+    "cufft": ("CUFFT", "CUDA_LIB"),
+    "curand": ("CURAND", "CUDA_LIB"),
+    "cusolver": ("CUSOLVER", "CUDA_LIB"),
+    "cusparse": ("CUSPARSE", "CUDA_LIB"),
+    "cudnn": ("CUDNN",),
+}
+_LAST_WITH_CURAND, _LAST_ON_WINDOWS = (2, 11), (2, 10)
+
+
+class TensorFlow(Recipe):
+    name = "tensorflow"
+    label = "TensorFlow"
+    distributions = re.compile("tensorflow(-gpu|-intel|-cpu|-base)?|tf-nightly(-gpu|-cpu)?")
+    imported_requirements = frozenset(
+        {"numpy", "protobuf", "six", "absl-py", "flatbuffers", "gast", "ml-dtypes", "opt-einsum", "termcolor"}
+        | {"typing-extensions", "wrapt"}
+    )
+    cuda_extras = frozenset({"and-cuda"})
+    libraries = re.compile(rf"libtensorflow_(framework|cc)\.so[.\d]*|{_MODULE}\.(so|pyd)")
+    symbols = re.compile(r"10tensorflow|3tsl|4absl|3xla|15stream_executor|^TFE?_")
+    kernel_libraries = ("libtensorflow_cc.", _MODULE)
+    serves_cpu_users = True
+
+    def find(self, site: SiteFolder, inventory: Inventory) -> Build | None:
+        core = _core(site, inventory)
+        package = inventory.packages.providing(site.path, self.distributions)
+        if not package and not inventory.disk.is_folder(core / "python"):
+            return None
+        module, wrong_python = find_extension(core / "python", _MODULE, inventory)
+        if not module and not wrong_python:  # 1.0 called it by its wrapper's name
+            module, wrong_python = find_extension(core / "python", "_pywrap_tensorflow", inventory)
+        if not package and not module:
+            return None
+        # Its distributions all unpack into one folder, and the last one in is the one that runs.
+        package = (inventory.packages.owner(module) if module else None) or package
+        version = package.version if package else "unknown"
+        release, tested = numbers_in(version)[:2], _tested_with(version, inventory)
+        cuda = _cuda(core, module, package, tested, inventory)
+        present = {
+            "__init__.py": inventory.disk.exists(site.path / self.name / "__init__.py"),
+            _MODULE: module or wrong_python,
+        }
+        return Build(
+            self,
+            version,
+            cuda,
+            site,
+            package,
+            module,
+            wrong_python,
+            lacking("tensorflow", present),
+            cudnn=_cudnn(core, tested.get("cudnn") if isinstance(package, Wheel) else None, inventory),
+            needs_avx=isinstance(package, Wheel) and package.is_from_index and release >= (1, 6),
+            compiles_with_xla=release >= (2, 11),  # Keras' optimizers do from then on
+        )
+
+    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+        core = _core(build.site, inventory)
+        if process.windows:
+            _replay_self_check(core, process, inventory)
+        if build.module:
+            process.import_extension(build.module)
+        if not build.cuda:
+            return
+        # Up to 1.13 it links CUDA's libraries. Later ones open them by name, and do without a GPU if one fails.
+        if not any("cublas" in lookup.name for lookup in process.trace.lookups):
+            versions = _stated_versions(core, inventory)
+            caller = process.trace.loaded("libtensorflow_framework") or process.trace.loaded(_MODULE)
+            for library, keys in _GPU_LIBRARIES.items():
+                suffix = next(filter(None, map(versions.get, keys)), None)
+                if suffix and (library != "curand" or numbers_in(build.version)[:2] <= _LAST_WITH_CURAND):
+                    name = f"{library}{suffix}.dll" if process.windows else f"lib{library}.so.{suffix}"
+                    process.open_from(caller, name, Step.GPU)
+        require_cudnn(process.trace, replay_cudnn(process, inventory.disk, Step.GPU), str(build), lambda _: build.cudnn)
+
+    def without_cuda(self, build: Build, inventory: Inventory) -> tuple[Message, Remedy] | None:
+        if not inventory.host.windows or numbers_in(build.version)[:2] <= _LAST_ON_WINDOWS:
+            return None
+        why = say.TENSORFLOW_LEFT_WINDOWS(build=build)
+        if not (releases := self.releases(build, inventory)):
+            return why, Advice(say.WSL_OR_NEW_ENVIRONMENT())
+        last = releases[0]
+        return why, SwitchRelease(
+            last, say.WSL_OR_RELEASE(name=last.distribution, version=last.version, cuda=last.cuda, cudnn=last.cudnn)
+        )
+
+    def releases(self, build: Build, inventory: Inventory) -> list[Release]:
+        numpy = inventory.packages.wheels.get("numpy")
+        constraints = (("numpy", "<2"),) if numpy and numbers_in(numpy.version) >= (2,) else ()
+        keeps_name = build.package is not None and build.package.name == "tensorflow-gpu"
+        return [
+            Release(
+                "tensorflow-gpu" if keeps_name or numbers_in(version) < (2, 1) else "tensorflow",
+                version,
+                row["cuda"],
+                row["cudnn"],
+                constraints,
+            )
+            for row in read_table(_RELEASES)[inventory.host.system]
+            if (version := row.get("wheels", {}).get(inventory.environment.tag))
+        ]
+
+
+def _core(site: SiteFolder, inventory: Inventory) -> Path:
+    """The folder with its code, which from 1.15 to 2.1 is a second package."""
+    moved = site.path / "tensorflow_core"
+    return moved if inventory.disk.is_file(moved / "__init__.py") else site.path / "tensorflow"
+
+
+def _replay_self_check(core: Path, process: "Python", inventory: Inventory) -> None:
+    facts, self_check = _facts(core, inventory), inventory.disk.text_of(core / "python/platform/self_check.py")
+    for key in ("msvcp_dll_name", "msvcp_dll_names", "nvcuda_dll_name", "cudart_dll_name", "cudnn_dll_name"):
+        if "WinDLL" in self_check and f'"{key}"' in self_check:
+            for name in filter(None, facts.get(key, "").split(",")):
+                process.ctypes(name)
+
+
+def _facts(core: Path, inventory: Inventory) -> dict[str, str]:
+    source = inventory.disk.text_of(core / "python/platform/build_info.py")
+    return {key: text or flag for key, text, flag in _FACT.findall(source)}
+
+
+def _stated_versions(core: Path, inventory: Inventory) -> dict[str, str]:
+    header = next(filter(None, (inventory.disk.text_of(core / "include" / name) for name in _CUDA_CONFIGS)), "")
+    return dict(re.findall(r'#define TF_(\w+)_VERSION "([\w.]+)"', header))
+
+
+def _tested_with(version: str, inventory: Inventory) -> dict[str, Any]:
+    rows = read_table(_RELEASES)[inventory.host.system]
+    return next((row for row in rows if numbers_in(row["release"]) == numbers_in(version)[:2]), {})
+
+
+def _cudnn(core: Path, tested: str | None, inventory: Inventory) -> str | None:
+    header = inventory.disk.text_of(core / "include/third_party/gpus/cudnn/include/cudnn_version.h")
+    if len(stated := re.findall(r"#define CUDNN_M(?:AJOR|INOR) (\d+)", header)) == 2:
+        return ".".join(stated)
+    major = _stated_versions(core, inventory).get("CUDNN", "").removeprefix("64_")
+    return tested if not major or (tested or "").partition(".")[0] == major else major
+
+
+def _cuda(
+    core: Path, module: Path | None, package: Package | None, tested: dict[str, Any], inventory: Inventory
+) -> str | None:
+    facts = _facts(core, inventory)
+    if facts.get("is_cuda_build") == "False":
+        return None
+    in_header = _stated_versions(core, inventory).get("CUDA") if facts else None
+    if stated := in_header or facts.get("cuda_version_number") or facts.get("cuda_version"):
+        return cuda_from_suffix(stated[3:]) if stated.startswith("64_") else dotted(numbers_in(stated)[:2])
+    if (linked := linked_cuda(module)) or (not facts and module and libraries_needed(module)):
+        return linked
+    is_gpu_build = package and (facts.get("is_cuda_build") or package.name == "tensorflow-gpu")
+    return tested.get("cuda") if is_gpu_build else None
+
+
+RECIPE = TensorFlow()

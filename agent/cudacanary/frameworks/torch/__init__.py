@@ -1,0 +1,1 @@
+"""PyTorch: its recipe and its GPU test."""

@@ -1,0 +1,71 @@
+"""Which installer answers for a package, and so which command carries out an action."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from cudacanary.installers.tools import Conda, ManualStep, Pip, PixiGlobal, PixiProject, Uv
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.model.culprits import Ecosystem
+from cudacanary.model.fix import Action, Command, Pin, Tool
+from cudacanary.sentences import remedies as say
+from cudacanary.sentences.message import Message
+from cudacanary.system.disk import UNWATCHED
+
+_PLAIN_SPEC = re.compile(r"\w[\w.+!=<>~,*\[\]-]*", re.ASCII)
+_PLAIN_SOURCE = re.compile(r"\w[\w.+:/@%-]*", re.ASCII)
+_CONDA_TOOLS = ("conda", "mamba", "micromamba")
+
+
+def command_for(action: Action, inventory: Inventory) -> Command | ManualStep:
+    if objection := next(filter(None, map(malformed, action.pins)), None):
+        return ManualStep(objection)
+    prefix = inventory.environment.prefix
+    if UNWATCHED.exists(prefix / "conda-meta/pixi"):
+        return PixiProject(prefix.name).carry_out(action)
+    if action.beside.ecosystem is Ecosystem.CONDA:
+        return _conda(inventory).carry_out(action)
+    installer = pip_or_uv(inventory, action.beside.site)
+    return installer if isinstance(installer, ManualStep) else installer.carry_out(action)
+
+
+def malformed(pin: Pin) -> Message | None:
+    """Why a pin may not go on a command line. Its text comes from metadata, and must not turn into an option."""
+    if _PLAIN_SPEC.fullmatch(str(pin)) and (not pin.source or _PLAIN_SOURCE.fullmatch(pin.source)):
+        return None
+    return say.MALFORMED_PIN(text=repr(str(pin)))
+
+
+def pip_or_uv(inventory: Inventory, site: str | None = None) -> Pip | Uv | ManualStep:
+    """The installer for the wheels in a folder of sys.path, by default the environment's own."""
+    environment = inventory.environment
+    origin = next((each.origin for each in inventory.sites if str(each.path) == site), "environment")
+    if origin not in ("environment", "user"):
+        return ManualStep(say.OUTSIDE_ENVIRONMENT(site=site))
+    stdlib = environment.prefix / f"lib/python{environment.tag}"
+    if environment.kind == "system" and UNWATCHED.exists(stdlib / "EXTERNALLY-MANAGED"):
+        return ManualStep(say.EXTERNALLY_MANAGED())
+    python = str(environment.python)
+    if "pip" in inventory.packages.wheels:
+        return Pip(python, Tool.PIP_IN_USER_SITE if origin == "user" else Tool.PIP)
+    uv = _program("uv", inventory) or ("uv" if "uv" in environment.config else None)
+    if not uv or origin == "user":
+        return ManualStep(say.NO_PIP())
+    return Uv(uv, python)
+
+
+def _conda(inventory: Inventory) -> Conda | PixiGlobal:
+    prefix = inventory.environment.prefix
+    if prefix.parent.name == "envs" and UNWATCHED.exists(prefix.parent.with_name("manifests") / "pixi-global.toml"):
+        return PixiGlobal(prefix)
+    used = re.findall(r"(?m)^# cmd: (\S+)", UNWATCHED.text_of(prefix / "conda-meta/history"))
+    names = [Path(word).stem for word in reversed(used) if Path(word).stem in _CONDA_TOOLS]
+    candidates = [_program(name, inventory) for name in (*names[:1], *_CONDA_TOOLS)]
+    candidates += [inventory.variables.get(name) for name in ("CONDA_EXE", "MAMBA_EXE")]
+    return Conda(next(filter(None, candidates), names[0] if names else "conda"), str(prefix))
+
+
+def _program(name: str, inventory: Inventory) -> str | None:
+    folders = inventory.host.folders(inventory.variables, "PATH")
+    return shutil.which(name, path=os.pathsep.join(map(str, folders)))

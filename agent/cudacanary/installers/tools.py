@@ -1,0 +1,110 @@
+"""How pip, uv, conda and pixi each carry out an action, without asking questions."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cudacanary.model.culprits import Ecosystem
+from cudacanary.model.fix import Action, Command, Tool, Verb
+from cudacanary.sentences import remedies as say
+from cudacanary.sentences.message import Message
+from cudacanary.system.quoting import command_line
+
+
+@dataclass(frozen=True)
+class ManualStep:
+    """What the user has to do or know, where no command may be run."""
+
+    message: Message
+
+
+def _arguments(action: Action, source_option: str) -> list[str]:
+    sources = dict.fromkeys(pin.source for pin in action.pins if pin.source)
+    return [*(word for source in sources for word in (source_option, source)), *map(str, action.pins)]
+
+
+def _names(action: Action) -> list[str]:
+    return [pin.name for pin in action.pins]
+
+
+_OPTIONS = {Verb.INSTALL: (), Verb.RESTORE: ("--no-deps",), Verb.REINSTALL: ("--force-reinstall", "--no-deps")}
+# uv hard-links files from its cache, so a file that was written to is damaged there too.
+_UV_OPTIONS = _OPTIONS | {Verb.REINSTALL: ("--reinstall", "--no-deps", "--no-cache")}
+
+
+@dataclass(frozen=True)
+class Pip:
+    python: str
+    tool: Tool = Tool.PIP
+
+    def install_argv(self, *arguments: str) -> tuple[str, ...]:
+        user = ["--user"] if self.tool is Tool.PIP_IN_USER_SITE else []
+        return (self.python, "-m", "pip", "install", *user, *arguments)
+
+    def carry_out(self, action: Action) -> Command:
+        if action.verb is Verb.REMOVE:
+            return Command((self.python, "-m", "pip", "uninstall", "-y", *_names(action)), self.tool, action)
+        return Command(
+            self.install_argv(*_OPTIONS[action.verb], *_arguments(action, "--extra-index-url")), self.tool, action
+        )
+
+
+@dataclass(frozen=True)
+class Uv:
+    program: str
+    python: str
+    tool: Tool = Tool.UV
+
+    def install_argv(self, *arguments: str) -> tuple[str, ...]:
+        return (self.program, "pip", "install", "--python", self.python, *arguments)
+
+    def carry_out(self, action: Action) -> Command:
+        if action.verb is Verb.REMOVE:
+            return Command(
+                (self.program, "pip", "uninstall", "--python", self.python, *_names(action)), self.tool, action
+            )
+        return Command(
+            self.install_argv(*_UV_OPTIONS[action.verb], *_arguments(action, "--extra-index-url")), self.tool, action
+        )
+
+
+@dataclass(frozen=True)
+class Conda:
+    program: str
+    prefix: str
+
+    def carry_out(self, action: Action) -> Command:
+        if action.verb is Verb.REMOVE:
+            return Command(
+                (self.program, "remove", "-y", "-p", self.prefix, "--force", *_names(action)), Tool.CONDA, action
+            )
+        arguments = (*_OPTIONS[action.verb], *_arguments(action, "-c"))
+        return Command((self.program, "install", "-y", "-p", self.prefix, *arguments), Tool.CONDA, action)
+
+
+@dataclass(frozen=True)
+class PixiProject:
+    """A project's pixi, which undoes whatever its manifest does not say. That file is the user's to change."""
+
+    environment: str
+
+    def carry_out(self, action: Action) -> ManualStep:
+        if action.verb is Verb.REINSTALL:
+            chosen = [] if self.environment == "default" else [f"--environment={self.environment}"]
+            words = ["reinstall", *chosen, *_names(action)]
+        else:
+            pypi = ["--pypi"] if action.beside.ecosystem is Ecosystem.WHEEL else []
+            words = ["remove" if action.verb is Verb.REMOVE else "add", *pypi, *map(str, action.pins)]
+        return ManualStep(say.RUN_IN_PIXI_PROJECT(command=command_line(["pixi", *words])))
+
+
+@dataclass(frozen=True)
+class PixiGlobal:
+    prefix: Path
+
+    def carry_out(self, action: Action) -> ManualStep:
+        if action.verb is Verb.REINSTALL:
+            # `pixi global install --force-reinstall` would drop the environment's other packages from the manifest.
+            return ManualStep(say.SYNC_PIXI_GLOBAL(prefix=self.prefix))
+        verb = "remove" if action.verb is Verb.REMOVE else "add"
+        words = ["pixi", "global", verb, f"--environment={self.prefix.name}", *map(str, action.pins)]
+        return ManualStep(say.RUN_PIXI_GLOBAL(command=command_line(words)))

@@ -1,0 +1,25 @@
+"""What the user has been told about an environment."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from cudacanary.model.finding import Cause
+
+
+class Standing(StrEnum):
+    """Whether an environment's errors are news. Those that were there before cudacanary was are summed up once."""
+
+    CURRENT = "current"
+    INHERITED = "inherited"
+    """Found by the very first discovery, and not judged yet."""
+    ALREADY_BROKEN = "wreck"
+    """Broken then, and ever since."""
+
+
+@dataclass(frozen=True)
+class AlertState:
+    announced: tuple[Cause, ...] = ()
+    standing: Standing = Standing.CURRENT
+
+    def has_announced(self, cause: Cause) -> bool:
+        return any(known.includes(cause) for known in self.announced)

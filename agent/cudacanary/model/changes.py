@@ -1,0 +1,84 @@
+"""What differs between two snapshots."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from cudacanary.model.culprits import DRIVER, Ecosystem
+from cudacanary.model.finding import Finding
+from cudacanary.model.snapshot import LibrarySnapshot, Snapshot
+from cudacanary.sentences import common
+
+
+class ChangeKind(StrEnum):
+    PYTHON = "python"
+    DRIVER = "driver"
+    GPU = "gpu"
+    VARIABLE = "variable"
+    PACKAGE = "package"
+    LIBRARY = "library"
+    """A file that changed although no package did."""
+
+
+@dataclass(frozen=True)
+class Change:
+    what: str
+    before: str | None
+    after: str | None
+    kind: ChangeKind | None = None
+    """None once it has been through the public JSON, which lacks it."""
+
+    def __str__(self) -> str:
+        if self.before is None:
+            return str(common.ADDED(what=self.what, after=self.after))
+        if self.after is None:
+            return str(common.REMOVED(what=self.what, before=self.before))
+        return str(common.CHANGED(what=self.what, before=self.before, after=self.after))
+
+
+def changes_between(before: Snapshot, after: Snapshot, findings: Sequence[Finding] = ()) -> tuple[Change, ...]:
+    """Every difference, with those that the findings blame first."""
+    packages = package_changes(before, after)
+    old_gpus, new_gpus = (", ".join(state.gpus) or None for state in (before, after))
+    changes = [
+        *_differences(ChangeKind.PYTHON, {"Python": before.python}, {"Python": after.python}),
+        *_differences(ChangeKind.DRIVER, {DRIVER: before.driver}, {DRIVER: after.driver}),
+        *_differences(ChangeKind.GPU, {"GPU": old_gpus}, {"GPU": new_gpus}),
+        *_differences(ChangeKind.VARIABLE, before.variables, after.variables),
+        *packages,
+        *_library_changes(before, after, {change.what for change in packages}),
+    ]
+    blamed = {culprit.name for finding in findings for culprit in finding.culprits}
+    return tuple(sorted(changes, key=lambda change: change.what not in blamed))
+
+
+def package_changes(before: Snapshot, after: Snapshot) -> list[Change]:
+    return [
+        change
+        for ecosystem in Ecosystem
+        for change in _differences(ChangeKind.PACKAGE, before.releases(ecosystem), after.releases(ecosystem))
+    ]
+
+
+def _differences(
+    kind: ChangeKind, before: Mapping[str, str | None], after: Mapping[str, str | None]
+) -> Iterator[Change]:
+    for name in sorted(before.keys() | after.keys()):
+        if before.get(name) != after.get(name):
+            yield Change(name, before.get(name), after.get(name), kind)
+
+
+def _library_changes(before: Snapshot, after: Snapshot, moved_packages: set[str]) -> Iterator[Change]:
+    """The changed libraries that no package change accounts for. One that is gone is a finding, and hides others."""
+    for name, old in before.libraries.items():
+        new = after.libraries.get(name)
+        if not new or {old.owner, new.owner} & moved_packages:
+            continue
+        for was, now in zip(_aspects(old), _aspects(new), strict=True):
+            if was and now and was != now:
+                yield Change(name, was, now, ChangeKind.LIBRARY)
+                break
+
+
+def _aspects(library: LibrarySnapshot) -> tuple[str | None, ...]:
+    return library.version, library.path, f"{library.size:,} bytes"

@@ -1,0 +1,73 @@
+"""What the planner makes of a remedy: actions on packages, the commands that carry them out, and their summary."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from cudacanary.model.culprits import PackageRef
+from cudacanary.sentences.message import Message
+
+
+class Verb(StrEnum):
+    INSTALL = "install"
+    RESTORE = "restore"
+    """Install exactly these, and touch no other package."""
+    REINSTALL = "reinstall"
+    """Write these packages' files afresh, and touch no other package."""
+    REMOVE = "remove"
+
+
+class Tool(StrEnum):
+    PIP = "pip"
+    PIP_IN_USER_SITE = "pip --user"
+    UV = "uv"
+    CONDA = "conda"
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A package as an installer is asked for it."""
+
+    name: str
+    versions: str = ""
+    """In that installer's notation, such as '==2.5.1', or '=2.5.1=h1_0' for conda."""
+    source: str | None = None
+    """An extra index or a channel."""
+    extras: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        return f"{self.name}{extras}{self.versions}"
+
+
+@dataclass(frozen=True)
+class Action:
+    """One change to an environment's packages."""
+
+    verb: Verb
+    pins: tuple[Pin, ...]
+    beside: PackageRef
+    """A package whose installer and folder are the ones to use."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """An argument list that runs unattended, and the action that it carries out, if it runs an installer."""
+
+    argv: tuple[str, ...]
+    tool: Tool | None = None
+    action: Action | None = None
+
+    @property
+    def installs(self) -> bool:
+        return self.action is not None and self.action.verb is not Verb.REMOVE
+
+    @property
+    def package_names(self) -> set[str]:
+        return {pin.name for pin in self.action.pins} if self.action else set()
+
+
+@dataclass(frozen=True)
+class Fix:
+    summary: Message
+    commands: tuple[Command, ...] = ()
+    """To run in order. Empty where no command is safe."""

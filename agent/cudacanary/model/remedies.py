@@ -1,0 +1,177 @@
+"""What a check can ask to have done about a finding.
+
+A remedy states a goal. The planner in remedies/ decides whether it applies, whether it is safe, and which actions
+reach it. These are msgspec's tagged structs, so that a union of them survives JSON.
+"""
+
+from msgspec import Struct
+
+from cudacanary.model.culprits import PackageRef
+from cudacanary.sentences.message import Message
+
+
+class Release(Struct, frozen=True):
+    """A CUDA build of a framework that can be installed in place of the present one."""
+
+    distribution: str
+    version: str
+    cuda: str
+    cudnn: str = ""
+    constraints: tuple[tuple[str, str], ...] = ()
+    """Other packages, each with the versions that this release takes although its metadata does not say so."""
+
+
+class Wanted(Struct, frozen=True):
+    """A requirement that is not met, and who has it."""
+
+    name: str
+    versions: str
+    extras: tuple[str, ...]
+    needed_by: PackageRef
+
+
+class _Remedy(Struct, frozen=True, tag=True):
+    pass
+
+
+class Advice(_Remedy, frozen=True):
+    """A step that only a person can take."""
+
+    message: Message
+
+
+class RemoveFromVariable(_Remedy, frozen=True):
+    variable: str
+    entries: tuple[str, ...]
+
+
+class AddToPath(_Remedy, frozen=True):
+    """Put a folder on Windows' PATH, or correct the entry that was meant to."""
+
+    folder: str
+    ahead_of: str | None = None
+
+
+class Reinstall(_Remedy, frozen=True):
+    package: PackageRef
+
+
+class Uninstall(_Remedy, frozen=True):
+    package: PackageRef
+    message: Message
+
+
+class Upgrade(_Remedy, frozen=True):
+    """Take a later release of the same major."""
+
+    package: PackageRef
+    at_least: str | None = None
+
+
+class ReclaimFiles(_Remedy, frozen=True):
+    """Give a package back the files that another installs too."""
+
+    rightful: PackageRef
+    intruder: PackageRef
+
+
+class Satisfy(_Remedy, frozen=True):
+    wanted: tuple[Wanted, ...]
+
+
+class Confine(_Remedy, frozen=True):
+    """Move a package into a range. It does not apply where the framework's own requirement rules that out."""
+
+    package: PackageRef
+    versions: str
+
+
+class Restore(_Remedy, frozen=True):
+    """Return packages of one ecosystem to the versions that last worked."""
+
+    packages: tuple[PackageRef, ...]
+
+
+class RestoreFramework(_Remedy, frozen=True):
+    """Return the framework, and what moved with it, to the release that last worked. It applies only if it moved."""
+
+
+class MatchAddOn(_Remedy, frozen=True):
+    """Install the add-on's release for this framework. It applies where a table or a pin says which that is."""
+
+    package: PackageRef
+
+
+class InstallCudaExtras(_Remedy, frozen=True):
+    """Install the framework's extra that brings its CUDA libraries."""
+
+
+class InstallFromCondaForge(_Remedy, frozen=True):
+    """Install the packages of these libraries. It applies to a framework from conda-forge."""
+
+    libraries: tuple[str, ...]
+
+
+class SwitchRelease(_Remedy, frozen=True):
+    release: Release
+    message: Message
+
+
+class BuildForThisGpu(_Remedy, frozen=True):
+    """Install a build of the framework that suits the GPUs and the driver. It applies where one is known."""
+
+
+class BuildForThisCuda(_Remedy, frozen=True):
+    """Install a release of the framework that suits the CUDA and cuDNN on PATH. It applies where one is known."""
+
+
+class ReconnectPython(_Remedy, frozen=True):
+    """Give the environment a Python of its version again."""
+
+
+class BuildKernelModule(_Remedy, frozen=True):
+    release: str
+    """The kernel that lacks NVIDIA's module."""
+
+
+class FirstOf(_Remedy, frozen=True):
+    """The first of these that applies."""
+
+    options: "tuple[Remedy, ...]"
+
+
+class Either(_Remedy, frozen=True):
+    """Two ways out, both offered where both apply. At most one of them has commands."""
+
+    first: "Remedy"
+    second: "Remedy"
+
+
+class InOrder(_Remedy, frozen=True):
+    steps: "tuple[Remedy, ...]"
+
+
+Remedy = (
+    Advice
+    | RemoveFromVariable
+    | AddToPath
+    | Reinstall
+    | Uninstall
+    | Upgrade
+    | ReclaimFiles
+    | Satisfy
+    | Confine
+    | Restore
+    | RestoreFramework
+    | MatchAddOn
+    | InstallCudaExtras
+    | InstallFromCondaForge
+    | SwitchRelease
+    | BuildForThisGpu
+    | BuildForThisCuda
+    | ReconnectPython
+    | BuildKernelModule
+    | FirstOf
+    | Either
+    | InOrder
+)

@@ -1,0 +1,158 @@
+"""Feed the state machine its events, and carry out its effects. It decides nothing."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from cudacanary.diagnosis.result import Diagnosis
+from cudacanary.discovery.known import KnownEnvironment
+from cudacanary.errors import CanaryError
+from cudacanary.history.store import History
+from cudacanary.installers.activity import Activity
+from cudacanary.inventory.environment.locate import is_away
+from cudacanary.model.past import Past
+from cudacanary.model.report import timestamp
+from cudacanary.monitor.scan import Scan, ScanRequest
+from cudacanary.monitor.scheduling import events
+from cudacanary.monitor.scheduling.events import Candidate, Effect, Event
+from cudacanary.monitor.scheduling.state import POLL_S, State
+from cudacanary.monitor.scheduling.step import step
+from cudacanary.presentation.notices import Notice
+from cudacanary.sentences import agent as say
+from cudacanary.system.footprint import Footprint
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class World:
+    """Everything outside the history that the scheduler acts on or asks about."""
+
+    clock: Callable[[], float]
+    variables: Callable[[], dict[str, str]]
+    start_scan: Callable[[ScanRequest], Scan]
+    running_installers: Callable[[], Sequence[Activity]]
+    gpu_is_asleep: Callable[[], bool]
+    deliver: Callable[[Notice], bool]
+    watch: Callable[[KnownEnvironment, Footprint], None]
+    """Called with each scan's footprint, before that is compared with the disk."""
+
+
+class Scheduler:
+    def __init__(self, history: History, world: World) -> None:
+        self._history, self._world = history, world
+        self._scans: dict[str, Scan] = {}
+        self._alerts_are_saved = True
+        self.problem: str | None = None
+        """Why the history cannot be used."""
+        self.state, self._is_first_discovery = State(), False
+        for _ in range(2):  # the first try may find the database corrupt and set it aside
+            with contextlib.suppress(CanaryError):
+                self.state, self._is_first_discovery = (
+                    State(alerts=history.alert_states()),
+                    history.is_first("discovery"),
+                )
+                break
+
+    def send(self, event: Event) -> None:
+        """Take the machine through an event, and through every event that its effects answer with."""
+        pending = [event]
+        while pending:
+            self.state, effects = step(self.state, pending.pop(0), self._world.clock())
+            pending += [answer for answer in map(self._carry_out, effects) if answer]
+
+    def discovered(self, wanted: Sequence[Candidate], without_framework: Sequence[Candidate]) -> None:
+        deleted = [id for id in self.state.environments if not os.path.exists(id) and not is_away(id)]
+        is_first, self._is_first_discovery = self._is_first_discovery, False
+        self.send(events.Discovered(wanted, without_framework, deleted, is_first))
+
+    def advance(self) -> None:
+        """Collect the scans that have ended, and start those that are due."""
+        self._tick()  # first, so that a result is dropped if an installer has started meanwhile
+        if ended := [id for id, scan in self._scans.items() if scan.done]:
+            for id in ended:
+                self._collect(id, self._scans.pop(id))
+            self._tick()
+
+    def save_alerts_if_unsaved(self) -> None:
+        if not self._alerts_are_saved:
+            self._save_alerts()
+
+    def close(self) -> None:
+        while self._scans:
+            self._scans.popitem()[1].cancel()
+
+    def _tick(self) -> None:
+        # A little ahead, since the machine reads the clock after the installers have been listed.
+        if not self.state.active(self._world.clock() + POLL_S):
+            self.send(events.Tick())
+            return
+        installers, environments = self._world.running_installers(), self.state.environments.items()
+        touched = {
+            id for id, each in environments if any(installer.touches(each.known.prefix) for installer in installers)
+        }
+        self.send(events.Tick(touched, self._world.gpu_is_asleep()))
+
+    def _collect(self, id: str, scan: Scan) -> None:
+        try:
+            diagnosis = scan.result()
+        except CanaryError as error:
+            _log.warning("%s: %s", id, error)
+            self.send(events.ScanFailed(id, error.message, timestamp()))
+            return
+        if diagnosis is None:
+            self.send(events.ScanPutOff(id))
+            return
+        # Watch first, then compare, so that no change can fall between the two.
+        self._world.watch(self.state.environments[id].known, diagnosis.footprint)
+        held_still = not diagnosis.footprint.moved()
+        self.send(events.ScanEnded(id, diagnosis, held_still))
+        if not held_still:
+            self.send(events.FilesChanged(id))
+
+    def _carry_out(self, effect: Effect) -> Event | None:
+        match effect:
+            case events.StartScan(id, policy, quiet_s):
+                try:
+                    request = ScanRequest(id, self._world.variables(), self._past(id), policy, quiet_s)
+                    self._scans[id] = self._world.start_scan(request)
+                except OSError as error:
+                    return events.ScanFailed(id, say.SCAN_CANNOT_START(error=error), timestamp())
+            case events.CancelScan(id):
+                if scan := self._scans.pop(id, None):
+                    scan.cancel()
+            case events.Record(id, diagnosis):
+                return events.Recorded(id, self._recorded(diagnosis))
+            case events.Announce(notice):
+                return events.Announced(effect, self._world.deliver(notice))
+            case events.SaveAlerts():
+                self._save_alerts()
+        return None
+
+    def _past(self, id: str) -> Past:
+        try:
+            return self._history.past(id)
+        except CanaryError as error:
+            self._history_failed(error)
+            return Past()
+
+    def _recorded(self, diagnosis: Diagnosis) -> Diagnosis:
+        try:
+            diagnosis, self.problem = replace(diagnosis, report=self._history.record(diagnosis, "agent")), None
+        except CanaryError as error:
+            self._history_failed(error)
+        return diagnosis
+
+    def _history_failed(self, error: CanaryError) -> None:
+        _log.warning("%s", error)
+        self.problem = str(error)
+        self._save_alerts()  # the file may have been set aside, and they with it
+
+    def _save_alerts(self) -> None:
+        """Store what has been told. The machine has it too, so a full disk does not turn into a stream of alerts."""
+        self._alerts_are_saved = False
+        with contextlib.suppress(CanaryError):
+            self._history.save_alert_states(self.state.alerts)
+            self._alerts_are_saved = True

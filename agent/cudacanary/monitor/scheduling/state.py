@@ -1,0 +1,76 @@
+"""All that the state machine knows, and the questions that the loop asks of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cudacanary.model.report import AgentStatus, Machine, Report, overall_status
+from cudacanary.monitor.scheduling.alerts import Alerts, was_already_broken
+from cudacanary.monitor.scheduling.environment import (
+    AwaitingProbe,
+    AwaitingRetry,
+    Checking,
+    Phase,
+    Probing,
+    WatchedEnvironment,
+)
+from cudacanary.monitor.timers import Backoff, Settling
+
+POLL_S = 0.2
+"""How often a running scan is looked at."""
+
+
+@dataclass(frozen=True)
+class State:
+    environments: Mapping[str, WatchedEnvironment] = field(default_factory=dict)
+    alerts: Alerts = field(default_factory=dict)
+    delivery: Backoff = field(default_factory=Backoff)
+    """When to try again, while an alert is waiting because nothing took it."""
+    paused: bool = False
+    machine: Machine = field(default_factory=Machine)
+    scans: int = 0
+    """How many have ended, in whatever way."""
+
+    def in_phase(self, *phases: type[Phase]) -> list[WatchedEnvironment]:
+        return [environment for environment in self.environments.values() if isinstance(environment.phase, phases)]
+
+    def active(self, now: float) -> list[WatchedEnvironment]:
+        """The environments that are being scanned or are due to be.
+
+        A `Tick` has to say whether installers touch them.
+        """
+        return [] if self.paused else [e for e in self.environments.values() if e.is_scanning or e.is_due(now)]
+
+    def checks_are_done(self, now: float) -> bool:
+        return not self.in_phase(Checking) and not any(e.is_due(now) for e in self.in_phase(Settling, AwaitingRetry))
+
+    @property
+    def probes_are_done(self) -> bool:
+        """Whether no probe is running or about to. One that is put off for a busy GPU does not count."""
+        return not self.in_phase(Probing) and all(
+            each.probe_again_at is not None for each in self.in_phase(AwaitingProbe)
+        )
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.in_phase(Settling, Checking) and self.probes_are_done
+
+    def next_tick(self, now: float) -> float | None:
+        """When a `Tick` is next needed, unless some other event comes first."""
+        if self.paused:
+            return None
+        if self.in_phase(Checking, Probing):
+            return now + POLL_S
+        dues = [self.delivery.due, *(environment.due for environment in self.environments.values())]
+        return min((due for due in dues if due is not None), default=None)
+
+    def report(self, agent: AgentStatus) -> Report:
+        """What the icon and `status` show.
+
+        An environment that may yet turn out to be for the GPU counts as checking.
+        """
+        everything = self.environments.values()
+        shown = [each for each in everything if each.known.named or each.report.is_for_gpu]
+        unknown = [each for each in everything if not each.result]
+        counted = [each for each in (*shown, *unknown) if not was_already_broken(each, self.alerts)]
+        status = overall_status(each.report.status for each in counted)
+        return Report(status, self.machine, tuple(each.report for each in shown), agent)

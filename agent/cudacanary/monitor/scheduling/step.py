@@ -1,0 +1,148 @@
+"""The state machine's one function."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from cudacanary.model.alerts import AlertState, Standing
+from cudacanary.monitor.scheduling import events
+from cudacanary.monitor.scheduling.alerts import next_announcement, updated_in_silence
+from cudacanary.monitor.scheduling.environment import (
+    BUSY_RETRY_S,
+    DISCARD_LIMIT,
+    AwaitingProbe,
+    AwaitingRetry,
+    Checking,
+    Probing,
+    WatchedEnvironment,
+)
+from cudacanary.monitor.scheduling.events import Effect, Event
+from cudacanary.monitor.scheduling.state import State
+from cudacanary.monitor.timers import Backoff, Settling
+from cudacanary.sentences import agent as say
+
+Result = tuple[State, list[Effect]]
+
+
+def step(state: State, event: Event, now: float) -> Result:
+    """The state after an event, and the effects to carry out, in their order."""
+    after, effects = _handle(state, event, now)
+    # A scan's child is stopped whenever its environment leaves that phase for any reason but the scan's end.
+    ended = (
+        event.id
+        if isinstance(event, events.ScanEnded | events.ScanPutOff | events.ScanFailed | events.Recorded)
+        else None
+    )
+    cancelled: list[Effect] = [
+        events.CancelScan(id)
+        for id, before in state.environments.items()
+        if before.is_scanning
+        and id != ended
+        and (id not in after.environments or after.environments[id].phase != before.phase)
+    ]
+    saved: list[Effect] = [events.SaveAlerts()] if after.alerts != state.alerts else []
+    return after, [*cancelled, *saved, *effects]
+
+
+def _handle(state: State, event: Event, now: float) -> Result:
+    match event:
+        case events.Tick():
+            return _tick(state, event, now)
+        case events.Discovered():
+            return _discovered(state, event, now), []
+        case events.FilesChanged(id):
+            return _with(state, state.environments[id].after_change(now)), []
+        case events.ScanAll(reprobe, delay_s):
+            return _with_scans_wanted(state, now + delay_s, reprobe=reprobe), []
+        case events.PauseChanged(paused):
+            return _with_scans_wanted(replace(state, paused=paused), now, reprobe=False), []
+        case events.ScanEnded(id, diagnosis, held_still):
+            if held_still or state.environments[id].discards >= DISCARD_LIMIT:
+                return state, [events.Record(id, diagnosis)]
+            return _after_scan(state, state.environments[id].after_discard(now)), []
+        case events.ScanPutOff(id):
+            return _after_scan(state, state.environments[id].after_put_off(now)), []
+        case events.ScanFailed(id, reason, at):
+            return _after_scan(state, state.environments[id].after_failure(reason, at, now)), []
+        case events.Recorded(id, diagnosis):
+            state = replace(state, machine=diagnosis.machine) if diagnosis.report.frameworks else state
+            return _after_scan(state, state.environments[id].after_result(diagnosis, now)), []
+        case events.Announced(announcement, delivered):
+            if not delivered:
+                return replace(state, delivery=state.delivery.after_failure(now)), []
+            return _alert(replace(state, alerts={**state.alerts, **announcement.once_delivered}, delivery=Backoff()))
+
+
+def _with(state: State, *changed: WatchedEnvironment) -> State:
+    return replace(state, environments={**state.environments, **{each.known.id: each for each in changed}})
+
+
+def _with_scans_wanted(state: State, when: float, *, reprobe: bool) -> State:
+    return _with(state, *(each.with_scan_wanted(when, reprobe=reprobe) for each in state.environments.values()))
+
+
+def _after_scan(state: State, environment: WatchedEnvironment) -> State:
+    return replace(_with(state, environment), scans=state.scans + 1)
+
+
+def _discovered(state: State, event: events.Discovered, now: float) -> State:
+    # An upgrade takes the framework away for a while. Only a scan, which waits for the installer, can tell.
+    had_framework = {id for id, environment in state.environments.items() if environment.report.frameworks}
+    environments = {}
+    for candidate in (*event.wanted, *(each for each in event.without_framework if each.known.id in had_framework)):
+        environment = state.environments.get(candidate.known.id) or WatchedEnvironment(candidate, Settling(now))
+        if environment.candidate.policy != candidate.policy:
+            environment = environment.with_scan_wanted(now, reprobe=True)
+        environments[candidate.known.id] = replace(environment, candidate=candidate)
+    alerts = dict(state.alerts)
+    # A new environment in the place of a deleted one is news again.
+    alerts |= {id: AlertState() for id in event.deleted if id in alerts and id not in environments}
+    if event.is_first_ever:
+        alerts |= {
+            each.known.id: AlertState(standing=Standing.INHERITED) for each in event.wanted if not each.known.named
+        }
+    return replace(state, environments=environments, alerts=alerts)
+
+
+def _tick(state: State, tick: events.Tick, now: float) -> Result:
+    if state.paused:
+        return state, []
+    state = _with(state, *(_in_view_of(environment, tick, now) for environment in state.active(now)))
+    effects: list[Effect] = []
+    # Alerts wait for the checks that are due, so that a cause which hits several environments is one alert.
+    if state.checks_are_done(now) and state.delivery.is_over(now):
+        state, effects = _alert(state)
+    # One scan of each kind runs at a time, so that a slow probe never holds up the checks.
+    if not state.in_phase(Checking) and (environment := _longest_due(state.in_phase(Settling, AwaitingRetry), now)):
+        policy = environment.candidate.policy
+        checks_only = replace(policy, no_probe_because=policy.no_probe_because or say.PROBES_TO_COME())
+        state = _with(state, replace(environment, phase=Checking()))
+        effects.append(events.StartScan(environment.known.id, checks_only, environment.quiet_needed(now)))
+    if not state.in_phase(Probing) and (environment := _longest_due(state.in_phase(AwaitingProbe), now)):
+        state = _with(state, replace(environment, phase=Probing()))
+        effects.append(
+            events.StartScan(environment.known.id, environment.candidate.policy, environment.quiet_needed(now))
+        )
+    return state, effects
+
+
+def _in_view_of(environment: WatchedEnvironment, tick: events.Tick, now: float) -> WatchedEnvironment:
+    """An active environment, held back if an installer is at work on it or its retry would wake the GPU."""
+    if environment.known.id in tick.being_installed:
+        return environment.beside_installer(now)
+    environment = replace(environment, installing_since=None)
+    if tick.gpu_is_asleep and isinstance(environment.phase, AwaitingProbe) and environment.probe_again_at is not None:
+        return replace(environment, phase=AwaitingProbe(now + BUSY_RETRY_S), probe_again_at=now + BUSY_RETRY_S)
+    return environment
+
+
+def _longest_due(environments: Iterable[WatchedEnvironment], now: float) -> WatchedEnvironment | None:
+    return min((each for each in environments if each.is_due(now)), key=lambda each: each.due or 0, default=None)
+
+
+def _alert(state: State) -> Result:
+    """Ask for the next notice that is due. Its answer leads back here, until none is left."""
+    environments = list(state.environments.values())
+    state = replace(state, alerts=updated_in_silence(environments, state.alerts))
+    if announcement := next_announcement(environments, state.alerts, probes_are_done=state.probes_are_done):
+        return state, [announcement]
+    return replace(state, delivery=Backoff()), []

@@ -1,0 +1,41 @@
+"""Waiting for quiet, and waiting longer after each failure. Times come from the caller's clock."""
+
+from dataclasses import dataclass
+
+QUIET_S = 1.0
+# Something that never goes quiet must not hold a scan off for ever.
+NOISE_LIMIT_S = 60.0
+FIRST_RETRY_S, LAST_RETRY_S = 2.0, 120.0
+
+
+@dataclass(frozen=True)
+class Settling:
+    """A wait for the changes to something to stop."""
+
+    due: float
+    noisy_since: float | None = None
+
+
+def after_change(wait: Settling | None, now: float) -> Settling:
+    """The wait, begun or prolonged by a change."""
+    since = wait.noisy_since if wait and wait.noisy_since is not None else now
+    return Settling(min(now + QUIET_S, since + NOISE_LIMIT_S), since)
+
+
+def no_later_than(wait: Settling | None, when: float) -> Settling:
+    """The wait, begun or cut short. One that is waiting for quiet goes on."""
+    return wait if wait and (wait.noisy_since is not None or wait.due <= when) else Settling(when)
+
+
+@dataclass(frozen=True)
+class Backoff:
+    """A wait that doubles with each failure."""
+
+    due: float | None = None
+    next_wait: float = FIRST_RETRY_S
+
+    def after_failure(self, now: float) -> "Backoff":
+        return Backoff(now + self.next_wait, min(2 * self.next_wait, LAST_RETRY_S))
+
+    def is_over(self, now: float) -> bool:
+        return self.due is None or now >= self.due

@@ -1,0 +1,165 @@
+"""Plans that move a framework or an add-on to another release."""
+
+from collections.abc import Sequence
+
+import msgspec
+from packaging.specifiers import SpecifierSet
+
+from cudacanary.checks.facts import Facts
+from cudacanary.inventory.nvidia.compatibility import driver_runs, same_cuda
+from cudacanary.inventory.nvidia.cuda_folders import cudnns_in, toolkits_in
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.model.culprits import Ecosystem, PackageRef
+from cudacanary.model.fix import Action, Pin, Verb
+from cudacanary.model.remedies import Release
+from cudacanary.remedies.pins import as_it_was, wheel_pin
+from cudacanary.remedies.plan import Plan
+from cudacanary.remedies.safety import Unsafe, content_users, harmed_by_range, harmed_by_version, spare, users_of
+from cudacanary.sentences import remedies as say
+from cudacanary.sentences.lists import listing
+from cudacanary.sentences.message import Message
+from cudacanary.text import numbers_in
+
+
+def restore(facts: Facts, moved: Sequence[PackageRef]) -> Plan:
+    good = facts.last_good
+
+    def actions() -> list[Action]:
+        pins = tuple(as_it_was(package, good, facts.packages) for package in moved)
+        return [*_make_room(facts, pins, moved[0]), Action(Verb.INSTALL, pins, moved[0])]
+
+    return Plan(say.GO_BACK(packages=listing(f"{each.name} {good.version_of(each)}" for each in moved)), actions)
+
+
+def restore_framework(facts: Facts) -> Plan | None:
+    """The plan that restores the framework with the add-ons and the compiled requirements that moved along."""
+    if not facts.moved_parts:
+        return None
+    build, ecosystem = facts.build, facts.build.ref.ecosystem
+    neighbours: list[Package | None] = [add_on.package for add_on in facts.add_ons if add_on.links_framework]
+    neighbours += [user for part in build.packages for user, _ in facts.packages.dependents(part.name, ecosystem)]
+    neighbours += [facts.packages.installed(name, ecosystem) for name in sorted(build.recipe.imported_requirements)]
+    along = (p for p in neighbours if p and p.ecosystem is ecosystem and p.binaries and facts.has_moved(p))
+    return restore(facts, list(dict.fromkeys([*facts.moved_parts, *(facts.beside_framework(p.name) for p in along)])))
+
+
+def match_add_on(facts: Facts, add_on: Package) -> Plan | None:
+    build, packages = facts.build, facts.packages
+    if not (versions := _versions_for_framework(facts, add_on)):
+        return None
+
+    def actions() -> list[Action]:
+        if not isinstance(build.package, Wheel) or not isinstance(add_on, Wheel):
+            raise Unsafe(say.SAME_INSTALLER())
+        spare(harmed_by_range(add_on, SpecifierSet(versions), packages))
+        # Naming the framework keeps the installer from replacing it.
+        kept = wheel_pin(build.package.name, build.package.version, packages)
+        return [Action(Verb.INSTALL, (Pin(add_on.name, versions, kept.source), kept), add_on.ref)]
+
+    return Plan(say.INSTALL_MATCHING(name=add_on.name, build=build), actions)
+
+
+def _versions_for_framework(facts: Facts, add_on: Package) -> str | None:
+    """The range that holds the add-on's right release: its series in a table, or else the way that its pin points."""
+    build, need = facts.build, facts.requirement_on_framework(add_on)
+    series = build.recipe.add_on_series(build, add_on.name)
+    if series and not f"{add_on.version}.".startswith(f"{series}."):
+        return f"=={series}.*"
+    if need and need.exact_version and not need.allows(build.version):
+        operator = ">" if numbers_in(need.exact_version) < numbers_in(build.version) else "<"
+        return f"{operator}{add_on.version.partition('+')[0]}"
+    return None
+
+
+def switch(facts: Facts, release: Release, summary: Message, along: Sequence[Pin] = ()) -> Plan:
+    """The plan for another release of the framework, unless some package needs the present one."""
+    build, packages = facts.build, facts.packages
+
+    def actions() -> list[Action]:
+        if not isinstance(build.package, Wheel):
+            raise Unsafe(say.USE_ITS_INSTALLER())
+        for present in _distributions(facts, Ecosystem.WHEEL):
+            stays = present.name == release.distribution
+            harmed = (
+                harmed_by_version(present, release.version, packages) if stays else content_users(present, packages)
+            )
+            spare([(user, need) for user, need in harmed if not build.recipe.is_own(user.name)])
+        constraints = (Pin(name, versions) for name, versions in release.constraints)
+        pins = (wheel_pin(release.distribution, release.version, packages), *constraints, *along)
+        return [*_make_room(facts, pins, build.ref), Action(Verb.INSTALL, pins, build.ref)]
+
+    return Plan(summary, actions)
+
+
+def build_for_this_gpu(facts: Facts) -> Plan | None:
+    """The plan for the build that last worked on this hardware, or else for a known variant of this release."""
+    build, driver, good = facts.build, facts.driver, facts.last_good
+    cuda = good.frameworks.get(build.name)
+    same_gpus = set(good.gpus) >= {device.name for device in driver.usable}
+    if cuda and same_gpus and driver_runs(driver.cuda or cuda, cuda) and facts.moved_parts:
+        return restore_framework(facts)
+    architectures = [device.architecture for device in driver.usable if device.architecture]
+    if not (release := build.recipe.variant_for(build, architectures, driver.cuda)):
+        return None
+    tag = release.version.partition("+")[2]
+    own_add_ons = (each.package for each in facts.add_ons if build.recipe.add_on_series(build, each.package.name))
+    along = [Pin(package.name, f"=={package.version.partition('+')[0]}+{tag}") for package in own_add_ons]
+    return switch(
+        facts,
+        release,
+        say.INSTALL_VARIANT(cuda=release.cuda, name=release.distribution, version=release.version),
+        along,
+    )
+
+
+def build_for_this_cuda(facts: Facts) -> Plan | None:
+    """The plan for the release that last worked, if it fits what is on PATH, or else for the newest that does."""
+    build = facts.build
+    toolkits = [version for folder in facts.searched_for_cuda for version in toolkits_in(folder)]
+    cudnns = [cudnn for folder in facts.searched_for_cuda for cudnn in cudnns_in(folder)]
+    fitting = [
+        release
+        for release in build.recipe.releases(build, facts.inventory)
+        if any(_toolkit_fits(toolkit, release.cuda) for toolkit in toolkits)
+        and any(cudnn.fits(release.cudnn, release.cuda) for cudnn in cudnns)
+        and not _same_series(release.version, build.version)
+    ]
+    if not fitting:
+        return None
+    chosen = fitting[0]
+    for release in fitting:
+        good = facts.last_good.version_of(facts.beside_framework(release.distribution))
+        if good and _same_series(good, release.version):
+            chosen = msgspec.structs.replace(release, version=good)
+            break
+    return switch(
+        facts,
+        chosen,
+        say.INSTALL_FITTING(name=chosen.distribution, version=chosen.version, cuda=chosen.cuda, cudnn=chosen.cudnn),
+    )
+
+
+def _toolkit_fits(found: str, needed: str) -> bool:
+    if needed == "11.0":  # CUDA 11.1 renamed cuSOLVER's DLL
+        return found == needed
+    return same_cuda(found, needed) and numbers_in(found) >= numbers_in(needed)
+
+
+def _same_series(first: str, second: str) -> bool:
+    return numbers_in(first)[:2] == numbers_in(second)[:2]
+
+
+def _distributions(facts: Facts, ecosystem: Ecosystem) -> list[Package]:
+    names = facts.build.recipe.distributions
+    return [p for p in facts.packages.all if p.ecosystem is ecosystem and names.fullmatch(p.name)]
+
+
+def _make_room(facts: Facts, coming: Sequence[Pin], beside: PackageRef) -> list[Action]:
+    """The removal that must come first. A framework's distributions share their files, so all go before one comes."""
+    recipe, present, names = facts.build.recipe, _distributions(facts, beside.ecosystem), [pin.name for pin in coming]
+    leaving = [package for package in present if package.name not in names]
+    users = [user for package in leaving for user in users_of(package, facts.packages)]
+    if leaving and any(map(recipe.distributions.fullmatch, names)) and all(recipe.is_own(u.name) for u in users):
+        return [Action(Verb.REMOVE, tuple(Pin(package.name) for package in present), beside)]
+    return []

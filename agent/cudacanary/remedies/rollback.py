@@ -1,0 +1,200 @@
+"""Plan the way from an environment's present packages back to a snapshot. Nothing is run here."""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from cudacanary.frameworks.registry import is_framework, recipes
+from cudacanary.installers.choice import malformed
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
+from cudacanary.model.changes import ChangeKind, changes_between
+from cudacanary.model.culprits import Ecosystem, PackageRef
+from cudacanary.model.finding import Finding
+from cudacanary.model.fix import Action, Command, Pin, Verb
+from cudacanary.model.snapshot import Snapshot
+from cudacanary.remedies.pins import as_installed, as_it_was
+from cudacanary.remedies.plan import commands_for
+from cudacanary.remedies.safety import Unsafe, harmed_by_version, users_of
+from cudacanary.sentences import remedies as say
+from cudacanary.sentences.lists import listing
+from cudacanary.sentences.message import Message, verbatim
+from cudacanary.system.disk import UNWATCHED
+
+_RUNS_AT_START = re.compile(r".*\.pth|(site|user)customize\.py")
+
+
+@dataclass(frozen=True)
+class Rollback:
+    steps: tuple[Message, ...]
+    commands: tuple[Command, ...]
+    beyond_reach: tuple[Message, ...]
+    """What has changed and will not be restored."""
+
+
+def plan_rollback(good: Snapshot, now: Snapshot, errors: Sequence[Finding], inventory: Inventory) -> Rollback:
+    """Raises Unsafe where no installer may change this environment."""
+    return _RollbackPlanner(good, now, errors, inventory).plan()
+
+
+class _RollbackPlanner:
+    def __init__(self, good: Snapshot, now: Snapshot, errors: Sequence[Finding], inventory: Inventory) -> None:
+        self._good, self._now, self._errors = good, now, errors
+        self._inventory, self._packages = inventory, inventory.packages
+        self._steps: list[Message] = []
+        self._beyond_reach: list[Message] = []
+        self._pins: defaultdict[tuple[Verb, Ecosystem], list[Pin]] = defaultdict(list)
+        self._code_of = functools.cache(_code_of)
+
+    def plan(self) -> Rollback:
+        present = [p for p in self._packages.all if p is self._packages.installed(p.name, p.ecosystem)]
+        kept = [package for package in present if self._good.release_of(package.ref) == package.release]
+        added = [package for package in present if self._good.release_of(package.ref) is None]
+        moved = [package for package in present if package not in kept and package not in added]
+        stack = [package for package in kept if package.name in self._good.stack]
+        restored = [package for package in moved if self._should_go_back(package) and self._restore(package.ref)]
+        self._restore_the_lost()
+        harmful = [package for package in added if self._did_harm(package, [*stack, *restored])]
+        altered = [package for package in stack if self._is_altered(package)]
+        outside = list(self._changes_outside_packages())
+        if not (self._steps or harmful or altered or outside):
+            harmful = [package for package in added if self._runs_at_start(package)]
+        removed = self._remove(harmful, restored)
+        disturbed, gone = self._paths([*restored, *harmful]), self._paths([*restored, *removed])
+        for package in kept:
+            if package in altered or self._paths([package]) & (disturbed if package in stack else gone):
+                step = say.STEP_REINSTALL(package=package)
+                self._attempt(Verb.REINSTALL, package.ref, step, partial(as_installed, package, self._packages))
+        commands = commands_for(list(self._actions()), self._inventory)
+        return Rollback(tuple(self._steps), commands, (*self._beyond_reach, *outside))
+
+    def _should_go_back(self, package: Package) -> bool:
+        """Whether a package that moved is part of the trouble, and no other package's need outweighs that."""
+        if package.name not in self._good.stack and not self._is_accused(package):
+            return False
+        harmed = harmed_by_version(package, self._good.version_of(package.ref) or "", self._packages)
+        outsiders = [(user, need) for user, need in harmed if user.name not in (*self._good.stack, *self._now.stack)]
+        if not outsiders:
+            return True
+        user, need = outsiders[0]
+        is_imported = any(package.name in recipe.imported_requirements for recipe in recipes())
+        if package.binaries or is_imported or is_framework(package.name) or self._is_accused(package):
+            self._beyond_reach.append(say.MAY_STOP_WORKING(user=user, need=need))
+            return True
+        self._beyond_reach.append(say.STAYS_FOR_USER(user=user, need=need, name=package.name))
+        return False
+
+    def _restore(self, package: PackageRef) -> bool:
+        name, version = package.name, self._good.version_of(package)
+        step = (
+            say.STEP_RESTORE_FROM(name=name, version=version, present=package.version)
+            if package.version
+            else say.STEP_RESTORE(name=name, version=version)
+        )
+        return self._attempt(Verb.RESTORE, package, step, partial(as_it_was, package, self._good, self._packages))
+
+    def _restore_the_lost(self) -> None:
+        for ecosystem in Ecosystem:
+            lost = self._good.releases(ecosystem).keys() - self._now.releases(ecosystem).keys()
+            for name in sorted(lost & set(self._good.stack)):
+                self._restore(PackageRef(name, None, ecosystem))
+
+    def _did_harm(self, package: Package, stack: list[Package]) -> bool:
+        """Whether a new package is blamed, wrote over the stack's files, or is CUDA for a framework that is going."""
+        came_with_framework = package.name in self._now.stack and package.name.startswith(("nvidia-", "cuda-"))
+        has_twin = any(r.is_own(package.name) and any(map(r.is_own, self._good.stack)) for r in recipes())
+        if came_with_framework or has_twin or self._is_accused(package):
+            return True
+        own = {file.path: file.sha256 for file in self._code_of(package)}
+        theirs = (file for other in stack for file in self._code_of(other) if file.path in own)
+        return any(not file.sha256 or file.sha256 != own[file.path] for file in theirs)
+
+    def _runs_at_start(self, package: Package) -> bool:
+        """Whether it hooks into every start of Python. The user's own projects do too, but could not be put back."""
+        hooks = (file.path for file in self._code_of(package) if _RUNS_AT_START.fullmatch(file.path.name))
+        runs_code = any(path.suffix == ".py" or re.search(r"(?m)^import\s", UNWATCHED.text_of(path)) for path in hooks)
+        return runs_code and package.name not in self._now.local
+
+    def _remove(self, harmful: list[Package], restored: list[Package]) -> list[Package]:
+        """Remove those that no package that stays needs, and return them."""
+        going = list(harmful)
+
+        def staying_users(package: Package) -> list[str]:
+            users = users_of(package, self._packages)
+            return [
+                user.name for user in users if user not in (*going, *restored) and user.name not in self._good.stack
+            ]
+
+        while needed := next(filter(staying_users, going), None):
+            self._beyond_reach.append(say.STAYS_INSTALLED(package=needed, users=listing(staying_users(needed))))
+            going.remove(needed)
+        return [p for p in going if self._attempt(Verb.REMOVE, p.ref, say.STEP_REMOVE(package=p), partial(Pin, p.name))]
+
+    def _is_accused(self, package: Package) -> bool:
+        """Whether an error blames it, or was raised in one of its files."""
+        if any(package.name in error.blamed_packages for error in self._errors):
+            return True
+        raised_in = {Path(error.evidence.raised_in) for error in self._errors if error.evidence.raised_in}
+        return bool(raised_in) and any(file.path in raised_in for file in self._code_of(package))
+
+    def _is_altered(self, package: Package) -> bool:
+        """Whether a file is gone, or was written later and differs. Packagers patch some after recording them."""
+        files = self._code_of(package)
+        return any(not file.exists or (file.sha256 and file.touched and file.differs(thorough=True)) for file in files)
+
+    def _paths(self, packages: Iterable[Package]) -> set[Path]:
+        return {file.path for package in packages for file in self._code_of(package)}
+
+    def _attempt(self, verb: Verb, package: PackageRef, step: Message, make_pin: Callable[[], Pin]) -> bool:
+        """Add a step to the plan, or else say why it cannot be taken."""
+        try:
+            pin = make_pin()
+            if objection := malformed(pin):
+                raise Unsafe(objection)
+        except Unsafe as unsafe:
+            self._beyond_reach.append(say.CANNOT_TAKE_STEP(step=step, reason=unsafe.message))
+            return False
+        self._pins[verb, package.ecosystem].append(pin)
+        self._steps.append(step)
+        return True
+
+    def _changes_outside_packages(self) -> Iterator[Message]:
+        for change in changes_between(self._good, self._now):
+            is_a_packages = change.kind is ChangeKind.LIBRARY and self._good.libraries[change.what].owner
+            if change.kind is not ChangeKind.PACKAGE and not is_a_packages:
+                yield verbatim(change)
+
+    def _actions(self) -> Iterator[Action]:
+        """The actions in order.
+
+        Removals come first, since each takes shared files, and conda's files go under pip's.
+        """
+        order = [(Verb.REMOVE, Ecosystem.WHEEL), (Verb.REMOVE, Ecosystem.CONDA)]
+        order += [
+            (verb, ecosystem)
+            for ecosystem in (Ecosystem.CONDA, Ecosystem.WHEEL)
+            for verb in (Verb.RESTORE, Verb.REINSTALL)
+        ]
+        site = next((wheel.ref.site for wheel in self._packages.wheels.values() if is_framework(wheel.name)), None)
+        for verb, ecosystem in order:
+            by_index = defaultdict(list)
+            for pin in self._pins[verb, ecosystem]:
+                # uv takes a name only from the first index that has it, and PyTorch's has a few versions of many.
+                by_index[pin.source if ecosystem is Ecosystem.WHEEL else None].append(pin)
+            for pins in by_index.values():
+                yield Action(verb, tuple(pins), PackageRef(pins[0].name, None, ecosystem, site))
+
+
+def _code_of(package: Package) -> list[RecordedFile]:
+    """A package's code, without scripts and the empty __init__.py that packages share harmlessly."""
+    return [
+        file
+        for file in package.files()
+        if (file.path.suffix in (".py", ".pth") or BINARY_NAME.search(file.path.name))
+        and (file.path.suffix == ".dll" or file.path.parent.name not in ("bin", "Scripts"))
+        and (file.size, file.path.name) != (0, "__init__.py")
+    ]

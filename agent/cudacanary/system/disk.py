@@ -1,0 +1,74 @@
+"""The one way to read a file or a folder. Each read is noted in a footprint first, so that a change to it is seen."""
+
+import os
+import stat
+from pathlib import Path
+
+from cudacanary.system.footprint import Footprint, Stamp, stamp_of
+
+
+class Disk:
+    def __init__(self, footprint: Footprint | None = None) -> None:
+        self.footprint = footprint or Footprint()
+
+    def note(self, path: str | Path) -> None:
+        """Record a file that something else reads, or a folder whose list of names matters."""
+        self.stamp(path)
+
+    def stamp(self, path: str | Path) -> Stamp | None:
+        """The stamp that a path had when it was first noted."""
+        key = os.fspath(path)
+        if key not in self.footprint.stamps:
+            self.footprint.stamps[key] = stamp_of(key)
+        return self.footprint.stamps[key]
+
+    def exists(self, path: str | Path) -> bool:
+        return self.stamp(path) is not None
+
+    def is_file(self, path: Path) -> bool:
+        stamp = self.stamp(path)
+        return stamp is not None and stat.S_ISREG(stamp.mode)
+
+    def is_folder(self, path: Path) -> bool:
+        stamp = self.stamp(path)
+        return stamp is not None and stat.S_ISDIR(stamp.mode)
+
+    def names_in(self, folder: Path) -> list[str]:
+        return sorted(self.unsorted_names_in(folder))
+
+    def unsorted_names_in(self, folder: Path) -> list[str]:
+        """A folder's names in the system's order, or none where it cannot be listed."""
+        self.note(folder)
+        try:
+            return os.listdir(folder)
+        except (OSError, ValueError):
+            return []
+
+    def text_of(self, path: Path, limit: int = 4 << 20) -> str:
+        """The start of a text file, or nothing where it cannot be read."""
+        if not self.is_file(path):  # opening a pipe would block
+            return ""
+        try:
+            with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+                # A read sets its whole size aside first. The files in /proc state none.
+                return file.read(min(limit, os.fstat(file.fileno()).st_size or 1 << 20))
+        except OSError:
+            return ""
+
+
+def real_path(path: str | Path) -> Path:
+    """A path with its links followed. It notes nothing: a footprint's links are watched with what they lead to."""
+    return Path(os.path.realpath(path))
+
+
+class _UnwatchedDisk(Disk):
+    def note(self, path: str | Path) -> None:
+        pass
+
+    def stamp(self, path: str | Path) -> Stamp | None:
+        return stamp_of(path)
+
+
+UNWATCHED: Disk = _UnwatchedDisk()
+"""Reads without noting. It is for /proc and /sys, for a package's records, which change only with the folder that
+holds them, and for what serves only advice. Checks and recipes may not use it."""

@@ -1,0 +1,23 @@
+"""The checks and the planner, run in this process on a machine that is only folders and values."""
+
+from typing import NamedTuple
+
+from cudacanary.diagnosis.file_checks import check_files
+from cudacanary.diagnosis.pipeline import with_fixes
+from cudacanary.frameworks.registry import find_builds
+from cudacanary.model.past import Past
+from cudacanary.model.report_json import finding_out
+
+
+class Examination(NamedTuple):
+    findings: list
+    """In their public form."""
+    snapshot: object
+
+
+def examine(inventory, driver, last_good):
+    checked = check_files(inventory, find_builds(inventory), Past(last_good), lambda: driver, inventory.variables)
+    findings = [finding_out(finding) for finding in with_fixes(checked.findings, inventory, checked.facts)]
+    assert checked.snapshot.frameworks
+    assert not [finding for finding in findings if finding.id == "check-failed"]
+    return Examination(findings, checked.snapshot)
