@@ -5,6 +5,9 @@ import time
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
+
+from support.toy_packages import build_packages
 
 pytest.register_assert_rewrite("support")
 
@@ -53,6 +56,7 @@ def _build_toys(folder):
     folder.mkdir()
     build_wheels(folder)
     build_add_ons(folder)
+    build_packages(folder)
     builder = User(folder)
     builder.use_only(folder / "wheels")
     venv = builder.new_venv("ml")
@@ -77,6 +81,23 @@ def toys(tmp_path_factory, worker_id):
 def ml(user, toys):
     user.use_only(toys / "wheels")
     return user.copy_of(toys / "ml", "ml")
+
+
+@pytest.fixture
+def project(user, toys):
+    """An environment in `home/work/.venv`. Its `write` adds files to the project around it."""
+    user.use_only(toys / "wheels")
+    venv = user.copy_of(toys / "ml", "home/work/.venv")
+    venv.without_pip()
+    return venv
+
+
+@pytest.fixture
+def bare(user, toys):
+    """An environment with nothing in it."""
+    user.use_only(toys / "wheels")
+    user.variables["PATH"] += f":{os.path.dirname(find_uv_bin())}"
+    return user.new_venv("bare", "--without-pip")
 
 
 @pytest.fixture(params=["pip", "uv"])

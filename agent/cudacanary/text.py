@@ -1,5 +1,6 @@
 """Making outside text safe to show, and version numbers to and from text."""
 
+import keyword
 import re
 from collections.abc import Iterable
 
@@ -28,3 +29,8 @@ def numbers_in(version: str) -> tuple[int, ...]:
     """The leading numbers of a version: (9, 24, 0) for '9.24.0rc1', () where it has none."""
     match = re.match(r"\d{1,18}(\.\d{1,18})*", version)
     return tuple(map(int, match[0].split("."))) if match else ()
+
+
+def is_dotted_name(text: str) -> bool:
+    """Whether it can stand in an import statement, as 'os.path' can."""
+    return all(part.isidentifier() and not keyword.iskeyword(part) for part in text.split("."))

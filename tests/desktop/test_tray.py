@@ -62,7 +62,7 @@ def test_each_menu_item_does_its_job(user, ml, gpu, desktop, panel, pages):
         *("NVIDIA Stand-in, driver 580.95.05", "? cloned: unverified"),
         *("Check now", "Pause", "Open report", "Start at login", "Settings", "Quit"),
     ]
-    desktop.click_menu_item("? cloned: unverified", "Run GPU tests here")
+    desktop.click_menu_item("? cloned: unverified", "Run tests here")
     wait_for(lambda: desktop.icon_colour() == "green")
 
     with user.rescan():

@@ -130,11 +130,11 @@ def test_a_misfit_that_only_the_add_ons_import_shows(user, ml):
     assert finding["title"] == "picky 1.0 fails to import: RuntimeError: operator picky::nms does not exist"
 
 
-def test_an_add_on_is_imported_only_after_it_or_its_framework_changed(user, ml):
-    ml.install("torchvision==0.29.1")
-    log = user.folder / "imports"
-    replace_file(ml.site / "torchvision/__init__.py", f"open({str(log)!r}, 'a').write('x')".encode())
-    user.check(ml)
-    ml.install("six")
-    user.check(ml)
-    assert log.read_text() == "x"
+def test_an_add_on_that_passes_over_its_kernels_on_purpose_is_no_alarm(user, ml):
+    ml.install("skipper")
+    assert (loads(ml, "skipper"), ml.runs("import skipper")) == (False, True)
+    assert [bool(alarms(user.check(ml, *flags))) for flags in (["--no-probe"], [], ["--no-probe"])] == [
+        True,
+        False,
+        False,
+    ]

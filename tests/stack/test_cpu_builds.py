@@ -8,7 +8,7 @@ from support.user import alarms, assert_fix_works, only_alarm
 def test_a_cpu_build_is_an_error_only_after_a_cuda_build(user, ml):
     user.check(ml, "--no-probe")
     ml.uninstall("torch")
-    assert user.check(ml)["findings"][0]["id"] == "no-framework"
+    assert user.check(ml)["findings"][0]["id"] == "framework-gone"
     ml.install("torch==2.13.0+cpu")
     for _ in range(2):
         finding = only_alarm(user, ml)

@@ -27,7 +27,7 @@ def test_fix_mends_one_cause_after_another(user, either):
     assert done.returncode == 0
     assert done.stdout.count("error: ") == 2
     assert "nvidia-nccl-cu12" in done.stderr  # the installer's own output
-    assert done.stdout.endswith("ml is repaired. No error remains, but no GPU test ran.\n")
+    assert done.stdout.endswith("ml is repaired. No error remains, and its imports work. No GPU test ran.\n")
     assert either.works()
     assert user.run("fix", either.prefix, "--yes").stdout == "ml has no error, and is unchanged.\n"
 

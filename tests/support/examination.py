@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from cudacanary.diagnosis.file_checks import check_files
-from cudacanary.diagnosis.pipeline import with_fixes
+from cudacanary.diagnosis.fixes import with_fixes
 from cudacanary.frameworks.registry import find_builds
 from cudacanary.model.past import Past
 from cudacanary.model.report_json import finding_out

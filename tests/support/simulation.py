@@ -97,6 +97,9 @@ class HistoryInMemory:
     def save_alert_states(self, states):
         self._states |= states
 
+    def environments(self):
+        return []
+
     def is_first(self, milestone):
         was_first, self._is_first = self._is_first, False
         return was_first

@@ -17,6 +17,7 @@ import cudacanary
 
 IN_CI = os.environ.get("CI", "").lower() in ("1", "true")
 CUDACANARY = [sys.executable, "-m", "cudacanary"]
+SCRIPTS = Path(cudacanary.__file__).parent / "probes/scripts"
 _SCHEMA = json.loads(Path(cudacanary.__file__).with_name("report.schema.json").read_text())
 _VALIDATOR = jsonschema.validators.validator_for(_SCHEMA)(_SCHEMA)
 _VALIDATOR.check_schema(_SCHEMA)

@@ -28,6 +28,7 @@ def build_add_ons(folder):
         add_on("torchvision", vision, {"_C.so": for_torch(torch)})
         add_on("attention", attention, {"_C.so": for_torch(torch)}, _FORGIVING, [f"torch=={torch}"])
     add_on("homemade", "1.0", {"_C.so": for_torch("2.12.0")}, requires=())
+    add_on("skipper", "1.0", {"_C.so": for_torch("2.12.0")}, "import torch", requires=())
     add_on("cuda12ops", "1.0", {"_C.so": for_torch("2.14.1", cudart12)})
     add_on("cudaops", "1.0", {"_C.so": for_torch("2.14.1", torches["2.14.1"].with_name("libtorch_cuda.so"))})
     add_on("hopperonly", "1.0", {"_C.so": for_torch("2.14.1", code=gpu_code(fatbin("sm_90a")))})

@@ -33,19 +33,19 @@ int cudnnGetVersion(void) {
 """
 
 
-def wheel(folder, name, version, files=None, requires=(), extras=()):
+def wheel(folder, name, version, files=None, requires=(), extras=(), tag="py3-none-any"):
     stem = f"{name.replace('-', '_')}-{version}"
     fields = [f"Requires-Dist: {line}" for line in requires] + [f"Provides-Extra: {extra}" for extra in extras]
     contents = {path: data if isinstance(data, bytes) else data.read_bytes() for path, data in (files or {}).items()}
     metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *fields, ""]
     contents[f"{stem}.dist-info/METADATA"] = "\n".join(metadata).encode()
-    contents[f"{stem}.dist-info/WHEEL"] = b"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n"
+    contents[f"{stem}.dist-info/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
     record = [
         f"{path},sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('=')},{len(data)}"
         for path, data in contents.items()
     ]
     contents[f"{stem}.dist-info/RECORD"] = "\n".join([*record, f"{stem}.dist-info/RECORD,,", ""]).encode()
-    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as archive:
+    with zipfile.ZipFile(folder / f"{stem}-{tag}.whl", "w") as archive:
         for path, data in contents.items():
             archive.writestr(path, data)
 
@@ -72,6 +72,12 @@ def _nvjitlink(folder, newest):
     return library(folder / "libnvJitLink.so.13", defines(*symbols) + _ballast(newest * 8192 + 1), versions=script)
 
 
+def numpy_interface(major):
+    """The strings that NumPy's `import_array` leaves in a module."""
+    core = "numpy._core._multiarray_umath" if major == 2 else "numpy.core._multiarray_umath"
+    return f'const char *numpy_api[] = {{"{core}", "module compiled against ABI version 0x%x"}};\n'
+
+
 def torch_api(version):
     """A C++ symbol that only this release has."""
     return f"_ZN3c107Release{version.split('.')[1]}Ev"
@@ -88,7 +94,8 @@ def _torch(folder, libraries, version, cuda, targets=("sm_75", "sm_80", "sm_86",
     include = sysconfig.get_path("include")
     if not Path(include, "Python.h").exists():
         unavailable("needs Python's C headers")
-    module = library(folder / "_C.so", _EXTENSION, needs=[core], rpath="$ORIGIN/lib", flags=[f"-I{include}"])
+    extension = _EXTENSION + numpy_interface(1 if version == "2.2.2" else 2)
+    module = library(folder / "_C.so", extension, needs=[core], rpath="$ORIGIN/lib", flags=[f"-I{include}"])
     return {
         "torch/__init__.py": Path(__file__).with_name("toy_torch.py"),
         "torch/version.py": f"__version__ = {version!r}\ncuda: 'str | None' = {cuda!r}\nhip = None\n".encode(),

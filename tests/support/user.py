@@ -70,12 +70,20 @@ class Venv:
         self.uninstall("pip")
         self.variables["PATH"] += f":{os.path.dirname(find_uv_bin())}"
 
+    def write(self, name, text):
+        """Writes a file in the folder that holds it."""
+        (file := self.prefix.parent / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        return file
+
+    def runs(self, code):
+        return run([self.python, "-B", "-c", code], env=self.variables, cwd="/").returncode == 0
+
     def versions(self):
         return dict(path.name.removesuffix(".dist-info").split("-") for path in self.site.glob("*.dist-info"))
 
     def works(self):
-        code = "import torch; assert torch.version.cuda; torch.backends.cudnn.version()"
-        return run([self.python, "-B", "-c", code], env=self.variables, cwd="/").returncode == 0
+        return self.runs("import torch; assert torch.version.cuda; torch.backends.cudnn.version()")
 
 
 class User:

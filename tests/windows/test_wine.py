@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from cudacanary.probes.framework_run import SCRIPT
 from cudacanary.system.quoting import scripts
 from support.mingw import dll
 from support.native import nvidia_file
-from support.tools import CACHE, cached, fingerprint, must, replace_file, wait_for
+from support.tools import CACHE, SCRIPTS, cached, fingerprint, must, replace_file, wait_for
 from support.user import alarms
 from support.wine import AGENT_PYTHON, AWKWARD_WORDS, fresh_machine, install_for_windows
 
@@ -104,7 +103,14 @@ def test_without_an_icon_the_alert_goes_through_plyer(wine, tf):
 def test_the_framework_and_driver_probes_compute_on_windows(wine, tf):
     log = wine.drive / "probe.log"
     wine.must(
-        tf / "Scripts/python.exe", "-B", SCRIPT, log, "framework", "tensorflow", "cpu", WINEPATH=f"{CUDA};{CUDNN_5}"
+        tf / "Scripts/python.exe",
+        "-B",
+        SCRIPTS / "run_steps.py",
+        log,
+        "framework",
+        "tensorflow",
+        "cpu",
+        WINEPATH=f"{CUDA};{CUDNN_5}",
     )
     assert json.loads(log.read_text().splitlines()[-1]) == {"finished": True, "computed": ["matmul", "convolution"]}
 

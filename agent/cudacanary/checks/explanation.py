@@ -48,6 +48,11 @@ class Remaining:
         return [fault for fault in self.faults if any(suspect.path in paths for suspect in fault.suspects)]
 
     @property
+    def accused(self) -> set[str]:
+        """The packages that an error or a warning so far blames."""
+        return {name for finding in self.findings if finding.is_alarm for name in finding.blamed_packages}
+
+    @property
     def lacks_code_for_gpu(self) -> bool:
         """Whether the framework is already known to have nothing that the GPU and its driver can run."""
         return any(f.is_error and f.kind in (Kind.GPU_UNSUPPORTED, Kind.DRIVER_TOO_OLD) for f in self.findings)

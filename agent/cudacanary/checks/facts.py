@@ -1,7 +1,7 @@
 """What the checks are given: all that is known of the machine, and of one framework."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,8 +23,8 @@ from cudacanary.loaders.trace import Fault, Library, Trace
 from cudacanary.model.culprits import Culprit, DriverRef, PackageRef
 from cudacanary.model.finding import Finding, Severity, Step
 from cudacanary.model.kinds import Kind
-from cudacanary.model.remedies import Remedy
-from cudacanary.model.snapshot import Snapshot
+from cudacanary.model.remedies import PutBack, Remedy
+from cudacanary.model.snapshot import Snapshot, Toolchain
 from cudacanary.sentences.message import Message
 from cudacanary.system.host import Variables
 
@@ -59,6 +59,34 @@ class MachineFacts:
 
 
 @dataclass(frozen=True, kw_only=True)
+class EnvironmentFacts:
+    """All of an environment's packages, whichever framework they serve, and how they have changed."""
+
+    inventory: Inventory
+    builds: Sequence[Build]
+    stack: Collection[str]
+    """The names of the frameworks' packages and of all that they require, which the frameworks' checks judge."""
+    last_good: Snapshot | None
+    last_quiet: Snapshot | None
+    """Both are None for a new environment in the place of an old one."""
+
+    @property
+    def packages(self) -> InstalledPackages:
+        return self.inventory.packages
+
+    @cached_property
+    def changed(self) -> Mapping[str, PackageRef]:
+        """The packages that have moved, come or gone since `last_quiet`."""
+        return self.packages.changed_since(self.last_quiet) if self.last_quiet else {}
+
+    def was_there(self, package: Package) -> bool:
+        return self.last_quiet is not None and self.last_quiet.release_of(package.ref) is not None
+
+    def put_back(self, *packages: PackageRef) -> PutBack:
+        return PutBack(packages, (self.last_quiet or Snapshot()).packages_and_variables)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Facts:
     """One framework in its environment. What is costly to work out is worked out on first use."""
 
@@ -73,6 +101,9 @@ class Facts:
     """Whether the machine has, or had, an NVIDIA GPU, working or not."""
     last_good: Snapshot
     """The latest state in which this framework worked. It is empty where none is known."""
+    last_quiet: Snapshot
+    """The latest state without a warning of a change. It is empty where none is known."""
+    toolchain: Toolchain | None
     add_ons: Sequence[AddOn]
     neighbours: Sequence[Build]
     """The environment's other frameworks."""

@@ -6,8 +6,10 @@ first, and a line whose place matters says why.
 
 from collections.abc import Callable, Iterable
 
+from cudacanary.checks.environment import cuda_support, lost_files, numpy_abi, vanished
+from cudacanary.checks.environment import requirements as changed_requirements
 from cudacanary.checks.explanation import Explanation, Remaining
-from cudacanary.checks.facts import Facts, MachineFacts
+from cudacanary.checks.facts import EnvironmentFacts, Facts, MachineFacts
 from cudacanary.checks.libraries import (
     altered,
     executable_stack,
@@ -35,8 +37,10 @@ from cudacanary.checks.packages import (
     compiler,
     cpu_build,
     drift,
+    extension_compiler,
     hidden_copy,
     incomplete,
+    kernel_compiler,
     metadata,
     requirements,
 )
@@ -44,6 +48,7 @@ from cudacanary.checks.windows import cuda_install, cudnn_build, driver_dll, msv
 
 MachineCheck = Callable[[MachineFacts, Remaining], Iterable[Explanation]]
 Check = Callable[[Facts, Remaining], Iterable[Explanation]]
+EnvironmentCheck = Callable[[EnvironmentFacts, Remaining], Iterable[Explanation]]
 
 MACHINE: tuple[MachineCheck, ...] = (
     no_gpu.check,
@@ -71,6 +76,7 @@ CAUSES: tuple[Check, ...] = (
     msvc_runtime.check,
     overwritten.check,
     altered.check,  # after overwritten: a file that another package wrote looks altered too
+    kernel_compiler.check,  # before requirements, which would take it for harmless
     requirements.check,
     lost.check,  # after requirements: removing a required package also takes the files that it shares
     other_cuda.check,
@@ -90,6 +96,16 @@ ADVISORIES: tuple[Check, ...] = (
     preloading.check,
     renamed.check,
     compiler.check,
+    extension_compiler.check,
     metadata.check,
 )
 """What may be wrong although its libraries load. These explain no fault."""
+
+ENVIRONMENT: tuple[EnvironmentCheck, ...] = (
+    vanished.check,
+    lost_files.check,
+    cuda_support.check,
+    numpy_abi.check,
+    changed_requirements.check,  # last, since it knows least of the harm
+)
+"""What a change did to the packages around the frameworks. These run once, and skip what is accused already."""

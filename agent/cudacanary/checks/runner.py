@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from cudacanary.checks import phases
 from cudacanary.checks.explanation import Explanation, Remaining
-from cudacanary.checks.facts import Facts, MachineFacts
+from cudacanary.checks.facts import EnvironmentFacts, Facts, MachineFacts
 from cudacanary.model.finding import Finding
 from cudacanary.model.kinds import Kind
 from cudacanary.sentences import diagnosis as say
@@ -23,6 +23,11 @@ def check_framework(facts: Facts) -> list[Finding]:
     checks = (*phases.PRECONDITIONS, *phases.CAUSES, phases.FALLBACK, *phases.ADVISORIES)
     findings = _run(checks, facts, Remaining(tuple(facts.trace.faults)), facts.build.name)
     return [replace(finding, framework=facts.build.name) for finding in findings]
+
+
+def check_environment(facts: EnvironmentFacts, found_so_far: Sequence[Finding]) -> list[Finding]:
+    remaining = Remaining(findings=tuple(found_so_far))
+    return _run(phases.ENVIRONMENT, facts, remaining, say.THE_PACKAGES())[len(found_so_far) :]
 
 
 def _run(

@@ -36,7 +36,7 @@ def check(words: Sequence[str], *, as_json: bool, probe: bool, require_gpu: bool
         from cudacanary.presentation.report_text import print_report
 
         print_report(report)
-    if not any(environment.frameworks for environment in report.environments):
+    if not any(environment.frameworks or environment.errors for environment in report.environments):
         explain_nothing_found(context, searched=not words)
     gpu_is_proven = any(environment.gpu_test_passed for environment in report.environments)
     if report.status is Status.BROKEN or (require_gpu and not gpu_is_proven):

@@ -10,7 +10,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.sentences import commands as say
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-_no_probe = click.option("--no-probe", is_flag=True, help="Read files and ask the driver, but run no GPU test.")
+_no_probe = click.option("--no-probe", is_flag=True, help="Read files and ask the driver, but run no test.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -145,12 +145,31 @@ def list_environments(as_json: bool) -> int:
 
 
 @cli.command()
-@click.argument("environment", metavar="ENV")
-def add(environment: str) -> int:
-    """Look after an environment, and allow GPU tests in it."""
-    from cudacanary.cli.environments import add
+@click.argument("environment", metavar="[ENV]", required=False)
+@click.option("--project", type=Path, metavar="FOLDER", help="The project whose import lines to test.")
+@click.option("--import", "imports", multiple=True, metavar="NAME", help="Test this import too. Can be repeated.")
+@click.option("--test", metavar="COMMAND", help="Run this after each change, as in 'python train.py --steps 1'.")
+@click.option("--all", "everything", is_flag=True, help="Allow tests in every environment that was found.")
+def add(
+    environment: str | None, project: Path | None, imports: tuple[str, ...], test: str | None, everything: bool
+) -> int:
+    """Look after an environment, and allow tests in it."""
+    from cudacanary.cli.environments import add, add_all
 
-    return add(environment)
+    if environment is not None and not everything:
+        return add(environment, project=project, imports=imports, test=test)
+    if not everything or environment or project or imports or test:
+        raise click.UsageError(str(say.ENV_OR_ALL()))
+    return add_all()
+
+
+@cli.command()
+@click.argument("environment", metavar="ENV")
+def accept(environment: str) -> int:
+    """Say that a change was meant, such as removing a framework."""
+    from cudacanary.cli.accept import accept
+
+    return accept(environment)
 
 
 @cli.command()

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -51,7 +51,13 @@ class Context:
     def discovery(self) -> "Discovery":
         from cudacanary.discovery.search import discover
 
-        return discover(self.host, [self.variables], self.settings)
+        return discover(self.host, [self.variables], self.settings, self._from_history(self.history.milestones))
+
+    def _from_history(self, read: Callable[[], Collection[str]]) -> Collection[str]:
+        """Nothing where there is no history, or it cannot be used. A command that needs it says so itself."""
+        with contextlib.suppress(CanaryError):
+            return read() if self.folders.history.exists() else ()
+        return ()
 
     @cached_property
     def agents_report(self) -> Report:
@@ -59,7 +65,9 @@ class Context:
 
     def known(self) -> list[KnownEnvironment]:
         """The known environments, with those that the agent knows from its own variables or its command line."""
+        remembered = self._from_history(self.history.environments)  # these may have lost their framework
         known = {entry.id: entry for entry in self.discovery.wanted}
+        known |= {entry.id: entry for entry in self.discovery.others if entry.id in remembered}
         for report in self.agents_report.environments:
             hidden = any(covers(entry, report.name, report.id) for entry in self.settings.ignore)
             if os.path.exists(report.id) and not hidden and report.source is not Source.SETTINGS:
@@ -86,5 +94,4 @@ class Context:
 
     def _less_likely(self) -> Iterator[str]:
         yield from (known.id for known in (*self.discovery.ignored, *self.discovery.others))
-        with contextlib.suppress(CanaryError):
-            yield from self.history.environments()
+        yield from self._from_history(self.history.environments)

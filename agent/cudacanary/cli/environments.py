@@ -1,8 +1,11 @@
 """`list`, `add`, `remove` and `settings`: which environments are looked after."""
 
 import os
+import shlex
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import click
 
@@ -19,23 +22,19 @@ from cudacanary.model.report_json import report_to_json
 from cudacanary.presentation.labels import by_urgency
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import commands as say
-from cudacanary.sentences.lists import separated
+from cudacanary.sentences import system
+from cudacanary.sentences.lists import listing, separated
 from cudacanary.system.folders import user_folders
 from cudacanary.system.settings import as_path, covers, load_settings
-from cudacanary.system.settings_editor import create_settings, edit_list
+from cudacanary.system.settings_editor import create_settings, edit_environment, edit_list
+from cudacanary.text import is_dotted_name
 
 
 def list_environments(*, as_json: bool) -> int:
     from cudacanary.cli.check import explain_nothing_found
 
     context = Context()
-    agents = context.agents_report
-    latest = {report.id: report for report in agents.environments if agents.agent and agents.agent.running}
-    reports = []
-    for known in context.known():
-        report = latest.get(known.id) or _unchecked(known, context)
-        if report.is_for_gpu or known.named:
-            reports.append(replace(report, source=known.source, needs_adding=known.needs_adding(context.settings)))
+    reports, agents = _found(context), context.agents_report
     if as_json:
         print(
             report_to_json(Report(overall_status(r.status for r in reports), agents.machine, tuple(reports)), indent=2)
@@ -45,6 +44,35 @@ def list_environments(*, as_json: bool) -> int:
     if not reports:
         explain_nothing_found(context, searched=True)
     return 0
+
+
+def show_and_offer_tests() -> None:
+    """Show what was found, and ask whether to test those that wait for the user's word."""
+    context, terminal = Context(), Terminal()
+    if not (reports := _found(context)):
+        terminal.line(say.NONE_YET())
+        return
+    terminal.line()
+    _print_table(by_urgency(reports))
+    if not (names := [report.name for report in reports if report.needs_adding]):
+        return
+    terminal.line()
+    terminal.line(say.ONLY_FILES_CHECKED(len(names), names=listing(names)))
+    if sys.stdin and sys.stdin.isatty() and click.confirm(str(say.TEST_THEM(len(names))), default=False):
+        add_all()
+    else:
+        terminal.line(say.TO_TEST_ALL(), whole=True)
+
+
+def _found(context: Context) -> list[EnvironmentReport]:
+    agents = context.agents_report
+    latest = {report.id: report for report in agents.environments if agents.agent and agents.agent.running}
+    reports = []
+    for known in context.known():
+        report = latest.get(known.id) or _unchecked(known, context)
+        if report.is_for_gpu or known.named:
+            reports.append(replace(report, source=known.source, needs_adding=known.needs_adding(context.settings)))
+    return reports
 
 
 def _unchecked(known: KnownEnvironment, context: Context) -> EnvironmentReport:
@@ -75,9 +103,13 @@ def _print_table(reports: list[EnvironmentReport]) -> None:
     )
 
 
-def add(word: str) -> int:
+def add(word: str, *, project: Path | None = None, imports: Sequence[str] = (), test: str | None = None) -> int:
     context = Context()
     known, path = context.named(word), context.folders.settings
+    if own := _own_settings(project, imports, test):
+        headings = (key for key in context.settings.environment if known.name == key or str(as_path(key)) == known.id)
+        edit_environment(path, next(headings, known.id), own)
+        Terminal().line(say.SET_FOR(keys=listing(own), name=known.name))
     edit_list(path, "ignore", drop=lambda entry: str(as_path(entry)) == known.id)
     if any(from_settings(entry).id == known.id for entry in context.settings.environments):
         Terminal().line(say.ALREADY_ADDED(name=known.name))
@@ -85,6 +117,36 @@ def add(word: str) -> int:
         edit_list(path, "environments", drop=lambda _: False, append=[known.id])
         Terminal().line(say.ADDED(name=known.name, id=known.id), whole=True)
     return 0
+
+
+def add_all() -> int:
+    if not (waiting := [report for report in _found(Context()) if report.needs_adding]):
+        Terminal().line(say.NONE_WAITS())
+    for report in waiting:
+        add(report.id)
+    return 0
+
+
+def _own_settings(project: Path | None, imports: Sequence[str], test: str | None) -> dict[str, str | Sequence[str]]:
+    """The settings that the options stand for. Raises CanaryError for one that could not be used."""
+    own: dict[str, str | Sequence[str]] = {}
+    if project:
+        if not (folder := project.expanduser()).is_dir():
+            raise CanaryError(say.NO_FOLDER(path=project))
+        own["project"] = os.path.abspath(folder)
+    if wrong := [name for name in imports if not is_dotted_name(name)]:
+        raise CanaryError(system.NO_DOTTED_NAME(name=repr(wrong[0])))
+    if imports:
+        own["imports"] = imports
+    if test is not None:
+        words = shlex.shlex(test, posix=True)
+        words.whitespace_split, words.commenters = True, ""
+        words.escape = "" if sys.platform == "win32" else "\\"
+        try:
+            own["test"] = [word for word in words if word.strip()]
+        except ValueError as error:
+            raise CanaryError(say.BAD_TEST(reason=str(error).lower())) from error
+    return own
 
 
 def remove(word: str) -> int:

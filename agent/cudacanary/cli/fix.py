@@ -183,7 +183,8 @@ class _Conversation:
         elif report.alarms and not self._first.report.errors:
             terminal.line(say.STILL_AT_RISK(name=name, title=report.alarms[0].title))
         else:
-            how = say.TEST_PASSES() if report.gpu_test_passed else say.NO_TEST_RAN()
+            without_gpu = say.IMPORTS_PASS() if report.imports_passed else say.NO_TEST_RAN()
+            how = say.TEST_PASSES() if report.gpu_test_passed else without_gpu
             terminal.line((say.REPAIRED(name=name), "bold green"), " ", how)
         if advice := lock_advice(self._environment, package_changes(self._first.snapshot, self._now.snapshot)):
             heading, *lines = advice

@@ -9,6 +9,7 @@ import click
 
 from cudacanary.cli.context import Context
 from cudacanary.errors import CanaryError
+from cudacanary.model.finding import Severity
 from cudacanary.model.past import Past
 from cudacanary.model.report import Report, Status
 from cudacanary.model.report_json import report_to_json
@@ -16,6 +17,7 @@ from cudacanary.presentation.report_text import describe, print_evidence
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.repair.rehearsal import Forecast, Rehearsal
 from cudacanary.sentences import repair as say
+from cudacanary.sentences import reports
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
 from cudacanary.system.quoting import command_line
@@ -58,6 +60,8 @@ def _print(forecast: Forecast) -> None:
     if not report.errors:
         for framework in report.frameworks:
             terminal.line(describe(framework), indent=2)
+        if report.imports:
+            terminal.line(reports.IMPORTS(detail=report.imports.detail), indent=2)
     added = [change.what for change in report.changes if change.before is None]
     blamed = [name for name in added if any(name in error.blamed_packages for error in report.errors)]
     if report.constraints:
@@ -69,7 +73,7 @@ def _print(forecast: Forecast) -> None:
 
 def _verdict(forecast: Forecast) -> tuple[Message, str]:
     report, name = forecast.report, forecast.report.name
-    if forecast.new_errors:
+    if forecast.new(Severity.ERROR):
         return say.WOULD_BREAK(name=name), "bold red"
     if report.errors:
         return say.WOULD_STAY_BROKEN(name=name), "bold red"
@@ -77,4 +81,6 @@ def _verdict(forecast: Forecast) -> tuple[Message, str]:
         return say.WOULD_HAVE_NO_FRAMEWORK(name=name), "bold"
     if not report.is_complete:
         return say.CANNOT_TELL(name=name), "bold"
-    return (say.WOULD_REPAIR(name=name) if forecast.errors_before else say.WOULD_NOT_BREAK(name=name)), "bold green"
+    if forecast.new(Severity.WARNING):
+        return say.MAY_BREAK(name=name), "bold yellow"
+    return (say.WOULD_REPAIR(name=name) if forecast.was_broken else say.WOULD_NOT_BREAK(name=name)), "bold green"

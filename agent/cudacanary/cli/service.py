@@ -5,7 +5,9 @@ import os
 import shutil
 import time
 
+from cudacanary.cli import complain
 from cudacanary.cli.control import stop_agent
+from cudacanary.cli.environments import show_and_offer_tests
 from cudacanary.desktop.launch import has_desktop, readable_by_browser, start_detached
 from cudacanary.desktop.startup import entries
 from cudacanary.desktop.startup.systemd import SystemdUnit
@@ -50,6 +52,10 @@ def install(*, systemd: bool, start: bool) -> int:
             terminal.line(say.ENABLE_LINGER())
         _wait_for_agent(folders)
     terminal.line(say.STARTED())
+    try:
+        show_and_offer_tests()
+    except CanaryError as error:  # the agent runs all the same
+        complain(error)
     return 0
 
 

@@ -73,6 +73,8 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
         if (options := environment.fix_options) is not None and (run := actions.in_terminal):
             label = say.ROLL_BACK() if options else say.FIX_IT()
             items.append(_button(label, functools.partial(run, "fix", "--window", *options, environment.id)))
+        if environment.may_be_meant:
+            items.append(_button(say.ACCEPT(), lambda: actions.command("accept", environment.id)))
         items.append(pystray.Menu.SEPARATOR)
     items += [item for framework in environment.frameworks for item in _text(str(framework))]
     if environment.findings and not environment.frameworks:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.checks.facts import Facts, MachineFacts
+from cudacanary.checks.facts import EnvironmentFacts, Facts, MachineFacts
 from cudacanary.checks.packages.interpreter import check_interpreter
-from cudacanary.checks.runner import check_framework, check_machine
+from cudacanary.checks.runner import check_environment, check_framework, check_machine
 from cudacanary.diagnosis.snapshots import take_snapshot
 from cudacanary.diagnosis.summary import Summary, summarise
 from cudacanary.frameworks.add_ons import find_add_ons
@@ -17,6 +17,7 @@ from cudacanary.frameworks.replay import Replayer
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.inventory.nvidia.pci import nvidia_devices
+from cudacanary.inventory.nvidia.toolchain import find_toolchain
 from cudacanary.loaders.trace import Trace
 from cudacanary.model.finding import Finding
 from cudacanary.model.kinds import Kind
@@ -38,6 +39,7 @@ class Checked:
     facts: dict[str, Facts]
     """For each framework that could be replayed. Their files are closed, so they can replay nothing more."""
     summaries: dict[str, Summary]
+    has_gpu: bool
 
 
 def check_files(
@@ -52,6 +54,9 @@ def check_files(
     processes: dict[str, Python] = {}
     facts, summaries = {}, {}
     no_python = check_interpreter(inventory) if builds else None
+    builds_extensions = any(build.cuda and build.recipe.extensions_built_by for build in builds)
+    toolchain = find_toolchain(inventory.host, inventory.variables, inventory.disk) if builds_extensions else None
+    last_good, last_quiet = (_of_this_life(state, inventory) for state in (past.last_good, past.last_quiet))
     with contextlib.closing(Replayer(inventory)) as replayer:
         if no_python:
             findings.append(no_python)
@@ -74,6 +79,8 @@ def check_files(
                 driver=driver,
                 has_gpu=has_gpu,
                 last_good=past.when_working(build.name) or Snapshot(),
+                last_quiet=last_quiet or Snapshot(),
+                toolchain=toolchain,
                 add_ons=add_ons.get(build.name, []),
                 neighbours=[other for other in builds if other is not build],
             )
@@ -83,7 +90,20 @@ def check_files(
             except Exception as error:  # the snapshot now lacks this stack, so the state must not count as good
                 findings.append(Finding.note(Kind.CHECK_FAILED, say.NO_SUMMARY(build=build), verbatim(repr(error))))
     stack = {name for summary in summaries.values() for name in summary.stack}
-    return Checked(findings, take_snapshot(inventory, builds, traces, driver, stack), facts, summaries)
+    if not no_python:
+        required = {package.name for each in facts.values() for package in each.stack}
+        around = EnvironmentFacts(
+            inventory=inventory, builds=builds, stack=required, last_good=last_good, last_quiet=last_quiet
+        )
+        findings += check_environment(around, findings)
+    all_add_ons = [add_on for each in add_ons.values() for add_on in each]
+    snapshot = take_snapshot(inventory, builds, traces, driver, stack, all_add_ons, toolchain)
+    return Checked(findings, snapshot, facts, summaries, has_gpu)
+
+
+def _of_this_life(state: Snapshot | None, inventory: Inventory) -> Snapshot | None:
+    """The state, unless it is of an earlier environment in the same place."""
+    return state if state and state.birth in ("", inventory.environment.birth) else None
 
 
 def _replay_all(

@@ -44,5 +44,6 @@ def _as_one(first: Finding, others: list[Finding]) -> Finding:
         message=common.AND_MORE(first=first.message, count=len(others)),
         details=details,
         culprits=tuple(culprit for finding in (first, *others) for culprit in finding.culprits),
+        victims=tuple(victim for finding in (first, *others) for victim in finding.victims),
         fix=Fix(paragraph(fix.summary for fix in fixes), commands) if fixes else None,
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from cudacanary.model.imports import ImportRecord
 from cudacanary.model.past import Proof
 from cudacanary.model.report import EnvironmentReport, Machine
 from cudacanary.model.snapshot import Snapshot
@@ -18,3 +19,9 @@ class Diagnosis:
     """Present when the probes ran."""
     retry_later: bool = False
     """Whether a probe was put off, as it is for a busy GPU."""
+    import_record: ImportRecord | None = None
+    """Present when the import tests ran."""
+    has_imports: bool = False
+    """Whether there are import tests to run, with or without a framework."""
+    is_provisional: bool = False
+    """Whether more probes are to follow at once. Until they have, only its errors count."""

@@ -39,7 +39,9 @@ def _import_of(facts: Facts, add_on: AddOn, loads: list[FileLoad]) -> AddOnImpor
     tops = (load.path.relative_to(site).parts[0] for load in loads for site in sites if load.path.is_relative_to(site))
     modules = dict.fromkeys(top.partition(".")[0] for top in tops if not top.endswith((".libs", ".data")))
     suspects = (str(load.path) for load in loads if load.faults)
-    return AddOnImport(add_on.package.ref, tuple(filter(str.isidentifier, modules)), tuple(suspects))
+    need = facts.requirement_on_framework(add_on.package)
+    accepts_framework = not need or need.allows(facts.build.version)
+    return AddOnImport(add_on.package.ref, tuple(filter(str.isidentifier, modules)), tuple(suspects), accepts_framework)
 
 
 def _libraries(facts: Facts) -> tuple[LibraryReport, ...]:

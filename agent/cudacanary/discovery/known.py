@@ -8,12 +8,12 @@ from pathlib import Path
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import environment_at, locate
-from cudacanary.model.policy import Policy
+from cudacanary.model.policy import TEST_SECONDS, Policy
 from cudacanary.model.report import Source
 from cudacanary.sentences import environments as say
 from cudacanary.sentences.lists import listing
 from cudacanary.system.quoting import command_line
-from cudacanary.system.settings import Settings, covers
+from cudacanary.system.settings import Settings, as_path, covers
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class KnownEnvironment:
         return self.source in (Source.COMMAND_LINE, Source.SETTINGS)
 
     def needs_adding(self, settings: Settings) -> bool:
-        """Whether its GPU tests wait only for `add`."""
+        """Whether its tests wait only for `add`."""
         if self.named or settings.probe == "never":
             return False
         return self.source is Source.PROJECT or settings.probe == "named"
@@ -45,11 +45,16 @@ class KnownEnvironment:
         elif settings.probe == "never" and self.source is not Source.COMMAND_LINE:
             reason = say.TESTS_ARE_OFF()
         tables = [own for key, own in settings.environment.items() if covers(key, self.name, self.id)]
+        projects, tests = [own.project for own in tables if own.project], [own.test for own in tables if own.test]
         return Policy(
             may_run_code=reason is None,
             no_probe_because=reason,
             muted=(*settings.mute, *(kind for own in tables for kind in own.mute)),
             variables={name: value for own in tables for name, value in own.variables.items()},
+            project=str(as_path(projects[-1])) if projects else None,
+            imports=tuple(name for own in tables for name in own.imports),
+            test=tests[-1] if tests else (),
+            test_seconds=max((own.test_seconds for own in tables), default=0) or TEST_SECONDS,
         )
 
 

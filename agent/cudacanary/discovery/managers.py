@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cudacanary.codec import from_plain
+from cudacanary.inventory.variables.launch_files import kernel_folders
 from cudacanary.model.report import Source
 from cudacanary.system import registry
 from cudacanary.system.disk import UNWATCHED, Disk
@@ -144,9 +145,7 @@ class Managers:
             yield from self._inside([self._cache / "Programs/Python"])
 
     def _kernels(self) -> Iterator[Path]:
-        roots = [*self._folders("JUPYTER_PATH", "JUPYTER_DATA_DIR"), *(data / "jupyter" for data in self._data)]
-        roots += [self._host.root / name / "jupyter" for name in ("usr/local/share", "usr/share", "ProgramData")]
-        for kernel in self._inside(root / "kernels" for root in roots):
+        for kernel in self._inside(kernel_folders(self._host, self._variables)):
             with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
                 yield Path(json.loads(self._disk.text_of(kernel / "kernel.json"))["argv"][0])
 

@@ -1,26 +1,24 @@
 """Find the user's environments without running any interpreter."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.discovery.managers import Managers
 from cudacanary.discovery.projects import search_projects
+from cudacanary.discovery.signs import seems_for_gpu
+from cudacanary.discovery.trust import trust_milestone
 from cudacanary.errors import CanaryError
-from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.inventory.environment import Environment, is_isolated
 from cudacanary.inventory.environment.locate import environment_at, locate
 from cudacanary.inventory.environment.syspath import search_path
 from cudacanary.model.report import Source
-from cudacanary.system.disk import UNWATCHED, Disk
+from cudacanary.system.disk import Disk
 from cudacanary.system.host import Host, Variables
 from cudacanary.system.settings import Settings, as_path, covers
 
-# A quick sign of a framework in site-packages, which spares most environments a scan.
-_FRAMEWORK_FOLDER = re.compile(rf"({'|'.join(FRAMEWORKS)})(_gpu|_cuda\w+)?(-.*-info)?")
 _HOME_DEPTH, _ROOT_DEPTH, _DRIVE_DEPTH = 4, 5, 3
 
 
@@ -36,8 +34,11 @@ class Discovery:
     """Every project folder that was searched."""
 
 
-def discover(host: Host, views: Iterable[Variables], settings: Settings) -> Discovery:
-    """Search for environments. `views` are sets of variables that may point elsewhere; the last counts most."""
+def discover(host: Host, views: Iterable[Variables], settings: Settings, milestones: Collection[str] = ()) -> Discovery:
+    """Search for environments. `views` are sets of variables that may point elsewhere; the last counts most.
+
+    History's `milestones` say in which the user's installer has been seen.
+    """
     found, views = Discovery(), list(views)
     found.wanted = list({known.id: known for known in map(from_settings, settings.environments)}.values())
     seen = {known.id for known in found.wanted}
@@ -49,7 +50,9 @@ def discover(host: Host, views: Iterable[Variables], settings: Settings) -> Disc
                     found.near.note(part)
         elif environment.id not in seen:
             seen.add(environment.id)
-            _sort_in(KnownEnvironment.of(environment, source), environment, host, views[-1], settings, found)
+            is_vouched_for = source is Source.PROJECT and trust_milestone(environment) in milestones
+            known = KnownEnvironment.of(environment, Source.INSTALLER if is_vouched_for else source)
+            _sort_in(known, environment, host, views[-1], settings, found)
     return found
 
 
@@ -86,7 +89,7 @@ def _sort_in(
         return
     looked_at = Disk()
     sites = search_path(environment, variables, host, looked_at)
-    if any(_FRAMEWORK_FOLDER.fullmatch(name) for site in sites for name in UNWATCHED.names_in(site.path)):
+    if any(seems_for_gpu(site.path) for site in sites):
         found.wanted.append(known)
     else:
         found.others.append(known)

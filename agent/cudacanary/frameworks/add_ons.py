@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from cudacanary.binaries import fatbin
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
+from cudacanary.binaries.search import constants
 from cudacanary.frameworks.extension import open_binary
 from cudacanary.frameworks.recipe import Build
 from cudacanary.frameworks.registry import is_framework
@@ -24,7 +25,8 @@ from cudacanary.text import numbers_in
 if TYPE_CHECKING:
     from cudacanary.frameworks.recipe import Python
 
-_NVIDIAS_OWN = re.compile(r"nvidia-.*|cuda-.*")
+NVIDIAS_OWN = re.compile(r"nvidia-.*|cuda-.*")
+_CUBLAS_BY_NAME = re.compile(rb"(libcublas\.so\.\d+|cublas64_\d+\.dll)\0")
 _PYTHON_TAG = re.compile(r"\.cp(?:ython-)?(3\d+t?)m?-")
 
 
@@ -35,6 +37,30 @@ class AddOn:
     """Those that link the framework or CUDA, or hold GPU code, with what each links."""
     links_framework: bool
     damaged: tuple[Path, ...] = ()
+    borrows: bool = False
+    """Whether it may count on the libraries of any package, since it is imported after who knows what."""
+
+
+@dataclass(frozen=True)
+class Binaries:
+    """What a package's own binaries link, and which of them hold GPU code."""
+
+    needs: dict[Path, list[str]]
+    with_gpu_code: set[Path]
+    damaged: tuple[Path, ...]
+
+    @property
+    def linked(self) -> set[str]:
+        return {name for needed in self.needs.values() for name in needed}
+
+    @property
+    def for_cuda(self) -> dict[Path, list[str]]:
+        """Those that hold GPU code or link a library of CUDA's, with what each links."""
+        return {
+            path: needed
+            for path, needed in self.needs.items()
+            if path in self.with_gpu_code or any(map(component_of, needed))
+        }
 
 
 @dataclass(frozen=True)
@@ -44,21 +70,24 @@ class FileLoad:
     path: Path
     library: Library | None
     faults: list[Fault]
+    helpers: tuple[Path, ...] = ()
+    """The libraries that were opened before it, as its package is trusted to do."""
 
 
 def find_add_ons(builds: Sequence[Build], inventory: Inventory) -> dict[str, list[AddOn]]:
     """Each framework's add-ons. One that links only CUDA goes with the framework that it requires, or the first."""
     packages, found = inventory.packages, defaultdict(list)
     stack = {d.installed for build in builds for d in packages.dependencies(build.packages).values()}
+    stack.update(build.package for build in builds)
     for package in packages.all:
-        if package in stack or is_framework(package.name) or _NVIDIAS_OWN.fullmatch(package.name):
+        if package in stack or is_framework(package.name) or NVIDIAS_OWN.fullmatch(package.name):
             continue
         if hosted := _as_add_on(package, builds, inventory):
             found[hosted[0].name].append(hosted[1])
     return found
 
 
-def _as_add_on(package: Package, builds: Sequence[Build], inventory: Inventory) -> tuple[Build, AddOn] | None:
+def read_binaries(package: Package, inventory: Inventory) -> Binaries:
     needs, has_gpu_code, damaged = {}, set(), []
     for record in _importable_binaries(package, inventory):
         try:
@@ -69,9 +98,13 @@ def _as_add_on(package: Package, builds: Sequence[Build], inventory: Inventory) 
         except (OSError, BadBinary):
             if record.path not in needs and record.differs(thorough=False):
                 damaged.append(record.path)
-    names = {name for needed in needs.values() for name in needed}
-    linked = [build for build in builds if any(map(build.recipe.has_library, names))]
-    uses_cuda = has_gpu_code or any(map(component_of, names))
+    return Binaries(needs, has_gpu_code, tuple(damaged))
+
+
+def _as_add_on(package: Package, builds: Sequence[Build], inventory: Inventory) -> tuple[Build, AddOn] | None:
+    binaries = read_binaries(package, inventory)
+    linked = [build for build in builds if any(map(build.recipe.has_library, binaries.linked))]
+    uses_cuda, damaged = binaries.for_cuda, binaries.damaged
     if not linked and not uses_cuda and not damaged:
         return None
     required = [need.name for need in inventory.packages.requirements(package)]
@@ -81,12 +114,12 @@ def _as_add_on(package: Package, builds: Sequence[Build], inventory: Inventory) 
     host = (hosts or sorted(builds, key=lambda build: not build.cuda))[0]
     files = {
         path: needed
-        for path, needed in needs.items()
-        if path in has_gpu_code or any(component_of(name) or host.recipe.has_library(name) for name in needed)
+        for path, needed in binaries.needs.items()
+        if path in uses_cuda or any(map(host.recipe.has_library, needed))
     }
     for path in (*files, *damaged):  # other packages' binaries are too many to watch, and decide nothing
         inventory.disk.note(path)
-    return host, AddOn(package, files, bool(linked), tuple(damaged))
+    return host, AddOn(package, files, bool(linked), damaged, borrows=not linked)
 
 
 def _importable_binaries(package: Package, inventory: Inventory) -> Iterator[RecordedFile]:
@@ -142,7 +175,7 @@ def _load(path: Path, add_on: AddOn, build: Build, process: "Python", inventory:
         faults = [fault for fault in trace.faults if fault.name != "nvcuda.dll"]
         helpers = (_helper(fault.name, add_on, build, inventory) for fault in faults if fault.kind is FaultKind.MISSING)
         if not (new := [helper for helper in helpers if helper and helper not in first]):
-            return FileLoad(path, library, faults)
+            return FileLoad(path, library, faults, tuple(first))
         first = [*new, *first, *new]
 
 
@@ -153,4 +186,13 @@ def _helper(name: str, add_on: AddOn, build: Build, inventory: Inventory) -> Pat
         return None
     needed = packages.dependencies([add_on.package])
     trusted = {add_on.package, *build.packages, *(dependency.installed for dependency in needed.values())}
-    return next((record.path for record in records if record.package in trusted or not add_on.links_framework), None)
+    return next((record.path for record in records if record.package in trusted or add_on.borrows), None)
+
+
+def cublas_opened_by(library: Library, links: list[str], process: "Python") -> list[str]:
+    """The names by which a file with its own CUDA runtime may open cuBLAS. They show only as strings."""
+    if any(component_of(name) and not name.startswith(("libcudnn", "cudnn")) for name in links):
+        return []
+    with contextlib.suppress(OSError, BadBinary):
+        return list(dict.fromkeys(constants(process.file_of(library), _CUBLAS_BY_NAME)))
+    return []

@@ -42,19 +42,24 @@ _PARTS = {
 _OPENED_BY_GRAPH = ("engines_", "heuristic")
 
 
-def replay_cudnn(process: "Python", disk: Disk, first_use: Step = Step.LIBRARIES) -> Library | None:
-    """Opens the parts of the cuDNN that is loaded, if one is. Returns the part that has the version."""
-    parts = _on_linux(process, first_use) if isinstance(process, LinuxPython) else _on_windows(process)
+def replay_cudnn(
+    process: "Python", disk: Disk, first_use: Step = Step.LIBRARIES, front: Library | None = None
+) -> Library | None:
+    """Opens the parts of the cuDNN that is loaded, if one is. Returns the part that has the version.
+
+    `front` is for a wheel's own copy of the front library, whose name has a hash in it.
+    """
+    parts = _on_linux(process, first_use, front) if isinstance(process, LinuxPython) else _on_windows(process)
     for part in parts[1:]:
         if fault := _mismatch(part, parts[0], disk):
             process.trace.add_fault(fault)
     return parts[0] if parts else None
 
 
-def _on_linux(process: LinuxPython, first_use: Step) -> list[Library]:
+def _on_linux(process: LinuxPython, first_use: Step, front: Library | None) -> list[Library]:
     """The parts that load, the one with the version first."""
-    front = process.trace.loaded("libcudnn.so.")
-    major = numbers_in(front.name.removeprefix("libcudnn.so."))[:1] if front else ()
+    front = front or process.trace.loaded("libcudnn.so.")
+    major = numbers_in(front.name.partition(".so.")[2])[:1] if front else ()
     if not front or not major or major[0] not in _PARTS:
         return [front] if front else []
     core_name = f"libcudnn_{_PARTS[major[0]][0][0]}.so.{major[0]}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 
+from cudacanary.frameworks.numpy_abi import is_built_for_numpy_1, numpy_2_in
 from cudacanary.frameworks.recipe import Build, Pairing
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
@@ -27,7 +28,11 @@ def find_breaches(
     build: Build, dependencies: Mapping[str, Dependency], faults: Sequence[Fault], inventory: Inventory
 ) -> Iterator[Breach]:
     packages = inventory.packages
-    for pairing in (*build.recipe.pairings(build, inventory), *_from_table(build, dependencies)):
+    for pairing in (
+        *build.recipe.pairings(build, inventory),
+        *_from_table(build, dependencies),
+        *_numpy_1(build, dependencies, inventory),
+    ):
         stated = dependencies.get(pairing.package.name)
         if stated and not stated.met and not stated.too_new:  # that package has to change anyway
             continue
@@ -62,9 +67,17 @@ def _from_table(build: Build, dependencies: Mapping[str, Dependency]) -> Iterato
             )
 
 
+def _numpy_1(build: Build, dependencies: Mapping[str, Dependency], inventory: Inventory) -> Iterator[Pairing]:
+    if numpy_2_in(inventory):
+        required = (each.installed for each in dependencies.values() if each.installed)
+        for package in dict.fromkeys([*build.packages, *(each for each in required if each.may_require("numpy"))]):
+            if package.name != "numpy" and is_built_for_numpy_1(package):
+                yield Pairing(package, "numpy", "<2", say.DRIFT_REASONS["numpy-1"], is_in_its_files=True)
+
+
 def _conda_vouches(pairing: Pairing, installed: Package, packages: InstalledPackages) -> bool:
     """Whether conda's record accepts that version. Its packagers rebuild old releases for new neighbours."""
-    if pairing.symbol or pairing.package.ecosystem is not Ecosystem.CONDA:
+    if pairing.symbol or pairing.is_in_its_files or pairing.package.ecosystem is not Ecosystem.CONDA:
         return False
     needs = [need for need in packages.requirements(pairing.package) if need.name == pairing.needs]
     return bool(needs) and all(need.allows(installed.version) for need in needs)

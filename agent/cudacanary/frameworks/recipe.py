@@ -94,6 +94,20 @@ class Pairing:
     """A variable that avoids the failure."""
     symbol: str | None = None
     """Where set, it holds only if such a symbol is lacking."""
+    is_in_its_files: bool = False
+    """Whether it was read from this very build, and not from a table."""
+
+
+@dataclass(frozen=True)
+class Jit:
+    """How a framework compiles kernels while a program runs."""
+
+    packages: re.Pattern[str]
+    """The names of the compiler that it requires."""
+    module: str
+    """Its own module that drives that compiler."""
+    used_by: re.Pattern[str]
+    """What shows in a project's code that the project compiles."""
 
 
 class Recipe(ABC):
@@ -124,6 +138,16 @@ class Recipe(ABC):
     """Its one package is for machines with and without a GPU."""
     cpu_build_is_incidental: bool = False
     """Many packages depend on its CPU build, which then says nothing about the GPU."""
+    has_gpu_test: bool = True
+    """Whether its folder has a probe.py. Otherwise it is only imported."""
+    jit: Jit | None = None
+    extensions_built_by: re.Pattern[str] | None = None
+    """What shows in a project's code that it builds extensions with the machine's nvcc."""
+
+    @property
+    def module(self) -> str:
+        """What its user imports."""
+        return self.name
 
     @abstractmethod
     def find(self, site: SiteFolder, inventory: Inventory) -> Build | None:

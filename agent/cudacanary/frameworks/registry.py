@@ -29,9 +29,14 @@ def is_framework(distribution: str) -> bool:
 
 
 def find_builds(inventory: Inventory) -> list[Build]:
-    """For each framework that is installed, the copy that `import` finds."""
+    """The copy of each framework that `import` finds. Where none has CUDA, also each library that has."""
     firsts = (next(copies_of(recipe, inventory), None) for recipe in recipes_for(inventory.host))
-    return [build for build in firsts if build]
+    builds = [build for build in firsts if build]
+    if any(build.cuda for build in builds):
+        return builds
+    from cudacanary.frameworks.standalone.recipe import find_standalones
+
+    return [*builds, *find_standalones(inventory)]
 
 
 def copies_of(recipe: Recipe, inventory: Inventory) -> Iterator[Build]:

@@ -16,7 +16,7 @@ def baselines(states: Iterable[tuple[EnvironmentReport, Snapshot]], last_good: S
             continue
         for framework in filter(_loads, report.frameworks):
             name = framework.name
-            errors = [error for error in report.errors if error.framework in (None, name)]
+            errors = [e for e in report.errors if e.framework in (None, name) and e.kind.area is not Area.PROJECT]
             if not errors and name not in whole:
                 whole[name] = snapshot
             elif name not in but_for_add_ons and errors and all(e.kind.area is Area.ADD_ON for e in errors):

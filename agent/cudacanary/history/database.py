@@ -31,6 +31,8 @@ CREATE TABLE IF NOT EXISTS milestones (name TEXT PRIMARY KEY);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+# The first release made no such table, and is not disturbed by one.
+_BASELINES = "CREATE TABLE IF NOT EXISTS baselines (environment TEXT PRIMARY KEY, imports TEXT, first_state INTEGER)"
 
 
 @contextlib.contextmanager
@@ -66,6 +68,7 @@ def _connect(path: Path) -> sqlite3.Connection:
             raise CanaryError(say.HISTORY_TOO_NEW(path=path))
         if version == 0:
             database.executescript(_SCHEMA)
+        database.execute(_BASELINES)
     except BaseException:
         database.close()
         raise

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
+from itertools import takewhile
 from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ from cudacanary.history.database import transaction
 from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.changes import Change, changes_between
 from cudacanary.model.finding import Cause
+from cudacanary.model.imports import ImportRecord
 from cudacanary.model.kinds import Kind
 from cudacanary.model.past import Past, Proof
 from cudacanary.model.report import EnvironmentReport
@@ -25,6 +27,9 @@ from cudacanary.system.folders import Folders
 
 T = TypeVar("T")
 STATES_KEPT = 200
+# An environment's states since the user last accepted one. Nothing is compared with those before.
+_STATES_THAT_COUNT = """states WHERE environment = :key
+    AND number >= coalesce((SELECT first_state FROM baselines WHERE environment = :key), 0)"""
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class _AlertRow(Struct):
     standing: Standing = Standing.CURRENT
     causes: tuple[Cause, ...] | None = None
     """The same as `reasons`, with each culprit apart. The first release did not write it."""
+    broken: tuple[str, ...] = ()
 
 
 class History:
@@ -72,7 +78,20 @@ class History:
         with transaction(self._folders) as database:
             proof = _latest(Proof, "proof", "proof NOT NULL", database, environment)
             last_good = _latest(Snapshot, "snapshot", "good", database, environment)
-            return Past(last_good, proof, baselines(_since_last_good(database, environment), last_good))
+            broken = takewhile(lambda row: not row[0], _states(database, environment))
+            since = baselines(((report, state) for _, report, state in broken), last_good)
+            quiet = (state for good, report, state in _states(database, environment) if good and report.is_quiet)
+            return Past(last_good, proof, since, next(quiet, None), _imports(database, environment))
+
+    def accept(self, environment: str) -> None:
+        """Make the latest state the first that counts, and excuse the imports that fail in it."""
+        with transaction(self._folders) as database:
+            imports = to_json(_imports(database, environment).with_failures_accepted())
+            latest = "SELECT max(number) FROM states WHERE environment = :key"
+            database.execute(
+                f"INSERT OR REPLACE INTO baselines VALUES (:key, :imports, ({latest}))",
+                {"key": _key(environment), "imports": imports},
+            )
 
     def last_proven(self, environment: str) -> Snapshot | None:
         """The last good state in which the probes ran too."""
@@ -82,7 +101,7 @@ class History:
     def record(self, diagnosis: Diagnosis, seen_by: Literal["agent", "check"]) -> EnvironmentReport:
         """Store a diagnosis, and return its report with the changes since the last good state."""
         report, snapshot = diagnosis.report, diagnosis.snapshot
-        if not report.frameworks:
+        if not (report.frameworks or report.errors or diagnosis.has_imports):
             return report
         key, text = _key(report.id), environment_to_json(report)
         proof = to_json(diagnosis.proof) if diagnosis.proof else None
@@ -90,6 +109,11 @@ class History:
             query = "SELECT number, digest, good, proof NOT NULL FROM states WHERE environment = ? ORDER BY number DESC"
             row = database.execute(query, [key]).fetchone()
             write = _what_to_write(_Latest(*row), diagnosis) if row else _Write.NEW_ROW
+            if diagnosis.is_provisional and not report.errors:  # it must not become what the probes compare with
+                write = _Write.NOTHING
+            if diagnosis.import_record:
+                query = "INSERT INTO baselines VALUES (?, ?, NULL) ON CONFLICT (environment) DO UPDATE SET imports = ?2"
+                database.execute(query, [key, to_json(diagnosis.import_record)])
             if write is _Write.OVER_LATEST:  # this comes first, since it can take away what looked good
                 query = "UPDATE states SET good = ?, snapshot = ?, report = ?, proof = ? WHERE number = ?"
                 database.execute(query, [report.is_good, to_json(snapshot), text, proof, row[0]])
@@ -138,7 +162,10 @@ class History:
 
     def save_alert_states(self, states: Mapping[str, AlertState]) -> None:
         rows = [
-            (_key(id), to_json(_AlertRow(tuple(map(str, state.announced)), state.standing, state.announced)))
+            (
+                _key(id),
+                to_json(_AlertRow(tuple(map(str, state.announced)), state.standing, state.announced, state.broken)),
+            )
             for id, state in states.items()
         ]
         with transaction(self._folders) as database:
@@ -148,6 +175,10 @@ class History:
         """True once for each name, ever."""
         with transaction(self._folders) as database:
             return database.execute("INSERT OR IGNORE INTO milestones VALUES (?)", [milestone]).rowcount == 1
+
+    def milestones(self) -> set[str]:
+        with transaction(self._folders) as database:
+            return {name for (name,) in database.execute("SELECT name FROM milestones")}
 
 
 def _what_to_write(latest: _Latest, diagnosis: Diagnosis) -> _Write:
@@ -185,7 +216,7 @@ def _snapshot(text: str) -> Snapshot:
 def _alert_state(text: str) -> AlertState:
     row = from_json(_AlertRow, text)
     if row.causes is not None:
-        return AlertState(row.causes, row.standing)
+        return AlertState(row.causes, row.standing, row.broken)
     # A reason is an id and its culprits, with spaces between. Taken as one, they still give the same text.
     reasons = (reason.split(" ", 1) for reason in row.reasons)
     return AlertState(tuple(Cause(Kind(id), tuple(culprits)) for id, *culprits in reasons), row.standing)
@@ -193,19 +224,23 @@ def _alert_state(text: str) -> AlertState:
 
 def _latest(kind: type[T], column: str, condition: str, database: sqlite3.Connection, environment: str) -> T | None:
     """A column of the latest readable row that meets a condition."""
-    query = f"SELECT {column} FROM states WHERE environment = ? AND {condition} ORDER BY number DESC"
-    values = (_readable(partial(from_json, kind), text) for (text,) in database.execute(query, [_key(environment)]))
-    return next(filter(None, values), None)
+    query = f"SELECT {column} FROM {_STATES_THAT_COUNT} AND {condition} ORDER BY number DESC"
+    rows = database.execute(query, {"key": _key(environment)})
+    return next(filter(None, (_readable(partial(from_json, kind), text) for (text,) in rows)), None)
 
 
-def _since_last_good(database: sqlite3.Connection, environment: str) -> Iterator[tuple[EnvironmentReport, Snapshot]]:
-    query = "SELECT good, report, snapshot FROM states WHERE environment = ? ORDER BY number DESC"
-    for good, report_text, snapshot_text in database.execute(query, [_key(environment)]):
-        if good:
-            return
+def _states(database: sqlite3.Connection, environment: str) -> Iterator[tuple[bool, EnvironmentReport, Snapshot]]:
+    """The readable ones, newest first, each with whether it is good."""
+    query = f"SELECT good, report, snapshot FROM {_STATES_THAT_COUNT} ORDER BY number DESC"
+    for good, report_text, snapshot_text in database.execute(query, {"key": _key(environment)}):
         report, snapshot = _readable(environment_from_json, report_text), _readable(_snapshot, snapshot_text)
         if report and snapshot:
-            yield report, snapshot
+            yield good, report, snapshot
+
+
+def _imports(database: sqlite3.Connection, environment: str) -> ImportRecord:
+    row = database.execute("SELECT imports FROM baselines WHERE environment = ?", [_key(environment)]).fetchone()
+    return (_readable(partial(from_json, ImportRecord), row[0]) if row else None) or ImportRecord()
 
 
 def _prune(database: sqlite3.Connection, key: str) -> None:

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -30,6 +30,14 @@ class Activity:
     project: Path | None = None
     everywhere: bool = False
     deleting: tuple[Path, ...] = ()
+    is_own: bool = False
+    """Whether this user runs it."""
+
+    @property
+    def vouches_for(self) -> tuple[Path, ...]:
+        """The environments that the user has certainly told it to change, whose Python it runs anyway."""
+        in_project = [self.project / ".venv"] if self.project and self.tool in ("uv", "poetry", "pdm") else []
+        return (self.prefixes or tuple(in_project)) if self.is_own else ()
 
     def touches(self, prefix: Path) -> bool:
         in_project = self.project is not None and any(
@@ -56,7 +64,7 @@ def running_installers() -> list[Activity]:
                 paths = (Path(os.path.realpath(Path(process.cwd(), word))) for word in process.cmdline()[1:])
                 found.append(Activity(name, deleting=tuple(paths)))
             elif (name in _TOOLS or _PYTHON.fullmatch(name)) and (activity := _activity(process)):
-                found.append(activity)
+                found.append(replace(activity, is_own=sys.platform == "win32" or process.uids().real == os.getuid()))
     return found
 
 

@@ -1,6 +1,7 @@
 """One environment as a program started in it would find it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from cudacanary.inventory.environment import Environment
@@ -8,9 +9,13 @@ from cudacanary.inventory.environment.syspath import SiteFolder, search_path
 from cudacanary.inventory.nvidia.kernel import Kernel
 from cudacanary.inventory.nvidia.toolkits import toolkit_folders
 from cudacanary.inventory.packages.installed import InstalledPackages
+from cudacanary.inventory.packages.modules import Modules
+from cudacanary.inventory.project import Project
+from cudacanary.inventory.project.locate import project_folder
 from cudacanary.inventory.variables.activation import activated, activation_files, with_own
 from cudacanary.inventory.variables.startup_files import find_source, startup_files
 from cudacanary.inventory.variables.windows import stored_in, stored_variables
+from cudacanary.sentences import environments as say
 from cudacanary.sentences.message import Message
 from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
@@ -25,6 +30,25 @@ class Inventory:
     packages: InstalledPackages
     toolkits: list[Path]
     disk: Disk
+    project: Project
+    launched_with: tuple[Path, Variables] | None = None
+    """A kernel.json or a .env, and the variables that it adds."""
+
+    @cached_property
+    def modules(self) -> Modules:
+        return Modules(self.packages, self.sites)
+
+    def with_variables_of(self, file: Path, own: Variables) -> "Inventory":
+        variables = with_own(self.variables, own, self.host)
+        sites = search_path(self.environment, variables, self.host, self.disk)
+        return replace(
+            self,
+            variables=variables,
+            sites=sites,
+            packages=InstalledPackages(self.environment, sites, self.host, self.disk),
+            toolkits=toolkit_folders(self.host, variables, self.disk),
+            launched_with=(file, own),
+        )
 
     @property
     def kernel(self) -> Kernel:
@@ -32,6 +56,8 @@ class Inventory:
 
     def source_of(self, variable: str, entry: str) -> Message | None:
         """A sentence that says where an entry of a variable is set, if that can be told."""
+        if self.launched_with and variable in self.launched_with[1]:  # its line could hold a secret too
+            return say.SET_BY_LAUNCH_FILE(file=self.launched_with[0])
         if self.host.windows:
             return stored_in(variable, entry, stored_variables(), self.variables)
         files = activation_files(self.environment, UNWATCHED) + startup_files(self.host, self.variables, UNWATCHED)
@@ -39,7 +65,13 @@ class Inventory:
 
 
 def take_inventory(
-    environment: Environment, variables: Variables, host: Host, *, run_scripts: bool, own: Variables | None = None
+    environment: Environment,
+    variables: Variables,
+    host: Host,
+    *,
+    run_scripts: bool,
+    own: Variables | None = None,
+    project: str | None = None,
 ) -> Inventory:
     disk = Disk()
     variables = activated(environment, variables, host, disk, run_scripts=run_scripts)
@@ -50,4 +82,5 @@ def take_inventory(
     if environment.kind == "venv":
         disk.note(environment.prefix / "pyvenv.cfg")
     toolkits = toolkit_folders(host, variables, disk)
-    return Inventory(host, environment, variables, sites, packages, toolkits, disk)
+    folder = Path(project) if project else project_folder(environment, host.home(variables))
+    return Inventory(host, environment, variables, sites, packages, toolkits, disk, Project(folder))

@@ -20,6 +20,8 @@ class Standing(StrEnum):
 class AlertState:
     announced: tuple[Cause, ...] = ()
     standing: Standing = Standing.CURRENT
+    broken: tuple[str, ...] = ()
+    """What the alerts called broken, for the notice of its repair."""
 
     def has_announced(self, cause: Cause) -> bool:
         return any(known.includes(cause) for known in self.announced)

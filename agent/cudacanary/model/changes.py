@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from cudacanary.model.culprits import DRIVER, Ecosystem
 from cudacanary.model.finding import Finding
-from cudacanary.model.snapshot import LibrarySnapshot, Snapshot
+from cudacanary.model.snapshot import LibrarySnapshot, Snapshot, Toolchain
 from cudacanary.sentences import common
 
 
@@ -18,6 +18,7 @@ class ChangeKind(StrEnum):
     PACKAGE = "package"
     LIBRARY = "library"
     """A file that changed although no package did."""
+    COMPILER = "compiler"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Change:
 
 
 def changes_between(before: Snapshot, after: Snapshot, findings: Sequence[Finding] = ()) -> tuple[Change, ...]:
-    """Every difference, with those that the findings blame first."""
+    """Every difference, the most telling first: what is blamed, what it broke, what moved, what went, what came."""
     packages = package_changes(before, after)
     old_gpus, new_gpus = (", ".join(state.gpus) or None for state in (before, after))
     changes = [
@@ -47,9 +48,24 @@ def changes_between(before: Snapshot, after: Snapshot, findings: Sequence[Findin
         *_differences(ChangeKind.VARIABLE, before.variables, after.variables),
         *packages,
         *_library_changes(before, after, {change.what for change in packages}),
+        *_compiler_changes(before.toolchain, after.toolchain),
     ]
-    blamed = {culprit.name for finding in findings for culprit in finding.culprits}
-    return tuple(sorted(changes, key=lambda change: change.what not in blamed))
+    alarms = [finding for finding in findings if finding.is_alarm]
+    named = [culprit.name for finding in alarms for culprit in finding.culprits]
+    named += [victim for finding in alarms for victim in finding.victims]
+
+    def rank(change: Change) -> tuple[int, bool, bool]:
+        place = named.index(change.what) if change.what in named else len(named)
+        is_package = change.kind is ChangeKind.PACKAGE
+        return place, is_package and change.before is None, is_package and change.after is None
+
+    return tuple(sorted(changes, key=rank))
+
+
+def _compiler_changes(before: Toolchain | None, after: Toolchain | None) -> Iterator[Change]:
+    if before and after:
+        old, new = ({"nvcc": each.nvcc, "gcc": each.gcc} for each in (before, after))
+        yield from _differences(ChangeKind.COMPILER, old, new)
 
 
 def package_changes(before: Snapshot, after: Snapshot) -> list[Change]:

@@ -75,6 +75,8 @@ class Finding:
     """For a kind that is machine-wide only sometimes, whether this one is."""
     fix: Fix | None = None
     """What the planner made of the remedy."""
+    victims: tuple[str, ...] = ()
+    """The names of the packages and the project's files that it breaks, where that is not its framework."""
 
     @classmethod
     def note(cls, kind: Kind, message: Message, *details: Message) -> Self:

@@ -13,6 +13,8 @@ class Area(Enum):
     REQUIREMENT = auto()
     FRAMEWORK = auto()
     ADD_ON = auto()
+    PROJECT = auto()
+    """The packages above the frameworks, and the user's own code."""
     ENVIRONMENT = auto()
 
 
@@ -32,6 +34,17 @@ class Trait(Flag):
     """All errors of the kind for one framework are one cause, with one joint fix."""
     USERS_CHOICE = auto()
     """Acting on it is a decision and no repair, so `fix` and the agent leave it alone."""
+    REMEMBERED = auto()
+    """The import tests find it, and a scan without them repeats it until something changes that it depends on."""
+    SETTLED_BY_IMPORT = auto()
+    """It is a suspicion, which the import of its victims confirms or ends."""
+    GIVES_WAY = auto()
+    """Where an import that used to work confirms it, that import's finding takes its place."""
+    WARNS_OF_CHANGE = auto()
+    """As a warning it can rest on a comparison, so a state that has it is none to compare with."""
+
+
+_SUSPICION = Trait.SETTLED_BY_IMPORT | Trait.GIVES_WAY | Trait.WARNS_OF_CHANGE
 
 
 class Kind(StrEnum):
@@ -66,16 +79,25 @@ class Kind(StrEnum):
     REQUIREMENT_MISSING = "requirement-missing", Area.REQUIREMENT, Trait.MERGES_BY_CULPRITS | Trait.MERGES_BY_LIBRARY
     REQUIREMENT_VERSION = "requirement-version", Area.REQUIREMENT, Trait.MERGES_BY_CULPRITS
     COMPILER_MISSING = "compiler-missing", Area.REQUIREMENT
+    COMPILER_MISMATCH = "compiler-mismatch", Area.PROJECT, Trait.GIVES_WAY | Trait.WARNS_OF_CHANGE
+
+    IMPORT_FAILED = "import-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
+    TEST_FAILED = "test-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
+    NUMPY_ABI = "numpy-abi", Area.PROJECT, _SUSPICION
+    REQUIREMENT_BROKEN = "requirement-broken", Area.PROJECT, _SUSPICION
+    FILES_LOST = "files-lost", Area.PROJECT, Trait.WARNS_OF_CHANGE
+    CUDA_SUPPORT_LOST = "cuda-support-lost", Area.PROJECT
 
     ADD_ON_MISMATCH = "add-on-mismatch", Area.ADD_ON, Trait.MERGES_BY_FRAMEWORK | Trait.PREDICTS_A_LOAD
     ADD_ON_DAMAGED = "add-on-damaged", Area.ADD_ON
-    ADD_ON_FAILED = "add-on-failed", Area.ADD_ON, Trait.FOUND_BY_RUNNING
+    ADD_ON_FAILED = "add-on-failed", Area.ADD_ON, Trait.FOUND_BY_RUNNING | Trait.GIVES_WAY
     ADD_ON_GPU = "add-on-gpu", Area.ADD_ON
 
     DEPENDENCY_DRIFT = "dependency-drift", Area.FRAMEWORK
     CPU_UNSUPPORTED = "cpu-unsupported", Area.FRAMEWORK
     GPU_BUILD_REPLACED = "gpu-build-replaced", Area.FRAMEWORK
     NO_CUDA_BUILD = "no-cuda-build", Area.FRAMEWORK, Trait.USERS_CHOICE
+    FRAMEWORK_GONE = "framework-gone", Area.FRAMEWORK
     PACKAGE_SHADOWED = "package-shadowed", Area.FRAMEWORK
     PACKAGE_INCOMPLETE = "package-incomplete", Area.FRAMEWORK
     PYTHON_MISMATCH = "python-mismatch", Area.FRAMEWORK
@@ -100,6 +122,8 @@ class Kind(StrEnum):
     NO_GPU = "no-gpu", Area.GPU
 
     PYTHON_MISSING = "python-missing", Area.ENVIRONMENT
+    NEEDS_VARIABLES = "needs-variables", Area.ENVIRONMENT
+    PROJECT_UNREAD = "project-unread", Area.ENVIRONMENT
     NO_FRAMEWORK = "no-framework", Area.ENVIRONMENT
     ENVIRONMENT_GONE = "environment-gone", Area.ENVIRONMENT
     ENVIRONMENT_AWAY = "environment-away", Area.ENVIRONMENT

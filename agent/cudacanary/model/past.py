@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from cudacanary.model.finding import Step
+from cudacanary.model.imports import ImportRecord
 from cudacanary.model.snapshot import Snapshot
 
 
@@ -15,6 +16,8 @@ class Proof:
     add_ons: dict[str, str] = field(default_factory=dict)
     """Each add-on that has loaded, and the framework that it loaded with. These outlast the digest."""
     stack_digest: str | None = None
+    without_kernels: tuple[str, ...] = ()
+    """The add-ons whose import passes over the compiled files that do not fit."""
 
     def holds_for(self, snapshot: Snapshot) -> bool:
         """Whether it still counts. A package outside the stack does not bring back what a run has disproved."""
@@ -27,6 +30,9 @@ class Past:
     proof: Proof | None = None
     baselines: dict[str, Snapshot] = field(default_factory=dict)
     """The last working state of each framework that has worked since, while something else was broken."""
+    last_quiet: Snapshot | None = None
+    """The last good state that had no warning of a change either. Such a warning stands until this moves on."""
+    imports: ImportRecord = field(default_factory=ImportRecord)
 
     def when_working(self, framework: str) -> Snapshot | None:
         return self.baselines.get(framework, self.last_good)

@@ -6,6 +6,8 @@ from cudacanary.model.kinds import Kind
 from cudacanary.sentences import common
 from cudacanary.sentences.message import Message
 
+TEST_SECONDS = 300
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -17,6 +19,14 @@ class Policy:
     """The kinds of finding that count only as notes."""
     variables: dict[str, str] = field(default_factory=dict)
     """The environment's own, from the settings."""
+    project: str | None = None
+    imports: tuple[str, ...] = ()
+    test: tuple[str, ...] = ()
+    test_seconds: int = TEST_SECONDS
+    probes_follow: bool = False
+    """Whether a scan with the probes comes next. What only they can settle is then no error yet."""
+    in_a_hurry: bool = False
+    """Whether to import only what a change can reach, and to stop at the first new failure."""
 
     def without_probes(self) -> "Policy":
         return replace(self, may_run_code=False, no_probe_because=common.NO_PROBE_FLAG())

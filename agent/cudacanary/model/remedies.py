@@ -7,6 +7,7 @@ reach it. These are msgspec's tagged structs, so that a union of them survives J
 from msgspec import Struct
 
 from cudacanary.model.culprits import PackageRef
+from cudacanary.model.snapshot import Snapshot
 from cudacanary.sentences.message import Message
 
 
@@ -92,6 +93,13 @@ class Restore(_Remedy, frozen=True):
     packages: tuple[PackageRef, ...]
 
 
+class PutBack(_Remedy, frozen=True):
+    """Make these packages as they were in a state, installed or not, with whatever has to move with them."""
+
+    packages: tuple[PackageRef, ...]
+    state: Snapshot
+
+
 class RestoreFramework(_Remedy, frozen=True):
     """Return the framework, and what moved with it, to the release that last worked. It applies only if it moved."""
 
@@ -162,6 +170,7 @@ Remedy = (
     | Satisfy
     | Confine
     | Restore
+    | PutBack
     | RestoreFramework
     | MatchAddOn
     | InstallCudaExtras

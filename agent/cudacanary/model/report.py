@@ -9,7 +9,7 @@ from enum import StrEnum
 from cudacanary.model.changes import Change, ChangeKind
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.finding import Finding, Severity
-from cudacanary.model.kinds import Kind
+from cudacanary.model.kinds import Kind, Trait
 from cudacanary.sentences import common
 from cudacanary.sentences.lists import separated
 from cudacanary.sentences.message import Message
@@ -53,11 +53,13 @@ class Source(StrEnum):
     PATH = "PATH"
     REGISTRY = "registry"
     JUPYTER = "Jupyter"
+    INSTALLER = "your installer"
+    """In a project folder, where the user's own installer has been seen at work."""
 
 
 @dataclass(frozen=True)
 class Probe:
-    """How a GPU test ended."""
+    """How a GPU test ended, or the import tests."""
 
     outcome: Outcome
     detail: Message
@@ -85,7 +87,7 @@ class FrameworkReport:
     libraries: tuple[LibraryReport, ...] = ()
     add_ons: tuple[PackageRef, ...] = ()
     incidental: bool = False
-    """A CPU build that other packages bring along, and that makes no GPU environment."""
+    """A build that other packages brought along and that nothing uses. It makes no GPU environment."""
 
     def __str__(self) -> str:
         if self.cuda:
@@ -127,6 +129,8 @@ class EnvironmentReport:
     """Its GPU tests wait for `add`."""
     constraints: tuple[str, ...] = ()
     """From `try`: what would keep the install from breaking it."""
+    imports: Probe | None = None
+    """How the import tests and the user's own test ended, where they ran."""
 
     def has(self, kind: Kind) -> bool:
         return any(finding.kind is kind for finding in self.findings)
@@ -149,12 +153,28 @@ class EnvironmentReport:
         return self.is_complete and not self.errors
 
     @property
+    def is_quiet(self) -> bool:
+        """Whether it has no warning that a comparison with an earlier state may have brought."""
+        return not any(alarm.kind.has(Trait.WARNS_OF_CHANGE) for alarm in self.alarms)
+
+    @property
+    def imports_passed(self) -> bool:
+        return self.imports is not None and self.imports.outcome is Outcome.PASSED
+
+    @property
+    def may_be_meant(self) -> bool:
+        """Whether it has an alarm that `accept` would end."""
+        ends = Trait.REMEMBERED | Trait.WARNS_OF_CHANGE
+        by_comparison = (Kind.FRAMEWORK_GONE, Kind.CUDA_SUPPORT_LOST, Kind.GPU_BUILD_REPLACED)
+        return any(alarm.kind.traits & ends or alarm.kind in by_comparison for alarm in self.alarms)
+
+    @property
     def gpu_test_passed(self) -> bool:
         return any(framework.probe.outcome is Outcome.PASSED for framework in self.frameworks)
 
     @property
     def is_for_gpu(self) -> bool:
-        return any(not framework.incidental or self.errors for framework in self.frameworks)
+        return bool(self.errors) or any(not framework.incidental for framework in self.frameworks)
 
     @property
     def may_roll_back(self) -> bool:

@@ -13,7 +13,7 @@ from cudacanary.model.culprits import PackageRef, StoredRef
 from cudacanary.model.finding import CULPRITS_SHOWN, Evidence, Finding, Severity, Step
 from cudacanary.model.fix import Command, Fix
 from cudacanary.model.kinds import Kind
-from cudacanary.model.report import EnvironmentReport, FrameworkReport, Report
+from cudacanary.model.report import EnvironmentReport, FrameworkReport, Probe, Report
 from cudacanary.sentences.message import verbatim
 
 _SCHEMA_VERSION = 1
@@ -35,6 +35,7 @@ class FindingJson(Struct):
     step: Step | None = None
     machine_wide: bool = False
     library: str | None = None
+    victims: tuple[str, ...] = ()
 
 
 def report_to_json(report: Report, *, indent: int | None = None, change_kinds: bool = False) -> str:
@@ -77,6 +78,7 @@ def finding_out(finding: Finding) -> FindingJson:
         step=finding.step,
         machine_wide=finding.machine_wide,
         library=finding.evidence.library,
+        victims=finding.victims,
     )
 
 
@@ -93,6 +95,7 @@ def _finding_in(stored: FindingJson) -> Finding:
         step=stored.step,
         outside_environment=stored.machine_wide,
         fix=fix if stored.fix.summary else None,
+        victims=stored.victims,
     )
 
 
@@ -100,27 +103,38 @@ def _environment_out(report: EnvironmentReport) -> dict[str, Any]:
     frameworks = [_framework_out(framework) for framework in report.frameworks]
     changes = [{"what": change.what, "before": change.before, "after": change.after} for change in report.changes]
     findings = [finding_out(finding) for finding in report.findings]
-    return fields_of(report) | {"frameworks": frameworks, "changes": changes, "findings": findings}
+    imports = _probe_out(report.imports) if report.imports else None
+    return fields_of(report) | {"frameworks": frameworks, "changes": changes, "findings": findings, "imports": imports}
 
 
 def _environment_in(data: dict[str, Any]) -> EnvironmentReport:
     frameworks = [_framework_in(framework) for framework in _objects(data, "frameworks")]
     findings = [_finding_in(from_plain(FindingJson, finding)) for finding in _objects(data, "findings")]
-    return from_plain(EnvironmentReport, data | {"frameworks": frameworks, "findings": findings})
+    imports = _probe_in(data["imports"]) if data.get("imports") else None
+    return from_plain(EnvironmentReport, data | {"frameworks": frameworks, "findings": findings, "imports": imports})
+
+
+def _probe_out(probe: Probe) -> dict[str, Any]:
+    return {"outcome": probe.outcome, "detail": str(probe.detail)}
+
+
+def _probe_in(data: object) -> dict[str, Any]:
+    probe = from_plain(dict[str, str], data)
+    return {**probe, "detail": verbatim(probe.get("detail", ""))}
 
 
 def _framework_out(framework: FrameworkReport) -> dict[str, Any]:
     return fields_of(framework) | {
-        "probe": fields_of(framework.probe) | {"detail": str(framework.probe.detail)},
+        "probe": _probe_out(framework.probe),
         "libraries": [fields_of(row) | {"problem": row.problem and str(row.problem)} for row in framework.libraries],
         "add_ons": [str(add_on) for add_on in framework.add_ons],
     }
 
 
 def _framework_in(data: dict[str, Any]) -> dict[str, Any]:
-    probe, add_ons = from_plain(dict[str, str], data.get("probe")), from_plain(list[str], data.get("add_ons", []))
+    add_ons = from_plain(list[str], data.get("add_ons", []))
     return data | {
-        "probe": {**probe, "detail": verbatim(probe.get("detail", ""))},
+        "probe": _probe_in(data.get("probe")),
         "libraries": [
             row | {"problem": verbatim(row["problem"]) if row.get("problem") else None}
             for row in _objects(data, "libraries")

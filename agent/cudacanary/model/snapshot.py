@@ -21,6 +21,22 @@ _FIELDS_OF_FORMAT_1 = (
 )
 
 
+# These follow from the rest, or say nothing about what works.
+_NOT_IN_DIGEST = ("birth", "unproven", "cuda_packages", "built_here")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """The compilers that a CUDA extension would be built with."""
+
+    nvcc_path: str
+    nvcc: str
+    gcc: str | None = None
+    """Its major, as is the next."""
+    newest_gcc: str | None = None
+    """The last that this nvcc accepts."""
+
+
 @dataclass(frozen=True)
 class CondaBuild:
     version: str
@@ -57,17 +73,37 @@ class Snapshot:
     """The frameworks' packages, all that they need, those whose CUDA libraries they load, and their add-ons."""
     local: tuple[str, ...] = ()
     """The wheels that were installed from a folder, a file or a repository."""
+    toolchain: Toolchain | None = None
+    birth: str = ""
+    """What tells this environment from a new one in the same place."""
+    unproven: tuple[str, ...] = ()
+    """The frameworks that have a fault which is no error, because they have never worked."""
+    cuda_packages: tuple[str, ...] = ()
+    """The packages that use CUDA without a framework's help."""
+    built_here: tuple[str, ...] = ()
+    """The wheels that were compiled on this machine, with flags that nothing records."""
 
     @property
     def digest(self) -> str:
         """A short name for this state. History stores it, so a new field counts only where it is not empty."""
         fields = {name: value for name, value in fields_of(self).items() if value or name in _FIELDS_OF_FORMAT_1}
+        fields = {name: value for name, value in fields.items() if name not in _NOT_IN_DIGEST}
         return hashlib.sha256(to_json(fields).encode()).hexdigest()[:32]
 
     @property
     def stack_digest(self) -> str:
         """The digest without the packages that are no part of the GPU stack."""
-        return self.without({*self.wheels, *self.conda} - set(self.stack)).digest
+        return replace(self.without({*self.wheels, *self.conda} - set(self.stack)), toolchain=None).digest
+
+    @property
+    def packages_and_variables(self) -> "Snapshot":
+        """The part that an import can depend on, and that putting a package back needs."""
+        return Snapshot(
+            self.python, self.wheels, self.conda, variables=self.variables, local=self.local, built_here=self.built_here
+        )
+
+    def had_working(self, framework: str) -> bool:
+        return framework in self.frameworks and framework not in self.unproven
 
     def without(self, names: Collection[str]) -> "Snapshot":
         return replace(

@@ -14,9 +14,8 @@ from functools import partial
 
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.history.store import History
-from cudacanary.installers.activity import running_installers
 from cudacanary.inventory.nvidia.pci import gpu_is_asleep
-from cudacanary.model.report import AgentStatus, Report
+from cudacanary.model.report import AgentStatus, Report, Source
 from cudacanary.monitor.delivery.channels import Channels
 from cudacanary.monitor.inputs import ScanInputs
 from cudacanary.monitor.metrics import MetricsFile
@@ -29,6 +28,7 @@ from cudacanary.monitor.status_file import StatusFile
 from cudacanary.monitor.timers import Backoff, Settling, after_change, no_later_than
 from cudacanary.monitor.watching.changes import TIMER_S, ChangeDetector
 from cudacanary.monitor.watching.targets import watch_targets, within_limit
+from cudacanary.monitor.witness import InstallerWitness
 from cudacanary.presentation import notices
 from cudacanary.presentation.notices import Notice
 from cudacanary.sentences import agent as say
@@ -62,14 +62,15 @@ class Agent:
         self._inputs = ScanInputs(host, folders, only)
         # On Windows a watch holds its folder open, and nobody could delete or rename the folders above it.
         self._changes = ChangeDetector(
-            lambda owners: self._inbox.put(partial(self._disturb, owners)), polls=host.windows
+            lambda owners: self._inbox.put(partial(self._on_file_event, owners)), polls=host.windows
         )
         self._channels = Channels(deliver, lambda: self._inputs.settings, clock)
+        self._witness = InstallerWitness(History(folders), clock, lambda: self._inbox.put(self._rediscover))
         world = World(
             clock=clock,
             variables=lambda: self._inputs.variables,
             start_scan=Scan,
-            running_installers=running_installers,
+            running_installers=self._witness.running_installers,
             gpu_is_asleep=partial(gpu_is_asleep, host),
             deliver=self._channels.deliver,
             watch=self._changes.follow,
@@ -167,6 +168,13 @@ class Agent:
         self._disturb(suspects)
         self._status_file.beat()
         self._scheduler.save_alerts_if_unsaved()
+
+    def _on_file_event(self, owners: set[str]) -> None:
+        state = self._scheduler.state
+        untested = {id for id, each in state.environments.items() if each.known.source is Source.PROJECT}
+        if not state.paused and owners & {_DISCOVERY, *untested}:
+            self._witness.look()
+        self._disturb(owners)
 
     def _disturb(self, owners: set[str]) -> None:
         if _REQUESTS in owners:

@@ -1,5 +1,6 @@
 """What every scan depends on: the settings, a new terminal's variables and the list of environments."""
 
+import contextlib
 import logging
 import os
 from collections.abc import Iterable, Sequence
@@ -8,6 +9,7 @@ from dataclasses import replace
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.discovery.search import Discovery, discover
 from cudacanary.errors import CanaryError
+from cudacanary.history.store import History
 from cudacanary.inventory.variables.login import login_variables
 from cudacanary.inventory.variables.windows import stored_variables
 from cudacanary.model.kinds import Kind, Trait
@@ -37,6 +39,7 @@ class ScanInputs:
         self.settings_mistake: CanaryError | None = None
         self.shell_problem: Message | None = None
         self._folders, self._only = folders, only
+        self._milestones: set[str] = set()
         self._stored = stored_variables()
 
     def moved(self) -> bool:
@@ -62,7 +65,9 @@ class ScanInputs:
 
     def rediscover(self) -> None:
         if not self._only:
-            self.discovery = discover(self.host, (os.environ, self.variables), self.settings)
+            with contextlib.suppress(CanaryError):  # the scheduler reports a history that cannot be used
+                self._milestones = History(self._folders).milestones()
+            self.discovery = discover(self.host, (os.environ, self.variables), self.settings, self._milestones)
 
     def candidates(self, environments: Iterable[KnownEnvironment]) -> list[Candidate]:
         candidates = []

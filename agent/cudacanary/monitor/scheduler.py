@@ -3,9 +3,10 @@
 import contextlib
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
+from cudacanary.codec import to_json
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
@@ -48,12 +49,14 @@ class Scheduler:
         self.problem: str | None = None
         """Why the history cannot be used."""
         self.state, self._is_first_discovery = State(), False
+        self._remembered: Collection[str] = ()
         for _ in range(2):  # the first try may find the database corrupt and set it aside
             with contextlib.suppress(CanaryError):
                 self.state, self._is_first_discovery = (
                     State(alerts=history.alert_states()),
                     history.is_first("discovery"),
                 )
+                self._remembered = history.environments()
                 break
 
     def send(self, event: Event) -> None:
@@ -66,7 +69,7 @@ class Scheduler:
     def discovered(self, wanted: Sequence[Candidate], without_framework: Sequence[Candidate]) -> None:
         deleted = [id for id in self.state.environments if not os.path.exists(id) and not is_away(id)]
         is_first, self._is_first_discovery = self._is_first_discovery, False
-        self.send(events.Discovered(wanted, without_framework, deleted, is_first))
+        self.send(events.Discovered(wanted, without_framework, deleted, is_first, self._remembered))
 
     def advance(self) -> None:
         """Collect the scans that have ended, and start those that are due."""
@@ -127,9 +130,16 @@ class Scheduler:
                 return events.Recorded(id, self._recorded(diagnosis))
             case events.Announce(notice):
                 return events.Announced(effect, self._world.deliver(notice))
+            case events.Offer(id, notice):
+                self._offer_once(f"tests offered in {to_json(id)}", notice)
             case events.SaveAlerts():
                 self._save_alerts()
         return None
+
+    def _offer_once(self, milestone: str, notice: Notice) -> None:
+        with contextlib.suppress(CanaryError):
+            if milestone not in self._history.milestones() and self._world.deliver(notice):
+                self._history.is_first(milestone)
 
     def _past(self, id: str) -> Past:
         try:

@@ -49,18 +49,22 @@ def breakage(reports: Sequence[EnvironmentReport], errors: Sequence[Finding]) ->
     """The notice of new errors: one that hits all of these environments, or several in one of them."""
     first, *others = errors
     lines = [verbatim(first.title)]
-    if changes := reports[0].changes:
-        lines.append(say.CHANGED(changes=listing((shorten(str(change), 70) for change in changes), 2)))
+    lines += [_changed(reports[0])] if reports[0].changes else []
     lines += [common.ALSO(title=error.title) for error in others]
-    labels = _labels(reports, {error.framework for error in errors})
+    frameworks = {error.framework for error in errors if not error.victims}
+    labels = _labels(reports, frameworks) if frameworks else []
+    labels = list(dict.fromkeys([*labels, *(victim for error in errors for victim in error.victims)]))
     headline = say.BROKEN(len(labels), frameworks=listing(labels, 2))
     return Notice(headline, tuple(lines), Status.BROKEN, _names(reports), _only_id(reports), _command(reports))
 
 
-def recovery(reports: Sequence[EnvironmentReport], *, proven: bool) -> Notice:
+def recovery(reports: Sequence[EnvironmentReport], victims: Sequence[str], *, proven: bool) -> Notice:
+    """`victims` are what the alerts called broken, where that was not a framework."""
     untested = [f.probe for report in reports for f in report.frameworks if f.probe.outcome is not Outcome.PASSED]
     line = say.NO_TEST_RAN(reason=untested[0].detail) if untested else say.RIGHT_AGAIN()
-    labels = _labels(reports, {None})
+    if victims and all(report.imports_passed for report in reports):
+        line = say.IMPORTS_WORK()
+    labels = list(dict.fromkeys(victims)) or _labels(reports, {None})
     headline = (
         say.REPAIRED(len(labels), frameworks=listing(labels, 2))
         if proven
@@ -76,6 +80,11 @@ def already_broken(reports: Sequence[EnvironmentReport]) -> Notice:
         lines.append(say.ALSO_BROKEN(names=_names(others)))
     headline = say.ALREADY_BROKEN(len(reports), count=len(reports))
     return Notice(headline, tuple(lines), Status.WARNING, command=_command(reports))
+
+
+def offer_to_test(report: EnvironmentReport) -> Notice:
+    lines = (say.TO_ALLOW_TESTS(command=command_line(["cudacanary", "add", report.name])), _changed(report))
+    return Notice(say.TEST_IT(), lines, Status.UNVERIFIED, verbatim(report.name), report.id)
 
 
 def settings_mistake(error: CanaryError) -> Notice:
@@ -94,6 +103,10 @@ def stuck() -> Notice:
 
 def sample() -> Notice:
     return Notice(say.TEST_ALERT(), (say.LIKE_THIS(),), Status.OK)
+
+
+def _changed(report: EnvironmentReport) -> Message:
+    return say.CHANGED(changes=listing((shorten(str(change), 70) for change in report.changes), 2))
 
 
 def _names(reports: Sequence[EnvironmentReport]) -> Message:

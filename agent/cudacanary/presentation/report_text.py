@@ -35,6 +35,8 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
     terminal.line((environment.name, "bold"), ": ", terminal.status(environment.status), where, whole=True)
     for framework in environment.frameworks:
         terminal.line(str(framework) if environment.errors else describe(framework), indent=2)
+    if environment.imports and not environment.errors:
+        terminal.line(say.IMPORTS(detail=environment.imports.detail), indent=2)
     serious = environment.alarms
     for finding in serious:
         terminal.line()
@@ -50,6 +52,9 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
         terminal.line()
         hint = command_line(["cudacanary", "fix", environment.id, *options])
         terminal.line((say.TO_MEND_IT(), "bold green"), " ", hint, indent=2, whole=True)
+    if environment.may_be_meant:
+        hint = command_line(["cudacanary", "accept", environment.id])
+        terminal.line((say.IF_IT_WAS_MEANT(), "bold"), " ", hint, indent=2, whole=True)
     for note in environment.findings[len(serious) :]:
         if note.kind is not Kind.NO_GPU or not environment.errors:
             terminal.line((f"{SEVERITY_WORDS[note.severity]}: {note.title}", "dim"), indent=2)

@@ -13,7 +13,8 @@ from cudacanary.model.kinds import Kind
 from cudacanary.model.remedies import Advice
 from cudacanary.model.report import Outcome, Probe
 from cudacanary.probes.driver_helper import driver_matmul
-from cudacanary.probes.framework_run import Trial, has_room, try_add_on, try_framework
+from cudacanary.probes.framework_run import Trial, try_add_on, try_framework
+from cudacanary.probes.script_run import has_room
 from cudacanary.probes.symptoms import lacks_driver
 from cudacanary.sentences import probes as say
 from cudacanary.sentences.message import Message
@@ -28,12 +29,16 @@ class AddOnImport:
     modules: tuple[str, ...]
     suspects: tuple[str, ...]
     """The files that the replay could not load."""
+    accepts_framework: bool
+    """Whether its requirements allow this release of the framework."""
 
 
 @dataclass
 class ProbeSession:
     inventory: Inventory
     driver: Driver
+    has_gpu: bool
+    """Whether the machine has, or had, an NVIDIA GPU, working or not."""
     progress: Callable[[Message], None]
     retry_later: bool = False
     """Set when a test was put off, as it is for a busy GPU."""
@@ -67,15 +72,18 @@ class ProbeSession:
             self.retry_later = True
             return Trial(), Probe(Outcome.SKIPPED, say.NO_ROOM_ON_DISK())
         has_cuda = bool(build.cuda) and Kind.NO_CUDA_BUILD not in predicted
-        device = self._working_gpu() if has_cuda else None
+        device = self._working_gpu() if has_cuda and build.recipe.has_gpu_test else None
         label = build.recipe.label
         self.progress(say.RUNNING_ON(label=label, gpu=device.name) if device else say.RUNNING(label=label))
         python = self.inventory.environment.python
-        trial = try_framework(
-            build.name, python, self._seeing_only(device), "gpu" if device else "none", prelude=prelude
-        )
+        if build.recipe.has_gpu_test:
+            trial = try_framework(
+                build.name, python, self.seeing_only(device), "gpu" if device else "none", prelude=prelude
+            )
+        else:
+            trial = try_add_on([build.recipe.module], [], python, self.seeing_only(None))
         if failure := trial.failure:
-            if lacks_driver(failure) and self.driver.init_code is None:
+            if lacks_driver(failure.error) and self.driver.init_code is None:
                 return Trial(), Probe(Outcome.SKIPPED, say.NEEDS_DRIVER())
             if failure.timed_out and failure.step is Step.GPU and Kind.GPU_NEEDS_COMPILING in predicted:
                 return Trial(trial.passed), Probe(Outcome.SKIPPED, say.COMPILING_TOO_SLOW())
@@ -87,7 +95,9 @@ class ProbeSession:
                 else say.MATMUL_RIGHT(gpu=device.name)
             )
             return trial, Probe(Outcome.PASSED, right)
-        if has_cuda:
+        if not build.recipe.has_gpu_test:
+            reason = say.NO_TEST_FOR_IT()
+        elif has_cuda:
             reason = self._why_no_gpu_run(trial)
         else:
             reason = say.NO_CUDA_LIBRARIES() if build.cuda else say.NO_CUDA_BUILD()
@@ -96,12 +106,23 @@ class ProbeSession:
     def try_add_on(self, add_on: AddOnImport, build: Build) -> Trial:
         self.progress(say.IMPORTING(package=add_on.package))
         python = self.inventory.environment.python
-        return try_add_on([build.name, *add_on.modules], add_on.suspects, python, self._seeing_only(None))
+        return try_add_on([build.name, *add_on.modules], add_on.suspects, python, self.seeing_only(None))
+
+    @property
+    def idle_gpu(self) -> Device | None:
+        return next((device for device in self.driver.usable if not device.busy), None)
+
+    def why_no_idle_gpu(self) -> Message | None:
+        """What keeps a test from the GPU, on a machine that has one. A busy one is tried again later."""
+        if self.idle_gpu or not self.has_gpu:
+            return None
+        self.retry_later |= bool(self.driver.usable)
+        return self.driver.usable[0].busy if self.driver.usable else say.NO_GPU()
 
     def _working_gpu(self) -> Device | None:
         return next((device for device, probe in self._matmuls if probe.outcome is Outcome.PASSED), None)
 
-    def _seeing_only(self, device: Device | None) -> Variables:
+    def seeing_only(self, device: Device | None) -> Variables:
         """The variables with every other GPU hidden, so that the framework cannot open a context on a busy one."""
         variables, chosen = self.inventory.variables, "-1"
         if device and device.ordinal is not None:

@@ -8,6 +8,9 @@ from cudacanary.probes.framework_run import Failure
 _DOES_NOT_LINK = re.compile(
     r"undefined symbol|operator \S+ does not exist|different CUDA|DLL load failed|WinError 12[67]"
 )
+_NO_MEMORY = re.compile(
+    r"(?i)MemoryError|out.?of.?memory|cannot allocate memory(?! in static TLS)|bad_alloc|WinError 1455"
+)
 _CANNOT_OPEN = re.compile(r"(lib[^\s/]+): cannot open")
 _NVIDIAS = re.compile(r"lib(cu(?!da\.so)|nv(?!idia))")
 
@@ -20,8 +23,12 @@ def does_not_fit(failure: Failure, recipe: Recipe) -> bool:
     return failure.crashed or lacks_library or bool(_DOES_NOT_LINK.search(text))
 
 
-def lacks_driver(failure: Failure) -> bool:
-    return "libcuda.so.1" in str(failure.error)
+def lacks_driver(error: object) -> bool:
+    return "libcuda.so.1" in str(error)
+
+
+def lacks_memory(error: str) -> bool:
+    return bool(_NO_MEMORY.search(error))
 
 
 def mentions(failure: Failure, name: str) -> bool:

@@ -1,6 +1,6 @@
 """Weigh what the probes see, and have seen, against what the checks predicted."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from cudacanary.frameworks.recipe import Build
@@ -24,10 +24,15 @@ class Weighing:
     """The findings of one diagnosis, as each framework's run confirms them, disproves them or adds to them."""
 
     def __init__(
-        self, findings: Iterable[Finding], state: Snapshot, earlier: Proof | None, session: ProbeSession | None
+        self,
+        findings: Iterable[Finding],
+        state: Snapshot,
+        earlier: Proof | None,
+        session: ProbeSession | None,
+        imported: Collection[str] = (),
     ) -> None:
-        """Without a session nothing is run, and only the earlier proof counts."""
-        self.findings = list(findings)
+        """Without a session nothing is run, and only the earlier proof counts. `imported` are modules known to work."""
+        self.findings, self._imported = list(findings), imported
         self._earlier, self._session = earlier or Proof(""), session
         self._same_stack = self._earlier.holds_for(state)
         passed = dict(self._earlier.passed) if self._same_stack else {}
@@ -52,14 +57,39 @@ class Weighing:
         key = str(add_on.package)
         predictions = [f for f in self.findings if f.kind.has(Trait.PREDICTS_A_LOAD) and add_on.package in f.culprits]
         has_loaded = self._earlier.add_ons.get(key) == str(build) and (self._same_stack or not predictions)
-        if not has_loaded:
+        if has_loaded and predictions and key in self._earlier.without_kernels:
+            self._excuse(key, predictions)
+        elif not has_loaded and (predictions or not all(module in self._imported for module in add_on.modules)):
             if not self._session or not can_import:
                 return
             if failure := self._session.try_add_on(add_on, build).failure:
-                self._add_add_on_failure(build, add_on.package, failure, predictions)
-                return
+                if failure.step is not Step.LATER or not self._may_do_without(add_on):
+                    self._add_add_on_failure(build, add_on.package, failure, predictions)
+                    return
+                self._excuse(key, predictions)
+            else:
+                self._disprove(predictions)
+        else:
+            self._disprove(predictions)
         self.proof.add_ons[key] = str(build)
-        self._disprove(predictions)
+
+    def hold_back(self, add_ons: Iterable[AddOnImport]) -> None:
+        """Make a warning of each error that only the probes can confirm, since they are about to run."""
+        doubtful = [add_on.package for add_on in add_ons if self._may_do_without(add_on)]
+        for number, finding in enumerate(self.findings):
+            is_load = finding.kind.has(Trait.PREDICTS_A_LOAD) and any(each in finding.culprits for each in doubtful)
+            if finding.is_error and (is_load or finding.kind.has(Trait.SETTLED_BY_IMPORT)):
+                self.findings[number] = replace(finding, severity=Severity.WARNING)
+
+    def _may_do_without(self, add_on: AddOnImport) -> bool:
+        """Whether it would be no loss if the add-on passed over its kernels: it has never been seen to load them."""
+        key = str(add_on.package)
+        return add_on.accepts_framework and (key not in self._earlier.add_ons or key in self._earlier.without_kernels)
+
+    def _excuse(self, key: str, predictions: list[Finding]) -> None:
+        self.proof = replace(self.proof, without_kernels=(*self.proof.without_kernels, key))
+        for finding in predictions:
+            self._amend(finding, Severity.NOTE, say.DOES_WITHOUT())
 
     def _disprove(self, findings: list[Finding]) -> None:
         for finding in findings:
@@ -103,6 +133,7 @@ class Weighing:
                 details=tuple(failure.details),
                 evidence=Evidence(raised_in=failure.raised_in),
                 framework=build.name,
+                victims=(package.name,),
             )
             self.findings.append(finding)
 

@@ -15,6 +15,7 @@ from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.remedies import Release
 from cudacanary.remedies.pins import as_it_was, wheel_pin
 from cudacanary.remedies.plan import Plan
+from cudacanary.remedies.put_back import with_files_reclaimed
 from cudacanary.remedies.safety import Unsafe, content_users, harmed_by_range, harmed_by_version, spare, users_of
 from cudacanary.sentences import remedies as say
 from cudacanary.sentences.lists import listing
@@ -27,7 +28,10 @@ def restore(facts: Facts, moved: Sequence[PackageRef]) -> Plan:
 
     def actions() -> list[Action]:
         pins = tuple(as_it_was(package, good, facts.packages) for package in moved)
-        return [*_make_room(facts, pins, moved[0]), Action(Verb.INSTALL, pins, moved[0])]
+        install = Action(Verb.INSTALL, pins, moved[0])
+        if room := _make_room(facts, pins, moved[0]):
+            return [*room, install]
+        return with_files_reclaimed([install], moved, [], good, facts.packages)
 
     return Plan(say.GO_BACK(packages=listing(f"{each.name} {good.version_of(each)}" for each in moved)), actions)
 

@@ -9,13 +9,23 @@ from cudacanary.checks.facts import Facts
 from cudacanary.inventory.nvidia.catalog import component_of
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.inventory.packages.versions import Requirement, tightest
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.remedies import Wanted
 from cudacanary.remedies.pins import as_installed, as_it_was, index_for
 from cudacanary.remedies.plan import Plan
-from cudacanary.remedies.safety import Claim, Unsafe, content_users, harmed_by_range, rival_among, spare_twins, users_of
+from cudacanary.remedies.safety import (
+    Claim,
+    Unsafe,
+    content_users,
+    harmed_by_range,
+    rival_among,
+    spare,
+    spare_twins,
+    users_of,
+)
 from cudacanary.sentences import remedies as say
 from cudacanary.sentences.lists import listing
 from cudacanary.text import numbers_in
@@ -63,6 +73,29 @@ def satisfy(facts: Facts, unmet: Sequence[Wanted]) -> Plan:
     return Plan(
         summary, lambda: [Action(Verb.INSTALL, tuple(_meeting(facts, each) for each in unmet), unmet[0].needed_by)]
     )
+
+
+def reinstall_as_it_is(package: Package, packages: InstalledPackages) -> Plan:
+    """For a package that no framework needs."""
+    return Plan(
+        say.REINSTALL(name=package.name),
+        lambda: [Action(Verb.REINSTALL, (as_installed(package, packages),), package.ref)],
+    )
+
+
+def satisfy_everyone(unmet: Sequence[Wanted], packages: InstalledPackages) -> Plan:
+    """For requirements that are no framework's. Each range is narrowed to what the package's other users allow."""
+
+    def pin(wanted: Wanted) -> Pin:
+        versions = SpecifierSet(wanted.versions)
+        if installed := packages.installed(wanted.name, wanted.needed_by.ecosystem):
+            spare(harmed_by_range(installed, versions, packages))
+            for _, need in content_users(installed, packages):
+                versions &= need.versions
+        return Pin(wanted.name, tightest(versions), extras=wanted.extras)
+
+    summary = say.INSTALL(packages=listing(map(_as_requirement, unmet)))
+    return Plan(summary, lambda: [Action(Verb.INSTALL, tuple(map(pin, unmet)), unmet[0].needed_by)])
 
 
 def confine(facts: Facts, package: PackageRef, versions: str) -> Plan | None:

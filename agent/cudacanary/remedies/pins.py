@@ -1,5 +1,6 @@
 """How to ask an installer for exactly one build of a package. Each function raises Unsafe where that cannot be done."""
 
+from cudacanary.frameworks.local_builds import how_to_build, is_built_here
 from cudacanary.frameworks.registry import recipes
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.conda import CondaPackage
@@ -34,6 +35,8 @@ def as_installed(package: Package, packages: InstalledPackages) -> Pin:
         return conda_pin(package.name, package.recorded_build)
     if isinstance(package, Wheel) and not package.is_from_index and not index_for(package.version):
         raise Unsafe(say.CAME_FROM_A_FILE())
+    if isinstance(package, Wheel) and is_built_here(package):
+        raise Unsafe(how_to_build(package.name, package.version))
     return wheel_pin(package.name, package.version, packages)
 
 
@@ -44,4 +47,6 @@ def as_it_was(package: PackageRef, good: Snapshot, packages: InstalledPackages) 
     version = good.wheels[package.name]
     if package.name in good.local and not index_for(version):
         raise Unsafe(say.WAS_LOCAL(name=package.name, version=version))
+    if package.name in good.built_here:
+        raise Unsafe(how_to_build(package.name, version))
     return wheel_pin(package.name, version, packages)

@@ -6,11 +6,13 @@ from pathlib import Path
 
 from cudacanary.checks.facts import Facts
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.model import remedies
 from cudacanary.model.fix import Action, Fix, Pin, Verb
 from cudacanary.model.remedies import Remedy
 from cudacanary.remedies import frameworks, machine, packages
 from cudacanary.remedies.plan import Plan
+from cudacanary.remedies.put_back import put_back
 from cudacanary.sentences import remedies as say
 from cudacanary.sentences.lists import paragraph
 from cudacanary.sentences.message import Message
@@ -39,8 +41,19 @@ def fix_for(remedy: Remedy, inventory: Inventory, facts: Facts | None) -> Fix | 
             return machine.build_kernel_module(inventory, release)
         case remedies.ReconnectPython():
             return machine.reconnect_python(inventory)
-    plan = _plan_for_packages(remedy, facts) if facts else None
+        case remedies.PutBack(culprits, state):
+            return put_back(culprits, state, inventory.packages).as_fix(inventory)
+    plan = _plan_for_packages(remedy, facts) if facts else _plan_without_framework(remedy, inventory.packages)
     return plan.as_fix(inventory) if plan else None
+
+
+def _plan_without_framework(remedy: Remedy, installed: InstalledPackages) -> Plan | None:
+    match remedy:
+        case remedies.Reinstall(package):
+            return packages.reinstall_as_it_is(installed.find(package), installed)
+        case remedies.Satisfy(wanted):
+            return packages.satisfy_everyone(wanted, installed)
+    return None
 
 
 def _plan_for_packages(remedy: Remedy, facts: Facts) -> Plan | None:

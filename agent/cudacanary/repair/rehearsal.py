@@ -20,8 +20,7 @@ from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.inventory.packages.versions import parse_version
 from cudacanary.inventory.packages.wheels import Wheel, wheels_in
 from cudacanary.model.changes import Change, ChangeKind, changes_between
-from cudacanary.model.finding import Finding
-from cudacanary.model.kinds import Trait
+from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.past import Past
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import EnvironmentReport, Machine
@@ -47,13 +46,18 @@ class Forecast:
     report: EnvironmentReport
     """With the original's name and paths."""
     machine: Machine
-    errors_before: Sequence[Finding]
+    alarms_before: Sequence[Finding]
     """Those that it has as it is."""
 
     @property
-    def new_errors(self) -> list[Finding]:
-        known = [error.cause for error in self.errors_before]
-        return [error for error in self.report.errors if not any(cause.includes(error.cause) for cause in known)]
+    def was_broken(self) -> bool:
+        return any(alarm.is_error for alarm in self.alarms_before)
+
+    def new(self, severity: Severity) -> list[Finding]:
+        """The findings of a severity that the install would bring."""
+        known = [alarm.cause for alarm in self.alarms_before if alarm.severity is severity]
+        found = (finding for finding in self.report.findings if finding.severity is severity)
+        return [finding for finding in found if not any(cause.includes(finding.cause) for cause in known)]
 
 
 @dataclass(frozen=True)
@@ -73,19 +77,20 @@ class Rehearsal:
             moved = replace(
                 self,
                 variables=self._moved(self.variables, clone),
-                policy=replace(self.policy, variables=self._moved(self.policy.variables, clone)),
+                policy=replace(
+                    self.policy,
+                    variables=self._moved(self.policy.variables, clone),
+                    # The copy has none around it. An empty folder stands for none.
+                    project=str(original.project.folder or scratch / "no project"),
+                ),
             )
             try:
-                forecast = moved._in_copy(arguments, clone, past)
+                (scratch / "no project").mkdir()
+                return moved._in_copy(arguments, clone, past)
             except OSError as error:
                 raise CanaryError(
                     say.CANNOT_COPY(path=error.filename or self.environment.prefix, reason=error.strerror)
                 ) from error
-        if any(error.kind.has(Trait.FOUND_BY_RUNNING) for error in forecast.new_errors):
-            self.progress(say.CHECKING_ORIGINAL())
-            errors = diagnose(self.environment, self.variables, self.host, past, self.policy).report.errors
-            forecast = replace(forecast, errors_before=errors)
-        return forecast
 
     def _refuse_what_cannot_be_contained(self, arguments: Sequence[str], inventory: Inventory) -> None:
         environment = inventory.environment
@@ -118,20 +123,22 @@ class Rehearsal:
             link=may_link and unlinks_before_writing(installer, site, clone.target.parent, contained, Path.cwd())
         )
 
-        static = replace(self.policy, no_probe_because=say.ONLY_RESULT_PROBED())
-        before = diagnose(copy, self.variables, self.host, past, static)
+        self.progress(say.CHECKING_ORIGINAL())
+        before = diagnose(copy, self.variables, self.host, past, self.policy)
         self.progress(say.INSTALLING())
         if status := run_visibly(installer.install_argv(*arguments), contained, Path.cwd()):
             raise CanaryError(say.INSTALL_FAILED(status=status))
         self.progress(say.CHECKING_COPY())
         after = diagnose(copy, self.variables, self.host, _followed_by(past, before), self.policy)
         changes = changes_between(before.snapshot, after.snapshot, after.report.findings)
-        report = replace(after.report, changes=changes, constraints=tuple(_constraints(after.report.errors, changes)))
+        report = replace(after.report, changes=changes, constraints=tuple(_constraints(after.report.alarms, changes)))
         report, earlier = (self._as_original(some, clone) for some in (report, before.report))
-        return Forecast(report, after.machine, earlier.errors)
+        return Forecast(report, after.machine, earlier.alarms)
 
     def _inventory(self, environment: Environment, variables: Variables) -> Inventory:
-        return take_inventory(environment, variables, self.host, run_scripts=False, own=self.policy.variables)
+        return take_inventory(
+            environment, variables, self.host, run_scripts=False, own=self.policy.variables, project=self.policy.project
+        )
 
     def _moved(self, variables: Variables, clone: Clone) -> dict[str, str]:
         return {name: relocated(value, clone.source, clone.target) for name, value in variables.items()}
@@ -150,10 +157,12 @@ class Rehearsal:
 
 
 def _followed_by(past: Past, latest: Diagnosis) -> Past:
+    """The past with the copy's state before the install, which is what the install is compared with."""
+    imports = latest.import_record or past.imports
     if latest.report.is_good:
-        return Past(latest.snapshot)
+        return Past(latest.snapshot, latest.proof, last_quiet=latest.snapshot, imports=imports)
     newer = baselines([(latest.report, latest.snapshot)], past.last_good)
-    return Past(past.last_good, baselines=past.baselines | newer)
+    return Past(past.last_good, latest.proof, past.baselines | newer, latest.snapshot, imports)
 
 
 def _installer(inventory: Inventory) -> Pip | Uv:

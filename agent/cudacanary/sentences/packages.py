@@ -1,6 +1,6 @@
 """Findings about the interpreter, the frameworks' packages and their add-ons."""
 
-from cudacanary.sentences.message import Sentence
+from cudacanary.sentences.message import Plural, Sentence
 
 # By the `why` of each row in config/drift.toml.
 DRIFT_REASONS = {
@@ -75,3 +75,26 @@ WSL_OR_NEW_ENVIRONMENT = Sentence(
     "Use WSL2, or TensorFlow 2.10 in a new environment with Python 3.10, CUDA 11.2 and cuDNN 8.1."
 )
 WSL_OR_RELEASE = Sentence("Use WSL2, or install {name} {version}, which needs CUDA {cuda} and cuDNN {cudnn}.")
+
+FRAMEWORK_GONE = Sentence("{package} is gone from this environment")
+INSTALL_WAS_CUT = Sentence("{package} is gone: an upgrade was interrupted, and left {folder}")
+LOST_CUDA = Sentence("{package} replaced a build with CUDA, so it now runs on the CPU")
+FOR_NUMPY_1 = Plural(
+    "{packages} was built for NumPy 1, but {numpy} is installed",
+    "{packages} were built for NumPy 1, but {numpy} is installed",
+)
+FILES_LOST = Plural(
+    "An install took away {file}, which {package} needs",
+    "An install took away {count} files of {package}, such as {file}",
+)
+SHARED_WITH_ANOTHER = Sentence("Removing or upgrading a package deletes the files that it shares with another.")
+MAY_WORK_ANYWAY = Sentence("Many such pairs work all the same. An import test tells.")
+JIT_FAILS = Sentence("Only code that compiles kernels needs it, such as torch.compile.")
+NVCC_FOR_OTHER_CUDA = Sentence("nvcc {nvcc} cannot build extensions for {build}, which is for CUDA {cuda}")
+GCC_TOO_NEW = Sentence("nvcc {nvcc} refuses gcc {gcc}, so no CUDA extension can be built")
+NVCC_GONE = Sentence("nvcc {nvcc} is gone, so no CUDA extension can be built")
+NVCC_IS = Sentence("Builds take {file}.")
+USE_TOOLKIT = Sentence("Install the CUDA Toolkit {cuda}, and set CUDA_HOME to its folder.")
+USE_OLDER_GCC = Sentence("Install gcc {newest}, and set CC and CXX to its gcc and g++.")
+USED_IN = Sentence("{file} compiles.")
+FILE_LOST_OR_DAMAGED = Sentence("{file} of {package} is missing or damaged")

@@ -45,9 +45,9 @@ CHECKED_AT = Sentence("checked {time}")
 OR_ROLL_BACK = Sentence("Or go back to the packages that last worked.")
 OR_LET_IT_FIX = Sentence("Or let cudacanary do it.")
 IT_ASKS_FIRST = Sentence("It asks first, and checks the result.")
-RUN_TESTS_HERE = Sentence("Run GPU tests here")
+RUN_TESTS_HERE = Sentence("Run tests here")
 TESTS_WAIT = Sentence(
-    "They run this environment's code, so they wait for your word. Choose “Run GPU tests here” in the tray, or run:"
+    "They run this environment's code, so they wait for your word. Choose “Run tests here” in the tray, or run:"
 )
 CHANGED_SINCE = Sentence("Changed since it last worked")
 MORE = Sentence("{count} more")

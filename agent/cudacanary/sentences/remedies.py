@@ -68,3 +68,13 @@ WOULD_OVERWRITE_TWIN = Sentence(
     "But that would overwrite {twin}, which {rival} needs. Use builds for the same CUDA, or give each its own "
     "environment."
 )
+BUILD_WITH_FLAGS = Sentence(
+    "It is compiled when it is installed, and has CUDA only with {flags}. Set that, and install {name} {version} with "
+    "--no-cache-dir."
+)
+BUILD_AS_BEFORE = Sentence(
+    "{name} {version} seems to have been compiled on this machine. Build it again with the same flags: without them it "
+    "may lose CUDA."
+)
+REMOVE = Sentence("Remove {packages}.")
+GO_BACK_AND_REMOVE = Sentence("Go back to {packages}, and remove {removed}, which came with the change.")

@@ -47,3 +47,8 @@ MUST_BE_HEADING = Sentence("`{key}` must be a table, such as [environment.ml]; t
 MUST_BE_LIST = Sentence("`{key}` must be a list of quoted text, such as ['one', 'two'].")
 CHOICES = Sentence("The choices are {choices}.")
 UNWRITABLE_NAME = Sentence("{entry} cannot be written in the settings: give it a plainer name")
+MUST_BE_FOLDER = Sentence("`project` must be a quoted path, such as '~/work/finetune'.")
+MUST_BE_SECONDS = Sentence("`test_seconds` must be a number from 1 to {most}, without quotes.")
+NO_DOTTED_NAME = Sentence(
+    "{name} cannot be imported. Give a module or a name in one, as in 'cv2' or 'transformers.Trainer'."
+)

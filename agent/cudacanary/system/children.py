@@ -44,6 +44,11 @@ class Finished:
     def crashed(self) -> bool:
         return self.status is not None and (self.status < 0 or bool(self.status >> 31))
 
+    @property
+    def was_killed(self) -> bool:
+        """Whether something else ended it, as the kernel does when memory runs out."""
+        return sys.platform != "win32" and self.status in (-signal.SIGKILL, -signal.SIGTERM)
+
     def ending(self, program: object) -> Message:
         """How it ended, as in 'Python hung'."""
         if self.status is None:

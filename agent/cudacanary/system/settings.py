@@ -17,8 +17,10 @@ from cudacanary.model.kinds import Kind
 from cudacanary.sentences import system as say
 from cudacanary.sentences.lists import paragraph, separated
 from cudacanary.sentences.message import Message, Sentence
+from cudacanary.text import is_dotted_name
 
 FORMAT_VERSION = 1
+LONGEST_TEST_S = 1800
 _PROBE_POLICIES = ("trusted", "named", "never")
 _STRING_OR_COMMENT = re.compile(r"""'[^']*'|#.*|"([^"]*)\"""")
 
@@ -29,6 +31,10 @@ class OwnSettings:
 
     variables: dict[str, str] = field(default_factory=dict)
     mute: tuple[Kind, ...] = ()
+    project: str = ""
+    imports: tuple[str, ...] = ()
+    test: tuple[str, ...] = ()
+    test_seconds: int = 0
 
 
 @dataclass(frozen=True)
@@ -169,6 +175,12 @@ def _check_table(data: dict[str, Any], defaults: dict[str, Any], within: tuple[s
             raise _Mistake(keys, say.MUST_BE_HEADING(key=key))
         if isinstance(default, tuple) and not (isinstance(value, list) and all(_is_text(item) for item in value)):
             raise _Mistake(keys, say.MUST_BE_LIST(key=key))
+        if key == "project" and not _is_text(value):
+            raise _Mistake(keys, say.MUST_BE_FOLDER())
+        if key == "test_seconds" and not (type(value) is int and 0 < value <= LONGEST_TEST_S):
+            raise _Mistake(keys, say.MUST_BE_SECONDS(most=LONGEST_TEST_S))
+        if key == "imports" and (wrong := [name for name in value if not is_dotted_name(name)]):
+            raise _Mistake(keys, say.NO_DOTTED_NAME(name=repr(wrong[0])))
         if key == "mute":
             for id in value:
                 _check_choice(id, list(Kind), keys, say.NO_SUCH_FINDING)

@@ -1,7 +1,8 @@
 """Change the settings file and keep the user's comments, encoding and line ends."""
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import tomlkit
@@ -21,22 +22,41 @@ def create_settings(path: Path) -> None:
 
 
 def edit_list(path: Path, key: str, *, drop: Callable[[str], bool], append: Iterable[str] = ()) -> None:
+    with _editing(path) as document:
+        entries = document.get(key, tomlkit.array())
+        for position in reversed(range(len(entries))):
+            if drop(entries[position]):
+                del entries[position]
+        entries.extend(map(_quoted, append))
+        if entries and key not in document:
+            document[key] = entries
+
+
+def edit_environment(path: Path, heading: str, values: Mapping[str, str | Sequence[str]]) -> None:
+    """Set values in one [environment...] table, which is made if need be."""
+    with _editing(path) as document:
+        _quoted(heading)
+        tables = document.setdefault("environment", tomlkit.table(is_super_table=True))
+        own = tables.setdefault(heading, {})
+        for key, value in values.items():
+            own[key] = _quoted(value) if isinstance(value, str) else [_quoted(word) for word in value]
+
+
+@contextlib.contextmanager
+def _editing(path: Path) -> Iterator[tomlkit.TOMLDocument]:
     load_settings(path)  # a file with a mistake in it is left for its owner to mend
     create_settings(path)
     text, encoding = read_settings_file(path) or ("", "utf-8")
     document = tomlkit.parse(text.replace("\r\n", "\n"))
-    entries = document.get(key, tomlkit.array())
-    for position in reversed(range(len(entries))):
-        if drop(entries[position]):
-            del entries[position]
-    for entry in append:
-        if not entry.isprintable():
-            raise CanaryError(say.UNWRITABLE_NAME(entry=entry))
-        entries.append(tomlkit.string(entry, literal="'" not in entry))
-    if entries and key not in document:
-        document[key] = entries
+    yield document
     edited = tomlkit.dumps(document)
     _save(path, edited.replace("\n", "\r\n") if "\r\n" in text else edited, encoding)
+
+
+def _quoted(entry: str) -> tomlkit.items.String:
+    if not entry.isprintable():
+        raise CanaryError(say.UNWRITABLE_NAME(entry=entry))
+    return tomlkit.string(entry, literal="'" not in entry)
 
 
 def _save(path: Path, text: str, encoding: str) -> None:

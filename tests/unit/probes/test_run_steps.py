@@ -7,10 +7,16 @@ from pathlib import Path
 import pytest
 
 from cudacanary.frameworks import FRAMEWORKS, known_answers
-from cudacanary.probes.framework_run import SCRIPT
+from support.tools import SCRIPTS
 
 FOLDER = Path(known_answers.__file__).parent
-RUN_THERE = [SCRIPT, FOLDER / "known_answers.py", *(FOLDER / name / "probe.py" for name in FRAMEWORKS)]
+SCRIPT = SCRIPTS / "run_steps.py"
+RUN_THERE = [
+    SCRIPT,
+    SCRIPTS / "try_imports.py",
+    FOLDER / "known_answers.py",
+    *(FOLDER / name / "probe.py" for name in FRAMEWORKS),
+]
 
 
 @pytest.mark.parametrize("file", RUN_THERE, ids=lambda file: f"{file.parent.name}/{file.name}")

@@ -1,25 +1,20 @@
 """A compiled package does not fit the framework or the CUDA beside it."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cudacanary.binaries.errors import BadBinary
-from cudacanary.binaries.search import constants
 from cudacanary.checks.explanation import Explanation, Remaining, from_faults
 from cudacanary.checks.facts import Facts
-from cudacanary.frameworks.add_ons import AddOn, FileLoad
+from cudacanary.frameworks.add_ons import AddOn, FileLoad, cublas_opened_by
 from cudacanary.frameworks.recipe import Build, Recipe
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
 from cudacanary.inventory.packages import Package
 from cudacanary.loaders.trace import Fault, FaultKind
 from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.kinds import Kind
-from cudacanary.model.remedies import Advice, FirstOf, MatchAddOn, Reinstall, Remedy, Restore, RestoreFramework
+from cudacanary.model.remedies import Advice, Either, FirstOf, MatchAddOn, Reinstall, Remedy, Restore, RestoreFramework
 from cudacanary.sentences import packages as say
 from cudacanary.sentences.message import Message, verbatim
-
-_CUBLAS_BY_NAME = re.compile(rb"(libcublas\.so\.\d+|cublas64_\d+\.dll)\0")
 
 
 def check(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
@@ -36,7 +31,8 @@ def check(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
             or _opens_cublas(facts, add_on, loads)
         )
         if finding:
-            yield Explanation(replace(finding, step=None))  # the framework's probe says nothing about it
+            # The framework's probe says nothing about it.
+            yield Explanation(replace(finding, step=None, victims=(add_on.package.name,)))
 
 
 def _damaged(facts: Facts, add_on: AddOn) -> Finding | None:
@@ -124,21 +120,16 @@ def _opens_cublas(facts: Facts, add_on: AddOn, loads: list[FileLoad]) -> Finding
         return None
     package, before = add_on.package, facts.last_good
     for load in loads:
-        if not load.library or any(map(component_of, add_on.files[load.path])):
-            continue
-        try:
-            names = list(dict.fromkeys(constants(facts.process.file_of(load.library), _CUBLAS_BY_NAME)))
-        except (OSError, BadBinary):
-            continue
+        names = cublas_opened_by(load.library, add_on.files[load.path], facts.process) if load.library else []
         if names and not any(facts.process.finds(name, None) for name in names):
-            is_lost = names[0] in before.libraries and before.version_of(package.ref) and facts.has_gpu
             message = say.OPENS_CUBLAS(package=package, library=names[0], build=facts.build)
-            remedy = Advice(
+            advice = Advice(
                 say.PROVIDE_CUBLAS(name=package.name, library=names[0], variable=facts.inventory.host.library_path)
             )
-            return Finding(
-                Kind.ADD_ON_MISMATCH, Severity.WARNING if is_lost else Severity.NOTE, message, (package.ref,), remedy
-            )
+            if names[0] in before.libraries and before.version_of(package.ref) and facts.has_gpu:
+                remedy = Either(RestoreFramework(), advice)
+                return Finding(Kind.ADD_ON_MISMATCH, Severity.ERROR, message, (package.ref,), remedy)
+            return Finding(Kind.ADD_ON_MISMATCH, Severity.NOTE, message, (package.ref,), advice)
     return None
 
 

@@ -8,9 +8,7 @@ from packaging.specifiers import SpecifierSet
 
 from cudacanary.checks.explanation import Explanation, Remaining, from_faults
 from cudacanary.checks.facts import Facts
-from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.nvidia.catalog import component_of, would_ship
-from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import Dependency
 from cudacanary.loaders.trace import Fault, FaultKind
 from cudacanary.model.culprits import PackageRef
@@ -120,18 +118,10 @@ def _is_loaded(facts: Facts, dependency: Dependency) -> bool:
 
 def _finding(facts: Facts, unmet: Sequence[Dependency], faults: Sequence[Fault], *details: Message) -> Finding:
     first, *rest = unmet
-    message = _needs(facts.build, first)
+    message = first.complaint(facts.build)
     if rest:
         message = common.AND_MORE(first=message, count=len(rest))
-        details = (*(common.STATEMENT(clause=_needs(each.needed_by, each)) for each in unmet), *details)
+        details = (*(common.STATEMENT(clause=each.complaint(each.needed_by)) for each in unmet), *details)
     kind = Kind.REQUIREMENT_VERSION if first.installed else Kind.REQUIREMENT_MISSING
     culprits = [each.installed.ref if each.installed else PackageRef(each.requirement.name) for each in unmet]
     return from_faults(kind, message, faults, culprits, Satisfy(tuple(each.wanted for each in unmet)), *details)
-
-
-def _needs(user: Build | Package, dependency: Dependency) -> Message:
-    if dependency.installed:
-        return say.NEEDS_OTHER_VERSION(
-            user=user, requirement=dependency.requirement, version=dependency.installed.version
-        )
-    return say.NEEDS_ABSENT(user=user, requirement=dependency.requirement)

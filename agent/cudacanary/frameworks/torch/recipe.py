@@ -14,7 +14,7 @@ from cudacanary.binaries.search import constants
 from cudacanary.frameworks.cudnn import is_from_another_install, replay_cudnn, require_cudnn
 from cudacanary.frameworks.extension import find_extension
 from cudacanary.frameworks.linux_python import LinuxPython
-from cudacanary.frameworks.recipe import Build, Recipe, lacking
+from cudacanary.frameworks.recipe import Build, Jit, Recipe, lacking
 from cudacanary.frameworks.torch.preloads import preload
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
@@ -45,6 +45,12 @@ class PyTorch(Recipe):
     symbols = re.compile(r"3c10|2at\d|5torch|6caffe2|^(aoti_)?torch_|^THP")
     kernel_libraries = ("libtorch_cuda.", "libtorch_cuda_cu.", "torch_cuda.", "torch_cuda_cu.")
     imported_requirements = frozenset({"typing-extensions", "typing_extensions"})
+    jit = Jit(
+        packages=re.compile("(pytorch-)?triton"),
+        module="torch._inductor.compile_fx",
+        used_by=re.compile(r"(?m)^[^#\n]*\b(torch\.compile\b|triton\.jit\b|torch_compile\s*=\s*True)"),
+    )
+    extensions_built_by = re.compile(r"\bCUDAExtension\b|\bcpp_extension\b")
 
     def find(self, site: SiteFolder, inventory: Inventory) -> Build | None:
         folder = site.path / self.name

@@ -51,9 +51,22 @@ class Environment:
         if self.prefix.parts[-3:-1] == (".pixi", "envs") and self.prefix.parents[2] != Path.home():
             project = self.prefix.parents[2].name
             return project if self.prefix.name == "default" else f"{project}-{self.prefix.name}"
-        if self.prefix.name in _GENERIC_NAMES:
+        if self.has_generic_name:
             return self.prefix.parent.name or self.prefix.name
         return self.prefix.name
+
+    @property
+    def has_generic_name(self) -> bool:
+        """Whether it is called .venv or the like, as one inside a project is."""
+        return self.prefix.name in _GENERIC_NAMES
+
+    @property
+    def birth(self) -> str:
+        """What stays the same for its whole life, and differs for a new one in its place. Empty where none is known."""
+        if self.kind == "conda":  # this line has the time of its creation
+            return UNWATCHED.text_of(self.prefix / "conda-meta/history", 64).partition("\n")[0]
+        stamp = UNWATCHED.stamp(self.prefix / "pyvenv.cfg")
+        return str(stamp.modified_ns) if stamp else ""
 
     @property
     def base_prefix(self) -> Path:

@@ -84,9 +84,9 @@ class Package(ABC):
     def requirements(self, markers: Mapping[str, str], extras: frozenset[str]) -> list[Requirement]:
         """The requirements that apply on this platform, with these extras."""
 
+    @abstractmethod
     def may_require(self, name: str) -> bool:
         """A quick test that spares most packages the parsing of their requirements."""
-        return True
 
     @property
     @abstractmethod

@@ -74,6 +74,9 @@ class CondaPackage(Package):
     def binaries(self) -> list[RecordedFile]:
         return self._binaries
 
+    def may_require(self, name: str) -> bool:
+        return any(entry.split()[:1] == [name] for entry in self._depends)
+
     def requirements(self, markers: Mapping[str, str], extras: frozenset[str]) -> list[Requirement]:
         return self._requirements
 

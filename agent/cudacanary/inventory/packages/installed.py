@@ -16,6 +16,9 @@ from cudacanary.inventory.packages.versions import Requirement, parse_version
 from cudacanary.inventory.packages.wheels import Wheel, wheels_in
 from cudacanary.model.culprits import Culprit, Ecosystem, FileRef, PackageRef
 from cudacanary.model.remedies import Wanted
+from cudacanary.model.snapshot import Snapshot
+from cudacanary.sentences import packages as say
+from cudacanary.sentences.message import Message
 from cudacanary.system.disk import Disk
 from cudacanary.system.host import Host
 from cudacanary.text import dotted
@@ -44,6 +47,12 @@ class Dependency:
         return Wanted(
             requirement.name, str(requirement.versions), tuple(sorted(requirement.extras)), self.needed_by.ref
         )
+
+    def complaint(self, user: object) -> Message:
+        """That `user` does not get it, as a clause."""
+        if self.installed:
+            return say.NEEDS_OTHER_VERSION(user=user, requirement=self.requirement, version=self.installed.version)
+        return say.NEEDS_ABSENT(user=user, requirement=self.requirement)
 
     @property
     def too_new(self) -> bool:
@@ -149,6 +158,13 @@ class InstalledPackages:
                 if installed and (installed, requirement.extras) not in queue:
                     queue.append((installed, requirement.extras))
         return found
+
+    def changed_since(self, state: Snapshot) -> dict[str, PackageRef]:
+        """The packages that have moved, come or gone, by name. One that has gone has no version."""
+        now = {(p.name, p.ecosystem): p for p in self.all if p is self.installed(p.name, p.ecosystem)}
+        gone = (PackageRef(name, None, each) for each in Ecosystem for name in state.releases(each))
+        changed = {ref.name: ref for ref in gone if (ref.name, ref.ecosystem) not in now}
+        return changed | {p.name: p.ref for p in now.values() if state.release_of(p.ref) != p.release}
 
     def installed(self, name: str, ecosystem: Ecosystem) -> Package | None:
         return self.conda.get(name) if ecosystem is Ecosystem.CONDA else self.wheels.get(name)

@@ -18,12 +18,22 @@ from cudacanary.inventory.packages.versions import Requirement, parse_range
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.sentences import environments as say
 from cudacanary.system.disk import UNWATCHED
-from cudacanary.text import shorten
+from cudacanary.text import is_dotted_name, shorten
 
 # pip renames a folder to "~..." while it replaces it, which this leaves out.
 _INFO_FOLDER = re.compile(r"([A-Za-z0-9][\w.]*)(?:-([^-]+))?(?:-py[\d.]+)?\.(?:dist|egg)-info")
 _MAYBE_BINARY = re.compile(r"\.(?:so|dll|pyd|DLL)[.,\"]")
 _RECORD_LIMIT = 64 << 20
+_PACKAGE_LINE = re.compile(r"(?m)^((?:[^\W\d]\w*/){1,3})__init__\.py,")
+# An empty __init__.py is one that the packages of a namespace share, and can do without.
+_CODE_LINE = re.compile(r"(?m)^([^,\n]+\.(?:py|so|pyd)),[^,\n]*,(?!0\s*$)")
+# Packagers ship these by accident, and importing one can run a script.
+_NOT_FOR_IMPORT = re.compile(
+    r"_.*|tests?|testing|test_.*|.*_tests?|docs?|examples?|benchmarks?|scripts?|tools|setup|conftest|build|bin|demos?"
+    r"|samples?|(site|user)customize"
+)
+_PUBLIC_MODULES = 3
+_MODULE_LINE = re.compile(r"(?m)^([^\W\d]\w*)(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd)),")
 
 
 class Wheel(Package):
@@ -47,6 +57,53 @@ class Wheel(Package):
     def is_from_index(self) -> bool:
         """Whether it came from a package index, and not from a folder, a file or a repository."""
         return not os.path.exists(self.info / "direct_url.json")
+
+    @cached_property
+    def tags(self) -> list[str]:
+        return re.findall(r"(?m)^Tag: (\S+)", UNWATCHED.text_of(self.info / "WHEEL"))
+
+    @cached_property
+    def runs_at_start(self) -> bool:
+        return bool(re.search(r"(?m)^([^/\n]+\.pth|sitecustomize\.py),", self._record_text))
+
+    @cached_property
+    def modules(self) -> list[str]:
+        """Its outermost packages, then its single modules. One in a namespace has a dot, as in 'google.protobuf'."""
+        if not self._record_text:
+            return list(filter(is_dotted_name, UNWATCHED.text_of(self.info / "top_level.txt").split()))
+        folders = set(_PACKAGE_LINE.findall(self._record_text))
+        outermost: list[str] = []
+        for folder in sorted(folders):
+            if not outermost or not folder.startswith(outermost[-1]):
+                outermost.append(folder)
+        names = [*(folder[:-1].replace("/", ".") for folder in outermost), *_MODULE_LINE.findall(self._record_text)]
+        return list(filter(is_dotted_name, dict.fromkeys(names)))
+
+    @cached_property
+    def public_modules(self) -> list[str]:
+        """What its user imports: the module that is named as it is, or else its first few."""
+        modules = [module for module in self.modules if not any(map(_NOT_FOR_IMPORT.fullmatch, module.split(".")))]
+        return [module for module in modules if canonicalize_name(module) == self.name] or modules[:_PUBLIC_MODULES]
+
+    @cached_property
+    def lacks_a_module(self) -> bool:
+        """Whether the first file of a public module is gone."""
+        paths = (module.replace(".", "/") for module in self.public_modules)
+        return any(self._is_lost(file) for path in paths for file in (f"{path}/__init__.py", f"{path}.py"))
+
+    def lost_code(self) -> list[Path]:
+        """The files of its public modules that RECORD lists, and that are not there."""
+        starts = tuple(module.replace(".", "/") + end for module in self.public_modules for end in "/.")
+        listed = (name for name in _CODE_LINE.findall(self._record_text) if name.startswith(starts))
+        return [self.site.path / name for name in listed if not os.path.exists(f"{self.site.path}/{name}")]
+
+    def _is_lost(self, name: str) -> bool:
+        line = re.search(rf"(?m)^{re.escape(name)},.*,(\d*)\s*$", self._record_text)
+        return bool(line and line[1] != "0") and not os.path.exists(self.site.path / name)
+
+    @cached_property
+    def _record_text(self) -> str:
+        return UNWATCHED.text_of(self.record, _RECORD_LIMIT)
 
     @cached_property
     def extras(self) -> frozenset[str]:

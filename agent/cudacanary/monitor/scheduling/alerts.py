@@ -84,7 +84,9 @@ def _recovery(environments: Sequence[WatchedEnvironment], alerts: Alerts) -> Ann
     if not mended:
         return None
     reports = [environment.report for environment in proven or mended]
-    return Announce(notices.recovery(reports, proven=bool(proven)), {report.id: AlertState() for report in reports})
+    broken = [name for environment in proven or mended for name in state_of(environment, alerts).broken]
+    notice = notices.recovery(reports, broken, proven=bool(proven))
+    return Announce(notice, {report.id: AlertState() for report in reports})
 
 
 def _summary(inherited: Sequence[WatchedEnvironment]) -> Announce | None:
@@ -104,7 +106,9 @@ def _unannounced(environment: WatchedEnvironment, alerts: Alerts) -> list[Findin
 
 
 def _with(state: AlertState, errors: Sequence[Finding]) -> AlertState:
-    return replace(state, announced=tuple(dict.fromkeys([*state.announced, *(error.cause for error in errors)])))
+    announced = dict.fromkeys([*state.announced, *(error.cause for error in errors)])
+    broken = dict.fromkeys([*state.broken, *(victim for error in errors for victim in error.victims)])
+    return replace(state, announced=tuple(announced), broken=tuple(broken))
 
 
 def _is_conclusive(environment: WatchedEnvironment) -> bool:
@@ -116,15 +120,18 @@ def _is_conclusive(environment: WatchedEnvironment) -> bool:
 def _without_mended(state: AlertState, report: EnvironmentReport) -> AlertState:
     """The state without the errors that are gone, so that each is news if it returns. The last goes with its notice."""
     if not report.errors:
-        # Uninstalling the framework or deleting the environment ends the trouble, but repairs nothing.
-        return state if state.announced and report.frameworks else AlertState()
+        # Deleting the environment, or accepting that its framework is gone, ends the trouble but repairs nothing.
+        return state if state.announced and (report.frameworks or report.imports) else AlertState()
     standing = tuple(error.cause for error in report.errors if state.has_announced(error.cause))
     return replace(state, announced=standing) if standing else state
 
 
 def _is_proven_mended(report: EnvironmentReport, state: AlertState) -> bool:
     """Whether the errors are shown to be mended. One also goes when it is muted, or when its test does not run."""
+    kinds = [cause.kind for cause in state.announced]
+    if any(kind.has(Trait.REMEMBERED) for kind in kinds) and not report.imports_passed:
+        return False
     if report.gpu_test_passed:
         return True
     is_muted = any(state.has_announced(finding.cause) for finding in report.findings)
-    return not is_muted and not any(cause.kind.has(Trait.FOUND_BY_RUNNING) for cause in state.announced)
+    return not is_muted and all(kind.has(Trait.REMEMBERED) or not kind.has(Trait.FOUND_BY_RUNNING) for kind in kinds)

@@ -67,6 +67,8 @@ class WatchedEnvironment:
     """The state that the result's probes ran in. A scan that finds the same state does not run them again."""
     probe_again_at: float | None = None
     """Set where they found the GPU busy."""
+    wants_every_test: bool = False
+    """Whether the next probes are to leave nothing out: they were asked for, or the last stopped at a failure."""
     installing_since: float | None = None
     changing_since: float | None = None
     """When a scan was first put off for work deep in the environment."""
@@ -102,7 +104,10 @@ class WatchedEnvironment:
 
     def with_scan_wanted(self, when: float, *, reprobe: bool) -> Self:
         probed_digest = None if reprobe else self.probed_digest
-        return replace(self, phase=timers.no_later_than(self._settling, when), probed_digest=probed_digest)
+        phase = timers.no_later_than(self._settling, when)
+        return replace(
+            self, phase=phase, probed_digest=probed_digest, wants_every_test=self.wants_every_test or reprobe
+        )
 
     def beside_installer(self, now: float) -> Self:
         """It waits, and the quiet after the installer bridges the gap to a next one."""
@@ -134,13 +139,16 @@ class WatchedEnvironment:
     def after_result(self, diagnosis: Diagnosis, now: float) -> Self:
         accepted = replace(self, discards=0, changing_since=None)
         report = diagnosis.report
+        if isinstance(self.phase, Probing) and diagnosis.is_provisional:
+            return replace(accepted, result=report, wants_every_test=True)._awaiting_probes(now)
         if isinstance(self.phase, Probing):
+            accepted = replace(accepted, wants_every_test=False)
             again_at = now + BUSY_RETRY_S if diagnosis.retry_later else None
             digest = diagnosis.snapshot.digest if report.is_complete else None
             return replace(
                 accepted, result=report, is_final=True, probed_digest=digest, probe_again_at=again_at
             )._at_rest()
-        if self.candidate.policy.no_probe_because or not report.frameworks:
+        if self.candidate.policy.no_probe_because or not (report.frameworks or diagnosis.has_imports):
             return replace(accepted, result=report, is_final=True, probed_digest=None, probe_again_at=None)._at_rest()
         if self._agrees_with(diagnosis):
             return replace(accepted, result=replace(self.report, checked_at=report.checked_at))._at_rest()
@@ -148,15 +156,17 @@ class WatchedEnvironment:
         result = self.result
         if report.errors:
             result = report
-        elif not self.report.frameworks:
+        elif not self.report.frameworks and not self.report.errors:
             result = replace(report, status=Status.CHECKING)
-        return replace(
-            accepted, phase=AwaitingProbe(now), result=result, is_final=False, probed_digest=None, probe_again_at=None
-        )
+        return replace(accepted, result=result)._awaiting_probes(now)
+
+    def _awaiting_probes(self, now: float) -> Self:
+        return replace(self, phase=AwaitingProbe(now), is_final=False, probed_digest=None, probe_again_at=None)
 
     def _agrees_with(self, checks: Diagnosis) -> bool:
         """Whether the checks found the state and the errors that the result has, so that its probes still count."""
-        known = {error.cause for error in self.report.errors if not error.kind.has(Trait.FOUND_BY_RUNNING)}
+        errors = self.report.errors
+        known = {e.cause for e in errors if e.kind.has(Trait.REMEMBERED) or not e.kind.has(Trait.FOUND_BY_RUNNING)}
         return checks.snapshot.digest == self.probed_digest and {error.cause for error in checks.report.errors} == known
 
     def _at_rest(self) -> Self:

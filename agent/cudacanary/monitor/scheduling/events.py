@@ -27,6 +27,8 @@ class Discovered:
     deleted: Collection[str] = ()
     """The watched ones that are gone for good, unlike one whose drive is away."""
     is_first_ever: bool = False
+    remembered: Collection[str] = ()
+    """Those that history knows. One of them without a framework may have lost it while the agent was down."""
 
 
 @dataclass(frozen=True)
@@ -137,8 +139,16 @@ class Announce:
 
 
 @dataclass(frozen=True)
+class Offer:
+    """Offer to test an environment, unless that has been offered before."""
+
+    id: str
+    notice: Notice
+
+
+@dataclass(frozen=True)
 class SaveAlerts:
     """The state's alerts have changed, and must outlast a restart."""
 
 
-Effect = StartScan | CancelScan | Record | Announce | SaveAlerts
+Effect = StartScan | CancelScan | Record | Announce | Offer | SaveAlerts

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from cudacanary.model.alerts import AlertState, Standing
+from cudacanary.model.changes import ChangeKind
+from cudacanary.model.report import EnvironmentReport
 from cudacanary.monitor.scheduling import events
 from cudacanary.monitor.scheduling.alerts import next_announcement, updated_in_silence
 from cudacanary.monitor.scheduling.environment import (
@@ -18,6 +20,7 @@ from cudacanary.monitor.scheduling.environment import (
 from cudacanary.monitor.scheduling.events import Effect, Event
 from cudacanary.monitor.scheduling.state import State
 from cudacanary.monitor.timers import Backoff, Settling
+from cudacanary.presentation import notices
 from cudacanary.sentences import agent as say
 
 Result = tuple[State, list[Effect]]
@@ -65,11 +68,20 @@ def _handle(state: State, event: Event, now: float) -> Result:
             return _after_scan(state, state.environments[id].after_failure(reason, at, now)), []
         case events.Recorded(id, diagnosis):
             state = replace(state, machine=diagnosis.machine) if diagnosis.report.frameworks else state
-            return _after_scan(state, state.environments[id].after_result(diagnosis, now)), []
+            environment = state.environments[id].after_result(diagnosis, now)
+            return _after_scan(state, environment), _offers(environment.report)
         case events.Announced(announcement, delivered):
             if not delivered:
                 return replace(state, delivery=state.delivery.after_failure(now)), []
             return _alert(replace(state, alerts={**state.alerts, **announcement.once_delivered}, delivery=Backoff()))
+
+
+def _offers(report: EnvironmentReport) -> list[Effect]:
+    """A change that only tests could judge is the moment to offer them. An alert says enough by itself."""
+    has_changed = any(change.kind is ChangeKind.PACKAGE for change in report.changes)
+    if report.needs_adding and report.is_for_gpu and has_changed and not report.errors:
+        return [events.Offer(report.id, notices.offer_to_test(report))]
+    return []
 
 
 def _with(state: State, *changed: WatchedEnvironment) -> State:
@@ -86,7 +98,8 @@ def _after_scan(state: State, environment: WatchedEnvironment) -> State:
 
 def _discovered(state: State, event: events.Discovered, now: float) -> State:
     # An upgrade takes the framework away for a while. Only a scan, which waits for the installer, can tell.
-    had_framework = {id for id, environment in state.environments.items() if environment.report.frameworks}
+    had_framework = {id for id, each in state.environments.items() if each.report.frameworks or each.report.errors}
+    had_framework.update(event.remembered)
     environments = {}
     for candidate in (*event.wanted, *(each for each in event.without_framework if each.known.id in had_framework)):
         environment = state.environments.get(candidate.known.id) or WatchedEnvironment(candidate, Settling(now))
@@ -114,14 +127,15 @@ def _tick(state: State, tick: events.Tick, now: float) -> Result:
     # One scan of each kind runs at a time, so that a slow probe never holds up the checks.
     if not state.in_phase(Checking) and (environment := _longest_due(state.in_phase(Settling, AwaitingRetry), now)):
         policy = environment.candidate.policy
-        checks_only = replace(policy, no_probe_because=policy.no_probe_because or say.PROBES_TO_COME())
+        checks_only = policy
+        if not policy.no_probe_because:
+            checks_only = replace(policy, no_probe_because=say.PROBES_TO_COME(), probes_follow=True)
         state = _with(state, replace(environment, phase=Checking()))
         effects.append(events.StartScan(environment.known.id, checks_only, environment.quiet_needed(now)))
     if not state.in_phase(Probing) and (environment := _longest_due(state.in_phase(AwaitingProbe), now)):
         state = _with(state, replace(environment, phase=Probing()))
-        effects.append(
-            events.StartScan(environment.known.id, environment.candidate.policy, environment.quiet_needed(now))
-        )
+        policy = replace(environment.candidate.policy, in_a_hurry=not environment.wants_every_test)
+        effects.append(events.StartScan(environment.known.id, policy, environment.quiet_needed(now)))
     return state, effects
 
 

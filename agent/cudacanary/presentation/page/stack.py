@@ -1,4 +1,4 @@
-"""The chain from the GPU to the add-ons, and the link at which it breaks."""
+"""The chain from the GPU to the project, and the link at which it breaks."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,8 @@ from cudacanary.sentences.message import Message
 
 _GPU, _DRIVER, _CUDA = say.LINK_GPU(), say.LINK_DRIVER(), say.LINK_CUDA()
 _CUDNN, _FRAMEWORK, _ADD_ONS = say.LINK_CUDNN(), say.LINK_FRAMEWORK(), say.LINK_ADD_ONS()
-_LINKS = {Area.GPU: _GPU, Area.DRIVER: _DRIVER, Area.ADD_ON: _ADD_ONS}
+_PROJECT = say.LINK_PROJECT()
+_LINKS = {Area.GPU: _GPU, Area.DRIVER: _DRIVER, Area.ADD_ON: _ADD_ONS, Area.PROJECT: _PROJECT}
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,13 @@ def stack_of(machine: Machine, environment: EnvironmentReport, framework: Framew
     }
     alarms = [finding for finding in environment.alarms if finding.framework in (None, framework.name)]
     worst = {_link_of(finding): str(finding.severity) for finding in reversed(alarms)}
+    texts[_PROJECT] = say.IMPORTS(detail=environment.imports.detail) if environment.imports else None
     return [
-        Link(label, str(text or say.NONE()), worst.get(label) or ("fine" if text else "absent"))
+        Link(
+            label,
+            str(text or (say.IMPORTS_NOT_TESTED() if label is _PROJECT else say.NONE())),
+            worst.get(label) or ("fine" if text else "absent"),
+        )
         for label, text in texts.items()
     ]
 

@@ -49,6 +49,8 @@ def add_on_steps(modules: str, *files: str) -> "Iterator[str]":
 
     for module in modules.split(","):
         __import__(module)
+    if files:
+        yield "later"
     for file in files:
         ctypes.CDLL(file)
 

@@ -1,0 +1,33 @@
+"""`cudacanary accept`."""
+
+from cudacanary.cli.check import diagnose_one
+from cudacanary.cli.context import Context
+from cudacanary.errors import CanaryError
+from cudacanary.model.kinds import Kind
+from cudacanary.presentation.terminal import Terminal
+from cudacanary.sentences import commands as say
+from cudacanary.system.instance import Request, agent_is_running, send_request
+
+
+def accept(word: str) -> int:
+    context, terminal = Context(), Terminal()
+    known = context.named(word)
+    # Neither look runs any code: the tests' failures are remembered, and the tray offers this for any environment.
+    before = diagnose_one(context, known, probe=False).report
+    if before.has(Kind.INSTALL_IN_PROGRESS):
+        raise CanaryError(say.BEING_CHANGED())
+    if not before.may_be_meant:
+        terminal.line(say.NOTHING_TO_ACCEPT(name=known.name))
+        return int(bool(before.errors))
+    context.history.accept(known.id)
+    after = diagnose_one(context, known, probe=False).report
+    remaining = {alarm.cause for alarm in after.alarms}
+    for alarm in before.alarms:
+        if alarm.cause not in remaining:
+            terminal.line(say.ACCEPTED(title=alarm.title))
+    for alarm in after.alarms:
+        terminal.line(say.STILL_STANDS(title=alarm.title))
+    terminal.line(say.COMPARED_WITH_NOW(name=known.name))
+    if agent_is_running(context.folders):
+        send_request(context.folders, Request.CHECK)
+    return int(bool(after.errors))

@@ -1,0 +1,90 @@
+"""An environment as its files show it: with a terminal's variables, and with those of kernel.json and .env."""
+
+import contextlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cudacanary.diagnosis.file_checks import Checked, check_files
+from cudacanary.diagnosis.fixes import with_fixes
+from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.registry import find_builds
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.inventory import Inventory, take_inventory
+from cudacanary.inventory.nvidia.driver import Driver
+from cudacanary.inventory.variables.activation import with_own
+from cudacanary.inventory.variables.launch_files import launch_variables
+from cudacanary.model.culprits import FileRef
+from cudacanary.model.finding import Cause, Finding
+from cudacanary.model.kinds import Kind
+from cudacanary.model.past import Past
+from cudacanary.model.policy import Policy
+from cudacanary.probes.driver_helper import asking_driver
+from cudacanary.sentences import diagnosis as say
+from cudacanary.sentences.lists import listing
+from cudacanary.system.host import Host, Variables
+
+# These choose among the GPUs, and cannot make a process load anything.
+_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+
+
+@dataclass(frozen=True)
+class Examination:
+    inventory: Inventory
+    builds: list[Build]
+    driver: Driver
+    checked: Checked
+    of_launch_files: tuple[Finding, ...] = ()
+    """What only the variables of such a file bring about. These have their fixes, and no probe speaks to them."""
+
+
+def examine(environment: Environment, variables: Variables, host: Host, past: Past, policy: Policy) -> Examination:
+    inventory = take_inventory(
+        environment, variables, host, run_scripts=policy.may_run_code, own=policy.variables, project=policy.project
+    )
+    # Activation can set LD_PRELOAD and its like, which would make the driver's helper run the environment's code.
+    for_helper = inventory.variables if policy.may_run_code else with_own(variables, policy.variables, host)
+    plain = _examine(inventory, for_helper, past)
+    if not plain.builds:
+        return plain
+    files = launch_variables(environment, inventory.project.folder, host, inventory.variables, inventory.disk)
+    launched = {file: _examine(inventory.with_variables_of(file, own), for_helper, past) for file, own in files.items()}
+    if errors := _errors(plain):
+        # Such a file is how many people give a framework its libraries.
+        for file, examination in launched.items():
+            if not _errors(examination):
+                details = (
+                    say.FILE_SETS(file=file, variables=listing(files[file])),
+                    say.WITHOUT_THEM(title=errors[0].message),
+                )
+                note = Finding.note(Kind.NEEDS_VARIABLES, say.ONLY_WITH_VARIABLES(file=file.name), *details)
+                return replace(examination, of_launch_files=(note,))
+    known = {finding.cause for finding in plain.checked.findings if finding.is_alarm}
+    found = (finding for file, each in launched.items() for finding in _due_to(file, files[file], each, known))
+    return replace(plain, of_launch_files=tuple(found))
+
+
+def _examine(inventory: Inventory, for_helper: Variables, past: Past) -> Examination:
+    builds = find_builds(inventory)
+    for_helper = {
+        **for_helper,
+        **{name: inventory.variables[name] for name in _DEVICE_VARIABLES if name in inventory.variables},
+    }
+    with asking_driver(for_helper) if builds or past.last_good else contextlib.nullcontext(Driver) as ask_driver:
+        checked = check_files(inventory, builds, past, ask_driver, for_helper)
+        return Examination(inventory, builds, ask_driver(), checked)
+
+
+def _errors(examination: Examination) -> list[Finding]:
+    return [finding for finding in examination.checked.findings if finding.is_error]
+
+
+def _due_to(file: Path, own: Variables, examination: Examination, known: Collection[Cause]) -> Iterator[Finding]:
+    new = [finding for finding in examination.checked.findings if finding.is_alarm and finding.cause not in known]
+    for finding in with_fixes(new, examination.inventory, examination.checked.facts):
+        yield replace(
+            finding,
+            message=say.WITH_VARIABLES_OF(file=Path(file.parent.name, file.name), message=finding.message),
+            culprits=(*finding.culprits[:1], FileRef(str(file)), *finding.culprits[1:]),
+            details=(say.FILE_SETS(file=file, variables=listing(own)), *finding.details),
+        )

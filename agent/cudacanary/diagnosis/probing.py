@@ -1,0 +1,100 @@
+"""The part of a diagnosis that runs the environment's code, or recalls what such a run has shown."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cudacanary.diagnosis.examination import Examination
+from cudacanary.diagnosis.file_checks import Checked
+from cudacanary.diagnosis.summary import Summary
+from cudacanary.frameworks.recipe import Build
+from cudacanary.model.finding import Finding
+from cudacanary.model.imports import ImportRecord
+from cudacanary.model.kinds import Kind, Trait
+from cudacanary.model.past import Past, Proof
+from cudacanary.model.policy import Policy
+from cudacanary.model.report import Outcome, Probe
+from cudacanary.probes.session import ProbeSession
+from cudacanary.probes.weighing import Weighing
+from cudacanary.sentences import diagnosis as say
+from cudacanary.sentences.message import Message, verbatim
+
+if TYPE_CHECKING:
+    from cudacanary.probes.imports.suite import ImportSuite
+
+
+@dataclass(frozen=True)
+class Probed:
+    findings: list[Finding]
+    frameworks: dict[str, Probe]
+    imports: Probe | None = None
+    proof: Proof | None = None
+    import_record: ImportRecord | None = None
+    retry_later: bool = False
+    is_cut_short: bool = False
+
+
+def has_imports_to_test(examination: Examination, past: Past, policy: Policy) -> bool:
+    is_for_gpu = any(build.cuda or not build.recipe.cpu_build_is_incidental for build in examination.builds)
+    return is_for_gpu or bool(policy.imports or policy.test or past.imports.baselines())
+
+
+def probe(examination: Examination, past: Past, policy: Policy, progress: Callable[[Message], None]) -> Probed:
+    """The imports come first, since a broken one is the news that people wait for."""
+    checked, builds, skipped = examination.checked, examination.builds, policy.no_probe_because
+    if any(finding.kind is Kind.PYTHON_MISSING for finding in checked.findings):
+        return Probed(checked.findings, _all_skipped(builds, say.PYTHON_CANNOT_START()))
+    session = None if skipped else ProbeSession(examination.inventory, examination.driver, checked.has_gpu, progress)
+    suite = _import_suite(examination, past, policy, will_run=session is not None)
+    if suite and session:
+        suite.run(session)
+        if suite.is_cut_short:
+            findings = _without_probes(examination, past, hold_back=True)
+            frameworks = _all_skipped(builds, say.NEW_FAILURE_FIRST())
+            return Probed(suite.weigh(findings), frameworks, suite.outcome(), None, suite.record(), is_cut_short=True)
+    if not session:
+        findings = _without_probes(examination, past, hold_back=policy.probes_follow)
+        return Probed(suite.weigh(findings) if suite else findings, _all_skipped(builds, verbatim(skipped)))
+    weighing = Weighing(checked.findings, checked.snapshot, past.proof, session, suite.working_modules if suite else ())
+    if any(build.cuda for build in builds):
+        weighing.findings += session.failing_gpus()
+    results = {build.name: result for build in builds if (result := _weigh(weighing, build, checked))}
+    if not suite:
+        return Probed(weighing.findings, results, proof=weighing.proof, retry_later=session.retry_later)
+    suite.run_own_test(session)
+    findings = suite.weigh(weighing.findings)
+    return Probed(findings, results, suite.outcome(), weighing.proof, suite.record(), session.retry_later)
+
+
+def _import_suite(examination: Examination, past: Past, policy: Policy, *, will_run: bool) -> "ImportSuite | None":
+    """None where it would have nothing to say, which keeps a check of the files quick."""
+    checked = examination.checked
+    suspicions = (f for f in checked.findings if f.is_alarm and f.kind.has(Trait.SETTLED_BY_IMPORT))
+    suspects = {victim for finding in suspicions for victim in finding.victims}
+    if not (will_run or past.imports.has_errors or (suspects and past.imports.working)):
+        return None
+    if not has_imports_to_test(examination, past, policy):
+        return None
+    from cudacanary.probes.imports.suite import ImportSuite
+
+    add_ons = {add_on.name for summary in checked.summaries.values() for add_on in summary.add_ons}
+    return ImportSuite(examination.inventory, examination.builds, policy, past, checked.snapshot, add_ons, suspects)
+
+
+def _without_probes(examination: Examination, past: Past, *, hold_back: bool) -> list[Finding]:
+    checked = examination.checked
+    weighing = Weighing(checked.findings, checked.snapshot, past.proof, None)
+    for build in examination.builds:
+        _weigh(weighing, build, checked)
+    if hold_back:
+        weighing.hold_back(add_on for summary in checked.summaries.values() for add_on in summary.imports)
+    return weighing.findings
+
+
+def _weigh(weighing: Weighing, build: Build, checked: Checked) -> Probe | None:
+    summary = checked.summaries.get(build.name, Summary())
+    return weighing.weigh(build, summary.prelude, summary.imports)
+
+
+def _all_skipped(builds: Iterable[Build], reason: Message) -> dict[str, Probe]:
+    return {build.name: Probe(Outcome.SKIPPED, reason) for build in builds}

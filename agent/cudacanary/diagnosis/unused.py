@@ -1,0 +1,64 @@
+"""No alarm for what has never worked, and that nobody uses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from cudacanary.diagnosis.examination import Examination
+from cudacanary.frameworks import FRAMEWORKS
+from cudacanary.frameworks.recipe import Build
+from cudacanary.model.finding import Finding, Severity, Step
+from cudacanary.model.kinds import Trait
+from cudacanary.model.past import Past
+from cudacanary.sentences import diagnosis as say
+from cudacanary.sentences.lists import listing
+
+
+@dataclass
+class Softened:
+    findings: list[Finding]
+    unproven: list[str] = field(default_factory=list)
+    """The frameworks whose findings were made less severe."""
+    incidental: list[str] = field(default_factory=list)
+    """Those of them that nothing here uses."""
+
+
+def soften_unused(findings: list[Finding], examination: Examination, past: Past, imports: Sequence[str]) -> Softened:
+    """`imports` are those from the settings."""
+    result = Softened(findings)
+    for build in examination.builds:
+        ours = [finding for finding in result.findings if finding.framework == build.name and finding.is_alarm]
+        good = past.when_working(build.name)
+        if not ours or (good and good.had_working(build.name)):
+            continue
+        if users := _only_brought_along_by(build, examination, imports):
+            severity, why = Severity.NOTE, say.CAME_ALONG(users=listing(users))
+            result.incidental.append(build.name)
+        elif build.name not in FRAMEWORKS:  # its one package serves CPUs too, and most of its users have no GPU
+            ours = [f for f in ours if f.step in (Step.GPU, Step.LATER) and not f.kind.has(Trait.FOUND_BY_RUNNING)]
+            severity, why = Severity.WARNING if examination.checked.has_gpu else Severity.NOTE, say.NEVER_ON_GPU()
+        else:
+            continue
+        result.findings = [
+            replace(f, severity=severity, details=(*f.details, why)) if f in ours else f for f in result.findings
+        ]
+        result.unproven += [build.name] if ours else []
+    return result
+
+
+def _only_brought_along_by(build: Build, examination: Examination, imports: Sequence[str]) -> list[str]:
+    """The packages that need a framework, if more need another one, and the user's code imports neither it nor them."""
+    inventory, packages = examination.inventory, examination.inventory.packages
+    others = [other for other in examination.builds if other is not build and other.cuda and other.name in FRAMEWORKS]
+    if not others or not build.package:
+        return []
+    needs = {package.name: packages.dependencies([package]) for package in packages.all}
+
+    def users_of_build(each: Build) -> list[str]:
+        return [name for name, needed in needs.items() if each.ref.name in needed and not each.recipe.is_own(name)]
+
+    users = users_of_build(build)
+    if len(users) >= max(len(users_of_build(other)) for other in others):
+        return []
+    in_use = {build.package, *(user for user, _ in packages.dependents(build.ref.name, build.ref.ecosystem))}
+    imported = [*imports, *(each.dotted for each in inventory.project.imports)]
+    return [] if any(inventory.modules.provider(name) in in_use for name in imported) else users

@@ -1,0 +1,24 @@
+"""Which wheels were compiled on this machine. Installing one again without its flags gives a build without CUDA."""
+
+from cudacanary.frameworks.add_ons import NVIDIAS_OWN
+from cudacanary.frameworks.registry import is_framework
+from cudacanary.frameworks.standalone import Row, rows
+from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.sentences import remedies as say
+from cudacanary.sentences.message import Message
+
+
+def is_built_here(wheel: Wheel) -> bool:
+    """A published wheel's tag says manylinux, except inside PyTorch's own. On Windows a tag tells nothing."""
+    if (stated := rows().get(wheel.name, Row()).built_here) is not None:
+        return stated
+    is_published = is_framework(wheel.name) or wheel.name in ("torchvision", "torchaudio", "torchtext", "triton")
+    if not wheel.binaries or is_published or NVIDIAS_OWN.fullmatch(wheel.name):
+        return False
+    return any("-linux_" in tag for tag in wheel.tags)
+
+
+def how_to_build(name: str, version: str) -> Message:
+    if flags := rows().get(name, Row()).build_flags:
+        return say.BUILD_WITH_FLAGS(name=name, version=version, flags=flags)
+    return say.BUILD_AS_BEFORE(name=name, version=version)

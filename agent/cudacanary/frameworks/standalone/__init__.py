@@ -1,0 +1,34 @@
+"""GPU libraries that need no framework, such as CTranslate2 or XGBoost.
+
+Any package whose binaries link CUDA or hold GPU code is one, where no framework with CUDA is there to have it as an
+add-on. This module imports little, so that the resident agent can know the table's names.
+"""
+
+import functools
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cudacanary.codec import from_plain
+from cudacanary.system.resources import read_table
+
+
+@dataclass(frozen=True)
+class Row:
+    """What libraries.toml says of one, where it explains each field."""
+
+    label: str | None = None
+    module: str | None = None
+    cuda_file: str | None = None
+    cuda_package: str | None = None
+    cuda_extras: tuple[str, ...] = ()
+    opens: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    toolkit_folders: tuple[str, ...] = ()
+    searches_packages: bool = False
+    built_here: bool | None = None
+    build_flags: str | None = None
+
+
+@functools.cache
+def rows() -> dict[str, Row]:
+    """By the distribution's name."""
+    return from_plain(dict[str, Row], read_table(Path(__file__).with_name("libraries.toml")))

@@ -1,0 +1,123 @@
+"""The one recipe for every GPU library that stands alone, made from its binaries and its row in the table."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cudacanary.binaries.errors import BadBinary
+from cudacanary.binaries.fatbin import fatbins
+from cudacanary.frameworks.add_ons import NVIDIAS_OWN, AddOn, Binaries, cublas_opened_by, load_add_on, read_binaries
+from cudacanary.frameworks.cudnn import replay_cudnn
+from cudacanary.frameworks.extension import open_binary
+from cudacanary.frameworks.recipe import Build, Recipe
+from cudacanary.frameworks.registry import is_framework, recipes
+from cudacanary.frameworks.standalone import Row, rows
+from cudacanary.inventory.environment.syspath import SiteFolder
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
+from cudacanary.inventory.nvidia.compatibility import cuda_for_ptx
+from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.loaders.trace import Need
+from cudacanary.model.finding import Step
+from cudacanary.sentences import common
+from cudacanary.system.disk import real_path
+
+if TYPE_CHECKING:
+    from cudacanary.frameworks.recipe import Python
+
+_FATBINS_READ = 50
+
+
+def find_standalones(inventory: Inventory) -> Iterator[Build]:
+    packages = inventory.packages
+    for wheel in packages.wheels.values():
+        package, row = packages.manager_of(wheel), rows().get(wheel.name, Row())
+        if is_framework(wheel.name) or NVIDIAS_OWN.fullmatch(wheel.name) or not (package.binaries or row.opens):
+            continue
+        binaries = read_binaries(package, inventory)
+        if not (binaries.for_cuda or row.opens) or _is_for_a_framework(wheel, binaries, inventory):
+            continue
+        if modules := wheel.public_modules:
+            yield from filter(None, [Standalone(wheel, modules[0], row, binaries).find(wheel.site, inventory)])
+
+
+def _is_for_a_framework(wheel: Wheel, binaries: Binaries, inventory: Inventory) -> bool:
+    links_one = any(recipe.has_library(name) for recipe in recipes() for name in binaries.linked)
+    return links_one or any(is_framework(need.name) for need in inventory.packages.requirements(wheel))
+
+
+class Standalone(Recipe):
+    imported_requirements = frozenset()
+    has_gpu_test = False
+
+    def __init__(self, wheel: Wheel, name: str, row: Row, binaries: Binaries) -> None:
+        self.name, self.label, self.distributions = name, row.label or wheel.name, re.compile(re.escape(wheel.name))
+        self.cuda_extras = frozenset(row.cuda_extras)
+        self._wheel, self._row, self._binaries = wheel, row, binaries
+        sizes = {record.path: record.size or 0 for record in wheel.binaries}
+        self._kernels = max(binaries.with_gpu_code, key=lambda path: (sizes.get(path, 0), path), default=None)
+        self.kernel_libraries = (self._kernels.name,) if self._kernels else ()
+
+    @property
+    def module(self) -> str:
+        return self._row.module or self.name
+
+    def find(self, site: SiteFolder, inventory: Inventory) -> Build | None:
+        if site != self._wheel.site:
+            return None
+        package, files = inventory.packages.manager_of(self._wheel), self._binaries.for_cuda
+        return Build(self, package.version, self._cuda(inventory), site, package, next(iter(files), None))
+
+    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+        files = self._binaries.for_cuda
+        add_on = AddOn(inventory.packages.manager_of(self._wheel), files, links_framework=False)
+        for load in load_add_on(add_on, build, process, inventory):
+            for helper in load.helpers:
+                process.ctypes(helper, Need.OPTIONAL)
+            # Any other fault may be none in the order in which it really loads its files. Its import tells.
+            lacks_cuda = any(component_of(fault.name) for fault in load.faults)
+            library = process.import_extension(load.path, need=Need.REQUIRED if lacks_cuda else Need.OPTIONAL)
+            if library and (names := cublas_opened_by(library, files[load.path], process)):
+                self._open(next((name for name in names if process.finds(name, library)), names[0]), process, inventory)
+        for name in self._row.opens.get(inventory.host.system, ()):
+            self._open(name.format(build.cuda_major), process, inventory)
+        replay_cudnn(process, inventory.disk, Step.GPU, process.trace.loaded("libcudnn-"))
+
+    def _open(self, name: str, process: "Python", inventory: Inventory) -> None:
+        """Open a library by name, as its first GPU work does."""
+        packages, caller = inventory.packages, process.trace.loaded(*self.kernel_libraries)
+        required = filter(None, (each.installed for each in packages.dependencies([self._wheel]).values()))
+        holders = packages.all if self._row.searches_packages else [self._wheel, *required]
+        places = [record.path for package in holders for record in package.binaries if _answers_to(record.path, name)]
+        if not process.finds(name, caller):
+            places += (
+                real_path(each / part) / name for each in inventory.toolkits for part in self._row.toolkit_folders
+            )
+        process.open_from(caller, next(filter(inventory.disk.is_file, places), name), Step.GPU)
+
+    def _cuda(self, inventory: Inventory) -> str:
+        row = self._row
+        source = inventory.disk.text_of(self._wheel.site.path / row.cuda_file) if row.cuda_file else ""
+        if stated := re.search(r"(?m)^cuda_version\s*=\s*'(\d+\.\d+)", source):
+            return stated[1]
+        if package := inventory.packages.wheels.get(row.cuda_package or ""):
+            return package.version.partition(".")[0]
+        linked = next(filter(None, map(cuda_of, sorted(self._binaries.linked))), None)
+        return linked or self._cuda_of_ptx() or str(common.UNKNOWN())
+
+    def _cuda_of_ptx(self) -> str | None:
+        """Each CUDA writes its own version of PTX."""
+        if not self._kernels:
+            return None
+        with contextlib.suppress(OSError, BadBinary), contextlib.closing(open_binary(self._kernels)) as file:
+            versions = [target.ptx for each in islice(fatbins(file), _FATBINS_READ) for target in each if target.ptx]
+            return cuda_for_ptx(max(versions)) if versions else None
+        return None
+
+
+def _answers_to(file: Path, name: str) -> bool:
+    """Whether a package's file is that library, with more or less of a version in its name."""
+    return f"{file.name}.".startswith(f"{name}.") or f"{name}.".startswith(f"{file.name}.")

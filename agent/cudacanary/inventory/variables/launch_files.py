@@ -1,0 +1,74 @@
+"""The variables that Jupyter's kernel.json and a project's .env give to the programs that they start.
+
+These files hold secrets too. Only the variables that steer loading ever leave this module.
+"""
+
+import contextlib
+import io
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment.locate import environment_at
+from cudacanary.system.disk import UNWATCHED, Disk
+from cudacanary.system.host import Host, Variables
+
+_STEERING = re.compile(
+    r"LD_LIBRARY_PATH|LD_PRELOAD|PATH|PYTHONPATH|PYTHONNOUSERSITE|CUDA_HOME|CUDA_PATH|CUDA_VISIBLE_DEVICES|JAX_PLATFORMS"
+)
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+def launch_variables(
+    environment: Environment, project: Path | None, host: Host, variables: Variables, disk: Disk
+) -> dict[Path, dict[str, str]]:
+    """The steering variables of each file that has any, with references written as the settings write them."""
+    declared = dict(_of_kernels(environment, host, variables, disk))
+    if project:
+        declared[project / ".env"] = _of_dotenv(project / ".env", disk)
+    steering = {file: _steering(values, host) for file, values in declared.items()}
+    return {file: values for file, values in steering.items() if values}
+
+
+def kernel_folders(host: Host, variables: Variables) -> list[Path]:
+    """Where Jupyter keeps the user's kernels, and then the machine's."""
+    home = host.home(variables)
+    data = host.app_data(variables) if host.windows else Path(variables.get("XDG_DATA_HOME") or home / ".local/share")
+    roots = [*host.folders(variables, "JUPYTER_PATH"), *host.folders(variables, "JUPYTER_DATA_DIR"), data / "jupyter"]
+    roots += [host.root / name / "jupyter" for name in ("usr/local/share", "usr/share", "ProgramData")]
+    return [root / "kernels" for root in roots]
+
+
+def _of_kernels(
+    environment: Environment, host: Host, variables: Variables, disk: Disk
+) -> Iterator[tuple[Path, dict[str, Any]]]:
+    own = environment.prefix / "share/jupyter/kernels"
+    for folder in filter(UNWATCHED.is_folder, [own, *kernel_folders(host, variables)]):
+        for file in (folder / name / "kernel.json" for name in disk.names_in(folder)):
+            with contextlib.suppress(*_MALFORMED):
+                kernel = json.loads(UNWATCHED.text_of(file))
+                python = Path(kernel["argv"][0])
+                if environment_at(python) == environment if python.is_absolute() else folder == own:
+                    disk.note(file)
+                    yield file, dict(kernel.get("env") or {})
+
+
+def _of_dotenv(file: Path, disk: Disk) -> dict[str, Any]:
+    if UNWATCHED.is_folder(file) or not _STEERING.search(text := disk.text_of(file)):  # a venv can have this name
+        return {}
+    import logging
+
+    import dotenv
+
+    logging.getLogger("dotenv").setLevel(logging.ERROR)  # it warns of each line that it cannot read
+    return dotenv.dotenv_values(stream=io.StringIO(text), interpolate=False)
+
+
+def _steering(values: dict[str, Any], host: Host) -> dict[str, str]:
+    texts = {name: value for name, value in values.items() if isinstance(value, str) and "\0" not in value}
+    if host.windows:
+        texts = {name.upper(): re.sub(r"\$\{(\w+)\}", r"%\1%", value) for name, value in texts.items()}
+    return {name: value for name, value in texts.items() if _STEERING.fullmatch(name)}

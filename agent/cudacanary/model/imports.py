@@ -1,0 +1,109 @@
+"""What the import tests try, and what they have seen in one environment. History stores the record."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from cudacanary.model.snapshot import Snapshot
+
+TEST_KEY = "<test>"
+
+
+class Origin(StrEnum):
+    """Why an import is tried."""
+
+    SETTINGS = "settings"
+    PROJECT = "project"
+    ON_DEMAND = "on demand"
+    """The project makes it inside a function, which may never be called."""
+    PACKAGE = "package"
+    PUBLIC_NAME = "public name"
+    TEST = "test"
+    """It is no import, but the test command from the settings."""
+
+
+@dataclass(frozen=True)
+class Import:
+    """`import module`, or `from module import name`."""
+
+    module: str
+    name: str | None = None
+    origin: Origin = Origin.PACKAGE
+    file: str | None = None
+    """The project's file that has it."""
+    after: tuple[str, ...] = ()
+    """The keys of the imports above it in that file."""
+
+    @property
+    def key(self) -> str:
+        """What it is stored under: 'module', or 'module:name'."""
+        return f"{self.module}:{self.name}" if self.name else self.module
+
+    @property
+    def dotted(self) -> str:
+        return f"{self.module}.{self.name}" if self.name else self.module
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether the user needs it to work, even if it never has."""
+        return self.origin in (Origin.SETTINGS, Origin.PROJECT, Origin.TEST)
+
+    @property
+    def has_names_to_try(self) -> bool:
+        """Whether it is a whole module, whose lazy names can be tried after it."""
+        return self.name is None and self.origin is not Origin.TEST
+
+    def __str__(self) -> str:
+        return f"from {self.module} import {self.name}" if self.name else f"import {self.module}"
+
+
+@dataclass(frozen=True)
+class ImportFailure:
+    error: str
+    """The exception that started it in one line, or how Python ended."""
+    modules: tuple[str, ...] = ()
+    """The installed modules that the traceback passes through, the innermost first."""
+    under_way: tuple[str, ...] = ()
+    """Those of them whose own import had not finished."""
+    missing: str | None = None
+    """The module that was not found, or that lacked a name."""
+    raised_in: str | None = None
+    more: str = ""
+    """The rest of what it said."""
+    sought: tuple[str, ...] = ()
+    """The top-level modules that it asked for before it failed by itself."""
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Imports, and the last state in which they worked."""
+
+    state: Snapshot
+    keys: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ImportRecord:
+    state: Snapshot = field(default_factory=Snapshot)
+    """The packages and variables of the latest run."""
+    working: tuple[str, ...] = ()
+    failures: dict[str, ImportFailure] = field(default_factory=dict)
+    earlier: tuple[Baseline, ...] = ()
+    """What has worked before, and is not known to work in `state`."""
+    sought: tuple[str, ...] = ()
+    """Every top-level module that the imports asked for, installed or not."""
+    reach_digest: str = ""
+    """A digest of the packages that those modules lead to. The results hold for as long as it stays the same."""
+    providers: dict[str, str] = field(default_factory=dict)
+    """The package that last held each of those modules, which nothing else can tell once the module is gone."""
+    never_worked: tuple[str, ...] = ()
+    """What failed while nothing depended on it."""
+    accepted: tuple[str, ...] = ()
+    """What the user has said may fail."""
+    has_errors: bool = False
+
+    def baselines(self) -> dict[str, Snapshot]:
+        """For each import that has worked, the last state in which it did."""
+        return {key: each.state for each in (*self.earlier, Baseline(self.state, self.working)) for key in each.keys}
+
+    def with_failures_accepted(self) -> "ImportRecord":
+        return ImportRecord(accepted=tuple(self.failures))

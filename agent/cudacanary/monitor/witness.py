@@ -1,0 +1,36 @@
+"""Look for running installers, and remember each environment that the user's own is at work in."""
+
+import contextlib
+from collections.abc import Callable
+
+from cudacanary.discovery.trust import trust_milestone
+from cudacanary.errors import CanaryError
+from cudacanary.history.store import History
+from cudacanary.installers.activity import Activity, running_installers
+from cudacanary.inventory.environment.locate import environment_at
+
+# A look takes some milliseconds, and a busy home folder would ask for one with every file.
+_LOOK_EVERY_S = 0.25
+
+
+class InstallerWitness:
+    def __init__(self, history: History, clock: Callable[[], float], on_new: Callable[[], None]) -> None:
+        self._history, self._clock, self._on_new = history, clock, on_new
+        self._seen: set[str] = set()
+        self._next_look = 0.0
+
+    def running_installers(self) -> list[Activity]:
+        installers = running_installers()
+        environments = (environment_at(prefix) for installer in installers for prefix in installer.vouches_for)
+        for milestone in {trust_milestone(each) for each in environments if each} - self._seen:
+            with contextlib.suppress(CanaryError):
+                if self._history.is_first(milestone):
+                    self._on_new()
+                self._seen.add(milestone)
+        return installers
+
+    def look(self) -> None:
+        """Call it at the first sign of a change, since uv may have ended before any scan is due."""
+        if self._clock() >= self._next_look:
+            self._next_look = self._clock() + _LOOK_EVERY_S
+            self.running_installers()

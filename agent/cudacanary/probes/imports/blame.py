@@ -1,0 +1,67 @@
+"""Which change a failed import is due to."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.modules import with_parents
+from cudacanary.model.culprits import Culprit, PackageRef, VariableRef
+from cudacanary.model.imports import ImportFailure
+from cudacanary.model.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Blame:
+    culprits: tuple[Culprit, ...] = ()
+    is_sure: bool = False
+    """Whether the failure itself points at the culprit. If not, the culprits are all that could have done it."""
+
+    @property
+    def packages(self) -> tuple[PackageRef, ...]:
+        return tuple(culprit for culprit in self.culprits if isinstance(culprit, PackageRef))
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What a failure says about the environment's packages."""
+
+    failure: ImportFailure
+    inventory: Inventory
+    providers: Mapping[str, str]
+    """The package that holds each module that the imports use, or that last held it."""
+
+    @cached_property
+    def passed_through(self) -> list[Package]:
+        """The packages of the traceback, the innermost first."""
+        return list(dict.fromkeys(filter(None, map(self.inventory.modules.provider, self.failure.modules))))
+
+    @cached_property
+    def named(self) -> list[str]:
+        """The package of the missing module, and then those that the error's text names, in its order."""
+        text = self.failure.error.replace(str(self.inventory.environment.prefix), "")
+        places = []
+        for module, package in self.providers.items():
+            spellings = (re.escape(module), re.escape(package).replace(r"\-", "[-_]"))
+            if match := re.search(rf"(?i)(?<![\w.-])({'|'.join(spellings)})(?![\w-])", text):
+                places.append((match.start(), package))
+        holders = (self.providers.get(module) for module in with_parents(self.failure.missing or ""))
+        return list(dict.fromkeys([*filter(None, holders), *(package for _, package in sorted(places))]))
+
+    def blame(self, good: Snapshot, now: Snapshot, tried: Package | None, *, anything: bool = False) -> Blame:
+        """What has changed since `good`, by the best clue. With `anything`, no import need have asked for it."""
+        changed = self.inventory.packages.changed_since(good)
+        on_the_way = list(dict.fromkeys([*self.passed_through, *filter(None, [tried])]))
+        for name in (*self.named, *(package.name for package in on_the_way)):
+            if name in changed:
+                return Blame((changed[name],), is_sure=True)
+        required = self.inventory.packages.dependencies(on_the_way)
+        at_start = (wheel.name for wheel in self.inventory.packages.wheels.values() if wheel.runs_at_start)
+        asked_for = (name for module, name in self.providers.items() if module.partition(".")[0] in self.failure.sought)
+        for suspects in ({*required, *asked_for, *at_start}, changed if anything else ()):
+            if culprits := tuple(package for name, package in changed.items() if name in suspects):
+                return Blame(culprits)
+        names = sorted({*good.variables, *now.variables})
+        return Blame(tuple(VariableRef(name) for name in names if good.variables.get(name) != now.variables.get(name)))

@@ -1,0 +1,106 @@
+"""Run scripts/try_imports.py once, and read its log."""
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cudacanary.codec import to_json
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.model.imports import ImportFailure
+from cudacanary.probes.imports.results import Results
+from cudacanary.probes.script_run import run_script
+from cudacanary.probes.symptoms import lacks_memory
+from cudacanary.sentences import imports as say
+from cudacanary.sentences.message import verbatim
+from cudacanary.system.children import Finished
+from cudacanary.system.host import Variables
+
+# A first import from a network disk, without bytecode, can take a minute.
+IMPORT_LIMIT_S, _RUN_LIMIT_S = 120, 600
+_UNATTENDED = {
+    "HF_HUB_OFFLINE": "1",
+    "TRANSFORMERS_OFFLINE": "1",
+    "HF_DATASETS_OFFLINE": "1",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+    "YOLO_OFFLINE": "true",
+    "WANDB_MODE": "disabled",
+    "DO_NOT_TRACK": "1",
+    "MPLBACKEND": "Agg",
+    "QT_QPA_PLATFORM": "offscreen",
+}
+# As faulthandler prints it, the innermost first.
+_CRASH_FRAME = re.compile(r'File "(.+)", line \d+ in (\S+)')
+
+
+@dataclass(frozen=True)
+class Job:
+    keys: Sequence[str]
+    stop_at: Sequence[str] = ()
+    """The keys whose failure ends the run."""
+    lazy: Sequence[str] = ()
+    """The modules whose lazy names to try afterwards."""
+    known: Sequence[str] = ()
+    """The keys of the names that have worked."""
+    done: Sequence[str] = ()
+    """The keys of the names that an earlier run has tried."""
+    seconds: float = IMPORT_LIMIT_S
+
+
+@dataclass(frozen=True)
+class Run:
+    results: Results
+    ended_at: str | None
+    """The key at which it stopped or died, or None where it got through or never began."""
+
+
+def run_job(job: Job, inventory: Inventory, variables: Variables) -> Run:
+    python = inventory.environment.python
+    events, done = run_script("try_imports.py", [], python, {**variables, **_UNATTENDED}, _RUN_LIMIT_S, to_json(job))
+    results, last = Results(), None
+    for event in events:
+        match event:
+            case {"sought": module} if module not in sys.stdlib_module_names:
+                results.sought.add(module)
+            case {"listed": module}:
+                results.listed.add(module)
+            case {"started": key}:
+                last = key
+            case {"worked": key}:
+                results.worked.add(key)
+            case {"failed": key, "error": error} if lacks_memory(error):
+                results.unchecked[key] = verbatim(error)
+            case {"failed": key, "error": error, "frames": frames, "file": file}:
+                frames = [*([(file, "")] if file else []), *frames]
+                results.failed[key] = failure_of(error, frames, inventory, event["missing"], event["more"])
+            case {"finished": True}:
+                last = None
+    if not events:
+        results.unchecked = dict.fromkeys(job.keys, done.ending("Python"))
+    elif last and last not in results.tried:
+        _add_death(results, last, done, inventory)
+    return Run(results, last)
+
+
+def _add_death(results: Results, key: str, done: Finished, inventory: Inventory) -> None:
+    output = done.stderr.decode(errors="replace")
+    if done.was_killed or done.status is None:
+        results.unchecked[key] = done.ending("Python")
+    elif done.status == 1 and "Timeout (" in output:
+        results.unchecked[key] = say.IMPORT_HUNG()
+    else:
+        said, _, dump = output.partition("Fatal Python error")
+        last_words = "".join(said.strip().splitlines()[-1:])[:500]
+        frames = _CRASH_FRAME.findall(dump or output)
+        results.failed[key] = failure_of(str(done.ending("Python")), frames, inventory, more=last_words)
+
+
+def failure_of(
+    error: str, frames: Sequence[Sequence[str]], inventory: Inventory, missing: str | None = None, more: str = ""
+) -> ImportFailure:
+    """`frames` are each a file and a function, the innermost first."""
+    names = {file: inventory.modules.name_of(file) for file in dict.fromkeys(file for file, _ in frames)}
+    installed = {file: name for file, name in names.items() if name}
+    under_way = (installed[file] for file, function in frames if function == "<module>" and file in installed)
+    modules, raised_in = tuple(dict.fromkeys(installed.values())), next(iter(installed), None)
+    return ImportFailure(error, modules, tuple(dict.fromkeys(under_way)), missing, raised_in, more)

@@ -1,0 +1,43 @@
+"""What some imports came to."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from cudacanary.model.imports import ImportFailure
+from cudacanary.sentences.message import Message
+
+
+@dataclass
+class Results:
+    """Each import is in one of the first three, by its key, or in none where it was not tried."""
+
+    worked: set[str] = field(default_factory=set)
+    failed: dict[str, ImportFailure] = field(default_factory=dict)
+    unchecked: dict[str, Message] = field(default_factory=dict)
+    """With the reason why there is no answer."""
+    sought: set[str] = field(default_factory=set)
+    """The top-level modules that they asked for."""
+    listed: set[str] = field(default_factory=set)
+    """The modules whose lazy names have all had their turn."""
+
+    @property
+    def tried(self) -> set[str]:
+        return {*self.worked, *self.failed, *self.unchecked}
+
+    def fails_in(self, key: str, modules: Collection[str]) -> bool:
+        """Whether a failed import is that of one of these modules, or failed while it was importing one."""
+        return any(module in modules for module in (key, *self.failed[key].under_way))
+
+    def forget(self, keys: Iterable[str]) -> None:
+        for key in list(keys):
+            self.worked.discard(key)
+            self.failed.pop(key, None)
+            self.unchecked.pop(key, None)
+
+    def update(self, later: "Results") -> None:
+        self.forget(later.tried)
+        self.worked |= later.worked
+        self.failed |= later.failed
+        self.unchecked |= later.unchecked
+        self.sought |= later.sought
+        self.listed |= later.listed

@@ -1,0 +1,91 @@
+"""Choose what to import, the most telling first."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.registry import is_framework
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.model.culprits import Ecosystem
+from cudacanary.model.imports import Import, ImportRecord, Origin
+from cudacanary.model.policy import Policy
+
+# Wheels of libraries and headers, with nothing to import.
+_NVIDIAS_FILES = re.compile(r"nvidia-.*")
+_FOUNDATION = re.compile(r"numpy|nvidia-.*|cuda-.*")
+
+
+def choose_imports(
+    inventory: Inventory, builds: Sequence[Build], policy: Policy, also: Collection[str], record: ImportRecord
+) -> dict[str, Import]:
+    """The imports by their keys. `also` names packages to try, whatever they build on."""
+    modules, baselines = inventory.modules, record.baselines()
+    of_project = (
+        each for each in inventory.project.imports if each.key in baselines or modules.is_installed(each.dotted)
+    )
+    candidates = [
+        *map(_from_settings, policy.imports),
+        *of_project,
+        *_compilers(inventory, builds),
+        *(Import(build.recipe.module) for build in builds),
+        *map(Import, _of_packages(inventory, also, record)),
+        *map(Import, _removed_but_needed(inventory, record)),
+    ]
+    chosen: dict[str, Import] = {}
+    for each in candidates:
+        chosen.setdefault(each.key, each)
+    return chosen
+
+
+def _from_settings(dotted: str) -> Import:
+    module, _, name = dotted.rpartition(".")
+    return Import(module, name, Origin.SETTINGS) if module else Import(name, origin=Origin.SETTINGS)
+
+
+def _compilers(inventory: Inventory, builds: Sequence[Build]) -> Iterator[Import]:
+    """What a framework imports only once the project asks it to compile."""
+    for jit in (build.recipe.jit for build in builds):
+        if jit and (file := inventory.project.file_with(jit.used_by)):
+            yield Import(jit.module, origin=Origin.ON_DEMAND, file=str(file))
+
+
+def _of_packages(inventory: Inventory, also: Collection[str], record: ImportRecord) -> list[str]:
+    """The public modules of all that builds on a framework, NumPy or CUDA. Those that a change can reach are first."""
+    packages = inventory.packages
+    users = defaultdict(list)
+    for wheel in packages.wheels.values():
+        for requirement in packages.requirements(wheel):
+            users[requirement.name].append(wheel.name)
+
+    def with_users(names: Iterable[str]) -> list[str]:
+        found = list(names)
+        for name in found:
+            found += [user for user in users[name] if user not in found]
+        return found
+
+    foundation = [
+        name for name in sorted({*packages.wheels, *users}) if _FOUNDATION.fullmatch(name) or is_framework(name)
+    ]
+    # What has worked is still tried when its new release no longer says what it builds on.
+    worked = record.baselines().keys()
+    asked = [
+        name
+        for name, wheel in packages.wheels.items()
+        if packages.manager_of(wheel).name in also or not worked.isdisjoint(wheel.public_modules)
+    ]
+    reached = with_users(packages.changed_since(record.state))
+    names = sorted(dict.fromkeys([*with_users(foundation), *asked]), key=lambda name: name not in reached)
+    wheels = (packages.wheels[name] for name in names if name in packages.wheels and not _NVIDIAS_FILES.fullmatch(name))
+    # The frameworks' own imports are chosen already, and their other parts are not meant to be imported.
+    public = (module for wheel in wheels if not is_framework(wheel.name) for module in wheel.public_modules)
+    own = inventory.project.sources.top_modules
+    return [module for module in public if module.partition(".")[0] not in own]
+
+
+def _removed_but_needed(inventory: Inventory, record: ImportRecord) -> Iterator[str]:
+    packages = inventory.packages
+    for key in record.baselines():
+        name = record.providers.get(key)
+        if name and name not in packages.wheels and packages.dependents(name, Ecosystem.WHEEL):
+            yield key

@@ -1,0 +1,137 @@
+"""Import modules one after another in the watched environment's own interpreter.
+
+    try_imports.py LOG < JOB
+
+JOB is JSON with the fields of `Job` in probes/imports/interpreter.py. An import's key is "module" or
+"module:name". Each event is appended to LOG at once, so that a crash shows where it happened.
+
+This file must run on Python 3.5 with no other package.
+"""
+
+import faulthandler
+import json
+import os
+import sys
+import time
+import traceback
+import zlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Dict, Iterator, List, Set  # noqa: F401
+
+MOST_NAMES, NAMES_SECONDS, ALL_NAMES_SECONDS = 400, 8, 60
+BELOW_NORMAL_PRIORITY_CLASS = 0x4000
+
+
+class Listener:
+    """A finder that finds nothing. It reports each top-level module that is asked for, even an optional one."""
+
+    def __init__(self, log: "Callable[..., None]") -> None:
+        self.log = log
+        self.seen = set()  # type: Set[str]
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> None:
+        if path is None and name not in self.seen:
+            self.seen.add(name)
+            self.log(sought=name)
+
+
+def lazy_names(module: str) -> "List[str]":
+    """A sample of the public names that a module's import leaves for later. It is the same sample every time."""
+    try:
+        names = set(sys.modules[module].__all__) - set(vars(sys.modules[module]))
+        public = [name for name in names if name.isidentifier() and not name.startswith(("_", "test"))]
+    except Exception:  # it did not import, or has no such list
+        return []
+    return sorted(public, key=lambda name: zlib.crc32(name.encode()))[:MOST_NAMES]
+
+
+def keys_to_try(job: "Dict[str, Any]", log: "Callable[..., None]") -> "Iterator[str]":
+    yield from job["keys"]
+    known, done, end_of_all = set(job["known"]), set(job["done"]), time.monotonic() + ALL_NAMES_SECONDS
+    for module in job["lazy"]:
+        if module not in sys.modules and module not in job["keys"]:  # an interpreter before this one has crashed
+            yield module
+        end = min(end_of_all, time.monotonic() + NAMES_SECONDS)
+        keys = [module + ":" + name for name in lazy_names(module)]
+        # Those that have worked are tried however long they take.
+        for key in sorted(keys, key=lambda key: key not in known):
+            if key not in done and (key in known or time.monotonic() < end):
+                yield key
+        if module in sys.modules:
+            log(listed=module)
+
+
+def causes_of(error: BaseException) -> "List[BaseException]":
+    """An error's chain, with the one that started it first. TensorFlow pastes that one's traceback into its own."""
+    chain = [error]
+    while True:
+        quotes_it = "Traceback (most recent call last)" in str(chain[0])
+        cause = chain[0].__cause__ or (chain[0].__context__ if quotes_it else None)
+        if cause is None or cause in chain:
+            return chain
+        chain.insert(0, cause)
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join("{}: {}".format(type(error).__name__, error).split()).rstrip(":")[:500]
+
+
+def described(error: BaseException) -> "Dict[str, Any]":
+    chain = causes_of(error)
+    first = chain[0]
+    frames = [(frame[0], frame[2]) for each in chain for frame in reversed(traceback.extract_tb(each.__traceback__))]
+    is_import_error = isinstance(first, ImportError)
+    return {
+        "error": one_line(first),
+        "more": one_line(error) if error is not first else "",
+        "frames": frames,
+        "missing": getattr(first, "name", None) if is_import_error else None,
+        "file": getattr(first, "path" if is_import_error else "filename", None),
+    }
+
+
+def keep_out_of_the_way() -> None:
+    if sys.platform == "win32":
+        import ctypes
+
+        ctypes.windll.kernel32.SetPriorityClass(ctypes.c_void_p(-1), BELOW_NORMAL_PRIORITY_CLASS)
+    else:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.nice(5)
+
+
+def main(log_path: str) -> None:
+    keep_out_of_the_way()
+    job, own_id = json.load(sys.stdin), os.getpid()
+
+    def log(**event: "Any") -> None:
+        if os.getpid() == own_id:  # an import may fork
+            with open(log_path, "a") as file:
+                file.write(json.dumps(event, default=str) + "\n")
+
+    del sys.argv[1:]  # some packages parse them
+    sys.meta_path.insert(0, Listener(log))
+    faulthandler.enable(all_threads=False)
+    for key in keys_to_try(job, log):
+        module, _, name = key.partition(":")
+        log(started=key)
+        faulthandler.dump_traceback_later(job["seconds"], exit=True)
+        try:
+            exec("from {} import {}".format(module, name) if name else "import " + module, {})
+        except BaseException as error:
+            log(failed=key, **described(error))
+            if key in job["stop_at"]:
+                break
+        else:
+            log(worked=key)
+    else:
+        log(finished=True)
+    os._exit(0)  # tearing a framework down takes seconds and proves nothing
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
