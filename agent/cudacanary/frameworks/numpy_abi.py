@@ -1,7 +1,7 @@
 """Which NumPy a package's extension modules were compiled for.
 
 NumPy's `import_array` is compiled into each module that uses its C interface. From NumPy 2 on it looks for
-numpy._core first. A module without that name was built for NumPy 1, and NumPy 2 refuses to serve it.
+numpy._core first, as Rust's and pybind11's versions do. A module without that name was built for NumPy 1, and NumPy 2 refuses to serve it.
 """
 
 import contextlib
@@ -14,8 +14,8 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.text import numbers_in
 
-_MARKS = re.compile(rb"(module compiled against ABI version|numpy\._core\._multiarray_umath)")
-_FOR_NUMPY_2 = "numpy._core._multiarray_umath"
+_MARKS = re.compile(rb"(module compiled against ABI version|numpy\._core)")
+_FOR_NUMPY_2 = "numpy._core"
 # A package's modules are built together, so the first that uses NumPy speaks for all. This bounds a search in vain.
 _FILES_READ = 60
 

@@ -13,27 +13,19 @@ from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.remedies import Release
-from cudacanary.remedies.pins import as_it_was, wheel_pin
+from cudacanary.remedies.pins import wheel_pin
 from cudacanary.remedies.plan import Plan
-from cudacanary.remedies.put_back import with_files_reclaimed
+from cudacanary.remedies.put_back import put_back
 from cudacanary.remedies.safety import Unsafe, content_users, harmed_by_range, harmed_by_version, spare, users_of
 from cudacanary.sentences import remedies as say
-from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
 from cudacanary.text import numbers_in
 
 
 def restore(facts: Facts, moved: Sequence[PackageRef]) -> Plan:
-    good = facts.last_good
-
-    def actions() -> list[Action]:
-        pins = tuple(as_it_was(package, good, facts.packages) for package in moved)
-        install = Action(Verb.INSTALL, pins, moved[0])
-        if room := _make_room(facts, pins, moved[0]):
-            return [*room, install]
-        return with_files_reclaimed([install], moved, [], good, facts.packages)
-
-    return Plan(say.GO_BACK(packages=listing(f"{each.name} {good.version_of(each)}" for each in moved)), actions)
+    plan = put_back(moved, facts.last_good, facts.packages)
+    room = _make_room(facts, [Pin(package.name) for package in moved], moved[0])
+    return Plan(plan.summary, lambda: [*room, *plan.actions()])
 
 
 def restore_framework(facts: Facts) -> Plan | None:

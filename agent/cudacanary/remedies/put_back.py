@@ -29,14 +29,14 @@ def put_back(culprits: Sequence[PackageRef], good: Snapshot, packages: Installed
     def actions() -> list[Action]:
         installs = [
             Action(Verb.INSTALL, tuple(as_it_was(package, good, packages) for package in group), group[0])
-            for group in by_ecosystem(returning)
+            for group in _by_ecosystem(returning)
         ]
-        return with_files_reclaimed(installs, moving, leaving, good, packages)
+        return _with_files_reclaimed(installs, moving, leaving, good, packages)
 
     return Plan(summary, actions)
 
 
-def with_files_reclaimed(
+def _with_files_reclaimed(
     installs: Sequence[Action],
     moving: Collection[PackageRef],
     leaving: Sequence[PackageRef],
@@ -55,17 +55,17 @@ def with_files_reclaimed(
     return [
         *(
             Action(Verb.REMOVE, tuple(Pin(package.name) for package in group), group[0])
-            for group in by_ecosystem([package.ref for package in removed])
+            for group in _by_ecosystem([package.ref for package in removed])
         ),
         *installs,
         *(
             Action(Verb.REINSTALL, tuple(as_installed(packages.find(each), packages) for each in group), group[0])
-            for group in by_ecosystem([package.ref for package in dict.fromkeys(robbed)])
+            for group in _by_ecosystem([package.ref for package in dict.fromkeys(robbed)])
         ),
     ]
 
 
-def by_ecosystem(packages: Sequence[PackageRef]) -> list[list[PackageRef]]:
+def _by_ecosystem(packages: Sequence[PackageRef]) -> list[list[PackageRef]]:
     """conda's first, since their files go under pip's."""
     groups = ([each for each in packages if each.ecosystem is kind] for kind in (Ecosystem.CONDA, Ecosystem.WHEEL))
     return [group for group in groups if group]
