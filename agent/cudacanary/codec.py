@@ -1,6 +1,8 @@
-"""Dataclasses to and from JSON, for the tables, the history and the agent's children."""
+"""Structs to and from JSON, for the tables, the history and the agent's children.
 
-import dataclasses
+The program's records are msgspec's structs. A dataclass takes a millisecond to define, and a check loads sixty.
+"""
+
 import json
 from typing import Any, TypeVar
 
@@ -11,16 +13,7 @@ T = TypeVar("T")
 
 def to_json(value: Any, *, indent: int | None = None) -> str:
     """JSON in ASCII, which survives every console encoding. Unlike msgspec's, it can hold undecodable file names."""
-    return json.dumps(value, indent=indent, default=_plain)
-
-
-def fields_of(value: Any) -> dict[str, Any]:
-    """A dataclass's fields in their order. `vars` would lack those that `from_plain` left at their defaults."""
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-
-
-def _plain(value: Any) -> Any:
-    return fields_of(value) if dataclasses.is_dataclass(value) else msgspec.to_builtins(value)
+    return json.dumps(value, indent=indent, default=msgspec.to_builtins)
 
 
 def from_json(kind: type[T], text: str | bytes) -> T:

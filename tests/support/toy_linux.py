@@ -1,6 +1,6 @@
 """A Linux machine as folders and values, for the hardware that cannot be had."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory

@@ -9,10 +9,11 @@ import os
 import struct
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from cudacanary.binaries.errors import BadBinary, ForeignBinary, Truncated
 from cudacanary.sentences import loading as say
@@ -50,8 +51,7 @@ class Import(NamedTuple):
     """The file that the version belongs to."""
 
 
-@dataclass(frozen=True)
-class VersionNeed:
+class VersionNeed(Struct, frozen=True):
     library: str
     version: str
     weak: bool

@@ -10,11 +10,11 @@ import mmap
 import os
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import pefile
+from msgspec import Struct
 
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.sentences import loading as say
@@ -29,8 +29,7 @@ Symbol = bytes | int
 """A name or an ordinal."""
 
 
-@dataclass(frozen=True)
-class _Exports:
+class _Exports(Struct, frozen=True):
     name: int = 0
     first_ordinal: int = 0
     function_count: int = 0

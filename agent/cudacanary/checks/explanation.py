@@ -1,7 +1,8 @@
 """What a check returns, and what it is told of the checks before it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cudacanary.loaders.trace import Fault, FaultKind, Library
 from cudacanary.model.culprits import Culprit
@@ -14,8 +15,7 @@ from cudacanary.sentences.message import Message
 _EVIDENCE_SHOWN = 3
 
 
-@dataclass(frozen=True)
-class Explanation:
+class Explanation(Struct, frozen=True):
     """A finding, and what it accounts for."""
 
     finding: Finding
@@ -26,8 +26,7 @@ class Explanation:
     """Whether it makes every later check beside the point."""
 
 
-@dataclass(frozen=True)
-class Remaining:
+class Remaining(Struct, frozen=True):
     """What is left to explain."""
 
     faults: tuple[Fault, ...] = ()

@@ -2,10 +2,11 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.fatbin import Fatbin, common_targets, fatbins
@@ -32,8 +33,7 @@ if TYPE_CHECKING:
     from cudacanary.frameworks.recipe import Python
 
 
-@dataclass(frozen=True, kw_only=True)
-class MachineFacts:
+class MachineFacts(Struct, frozen=True, kw_only=True):
     inventory: Inventory
     driver: Driver
     has_gpu: bool
@@ -58,8 +58,7 @@ class MachineFacts:
         return Finding(kind, Severity.ERROR, message, culprits, remedy, (*self.driver.answer, *details))
 
 
-@dataclass(frozen=True, kw_only=True)
-class EnvironmentFacts:
+class EnvironmentFacts(Struct, frozen=True, kw_only=True, dict=True):
     """All of an environment's packages, whichever framework they serve, and how they have changed."""
 
     inventory: Inventory
@@ -86,8 +85,7 @@ class EnvironmentFacts:
         return PutBack(packages, (self.last_quiet or Snapshot()).packages_and_variables)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Facts:
+class Facts(Struct, frozen=True, kw_only=True, dict=True):
     """One framework in its environment. What is costly to work out is worked out on first use."""
 
     inventory: Inventory

@@ -1,8 +1,9 @@
 """Call the checks in their order, and keep count of what each has explained."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from cudacanary.checks import phases
 from cudacanary.checks.explanation import Explanation, Remaining

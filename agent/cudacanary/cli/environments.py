@@ -4,10 +4,10 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from cudacanary.cli.context import Context
 from cudacanary.desktop.launch import has_desktop, open_text

@@ -1,8 +1,9 @@
 """`cudacanary report`."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from cudacanary.cli import complain
 from cudacanary.cli.context import Context

@@ -3,9 +3,9 @@
 import signal
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 
 import click
+from msgspec.structs import replace
 
 from cudacanary.cli.context import Context
 from cudacanary.errors import CanaryError

@@ -3,8 +3,9 @@
 import functools
 import textwrap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from cudacanary.desktop.pystray_base import pystray
 from cudacanary.model.report import AgentStatus, EnvironmentReport, Report
@@ -19,8 +20,7 @@ _WIDTH = 60
 _ENVIRONMENTS_SHOWN = 10
 
 
-@dataclass(frozen=True)
-class Actions:
+class Actions(Struct, frozen=True):
     check_now: Callable[[], None]
     quit: Callable[[], None]
     open_report: Callable[..., None]

@@ -2,8 +2,10 @@
 
 import contextlib
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.diagnosis.file_checks import Checked, check_files
 from cudacanary.diagnosis.fixes import with_fixes
@@ -28,8 +30,7 @@ from cudacanary.system.host import Host, Variables
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 
 
-@dataclass(frozen=True)
-class Examination:
+class Examination(Struct, frozen=True):
     inventory: Inventory
     builds: list[Build]
     driver: Driver

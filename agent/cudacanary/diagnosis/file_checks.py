@@ -2,8 +2,9 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.checks.facts import EnvironmentFacts, Facts, MachineFacts
@@ -32,8 +33,7 @@ if TYPE_CHECKING:
     from cudacanary.frameworks.recipe import Python
 
 
-@dataclass(frozen=True)
-class Checked:
+class Checked(Struct, frozen=True):
     findings: list[Finding]
     snapshot: Snapshot
     facts: dict[str, Facts]

@@ -1,7 +1,8 @@
 """Give each finding the planner's fix."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.checks.facts import Facts
 from cudacanary.inventory.inventory import Inventory

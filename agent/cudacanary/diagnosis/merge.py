@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.inventory.nvidia.catalog import component_of, stem
 from cudacanary.model.finding import Finding

@@ -1,8 +1,9 @@
 """One diagnosis from end to end: inventory, checks, probes, remedies, report."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from cudacanary.diagnosis.examination import examine
 from cudacanary.diagnosis.fixes import with_fixes

@@ -1,8 +1,9 @@
 """The part of a diagnosis that runs the environment's code, or recalls what such a run has shown."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from cudacanary.diagnosis.examination import Examination
 from cudacanary.diagnosis.file_checks import Checked
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
     from cudacanary.probes.imports.suite import ImportSuite
 
 
-@dataclass(frozen=True)
-class Probed:
+class Probed(Struct, frozen=True):
     findings: list[Finding]
     frameworks: dict[str, Probe]
     imports: Probe | None = None

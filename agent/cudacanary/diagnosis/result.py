@@ -1,6 +1,6 @@
 """What a diagnosis returns. The resident agent imports this module and no other of the pipeline."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from cudacanary.model.imports import ImportRecord
 from cudacanary.model.past import Proof
@@ -9,8 +9,7 @@ from cudacanary.model.snapshot import Snapshot
 from cudacanary.system.footprint import Footprint
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True):
     report: EnvironmentReport
     machine: Machine = field(default_factory=Machine)
     snapshot: Snapshot = field(default_factory=Snapshot)

@@ -1,7 +1,8 @@
 """The parts of a framework's stack, for the report, the probes and the snapshot."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cudacanary.checks.facts import Facts
 from cudacanary.frameworks.add_ons import AddOn, FileLoad
@@ -16,8 +17,7 @@ from cudacanary.probes.session import AddOnImport
 _MAJOR = re.compile(r"\.so\.(\d+)|64_(\d+)")
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(Struct, frozen=True):
     libraries: tuple[LibraryReport, ...] = ()
     add_ons: tuple[PackageRef, ...] = ()
     imports: tuple[AddOnImport, ...] = ()

@@ -1,7 +1,9 @@
 """No alarm for what has never worked, and that nobody uses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cudacanary.diagnosis.examination import Examination
 from cudacanary.frameworks import FRAMEWORKS
@@ -13,8 +15,7 @@ from cudacanary.sentences import diagnosis as say
 from cudacanary.sentences.lists import listing
 
 
-@dataclass
-class Softened:
+class Softened(Struct):
     findings: list[Finding]
     unproven: list[str] = field(default_factory=list)
     """The frameworks whose findings were made less severe."""

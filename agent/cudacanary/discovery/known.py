@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
@@ -16,8 +17,7 @@ from cudacanary.system.quoting import command_line
 from cudacanary.system.settings import Settings, as_path, covers
 
 
-@dataclass(frozen=True)
-class KnownEnvironment:
+class KnownEnvironment(Struct, frozen=True):
     id: str
     name: str
     prefix: Path

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.discovery.managers import Managers
@@ -22,8 +23,7 @@ from cudacanary.system.settings import Settings, as_path, covers
 _HOME_DEPTH, _ROOT_DEPTH, _DRIVE_DEPTH = 4, 5, 3
 
 
-@dataclass
-class Discovery:
+class Discovery(Struct):
     wanted: list[KnownEnvironment] = field(default_factory=list)
     """Those that are named, and those that seem to have a framework."""
     others: list[KnownEnvironment] = field(default_factory=list)

@@ -4,9 +4,10 @@ import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from cudacanary.binaries import fatbin
 from cudacanary.binaries.elf import ElfFile
@@ -30,8 +31,7 @@ _CUBLAS_BY_NAME = re.compile(rb"(libcublas\.so\.\d+|cublas64_\d+\.dll)\0")
 _PYTHON_TAG = re.compile(r"\.cp(?:ython-)?(3\d+t?)m?-")
 
 
-@dataclass(frozen=True)
-class AddOn:
+class AddOn(Struct, frozen=True):
     package: Package
     files: dict[Path, list[str]]
     """Those that link the framework or CUDA, or hold GPU code, with what each links."""
@@ -41,8 +41,7 @@ class AddOn:
     """Whether it may count on the libraries of any package, since it is imported after who knows what."""
 
 
-@dataclass(frozen=True)
-class Binaries:
+class Binaries(Struct, frozen=True):
     """What a package's own binaries link, and which of them hold GPU code."""
 
     needs: dict[Path, list[str]]
@@ -63,8 +62,7 @@ class Binaries:
         }
 
 
-@dataclass(frozen=True)
-class FileLoad:
+class FileLoad(Struct, frozen=True):
     """One file of an add-on, after an attempt to load it."""
 
     path: Path

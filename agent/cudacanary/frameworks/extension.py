@@ -2,9 +2,10 @@
 
 import contextlib
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
@@ -19,8 +20,7 @@ if TYPE_CHECKING:
     from cudacanary.binaries.pe import PeFile
 
 
-@dataclass(frozen=True)
-class WrongPython:
+class WrongPython(Struct, frozen=True):
     """An extension module that this Python cannot load."""
 
     path: Path

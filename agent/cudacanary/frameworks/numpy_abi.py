@@ -1,7 +1,8 @@
 """Which NumPy a package's extension modules were compiled for.
 
 NumPy's `import_array` is compiled into each module that uses its C interface. From NumPy 2 on it looks for
-numpy._core first, as Rust's and pybind11's versions do. A module without that name was built for NumPy 1, and NumPy 2 refuses to serve it.
+numpy._core first, as Rust's and pybind11's versions do. A module without that name was built for NumPy 1, and NumPy 2
+refuses to serve it.
 """
 
 import contextlib

@@ -1,8 +1,8 @@
 """Which of the requirements that no metadata states are broken in an environment."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from packaging.specifiers import SpecifierSet
 
 from cudacanary.frameworks.numpy_abi import is_built_for_numpy_1, numpy_2_in
@@ -17,8 +17,7 @@ from cudacanary.sentences import packages as say
 from cudacanary.system.resources import table
 
 
-@dataclass(frozen=True)
-class Breach:
+class Breach(Struct, frozen=True):
     pairing: Pairing
     requirement: Requirement
     installed: Package | None

@@ -3,9 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from cudacanary.frameworks.extension import WrongPython
 from cudacanary.inventory.environment.syspath import SiteFolder
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
     Python = LinuxPython | WindowsPython
 
 
-@dataclass(frozen=True)
-class Build:
+class Build(Struct, frozen=True):
     """One installed copy of a framework."""
 
     recipe: "Recipe"
@@ -79,8 +79,7 @@ class Build:
         return str(self.ref)
 
 
-@dataclass(frozen=True)
-class Pairing:
+class Pairing(Struct, frozen=True):
     """A requirement that holds although the metadata does not state it."""
 
     package: Package
@@ -98,8 +97,7 @@ class Pairing:
     """Whether it was read from this very build, and not from a table."""
 
 
-@dataclass(frozen=True)
-class Jit:
+class Jit(Struct, frozen=True):
     """How a framework compiles kernels while a program runs."""
 
     packages: re.Pattern[str]

@@ -2,13 +2,13 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 from itertools import takewhile
 from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.codec import from_json, to_json
 from cudacanary.diagnosis.result import Diagnosis
@@ -32,8 +32,7 @@ _STATES_THAT_COUNT = """states WHERE environment = :key
     AND number >= coalesce((SELECT first_state FROM baselines WHERE environment = :key), 0)"""
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     """One state in an environment's timeline."""
 
     first_seen: str

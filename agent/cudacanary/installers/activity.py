@@ -6,10 +6,11 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.inventory.environment.locate import environment_at
 
@@ -20,8 +21,7 @@ _WRITING_VERBS = {"install", "uninstall", "reinstall", "sync", "add", "remove", 
 _SYSTEM_INSTALLERS = {"dpkg", "pacman", "dnf", "dnf5", "zypper", "nvidia-installer"}
 
 
-@dataclass(frozen=True)
-class Activity:
+class Activity(Struct, frozen=True):
     """One running installer, and the clues to where it writes."""
 
     tool: str

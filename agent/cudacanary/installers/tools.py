@@ -1,7 +1,8 @@
 """How pip, uv, conda and pixi each carry out an action, without asking questions."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.fix import Action, Command, Tool, Verb
@@ -10,8 +11,7 @@ from cudacanary.sentences.message import Message
 from cudacanary.system.quoting import command_line
 
 
-@dataclass(frozen=True)
-class ManualStep:
+class ManualStep(Struct, frozen=True):
     """What the user has to do or know, where no command may be run."""
 
     message: Message
@@ -31,8 +31,7 @@ _OPTIONS = {Verb.INSTALL: (), Verb.RESTORE: ("--no-deps",), Verb.REINSTALL: ("--
 _UV_OPTIONS = _OPTIONS | {Verb.REINSTALL: ("--reinstall", "--no-deps", "--no-cache")}
 
 
-@dataclass(frozen=True)
-class Pip:
+class Pip(Struct, frozen=True):
     python: str
     tool: Tool = Tool.PIP
 
@@ -48,8 +47,7 @@ class Pip:
         )
 
 
-@dataclass(frozen=True)
-class Uv:
+class Uv(Struct, frozen=True):
     program: str
     python: str
     tool: Tool = Tool.UV
@@ -67,8 +65,7 @@ class Uv:
         )
 
 
-@dataclass(frozen=True)
-class Conda:
+class Conda(Struct, frozen=True):
     program: str
     prefix: str
 
@@ -81,8 +78,7 @@ class Conda:
         return Command((self.program, "install", "-y", "-p", self.prefix, *arguments), Tool.CONDA, action)
 
 
-@dataclass(frozen=True)
-class PixiProject:
+class PixiProject(Struct, frozen=True):
     """A project's pixi, which undoes whatever its manifest does not say. That file is the user's to change."""
 
     environment: str
@@ -97,8 +93,7 @@ class PixiProject:
         return ManualStep(say.RUN_IN_PIXI_PROJECT(command=command_line(["pixi", *words])))
 
 
-@dataclass(frozen=True)
-class PixiGlobal:
+class PixiGlobal(Struct, frozen=True):
     prefix: Path
 
     def carry_out(self, action: Action) -> ManualStep:

@@ -1,8 +1,10 @@
 """One environment as a program started in it would find it."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.syspath import SiteFolder, search_path
@@ -21,8 +23,7 @@ from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
 
 
-@dataclass(frozen=True)
-class Inventory:
+class Inventory(Struct, frozen=True, dict=True):
     host: Host
     environment: Environment
     variables: Variables

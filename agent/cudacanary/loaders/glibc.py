@@ -7,8 +7,10 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary, ForeignBinary, Truncated
@@ -38,8 +40,7 @@ _BAZEL = re.compile(r"_solib_|\.runfiles/")
 _TOKEN = re.compile(r"\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)(?![A-Za-z0-9_]))")
 
 
-@dataclass(eq=False)
-class _Object(Linked):
+class _Object(Linked, eq=False):
     origin: Path
     names: set[str]
     parent: "_Object | None"
@@ -47,8 +48,7 @@ class _Object(Linked):
     places: list[Place] | None = None
 
 
-@dataclass
-class _Load:
+class _Load(Struct):
     """One start-up or dlopen."""
 
     step: Step

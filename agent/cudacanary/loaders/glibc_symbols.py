@@ -3,8 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import takewhile
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.binaries.elf import ElfFile, Import
 from cudacanary.binaries.errors import BadBinary
@@ -25,8 +27,7 @@ Sealed = Callable[[Library, list[Library]], bool]
 """Whether a library's C++ symbols are sure to be in those that it links. They are most of a framework's imports."""
 
 
-@dataclass(eq=False)
-class Linked:
+class Linked(Struct, eq=False):
     library: Library
     file: ElfFile
     dependencies: "dict[str, Linked | None]"

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from cudacanary.binaries.errors import ForeignBinary
 from cudacanary.model.finding import Step
@@ -12,8 +13,7 @@ from cudacanary.sentences import loading as say
 from cudacanary.sentences.message import Message
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """A folder that is searched, and the rule that puts it in the search."""
 
     folder: Path
@@ -24,8 +24,7 @@ class Place:
     is_ld_cache: bool = False
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(Struct, frozen=True):
     path: Path
     place: Place
     refusal: Callable[[object], Message] | None
@@ -36,8 +35,7 @@ class Attempt:
         return self.refusal is not_there
 
 
-@dataclass(eq=False)
-class Library:
+class Library(Struct, eq=False):
     """A file that the loader chose, whether or not it then loads."""
 
     name: str
@@ -54,8 +52,7 @@ class Library:
     """The version of the toolset that linked a DLL."""
 
 
-@dataclass(frozen=True)
-class Lookup:
+class Lookup(Struct, frozen=True):
     name: str
     needed_by: Library | None
     step: Step
@@ -81,8 +78,7 @@ class FaultKind(Enum):
     EXECUTABLE_STACK = auto()
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(Struct, frozen=True):
     """One symptom. The checks decide its cause."""
 
     kind: FaultKind
@@ -135,8 +131,7 @@ def refusal(error: OSError | ForeignBinary) -> Callable[[object], Message]:
     return lambda file: say.CANNOT_OPEN(file=file, reason=error.strerror)
 
 
-@dataclass
-class Trace:
+class Trace(Struct):
     libraries: list[Library] = field(default_factory=list)
     lookups: list[Lookup] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)

@@ -6,9 +6,11 @@ are in lower case throughout.
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cudacanary.binaries.errors import BadBinary, ForeignBinary
 from cudacanary.binaries.pe import PeFile, Symbol
@@ -45,16 +47,14 @@ class Search(Enum):
     """LOAD_LIBRARY_SEARCH_*: the DLL's folder, the program's, the added ones and System32. Never PATH."""
 
 
-@dataclass(eq=False)
-class _Module:
+class _Module(Struct, eq=False):
     library: Library
     file: PeFile
     opaque: bool
     """One of Windows' own, whose imports and exports are taken on trust."""
 
 
-@dataclass
-class _Load:
+class _Load(Struct):
     step: Step
     places: list[Place]
     modules: list[_Module] = field(default_factory=list)

@@ -1,7 +1,8 @@
 """What the user has been told about an environment."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from cudacanary.model.finding import Cause
 
@@ -16,8 +17,7 @@ class Standing(StrEnum):
     """Broken then, and ever since."""
 
 
-@dataclass(frozen=True)
-class AlertState:
+class AlertState(Struct, frozen=True):
     announced: tuple[Cause, ...] = ()
     standing: Standing = Standing.CURRENT
     broken: tuple[str, ...] = ()

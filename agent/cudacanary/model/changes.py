@@ -1,8 +1,9 @@
 """What differs between two snapshots."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from cudacanary.model.culprits import DRIVER, Ecosystem
 from cudacanary.model.finding import Finding
@@ -21,8 +22,7 @@ class ChangeKind(StrEnum):
     COMPILER = "compiler"
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     what: str
     before: str | None
     after: str | None

@@ -1,8 +1,9 @@
 """One thing that a diagnosis found, as data. Its text and its JSON are made from this, and never read back by logic."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
+
+from msgspec import Struct
 
 from cudacanary.model.culprits import Culprit, PackageRef
 from cudacanary.model.fix import Command, Fix
@@ -30,8 +31,7 @@ class Step(StrEnum):
     LATER = "later"
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     """What failed, as far as that is known."""
 
     library: str | None = None
@@ -41,8 +41,7 @@ class Evidence:
     """The file in which a real run raised its error."""
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(Struct, frozen=True):
     """What tells one finding from another over time. It stays the same for as long as the trouble does."""
 
     kind: Kind
@@ -58,8 +57,7 @@ class Cause:
         return str(other) == str(self) or (is_the_rest and bool(other.culprits))
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     kind: Kind
     severity: Severity
     message: Message

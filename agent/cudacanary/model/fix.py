@@ -1,7 +1,8 @@
 """What the planner makes of a remedy: actions on packages, the commands that carry them out, and their summary."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from cudacanary.model.culprits import PackageRef
 from cudacanary.sentences.message import Message
@@ -23,8 +24,7 @@ class Tool(StrEnum):
     CONDA = "conda"
 
 
-@dataclass(frozen=True)
-class Pin:
+class Pin(Struct, frozen=True):
     """A package as an installer is asked for it."""
 
     name: str
@@ -39,8 +39,7 @@ class Pin:
         return f"{self.name}{extras}{self.versions}"
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(Struct, frozen=True):
     """One change to an environment's packages."""
 
     verb: Verb
@@ -49,8 +48,7 @@ class Action:
     """A package whose installer and folder are the ones to use."""
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     """An argument list that runs unattended, and the action that it carries out, if it runs an installer."""
 
     argv: tuple[str, ...]
@@ -66,8 +64,7 @@ class Command:
         return {pin.name for pin in self.action.pins} if self.action else set()
 
 
-@dataclass(frozen=True)
-class Fix:
+class Fix(Struct, frozen=True):
     summary: Message
     commands: tuple[Command, ...] = ()
     """To run in order. Empty where no command is safe."""

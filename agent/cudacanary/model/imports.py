@@ -1,7 +1,8 @@
 """What the import tests try, and what they have seen in one environment. History stores the record."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct, field
 
 from cudacanary.model.snapshot import Snapshot
 
@@ -21,8 +22,7 @@ class Origin(StrEnum):
     """It is no import, but the test command from the settings."""
 
 
-@dataclass(frozen=True)
-class Import:
+class Import(Struct, frozen=True):
     """`import module`, or `from module import name`."""
 
     module: str
@@ -56,8 +56,7 @@ class Import:
         return f"from {self.module} import {self.name}" if self.name else f"import {self.module}"
 
 
-@dataclass(frozen=True)
-class ImportFailure:
+class ImportFailure(Struct, frozen=True):
     error: str
     """The exception that started it in one line, or how Python ended."""
     modules: tuple[str, ...] = ()
@@ -73,16 +72,14 @@ class ImportFailure:
     """The top-level modules that it asked for before it failed by itself."""
 
 
-@dataclass(frozen=True)
-class Baseline:
+class Baseline(Struct, frozen=True):
     """Imports, and the last state in which they worked."""
 
     state: Snapshot
     keys: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class ImportRecord:
+class ImportRecord(Struct, frozen=True):
     state: Snapshot = field(default_factory=Snapshot)
     """The packages and variables of the latest run."""
     working: tuple[str, ...] = ()

@@ -1,14 +1,13 @@
 """What history knows about an environment when a diagnosis begins."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from cudacanary.model.finding import Step
 from cudacanary.model.imports import ImportRecord
 from cudacanary.model.snapshot import Snapshot
 
 
-@dataclass(frozen=True)
-class Proof:
+class Proof(Struct, frozen=True):
     """The steps that each framework got through in a real run, in the state with this digest."""
 
     digest: str
@@ -24,8 +23,7 @@ class Proof:
         return self.stack_digest == snapshot.stack_digest or self.digest == snapshot.digest
 
 
-@dataclass(frozen=True)
-class Past:
+class Past(Struct, frozen=True):
     last_good: Snapshot | None = None
     proof: Proof | None = None
     baselines: dict[str, Snapshot] = field(default_factory=dict)

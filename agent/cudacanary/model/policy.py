@@ -1,6 +1,7 @@
 """What a diagnosis may do in one environment."""
 
-from dataclasses import dataclass, field, replace
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cudacanary.model.kinds import Kind
 from cudacanary.sentences import common
@@ -9,8 +10,7 @@ from cudacanary.sentences.message import Message
 TEST_SECONDS = 300
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True):
     may_run_code: bool
     """Whether anything that the environment chooses may run: its Python, its scripts, or a library that it preloads."""
     no_probe_because: Message | None

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
+
+from msgspec import Struct
 
 from cudacanary.model.changes import Change, ChangeKind
 from cudacanary.model.culprits import PackageRef
@@ -57,16 +58,14 @@ class Source(StrEnum):
     """In a project folder, where the user's own installer has been seen at work."""
 
 
-@dataclass(frozen=True)
-class Probe:
+class Probe(Struct, frozen=True):
     """How a GPU test ended, or the import tests."""
 
     outcome: Outcome
     detail: Message
 
 
-@dataclass(frozen=True)
-class LibraryReport:
+class LibraryReport(Struct, frozen=True):
     name: str
     label: str
     """Its product, such as cuDNN. Empty where that is not known."""
@@ -77,8 +76,7 @@ class LibraryReport:
     problem: Message | None = None
 
 
-@dataclass(frozen=True)
-class FrameworkReport:
+class FrameworkReport(Struct, frozen=True):
     name: str
     label: str
     version: str
@@ -95,14 +93,12 @@ class FrameworkReport:
         return str(common.WITHOUT_CUDA(label=self.label, version=self.version))
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(Struct, frozen=True):
     name: str
     compute_capability: str | None = None
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(Struct, frozen=True):
     driver: str | None = None
     gpus: tuple[Gpu, ...] = ()
 
@@ -113,8 +109,7 @@ class Machine:
         return str(common.WITH_DRIVER(gpus=gpus, driver=self.driver) if self.driver else gpus)
 
 
-@dataclass(frozen=True)
-class EnvironmentReport:
+class EnvironmentReport(Struct, frozen=True):
     name: str
     prefix: str
     id: str
@@ -190,8 +185,7 @@ class EnvironmentReport:
         return ("--rollback",) if self.may_roll_back else None
 
 
-@dataclass(frozen=True)
-class AgentStatus:
+class AgentStatus(Struct, frozen=True):
     running: bool
     pid: int | None = None
     problems: tuple[str, ...] = ()
@@ -206,8 +200,7 @@ class AgentStatus:
     """Nothing that it has noticed is waiting for a scan, and every alert that is due has been tried."""
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Struct, frozen=True):
     status: Status
     machine: Machine = Machine()
     environments: tuple[EnvironmentReport, ...] = ()

@@ -7,8 +7,9 @@ compared, but has no remedies and no typed culprits.
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
-from cudacanary.codec import fields_of, from_json, from_plain, to_json
+from cudacanary.codec import from_json, from_plain, to_json
 from cudacanary.model.culprits import PackageRef, StoredRef
 from cudacanary.model.finding import CULPRITS_SHOWN, Evidence, Finding, Severity, Step
 from cudacanary.model.fix import Command, Fix
@@ -45,7 +46,7 @@ def report_to_json(report: Report, *, indent: int | None = None, change_kinds: b
         environments = [
             out | {"changes": each.changes} for out, each in zip(environments, report.environments, strict=True)
         ]
-    return to_json({"schema": _SCHEMA_VERSION} | fields_of(report) | {"environments": environments}, indent=indent)
+    return to_json({"schema": _SCHEMA_VERSION} | asdict(report) | {"environments": environments}, indent=indent)
 
 
 def environment_to_json(report: EnvironmentReport) -> str:
@@ -104,7 +105,7 @@ def _environment_out(report: EnvironmentReport) -> dict[str, Any]:
     changes = [{"what": change.what, "before": change.before, "after": change.after} for change in report.changes]
     findings = [finding_out(finding) for finding in report.findings]
     imports = _probe_out(report.imports) if report.imports else None
-    return fields_of(report) | {"frameworks": frameworks, "changes": changes, "findings": findings, "imports": imports}
+    return asdict(report) | {"frameworks": frameworks, "changes": changes, "findings": findings, "imports": imports}
 
 
 def _environment_in(data: dict[str, Any]) -> EnvironmentReport:
@@ -124,9 +125,9 @@ def _probe_in(data: object) -> dict[str, Any]:
 
 
 def _framework_out(framework: FrameworkReport) -> dict[str, Any]:
-    return fields_of(framework) | {
+    return asdict(framework) | {
         "probe": _probe_out(framework.probe),
-        "libraries": [fields_of(row) | {"problem": row.problem and str(row.problem)} for row in framework.libraries],
+        "libraries": [asdict(row) | {"problem": row.problem and str(row.problem)} for row in framework.libraries],
         "add_ons": [str(add_on) for add_on in framework.add_ons],
     }
 

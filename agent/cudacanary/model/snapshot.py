@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
 
-from cudacanary.codec import fields_of, to_json
+from msgspec import Struct, field
+from msgspec.structs import asdict, replace
+
+from cudacanary.codec import to_json
 from cudacanary.model.culprits import Ecosystem, PackageRef
 
 _FIELDS_OF_FORMAT_1 = (
@@ -25,8 +27,7 @@ _FIELDS_OF_FORMAT_1 = (
 _NOT_IN_DIGEST = ("birth", "unproven", "cuda_packages", "built_here")
 
 
-@dataclass(frozen=True)
-class Toolchain:
+class Toolchain(Struct, frozen=True):
     """The compilers that a CUDA extension would be built with."""
 
     nvcc_path: str
@@ -37,8 +38,7 @@ class Toolchain:
     """The last that this nvcc accepts."""
 
 
-@dataclass(frozen=True)
-class CondaBuild:
+class CondaBuild(Struct, frozen=True):
     version: str
     build: str
     channel: str
@@ -48,8 +48,7 @@ class CondaBuild:
         return f"{self.version} {self.build}"
 
 
-@dataclass(frozen=True)
-class LibrarySnapshot:
+class LibrarySnapshot(Struct, frozen=True):
     path: str
     size: int
     modified_ns: int
@@ -57,8 +56,7 @@ class LibrarySnapshot:
     version: str | None = None
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     python: str = ""
     wheels: dict[str, str] = field(default_factory=dict)
     conda: dict[str, CondaBuild] = field(default_factory=dict)
@@ -86,7 +84,7 @@ class Snapshot:
     @property
     def digest(self) -> str:
         """A short name for this state. History stores it, so a new field counts only where it is not empty."""
-        fields = {name: value for name, value in fields_of(self).items() if value or name in _FIELDS_OF_FORMAT_1}
+        fields = {name: value for name, value in asdict(self).items() if value or name in _FIELDS_OF_FORMAT_1}
         fields = {name: value for name, value in fields.items() if name not in _NOT_IN_DIGEST}
         return hashlib.sha256(to_json(fields).encode()).hexdigest()[:32]
 

@@ -4,7 +4,8 @@ import contextlib
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.discovery.search import Discovery, discover

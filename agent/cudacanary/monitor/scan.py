@@ -4,8 +4,9 @@ import contextlib
 import os
 import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from cudacanary.codec import from_json, to_json
 from cudacanary.diagnosis.result import Diagnosis
@@ -20,8 +21,7 @@ from cudacanary.system.children import Child
 _CHECKS_LIMIT_S, _PROBES_LIMIT_S = 900, 3600
 
 
-@dataclass(frozen=True)
-class ScanRequest:
+class ScanRequest(Struct, frozen=True):
     environment: str
     variables: dict[str, str]
     past: Past
@@ -30,8 +30,7 @@ class ScanRequest:
     """For how long the environment must have been left alone."""
 
 
-@dataclass(frozen=True)
-class _Answer:
+class _Answer(Struct, frozen=True):
     diagnosis: Diagnosis | None
 
 

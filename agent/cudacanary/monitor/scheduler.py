@@ -4,7 +4,9 @@ import contextlib
 import logging
 import os
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.codec import to_json
 from cudacanary.diagnosis.result import Diagnosis
@@ -27,8 +29,7 @@ from cudacanary.system.footprint import Footprint
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
-class World:
+class World(Struct, frozen=True, kw_only=True):
     """Everything outside the history that the scheduler acts on or asks about."""
 
     clock: Callable[[], float]

@@ -4,7 +4,8 @@ import contextlib
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.model.report import AgentStatus, EnvironmentReport, Report, Status
 from cudacanary.model.report_json import report_to_json

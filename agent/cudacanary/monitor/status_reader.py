@@ -2,7 +2,8 @@
 
 import contextlib
 import time
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.model.report import AgentStatus, Report, Status
 from cudacanary.model.report_json import report_from_json

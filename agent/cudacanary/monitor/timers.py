@@ -1,6 +1,6 @@
 """Waiting for quiet, and waiting longer after each failure. Times come from the caller's clock."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 QUIET_S = 1.0
 # Something that never goes quiet must not hold a scan off for ever.
@@ -8,8 +8,7 @@ NOISE_LIMIT_S = 60.0
 FIRST_RETRY_S, LAST_RETRY_S = 2.0, 120.0
 
 
-@dataclass(frozen=True)
-class Settling:
+class Settling(Struct, frozen=True):
     """A wait for the changes to something to stop."""
 
     due: float
@@ -27,8 +26,7 @@ def no_later_than(wait: Settling | None, when: float) -> Settling:
     return wait if wait and (wait.noisy_since is not None or wait.due <= when) else Settling(when)
 
 
-@dataclass(frozen=True)
-class Backoff:
+class Backoff(Struct, frozen=True):
     """A wait that doubles with each failure."""
 
     due: float | None = None

@@ -1,7 +1,8 @@
 """The agent's notifications, put together from reports."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cudacanary.errors import CanaryError
 from cudacanary.model.finding import Finding
@@ -15,8 +16,7 @@ from cudacanary.system.settings import SettingsMistake
 from cudacanary.text import printable, shorten
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(Struct, frozen=True):
     headline: Message
     details: tuple[Message, ...]
     """The most important first: a desktop with little room drops the last."""

@@ -1,9 +1,10 @@
 """Run scripts/run_steps.py in an environment, leaving no trace in it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from cudacanary.model.finding import Step
 from cudacanary.probes.script_run import run_script
@@ -15,8 +16,7 @@ from cudacanary.system.host import Variables
 _TIME_LIMIT_S = 180
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Struct, frozen=True):
     step: Step
     error: Message
     """The exception in one line, or how Python ended."""
@@ -32,8 +32,7 @@ class Failure:
         return [*where, *map(verbatim, self.more.splitlines())]
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True):
     """How far one run of the script got."""
 
     passed: tuple[Step, ...] = ()

@@ -1,8 +1,9 @@
 """The probes of one diagnosis: each GPU through the driver, then each framework."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
@@ -21,8 +22,7 @@ from cudacanary.sentences.message import Message
 from cudacanary.system.host import Variables
 
 
-@dataclass(frozen=True)
-class AddOnImport:
+class AddOnImport(Struct, frozen=True):
     """What to import to see whether an add-on loads."""
 
     package: PackageRef
@@ -33,8 +33,7 @@ class AddOnImport:
     """Whether its requirements allow this release of the framework."""
 
 
-@dataclass
-class ProbeSession:
+class ProbeSession(Struct, dict=True):
     inventory: Inventory
     driver: Driver
     has_gpu: bool

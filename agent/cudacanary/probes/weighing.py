@@ -1,7 +1,8 @@
 """Weigh what the probes see, and have seen, against what the checks predicted."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.frameworks.recipe import Build
 from cudacanary.model.culprits import PackageRef

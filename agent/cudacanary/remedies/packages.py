@@ -1,8 +1,8 @@
 """Plans for the packages under a framework: reinstall them, remove an intruder, or meet a requirement."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
+from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from cudacanary.checks.facts import Facts

@@ -1,7 +1,8 @@
 """What the planner proposes, and how that becomes a fix."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cudacanary.installers.choice import command_for
 from cudacanary.installers.tools import ManualStep
@@ -12,8 +13,7 @@ from cudacanary.sentences.lists import paragraph
 from cudacanary.sentences.message import Message
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     summary: Message
     actions: Callable[[], Sequence[Action]] = tuple
     """Works the actions out. Raises Unsafe, in which case the summary stands as advice, with the reason."""

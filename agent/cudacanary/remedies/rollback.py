@@ -4,9 +4,10 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from cudacanary.frameworks.registry import is_framework, recipes
 from cudacanary.installers.choice import malformed
@@ -28,8 +29,7 @@ from cudacanary.system.disk import UNWATCHED
 _RUNS_AT_START = re.compile(r".*\.pth|(site|user)customize\.py")
 
 
-@dataclass(frozen=True)
-class Rollback:
+class Rollback(Struct, frozen=True):
     steps: tuple[Message, ...]
     commands: tuple[Command, ...]
     beyond_reach: tuple[Message, ...]

@@ -6,8 +6,9 @@ import re
 import shutil
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.packages import BINARY_NAME
@@ -25,8 +26,7 @@ _NAMES_THE_PREFIX = re.compile(
 )
 
 
-@dataclass
-class Clone:
+class Clone(Struct):
     """A copy of an environment. It is made in two steps, so that the installer can be tried in between."""
 
     source: Path

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.codec import from_plain, to_json
 from cudacanary.diagnosis.pipeline import diagnose
@@ -41,8 +43,7 @@ _WHERE_IT_INSTALLS = (
 )
 
 
-@dataclass(frozen=True)
-class Forecast:
+class Forecast(Struct, frozen=True):
     report: EnvironmentReport
     """With the original's name and paths."""
     machine: Machine
@@ -60,8 +61,7 @@ class Forecast:
         return [finding for finding in found if not any(cause.includes(finding.cause) for cause in known)]
 
 
-@dataclass(frozen=True)
-class Rehearsal:
+class Rehearsal(Struct, frozen=True):
     environment: Environment
     variables: Variables
     host: Host

@@ -1,10 +1,9 @@
 """A sentence as data: its template and its arguments. It becomes text only when it is shown or stored."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(Struct, frozen=True):
     template: str
     arguments: "tuple[tuple[str, str | Message], ...]" = ()
 

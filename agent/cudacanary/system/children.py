@@ -7,9 +7,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
+
+from msgspec import Struct
 
 from cudacanary.sentences import system as say
 from cudacanary.sentences.message import Message
@@ -32,8 +33,7 @@ _WINDOWS_CRASHES = {
 }
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(Struct, frozen=True):
     status: int | None
     """None where it ran out of time; negative for a signal."""
     stdout: bytes

@@ -3,9 +3,10 @@
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
+
+from msgspec import Struct
 
 from cudacanary.errors import CanaryError
 from cudacanary.sentences import system as say
@@ -13,8 +14,7 @@ from cudacanary.sentences import system as say
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Folders:
+class Folders(Struct, frozen=True):
     config: Path
     state: Path
 

@@ -5,12 +5,12 @@ since, and which folders to watch.
 """
 
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import Struct, field
 
-@dataclass(frozen=True, slots=True)
-class Stamp:
+
+class Stamp(Struct, frozen=True):
     mode: int
     inode: int
     size: int
@@ -26,8 +26,7 @@ def stamp_of(path: str | Path) -> Stamp | None:
     return Stamp(status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns)
 
 
-@dataclass(frozen=True)
-class Footprint:
+class Footprint(Struct, frozen=True):
     stamps: dict[str, Stamp | None] = field(default_factory=dict)
     """In the order noted, which is also the order in which they deserve a watch."""
 

@@ -3,9 +3,10 @@
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from cudacanary.errors import CanaryError
 from cudacanary.sentences import system as say
@@ -14,8 +15,7 @@ Variables = Mapping[str, str]
 """Environment variables. On Windows the names are in upper case."""
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(Struct, frozen=True):
     system: Literal["linux", "windows"]
     machine: str
     root: Path = Path("/")

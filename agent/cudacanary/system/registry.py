@@ -1,14 +1,14 @@
 """Reading the Windows registry. On other systems it is empty."""
 
 import sys
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 Hive = Literal["HKEY_CURRENT_USER", "HKEY_LOCAL_MACHINE"]
 
 
-@dataclass(frozen=True)
-class Value:
+class Value(Struct, frozen=True):
     text: str
     expands: bool
     """REG_EXPAND_SZ: Windows replaces each %NAME% in it."""

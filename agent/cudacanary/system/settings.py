@@ -6,10 +6,12 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from cudacanary.codec import from_plain
 from cudacanary.errors import CanaryError
@@ -25,8 +27,7 @@ _PROBE_POLICIES = ("trusted", "named", "never")
 _STRING_OR_COMMENT = re.compile(r"""'[^']*'|#.*|"([^"]*)\"""")
 
 
-@dataclass(frozen=True)
-class OwnSettings:
+class OwnSettings(Struct, frozen=True):
     """The settings of one environment."""
 
     variables: dict[str, str] = field(default_factory=dict)
@@ -37,8 +38,7 @@ class OwnSettings:
     test_seconds: int = 0
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     environments: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     project_roots: tuple[str, ...] = ()
@@ -147,14 +147,14 @@ def _check_top_level(data: dict[str, Any]) -> None:
     if data.get("version", FORMAT_VERSION) != FORMAT_VERSION:
         advice = say.OTHER_VERSION(version=FORMAT_VERSION)
         raise _Mistake(("version",), advice)
-    _check_table(data, vars(Settings()) | {"version": FORMAT_VERSION}, ())
+    _check_table(data, asdict(Settings()) | {"version": FORMAT_VERSION}, ())
     _check_choice(data.get("probe", "trusted"), _PROBE_POLICIES, ("probe",), say.NO_SUCH_POLICY)
     for name, own in data.get("environment", {}).items():
         if not isinstance(own, dict):
             raise _Mistake(("environment",), say.NAME_THE_ENVIRONMENT())
-        if misplaced := [key for key in own if key in vars(Settings()) and key not in vars(OwnSettings())]:
+        if misplaced := [key for key in own if key in asdict(Settings()) and key not in asdict(OwnSettings())]:
             raise _Mistake((name, misplaced[0]), say.MOVE_ABOVE(key=misplaced[0]))
-        _check_table(own, vars(OwnSettings()), (name,))
+        _check_table(own, asdict(OwnSettings()), (name,))
         for variable, value in own.get("variables", {}).items():
             if not isinstance(value, str) or re.search("[=\0]", variable) or "\0" in value or not variable:
                 raise _Mistake((name, variable), say.QUOTE_THE_VARIABLE(value=value))

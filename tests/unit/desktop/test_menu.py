@@ -1,6 +1,6 @@
 """The tray's menu as data."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from cudacanary.desktop.menu import Actions, build_menu
 from cudacanary.model.report import Report, Status

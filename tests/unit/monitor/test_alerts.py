@@ -1,9 +1,9 @@
 """What the user is told, and when. The scheduler runs on a simulated clock."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
 from cudacanary.history.store import History
 from cudacanary.model.finding import Severity

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from msgspec.structs import asdict
 
 from cudacanary.errors import CanaryError
 from cudacanary.system.resources import data_file
@@ -16,7 +17,7 @@ NOTEPAD = [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
 def test_the_commented_file_holds_the_defaults_and_its_examples_are_valid(tmp_path):
     text = data_file("config", "default.toml").read_text()
     assert load_settings(data_file("config", "default.toml")) == Settings()
-    assert set(re.findall(r"(?m)^(?:# \[)?(\w+)(?: =|\.)", text)) == {"version", *vars(Settings())}
+    assert set(re.findall(r"(?m)^(?:# \[)?(\w+)(?: =|\.)", text)) == {"version", *asdict(Settings())}
     (tmp_path / "c.toml").write_text(re.sub(r"(?m)^# (\[|\w+ = )", r"\1", text))
     assert list(load_settings(tmp_path / "c.toml").environment) == ["ml", "finetune", r"C:\envs\tf"]
 

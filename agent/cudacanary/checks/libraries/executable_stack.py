@@ -1,7 +1,8 @@
 """A library of the framework or of an add-on asks for an executable stack, which newer C libraries refuse."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.checks.explanation import Explanation, Remaining, from_faults
 from cudacanary.checks.facts import Facts

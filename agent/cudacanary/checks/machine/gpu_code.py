@@ -1,7 +1,8 @@
 """The build, or a library under it, has no code for a GPU. The binaries' own fatbins decide."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.binaries.fatbin import Fatbin
 from cudacanary.checks.explanation import Explanation, Remaining

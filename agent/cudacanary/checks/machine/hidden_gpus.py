@@ -1,7 +1,8 @@
 """CUDA_VISIBLE_DEVICES hides every GPU."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.checks.explanation import Explanation, Remaining
 from cudacanary.checks.facts import MachineFacts

@@ -1,7 +1,8 @@
 """A compiled package does not fit the framework or the CUDA beside it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.checks.explanation import Explanation, Remaining, from_faults
 from cudacanary.checks.facts import Facts

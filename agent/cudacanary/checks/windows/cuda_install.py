@@ -1,8 +1,10 @@
 """The CUDA toolkit or the cuDNN that the framework needs is absent, off PATH or of another version."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.checks.explanation import Explanation, Remaining, from_faults
 from cudacanary.checks.facts import Facts
@@ -21,8 +23,7 @@ from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Gap:
+class _Gap(Struct, frozen=True, kw_only=True):
     """One of the two products, which the loader does not find in the version that is needed."""
 
     product: str

@@ -1,7 +1,8 @@
 """cuDNN's DLL has the right name and so imports, but is not what the framework needs."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.checks.explanation import Explanation, Remaining, from_faults
 from cudacanary.checks.facts import Facts

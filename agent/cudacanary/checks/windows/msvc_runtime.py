@@ -1,7 +1,8 @@
 """The Visual C++ runtime is missing, for another processor, or older than a binary needs."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.checks.explanation import Explanation, Remaining, from_faults
 from cudacanary.checks.facts import Facts

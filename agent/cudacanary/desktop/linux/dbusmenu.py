@@ -1,10 +1,10 @@
 """A pystray menu, served as com.canonical.dbusmenu."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from jeepney import DBusAddress, new_signal
+from msgspec import Struct
 
 from cudacanary.desktop.linux.bus import Reply, SessionBus
 from cudacanary.desktop.linux.dbus_object import Variant, answer_standard
@@ -22,8 +22,7 @@ _METHODS = {
 }
 
 
-@dataclass(frozen=True)
-class _Node:
+class _Node(Struct, frozen=True):
     properties: dict[str, Variant]
     children: list[int]
     item: Any = None

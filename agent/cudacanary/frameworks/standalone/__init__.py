@@ -5,15 +5,15 @@ add-on. This module imports little, so that the resident agent can know the tabl
 """
 
 import functools
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from cudacanary.codec import from_plain
 from cudacanary.system.resources import read_table
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     """What libraries.toml says of one, where it explains each field."""
 
     label: str | None = None

@@ -5,9 +5,10 @@ installed torch/__init__.py, as text.
 """
 
 import re
-from dataclasses import dataclass
 from fnmatch import filter as matching
 from pathlib import Path
+
+from msgspec import Struct
 
 from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.recipe import Build
@@ -21,8 +22,7 @@ _FOLDER_AND_GLOB = re.compile(r"""["'](\w+)["']\s*[:,]\s*["'](lib[\w-]+\.so[^"']
 _EAGER_BLOCK = re.compile(r"""["']([^"'\n]+)["'] not in _maps:(.*?)except Exception""", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class _Plan:
+class _Plan(Struct, frozen=True):
     on_failure: list[tuple[str, str]]
     """Opened when libtorch_global_deps does not load by itself."""
     on_success: list[tuple[str, str]]

@@ -1,9 +1,10 @@
 """A Python environment."""
 
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field
 
 from cudacanary.system.disk import UNWATCHED
 from cudacanary.text import numbers_in
@@ -21,15 +22,17 @@ _GENERIC_NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(Struct, frozen=True):
     prefix: Path
     python: Path
     kind: Literal["venv", "conda", "system"]
     tag: str
     """The version that names its folders, such as 3.11 or 3.13t."""
-    config: dict[str, str] = field(default_factory=dict, compare=False)
+    config: dict[str, str] = field(default_factory=dict)
     """pyvenv.cfg."""
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
     @property
     def id(self) -> str:

@@ -1,9 +1,10 @@
 """An environment's sys.path, computed as `site` would, less the standard library."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from cudacanary.inventory.environment import Environment
 from cudacanary.system.disk import Disk
@@ -12,8 +13,7 @@ from cudacanary.system.host import Host, Variables
 Origin = Literal["PYTHONPATH", "environment", "user", "base", "pth"]
 
 
-@dataclass(frozen=True)
-class SiteFolder:
+class SiteFolder(Struct, frozen=True):
     path: Path
     origin: Origin
 

@@ -2,14 +2,14 @@
 
 import functools
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from cudacanary.codec import from_plain
 from cudacanary.system.resources import table
 
 
-@dataclass(frozen=True)
-class Component:
+class Component(Struct, frozen=True):
     key: str
     label: str
     files: tuple[str, ...]

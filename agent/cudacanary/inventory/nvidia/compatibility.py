@@ -1,16 +1,16 @@
 """Answers from config/cuda.toml. Where the table is silent the answer is None, which is never an alarm."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from cudacanary.codec import from_plain
 from cudacanary.system.resources import table
 from cudacanary.text import dotted, numbers_in
 
 
-@dataclass(frozen=True)
-class Generation:
+class Generation(Struct, frozen=True):
     """GPUs that current drivers have dropped."""
 
     name: str

@@ -4,9 +4,10 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct
 
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.versions import cuda_of_cudnn, pe_version
@@ -24,8 +25,7 @@ _BULKY = re.compile(r"include|docs?|extras|.*samples|nsight.*|libnvvp|nvvm|insta
 _DEPTH, _LISTING_LIMIT = 4, 600
 
 
-@dataclass(frozen=True)
-class Cudnn:
+class Cudnn(Struct, frozen=True):
     folder: Path
     name: str
     version: str

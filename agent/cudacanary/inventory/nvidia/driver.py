@@ -1,6 +1,6 @@
 """What the NVIDIA driver said about itself and its GPUs."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from cudacanary.model.report import Gpu, Machine
 from cudacanary.sentences import probes as say
@@ -15,8 +15,7 @@ _ROOM_NEEDED = 1536 << 20
 _BUSY_PERCENT = 50
 
 
-@dataclass(frozen=True)
-class Device:
+class Device(Struct, frozen=True):
     name: str
     compute_capability: str | None = None
     ordinal: int | None = None
@@ -49,8 +48,7 @@ class Device:
         return f"{self.name} (sm_{self.architecture})"
 
 
-@dataclass(frozen=True)
-class Driver:
+class Driver(Struct, frozen=True):
     version: str | None = None
     cuda: str | None = None
     """The newest CUDA that it supports."""

@@ -2,8 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host
@@ -13,8 +14,7 @@ from cudacanary.text import numbers_in
 _MODULE = re.compile(r"(?m)^(?:\S*/)?nvidia(?:-(?:current|open|tesla|legacy|\d)[\w-]*?)?(?<!-drm)(?<!-uvm)\.ko[.:]")
 
 
-@dataclass(frozen=True)
-class Kernel:
+class Kernel(Struct, frozen=True):
     """Answers about the running system, read when asked. In a container, and on Windows, most are None."""
 
     host: Host

@@ -5,9 +5,10 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct
 
 from cudacanary.inventory.packages.versions import Requirement
 from cudacanary.model.culprits import Ecosystem, PackageRef
@@ -19,8 +20,7 @@ BINARY_NAME = re.compile(r"\.(so(\.[\w.]+)?|dll|pyd)$", re.IGNORECASE)
 _INSTALL_SLACK_S = 2
 
 
-@dataclass(frozen=True)
-class RecordedFile:
+class RecordedFile(Struct, frozen=True):
     """A file as its package installed it."""
 
     package: "Package"

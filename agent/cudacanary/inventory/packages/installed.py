@@ -4,9 +4,11 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.syspath import SiteFolder
@@ -27,8 +29,7 @@ from cudacanary.text import dotted
 _GPU_EXTRA_WORDS = ("cuda", "cudnn", "gpu", "ctk")
 
 
-@dataclass(frozen=True)
-class Dependency:
+class Dependency(Struct, frozen=True):
     """All that one package, directly or through others, asks of another."""
 
     requirement: Requirement

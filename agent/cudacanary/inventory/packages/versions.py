@@ -1,14 +1,13 @@
 """Requirements, and ranges of versions."""
 
 import re
-from dataclasses import dataclass
 
+from msgspec import Struct
 from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
 
 
-@dataclass(frozen=True)
-class Requirement:
+class Requirement(Struct, frozen=True):
     name: str
     versions: SpecifierSet
     extras: frozenset[str] = frozenset()

@@ -1,10 +1,11 @@
 """The user's own code that an environment serves. It is read, and never run."""
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from cudacanary.model.imports import Import
 
@@ -12,8 +13,7 @@ if TYPE_CHECKING:
     from cudacanary.inventory.project.sources import Sources
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True, dict=True):
     """It is read on first use, and not watched: a scan after each save of a file would be in the way."""
 
     folder: Path | None

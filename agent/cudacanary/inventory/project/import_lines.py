@@ -4,7 +4,8 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.inventory.project.sources import Sources
 from cudacanary.model.imports import Import, Origin

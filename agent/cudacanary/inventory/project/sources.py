@@ -5,9 +5,10 @@ import json
 import os
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from cudacanary.system.disk import UNWATCHED
 
@@ -21,8 +22,7 @@ _INSTALLED_CODE = re.compile(r"pyvenv\.cfg|conda-meta|python\.exe|.*\.dist-info"
 _MAGIC = re.compile(r"(?m)^([ \t]*)[%!].*")
 
 
-@dataclass
-class Sources:
+class Sources(Struct):
     folder: Path = field(default_factory=Path)
     code: dict[Path, str] = field(default_factory=dict)
     """The Python in each file, the shallowest first."""

@@ -5,7 +5,8 @@ that could not be delivered is tried again, and one that has gone stale never is
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.finding import Finding

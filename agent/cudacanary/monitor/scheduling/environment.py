@@ -3,8 +3,10 @@
 docs/architecture.md draws the phases.
 """
 
-from dataclasses import dataclass, replace
 from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
@@ -26,28 +28,23 @@ FAILURE_RETRY_S = 60.0
 DISCARD_LIMIT = 3
 
 
-@dataclass(frozen=True)
-class Idle:
+class Idle(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class Checking:
+class Checking(Struct, frozen=True):
     """A child is running the checks."""
 
 
-@dataclass(frozen=True)
-class AwaitingProbe:
+class AwaitingProbe(Struct, frozen=True):
     due: float
 
 
-@dataclass(frozen=True)
-class Probing:
+class Probing(Struct, frozen=True):
     """A child is running the checks and the probes."""
 
 
-@dataclass(frozen=True)
-class AwaitingRetry:
+class AwaitingRetry(Struct, frozen=True):
     """The last scan failed."""
 
     due: float
@@ -56,8 +53,7 @@ class AwaitingRetry:
 Phase = Idle | Settling | Checking | AwaitingProbe | Probing | AwaitingRetry
 
 
-@dataclass(frozen=True)
-class WatchedEnvironment:
+class WatchedEnvironment(Struct, frozen=True):
     candidate: Candidate
     phase: Phase
     result: EnvironmentReport | None = None

@@ -1,7 +1,8 @@
 """What the state machine is told, and what it asks to have done. An `id` is an environment's."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
@@ -11,8 +12,7 @@ from cudacanary.presentation.notices import Notice
 from cudacanary.sentences.message import Message
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(Struct, frozen=True):
     """An environment that discovery found, and what the settings allow in it."""
 
     known: KnownEnvironment
@@ -20,8 +20,7 @@ class Candidate:
     needs_adding: bool = False
 
 
-@dataclass(frozen=True)
-class Discovered:
+class Discovered(Struct, frozen=True):
     wanted: Sequence[Candidate]
     without_framework: Sequence[Candidate] = ()
     deleted: Collection[str] = ()
@@ -31,67 +30,58 @@ class Discovered:
     """Those that history knows. One of them without a framework may have lost it while the agent was down."""
 
 
-@dataclass(frozen=True)
-class FilesChanged:
+class FilesChanged(Struct, frozen=True):
     """Something that an environment's last scan looked at is now different."""
 
     id: str
 
 
-@dataclass(frozen=True)
-class ScanAll:
+class ScanAll(Struct, frozen=True):
     """Every result is in doubt, although no file may have changed."""
 
     reprobe: bool
     delay_s: float = 0
 
 
-@dataclass(frozen=True)
-class PauseChanged:
+class PauseChanged(Struct, frozen=True):
     paused: bool
 
 
-@dataclass(frozen=True)
-class Tick:
+class Tick(Struct, frozen=True):
     """Time has passed. It is the only event that starts a scan."""
 
     being_installed: Collection[str] = ()
     gpu_is_asleep: bool = False
 
 
-@dataclass(frozen=True)
-class ScanEnded:
+class ScanEnded(Struct, frozen=True):
     id: str
     diagnosis: Diagnosis
     held_still: bool = True
     """Whether the files are still as the scan found them."""
 
 
-@dataclass(frozen=True)
-class ScanPutOff:
+class ScanPutOff(Struct, frozen=True):
     """The scan saw some program at work deep in the environment."""
 
     id: str
 
 
-@dataclass(frozen=True)
-class ScanFailed:
+class ScanFailed(Struct, frozen=True):
     id: str
     reason: Message
     at: str
     """The time of day, for the report."""
 
 
-@dataclass(frozen=True)
-class Recorded:
+class Recorded(Struct, frozen=True):
     """The answer to `Record`: the same diagnosis, with its changes since the last good state."""
 
     id: str
     diagnosis: Diagnosis
 
 
-@dataclass(frozen=True)
-class Announced:
+class Announced(Struct, frozen=True):
     """The answer to `Announce`."""
 
     announcement: "Announce"
@@ -112,42 +102,36 @@ Event = (
 )
 
 
-@dataclass(frozen=True)
-class StartScan:
+class StartScan(Struct, frozen=True):
     id: str
     policy: Policy
     quiet_s: float
     """For how long the environment must have been left alone."""
 
 
-@dataclass(frozen=True)
-class CancelScan:
+class CancelScan(Struct, frozen=True):
     id: str
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(Struct, frozen=True):
     id: str
     diagnosis: Diagnosis
 
 
-@dataclass(frozen=True)
-class Announce:
+class Announce(Struct, frozen=True):
     notice: Notice
     once_delivered: Mapping[str, AlertState]
     """What the user has been told if it arrives."""
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct, frozen=True):
     """Offer to test an environment, unless that has been offered before."""
 
     id: str
     notice: Notice
 
 
-@dataclass(frozen=True)
-class SaveAlerts:
+class SaveAlerts(Struct, frozen=True):
     """The state's alerts have changed, and must outlast a restart."""
 
 

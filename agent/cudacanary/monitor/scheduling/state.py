@@ -1,7 +1,8 @@
 """All that the state machine knows, and the questions that the loop asks of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from cudacanary.model.report import AgentStatus, Machine, Report, overall_status
 from cudacanary.monitor.scheduling.alerts import Alerts, was_already_broken
@@ -19,8 +20,7 @@ POLL_S = 0.2
 """How often a running scan is looked at."""
 
 
-@dataclass(frozen=True)
-class State:
+class State(Struct, frozen=True):
     environments: Mapping[str, WatchedEnvironment] = field(default_factory=dict)
     alerts: Alerts = field(default_factory=dict)
     delivery: Backoff = field(default_factory=Backoff)

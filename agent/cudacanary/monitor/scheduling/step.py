@@ -1,7 +1,8 @@
 """The state machine's one function."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.changes import ChangeKind

@@ -1,6 +1,6 @@
 """The chain from the GPU to the project, and the link at which it breaks."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from cudacanary.inventory.nvidia.catalog import component_of
 from cudacanary.model.finding import Finding
@@ -15,8 +15,7 @@ _PROJECT = say.LINK_PROJECT()
 _LINKS = {Area.GPU: _GPU, Area.DRIVER: _DRIVER, Area.ADD_ON: _ADD_ONS, Area.PROJECT: _PROJECT}
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(Struct, frozen=True):
     label: Message
     text: str
     state: str

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
@@ -13,8 +14,7 @@ from cudacanary.model.imports import ImportFailure
 from cudacanary.model.snapshot import Snapshot
 
 
-@dataclass(frozen=True)
-class Blame:
+class Blame(Struct, frozen=True):
     culprits: tuple[Culprit, ...] = ()
     is_sure: bool = False
     """Whether the failure itself points at the culprit. If not, the culprits are all that could have done it."""
@@ -24,8 +24,7 @@ class Blame:
         return tuple(culprit for culprit in self.culprits if isinstance(culprit, PackageRef))
 
 
-@dataclass(frozen=True)
-class Clues:
+class Clues(Struct, frozen=True, dict=True):
     """What a failure says about the environment's packages."""
 
     failure: ImportFailure

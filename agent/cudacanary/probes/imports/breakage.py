@@ -1,8 +1,9 @@
 """The finding for imports that fail for one cause."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import Dependency
@@ -20,8 +21,7 @@ from cudacanary.sentences.message import Message, verbatim
 _IMPORTS_SHOWN = 3
 
 
-@dataclass(frozen=True)
-class Casualty:
+class Casualty(Struct, frozen=True):
     """One import that fails, and that the user's work depends on."""
 
     tried: Import

@@ -3,7 +3,8 @@
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cudacanary.codec import to_json
 from cudacanary.inventory.inventory import Inventory
@@ -33,8 +34,7 @@ _UNATTENDED = {
 _CRASH_FRAME = re.compile(r'File "(.+)", line \d+ in (\S+)')
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     keys: Sequence[str]
     stop_at: Sequence[str] = ()
     """The keys whose failure ends the run."""
@@ -47,8 +47,7 @@ class Job:
     seconds: float = IMPORT_LIMIT_S
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct, frozen=True):
     results: Results
     ended_at: str | None
     """The key at which it stopped or died, or None where it got through or never began."""

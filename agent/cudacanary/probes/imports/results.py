@@ -1,14 +1,14 @@
 """What some imports came to."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from cudacanary.model.imports import ImportFailure
 from cudacanary.sentences.message import Message
 
 
-@dataclass
-class Results:
+class Results(Struct):
     """Each import is in one of the first three, by its key, or in none where it was not tried."""
 
     worked: set[str] = field(default_factory=set)

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cudacanary.inventory.nvidia.driver import Device
 from cudacanary.model.imports import Import, ImportRecord
@@ -16,8 +18,7 @@ from cudacanary.sentences.message import Message
 _MOST_RESTARTS, _MOST_CONFIRMATIONS = 12, 8
 
 
-@dataclass
-class ImportTrial:
+class ImportTrial(Struct):
     session: ProbeSession
     imports: Mapping[str, Import]
     record: ImportRecord

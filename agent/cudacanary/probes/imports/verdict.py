@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from cudacanary.frameworks.recipe import Build
 from cudacanary.model.finding import Finding, Severity
