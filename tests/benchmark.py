@@ -1,11 +1,13 @@
 """The figures in docs/figures.md. Run it on an idle machine, from an install with the `test` extra.
 
     python tests/benchmark.py check ENV MODULE [PEER_COMMAND...]
+    python tests/benchmark.py upgrade ENV IMPORT_LINE BREAKING_PIN HARMLESS_PIN
     python tests/benchmark.py status
     python tests/benchmark.py scale [COUNT...]
     python tests/benchmark.py cycles [COUNT]
 
-`check` needs a real environment, and MODULE is its framework. The others use the tests' toy stack, and gcc.
+`check` needs a real environment, and MODULE is its framework. `upgrade` makes a project with that line around a copy
+of a real environment, and installs each pin from the package index. The others use the tests' toy stack, and gcc.
 """
 
 import contextlib
@@ -62,6 +64,37 @@ def check(user, prefix, module, *peers):
     }
     user.variables["LD_LIBRARY_PATH"] = str(standin_driver(user.folder))
     side_by_side(commands, user, lambda: (user.state / "history.sqlite3").unlink(missing_ok=True))
+
+
+def upgrade(user, prefix, line, breaking, harmless):
+    venv = user.copy_of(Path(prefix).absolute(), "home/work/.venv")
+    venv.write("train.py", line)
+    timings = []
+    for _ in range(RUNS):  # the first writes the bytecode, as the user's own runs would have
+        start = time.perf_counter()
+        must([venv.python, "-c", line], env=user.variables)
+        timings.append(time.perf_counter() - start)
+    own = statistics.median(timings)
+    agent = psutil.Process(user.start_agent(venv.prefix, "--no-tray").pid)
+    start, report = time.perf_counter(), user.wait_for_status("ok", "unverified", seconds=900)
+    print(f"the first test took {time.perf_counter() - start:.1f} s: {report['environments'][0]['imports']['detail']}")
+
+    # Each interpreter that starts leaves the name of its script here.
+    log = user.folder / "interpreters"
+    (venv.site / "sitecustomize.py").write_text(f"import sys; print(sys.argv[1:2], file=open({str(log)!r}, 'a'))")
+    with user.rescan():
+        start = time.perf_counter()
+        venv.install(harmless)
+    runs = log.read_text().count("try_imports")
+    print(f"{harmless}: {runs} runs of the import tests; at rest after {time.perf_counter() - start:.1f} s")
+
+    venv.install(breaking)
+    start = time.perf_counter()
+    report = user.wait_for_report(lambda report: report["status"] == "broken", 900)
+    print(f"{breaking}: broken after {time.perf_counter() - start:.1f} s; the project's imports take {own:.1f} s")
+    print(f"  {report['environments'][0]['findings'][0]['title']}")
+    user.wait_for_status("broken", seconds=900)
+    print(f"idle: {footprint(agent)}")
 
 
 def status(user):
@@ -139,7 +172,7 @@ def cycles(user, count="200"):
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (check, status, scale, cycles)}
+    benchmarks = {function.__name__: function for function in (check, upgrade, status, scale, cycles)}
     if not sys.argv[1:] or sys.argv[1] not in benchmarks:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(User(Path(scratch), quiet=True)) as someone:

@@ -1,5 +1,7 @@
 """From an upgrade that breaks a project to its alert, and how a project's environment comes to be tested."""
 
+import re
+
 from support.tools import must
 
 
@@ -60,3 +62,14 @@ def test_a_projects_environment_is_offered_tests_once_and_gets_them_when_its_ins
     venv.pip("install", "six")
     assert user.wait_for_status("ok")["environments"][0]["source"] == "your installer"
     assert (user.listed()["work"]["needs_adding"], len(desktop.alerts())) == (False, 1)
+
+
+def test_service_install_shows_what_it_found_and_all_of_it_can_be_tested_in_one_step(user, project, gpu):
+    try:
+        shown = user.run("service", "install").stdout
+        assert re.search(r"work .*PyTorch 2.14.1", shown)
+        assert shown.endswith("To allow the tests: cudacanary add --all\n")
+        user.run("add", "--all")
+        user.wait_for_status("ok")
+    finally:
+        user.run("service", "uninstall")

@@ -92,6 +92,26 @@ def test_pip_breaks_it_the_tray_says_why_and_the_fix_works(user, ml, desktop, pa
     assert len(desktop.alerts()) == 2
 
 
+def test_pip_upgrades_numpy_under_a_projects_opencv_and_the_alert_says_so(user, installed, desktop):
+    user.use_only(downloads.project_wheels())
+    venv = user.copy_of(installed / "ml", "home/vision/.venv")
+    venv.install("opencv-python-headless==4.9.0.80", "numpy==1.26.4")
+    venv.write("train.py", "import cv2\nimport torch\n")
+    user.run("add", venv.prefix)
+    user.start_agent("--no-tray")
+    assert user.wait_for_status("ok", "unverified", seconds=180)["environments"][0]["imports"]["outcome"] == "passed"
+
+    venv.pip("install", "-U", "numpy")
+    assert not venv.runs("import cv2")
+    title, cause = desktop.wait_for_alert(1, seconds=180).split(" | ")
+    assert title == "vision: opencv-python-headless is broken"
+    assert cause.startswith("numpy 2.2.6 broke opencv-python-headless 4.9.0.80: ImportError: numpy.core.multiarray")
+
+    user.apply(user.wait_for_status("broken", seconds=180)["environments"][0]["findings"][0])
+    assert desktop.wait_for_alert(2, seconds=180).startswith("vision: opencv-python-headless is repaired")
+    assert (venv.versions()["numpy"], venv.runs("import cv2")) == ("1.26.4", True)
+
+
 def test_try_foresees_a_breakage_and_rollback_undoes_one(user, ml, toys):
     done = user.run("try", ml.prefix, "--", "nvidia-nccl-cu12==2.21.5")
     assert (done.returncode, "overwrote libnccl.so.2" in done.stdout) == (1, True)

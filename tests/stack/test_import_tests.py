@@ -135,3 +135,13 @@ def test_an_accepted_failure_is_a_note_and_a_later_one_is_an_error_again(user, p
     assert "Accepted: hub 2.0 broke diffuse 1.0" in user.run("accept", project.prefix).stdout
     (finding,) = alarms(after(user, project, ["six"], ["plugin"]))
     assert finding["culprits"] == ["plugin 1.0"]
+
+
+def test_a_framework_that_only_came_along_and_never_worked_is_no_alarm_until_the_project_uses_it(user, project):
+    project.install("serving", "optimist")
+    project.write("serve.py", "import serving")
+    for _ in range(2):
+        report = user.check(project, "--no-probe")
+        assert (alarms(report), [each["incidental"] for each in report["frameworks"]]) == ([], [False, True])
+    project.write("serve.py", "import serving, cupy")
+    assert alarms(user.check(project, "--no-probe"))[0]["framework"] == "cupy"

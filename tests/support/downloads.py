@@ -34,6 +34,18 @@ def pytorch():
     return cached(f"{_TORCH.replace('==', '-')}-and-wheels-{_PYTHON}", build)
 
 
+def project_wheels():
+    """An OpenCV for NumPy 1, and both NumPys."""
+    require_downloads("100 MB")
+
+    def build(folder):
+        download = [sys.executable, "-m", "pip", "download", "-q", "--no-cache-dir", "--no-deps", "-d", folder]
+        must([*download, "opencv-python-headless==4.9.0.80", "numpy==1.26.4"])
+        must([*download, "numpy==2.2.6"])
+
+    return cached(f"opencv-and-numpys-{_PYTHON}", build)
+
+
 def other_frameworks():
     """One environment with TensorFlow, JAX, CuPy and ONNX Runtime."""
     require_downloads("4 GB")

@@ -61,6 +61,11 @@ def build_packages(folder):
     for name in ("pictures", "pictures-headless"):
         wheel(wheels, name, "1.0", {"pictures/__init__.py": b"read = 1", "pictures/filters.py": b"blur = 1"})
 
+    cupy = {"cupy/__init__.py": b"", "cupy/_core/core.so": library(folder / "cupy/core.so")}
+    wheel(wheels, "cupy-cuda11x", "13.6.0", cupy)
+    package("scheduler", "1.0", "", ["cupy-cuda11x; extra == 'graphs'"], extras=["graphs"])
+    package("serving", "1.0", "", ["torch", "scheduler[graphs]"])
+
     cublas = library(folder / "cublas/libcublas.so.12", defines("cublasCreate"))
     wheel(wheels, "nvidia-cublas-cu12", "12.4.5.8", {"nvidia/cublas/lib/libcublas.so.12": cublas})
     kernels = gpu_code(fatbin("sm_80", "compute_80:8.4"))

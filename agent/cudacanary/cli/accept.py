@@ -16,15 +16,17 @@ def accept(word: str) -> int:
     before = diagnose_one(context, known, probe=False).report
     if before.has(Kind.INSTALL_IN_PROGRESS):
         raise CanaryError(say.BEING_CHANGED())
-    if not before.may_be_meant:
+    # The agent has a new terminal's variables, with which other imports may fail than with this one's.
+    reports = [before, *(each for each in context.agents_report.environments if each.id == known.id)]
+    if not any(report.may_be_meant for report in reports):
         terminal.line(say.NOTHING_TO_ACCEPT(name=known.name))
         return int(bool(before.errors))
     context.history.accept(known.id)
     after = diagnose_one(context, known, probe=False).report
-    remaining = {alarm.cause for alarm in after.alarms}
-    for alarm in before.alarms:
-        if alarm.cause not in remaining:
-            terminal.line(say.ACCEPTED(title=alarm.title))
+    remaining = {alarm.title for alarm in after.alarms}
+    for title in dict.fromkeys(alarm.title for report in reports for alarm in report.alarms):
+        if title not in remaining:
+            terminal.line(say.ACCEPTED(title=title))
     for alarm in after.alarms:
         terminal.line(say.STILL_STANDS(title=alarm.title))
     terminal.line(say.COMPARED_WITH_NOW(name=known.name))

@@ -195,7 +195,7 @@ class Agent:
 
     def _check_everything(self, *, reprobe: bool) -> None:
         self._settling[_INPUTS] = no_later_than(self._settling.get(_INPUTS), self._clock())
-        self._scheduler.send(events.ScanAll(reprobe))
+        self._scheduler.send(events.ScanAll(reprobe, every_test=reprobe))
 
     def _refresh_inputs(self) -> None:
         inputs = self._inputs

@@ -98,11 +98,11 @@ class WatchedEnvironment(Struct, frozen=True):
             return self
         return replace(self, phase=timers.after_change(self._settling, now))
 
-    def with_scan_wanted(self, when: float, *, reprobe: bool) -> Self:
+    def with_scan_wanted(self, when: float, *, reprobe: bool, every_test: bool = False) -> Self:
         probed_digest = None if reprobe else self.probed_digest
         phase = timers.no_later_than(self._settling, when)
         return replace(
-            self, phase=phase, probed_digest=probed_digest, wants_every_test=self.wants_every_test or reprobe
+            self, phase=phase, probed_digest=probed_digest, wants_every_test=self.wants_every_test or every_test
         )
 
     def beside_installer(self, now: float) -> Self:

@@ -41,6 +41,8 @@ class ScanAll(Struct, frozen=True):
 
     reprobe: bool
     delay_s: float = 0
+    every_test: bool = False
+    """Whether to repeat even the imports that no change has reached."""
 
 
 class PauseChanged(Struct, frozen=True):

@@ -55,10 +55,10 @@ def _handle(state: State, event: Event, now: float) -> Result:
             return _discovered(state, event, now), []
         case events.FilesChanged(id):
             return _with(state, state.environments[id].after_change(now)), []
-        case events.ScanAll(reprobe, delay_s):
-            return _with_scans_wanted(state, now + delay_s, reprobe=reprobe), []
+        case events.ScanAll():
+            return _with_scans_wanted(state, event, now), []
         case events.PauseChanged(paused):
-            return _with_scans_wanted(replace(state, paused=paused), now, reprobe=False), []
+            return _with_scans_wanted(replace(state, paused=paused), events.ScanAll(reprobe=False), now), []
         case events.ScanEnded(id, diagnosis, held_still):
             if held_still or state.environments[id].discards >= DISCARD_LIMIT:
                 return state, [events.Record(id, diagnosis)]
@@ -89,8 +89,12 @@ def _with(state: State, *changed: WatchedEnvironment) -> State:
     return replace(state, environments={**state.environments, **{each.known.id: each for each in changed}})
 
 
-def _with_scans_wanted(state: State, when: float, *, reprobe: bool) -> State:
-    return _with(state, *(each.with_scan_wanted(when, reprobe=reprobe) for each in state.environments.values()))
+def _with_scans_wanted(state: State, event: events.ScanAll, now: float) -> State:
+    wanted = (
+        each.with_scan_wanted(now + event.delay_s, reprobe=event.reprobe, every_test=event.every_test)
+        for each in state.environments.values()
+    )
+    return _with(state, *wanted)
 
 
 def _after_scan(state: State, environment: WatchedEnvironment) -> State:
