@@ -17,6 +17,8 @@ def test_one_cause_that_breaks_three_packages_is_one_finding_and_its_fix_works(u
     assert finding["title"].startswith("hub 2.0 broke diffuse 1.0, speech 1.0 and 1 more: ImportError: cannot import")
     assert (finding["culprits"], finding["victims"]) == (["hub 2.0"], ["diffuse", "speech", "vision"])
     assert [change["what"] for change in report["changes"]] == ["hub", "six"]
+    project.install("optimist")
+    project.install("--reinstall", "six")
     assert alarms(user.check(project, "--no-probe")) == [finding]
     done = user.run("fix", project.prefix, "--yes")
     assert "work is repaired. No error remains, and its imports work." in done.stdout
@@ -29,6 +31,12 @@ def test_the_fix_moves_back_what_has_to_move_with_the_culprit(user, project):
     user.apply(finding)
     assert project.runs("import diffuse, speech, numpy")
     assert (project.versions()["diffuse"], "wants_new_hub" in project.versions()) == ("1.0", False)
+
+
+def test_the_fix_removes_nothing_that_the_project_imports(user, project):
+    project.write("train.py", "import speech, wants_new_hub")
+    (finding,) = alarms(after(user, project, ["hub==1.0", "speech"], ["wants-new-hub", "hub==2.0"]))
+    assert (finding["fix"]["commands"], "train.py imports wants-new-hub" in finding["fix"]["summary"]) == ([], True)
 
 
 def test_a_crash_is_a_failure_like_any_other(user, project):
@@ -89,7 +97,8 @@ def test_what_never_worked_is_a_note_until_the_project_imports_it(user, project)
     assert finding["culprits"] == ["hub 2.0"]
 
 
-def test_with_no_history_a_violated_requirement_gives_the_fix(user, project):
+def test_a_new_import_of_a_new_package_is_mended_by_its_requirement_and_not_by_its_removal(user, project):
+    user.check(project, "--no-probe")
     project.install("--no-deps", "hub==2.0", "stricter")
     project.write("train.py", "import stricter")
     (finding,) = alarms(user.check(project))
@@ -133,7 +142,9 @@ def test_an_accepted_failure_is_a_note_and_a_later_one_is_an_error_again(user, p
     project.write("train.py", "import diffuse, optimist")
     assert alarms(after(user, project, ["hub==1.0", "diffuse==1.0", "optimist"], ["hub==2.0"]))
     assert "Accepted: hub 2.0 broke diffuse 1.0" in user.run("accept", project.prefix).stdout
-    (finding,) = alarms(after(user, project, ["six"], ["plugin"]))
+    project.install("plugin")
+    project.write("train.py", "import diffuse")
+    (finding,) = alarms(user.check(project))
     assert finding["culprits"] == ["plugin 1.0"]
 
 

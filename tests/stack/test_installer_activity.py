@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 from uv import find_uv_bin
@@ -42,3 +43,13 @@ def test_an_installer_is_tied_to_its_own_environment(user, ml, command, activate
         installer.kill()
     assert seen == (writes, False)
     wait_for(lambda: not is_touched(target.prefix))
+
+
+@pytest.mark.parametrize(("words", "vouches"), [("sync", True), ("python install 3.12", False), ("self update", False)])
+def test_only_a_command_that_changes_the_projects_environment_vouches_for_it(tmp_path, words, vouches):
+    (script := tmp_path / "poetry").write_text("input()")
+    argv = [sys.executable, script, *words.split()]
+    with subprocess.Popen(argv, cwd=tmp_path, env={}, stdin=subprocess.PIPE) as process:
+        (activity,) = wait_for(lambda: [each for each in running_installers() if each.project == tmp_path])
+        process.communicate(b"\n")
+    assert activity.vouches_for == ((tmp_path / ".venv",) if vouches else ())

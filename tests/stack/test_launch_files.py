@@ -46,3 +46,11 @@ def test_an_environment_that_gets_its_libraries_from_its_kernel_is_not_broken(us
     report = user.check(project)
     assert report["status"] != "broken"
     assert any(str(file) in note["detail"] for note in report["findings"])
+
+
+def test_an_import_that_works_with_the_variables_in_dotenv_works(user, project):
+    project.install("--no-deps", "diffuse==1.0")
+    project.install("--target", user.folder / "extra", "hub==1.0")
+    project.write("train.py", "import diffuse")
+    project.write(".env", f"EXTRA={user.folder}/extra\nPYTHONPATH=${{EXTRA}}")
+    assert alarms(user.check(project)) == []

@@ -20,6 +20,17 @@ def test_a_test_catches_what_breaks_only_after_the_import(user, ml):
     assert sorted(path.name for path in script.parent.iterdir()) == ["smoke test.py"]
 
 
+def test_a_failing_test_keeps_its_culprit_and_another_command_has_none(user, ml):
+    ml.install("six==1.16.0", "hub==1.0")
+    user.run("add", ml.prefix, "--test", f"test -d {ml.site}/six-1.16.0.dist-info")
+    user.check(ml)
+    for change in (["six==1.17.0", "numpy"], ["hub==1.1"]):
+        ml.install(*change)
+        assert alarms(user.check(ml))[0]["title"] == "The change to six broke your test: it exited with status 1"
+    user.run("add", ml.prefix, "--test", "false")
+    assert alarms(user.check(ml))[0]["title"] == "Your test fails: it exited with status 1"
+
+
 @pytest.mark.parametrize(
     ("command", "why"),
     [

@@ -35,6 +35,7 @@ def test_an_interrupted_upgrade_is_an_error_even_with_no_history(user, project):
 
 
 def test_a_new_environment_in_the_same_place_has_lost_nothing(user, ml):
+    ml.write("train.py", "import torch")
     user.check(ml)
     shutil.rmtree(ml.prefix)
     assert alarms(user.check(user.new_venv("ml", "--without-pip"))) == []

@@ -37,6 +37,7 @@ class Examination(Struct, frozen=True):
     checked: Checked
     of_launch_files: tuple[Finding, ...] = ()
     """What only the variables of such a file bring about. These have their fixes, and no probe speaks to them."""
+    launch_variables: tuple[Variables, ...] = ()
 
 
 def examine(environment: Environment, variables: Variables, host: Host, past: Past, policy: Policy) -> Examination:
@@ -62,7 +63,7 @@ def examine(environment: Environment, variables: Variables, host: Host, past: Pa
                 return replace(examination, of_launch_files=(note,))
     known = {finding.cause for finding in plain.checked.findings if finding.is_alarm}
     found = (finding for file, each in launched.items() for finding in _due_to(file, files[file], each, known))
-    return replace(plain, of_launch_files=tuple(found))
+    return replace(plain, of_launch_files=tuple(found), launch_variables=tuple(files.values()))
 
 
 def _examine(inventory: Inventory, for_helper: Variables, past: Past) -> Examination:

@@ -56,7 +56,7 @@ def check_files(
     no_python = check_interpreter(inventory) if builds else None
     builds_extensions = any(build.cuda and build.recipe.extensions_built_by for build in builds)
     toolchain = find_toolchain(inventory.host, inventory.variables, inventory.disk) if builds_extensions else None
-    last_good, last_quiet = (_of_this_life(state, inventory) for state in (past.last_good, past.last_quiet))
+    last_good = past.last_good if past.last_good and past.last_good.is_of_life(inventory.environment.birth) else None
     with contextlib.closing(Replayer(inventory)) as replayer:
         if no_python:
             findings.append(no_python)
@@ -79,7 +79,7 @@ def check_files(
                 driver=driver,
                 has_gpu=has_gpu,
                 last_good=past.when_working(build.name) or Snapshot(),
-                last_quiet=last_quiet or Snapshot(),
+                last_quiet=past.last_quiet or Snapshot(),
                 toolchain=toolchain,
                 add_ons=add_ons.get(build.name, []),
                 neighbours=[other for other in builds if other is not build],
@@ -93,17 +93,12 @@ def check_files(
     if not no_python:
         required = {package.name for each in facts.values() for package in each.stack}
         around = EnvironmentFacts(
-            inventory=inventory, builds=builds, stack=required, last_good=last_good, last_quiet=last_quiet
+            inventory=inventory, builds=builds, stack=required, last_good=last_good, last_quiet=past.last_quiet
         )
         findings += check_environment(around, findings)
     all_add_ons = [add_on for each in add_ons.values() for add_on in each]
     snapshot = take_snapshot(inventory, builds, traces, driver, stack, all_add_ons, toolchain)
     return Checked(findings, snapshot, facts, summaries, has_gpu)
-
-
-def _of_this_life(state: Snapshot | None, inventory: Inventory) -> Snapshot | None:
-    """The state, unless it is of an earlier environment in the same place."""
-    return state if state and state.birth in ("", inventory.environment.birth) else None
 
 
 def _replay_all(

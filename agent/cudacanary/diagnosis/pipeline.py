@@ -37,6 +37,7 @@ def diagnose(
     progress: Callable[[Message], None] = lambda _: None,
 ) -> Diagnosis:
     progress(say.READING())
+    past = past.since_birth(environment.birth)
     examination = examine(environment, variables, host, past, policy)
     inventory, checked = examination.inventory, examination.checked
     probed = probe(examination, past, policy, progress)

@@ -44,7 +44,13 @@ def probe(examination: Examination, past: Past, policy: Policy, progress: Callab
     checked, builds, skipped = examination.checked, examination.builds, policy.no_probe_because
     if any(finding.kind is Kind.PYTHON_MISSING for finding in checked.findings):
         return Probed(checked.findings, _all_skipped(builds, say.PYTHON_CANNOT_START()))
-    session = None if skipped else ProbeSession(examination.inventory, examination.driver, checked.has_gpu, progress)
+    session = (
+        None
+        if skipped
+        else ProbeSession(
+            examination.inventory, examination.driver, checked.has_gpu, examination.launch_variables, progress
+        )
+    )
     suite = _import_suite(examination, past, policy, will_run=session is not None)
     if suite and session:
         suite.run(session)

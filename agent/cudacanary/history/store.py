@@ -85,7 +85,8 @@ class History:
     def accept(self, environment: str) -> None:
         """Make the latest state the first that counts, and excuse the imports that fail in it."""
         with transaction(self._folders) as database:
-            imports = to_json(_imports(database, environment).with_failures_accepted())
+            state = _latest(Snapshot, "snapshot", "TRUE", database, environment) or Snapshot()
+            imports = to_json(_imports(database, environment).accepting(state))
             latest = "SELECT max(number) FROM states WHERE environment = :key"
             database.execute(
                 f"INSERT OR REPLACE INTO baselines VALUES (:key, :imports, ({latest}))",

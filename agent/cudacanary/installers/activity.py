@@ -32,11 +32,13 @@ class Activity(Struct, frozen=True):
     deleting: tuple[Path, ...] = ()
     is_own: bool = False
     """Whether this user runs it."""
+    syncs_project: bool = False
+    """Whether its command is one that changes the project's own environment."""
 
     @property
     def vouches_for(self) -> tuple[Path, ...]:
         """The environments that the user has certainly told it to change, whose Python it runs anyway."""
-        in_project = [self.project / ".venv"] if self.project and self.tool in ("uv", "poetry", "pdm") else []
+        in_project = [self.project / ".venv"] if self.project and self.syncs_project else []
         return (self.prefixes or tuple(in_project)) if self.is_own else ()
 
     def touches(self, prefix: Path) -> bool:
@@ -106,7 +108,9 @@ def _activity(process: psutil.Process) -> Activity | None:
         return Activity(tool, name=name)
     active = prefixes_of(*map(variables.get, ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")))
     # Poetry and its like keep environments under names that only they can work out.
-    return Activity(tool, active, project=folder, everywhere=tool in ("poetry", "pdm", "pipenv"))
+    everywhere = tool in ("poetry", "pdm", "pipenv")
+    syncs_project = tool in ("uv", "poetry", "pdm") and words[0] in _WRITING_VERBS
+    return Activity(tool, active, project=folder, everywhere=everywhere, syncs_project=syncs_project)
 
 
 def _tool_and_arguments(argv: Sequence[str]) -> tuple[str, Sequence[str]]:

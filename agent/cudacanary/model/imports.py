@@ -1,12 +1,19 @@
 """What the import tests try, and what they have seen in one environment. History stores the record."""
 
+from collections.abc import Iterable
 from enum import StrEnum
+from typing import Self
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cudacanary.model.snapshot import Snapshot
 
 TEST_KEY = "<test>"
+
+
+def module_of(key: str) -> str:
+    return key.partition(":")[0]
 
 
 class Origin(StrEnum):
@@ -15,7 +22,7 @@ class Origin(StrEnum):
     SETTINGS = "settings"
     PROJECT = "project"
     ON_DEMAND = "on demand"
-    """The project makes it inside a function, which may never be called."""
+    """The project may never make it, as when it stands in a function."""
     PACKAGE = "package"
     PUBLIC_NAME = "public name"
     TEST = "test"
@@ -70,6 +77,10 @@ class ImportFailure(Struct, frozen=True):
     """The rest of what it said."""
     sought: tuple[str, ...] = ()
     """The top-level modules that it asked for before it failed by itself."""
+    blamed: tuple[str, ...] = ()
+    """The packages that it was put down to. While it stands, a later change is no new suspect."""
+    reach_digest: str = ""
+    """As the record's, but of the packages that this failure involves."""
 
 
 class Baseline(Struct, frozen=True):
@@ -92,15 +103,44 @@ class ImportRecord(Struct, frozen=True):
     """A digest of the packages that those modules lead to. The results hold for as long as it stays the same."""
     providers: dict[str, str] = field(default_factory=dict)
     """The package that last held each of those modules, which nothing else can tell once the module is gone."""
-    never_worked: tuple[str, ...] = ()
-    """What failed while nothing depended on it."""
+    excused: tuple[str, ...] = ()
+    """The failures that are no errors."""
     accepted: tuple[str, ...] = ()
     """What the user has said may fail."""
-    has_errors: bool = False
+    test: tuple[str, ...] = ()
+    """The command that the results under TEST_KEY are of."""
+
+    @property
+    def has_errors(self) -> bool:
+        return any(key not in self.excused for key in self.failures)
+
+    @property
+    def all_that_worked(self) -> tuple[Baseline, ...]:
+        return (*self.earlier, Baseline(self.state, self.working))
 
     def baselines(self) -> dict[str, Snapshot]:
         """For each import that has worked, the last state in which it did."""
-        return {key: each.state for each in (*self.earlier, Baseline(self.state, self.working)) for key in each.keys}
+        return {key: each.state for each in self.all_that_worked for key in each.keys}
 
-    def with_failures_accepted(self) -> "ImportRecord":
-        return ImportRecord(accepted=tuple(self.failures))
+    def for_test(self, command: tuple[str, ...]) -> Self:
+        """The record without what it knows of another test command."""
+        if command == self.test:
+            return self
+
+        def others(keys: Iterable[str]) -> tuple[str, ...]:
+            return tuple(key for key in keys if key != TEST_KEY)
+
+        return replace(
+            self,
+            working=others(self.working),
+            failures={key: self.failures[key] for key in others(self.failures)},
+            earlier=tuple(Baseline(each.state, others(each.keys)) for each in self.earlier),
+            accepted=others(self.accepted),
+            test=command,
+        )
+
+    def accepting(self, state: Snapshot) -> "ImportRecord":
+        """The record once the user has accepted a state. What works is kept only if it was tried in that state."""
+        if state.frameworks and (state.wheels, state.conda) == (self.state.wheels, self.state.conda):
+            return replace(self, earlier=(), accepted=tuple(self.failures), excused=tuple(self.failures))
+        return ImportRecord(accepted=tuple(self.failures), test=self.test)

@@ -96,9 +96,11 @@ class Snapshot(Struct, frozen=True):
     @property
     def packages_and_variables(self) -> "Snapshot":
         """The part that an import can depend on, and that putting a package back needs."""
-        return Snapshot(
-            self.python, self.wheels, self.conda, variables=self.variables, local=self.local, built_here=self.built_here
-        )
+        return replace(self, frameworks={}, libraries={}, driver=None, gpus=(), stack=(), toolchain=None)
+
+    def is_of_life(self, birth: str) -> bool:
+        """Whether it is a state of the environment with that birth, and not of an earlier one in the same place."""
+        return self.birth in ("", birth)
 
     def had_working(self, framework: str) -> bool:
         return framework in self.frameworks and framework not in self.unproven

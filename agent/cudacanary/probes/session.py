@@ -1,6 +1,6 @@
 """The probes of one diagnosis: each GPU through the driver, then each framework."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 from msgspec import Struct
@@ -38,6 +38,8 @@ class ProbeSession(Struct, dict=True):
     driver: Driver
     has_gpu: bool
     """Whether the machine has, or had, an NVIDIA GPU, working or not."""
+    launch_variables: Sequence[Variables]
+    """What each kernel.json and .env adds."""
     progress: Callable[[Message], None]
     retry_later: bool = False
     """Set when a test was put off, as it is for a busy GPU."""

@@ -23,7 +23,7 @@ from cudacanary.text import numbers_in
 
 
 def restore(facts: Facts, moved: Sequence[PackageRef]) -> Plan:
-    plan = put_back(moved, facts.last_good, facts.packages)
+    plan = put_back(moved, facts.last_good, facts.inventory)
     room = _make_room(facts, [Pin(package.name) for package in moved], moved[0])
     return Plan(plan.summary, lambda: [*room, *plan.actions()])
 

@@ -42,7 +42,7 @@ def fix_for(remedy: Remedy, inventory: Inventory, facts: Facts | None) -> Fix | 
         case remedies.ReconnectPython():
             return machine.reconnect_python(inventory)
         case remedies.PutBack(culprits, state):
-            return put_back(culprits, state, inventory.packages).as_fix(inventory)
+            return put_back(culprits, state, inventory).as_fix(inventory)
     plan = _plan_for_packages(remedy, facts) if facts else _plan_without_framework(remedy, inventory.packages)
     return plan.as_fix(inventory) if plan else None
 

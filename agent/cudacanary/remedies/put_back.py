@@ -2,6 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
+from cudacanary.frameworks.recipe import Recipe
+from cudacanary.frameworks.registry import recipes
+from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.model.culprits import Ecosystem, PackageRef
@@ -9,12 +12,13 @@ from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.remedies.pins import as_installed, as_it_was
 from cudacanary.remedies.plan import Plan
-from cudacanary.remedies.safety import content_users, users_of
+from cudacanary.remedies.safety import Unsafe, content_users, users_of
 from cudacanary.sentences import remedies as say
 from cudacanary.sentences.lists import listing
 
 
-def put_back(culprits: Sequence[PackageRef], good: Snapshot, packages: InstalledPackages) -> Plan:
+def put_back(culprits: Sequence[PackageRef], good: Snapshot, inventory: Inventory) -> Plan:
+    packages = inventory.packages
     moving = _with_all_that_must_follow(culprits, good, packages)
     returning = [package for package in moving if good.version_of(package)]
     leaving = [package for package in moving if package not in returning]
@@ -27,6 +31,9 @@ def put_back(culprits: Sequence[PackageRef], good: Snapshot, packages: Installed
         )
 
     def actions() -> list[Action]:
+        for each in inventory.project.imports if leaving else ():
+            if each.is_wanted and (package := inventory.modules.provider(each.dotted)) and package.ref in leaving:
+                raise Unsafe(say.PROJECT_IMPORTS_IT(file=each.file, name=package.name))
         installs = [
             Action(Verb.INSTALL, tuple(as_it_was(package, good, packages) for package in group), group[0])
             for group in _by_ecosystem(returning)
@@ -83,6 +90,10 @@ def _with_all_that_must_follow(
             continue
         old = good.version_of(ref)
         names = [user.name for user, need in content_users(package, packages) if not old or not need.allows(old)]
+        # A framework's parts have to match, whatever their metadata says.
+        names += [
+            name for recipe in recipes() if _is_part(ref.name, recipe) for name in changed if _is_part(name, recipe)
+        ]
         for need in packages.requirements(package):
             was = good.version_of(PackageRef(need.name, None, ref.ecosystem))
             if was and not need.allows(was):
@@ -92,6 +103,11 @@ def _with_all_that_must_follow(
                 moving[name] = changed[name]
                 queue.append(changed[name])
     return queue
+
+
+def _is_part(name: str, recipe: Recipe) -> bool:
+    """Its other names are left out: each of those takes the place of the rest."""
+    return name == recipe.name or bool(recipe.part_names and recipe.part_names.fullmatch(name))
 
 
 def _is_stray(package: Package, going_back: Collection[str], good: Snapshot, packages: InstalledPackages) -> bool:

@@ -54,3 +54,4 @@ UNREAD_FILES = Sentence("Beyond a limit, or no valid notebook: {files}. `imports
 SOME_FAIL = Plural("1 fails", "{count} fail")
 WORK = Plural("1 works", "{count} work")
 WORK_WITH_TEST = Plural("1 works, and your test passes", "{count} work, and your test passes")
+IF_IT_EVER_WORKED = Sentence("That helps if it worked before the change, which no test has seen.")

@@ -47,9 +47,9 @@ def test_the_projects_own_modules_and_the_code_that_is_installed_in_it_do_not_co
     files = {
         "train.py": "import helpers, datasets.mine, pkg, transformers",
         "helpers.py": "",
-        "datasets/mine.py": "",
+        "datasets/__init__.py": "",
         "src/pkg/__init__.py": "",
-        "transformers/weights.bin": "",
+        "transformers/configs/bert.py": "",
         "custom_nodes/node/__init__.py": "import nodes_util, cv2",
         "custom_nodes/node/nodes_util.py": "",
         "venv/pyvenv.cfg": "",
@@ -57,6 +57,11 @@ def test_the_projects_own_modules_and_the_code_that_is_installed_in_it_do_not_co
         ".git/hook.py": "import hidden",
     }
     assert list(imports_of(tmp_path, files)) == ["transformers", "cv2"]
+
+
+def test_a_file_that_changes_sys_path_may_mean_a_module_of_the_project(tmp_path):
+    files = {"train.py": "sys.path.insert(0, 'lib')\nimport hub, cv2", "lib/hub.py": ""}
+    assert imports_of(tmp_path, files) == {"hub": False, "cv2": True}
 
 
 def test_notebooks_and_files_as_people_save_them(tmp_path):

@@ -17,13 +17,16 @@ _IS_MAIN = "__name__ == '__main__'"
 def imports_in(sources: Sources) -> list[Import]:
     """Each once. One that some file makes at its top counts as made there."""
     found: dict[str, Import] = {}
+    anywhere = {name for names in sources.own_modules.values() for name in names}
     for path, code in sources.code.items():
         folders = (folder for folder in path.parents if folder.is_relative_to(sources.folder))
         own = sources.top_modules.union(*(sources.own_modules[folder] for folder in folders))
         above: list[str] = []
-        for each in _unguarded(_statements(code), Origin.PROJECT):
-            if each.module.partition(".")[0] in own:
+        for line in _unguarded(_statements(code), Origin.PROJECT):
+            if (top := line.module.partition(".")[0]) in own:
                 continue
+            # A file that changes sys.path may mean a module of that name elsewhere in the project.
+            each = replace(line, origin=Origin.ON_DEMAND) if top in anywhere and "sys.path" in code else line
             if each.key not in found or (each.is_wanted and not found[each.key].is_wanted):
                 found[each.key] = replace(each, file=str(path), after=tuple(above))
             if each.is_wanted:

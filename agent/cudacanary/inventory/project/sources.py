@@ -63,8 +63,9 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def _add(sources: Sources, path: Path) -> None:
-    for part in (path.with_suffix(""), *path.parents) if path.suffix == ".py" else ():
-        sources.own_modules[part.parent].add(part.name)
+    if path.suffix == ".py":  # a folder without an __init__.py gives way to an installed package of its name
+        module = path.parent if path.stem == "__init__" else path.with_suffix("")
+        sources.own_modules[module.parent].add(module.name)
     limit, stamp = SIZE_LIMITS[path.suffix], UNWATCHED.stamp(path)
     if len(sources.code) >= FILE_LIMIT or (stamp and stamp.size > limit):
         sources.unread.append(path)

@@ -6,6 +6,7 @@ These files hold secrets too. Only the variables that steer loading ever leave t
 import contextlib
 import io
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ from cudacanary.system.host import Host, Variables
 _STEERING = re.compile(
     r"LD_LIBRARY_PATH|LD_PRELOAD|PATH|PYTHONPATH|PYTHONNOUSERSITE|CUDA_HOME|CUDA_PATH|CUDA_VISIBLE_DEVICES|JAX_PLATFORMS"
 )
+_REFERENCE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
@@ -68,7 +70,22 @@ def _of_dotenv(file: Path, disk: Disk) -> dict[str, Any]:
 
 
 def _steering(values: dict[str, Any], host: Host) -> dict[str, str]:
-    texts = {name: value for name, value in values.items() if isinstance(value, str) and "\0" not in value}
-    if host.windows:
-        texts = {name.upper(): re.sub(r"\$\{(\w+)\}", r"%\1%", value) for name, value in texts.items()}
-    return {name: value for name, value in texts.items() if _STEERING.fullmatch(name)}
+    # In a file that a shell sources, another assignment may follow on the same line.
+    texts = {
+        name.upper() if host.windows else name: re.split(r"\s+(?:export\s+)?\w+=|[\n\0]", value)[0].rstrip(";")
+        for name, value in values.items()
+        if isinstance(value, str)
+    }
+    others = {name: value for name, value in texts.items() if not _STEERING.fullmatch(name)}
+    paths = {
+        name: value
+        for name, value in others.items()
+        if os.path.isabs(value) or value.startswith(("~/", "$HOME/", "${HOME}/"))
+    }
+    steering = {}
+    for name in (name for name in texts if name not in others):
+        value = _REFERENCE.sub(lambda match: paths.get(match[1] or match[2], match[0]), texts[name])
+        # One that is made from any other of the file's variables could show a secret.
+        if not any((match[1] or match[2]) in others for match in _REFERENCE.finditer(value)):
+            steering[name] = _REFERENCE.sub(r"%\1\2%", value) if host.windows else value
+    return steering

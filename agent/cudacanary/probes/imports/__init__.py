@@ -1,5 +1,6 @@
 """The import tests: whether what the user's work imports still imports, and if not, which change did it.
 
-selection.py chooses the imports, trial.py tries them, memory.py compares with the last run, blame.py finds the
-culprit, and verdict.py makes the findings. suite.py ties them together.
+suite.py is the way in. selection.py chooses the imports and scope.py says which of their failures count. trial.py
+tries them, and memory.py carries results from one diagnosis to the next. blame.py finds the culprit, breakage.py makes
+its finding, and verdict.py weighs that against what the checks found.
 """

@@ -50,16 +50,18 @@ class Clues(Struct, frozen=True, dict=True):
         return list(dict.fromkeys([*filter(None, holders), *(package for _, package in sorted(places))]))
 
     def blame(self, good: Snapshot, now: Snapshot, tried: Package | None, *, anything: bool = False) -> Blame:
-        """What has changed since `good`, by the best clue. With `anything`, no import need have asked for it."""
+        """What has changed since `good`, by the best clue. With `anything`, any that moved or went may be it."""
         changed = self.inventory.packages.changed_since(good)
+        changed = {name: changed[name] for name in self.failure.blamed if name in changed} or changed
         on_the_way = list(dict.fromkeys([*self.passed_through, *filter(None, [tried])]))
         for name in (*self.named, *(package.name for package in on_the_way)):
             if name in changed:
                 return Blame((changed[name],), is_sure=True)
         required = self.inventory.packages.dependencies(on_the_way)
+        were_there = [name for name, package in changed.items() if good.version_of(package)]
         at_start = (wheel.name for wheel in self.inventory.packages.wheels.values() if wheel.runs_at_start)
         asked_for = (name for module, name in self.providers.items() if module.partition(".")[0] in self.failure.sought)
-        for suspects in ({*required, *asked_for, *at_start}, changed if anything else ()):
+        for suspects in ({*required, *asked_for, *at_start}, were_there if anything else ()):
             if culprits := tuple(package for name, package in changed.items() if name in suspects):
                 return Blame(culprits)
         names = sorted({*good.variables, *now.variables})

@@ -11,7 +11,7 @@ from cudacanary.model.culprits import Culprit, FileRef, PackageRef
 from cudacanary.model.finding import Evidence, Finding, Severity
 from cudacanary.model.imports import Import, Origin
 from cudacanary.model.kinds import Kind
-from cudacanary.model.remedies import Advice, PutBack, Remedy, Satisfy
+from cudacanary.model.remedies import Advice, InOrder, PutBack, Remedy, Satisfy
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.probes.imports.blame import Blame, Clues
 from cudacanary.sentences import imports as say
@@ -24,6 +24,7 @@ _IMPORTS_SHOWN = 3
 class Casualty(Struct, frozen=True):
     """One import that fails, and that the user's work depends on."""
 
+    key: str
     tried: Import
     clues: Clues
     package: Package | None
@@ -90,7 +91,7 @@ def _message(first: Casualty, victims: list[str]) -> Message:
     if not (others := [victim for victim in victims if victim not in map(str, culprits)]):
         return say.NO_LONGER_IMPORTS(package=victims[0], error=error)
     broken = listing(others, 2)
-    if len(culprits) > 1 or not first.blame.packages:
+    if not first.blame.is_sure:
         return say.CHANGE_BROKE(culprits=listing((each.name for each in culprits), 2), victims=broken, error=error)
     if first.blame.packages[0].version is None:
         return say.REMOVAL_BROKE(name=culprits[0].name, victims=broken, error=error)
@@ -100,7 +101,8 @@ def _message(first: Casualty, victims: list[str]) -> Message:
 def _remedy(casualty: Casualty) -> Remedy:
     blame, good, clues = casualty.blame, casualty.good, casualty.clues
     if good and blame.packages:
-        return PutBack(blame.packages, good.packages_and_variables)
+        put_back = PutBack(blame.packages, good.packages_and_variables)
+        return put_back if casualty.has_worked else InOrder((put_back, Advice(say.IF_IT_EVER_WORKED())))
     if good and blame.culprits:
         name = blame.culprits[0].name
         was = good.variables.get(name)

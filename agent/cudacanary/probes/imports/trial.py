@@ -1,18 +1,21 @@
 """Try imports in one interpreter that they share, and confirm each failure in a fresh one."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cudacanary.inventory.nvidia.driver import Device
-from cudacanary.model.imports import Import, ImportRecord
+from cudacanary.inventory.variables.activation import with_own
+from cudacanary.model.imports import module_of
 from cudacanary.probes.imports.interpreter import Job, Run, run_job
 from cudacanary.probes.imports.results import Results
+from cudacanary.probes.imports.scope import Scope
 from cudacanary.probes.session import ProbeSession
 from cudacanary.sentences import imports as say
 from cudacanary.sentences.message import Message
+from cudacanary.system.host import Variables
 
 # Each new interpreter may have to import a framework again.
 _MOST_RESTARTS, _MOST_CONFIRMATIONS = 12, 8
@@ -20,19 +23,14 @@ _MOST_RESTARTS, _MOST_CONFIRMATIONS = 12, 8
 
 class ImportTrial(Struct):
     session: ProbeSession
-    imports: Mapping[str, Import]
-    record: ImportRecord
-    counting: Collection[str]
-    """The keys whose failure would be an error."""
-    frameworks: Collection[str]
-    """Their modules."""
+    scope: Scope
     results: Results = field(default_factory=Results)
     is_cut_short: bool = False
     _confirmed: set[str] = field(default_factory=set)
 
     def run(self, keys: Sequence[str], lazy: Sequence[str], *, until_first_failure: bool) -> None:
-        results, known = self.results, list(self.record.baselines())
-        news = [key for key in keys if key in self.counting and key not in self.record.failures]
+        results, known = self.results, list(self.scope.baselines)
+        news = [key for key in keys if self.scope.counts(key) and key not in self.scope.record.failures]
         stop_at = news if until_first_failure else []
         for _ in range(_MOST_RESTARTS):
             tried = results.tried
@@ -47,7 +45,7 @@ class ImportTrial(Struct):
             if (key := run.ended_at) is None:
                 break
             if key in stop_at and key in results.failed:
-                if results.fails_in(key, self.frameworks):  # its own test says more, and follows the others
+                if results.fails_in(key, self.scope.frameworks):  # its own test says more, and follows the others
                     stop_at = []
                     continue
                 self._confirm([key])
@@ -60,20 +58,20 @@ class ImportTrial(Struct):
 
     def _standing(self) -> set[str]:
         """The failures that the last run had too, in the same words. One that did not count then was not confirmed."""
-        before = self.record.failures
+        before = self.scope.record.failures
         same = {key for key, now in self.results.failed.items() if key in before and before[key].error == now.error}
-        return same - set(self.record.never_worked).intersection(self.counting)
+        return same - {key for key in self.scope.record.excused if self.scope.counts(key)}
 
     def _confirm_the_rest(self) -> None:
         """A fresh interpreter for each distinct error and each lazy package, and one for all that never worked."""
         groups, never_worked, standing = defaultdict(list), [], self._standing()
-        self.results.failed |= {key: self.record.failures[key] for key in standing - self._confirmed}
+        self.results.failed |= {key: self.scope.record.failures[key] for key in standing - self._confirmed}
         for key, failure in self.results.failed.items():
             if key in self._confirmed or key in standing:
                 continue
-            if key in self.counting:
-                groups[failure.error if key in self.imports else key.partition(":")[0]].append(key)
-            elif key in self.imports and not self.results.fails_in(key, self.frameworks):
+            if self.scope.counts(key):
+                groups[failure.error if key in self.scope.imports else module_of(key)].append(key)
+            elif key in self.scope.imports and not self.results.fails_in(key, self.scope.frameworks):
                 never_worked.append(key)
         for number, keys in enumerate(groups.values()):
             if number < _MOST_CONFIRMATIONS:
@@ -89,10 +87,12 @@ class ImportTrial(Struct):
         if obstacle := self.session.why_no_idle_gpu():
             self._leave_unchecked(keys, say.NEEDS_IDLE_GPU(error=self.results.failed[keys[0]].error, reason=obstacle))
             return
-        above = self.imports[keys[0]].after if keys[0] in self.imports else ()
-        run = self._run(
-            Job([*(key for key in above if key in self.results.worked), *keys], keys), self.session.idle_gpu
-        )
+        above = self.scope.imports[keys[0]].after if keys[0] in self.scope.imports else ()
+        job = Job([*(key for key in above if key in self.results.worked), *keys], keys)
+        run = self._run(job, self.session.idle_gpu)
+        if run.ended_at == keys[0]:  # it may get what it lacks from the variables of a kernel.json or a .env
+            launched = (self._run(job, self.session.idle_gpu, own) for own in self.session.launch_variables)
+            run = next((each for each in launched if keys[0] in each.results.worked), run)
         again = run.results
         rest = [key for key in keys if key not in again.worked]
         self.results.update(Results(again.worked, sought=again.sought))
@@ -105,5 +105,6 @@ class ImportTrial(Struct):
     def _leave_unchecked(self, keys: Iterable[str], reason: Message) -> None:
         self.results.update(Results(unchecked=dict.fromkeys(keys, reason)))
 
-    def _run(self, job: Job, gpu: Device | None) -> Run:
-        return run_job(job, self.session.inventory, self.session.seeing_only(gpu))
+    def _run(self, job: Job, gpu: Device | None, own: Variables | None = None) -> Run:
+        inventory = self.session.inventory
+        return run_job(job, inventory, with_own(self.session.seeing_only(gpu), own or {}, inventory.host))

@@ -41,7 +41,7 @@ def with_suspicions_settled(findings: Iterable[Finding], cleared: Collection[str
 def _join_framework(findings: list[Finding], group: list[Casualty], builds: Sequence[Build]) -> bool:
     """Where a framework's own import is what fails, its finding stands. One that knows no cause takes this blame."""
     first = group[0]
-    under_way = (first.tried.key, *first.clues.failure.under_way)
+    under_way = (first.key, *first.clues.failure.under_way)
     failing = [build.name for build in builds if build.recipe.module in under_way]
     for number, finding in enumerate(findings):
         if finding.is_error and finding.framework in failing and finding.kind.area is not Area.ADD_ON:

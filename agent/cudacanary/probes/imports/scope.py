@@ -1,0 +1,78 @@
+"""The imports of one diagnosis, and which of their failures are errors."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+from msgspec import Struct
+
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, module_of
+from cudacanary.model.snapshot import Snapshot
+from cudacanary.probes.imports.results import Results
+
+# Some of a package's hundreds of lazy names break with most upgrades, and nobody notices.
+_FEW_NAMES, _FEW_SHARE = 2, 0.1
+
+
+class Scope(Struct, frozen=True, kw_only=True, dict=True):
+    inventory: Inventory
+    state: Snapshot
+    """The present packages and variables."""
+    imports: Mapping[str, Import]
+    """By key, with the user's test among them. Lazy names are not: only their module's import can list them."""
+    record: ImportRecord
+    frameworks: Collection[str]
+    """Their modules."""
+    suspects: Collection[str]
+    """The packages that the checks think a change has broken."""
+
+    @cached_property
+    def baselines(self) -> dict[str, Snapshot]:
+        return self.record.baselines()
+
+    @property
+    def lazy_modules(self) -> list[str]:
+        return [key for key, each in self.imports.items() if each.has_names_to_try and key not in self.frameworks]
+
+    def is_lazy_name(self, key: str) -> bool:
+        module = self.imports.get(module_of(key))
+        return key not in self.imports and module is not None and module.has_names_to_try
+
+    def counts(self, key: str) -> bool:
+        """Whether its failure is an error: it has worked, the user asks for it, or it confirms a suspicion."""
+        each = self.imports.get(key)
+        if key in self.record.accepted:
+            return False
+        if key in self.baselines or (each and each.is_wanted):
+            return True
+        package = self.inventory.modules.provider(key) if each and each.has_names_to_try else None
+        return package is not None and package.name in self.suspects and key not in self.record.excused
+
+    def errors_in(self, results: Results) -> list[str]:
+        """The keys of the failures that count, in the order of the imports. The test and the lazy names come last."""
+        few = {key for keys in self.few_failing_names(results).values() for key in keys}
+        in_order = dict.fromkeys([*(key for key in self.imports if key != TEST_KEY), *results.failed])
+        return [key for key in in_order if key in results.failed and self.counts(key) and key not in few]
+
+    def few_failing_names(self, results: Results) -> dict[str, list[str]]:
+        """By module, the lazy names that have stopped working, where they are only a few."""
+        known = Counter(module_of(key) for key in self.baselines if self.is_lazy_name(key))
+        failing = defaultdict(list)
+        for key in results.failed:
+            if key in self.baselines and self.is_lazy_name(key):
+                failing[module_of(key)].append(key)
+        return {
+            module: keys
+            for module, keys in failing.items()
+            if len(keys) <= max(_FEW_NAMES, _FEW_SHARE * known[module]) and len(keys) < known[module]
+        }
+
+    def cleared_suspects(self, results: Results) -> set[str]:
+        """Those that import, or that did not before the change either."""
+        harmless = {*results.worked, *(key for key in results.failed if not self.counts(key))}
+        packages = self.inventory.packages
+        wheels = {packages.manager_of(wheel).name: wheel for wheel in packages.wheels.values()}
+        modules = {name: wheels[name].public_modules for name in self.suspects if name in wheels}
+        # One with nothing to import is cleared once the others have had their say.
+        return {name for name in self.suspects if harmless and harmless.issuperset(modules.get(name, ()))}
