@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import glob
-import json
 import os
 import shutil
 import signal
@@ -39,6 +38,7 @@ _PANEL = """<channel name="xfce4-panel" version="1.0"><property name="configver"
 <property name="plugin-ids" type="array"><value type="int" value="1"/></property></property></property>
 <property name="plugins" type="empty"><property name="plugin-1" type="string" value="systray">
 <property name="square-icons" type="bool" value="true"/></property></property></channel>"""
+_DUNST_CONTROL = DBusAddress("/org/freedesktop/Notifications", "org.freedesktop.Notifications", "org.dunstproject.cmd0")
 _WATCHER = "org.kde.StatusNotifierWatcher"
 
 
@@ -121,10 +121,14 @@ class Desktop(Processes):
 
     def alerts(self):
         """Every one so far, oldest first, as "title | body". Closes those on the screen."""
-        self.ask("dunstctl", "close-all")
-        shown = json.loads(self.ask("dunstctl", "history"))["data"][0]
-        shown.sort(key=lambda alert: alert["timestamp"]["data"])
-        return [f"{alert['summary']['data']} | {alert['body']['data']}" for alert in shown]
+        # These are dunstctl's calls. Tests ask ten times a second, and it starts several programs for each.
+        with open_dbus_connection(self.variables["DBUS_SESSION_BUS_ADDRESS"]) as bus:
+            bus.send_and_get_reply(new_method_call(_DUNST_CONTROL, "NotificationCloseAll"), timeout=20)
+            (shown,) = bus.send_and_get_reply(
+                new_method_call(_DUNST_CONTROL, "NotificationListHistory"), timeout=20
+            ).body
+        shown.sort(key=lambda alert: alert["timestamp"][1])
+        return [f"{alert['summary'][1]} | {alert['body'][1]}" for alert in shown]
 
     def wait_for_alert(self, number, seconds=30):
         return wait_for(lambda: self.alerts()[number - 1 :], seconds)[0]

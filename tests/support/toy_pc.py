@@ -100,7 +100,8 @@ def write(path, text=""):
 def tensorflow(prefix, name, version, cuda_imports=(), build_info="", python="36", suffixes=None, **options):
     folder = prefix / "Lib/site-packages/tensorflow"
     imports = {f"python{python}.dll": ["Py_Main"], **_RUNTIME, **{needed: ["create"] for needed in cuda_imports}}
-    module = dll(folder / "python/_pywrap_tensorflow_internal.pyd", imports=imports, text=name * 40, **options)
+    text = f"{name * 40} module compiled against ABI version"  # as NumPy 1's headers leave it
+    module = dll(folder / "python/_pywrap_tensorflow_internal.pyd", imports=imports, text=text, **options)
     write(folder / "__init__.py")
     write(folder / "python/platform/build_info.py", build_info)
     write(folder / "python/platform/self_check.py", _SELF_CHECK if "dll_name" in build_info else "")

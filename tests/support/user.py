@@ -1,6 +1,7 @@
 """A user with a home folder, variables and environments, who runs cudacanary's commands."""
 
 import contextlib
+import io
 import json
 import os
 import shlex
@@ -8,9 +9,11 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from uv import find_uv_bin
 
+from cudacanary.cli.commands import dispatch
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.environment.syspath import search_path
 from cudacanary.system.disk import Disk
@@ -146,10 +149,20 @@ class User:
         return done
 
     def check(self, environment, *flags):
-        """The environment's part of the report, once the exit status is seen to agree with it."""
-        done = self.run("check", getattr(environment, "prefix", environment), "--json", *flags)
-        (report,) = valid_report(done.stdout)["environments"]
-        assert done.returncode == (report["status"] == "broken")
+        """The environment's part of the report, once the exit status is seen to agree with it.
+
+        The command runs in this process, since starting a new one would cost more than most checks.
+        """
+        words = ["cudacanary", "check", str(getattr(environment, "prefix", environment)), "--json", *flags]
+        with (
+            mock.patch.dict(os.environ, self.variables, clear=True),
+            mock.patch.object(sys, "argv", words),
+            contextlib.chdir(self.home),
+            contextlib.redirect_stdout(io.StringIO()) as output,
+        ):
+            status = dispatch()
+        (report,) = valid_report(output.getvalue())["environments"]
+        assert status == (report["status"] == "broken")
         assert not [finding for finding in report["findings"] if finding["id"] == "check-failed"]
         return report
 
