@@ -7,7 +7,8 @@
     python tests/benchmark.py cycles [COUNT]
 
 `check` needs a real environment, and MODULE is its framework. `upgrade` makes a project with that line around a copy
-of a real environment, and installs each pin from the package index. The others use the tests' toy stack, and gcc.
+of a real environment, and installs each pin from the package index, the breaking one with pip.
+The others use the tests' toy stack, and gcc.
 """
 
 import contextlib
@@ -88,7 +89,7 @@ def upgrade(user, prefix, line, breaking, harmless):
     runs = log.read_text().count("try_imports")
     print(f"{harmless}: {runs} runs of the import tests; at rest after {time.perf_counter() - start:.1f} s")
 
-    venv.install(breaking)
+    must([sys.executable, "-m", "pip", "--python", venv.python, "install", breaking], env=user.variables)
     start = time.perf_counter()
     report = user.wait_for_report(lambda report: report["status"] == "broken", 900)
     print(f"{breaking}: broken after {time.perf_counter() - start:.1f} s; the project's imports take {own:.1f} s")

@@ -16,7 +16,7 @@ from cudacanary.monitor.scheduling.environment import (
 )
 from cudacanary.monitor.timers import Backoff, Settling
 
-POLL_S = 0.2
+POLL_S = 0.1
 """How often a running scan is looked at."""
 
 

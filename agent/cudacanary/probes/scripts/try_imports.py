@@ -9,6 +9,7 @@ This file must run on Python 3.5 with no other package.
 """
 
 import faulthandler
+import gc
 import json
 import os
 import sys
@@ -113,6 +114,7 @@ def main(log_path: str) -> None:
             with open(log_path, "a") as file:
                 file.write(json.dumps(event, default=str) + "\n")
 
+    gc.set_threshold(1000000)  # imports make objects that stay, and collecting takes a tenth of their time
     del sys.argv[1:]  # some packages parse them
     sys.meta_path.insert(0, Listener(log))
     faulthandler.enable(all_threads=False)
