@@ -20,8 +20,10 @@ def test_a_library_that_opens_cublas_is_a_risk_until_it_has_had_it_and_an_error_
 
 
 def test_without_a_gpu_it_is_no_alarm(user, bare):
-    bare.install("whisperer")
-    assert alarms(user.check(bare)) == []
+    bare.install("whisperer", "linalg", "tolerant")
+    for _ in range(2):
+        report = user.check(bare)
+        assert (alarms(report), [each["name"] for each in report["frameworks"]]) == ([], ["linalg", "whisperer"])
 
 
 def test_a_local_build_is_never_installed_again_without_its_flags(user, bare, toys):

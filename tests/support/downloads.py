@@ -35,15 +35,15 @@ def pytorch():
 
 
 def project_wheels():
-    """An OpenCV for NumPy 1, and both NumPys."""
-    require_downloads("100 MB")
+    """An OpenCV for NumPy 1, both NumPys, and CTranslate2."""
+    require_downloads("130 MB")
 
     def build(folder):
         download = [sys.executable, "-m", "pip", "download", "-q", "--no-cache-dir", "--no-deps", "-d", folder]
         must([*download, "opencv-python-headless==4.9.0.80", "numpy==1.26.4"])
-        must([*download, "numpy==2.2.6"])
+        must([*download, "numpy==2.2.6", "ctranslate2==4.6.0"])
 
-    return cached(f"opencv-and-numpys-{_PYTHON}", build)
+    return cached(f"project-wheels-{_PYTHON}", build)
 
 
 def other_frameworks():

@@ -71,6 +71,9 @@ def build_packages(folder):
     kernels = gpu_code(fatbin("sm_80", "compute_80:8.4"))
     opener = library(folder / "whisperer/_ext.so", f'const char *name = "libcublas.so.12";\n{kernels}')
     package("whisperer", "1.0", files={"whisperer/_ext.so": opener})
+    package(
+        "linalg", "1.0", files={"linalg/_ext.so": library(folder / "linalg/_ext.so", 'char *name = "libcublas.so.12";')}
+    )
     loads = "import ctypes\nctypes.CDLL(__path__[0] + '/libllama.so')"
     for version, needs in (("1.0", [library(folder / "cudart-9/libcudart.so.9.2")]), ("2.0", [])):
         files = {"llama/libllama.so": library(folder / f"llama-{version}/libllama.so", needs=needs)}

@@ -66,6 +66,7 @@ def test_pip_upgrades_tensorflow_one_alert_says_why_and_path_repairs_it(wine, tf
     shutil.move(cudnn_6, wine.drive / "cudnn 6")
     wine.store_path(r"%CUDA_PATH%\bin", CUDNN_5, r"C:\cudnn 6")
     assert wait_for(lambda: wine.alerts()[1:], 120)[0].startswith("tf: TensorFlow is repaired")
+    assert wine.wait_for_status("unverified")["environments"][0]["imports"]["outcome"] == "passed"
 
     wine.must(AGENT_PYTHON, "-c", "import shutil, sys; shutil.rmtree(sys.argv[1])", tf.parent)
     wait_for(lambda: not wine.wait_for_status("unverified")["environments"][0]["frameworks"])

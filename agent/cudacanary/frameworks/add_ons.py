@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 NVIDIAS_OWN = re.compile(r"nvidia-.*|cuda-.*")
 _CUBLAS_BY_NAME = re.compile(rb"(libcublas\.so\.\d+|cublas64_\d+\.dll)\0")
+_DRIVERS = ("libcuda.so.1", "nvcuda.dll")
 _PYTHON_TAG = re.compile(r"\.cp(?:ython-)?(3\d+t?)m?-")
 
 
@@ -54,11 +55,11 @@ class Binaries(Struct, frozen=True):
 
     @property
     def for_cuda(self) -> dict[Path, list[str]]:
-        """Those that hold GPU code or link a library of CUDA's, with what each links."""
+        """Those that hold GPU code, or link a library of CUDA's or the driver's, with what each links."""
         return {
             path: needed
             for path, needed in self.needs.items()
-            if path in self.with_gpu_code or any(map(component_of, needed))
+            if path in self.with_gpu_code or any(component_of(name) or name in _DRIVERS for name in needed)
         }
 
 
@@ -187,10 +188,10 @@ def _helper(name: str, add_on: AddOn, build: Build, inventory: Inventory) -> Pat
     return next((record.path for record in records if record.package in trusted or add_on.borrows), None)
 
 
-def cublas_opened_by(library: Library, links: list[str], process: "Python") -> list[str]:
-    """The names by which a file with its own CUDA runtime may open cuBLAS. They show only as strings."""
+def cublas_opened_by(path: Path, links: list[str]) -> list[str]:
+    """The names by which a file that links no CUDA runtime may open cuBLAS. They show only as strings."""
     if any(component_of(name) and not name.startswith(("libcudnn", "cudnn")) for name in links):
         return []
-    with contextlib.suppress(OSError, BadBinary):
-        return list(dict.fromkeys(constants(process.file_of(library), _CUBLAS_BY_NAME)))
+    with contextlib.suppress(OSError, BadBinary), contextlib.closing(open_binary(path)) as file:
+        return list(dict.fromkeys(constants(file, _CUBLAS_BY_NAME)))
     return []

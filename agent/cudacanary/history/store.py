@@ -115,8 +115,8 @@ class History:
                 query = "INSERT INTO baselines VALUES (?, ?, NULL) ON CONFLICT (environment) DO UPDATE SET imports = ?2"
                 database.execute(query, [key, to_json(diagnosis.import_record)])
             if write is _Write.OVER_LATEST:  # this comes first, since it can take away what looked good
-                query = "UPDATE states SET good = ?, snapshot = ?, report = ?, proof = ? WHERE number = ?"
-                database.execute(query, [report.is_good, to_json(snapshot), text, proof, row[0]])
+                query = "UPDATE states SET digest = ?, good = ?, snapshot = ?, report = ?, proof = ? WHERE number = ?"
+                database.execute(query, [snapshot.digest, report.is_good, to_json(snapshot), text, proof, row[0]])
             last_good = _latest(Snapshot, "snapshot", "good", database, report.id)
             if write is _Write.NEW_ROW:
                 values = [
@@ -184,7 +184,8 @@ class History:
 def _what_to_write(latest: _Latest, diagnosis: Diagnosis) -> _Write:
     """What a diagnosis adds to the latest row. The same state is stored again only where it is now better known."""
     report = diagnosis.report
-    if latest.digest != diagnosis.snapshot.digest:
+    # The first release knew no compilers, and finding them is no change.
+    if latest.digest not in (diagnosis.snapshot.digest, replace(diagnosis.snapshot, toolchain=None).digest):
         return _Write.NEW_ROW
     if not report.is_complete:
         return _Write.NOTHING

@@ -16,7 +16,7 @@ from cudacanary.model.finding import Step
 from cudacanary.model.kinds import Kind
 from cudacanary.model.past import Proof
 from cudacanary.model.report_json import environment_from_json, environment_to_json
-from cudacanary.model.snapshot import LibrarySnapshot, Snapshot
+from cudacanary.model.snapshot import LibrarySnapshot, Snapshot, Toolchain
 from cudacanary.system.folders import Folders
 from support.reports import CHECK_FAILED, error, report
 
@@ -170,3 +170,12 @@ def test_format_1s_states_keep_their_digests_and_their_json(folders):
     for _, stored in rows:
         findings = json.loads(environment_to_json(environment_from_json(stored)))["findings"]
         assert findings == [{"library": None, "victims": []} | finding for finding in json.loads(stored)["findings"]]
+
+
+def test_finding_the_compilers_does_not_make_a_state_that_failed_its_probe_good(folders):
+    history = History(folders)
+    seen(history, probed=True, a="1")
+    seen(history, error("torch"), probed=True, a="2")
+    snapshot = Snapshot(wheels={"a": "2"}, toolchain=Toolchain("/cuda/bin/nvcc", "13.0"))
+    history.record(Diagnosis(report("ml"), snapshot=snapshot), "check")
+    assert history.past("/ml").last_good.wheels == {"a": "1"}

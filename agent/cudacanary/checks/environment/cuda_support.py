@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cudacanary.checks.explanation import Explanation, Remaining
 from cudacanary.checks.facts import EnvironmentFacts
-from cudacanary.frameworks.add_ons import read_binaries
+from cudacanary.frameworks.add_ons import cublas_opened_by, read_binaries
 from cudacanary.frameworks.local_builds import how_to_build
 from cudacanary.frameworks.standalone import Row, rows
 from cudacanary.model.finding import Finding, Severity
@@ -19,7 +19,8 @@ def check(facts: EnvironmentFacts, remaining: Remaining) -> Iterator[Explanation
         if not good or package.name not in good.cuda_packages or package.name in remaining.accused:
             continue
         binaries = read_binaries(package, facts.inventory)
-        if binaries.for_cuda or rows().get(package.name, Row()).opens:
+        opens_cublas = (cublas_opened_by(path, links) for path, links in binaries.needs.items())
+        if binaries.for_cuda or rows().get(package.name, Row()).opens or any(opens_cublas):
             continue
         remedy: Remedy
         if binaries.damaged:

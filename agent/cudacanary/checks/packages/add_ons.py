@@ -121,7 +121,7 @@ def _opens_cublas(facts: Facts, add_on: AddOn, loads: list[FileLoad]) -> Finding
         return None
     package, before = add_on.package, facts.last_good
     for load in loads:
-        names = cublas_opened_by(load.library, add_on.files[load.path], facts.process) if load.library else []
+        names = cublas_opened_by(load.path, add_on.files[load.path]) if load.library else []
         if names and not any(facts.process.finds(name, None) for name in names):
             message = say.OPENS_CUBLAS(package=package, library=names[0], build=facts.build)
             advice = Advice(

@@ -1,6 +1,6 @@
 """GPU libraries that need no framework, such as CTranslate2 or XGBoost.
 
-Any package whose binaries link CUDA or hold GPU code is one, where no framework with CUDA is there to have it as an
+Any package whose binaries link CUDA, open cuBLAS or hold GPU code is one, unless a framework with CUDA has it as an
 add-on. This module imports little, so that the resident agent can know the table's names.
 """
 

@@ -38,10 +38,11 @@ def find_standalones(inventory: Inventory) -> Iterator[Build]:
         if is_framework(wheel.name) or NVIDIAS_OWN.fullmatch(wheel.name) or not (package.binaries or row.opens):
             continue
         binaries = read_binaries(package, inventory)
-        if not (binaries.for_cuda or row.opens) or _is_for_a_framework(wheel, binaries, inventory):
+        if not wheel.public_modules or _is_for_a_framework(wheel, binaries, inventory):
             continue
-        if modules := wheel.public_modules:
-            yield from filter(None, [Standalone(wheel, modules[0], row, binaries).find(wheel.site, inventory)])
+        recipe = Standalone(wheel, row, binaries)
+        if (recipe.files or row.opens) and (build := recipe.find(wheel.site, inventory)):
+            yield build
 
 
 def _is_for_a_framework(wheel: Wheel, binaries: Binaries, inventory: Inventory) -> bool:
@@ -53,8 +54,13 @@ class Standalone(Recipe):
     imported_requirements = frozenset()
     has_gpu_test = False
 
-    def __init__(self, wheel: Wheel, name: str, row: Row, binaries: Binaries) -> None:
-        self.name, self.label, self.distributions = name, row.label or wheel.name, re.compile(re.escape(wheel.name))
+    def __init__(self, wheel: Wheel, row: Row, binaries: Binaries) -> None:
+        self.name, self.label = wheel.public_modules[0], row.label or wheel.name
+        self.distributions = re.compile(re.escape(wheel.name))
+        opened = {path: cublas_opened_by(path, links) for path, links in (binaries.for_cuda or binaries.needs).items()}
+        self._cublas = {path: names for path, names in opened.items() if names}
+        self.files = binaries.for_cuda or {path: binaries.needs[path] for path in self._cublas}
+        """Its binaries that use CUDA, with what each links."""
         self.cuda_extras = frozenset(row.cuda_extras)
         self._wheel, self._row, self._binaries = wheel, row, binaries
         sizes = {record.path: record.size or 0 for record in wheel.binaries}
@@ -68,19 +74,18 @@ class Standalone(Recipe):
     def find(self, site: SiteFolder, inventory: Inventory) -> Build | None:
         if site != self._wheel.site:
             return None
-        package, files = inventory.packages.manager_of(self._wheel), self._binaries.for_cuda
-        return Build(self, package.version, self._cuda(inventory), site, package, next(iter(files), None))
+        package = inventory.packages.manager_of(self._wheel)
+        return Build(self, package.version, self._cuda(inventory), site, package, next(iter(self.files), None))
 
     def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
-        files = self._binaries.for_cuda
-        add_on = AddOn(inventory.packages.manager_of(self._wheel), files, links_framework=False)
+        add_on = AddOn(inventory.packages.manager_of(self._wheel), self.files, links_framework=False)
         for load in load_add_on(add_on, build, process, inventory):
             for helper in load.helpers:
                 process.ctypes(helper, Need.OPTIONAL)
             # Any other fault may be none in the order in which it really loads its files. Its import tells.
             lacks_cuda = any(component_of(fault.name) for fault in load.faults)
             library = process.import_extension(load.path, need=Need.REQUIRED if lacks_cuda else Need.OPTIONAL)
-            if library and (names := cublas_opened_by(library, files[load.path], process)):
+            if library and (names := self._cublas.get(load.path)):
                 self._open(next((name for name in names if process.finds(name, library)), names[0]), process, inventory)
         for name in self._row.opens.get(inventory.host.system, ()):
             self._open(name.format(build.cuda_major), process, inventory)
@@ -106,7 +111,8 @@ class Standalone(Recipe):
         if package := inventory.packages.wheels.get(row.cuda_package or ""):
             return package.version.partition(".")[0]
         linked = next(filter(None, map(cuda_of, sorted(self._binaries.linked))), None)
-        return linked or self._cuda_of_ptx() or str(common.UNKNOWN())
+        opened = next((cuda_of(names[0]) for names in self._cublas.values()), None)
+        return linked or self._cuda_of_ptx() or opened or str(common.UNKNOWN())
 
     def _cuda_of_ptx(self) -> str | None:
         """Each CUDA writes its own version of PTX."""

@@ -102,4 +102,6 @@ def failure_of(
     installed = {file: name for file, name in names.items() if name}
     under_way = (installed[file] for file, function in frames if function == "<module>" and file in installed)
     modules, raised_in = tuple(dict.fromkeys(installed.values())), next(iter(installed), None)
+    if raised_in:  # Python adds it to "cannot import name", and a title has no room for it
+        error = error.replace(f" ({raised_in})", "")
     return ImportFailure(error, modules, tuple(dict.fromkeys(under_way)), missing, raised_in, more)
