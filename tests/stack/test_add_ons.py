@@ -130,6 +130,13 @@ def test_a_misfit_that_only_the_add_ons_import_shows(user, ml):
     assert finding["title"] == "picky 1.0 fails to import: RuntimeError: operator picky::nms does not exist"
 
 
+def test_an_add_on_that_loses_kernels_which_did_fit_is_an_error_although_it_imports(user, ml):
+    ml.install("skipper", "torch==2.12.0")
+    user.check(ml, "--no-probe")
+    ml.install("torch==2.14.1")
+    assert alarms(user.check(ml))[0]["culprits"] == ["torch 2.14.1", "skipper 1.0"]
+
+
 def test_an_add_on_that_passes_over_its_kernels_on_purpose_is_no_alarm(user, ml):
     ml.install("skipper")
     assert (loads(ml, "skipper"), ml.runs("import skipper")) == (False, True)

@@ -6,7 +6,8 @@ from support.user import alarms, assert_fix_works, only_alarm
 
 
 def test_a_sync_that_removes_the_stack_is_an_error_with_a_fix(user, project):
-    project.write("train.py", "import torch")
+    project.install("six", "hub==1.0")
+    project.write("train.py", "import six, torch, hub")
     user.check(project)
     good = project.versions()
     project.uninstall(*good)

@@ -41,7 +41,9 @@ def _import_of(facts: Facts, add_on: AddOn, loads: list[FileLoad]) -> AddOnImpor
     suspects = (str(load.path) for load in loads if load.faults)
     need = facts.requirement_on_framework(add_on.package)
     accepts_framework = not need or need.allows(facts.build.version)
-    return AddOnImport(add_on.package.ref, tuple(filter(str.isidentifier, modules)), tuple(suspects), accepts_framework)
+    is_new = facts.last_good.version_of(add_on.package.ref) is None
+    importable = tuple(filter(str.isidentifier, modules))
+    return AddOnImport(add_on.package.ref, importable, tuple(suspects), accepts_framework, is_new)
 
 
 def _libraries(facts: Facts) -> tuple[LibraryReport, ...]:

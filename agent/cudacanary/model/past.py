@@ -17,7 +17,7 @@ class Proof(Struct, frozen=True):
     """Each add-on that has loaded, and the framework that it loaded with. These outlast the digest."""
     stack_digest: str | None = None
     without_kernels: tuple[str, ...] = ()
-    """The add-ons whose import passes over the compiled files that do not fit."""
+    """The names of the add-ons whose import passes over the compiled files that do not fit."""
 
     def holds_for(self, snapshot: Snapshot) -> bool:
         """Whether it still counts. A package outside the stack does not bring back what a run has disproved."""

@@ -31,6 +31,8 @@ class AddOnImport(Struct, frozen=True):
     """The files that the replay could not load."""
     accepts_framework: bool
     """Whether its requirements allow this release of the framework."""
+    is_new: bool
+    """Whether the framework's last working state had no release of it."""
 
 
 class ProbeSession(Struct, dict=True):

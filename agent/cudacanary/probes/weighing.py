@@ -37,7 +37,7 @@ class Weighing:
         self._earlier, self._session = earlier or Proof(""), session
         self._same_stack = self._earlier.holds_for(state)
         passed = dict(self._earlier.passed) if self._same_stack else {}
-        self.proof = Proof(state.digest, passed, stack_digest=state.stack_digest)
+        self.proof = Proof(state.digest, passed, {}, state.stack_digest, self._earlier.without_kernels)
 
     def weigh(self, build: Build, prelude: str | None, add_ons: Iterable[AddOnImport]) -> Probe | None:
         trial, probe, passed = Trial(), None, self.proof.passed
@@ -46,7 +46,8 @@ class Weighing:
             trial, probe = self._session.try_build(build, prelude, predicted)
             if trial.failure or len(trial.passed) > len(passed.get(build.name, ())):
                 passed[build.name] = trial.passed  # a step that is merely skipped takes no proof away
-        self._disprove([f for f in self.findings if f.framework == build.name and f.step in passed.get(build.name, ())])
+        got_past = [f for f in self.findings if f.framework == build.name and f.step in passed.get(build.name, ())]
+        self._disprove(got_past, say.DISPROVED())
         if trial.failure:
             self._add_failure(build, trial.failure)
         for add_on in add_ons:
@@ -55,24 +56,22 @@ class Weighing:
 
     def _weigh_add_on(self, build: Build, add_on: AddOnImport, *, can_import: bool) -> None:
         """Import an add-on if it or its framework has changed, or to test a prediction."""
-        key = str(add_on.package)
+        key, name = str(add_on.package), add_on.package.name
         predictions = [f for f in self.findings if f.kind.has(Trait.PREDICTS_A_LOAD) and add_on.package in f.culprits]
         has_loaded = self._earlier.add_ons.get(key) == str(build) and (self._same_stack or not predictions)
-        if has_loaded and predictions and key in self._earlier.without_kernels:
-            self._excuse(key, predictions)
-        elif not has_loaded and (predictions or not all(module in self._imported for module in add_on.modules)):
+        is_imported = not predictions and all(module in self._imported for module in add_on.modules)
+        if not has_loaded and not is_imported:
             if not self._session or not can_import:
                 return
-            if failure := self._session.try_add_on(add_on, build).failure:
-                if failure.step is not Step.LATER or not self._may_do_without(add_on):
-                    self._add_add_on_failure(build, add_on.package, failure, predictions)
-                    return
-                self._excuse(key, predictions)
-            else:
-                self._disprove(predictions)
-        else:
-            self._disprove(predictions)
+            failure = self._session.try_add_on(add_on, build).failure
+            if failure and not (failure.step is Step.LATER and self._may_do_without(add_on)):
+                self._add_add_on_failure(build, add_on.package, failure, predictions)
+                return
+            self._note_kernels(name, are_loaded=not failure)
+        elif is_imported:
+            self._note_kernels(name, are_loaded=True)
         self.proof.add_ons[key] = str(build)
+        self._disprove(predictions, say.DOES_WITHOUT() if name in self.proof.without_kernels else say.DISPROVED())
 
     def hold_back(self, add_ons: Iterable[AddOnImport]) -> None:
         """Make a warning of each error that only the probes can confirm, since they are about to run."""
@@ -84,18 +83,16 @@ class Weighing:
 
     def _may_do_without(self, add_on: AddOnImport) -> bool:
         """Whether it would be no loss if the add-on passed over its kernels: it has never been seen to load them."""
-        key = str(add_on.package)
-        return add_on.accepts_framework and (key not in self._earlier.add_ons or key in self._earlier.without_kernels)
+        return add_on.accepts_framework and (add_on.is_new or add_on.package.name in self._earlier.without_kernels)
 
-    def _excuse(self, key: str, predictions: list[Finding]) -> None:
-        self.proof = replace(self.proof, without_kernels=(*self.proof.without_kernels, key))
-        for finding in predictions:
-            self._amend(finding, Severity.NOTE, say.DOES_WITHOUT())
+    def _note_kernels(self, name: str, *, are_loaded: bool) -> None:
+        others = tuple(other for other in self.proof.without_kernels if other != name)
+        self.proof = replace(self.proof, without_kernels=others if are_loaded else (*others, name))
 
-    def _disprove(self, findings: list[Finding]) -> None:
+    def _disprove(self, findings: list[Finding], why: Message) -> None:
         for finding in findings:
             if finding.is_alarm:
-                self._amend(finding, Severity.NOTE, say.DISPROVED())
+                self._amend(finding, Severity.NOTE, why)
 
     def _add_failure(self, build: Build, failure: Failure) -> None:
         """Join a failure to the finding that predicted it. Only one that nothing predicted stands alone."""

@@ -3,7 +3,7 @@
 from cudacanary.sentences.message import Sentence
 
 NEEDS_ADDING = Sentence("that would run its code, which `{command}` allows")
-TESTS_ARE_OFF = Sentence("the settings turn GPU tests off")
+TESTS_ARE_OFF = Sentence("the settings turn the tests off")
 AMBIGUOUS_NAME = Sentence("several environments are called {name}: {ids}")
 UNKNOWN_NAME = Sentence("no environment is called {name}, and {path} does not exist")
 DOES_NOT_EXIST = Sentence("{path} does not exist")

@@ -5,7 +5,7 @@ from cudacanary.sentences.message import Plural, Sentence
 IMPORTING = Sentence("testing its imports")
 TESTING = Sentence("running {command}")
 BROKE = Sentence("{culprit} broke {victims}: {error}")
-REMOVAL_BROKE = Sentence("Removing {name} broke {victims}: {error}")
+REMOVAL_BROKE = Sentence("Removing {names} broke {victims}: {error}")
 CHANGE_BROKE = Sentence("The change to {culprits} broke {victims}: {error}")
 NO_LONGER_IMPORTS = Sentence("{package} no longer imports: {error}")
 FAIL_TO_IMPORT = Plural("{victims} fails to import: {error}", "{victims} fail to import: {error}")

@@ -34,17 +34,16 @@ def check(facts: EnvironmentFacts, remaining: Remaining) -> Iterator[Explanation
             continue  # as an editable install, which is not checked
         leftover = next((package for package in set_aside if recipe.distributions.fullmatch(package.name)), None)
         lost = _lost_packages(recipe, facts)
-        if not lost and not leftover:
+        if facts.last_good and lost:
+            remedy = PutBack(lost, facts.last_good.packages_and_variables)
+        elif leftover:
+            remedy = PutBack((PackageRef(leftover.name),), Snapshot(wheels={leftover.name: leftover.version or ""}))
+        else:
             continue
-        good = facts.last_good if lost and facts.last_good else _only(leftover)
-        package = lost[0] if lost else PackageRef(next(iter(good.wheels)))
-        was = PackageRef(package.name, good.version_of(package))
-        message = (
-            say.INSTALL_WAS_CUT(package=was, folder=set_aside[leftover].name)
-            if leftover
-            else say.FRAMEWORK_GONE(package=was)
-        )
-        remedy = PutBack(lost or (package,), good.packages_and_variables)
+        package = remedy.packages[0]
+        message = say.FRAMEWORK_GONE(package=f"{package.name} {remedy.state.version_of(package)}")
+        if leftover:
+            message = say.INSTALL_WAS_CUT(package=leftover, folder=set_aside[leftover].name)
         yield Explanation(
             Finding(Kind.FRAMEWORK_GONE, Severity.ERROR, message, (package,), remedy, victims=(recipe.label,))
         )
@@ -60,10 +59,6 @@ def _lost_packages(recipe: Recipe, facts: EnvironmentFacts) -> tuple[PackageRef,
     gone = [package for package in facts.packages.changed_since(good).values() if package.version is None]
     own = [package for package in gone if recipe.distributions.fullmatch(package.name)]
     return tuple(dict.fromkeys([*own, *(package for package in gone if package.name in good.stack)])) if own else ()
-
-
-def _only(package: PackageRef | None) -> Snapshot:
-    return Snapshot(wheels={package.name: package.version or ""} if package else {})
 
 
 def _set_aside(inventory: Inventory) -> Iterator[tuple[PackageRef, Path]]:

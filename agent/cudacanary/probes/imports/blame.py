@@ -20,6 +20,10 @@ class Blame(Struct, frozen=True):
     """Whether the failure itself points at the culprit. If not, the culprits are all that could have done it."""
 
     @property
+    def is_removal(self) -> bool:
+        return self.is_sure and all(package.version is None for package in self.packages)
+
+    @property
     def packages(self) -> tuple[PackageRef, ...]:
         return tuple(culprit for culprit in self.culprits if isinstance(culprit, PackageRef))
 

@@ -93,8 +93,8 @@ def _message(first: Casualty, victims: list[str]) -> Message:
     broken = listing(others, 2)
     if not first.blame.is_sure:
         return say.CHANGE_BROKE(culprits=listing((each.name for each in culprits), 2), victims=broken, error=error)
-    if first.blame.packages[0].version is None:
-        return say.REMOVAL_BROKE(name=culprits[0].name, victims=broken, error=error)
+    if first.blame.is_removal:
+        return say.REMOVAL_BROKE(names=listing(culprits, 2), victims=broken, error=error)
     return say.BROKE(culprit=culprits[0], victims=broken, error=error)
 
 

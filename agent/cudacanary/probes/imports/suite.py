@@ -67,7 +67,10 @@ class ImportSuite:
         keys = [key for key in keys if key not in settled] if in_a_hurry else keys
         session.progress(say.IMPORTING())
         trial = ImportTrial(session, scope)
-        trial.run(keys, lazy, until_first_failure=in_a_hurry)
+        # All that was removed is one cause, which the first failure would show only a part of.
+        changed = scope.inventory.packages.changed_since(scope.record.state).values()
+        has_removals = any(not each.version and each.name in scope.record.providers.values() for each in changed)
+        trial.run(keys, lazy, until_first_failure=in_a_hurry and not has_removals)
         results.forget(key for key in results.failed if key in keys or module_of(key) in lazy)
         results.update(trial.results)
         if session.driver.init_code is None:  # as on a build server, where this says nothing about the packages

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from cudacanary.frameworks.recipe import Build
 from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.kinds import Area, Kind, Trait
+from cudacanary.model.remedies import PutBack
+from cudacanary.probes.imports.blame import Blame
 from cudacanary.probes.imports.breakage import Casualty, finding_for
 from cudacanary.sentences import common
 from cudacanary.sentences import imports as say
@@ -19,7 +21,11 @@ def with_casualties(
     """The findings, with each cause of these failures either joined to the one that has it, or added."""
     result = list(findings)
     groups = defaultdict(list)
-    for casualty in casualties:
+    casualties = list(casualties)
+    # A sync removes many packages at one stroke, which is one cause.
+    removed = tuple(dict.fromkeys(each.culprits[0] for each in casualties if each.blame.is_removal))
+    for each in casualties:
+        casualty = replace(each, blame=Blame(removed, is_sure=True)) if each.blame.is_removal else each
         groups[casualty.culprits].append(casualty)
     for group in groups.values():
         if not _join_framework(result, group, builds):
@@ -66,11 +72,17 @@ def _join_or_add(findings: list[Finding], group: list[Casualty]) -> None:
     suspicions = [f for f in about_packages if f.kind.has(Trait.GIVES_WAY)]
     suspicions = [f for f in suspicions if f.culprits[0].name in blamed or on_the_way.intersection(f.victims)]
     facts = [f for f in about_packages if (f.is_error or f.kind is Kind.FILES_LOST) and shares_cause(f)]
+    facts += [f for f in about_packages if f.kind is Kind.FRAMEWORK_GONE and first.blame.is_removal]
     known = [f for f in facts if not f.kind.has(Trait.GIVES_WAY) and not f.kind.has(Trait.REMEMBERED)]
     if known or (suspicions and not first.has_worked):
         cause = (known or suspicions)[0]
+        remedy = cause.remedy
+        if cause.kind is Kind.FRAMEWORK_GONE and isinstance(remedy, PutBack) and first.blame.is_removal:
+            went_too = (package for package in first.blame.packages if remedy.state.version_of(package))
+            remedy = PutBack(tuple(dict.fromkeys([*remedy.packages, *went_too])), remedy.state)
         findings[findings.index(cause)] = replace(
             cause,
+            remedy=remedy,
             severity=Severity.ERROR,
             details=(*cause.details, say.IN_A_REAL_RUN(message=ours.message)),
             # A finding without victims is about its framework, which its alert should go on naming.
