@@ -7,18 +7,14 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from support.toy_packages import build_packages
-
 pytest.register_assert_rewrite("support")
 
 from support import native  # noqa: E402
 from support.story import Story  # noqa: E402
 from support.tools import cached, fingerprint, must, replace_file  # noqa: E402
 from support.toy_add_ons import build_add_ons  # noqa: E402
-from support.toy_stack import (  # noqa: E402
-    NCCL,
-    build_wheels,
-)
+from support.toy_packages import build_packages  # noqa: E402
+from support.toy_stack import NCCL, build_wheels  # noqa: E402
 from support.user import User  # noqa: E402
 
 # In the order in which they run. The large downloads get time to arrive, and short tests fill the gaps at the end.

@@ -1,5 +1,6 @@
 """Making outside text safe to show, and version numbers to and from text."""
 
+import codecs
 import keyword
 import re
 from collections.abc import Iterable
@@ -11,6 +12,13 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\
 def printable(text: str) -> str:
     """One line in which every character that a terminal might act on is spelt out."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def encoding_by_mark(data: bytes) -> str:
+    """UTF-8, unless a byte order mark says otherwise. Notepad and PowerShell's `>` write one."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
 
 
 def shorten(text: str, limit: int) -> str:

@@ -1,12 +1,19 @@
 """`fix`, with real installers."""
 
+import itertools
+import os
 import pty
+import shutil
 import subprocess
+import zipfile
 
 import pytest
 
 from support.namespace import in_a_namespace
-from support.tools import CUDACANARY, fingerprint, run
+from support.tools import CUDACANARY, contents, fingerprint, run
+from support.toy_stack import NCCL, wheel
+from support.upgrade import undo
+from support.user import alarms
 
 
 def overwrite(ml):
@@ -23,13 +30,18 @@ def answer(user, ml, text):
 def test_fix_mends_one_cause_after_another(user, either):
     overwrite(either)
     either.install("--no-deps", "nvidia-cudnn-cu13==9.13.0.1")
+    broken = contents(either.prefix)
     done = user.run("fix", either.prefix, "--yes")
     assert done.returncode == 0
     assert done.stdout.count("error: ") == 2
     assert "nvidia-nccl-cu12" in done.stderr  # the installer's own output
-    assert done.stdout.endswith("ml is repaired. No error remains, and its imports work. No GPU test ran.\n")
+    assert "ml is repaired. No error remains, and its imports work. No GPU test ran.\n" in done.stdout
+    assert "PIP_CONSTRAINT and UV_CONSTRAINT name:\n  nvidia-cudnn-cu13==9.24.0.1\n" in done.stdout
     assert either.works()
     assert user.run("fix", either.prefix, "--yes").stdout == "ml has no error, and is unchanged.\n"
+    assert done.stdout.endswith(f"To take this back: cudacanary undo {either.prefix} --to 1\n")
+    undo(user, either)
+    assert contents(either.prefix) == broken
 
 
 def test_fix_asks_first_and_the_default_is_no(user, ml):
@@ -124,3 +136,65 @@ def test_fix_refuses_a_setting_that_would_send_the_install_elsewhere(user, ml):
     overwrite(ml)
     done = user.run("fix", ml.prefix, "--yes", env=user.variables | {"PIP_TARGET": "x"})
     assert done.stderr.endswith("PIP_TARGET would send the install to another place. ml is unchanged\n")
+
+
+@pytest.fixture
+def index(user, toys):
+    """A folder of wheels that a test can add to."""
+    shutil.copytree(toys / "wheels", user.folder / "wheels", copy_function=os.link)
+    user.use_only(user.folder / "wheels")
+    return user.folder / "wheels"
+
+
+def test_where_the_culprit_is_unclear_a_copy_shows_which_packages_have_to_go_back(user, project, index):
+    parts = [f"part{number}" for number in range(4)]
+    for part, version in itertools.product(parts, ("1", "2")):
+        wheel(index, part, version, {f"{part}.py": f"SIZE = {version}".encode()})
+    source = f"import {', '.join(parts)}\nassert part2.SIZE == 1, 'shapes differ'"
+    wheel(index, "model", "1", {"model.py": source.encode()}, ["torch", *parts])
+    project.install("model", *(f"{part}==1" for part in parts))
+    user.check(project)
+    project.install(*(f"{part}==2" for part in parts))
+    assert len(alarms(user.check(project))[0]["culprits"]) == 4
+    done = user.run("fix", project.prefix, "--yes")
+    assert (done.returncode, "putting back part2 was enough" in done.stdout) == (0, True), done.stdout
+    assert [project.versions()[part] for part in parts] == ["2", "2", "1", "2"]
+    assert not list(user.state.glob(".try/*"))
+
+
+def test_going_back_reinstalls_a_package_that_would_lose_shared_modules(user, project, index):
+    for version, source in (("1", b"read = 1"), ("2", b"")):
+        files = {"images/__init__.py": source} | ({"images/extra.py": b"blur = 1"} if version == "2" else {})
+        wheel(index, "images", version, files)
+    wheel(index, "images-extra", "1", {"images/extra.py": b"blur = 1", "images/__init__.py": b"read = 1"})
+    project.install("images==1", "images-extra")
+    project.write("train.py", "import torch\nfrom images import read\nfrom images.extra import blur")
+    user.check(project)
+    project.install("images==2")
+    user.apply(alarms(user.check(project))[0])
+    assert project.runs("from images import read; from images.extra import blur")
+
+
+@pytest.mark.parametrize("words", [pytest.param([], id="fix"), pytest.param(["--rollback"], id="rollback")])
+def test_the_old_framework_returns_without_the_new_ones_cuda_and_add_ons(user, project, index, words):
+    with zipfile.ZipFile(next(index.glob("torch-2.14.1-*"))) as old:
+        files = {name: old.read(name) for name in old.namelist() if ".dist-info" not in name}
+    with zipfile.ZipFile(next(index.glob("nvidia_nccl_cu12-2.31*"))) as other:
+        wheel(index, "nvidia-nccl-cu14", "3.0", {NCCL: other.read(NCCL)}, ["nvidia-base-cu14"])
+    wheel(index, "nvidia-base-cu14", "1.0", {"nvidia/base/lib/libbase.so": files["torch/lib/libtorch_cuda.so"]})
+    wheel(index, "torch", "3.0.0", files | {"torch/__init__.py": b"raise SystemError"}, ["nvidia-nccl-cu14"])
+    for version in ("1", "2"):
+        wheel(
+            index,
+            "attention",
+            version,
+            {"attention/__init__.py": b"import torch", "attention/_C.so": files["torch/lib/libtorch_cuda.so"]},
+            ["torch"],
+        )
+    project.install("attention==1")
+    user.check(project)
+    good = project.versions()
+    project.install("torch==3.0.0", "attention==2")
+    assert user.run("fix", project.prefix, "--yes", *words).returncode == 0
+    assert project.versions() == good
+    assert alarms(user.check(project)) == []

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.tools import replace_file
+from support.tools import contents, replace_file
+from support.upgrade import WORKS, install_kernels, undo
 
 
 def overwrite(ml):
@@ -83,3 +84,53 @@ def test_rollback_refuses_without_a_good_state(user, ml):
     done = user.run("fix", ml.prefix, "--rollback", "--yes")
     assert done.returncode == 2
     assert "no record of ml working" in done.stderr
+
+
+def test_rollback_takes_kept_files_first_covers_the_imports_and_says_what_it_left(user, project):
+    project.install("hub==1.0", "diffuse==1.0", "six==1.16.0")
+    install_kernels(project, "1.0", "this GPU")
+    project.write("train.py", "import torch, diffuse, kernels")
+    assert user.run("save", project.prefix).returncode == 0
+    good = project.versions()
+    project.install("hub==2.0", "six==1.17.0", "nvidia-nccl-cu12==2.21.5")
+    install_kernels(project, "2.0", "another")
+    broken = contents(project.prefix)
+    user.use_only(user.home)
+    done = user.run("fix", project.prefix, "--rollback", "--yes", "--no-probe")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "restore kernels 1.0 from 2.0, from kept files" in done.stdout
+    assert "It leaves as they are:\n    six from 1.16.0 to 1.17.0\n" in done.stdout
+    assert project.versions() == good | {"six": "1.17.0"}
+    assert project.runs(f"import diffuse; {WORKS}")
+    undo(user, project)
+    assert contents(project.prefix) == broken
+
+
+def test_rollback_turns_to_the_index_for_a_package_whose_kept_file_was_changed(user, ml):
+    ml.install("hub==1.0", "diffuse==1.0")
+    user.run("save", ml.prefix)
+    (ml.site / "hub/__init__.py").write_text("")
+    ml.install("hub==2.0", "nvidia-nccl-cu12==2.21.5")
+    done = user.run("fix", ml.prefix, "--rollback", "--yes")
+    assert ("--no-deps hub==1.0" in done.stdout, "from kept files" in done.stdout) == (True, True)
+    assert ml.runs("import torch, diffuse")
+
+
+def test_rollback_goes_past_a_later_state_that_was_never_tested(user, ml):
+    ml.install("hub==1.0", "diffuse==1.0")
+    user.check(ml)
+    ml.install("hub==2.0")
+    user.check(ml, "--no-probe")
+    overwrite(ml)
+    assert user.run("fix", ml.prefix, "--rollback", "--yes", "--no-probe").returncode == 0
+    assert ml.runs("import torch, diffuse")
+
+
+def test_a_rollback_that_could_not_restore_everything_is_not_called_a_repair(user, project):
+    install_kernels(project, "1.0", "this GPU")
+    project.write("train.py", "import torch, kernels")
+    user.check(project)
+    overwrite(project)
+    install_kernels(project, "2.0", "another")
+    done = user.run("fix", project.prefix, "--rollback", "--yes", "--no-probe")
+    assert ("not all of it could go back" in done.stdout, "repaired" in done.stdout) == (True, False)

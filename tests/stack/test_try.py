@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 from cudacanary.installers.tools import Pip
-from cudacanary.repair.clone import Clone
-from cudacanary.repair.link_safety import unlinks_before_writing
+from cudacanary.repair.rehearsal.clone import Clone
+from cudacanary.repair.rehearsal.link_safety import unlinks_before_writing
 from support.namespace import in_a_namespace
 from support.tools import CUDACANARY, must, run, valid_report, wait_for
 
@@ -67,7 +67,7 @@ def test_try_has_nothing_to_check_when_the_install_fails(user, either, unchanged
     assert done.stderr.endswith("so there is nothing to check. ml is unchanged.\n")
 
 
-@pytest.mark.parametrize("word", ["--user", "--target=x", "--targ", "-Ut", "--prefix", "--root", "--python", "-e"])
+@pytest.mark.parametrize("word", ["--user", "--target=x", "--targ", "-Ut", "--prefix", "--root", "--python", "--src"])
 def test_try_refuses_an_option_that_writes_outside_the_copy(user, ml, word):
     done = user.run("try", ml.prefix, "--", word, "six")
     assert (done.returncode, "would write outside the copy" in done.stderr) == (2, True)

@@ -133,6 +133,7 @@ class Simulation:
             gpu_is_asleep=lambda: self.gpu_is_asleep,
             deliver=self._deliver,
             watch=lambda known, footprint: None,
+            with_kept=lambda report: report,
         )
         self.scheduler = Scheduler(self.history, world)
         self.discover()

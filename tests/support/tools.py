@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import stat
 import subprocess
 import sys
 import time
@@ -78,6 +79,15 @@ def fingerprint(folder):
         content = os.readlink(path) if path.is_symlink() else path.is_file() and zlib.crc32(path.read_bytes())
         described[path] = status.st_mode, status.st_mtime_ns, content
     return described
+
+
+def contents(folder):
+    """As a fingerprint, but without bytecode and the times of folders and links, which nothing restores."""
+    return {
+        path: (mode, stat.S_ISREG(mode) and time, content)
+        for path, (mode, time, content) in fingerprint(folder).items()
+        if "__pycache__" not in path.parts and path.name != ".lock"
+    }
 
 
 def cached(name, build, within=CACHE):

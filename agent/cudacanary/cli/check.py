@@ -16,8 +16,7 @@ from cudacanary.inventory.environment import Environment
 from cudacanary.model.finding import Finding
 from cudacanary.model.kinds import Kind
 from cudacanary.model.past import Past
-from cudacanary.model.policy import Policy
-from cudacanary.model.report import Machine, Report, Status, overall_status
+from cudacanary.model.report import EnvironmentReport, Machine, Report, Status, overall_status
 from cudacanary.model.report_json import report_to_json
 from cudacanary.sentences import commands as say
 from cudacanary.sentences import common
@@ -45,6 +44,10 @@ def check(words: Sequence[str], *, as_json: bool, probe: bool, require_gpu: bool
     return 2 if failures else 0
 
 
+def print_as_json(report: EnvironmentReport, machine: Machine) -> None:
+    print(report_to_json(Report(report.status, machine, (report,)), indent=2))
+
+
 def diagnose_all(context: Context, words: Sequence[str], *, probe: bool) -> tuple[Report, int]:
     """The report, and how many environments could not be checked. Each of those has had its line on stderr."""
     settings = context.settings
@@ -66,38 +69,36 @@ def diagnose_all(context: Context, words: Sequence[str], *, probe: bool) -> tupl
     return Report(overall_status(environment.status for environment in reports), machine, reports), failures
 
 
-def diagnose_one(context: Context, known: KnownEnvironment, *, probe: bool) -> Diagnosis:
-    policy = known.policy(context.settings)
-    with _progress(known.name) as progress:
-        return _diagnose(context, context.resolve(known.id), policy if probe else policy.without_probes(), progress)
+def diagnose_one(context: Context, known: KnownEnvironment, *, probe: bool, to_keep: bool = False) -> Diagnosis:
+    """Diagnose and record. A history that cannot be used costs the comparison, not the diagnosis.
 
-
-def _diagnose(
-    context: Context, environment: Environment, policy: Policy, progress: Callable[[Message], None]
-) -> Diagnosis:
-    """Diagnose and record. A history that cannot be used costs the comparison, not the diagnosis."""
+    A state that is `to_keep` needs its number, and so is recorded even if it has no framework.
+    """
+    environment, policy = context.resolve(known.id), known.policy(context.settings)
     try:
         past, remember = context.history.past(environment.id), True
     except CanaryError as error:
         complain(error)
         past, remember = Past(), False
-    diagnosis = diagnose(environment, context.variables, context.host, past, policy, progress)
+    with _progress(known.name) as progress:
+        policy = policy if probe else policy.without_probes()
+        diagnosis = diagnose(environment, context.variables, context.host, past, policy, progress)
     report = diagnosis.report
     if diagnosis.footprint.moved() or (report.errors and _is_being_installed(environment)):
         note = Finding.note(Kind.INSTALL_IN_PROGRESS, say.BEING_CHANGED())
         report = replace(report, findings=(*report.findings, note))
     elif remember:
         try:
-            report = context.history.record(diagnosis, "check")
+            report = context.with_kept(context.history.record(diagnosis, "check", even_without_framework=to_keep))
         except CanaryError as error:
             complain(error)
     return replace(diagnosis, report=report)
 
 
 def _is_being_installed(environment: Environment) -> bool:
-    from cudacanary.installers.activity import running_installers
+    from cudacanary.installers.activity import is_being_installed
 
-    return any(not i.everywhere and i.touches(environment.prefix) for i in running_installers())
+    return is_being_installed(environment.prefix)
 
 
 @contextlib.contextmanager

@@ -64,15 +64,46 @@ def fix(environment: str, yes: bool, rollback: bool, no_probe: bool, window: boo
     return fix(environment, yes=yes, rollback=rollback, probe=not no_probe)
 
 
+@cli.command()
+@click.argument("environment", metavar="ENV")
+@_json
+@_no_probe
+def save(environment: str, as_json: bool, no_probe: bool) -> int:
+    """Check it, and keep its files as they are now for `undo`."""
+    from cudacanary.cli.save import save
+
+    return save(environment, as_json=as_json, probe=not no_probe)
+
+
+@cli.command()
+@click.argument("environment", metavar="ENV")
+@click.option("--to", type=click.IntRange(1, 1 << 62), metavar="N", help="Return to this state of `history`.")
+@click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
+@_json
+@_no_probe
+@click.option("--window", is_flag=True, hidden=True)
+def undo(environment: str, to: int | None, yes: bool, as_json: bool, no_probe: bool, window: bool) -> int:
+    """Take back the latest change, whole and offline, from kept files."""
+    from cudacanary.cli.undo import undo, undo_in_window
+
+    if window:
+        return undo_in_window(environment, to)
+    return undo(environment, to, yes=yes, probe=not no_probe, as_json=as_json)
+
+
 @cli.command("try")
 @click.argument("environment", metavar="ENV")
-@click.argument("arguments", metavar="-- PIP_INSTALL_ARGS...", nargs=-1, required=True)
+@click.argument("arguments", metavar="-- COMMAND...", nargs=-1, required=True)
 @_json
 @_no_probe
 def rehearse(environment: str, arguments: tuple[str, ...], as_json: bool, no_probe: bool) -> int:
     """Rehearse an install on a throwaway copy.
 
-    For example: cudacanary try ml -- --upgrade torch
+    COMMAND is one of pip, uv or conda as you would type it, or only the arguments of `pip install`.
+
+    \b
+    cudacanary try ml -- uv sync --upgrade
+    cudacanary try ml -- --upgrade torch
     """
     from cudacanary.cli.rehearse import rehearse
 
@@ -103,11 +134,12 @@ def status(as_json: bool) -> int:
 
 @cli.command()
 @click.argument("environment", metavar="[ENV]", required=False)
-def history(environment: str | None) -> int:
-    """Show what changed, and when it broke."""
+@_json
+def history(environment: str | None, as_json: bool) -> int:
+    """Show what changed, when it broke, and which states are kept."""
     from cudacanary.cli.history import history
 
-    return history(environment)
+    return history(environment, as_json=as_json)
 
 
 @cli.command()

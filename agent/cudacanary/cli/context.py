@@ -7,11 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from cudacanary.cli import complain
 from cudacanary.discovery.known import KnownEnvironment, resolve
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.inventory.environment import Environment
-from cudacanary.model.report import Report, Source
+from cudacanary.model.report import EnvironmentReport, Report, Source
 from cudacanary.monitor.status_reader import read_status
 from cudacanary.sentences import commands as say
 from cudacanary.system.folders import user_folders
@@ -20,6 +23,7 @@ from cudacanary.system.settings import Settings, covers, load_settings
 
 if TYPE_CHECKING:
     from cudacanary.discovery.search import Discovery
+    from cudacanary.history.kept.keeping import Keeping
     from cudacanary.inventory.inventory import Inventory
 
 
@@ -28,6 +32,21 @@ class Context:
         self.host = this_host()
         self.folders = user_folders()
         self.history = History(self.folders)
+        self.finished_undo = self._finish_interrupted_undo() if self.folders.journal.exists() else None
+        """The id of the environment in which this run has finished an undo that was killed."""
+
+    def _finish_interrupted_undo(self) -> str | None:
+        """This comes before all else, since half of an environment may not even be recognised as one."""
+        from cudacanary.repair.undo.journal import finish_interrupted
+
+        try:
+            finished = finish_interrupted(self.folders)
+        except CanaryError as error:
+            complain(error)
+            return None
+        if finished:
+            complain(finished.message)
+        return finished.id if finished else None
 
     @cached_property
     def settings(self) -> Settings:
@@ -91,6 +110,19 @@ class Context:
 
         own = known.policy(self.settings).variables
         return take_inventory(self.resolve(known.id), self.variables, self.host, run_scripts=False, own=own)
+
+    def keeping(self, known: KnownEnvironment) -> "Keeping":
+        from cudacanary.history.kept.keeping import Keeping
+
+        return Keeping(self.resolve(known.id), self.folders, self.host, self.settings.keep_bytes)
+
+    def with_kept(self, report: EnvironmentReport, *, measure: bool = False) -> EnvironmentReport:
+        if not self.folders.kept.exists():
+            return report
+        from cudacanary.history.kept.index import read_indexes
+        from cudacanary.history.kept.summary import kept_for
+
+        return replace(report, kept=kept_for(report, read_indexes(self.folders), self.history, measure=measure))
 
     def _less_likely(self) -> Iterator[str]:
         yield from (known.id for known in (*self.discovery.ignored, *self.discovery.others))

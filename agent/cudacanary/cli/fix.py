@@ -1,32 +1,24 @@
 """`cudacanary fix`: the conversation that shows a plan, asks, has it run, and says how it ended."""
 
-import contextlib
-import os
-import sys
 from collections.abc import Sequence
 
-import click
-
 from cudacanary.cli import complain
-from cudacanary.cli.check import diagnose_one
 from cudacanary.cli.context import Context
-from cudacanary.diagnosis.result import Diagnosis
+from cudacanary.cli.conversation import Conversation, in_window, proof_of
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.variables.login import login_variables
-from cudacanary.model.changes import package_changes
-from cudacanary.model.finding import Cause
+from cudacanary.model.changes import moved_packages
+from cudacanary.model.finding import Cause, Finding
 from cudacanary.model.fix import Command
-from cudacanary.model.kinds import Kind
-from cudacanary.presentation.report_text import print_commands, print_finding
-from cudacanary.presentation.terminal import Terminal
-from cudacanary.remedies.rollback import Rollback, plan_rollback
-from cudacanary.remedies.safety import Unsafe
-from cudacanary.repair.project import lock_advice, project_folder
+from cudacanary.model.remedies import PutBack
+from cudacanary.presentation.report_text import print_commands, print_evidence, print_finding, print_fix
+from cudacanary.repair.holding import project_folder
+from cudacanary.repair.rehearsal.narrowing import Narrowing
+from cudacanary.repair.rehearsal.throwaway import Original
 from cudacanary.repair.runner import obstacle, run_visibly, unfetchable
+from cudacanary.repair.way_back import way_back
 from cudacanary.sentences import repair as say
-from cudacanary.sentences.lists import paragraph
+from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.quoting import command_line
 
 # Each fix can uncover another cause, and two could undo each other for ever.
@@ -34,44 +26,30 @@ _MOST_FIXES = 8
 
 
 def fix(word: str, *, yes: bool, rollback: bool, probe: bool) -> int:
-    return _Conversation(Context(), word, yes=yes, probe=probe).run(rollback=rollback)
+    return _Fix(Context(), word, yes=yes, probe=probe).run(rollback=rollback)
 
 
 def fix_in_window(word: str, *, rollback: bool) -> int:
-    """`fix` in a terminal that the tray opened, which has the agent's variables and closes when this ends."""
-    try:
-        context = Context()
-        if context.settings.read_login_shell:
-            with contextlib.suppress(CanaryError):
-                context.variables = login_variables(context.host, os.environ, UNWATCHED)
-        return _Conversation(context, word, yes=False, probe=True).run(rollback=rollback)
-    except CanaryError as error:
-        complain(error)
-        return 2
-    finally:
-        click.echo()
-        click.pause(str(say.PRESS_ANY_KEY()))
+    return in_window(lambda context: _Fix(context, word, yes=False, probe=True).run(rollback=rollback))
 
 
-class _Conversation:
+class _Fix(Conversation):
     def __init__(self, context: Context, word: str, *, yes: bool, probe: bool) -> None:
-        self._context, self._known, self._yes, self._probe = context, context.named(word), yes, probe
-        self._environment, self._name = context.resolve(self._known.id), self._known.name
-        self._terminal, self._has_run = Terminal(), False
-        self._first = self._now = self._diagnose()
-        if self._now.report.has(Kind.INSTALL_IN_PROGRESS):
-            raise CanaryError(say.BEING_CHANGED(name=self._name))
+        super().__init__(context, word, yes=yes, probe=probe)
+        self._first = self._now = self.first_look()
+        self._folder = project_folder(self.environment) or self.environment.prefix
+        self._went_only_part_way = False
 
     def run(self, *, rollback: bool) -> int:
-        if rollback:
-            self._roll_back()
-        else:
-            self._fix_each_cause()
-        self._sum_up(rollback=rollback)
+        try:
+            if rollback:
+                self._roll_back()
+            else:
+                self._fix_each_cause()
+            self._sum_up(rollback=rollback)
+        finally:  # a fix that failed half-way is the one most worth taking back
+            self.say_how_to_take_back()
         return int(bool(self._now.report.errors))
-
-    def _diagnose(self) -> Diagnosis:
-        return diagnose_one(self._context, self._known, probe=self._probe)
 
     def _fix_each_cause(self) -> None:
         shown: set[Cause] = set()
@@ -80,114 +58,137 @@ class _Conversation:
             if not finding:
                 return
             shown.add(finding.cause)
-            print_finding(self._terminal, finding)
-            if finding.commands:
-                if not self._carry_out(finding.commands):
+            if commands := self._show(finding):
+                self._require_no_obstacle(commands)
+                if not self.agrees(say.RUN_THAT(), say.NO_TERMINAL()):
                     return
+                self._require_fetchable(commands[1:])
+                self._run(commands)
                 if any(other.cause == finding.cause for other in self._now.report.alarms):
-                    self._terminal.line((say.NOT_MENDED(), "bold red"))
-            self._terminal.line()
+                    self.terminal.line((say.NOT_MENDED(), "bold red"))
+            self.terminal.line()
+
+    def _show(self, finding: Finding) -> Sequence[Command]:
+        """Show a finding with the smallest fix that can be found, and return that fix's commands."""
+        remedy = finding.remedy
+        is_unclear = isinstance(remedy, PutBack) and remedy.are_suspects and len(remedy.packages) > 1
+        if not (isinstance(remedy, PutBack) and is_unclear and finding.commands and self.probe and self.may_go_ahead):
+            print_finding(self.terminal, finding)
+            return finding.commands
+        print_evidence(self.terminal, finding)
+        self.terminal.line(say.NARROWING(packages=listing(each.name for each in remedy.packages)), indent=2)
+        context, fix = self.context, finding.fix
+        original = Original(self.environment, context.variables, context.host, self.known.policy(context.settings))
+        narrowing = Narrowing(
+            original,
+            context.folders,
+            context.history.past(self.known.id),
+            self._now.report,
+            finding,
+            remedy,
+            self._note,
+        )
+        try:
+            needed, fix = narrowing.smallest_fix()
+            self.terminal.line(say.ENOUGH(packages=listing(each.name for each in needed)), indent=2)
+        except CanaryError as error:
+            self.terminal.line(say.NOT_NARROWED(reason=error.message), indent=2)
+        print_fix(self.terminal, fix)
+        return fix.commands if fix else ()
+
+    def _note(self, message: Message) -> None:
+        self.terminal.line((message, "dim"), indent=4)
 
     def _roll_back(self) -> None:
-        terminal, report = self._terminal, self._now.report
+        terminal, report = self.terminal, self._now.report
         if report.frameworks and not report.errors:
             return
-        plan = self._rollback_plan()
+        plan, restoration = way_back(self._now, self.context.inventory(self.known), self.context.history, self.keeping)
         if report.findings:
             terminal.line((report.findings[0].title, "bold"), indent=2)
-        for heading, lines in ((say.ROLLBACK_WILL(), plan.steps), (say.CANNOT_UNDO(), plan.beyond_reach)):
-            if lines:
-                terminal.line((heading, "bold"), indent=2)
-                for line in lines:
-                    terminal.line(line, indent=4)
+        self.section(say.ROLLBACK_WILL(), plan.steps)
+        self.section(say.CANNOT_UNDO(), plan.beyond_reach)
+        self.section(say.IT_LEAVES(), plan.left)
         if plan.commands:
             terminal.line((say.ITS_COMMANDS(), "bold"), indent=2)
             print_commands(terminal, plan.commands)
-            self._carry_out(plan.commands)
-        else:
+            self._require_no_obstacle(plan.commands)
+        if restoration and (reason := restoration.obstacle()):
+            raise self.refusal(reason)
+        if not plan.steps:
             terminal.line(say.NOTHING_TO_PUT_BACK(), indent=2)
+        elif self.agrees(say.RUN_THAT(), say.NO_TERMINAL()):
+            self._went_only_part_way = not plan.is_whole
+            self._require_fetchable(plan.commands if restoration else plan.commands[1:])
+            if restoration:
+                self.restore(restoration, self._now)
+            self._run(plan.commands)
         terminal.line()
 
-    def _rollback_plan(self) -> Rollback:
-        history, now, inventory = self._context.history, self._now, self._context.inventory(self._known)
-        if not (good := history.past(self._known.id).last_good):
-            raise CanaryError(say.NEVER_WORKED(name=self._name))
-        try:
-            plan = plan_rollback(good, now.snapshot, now.report.errors, inventory)
-            # A state that was never probed may have had this very error.
-            if not plan.commands and (proven := history.last_proven(self._known.id)):
-                plan = plan_rollback(proven, now.snapshot, now.report.errors, inventory)
-        except Unsafe as unsafe:
-            raise CanaryError(paragraph([unsafe.message, say.UNCHANGED(name=self._name)])) from unsafe
-        return plan
+    def _require_no_obstacle(self, commands: Sequence[Command]) -> None:
+        if reason := obstacle(commands, self.context.inventory(self.known), self._folder):
+            raise self.refusal(reason)
 
-    def _carry_out(self, commands: Sequence[Command]) -> bool:
-        """Ask, run the commands and diagnose again. Returns whether the user agreed."""
-        inventory, variables = self._context.inventory(self._known), self._context.variables
-        folder = project_folder(self._environment) or self._environment.prefix
-        if reason := obstacle(commands, inventory, folder):
-            raise self._refusal(reason)
-        if not self._yes:
-            if not (sys.stdin and sys.stdin.isatty()):
-                raise self._refusal(say.NO_TERMINAL())
-            if not click.confirm(str(say.RUN_THAT()), default=False):
-                return False
-        if len(commands) > 1:
-            self._terminal.line((say.MAKING_SURE(), "dim"))
-            if reason := unfetchable(commands, inventory, variables, folder):
-                raise self._refusal(say.UNFETCHABLE(reason=reason))
-        self._has_run = True
-        for command in commands:
-            self._terminal.line(("$ ", "dim"), (command_line(command.argv), "cyan"), whole=True)
+    def _require_fetchable(self, later_commands: Sequence[Command]) -> None:
+        """What comes before these may rely on them to put things right."""
+        if later_commands:
+            self.terminal.line((say.MAKING_SURE(), "dim"))
+            inventory = self.context.inventory(self.known)
+            if reason := unfetchable(later_commands, inventory, self.context.variables, self._folder):
+                raise self.refusal(say.UNFETCHABLE(reason=reason))
+
+    def _run(self, commands: Sequence[Command]) -> None:
+        """Keep the state for `undo`, run the commands, and diagnose again."""
+        if not self.has_changed and self.keeping.limit:
             try:
-                status = run_visibly(command.argv, variables, folder)
+                self.state_before = self.keeping.keep(self._now.footprint, for_fix=True)
+            except CanaryError as error:
+                self.terminal.line((say.CANNOT_BE_UNDONE(reason=error.message), "dim"))
+        self.has_changed = True
+        for command in commands:
+            self.terminal.line(("$ ", "dim"), (command_line(command.argv), "cyan"), whole=True)
+            try:
+                status = run_visibly(command.argv, self.context.variables, self._folder)
             except KeyboardInterrupt:
-                complain(say.INTERRUPTED(name=self._name))
+                complain(say.INTERRUPTED(name=self.name))
                 raise
             except CanaryError as error:
                 raise self._failure(error.message) from error
             if status:
                 raise self._failure(say.INSTALLER_FAILED(status=status))
-        self._now = self._diagnose()
-        return True
-
-    def _refusal(self, reason: Message) -> CanaryError:
-        """The error for commands that were not started."""
-        state = say.AS_LAST_FIX_LEFT_IT(name=self._name) if self._has_run else say.UNCHANGED(name=self._name)
-        return CanaryError(say.REASON_AND_STATE(reason=reason, state=state))
+        self._now = self.diagnose()
 
     def _failure(self, reason: Message) -> CanaryError:
         """The error for commands that stopped half-way, with the state that they left."""
-        after, name = self._diagnose(), self._name
+        after, name = self.diagnose(), self.name
         if after.snapshot.digest == self._now.snapshot.digest:
             state = say.AS_BEFORE(name=name)
         elif after.report.errors:
             state = say.PARTLY_AND_BROKEN(name=name, title=after.report.errors[0].title)
         else:
             state = say.PARTLY_CHANGED(name=name)
+        if after.snapshot.digest == self._first.snapshot.digest:
+            self.state_before = None
         return CanaryError(say.REASON_AND_STATE(reason=reason, state=state))
 
     def _sum_up(self, *, rollback: bool) -> None:
-        terminal, report, name = self._terminal, self._now.report, self._name
-        again = ["cudacanary", "fix", self._known.id]
+        terminal, report, name = self.terminal, self._now.report, self.name
         if report.errors:
             terminal.line((say.STILL_BROKEN(name=name), "bold red"), " ", report.errors[0].title)
             if not rollback and report.may_roll_back:
-                terminal.line(say.TO_GO_BACK(command=command_line([*again, "--rollback"])), whole=True)
-            elif rollback and self._has_run and any(error.commands for error in report.errors):
-                terminal.line(say.FOR_WHAT_REMAINS(command=command_line(again)), whole=True)
+                terminal.line(say.TO_GO_BACK(command=self.own_command("fix", "--rollback")), whole=True)
+            elif rollback and self.has_changed and any(error.commands for error in report.errors):
+                terminal.line(say.FOR_WHAT_REMAINS(command=self.own_command("fix")), whole=True)
         elif not report.is_complete:
             terminal.line(say.NOT_FULLY_CHECKED(name=name))
-        elif not self._has_run:
+        elif not self.has_changed:
             terminal.line(say.NOTHING_TO_FIX(name=name))
+            if rollback and report.kept and report.kept.states:
+                terminal.line(say.TO_UNDO_INSTEAD(command=self.own_command("undo")), whole=True)
         elif report.alarms and not self._first.report.errors:
             terminal.line(say.STILL_AT_RISK(name=name, title=report.alarms[0].title))
+        elif self._went_only_part_way and not report.imports_passed:
+            terminal.line(say.PARTLY_ROLLED_BACK(name=name))
         else:
-            without_gpu = say.IMPORTS_PASS() if report.imports_passed else say.NO_TEST_RAN()
-            how = say.TEST_PASSES() if report.gpu_test_passed else without_gpu
-            terminal.line((say.REPAIRED(name=name), "bold green"), " ", how)
-        if advice := lock_advice(self._environment, package_changes(self._first.snapshot, self._now.snapshot)):
-            heading, *lines = advice
-            terminal.line(heading, whole=True)
-            for line in lines:
-                terminal.line(line, indent=2, whole=True)
+            terminal.line((say.REPAIRED(name=name), "bold green"), " ", proof_of(report))
+        self.say_how_to_hold(moved_packages(self._first.snapshot, self._now.snapshot))

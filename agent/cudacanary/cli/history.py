@@ -1,32 +1,36 @@
 """`cudacanary history`."""
 
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from cudacanary.cli import complain
 from cudacanary.cli.context import Context
 from cudacanary.errors import CanaryError
+from cudacanary.history.kept.index import find_index, read_indexes
 from cudacanary.history.store import Entry, History
+from cudacanary.history.timeline_json import Timeline, timelines_to_json
+from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.presentation.labels import SEVERITY_WORDS, local_time
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import commands as say
+from cudacanary.sentences import undo
 
 # For every environment at once, only the recent past, and not every package of a large install.
 _ENTRIES_SHOWN, _CHANGES_SHOWN = 10, 8
 
 
-def history(word: str | None) -> int:
-    context, terminal = Context(), Terminal()
-    ids = [_identify(context, word)] if word else context.history.environments()
-    timelines = [timeline for id in ids if (timeline := context.history.timeline(id))]
-    if not timelines:
-        terminal.line(say.NO_HISTORY())
-    for number, timeline in enumerate(timelines):
-        latest = timeline[-1].report
-        if number:
-            terminal.line()
-        terminal.line((latest.name, "bold"), (f"  {latest.id}", "dim"), whole=True)
-        for entry in timeline if word else timeline[-_ENTRIES_SHOWN:]:
-            _entry(terminal, entry, in_full=bool(word), first=entry is timeline[0])
+def history(word: str | None, *, as_json: bool) -> int:
+    context = Context()
+    indexes, timelines = read_indexes(context.folders), []
+    for id in [_identify(context, word)] if word else context.history.environments():
+        if entries := context.history.timeline(id):
+            found, environment = find_index(indexes, id), environment_at(Path(id))
+            name = environment.name if environment else entries[-1].report.name
+            timelines.append(Timeline(id, name, entries, found[1].numbers if found else []))
+    if as_json:
+        print(timelines_to_json(timelines))
+    else:
+        _print(timelines, in_full=bool(word))
     if count := context.history.unreadable:
         complain(say.UNREADABLE_STATES(count, count=count))
     return 0
@@ -44,17 +48,36 @@ def _identify(context: Context, word: str) -> str:
         raise
 
 
-def _entry(terminal: Terminal, entry: Entry, *, in_full: bool, first: bool) -> None:
+def _print(timelines: Sequence[Timeline], *, in_full: bool) -> None:
+    terminal = Terminal()
+    if not timelines:
+        terminal.line(say.NO_HISTORY())
+    for timeline in timelines:
+        if timeline is not timelines[0]:
+            terminal.line()
+        terminal.line((timeline.name, "bold"), (f"  {timeline.id}", "dim"), whole=True)
+        for entry in timeline.entries if in_full else timeline.entries[-_ENTRIES_SHOWN:]:
+            _entry(terminal, entry, timeline.kept, in_full=in_full, first=entry is timeline.entries[0])
+
+
+def _entry(terminal: Terminal, entry: Entry, kept: Collection[int], *, in_full: bool, first: bool) -> None:
     report = entry.report
-    source = say.SEEN_BY_CHECK() if entry.seen_by == "check" else ""
-    terminal.line(f"{local_time(entry.first_seen)}  ", terminal.status(report.status), (f"  {source}", "dim"), indent=2)
+    terminal.line(
+        (f"{entry.number:>3}", "bold"),
+        f"  {local_time(entry.first_seen)}  ",
+        terminal.status(report.status),
+        (f"  {undo.IS_KEPT()}" if entry.number in kept else "", "bold cyan"),
+        (f"  {say.SEEN_BY_CHECK()}" if entry.seen_by == "check" else "", "dim"),
+    )
     if first:
         for framework in report.frameworks:
-            terminal.line(str(framework), indent=4)
+            terminal.line(str(framework), indent=7)
+    elif not entry.changes:
+        terminal.line((undo.SAME_RELEASES(), "dim"), indent=7)
     changes = entry.changes if in_full else entry.changes[:_CHANGES_SHOWN]
     for change in changes:
-        terminal.line(str(change), indent=4)
+        terminal.line(str(change), indent=7)
     if len(changes) < len(entry.changes):
-        terminal.line((say.AND_MORE(count=len(entry.changes) - len(changes)), "dim"), indent=4)
+        terminal.line((say.AND_MORE(count=len(entry.changes) - len(changes)), "dim"), indent=7)
     for finding in report.alarms:
-        terminal.line((f"{SEVERITY_WORDS[finding.severity]}: {finding.title}", "bold"), indent=4)
+        terminal.line((f"{SEVERITY_WORDS[finding.severity]}: {finding.title}", "bold"), indent=7)

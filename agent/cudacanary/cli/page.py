@@ -28,6 +28,7 @@ def report(word: str | None, output: Path | None, *, markdown: bool, from_agent:
         found, failures = diagnose_all(context, [word] if word else [], probe=probe)
         if failures and not found.environments:
             return 2
+    found = replace(found, environments=tuple(context.with_kept(each, measure=True) for each in found.environments))
     timelines = _timelines(context, found)
     if markdown:
         text = markdown_page(found, timelines, redactor(Path.home(), user_name()))

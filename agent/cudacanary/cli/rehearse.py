@@ -7,15 +7,16 @@ from collections.abc import Sequence
 import click
 from msgspec.structs import replace
 
+from cudacanary.cli.check import print_as_json
 from cudacanary.cli.context import Context
 from cudacanary.errors import CanaryError
 from cudacanary.model.finding import Severity
 from cudacanary.model.past import Past
-from cudacanary.model.report import Report, Status
-from cudacanary.model.report_json import report_to_json
+from cudacanary.model.report import Status
 from cudacanary.presentation.report_text import describe, print_evidence
 from cudacanary.presentation.terminal import Terminal
-from cudacanary.repair.rehearsal import Forecast, Rehearsal
+from cudacanary.repair.rehearsal.forecast import Forecast, forecast
+from cudacanary.repair.rehearsal.throwaway import Original
 from cudacanary.sentences import repair as say
 from cudacanary.sentences import reports
 from cudacanary.sentences.lists import listing
@@ -36,15 +37,15 @@ def rehearse(word: str, arguments: Sequence[str], *, as_json: bool, probe: bool)
         click.echo(printable(f"{known.name}: {doing}"), err=True)
 
     try:
-        rehearsal = Rehearsal(context.resolve(known.id), context.variables, context.host, policy, progress)
-        forecast = rehearsal.run(arguments, context.folders, replace(past, proof=None))
+        original = Original(context.resolve(known.id), context.variables, context.host, policy)
+        outcome = forecast(original, arguments, context.folders, replace(past, proof=None), progress)
     except CanaryError as error:
         raise CanaryError(say.NOT_REHEARSED(reason=str(error).rstrip("."), name=known.name)) from error
     if as_json:
-        print(report_to_json(Report(forecast.report.status, forecast.machine, (forecast.report,)), indent=2))
+        print_as_json(outcome.report, outcome.machine)
     else:
-        _print(forecast)
-    return int(forecast.report.status is Status.BROKEN)
+        _print(outcome)
+    return int(outcome.report.status is Status.BROKEN)
 
 
 def _print(forecast: Forecast) -> None:

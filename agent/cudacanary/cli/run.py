@@ -76,8 +76,11 @@ class _Wiring:
 
     def _deliver(self, notice: Notice) -> bool:
         on_click = functools.partial(self._open_report, notice.environment)
+        on_undo = None
+        if notice.undo and notice.environment and terminal_program() is not None:
+            on_undo = functools.partial(open_in_terminal, "undo", "--window", *notice.undo, notice.environment)
         try:
-            self._desktop.notify(notice, on_click if notice.command or notice.environment else None)
+            self._desktop.notify(notice, on_click if notice.command or notice.environment else None, on_undo)
         except NotDelivered as reason:
             _log.warning("could not show %r: %s", notice.title, reason)
             return False

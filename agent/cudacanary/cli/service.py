@@ -13,7 +13,7 @@ from cudacanary.desktop.startup import entries
 from cudacanary.desktop.startup.systemd import SystemdUnit
 from cudacanary.errors import CanaryError
 from cudacanary.presentation.terminal import Terminal
-from cudacanary.repair.scratch import remove_leftovers
+from cudacanary.repair.rehearsal.scratch import remove_leftovers
 from cudacanary.sentences import commands as say
 from cudacanary.system.children import run_child
 from cudacanary.system.folders import Folders, user_folders

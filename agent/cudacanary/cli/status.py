@@ -1,5 +1,7 @@
 """`cudacanary status`. It has to answer at once, so it imports as little as it can."""
 
+from msgspec.structs import replace
+
 from cudacanary.model.report import Report, Status
 from cudacanary.model.report_json import report_to_json
 from cudacanary.monitor.status_reader import read_status
@@ -9,7 +11,13 @@ from cudacanary.system.folders import user_folders
 
 
 def status(*, as_json: bool) -> int:
-    report = read_status(user_folders())
+    folders = user_folders()
+    report = read_status(folders)
+    if not (report.agent and report.agent.running) and folders.kept.exists():
+        from cudacanary.history.kept.index import read_indexes
+        from cudacanary.history.kept.summary import total_held
+
+        report = replace(report, kept_bytes=total_held(read_indexes(folders), measure=True))
     if as_json:
         print(report_to_json(report, indent=2))
     else:
@@ -21,6 +29,8 @@ def _print_status(report: Report) -> None:
     from cudacanary.presentation.labels import headline
     from cudacanary.presentation.report_text import print_report
     from cudacanary.presentation.terminal import Terminal
+    from cudacanary.sentences import undo
+    from cudacanary.text import megabytes
 
     terminal = Terminal()
     if report.agent and report.agent.running:
@@ -34,6 +44,8 @@ def _print_status(report: Report) -> None:
     if report.agent:
         for problem in report.agent.problems:
             terminal.line((say.PROBLEM(), "bold yellow"), " ", problem)
+    if report.kept_bytes is not None:
+        terminal.line(undo.SPACE_HELD(size=megabytes(report.kept_bytes)))
     if report.environments:
         terminal.line()
         print_report(report)

@@ -73,6 +73,10 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
         if (options := environment.fix_options) is not None and (run := actions.in_terminal):
             label = say.ROLL_BACK() if options else say.FIX_IT()
             items.append(_button(label, functools.partial(run, "fix", "--window", *options, environment.id)))
+        if (options := environment.undo_options) and (run := actions.in_terminal):
+            items.append(
+                _button(say.UNDO_UPGRADE(), functools.partial(run, "undo", "--window", *options, environment.id))
+            )
         if environment.may_be_meant:
             items.append(_button(say.ACCEPT(), lambda: actions.command("accept", environment.id)))
         items.append(pystray.Menu.SEPARATOR)

@@ -11,8 +11,10 @@ class Desktop(Protocol):
     def create_icon(self, on_click: Callable[[], None]) -> Any:
         """A pystray icon, not yet visible, that also says whether it is `alive`. `on_click` stands in for a menu."""
 
-    def notify(self, notice: Notice, on_click: Callable[[], None] | None = None) -> None:
-        """Raises NotDelivered. `on_click` is called on another thread."""
+    def notify(
+        self, notice: Notice, on_click: Callable[[], None] | None = None, on_undo: Callable[[], None] | None = None
+    ) -> None:
+        """Raises NotDelivered. A click, on it or on its button to undo, is answered on another thread."""
 
     def close(self) -> None: ...
 

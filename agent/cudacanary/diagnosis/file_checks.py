@@ -56,7 +56,6 @@ def check_files(
     no_python = check_interpreter(inventory) if builds else None
     builds_extensions = any(build.cuda and build.recipe.extensions_built_by for build in builds)
     toolchain = find_toolchain(inventory.host, inventory.variables, inventory.disk) if builds_extensions else None
-    last_good = past.last_good if past.last_good and past.last_good.is_of_life(inventory.environment.birth) else None
     with contextlib.closing(Replayer(inventory)) as replayer:
         if no_python:
             findings.append(no_python)
@@ -93,7 +92,7 @@ def check_files(
     if not no_python:
         required = {package.name for each in facts.values() for package in each.stack}
         around = EnvironmentFacts(
-            inventory=inventory, builds=builds, stack=required, last_good=last_good, last_quiet=past.last_quiet
+            inventory=inventory, builds=builds, stack=required, last_good=past.last_good, last_quiet=past.last_quiet
         )
         findings += check_environment(around, findings)
     all_add_ons = [add_on for each in add_ons.values() for add_on in each]

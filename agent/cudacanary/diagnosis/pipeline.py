@@ -37,7 +37,6 @@ def diagnose(
     progress: Callable[[Message], None] = lambda _: None,
 ) -> Diagnosis:
     progress(say.READING())
-    past = past.since_birth(environment.birth)
     examination = examine(environment, variables, host, past, policy)
     inventory, checked = examination.inventory, examination.checked
     probed = probe(examination, past, policy, progress)

@@ -42,7 +42,6 @@ def take_snapshot(
         stack=tuple(sorted(stack)),
         local=tuple(name for name, wheel in wheels.items() if not wheel.is_from_index),
         toolchain=toolchain,
-        birth=inventory.environment.birth,
         cuda_packages=tuple(on_their_own),
         built_here=tuple(name for name, wheel in wheels.items() if is_built_here(wheel)),
     )

@@ -2,8 +2,9 @@
 
 from cudacanary.codec import to_json
 from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment.birth import birth_of
 
 
 def trust_milestone(environment: Environment) -> str:
     """The name under which history remembers that. Another environment in the same place has to earn it anew."""
-    return f"installer seen in {to_json([environment.id, environment.birth])}"
+    return f"installer seen in {to_json([environment.id, birth_of(environment)[:1]])}"

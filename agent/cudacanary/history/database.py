@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
+from cudacanary.codec import to_json
 from cudacanary.errors import CanaryError
 from cudacanary.model.report import timestamp
 from cudacanary.sentences import system as say
@@ -31,8 +32,11 @@ CREATE TABLE IF NOT EXISTS milestones (name TEXT PRIMARY KEY);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-# The first release made no such table, and is not disturbed by one.
-_BASELINES = "CREATE TABLE IF NOT EXISTS baselines (environment TEXT PRIMARY KEY, imports TEXT, first_state INTEGER)"
+# The first release made no such tables, and is not disturbed by them.
+_ADDED_TABLES = """
+CREATE TABLE IF NOT EXISTS baselines (environment TEXT PRIMARY KEY, imports TEXT, first_state INTEGER);
+CREATE TABLE IF NOT EXISTS births (environment TEXT PRIMARY KEY, id TEXT NOT NULL, birth TEXT NOT NULL);
+"""
 
 
 @contextlib.contextmanager
@@ -56,6 +60,11 @@ def transaction(folders: Folders) -> Iterator[sqlite3.Connection]:
         raise CanaryError(say.HISTORY_CORRUPT(path=path, error=error, aside=aside.name)) from error
 
 
+def key_of(environment: str) -> str:
+    """An environment's id as JSON, because SQLite's text cannot hold a path that is not valid Unicode."""
+    return to_json(environment)
+
+
 def _connect(path: Path) -> sqlite3.Connection:
     if not path.exists():
         path.touch(mode=0o600)
@@ -68,7 +77,7 @@ def _connect(path: Path) -> sqlite3.Connection:
             raise CanaryError(say.HISTORY_TOO_NEW(path=path))
         if version == 0:
             database.executescript(_SCHEMA)
-        database.execute(_BASELINES)
+        database.executescript(_ADDED_TABLES)
     except BaseException:
         database.close()
         raise

@@ -1,7 +1,8 @@
 """Read and write the history. A row that cannot be read is passed over and left as it is."""
 
+import contextlib
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import partial
 from itertools import takewhile
@@ -13,14 +14,15 @@ from msgspec.structs import replace
 from cudacanary.codec import from_json, to_json
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.history.baseline import baselines
-from cudacanary.history.database import transaction
+from cudacanary.history.database import key_of, transaction
+from cudacanary.history.identity import follow
 from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.changes import Change, changes_between
-from cudacanary.model.finding import Cause
+from cudacanary.model.finding import Cause, Finding
 from cudacanary.model.imports import ImportRecord
-from cudacanary.model.kinds import Kind
+from cudacanary.model.kinds import Kind, Trait
 from cudacanary.model.past import Past, Proof
-from cudacanary.model.report import EnvironmentReport
+from cudacanary.model.report import EnvironmentReport, timestamp
 from cudacanary.model.report_json import environment_from_json, environment_to_json
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.system.folders import Folders
@@ -35,11 +37,19 @@ _STATES_THAT_COUNT = """states WHERE environment = :key
 class Entry(Struct, frozen=True):
     """One state in an environment's timeline."""
 
+    number: int
     first_seen: str
     seen_by: str
     report: EnvironmentReport
     changes: tuple[Change, ...]
     """Since the entry before it."""
+
+
+class WorkingState(NamedTuple):
+    """A state in which every check ran and none found an error."""
+
+    number: int
+    was_tested: bool
 
 
 class _Latest(NamedTuple):
@@ -73,8 +83,15 @@ class History:
         self.unreadable = 0
         """How many states `timeline` has passed over."""
 
-    def past(self, environment: str) -> Past:
+    @contextlib.contextmanager
+    def _about(self, environment: str) -> Iterator[sqlite3.Connection]:
+        """A transaction in which the rows under an id are those of the environment that stands there now."""
         with transaction(self._folders) as database:
+            follow(database, environment)
+            yield database
+
+    def past(self, environment: str) -> Past:
+        with self._about(environment) as database:
             proof = _latest(Proof, "proof", "proof NOT NULL", database, environment)
             last_good = _latest(Snapshot, "snapshot", "good", database, environment)
             broken = takewhile(lambda row: not row[0], _states(database, environment))
@@ -84,28 +101,54 @@ class History:
 
     def accept(self, environment: str) -> None:
         """Make the latest state the first that counts, and excuse the imports that fail in it."""
-        with transaction(self._folders) as database:
+        with self._about(environment) as database:
             state = _latest(Snapshot, "snapshot", "TRUE", database, environment) or Snapshot()
             imports = to_json(_imports(database, environment).accepting(state))
             latest = "SELECT max(number) FROM states WHERE environment = :key"
             database.execute(
                 f"INSERT OR REPLACE INTO baselines VALUES (:key, :imports, ({latest}))",
-                {"key": _key(environment), "imports": imports},
+                {"key": key_of(environment), "imports": imports},
             )
 
-    def last_proven(self, environment: str) -> Snapshot | None:
-        """The last good state in which the probes ran too."""
-        with transaction(self._folders) as database:
-            return _latest(Snapshot, "snapshot", "good AND proof NOT NULL", database, environment)
+    def working_states(self, environment: str) -> list[WorkingState]:
+        """Those to go back to, the best first: one that was never tested does not displace one known to work."""
+        query = f"SELECT number, proof NOT NULL FROM {_STATES_THAT_COUNT} AND good ORDER BY 2 DESC, number DESC"
+        with self._about(environment) as database:
+            return [
+                WorkingState(number, bool(tested))
+                for number, tested in database.execute(query, {"key": key_of(environment)})
+            ]
 
-    def record(self, diagnosis: Diagnosis, seen_by: Literal["agent", "check"]) -> EnvironmentReport:
+    def snapshot(self, environment: str, number: int) -> Snapshot | None:
+        query = "SELECT snapshot FROM states WHERE environment = ? AND number = ?"
+        with self._about(environment) as database:
+            row = database.execute(query, [key_of(environment), number]).fetchone()
+        return _readable(_snapshot, row[0]) if row else None
+
+    def latest_number(self, environment: str, *, unless_in: Collection[int] = ()) -> int | None:
+        """The number of the latest state. It is stored again, as untested, for as long as its number is taken.
+
+        Files can change where no snapshot shows it, as when an extension is compiled again.
+        """
+        latest = "SELECT max(number) FROM states WHERE environment = ?"
+        repeat = """INSERT INTO states SELECT NULL, environment, ?, seen_by, digest, good, snapshot, report, NULL
+            FROM states WHERE number = ?"""
+        with self._about(environment) as database:
+            number: int | None = database.execute(latest, [key_of(environment)]).fetchone()[0]
+            while number in unless_in:
+                number = database.execute(repeat, [timestamp(), number]).lastrowid
+        return number
+
+    def record(
+        self, diagnosis: Diagnosis, seen_by: Literal["agent", "check"], *, even_without_framework: bool = False
+    ) -> EnvironmentReport:
         """Store a diagnosis, and return its report with the changes since the last good state."""
         report, snapshot = diagnosis.report, diagnosis.snapshot
-        if not (report.frameworks or report.errors or diagnosis.has_imports):
+        if not (report.frameworks or report.errors or diagnosis.has_imports or even_without_framework):
             return report
-        key, text = _key(report.id), environment_to_json(report)
+        key, text = key_of(report.id), environment_to_json(report)
         proof = to_json(diagnosis.proof) if diagnosis.proof else None
-        with transaction(self._folders) as database:
+        with self._about(report.id) as database:
             query = "SELECT number, digest, good, proof NOT NULL FROM states WHERE environment = ? ORDER BY number DESC"
             row = database.execute(query, [key]).fetchone()
             write = _what_to_write(_Latest(*row), diagnosis) if row else _Write.NEW_ROW
@@ -117,7 +160,7 @@ class History:
             if write is _Write.OVER_LATEST:  # this comes first, since it can take away what looked good
                 query = "UPDATE states SET digest = ?, good = ?, snapshot = ?, report = ?, proof = ? WHERE number = ?"
                 database.execute(query, [snapshot.digest, report.is_good, to_json(snapshot), text, proof, row[0]])
-            last_good = _latest(Snapshot, "snapshot", "good", database, report.id)
+            last_good = _last_without(report.errors, database, report.id)
             if write is _Write.NEW_ROW:
                 values = [
                     key,
@@ -140,17 +183,17 @@ class History:
 
     def timeline(self, environment: str) -> list[Entry]:
         """An environment's states, oldest first."""
-        query = "SELECT first_seen, seen_by, report, snapshot FROM states WHERE environment = ? ORDER BY number"
-        with transaction(self._folders) as database:
-            rows = database.execute(query, [_key(environment)]).fetchall()
+        query = "SELECT number, first_seen, seen_by, report, snapshot FROM states WHERE environment = ? ORDER BY number"
+        with self._about(environment) as database:
+            rows = database.execute(query, [key_of(environment)]).fetchall()
         entries, previous = [], None
-        for first_seen, seen_by, report_text, snapshot_text in rows:
+        for number, first_seen, seen_by, report_text, snapshot_text in rows:
             report, snapshot = _readable(environment_from_json, report_text), _readable(_snapshot, snapshot_text)
             if not report or not snapshot:
                 self.unreadable += 1
                 continue
             changes = changes_between(previous, snapshot, report.findings) if previous else ()
-            entries.append(Entry(first_seen, seen_by, report, changes))
+            entries.append(Entry(number, first_seen, seen_by, report, changes))
             previous = snapshot
         return entries
 
@@ -163,7 +206,7 @@ class History:
     def save_alert_states(self, states: Mapping[str, AlertState]) -> None:
         rows = [
             (
-                _key(id),
+                key_of(id),
                 to_json(_AlertRow(tuple(map(str, state.announced)), state.standing, state.announced, state.broken)),
             )
             for id, state in states.items()
@@ -198,9 +241,11 @@ def _what_to_write(latest: _Latest, diagnosis: Diagnosis) -> _Write:
     return _Write.OVER_LATEST if latest.good == report.is_good else _Write.NEW_ROW
 
 
-def _key(environment: str) -> str:
-    """An environment's id as JSON, because SQLite's text cannot hold a path that is not valid Unicode."""
-    return to_json(environment)
+def _last_without(errors: Sequence[Finding], database: sqlite3.Connection, environment: str) -> Snapshot | None:
+    """The last good state. If a test found one of the errors, a state that was never tested may have had it too."""
+    needs_test = any(error.kind.has(Trait.FOUND_BY_RUNNING) for error in errors)
+    tested = _latest(Snapshot, "snapshot", "good AND proof NOT NULL", database, environment) if needs_test else None
+    return tested or _latest(Snapshot, "snapshot", "good", database, environment)
 
 
 def _readable(read: Callable[[str], T], text: str) -> T | None:
@@ -226,28 +271,30 @@ def _alert_state(text: str) -> AlertState:
 def _latest(kind: type[T], column: str, condition: str, database: sqlite3.Connection, environment: str) -> T | None:
     """A column of the latest readable row that meets a condition."""
     query = f"SELECT {column} FROM {_STATES_THAT_COUNT} AND {condition} ORDER BY number DESC"
-    rows = database.execute(query, {"key": _key(environment)})
+    rows = database.execute(query, {"key": key_of(environment)})
     return next(filter(None, (_readable(partial(from_json, kind), text) for (text,) in rows)), None)
 
 
 def _states(database: sqlite3.Connection, environment: str) -> Iterator[tuple[bool, EnvironmentReport, Snapshot]]:
     """The readable ones, newest first, each with whether it is good."""
     query = f"SELECT good, report, snapshot FROM {_STATES_THAT_COUNT} ORDER BY number DESC"
-    for good, report_text, snapshot_text in database.execute(query, {"key": _key(environment)}):
+    for good, report_text, snapshot_text in database.execute(query, {"key": key_of(environment)}):
         report, snapshot = _readable(environment_from_json, report_text), _readable(_snapshot, snapshot_text)
         if report and snapshot:
             yield good, report, snapshot
 
 
 def _imports(database: sqlite3.Connection, environment: str) -> ImportRecord:
-    row = database.execute("SELECT imports FROM baselines WHERE environment = ?", [_key(environment)]).fetchone()
+    row = database.execute("SELECT imports FROM baselines WHERE environment = ?", [key_of(environment)]).fetchone()
     return (_readable(partial(from_json, ImportRecord), row[0]) if row else None) or ImportRecord()
 
 
 def _prune(database: sqlite3.Connection, key: str) -> None:
+    """Keep the latest states, and the last good one both with and without tests."""
     database.execute(
         """DELETE FROM states WHERE environment = :key
            AND number NOT IN (SELECT number FROM states WHERE environment = :key ORDER BY number DESC LIMIT :kept)
-           AND number IS NOT (SELECT max(number) FROM states WHERE environment = :key AND good)""",
+           AND number NOT IN
+               (SELECT max(number) FROM states WHERE environment = :key AND good GROUP BY proof IS NULL)""",
         {"key": key, "kept": STATES_KEPT},
     )

@@ -70,6 +70,11 @@ def running_installers() -> list[Activity]:
     return found
 
 
+def is_being_installed(prefix: Path) -> bool:
+    """Whether an installer is at work on this very environment."""
+    return any(not installer.everywhere and installer.touches(prefix) for installer in running_installers())
+
+
 def _program_of(process: psutil.Process) -> str:
     try:
         return process.name()

@@ -49,7 +49,7 @@ def pip_or_uv(inventory: Inventory, site: str | None = None) -> Pip | Uv | Manua
     python = str(environment.python)
     if "pip" in inventory.packages.wheels:
         return Pip(python, Tool.PIP_IN_USER_SITE if origin == "user" else Tool.PIP)
-    uv = _program("uv", inventory) or ("uv" if "uv" in environment.config else None)
+    uv = program_on_path("uv", inventory) or ("uv" if "uv" in environment.config else None)
     if not uv or origin == "user":
         return ManualStep(say.NO_PIP())
     return Uv(uv, python)
@@ -61,11 +61,17 @@ def _conda(inventory: Inventory) -> Conda | PixiGlobal:
         return PixiGlobal(prefix)
     used = re.findall(r"(?m)^# cmd: (\S+)", UNWATCHED.text_of(prefix / "conda-meta/history"))
     names = [Path(word).stem for word in reversed(used) if Path(word).stem in _CONDA_TOOLS]
-    candidates = [_program(name, inventory) for name in (*names[:1], *_CONDA_TOOLS)]
+    candidates = [program_on_path(name, inventory) for name in (*names[:1], *_CONDA_TOOLS)]
     candidates += [inventory.variables.get(name) for name in ("CONDA_EXE", "MAMBA_EXE")]
     return Conda(next(filter(None, candidates), names[0] if names else "conda"), str(prefix))
 
 
-def _program(name: str, inventory: Inventory) -> str | None:
+def conda_named(name: str, inventory: Inventory) -> str | None:
+    """The program behind `conda` or `mamba`. In most shells those are functions, which a variable leads to."""
+    behind = inventory.variables.get("CONDA_EXE" if name == "conda" else "MAMBA_EXE")
+    return program_on_path(name, inventory) or behind
+
+
+def program_on_path(name: str, inventory: Inventory) -> str | None:
     folders = inventory.host.folders(inventory.variables, "PATH")
     return shutil.which(name, path=os.pathsep.join(map(str, folders)))

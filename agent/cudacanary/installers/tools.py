@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from cudacanary.model.culprits import Ecosystem
-from cudacanary.model.fix import Action, Command, Tool, Verb
+from cudacanary.model.fix import Action, Command, Pin, Tool, Verb
 from cudacanary.sentences import remedies as say
 from cudacanary.sentences.message import Message
 from cudacanary.system.quoting import command_line
@@ -20,6 +20,12 @@ class ManualStep(Struct, frozen=True):
 def _arguments(action: Action, source_option: str) -> list[str]:
     sources = dict.fromkeys(pin.source for pin in action.pins if pin.source)
     return [*(word for source in sources for word in (source_option, source)), *map(str, action.pins)]
+
+
+def _unpack_arguments(pin: Pin, folder: Path) -> list[str]:
+    """For one wheel's files in a folder of their own. No source package is built."""
+    source = ["--extra-index-url", pin.source] if pin.source else []
+    return ["--no-deps", "--only-binary", ":all:", "--target", str(folder), *source, str(pin)]
 
 
 def _names(action: Action) -> list[str]:
@@ -39,6 +45,9 @@ class Pip(Struct, frozen=True):
         user = ["--user"] if self.tool is Tool.PIP_IN_USER_SITE else []
         return (self.python, "-m", "pip", "install", *user, *arguments)
 
+    def unpack_argv(self, pin: Pin, folder: Path) -> tuple[str, ...]:
+        return self.install_argv(*_unpack_arguments(pin, folder), "--no-compile")
+
     def carry_out(self, action: Action) -> Command:
         if action.verb is Verb.REMOVE:
             return Command((self.python, "-m", "pip", "uninstall", "-y", *_names(action)), self.tool, action)
@@ -54,6 +63,9 @@ class Uv(Struct, frozen=True):
 
     def install_argv(self, *arguments: str) -> tuple[str, ...]:
         return (self.program, "pip", "install", "--python", self.python, *arguments)
+
+    def unpack_argv(self, pin: Pin, folder: Path) -> tuple[str, ...]:
+        return self.install_argv(*_unpack_arguments(pin, folder), "--no-cache")
 
     def carry_out(self, action: Action) -> Command:
         if action.verb is Verb.REMOVE:

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from cudacanary.model.culprits import DRIVER, Ecosystem
+from cudacanary.model.culprits import DRIVER, Ecosystem, PackageRef
 from cudacanary.model.finding import Finding
 from cudacanary.model.snapshot import LibrarySnapshot, Snapshot, Toolchain
 from cudacanary.sentences import common
@@ -76,6 +77,16 @@ def package_changes(before: Snapshot, after: Snapshot) -> list[Change]:
     ]
 
 
+def moved_packages(before: Snapshot, after: Snapshot) -> list[PackageRef]:
+    """The packages that differ, as they are afterwards. One that is gone has no version."""
+    refs = (
+        PackageRef(change.what, None, ecosystem)
+        for ecosystem in Ecosystem
+        for change in _differences(ChangeKind.PACKAGE, before.releases(ecosystem), after.releases(ecosystem))
+    )
+    return [replace(ref, version=after.version_of(ref)) for ref in refs]
+
+
 def _differences(
     kind: ChangeKind, before: Mapping[str, str | None], after: Mapping[str, str | None]
 ) -> Iterator[Change]:
@@ -84,11 +95,11 @@ def _differences(
             yield Change(name, before.get(name), after.get(name), kind)
 
 
-def _library_changes(before: Snapshot, after: Snapshot, moved_packages: set[str]) -> Iterator[Change]:
+def _library_changes(before: Snapshot, after: Snapshot, moved: set[str]) -> Iterator[Change]:
     """The changed libraries that no package change accounts for. One that is gone is a finding, and hides others."""
     for name, old in before.libraries.items():
         new = after.libraries.get(name)
-        if not new or {old.owner, new.owner} & moved_packages:
+        if not new or {old.owner, new.owner} & moved:
             continue
         for was, now in zip(_aspects(old), _aspects(new), strict=True):
             if was and now and was != now:

@@ -1,7 +1,6 @@
 """What history knows about an environment when a diagnosis begins."""
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from cudacanary.model.finding import Step
 from cudacanary.model.imports import ImportRecord
@@ -32,12 +31,6 @@ class Past(Struct, frozen=True):
     last_quiet: Snapshot | None = None
     """The last good state that had no warning of a change either. Such a warning stands until this moves on."""
     imports: ImportRecord = field(default_factory=ImportRecord)
-
-    def since_birth(self, birth: str) -> "Past":
-        """Without what the packages of an earlier environment in the same place would be compared with."""
-        quiet = self.last_quiet if self.last_quiet and self.last_quiet.is_of_life(birth) else None
-        imports = self.imports if self.imports.state.is_of_life(birth) else ImportRecord()
-        return replace(self, last_quiet=quiet, imports=imports)
 
     def when_working(self, framework: str) -> Snapshot | None:
         return self.baselines.get(framework, self.last_good)

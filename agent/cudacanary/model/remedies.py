@@ -98,6 +98,8 @@ class PutBack(_Remedy, frozen=True):
 
     packages: tuple[PackageRef, ...]
     state: Snapshot
+    are_suspects: bool = False
+    """Whether they are all that could have done it, of which fewer may be enough."""
 
 
 class RestoreFramework(_Remedy, frozen=True):

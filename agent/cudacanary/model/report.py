@@ -109,6 +109,19 @@ class Machine(Struct, frozen=True):
         return str(common.WITH_DRIVER(gpus=gpus, driver=self.driver) if self.driver else gpus)
 
 
+class Kept(Struct, frozen=True):
+    """An environment's kept files."""
+
+    states: tuple[int, ...] = ()
+    """Their numbers in the history."""
+    bytes: int = 0
+    """The space that only they hold."""
+    undo_to: int | None = None
+    """Where a change of packages broke it, the kept state that last worked."""
+    problem: str | None = None
+    """Why a state could not be kept."""
+
+
 class EnvironmentReport(Struct, frozen=True):
     name: str
     prefix: str
@@ -126,6 +139,7 @@ class EnvironmentReport(Struct, frozen=True):
     """From `try`: what would keep the install from breaking it."""
     imports: Probe | None = None
     """How the import tests and the user's own test ended, where they ran."""
+    kept: Kept | None = None
 
     def has(self, kind: Kind) -> bool:
         return any(finding.kind is kind for finding in self.findings)
@@ -184,6 +198,11 @@ class EnvironmentReport(Struct, frozen=True):
             return ()
         return ("--rollback",) if self.may_roll_back else None
 
+    @property
+    def undo_options(self) -> tuple[str, ...] | None:
+        """The options with which `undo` would take back the upgrade that broke it, or None where it cannot."""
+        return ("--to", str(self.kept.undo_to)) if self.kept and self.kept.undo_to else None
+
 
 class AgentStatus(Struct, frozen=True):
     running: bool
@@ -205,6 +224,8 @@ class Report(Struct, frozen=True):
     machine: Machine = Machine()
     environments: tuple[EnvironmentReport, ...] = ()
     agent: AgentStatus | None = None
+    kept_bytes: int | None = None
+    """The space that only the kept files of all environments hold."""
 
 
 def status_of(findings: Sequence[Finding], probes: Iterable[Probe]) -> Status:

@@ -4,12 +4,14 @@ This is the only place that knows that form. It holds rendered text, so a report
 compared, but has no remedies and no typed culprits.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from cudacanary.codec import from_json, from_plain, to_json
+from cudacanary.model.changes import Change
 from cudacanary.model.culprits import PackageRef, StoredRef
 from cudacanary.model.finding import CULPRITS_SHOWN, Evidence, Finding, Severity, Step
 from cudacanary.model.fix import Command, Fix
@@ -66,6 +68,10 @@ def environment_from_json(text: str | bytes) -> EnvironmentReport:
     return _environment_in(from_json(dict[str, Any], text))
 
 
+def changes_out(changes: Iterable[Change]) -> list[dict[str, str | None]]:
+    return [{"what": change.what, "before": change.before, "after": change.after} for change in changes]
+
+
 def finding_out(finding: Finding) -> FindingJson:
     summary = str(finding.fix.summary) if finding.fix else ""
     return FindingJson(
@@ -102,7 +108,7 @@ def _finding_in(stored: FindingJson) -> Finding:
 
 def _environment_out(report: EnvironmentReport) -> dict[str, Any]:
     frameworks = [_framework_out(framework) for framework in report.frameworks]
-    changes = [{"what": change.what, "before": change.before, "after": change.after} for change in report.changes]
+    changes = changes_out(report.changes)
     findings = [finding_out(finding) for finding in report.findings]
     imports = _probe_out(report.imports) if report.imports else None
     return asdict(report) | {"frameworks": frameworks, "changes": changes, "findings": findings, "imports": imports}

@@ -24,7 +24,7 @@ _FIELDS_OF_FORMAT_1 = (
 
 
 # These follow from the rest, or say nothing about what works.
-_NOT_IN_DIGEST = ("birth", "unproven", "cuda_packages", "built_here")
+_NOT_IN_DIGEST = ("unproven", "cuda_packages", "built_here")
 
 
 class Toolchain(Struct, frozen=True):
@@ -72,8 +72,6 @@ class Snapshot(Struct, frozen=True):
     local: tuple[str, ...] = ()
     """The wheels that were installed from a folder, a file or a repository."""
     toolchain: Toolchain | None = None
-    birth: str = ""
-    """What tells this environment from a new one in the same place."""
     unproven: tuple[str, ...] = ()
     """The frameworks that have a fault which is no error, because they have never worked."""
     cuda_packages: tuple[str, ...] = ()
@@ -97,10 +95,6 @@ class Snapshot(Struct, frozen=True):
     def packages_and_variables(self) -> "Snapshot":
         """The part that an import can depend on, and that putting a package back needs."""
         return replace(self, frameworks={}, libraries={}, driver=None, gpus=(), stack=(), toolchain=None)
-
-    def is_of_life(self, birth: str) -> bool:
-        """Whether it is a state of the environment with that birth, and not of an earlier one in the same place."""
-        return self.birth in ("", birth)
 
     def had_working(self, framework: str) -> bool:
         return framework in self.frameworks and framework not in self.unproven

@@ -18,11 +18,13 @@ from cudacanary.inventory.nvidia.pci import gpu_is_asleep
 from cudacanary.model.report import AgentStatus, Report, Source
 from cudacanary.monitor.delivery.channels import Channels
 from cudacanary.monitor.inputs import ScanInputs
+from cudacanary.monitor.keeper import Keeper
 from cudacanary.monitor.metrics import MetricsFile
 from cudacanary.monitor.scan import Scan
 from cudacanary.monitor.scheduler import Scheduler, World
 from cudacanary.monitor.scheduling import events
 from cudacanary.monitor.scheduling.environment import AwaitingProbe, Idle, Probing
+from cudacanary.monitor.scheduling.state import POLL_S
 from cudacanary.monitor.stall import StallGuard
 from cudacanary.monitor.status_file import StatusFile
 from cudacanary.monitor.timers import Backoff, Settling, after_change, no_later_than
@@ -33,6 +35,7 @@ from cudacanary.presentation import notices
 from cudacanary.presentation.notices import Notice
 from cudacanary.sentences import agent as say
 from cudacanary.system.folders import Folders
+from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import Host
 from cudacanary.system.instance import Request, take_requests
 from cudacanary.system.memory import release_memory
@@ -66,6 +69,7 @@ class Agent:
         )
         self._channels = Channels(deliver, lambda: self._inputs.settings, clock)
         self._witness = InstallerWitness(History(folders), clock, lambda: self._inbox.put(self._rediscover))
+        self._keeper = Keeper(folders, self._say_once)
         world = World(
             clock=clock,
             variables=lambda: self._inputs.variables,
@@ -73,7 +77,8 @@ class Agent:
             running_installers=self._witness.running_installers,
             gpu_is_asleep=partial(gpu_is_asleep, host),
             deliver=self._channels.deliver,
-            watch=self._changes.follow,
+            watch=self._follow,
+            with_kept=self._keeper.described,
         )
         self._scheduler = Scheduler(History(folders), world)
         self._status_file, self._metrics = StatusFile(folders, show), MetricsFile()
@@ -93,7 +98,7 @@ class Agent:
         self._inbox.put(partial(self._deliver, notice))
 
     def run(self) -> None:
-        with contextlib.closing(self._changes), contextlib.closing(self._scheduler):
+        with contextlib.closing(self._changes), contextlib.closing(self._scheduler), contextlib.closing(self._keeper):
             while not self._stopping:
                 try:
                     if self._restart.is_over(self._clock()):
@@ -104,6 +109,13 @@ class Agent:
                     self._start_over(error)
         self._status_file.sign_off()
         self._metrics.remove()
+
+    def _say_once(self, milestone: str, notice: Notice) -> None:
+        self._scheduler.offer_once(milestone, notice)
+
+    def _follow(self, environment: KnownEnvironment, footprint: Footprint) -> None:
+        self._changes.follow(environment, footprint)
+        self._keeper.scanned(environment.id, footprint)
 
     def _advance(self, now: float) -> None:
         scheduler, discovery = self._scheduler, self._inputs.discovery
@@ -128,6 +140,7 @@ class Agent:
             if scheduler.state.scans != scans:
                 release_memory()
             self._channels.retry()
+        self._keeper.advance(scheduler.state, self._inputs.keep_bytes, now)
         if self._restart.due and now > self._restart.due + TIMER_S:
             self._restart, self._failure = Backoff(), ""
         self._publish()
@@ -137,6 +150,7 @@ class Agent:
         now, state = self._clock(), self._scheduler.state
         dues = [self._timer_ran_at + self._changes.timer_s, self._changes.due, state.next_tick(now)]
         dues += [wait.due for wait in self._settling.values()]
+        dues.append(now + POLL_S if self._keeper.is_busy else None)
         dues.append(now + self._paused_until - time.time() if state.paused else self._channels.retry_due)
         seconds = max(0.01, max(min(due for due in dues if due is not None), self._restart.due or 0) - now)
         before = time.time()  # unlike the monotonic clock, this one runs on during sleep
@@ -190,6 +204,7 @@ class Agent:
         elif request is Request.REFRESH:
             self._paused_until = paused_until(self._folders)
             self._status_file.show_again()
+            self._keeper.look_again()
         else:
             self._check_everything(reprobe=True)
 
@@ -250,9 +265,12 @@ class Agent:
             paused_until=end_as_text(self._paused_until) if state.paused else None,
             scans=state.scans,
             # Discovery does not count: the status file may lie in a folder that it searches, and would keep it busy.
-            idle=state.is_idle and _INPUTS not in self._settling and self._changes.due is None,
+            idle=state.is_idle
+            and _INPUTS not in self._settling
+            and self._changes.due is None
+            and not self._keeper.is_busy,
         )
-        report = state.report(agent)
+        report = self._keeper.added_to(state.report(agent))
         self._status_file.publish(report)
         if self._metrics.write(report, inputs.settings.metrics_file):
             self._inbox.put(self._publish)

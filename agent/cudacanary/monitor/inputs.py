@@ -34,6 +34,8 @@ class ScanInputs:
         self.host = host
         # Until the file can be read, it may be one that forbids running an environment's code.
         self.settings = Settings(probe="never")
+        self.keep_bytes: int | None = None
+        """None until then too: it may allow more kept files than the default, or none."""
         self.variables = dict(os.environ)
         self.discovery = Discovery(list(only))
         self.footprint = Footprint()
@@ -54,6 +56,7 @@ class ScanInputs:
         disk.note(self._folders.settings)
         try:
             self.settings = load_settings(self._folders.settings)
+            self.keep_bytes = self.settings.keep_bytes
         except CanaryError as error:
             self.settings_mistake = error
         try:

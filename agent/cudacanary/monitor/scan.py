@@ -61,11 +61,17 @@ def _scan(request: ScanRequest) -> Diagnosis | None:
     from cudacanary.diagnosis.pipeline import diagnose, diagnose_absent
     from cudacanary.installers.recent_writes import changed_within
     from cudacanary.inventory.environment.locate import environment_at
+    from cudacanary.system.folders import user_folders
     from cudacanary.system.host import this_host
 
     probes = request.policy.no_probe_because is None
     if probes and sys.platform != "win32":
         os.nice(5)
+    if (folders := user_folders()).journal.exists():
+        from cudacanary.repair.undo.journal import finish_interrupted
+
+        with contextlib.suppress(CanaryError):  # the diagnosis then shows what state it is in
+            finish_interrupted(folders)
     absent = diagnose_absent(request.environment)  # before the look, so that a return in between is seen
     if not (environment := environment_at(Path(request.environment))):
         return absent

@@ -16,7 +16,7 @@ from cudacanary.history.store import History
 from cudacanary.installers.activity import Activity
 from cudacanary.inventory.environment.locate import is_away
 from cudacanary.model.past import Past
-from cudacanary.model.report import timestamp
+from cudacanary.model.report import EnvironmentReport, timestamp
 from cudacanary.monitor.scan import Scan, ScanRequest
 from cudacanary.monitor.scheduling import events
 from cudacanary.monitor.scheduling.events import Candidate, Effect, Event
@@ -40,6 +40,8 @@ class World(Struct, frozen=True, kw_only=True):
     deliver: Callable[[Notice], bool]
     watch: Callable[[KnownEnvironment, Footprint], None]
     """Called with each scan's footprint, before that is compared with the disk."""
+    with_kept: Callable[[EnvironmentReport], EnvironmentReport]
+    """Adds what is kept, so that an alert can offer to undo the upgrade."""
 
 
 class Scheduler:
@@ -132,12 +134,12 @@ class Scheduler:
             case events.Announce(notice):
                 return events.Announced(effect, self._world.deliver(notice))
             case events.Offer(id, notice):
-                self._offer_once(f"tests offered in {to_json(id)}", notice)
+                self.offer_once(f"tests offered in {to_json(id)}", notice)
             case events.SaveAlerts():
                 self._save_alerts()
         return None
 
-    def _offer_once(self, milestone: str, notice: Notice) -> None:
+    def offer_once(self, milestone: str, notice: Notice) -> None:
         with contextlib.suppress(CanaryError):
             if milestone not in self._history.milestones() and self._world.deliver(notice):
                 self._history.is_first(milestone)
@@ -151,7 +153,8 @@ class Scheduler:
 
     def _recorded(self, diagnosis: Diagnosis) -> Diagnosis:
         try:
-            diagnosis, self.problem = replace(diagnosis, report=self._history.record(diagnosis, "agent")), None
+            report = self._world.with_kept(self._history.record(diagnosis, "agent"))
+            diagnosis, self.problem = replace(diagnosis, report=report), None
         except CanaryError as error:
             self._history_failed(error)
         return diagnosis

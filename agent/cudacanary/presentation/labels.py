@@ -1,16 +1,17 @@
 """How a report is put in a few words, in the tray, the terminal and the page alike."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
 from cudacanary.model.finding import Severity
-from cudacanary.model.report import EnvironmentReport, Report, Status
+from cudacanary.model.report import EnvironmentReport, Kept, Report, Status
 from cudacanary.sentences import reports as say
+from cudacanary.sentences import undo
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
-from cudacanary.text import printable
+from cudacanary.text import megabytes, printable
 
 MARKS = {
     Status.BROKEN: "✗",
@@ -63,6 +64,13 @@ def distinct_name(environment: EnvironmentReport, among: Iterable[EnvironmentRep
     twins = [Path(other.id).parts for other in among if other.name == environment.name and other.id != environment.id]
     place = [part for part in Path(environment.id).parts if not all(part in twin for twin in twins)]
     return f"{environment.name} ({place[-1]})" if place else environment.name
+
+
+def kept_lines(kept: Kept) -> Iterator[Message]:
+    if kept.states:
+        yield undo.KEPT_STATES(len(kept.states), numbers=listing(reversed(kept.states), 5), size=megabytes(kept.bytes))
+    if kept.problem:
+        yield undo.NOT_KEEPING(reason=kept.problem)
 
 
 def local_time(timestamp: str) -> str:

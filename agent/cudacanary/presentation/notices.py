@@ -26,6 +26,8 @@ class Notice(Struct, frozen=True):
     environment: str | None = None
     command: str | None = None
     """What shows the fix, where there is one."""
+    undo: tuple[str, ...] = ()
+    """The options with which `undo` takes the upgrade back, where the earlier files are kept."""
 
     @property
     def title(self) -> str:
@@ -39,10 +41,12 @@ class Notice(Struct, frozen=True):
         return tuple(printable(str(detail)) for detail in self.details)
 
     def body(self, *, clickable: bool) -> tuple[str, ...]:
-        if not self.command:
-            return self.lines
-        hint = say.CLICK_OR_RUN(command=self.command) if clickable else say.RUN_FOR_FIX(command=self.command)
-        return (*self.lines, printable(str(hint)))
+        hints = []
+        if self.command:
+            hints.append(say.CLICK_OR_RUN(command=self.command) if clickable else say.RUN_FOR_FIX(command=self.command))
+        if self.undo:
+            hints.append(say.RUN_TO_UNDO(command=command_line(["cudacanary", "undo", str(self.subject), *self.undo])))
+        return (*self.lines, *(printable(str(hint)) for hint in hints))
 
 
 def breakage(reports: Sequence[EnvironmentReport], errors: Sequence[Finding]) -> Notice:
@@ -55,7 +59,8 @@ def breakage(reports: Sequence[EnvironmentReport], errors: Sequence[Finding]) ->
     labels = _labels(reports, frameworks) if frameworks else []
     labels = list(dict.fromkeys([*labels, *(victim for error in errors for victim in error.victims)]))
     headline = say.BROKEN(len(labels), frameworks=listing(labels, 2))
-    return Notice(headline, tuple(lines), Status.BROKEN, _names(reports), _only_id(reports), _command(reports))
+    undo = (reports[0].undo_options or ()) if len(reports) == 1 and not first.machine_wide else ()
+    return Notice(headline, tuple(lines), Status.BROKEN, _names(reports), _only_id(reports), _command(reports), undo)
 
 
 def recovery(reports: Sequence[EnvironmentReport], victims: Sequence[str], *, proven: bool) -> Notice:
@@ -85,6 +90,11 @@ def already_broken(reports: Sequence[EnvironmentReport]) -> Notice:
 def offer_to_test(report: EnvironmentReport) -> Notice:
     lines = (say.TO_ALLOW_TESTS(command=command_line(["cudacanary", "add", report.name])), _changed(report))
     return Notice(say.TEST_IT(), lines, Status.UNVERIFIED, verbatim(report.name), report.id)
+
+
+def not_kept(report: EnvironmentReport, reason: str) -> Notice:
+    lines = (say.FILES_NOT_KEPT(reason=reason), say.ROLLBACK_STILL_WORKS())
+    return Notice(say.NO_UNDO(), lines, Status.UNVERIFIED, verbatim(report.name), report.id)
 
 
 def settings_mistake(error: CanaryError) -> Notice:

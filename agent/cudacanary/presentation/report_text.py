@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from cudacanary.model.finding import Finding, Severity
-from cudacanary.model.fix import Command
+from cudacanary.model.fix import Command, Fix
 from cudacanary.model.kinds import Area, Kind
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome, Report
-from cudacanary.presentation.labels import SEVERITY_WORDS, local_time
+from cudacanary.presentation.labels import SEVERITY_WORDS, kept_lines, local_time
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import reports as say
+from cudacanary.sentences import undo
 from cudacanary.sentences.message import Message
 from cudacanary.system.quoting import command_line, scripts
 
@@ -52,9 +53,15 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
         terminal.line()
         hint = command_line(["cudacanary", "fix", environment.id, *options])
         terminal.line((say.TO_MEND_IT(), "bold green"), " ", hint, indent=2, whole=True)
+    if options := environment.undo_options:
+        hint = command_line(["cudacanary", "undo", environment.id, *options])
+        terminal.line((undo.TO_UNDO_UPGRADE(), "bold green"), " ", hint, indent=2, whole=True)
     if environment.may_be_meant:
         hint = command_line(["cudacanary", "accept", environment.id])
         terminal.line((say.IF_IT_WAS_MEANT(), "bold"), " ", hint, indent=2, whole=True)
+    if with_time and environment.kept:
+        for line in kept_lines(environment.kept):
+            terminal.line((line, "dim"), indent=2)
     for note in environment.findings[len(serious) :]:
         if note.kind is not Kind.NO_GPU or not environment.errors:
             terminal.line((f"{SEVERITY_WORDS[note.severity]}: {note.title}", "dim"), indent=2)
@@ -85,9 +92,13 @@ def _print_details(terminal: Terminal, finding: Finding) -> None:
 
 def print_finding(terminal: Terminal, finding: Finding) -> None:
     print_evidence(terminal, finding)
-    if finding.fix:
-        terminal.line((say.FIX(), "bold green"), " ", finding.fix.summary, indent=2)
-    print_commands(terminal, finding.commands)
+    print_fix(terminal, finding.fix)
+
+
+def print_fix(terminal: Terminal, fix: Fix | None) -> None:
+    if fix:
+        terminal.line((say.FIX(), "bold green"), " ", fix.summary, indent=2)
+        print_commands(terminal, fix.commands)
 
 
 def print_commands(terminal: Terminal, commands: Sequence[Command]) -> None:

@@ -8,9 +8,13 @@ from cudacanary.installers.choice import command_for
 from cudacanary.installers.tools import ManualStep
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.model.fix import Action, Command, Fix
+from cudacanary.remedies.fallout import newly_unmet, with_files_reclaimed
 from cudacanary.remedies.safety import Unsafe
+from cudacanary.sentences import remedies as say
 from cudacanary.sentences.lists import paragraph
 from cudacanary.sentences.message import Message
+
+_UNMET_SHOWN = 3
 
 
 class Plan(Struct, frozen=True):
@@ -19,8 +23,13 @@ class Plan(Struct, frozen=True):
     """Works the actions out. Raises Unsafe, in which case the summary stands as advice, with the reason."""
 
     def as_fix(self, inventory: Inventory) -> Fix:
+        """Every plan passes through here, and is checked against all installed requirements and shared files."""
         try:
-            return Fix(self.summary, commands_for(self.actions(), inventory))
+            actions = self.actions()
+            commands_for(actions, inventory)  # this refuses a pin that cannot be read
+            unmet = [say.WILL_BE_UNMET(user=user, need=need) for user, need in newly_unmet(actions, inventory.packages)]
+            commands = commands_for(with_files_reclaimed(actions, inventory.packages), inventory)
+            return Fix(paragraph([self.summary, *unmet[:_UNMET_SHOWN]]), commands)
         except Unsafe as unsafe:
             return Fix(paragraph([self.summary, unsafe.message]))
 

@@ -3,14 +3,15 @@
 from collections.abc import Collection, Sequence
 
 from cudacanary.frameworks.recipe import Recipe
-from cudacanary.frameworks.registry import recipes
+from cudacanary.frameworks.registry import is_framework, recipes
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import InstalledPackages
-from cudacanary.model.culprits import Ecosystem, PackageRef
+from cudacanary.model.culprits import PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.remedies.pins import as_installed, as_it_was
+from cudacanary.remedies.fallout import by_ecosystem, sharing_files
+from cudacanary.remedies.pins import as_it_was
 from cudacanary.remedies.plan import Plan
 from cudacanary.remedies.safety import Unsafe, content_users, users_of
 from cudacanary.sentences import remedies as say
@@ -19,7 +20,7 @@ from cudacanary.sentences.lists import listing
 
 def put_back(culprits: Sequence[PackageRef], good: Snapshot, inventory: Inventory) -> Plan:
     packages = inventory.packages
-    moving = _with_all_that_must_follow(culprits, good, packages)
+    moving = with_all_that_must_follow(culprits, good, packages)
     returning = [package for package in moving if good.version_of(package)]
     leaving = [package for package in moving if package not in returning]
     old = listing(f"{package.name} {good.version_of(package)}" for package in returning)
@@ -36,49 +37,19 @@ def put_back(culprits: Sequence[PackageRef], good: Snapshot, inventory: Inventor
                 raise Unsafe(say.PROJECT_IMPORTS_IT(file=each.file, name=package.name))
         installs = [
             Action(Verb.INSTALL, tuple(as_it_was(package, good, packages) for package in group), group[0])
-            for group in _by_ecosystem(returning)
+            for group in by_ecosystem(returning)
         ]
-        return _with_files_reclaimed(installs, moving, leaving, good, packages)
+        # A framework for a new CUDA brings wheels that overwrite the old CUDA's. They have to leave with it.
+        removed = list(dict.fromkeys([*leaving, *_strays({package.name for package in moving}, good, packages)]))
+        removals = [
+            Action(Verb.REMOVE, tuple(Pin(each.name) for each in group), group[0]) for group in by_ecosystem(removed)
+        ]
+        return [*removals, *installs]
 
     return Plan(summary, actions)
 
 
-def _with_files_reclaimed(
-    installs: Sequence[Action],
-    moving: Collection[PackageRef],
-    leaving: Sequence[PackageRef],
-    good: Snapshot,
-    packages: InstalledPackages,
-) -> list[Action]:
-    """The installs, after the removals and before a reinstall of each package whose files those take.
-
-    A framework for a new CUDA brings wheels that overwrite the old CUDA's. They have to leave with it.
-    """
-    going_back = {package.name for package in moving}
-    strays = [package for package in packages.all if _is_stray(package, going_back, good, packages)]
-    removed = list(dict.fromkeys([*map(packages.find, leaving), *strays]))
-    names = going_back | {package.name for package in removed}
-    robbed = [other for package in removed for other in _sharing_files(package, packages) if other.name not in names]
-    return [
-        *(
-            Action(Verb.REMOVE, tuple(Pin(package.name) for package in group), group[0])
-            for group in _by_ecosystem([package.ref for package in removed])
-        ),
-        *installs,
-        *(
-            Action(Verb.REINSTALL, tuple(as_installed(packages.find(each), packages) for each in group), group[0])
-            for group in _by_ecosystem([package.ref for package in dict.fromkeys(robbed)])
-        ),
-    ]
-
-
-def _by_ecosystem(packages: Sequence[PackageRef]) -> list[list[PackageRef]]:
-    """conda's first, since their files go under pip's."""
-    groups = ([each for each in packages if each.ecosystem is kind] for kind in (Ecosystem.CONDA, Ecosystem.WHEEL))
-    return [group for group in groups if group]
-
-
-def _with_all_that_must_follow(
+def with_all_that_must_follow(
     culprits: Sequence[PackageRef], good: Snapshot, packages: InstalledPackages
 ) -> list[PackageRef]:
     """The culprits, the changed packages that their old versions would not suit, and those that they dragged along."""
@@ -94,6 +65,8 @@ def _with_all_that_must_follow(
         names += [
             name for recipe in recipes() if _is_part(ref.name, recipe) for name in changed if _is_part(name, recipe)
         ]
+        if any(_is_part(ref.name, recipe) for recipe in recipes()):  # and so has what is compiled against it
+            names += [user.name for user in users_of(package, packages) if user.binaries and good.version_of(user.ref)]
         for need in packages.requirements(package):
             was = good.version_of(PackageRef(need.name, None, ref.ecosystem))
             if was and not need.allows(was):
@@ -110,14 +83,16 @@ def _is_part(name: str, recipe: Recipe) -> bool:
     return name == recipe.name or bool(recipe.part_names and recipe.part_names.fullmatch(name))
 
 
-def _is_stray(package: Package, going_back: Collection[str], good: Snapshot, packages: InstalledPackages) -> bool:
-    """Whether it is new, wrote over an older package's libraries, and is needed only by what is going back."""
-    if good.version_of(package.ref) or not any(good.version_of(each.ref) for each in _sharing_files(package, packages)):
-        return False
-    users = users_of(package, packages)
-    return bool(users) and all(user.name in going_back for user in users)
+def _strays(going_back: Collection[str], good: Snapshot, packages: InstalledPackages) -> list[PackageRef]:
+    """The new packages that only what is going back needs, if they are NVIDIA's or wrote over an older one's files."""
 
+    def is_in_the_way(package: Package) -> bool:
+        is_cuda = package.name.startswith(("nvidia-", "cuda-")) and any(map(is_framework, going_back))
+        return is_cuda or any(good.version_of(other.ref) for other in sharing_files(package, packages))
 
-def _sharing_files(package: Package, packages: InstalledPackages) -> list[Package]:
-    claims = (claim for record in package.binaries for claim in packages.claims(record.path))
-    return [claim.package for claim in claims if claim.package is not package]
+    new = {package: users_of(package, packages) for package in packages.all if not good.version_of(package.ref)}
+    strays = [package for package, users in new.items() if users and is_in_the_way(package)]
+    # These need each other too, so each one that has to stay can keep more of them.
+    while needed := [p for p in strays if any(user.name not in going_back and user not in strays for user in new[p])]:
+        strays = [package for package in strays if package not in needed]
+    return [package.ref for package in strays]

@@ -3,24 +3,27 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from msgspec import Struct
 
 from cudacanary.frameworks.registry import is_framework, recipes
 from cudacanary.installers.choice import malformed
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
-from cudacanary.model.changes import ChangeKind, changes_between
+from cudacanary.inventory.packages import Package
+from cudacanary.model.changes import Change, ChangeKind, changes_between, package_changes
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.finding import Finding
 from cudacanary.model.fix import Action, Command, Pin, Verb
 from cudacanary.model.snapshot import Snapshot
+from cudacanary.remedies.fallout import code_of
 from cudacanary.remedies.pins import as_installed, as_it_was
 from cudacanary.remedies.plan import commands_for
-from cudacanary.remedies.safety import Unsafe, harmed_by_version, users_of
+from cudacanary.remedies.put_back import with_all_that_must_follow
+from cudacanary.remedies.safety import Claim, Unsafe, harmed_by_version, users_of
 from cudacanary.sentences import remedies as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message, verbatim
@@ -29,55 +32,104 @@ from cudacanary.system.disk import UNWATCHED
 _RUNS_AT_START = re.compile(r".*\.pth|(site|user)customize\.py")
 
 
+class KeptSource(Protocol):
+    """What kept files can do without an installer."""
+
+    def can_restore(self, package: PackageRef) -> bool: ...
+
+    def can_remove(self, package: PackageRef) -> bool: ...
+
+    def has_other_files_of(self, package: PackageRef) -> bool:
+        """Whether the same release was kept with other files, as one that has been compiled again is."""
+
+
 class Rollback(Struct, frozen=True):
     steps: tuple[Message, ...]
+    from_kept: tuple[PackageRef, ...]
+    """The packages that come from kept files. That, and the removals, come before the commands."""
+    removed: tuple[PackageRef, ...]
     commands: tuple[Command, ...]
     beyond_reach: tuple[Message, ...]
-    """What has changed and will not be restored."""
+    """What has changed and cannot be restored."""
+    left: tuple[Change, ...]
+    """The packages that have changed and stay as they are."""
+    is_whole: bool
+    """Whether every package that should go back can."""
 
 
-def plan_rollback(good: Snapshot, now: Snapshot, errors: Sequence[Finding], inventory: Inventory) -> Rollback:
-    """Raises Unsafe where no installer may change this environment."""
-    return _RollbackPlanner(good, now, errors, inventory).plan()
-
-
-class _RollbackPlanner:
-    def __init__(self, good: Snapshot, now: Snapshot, errors: Sequence[Finding], inventory: Inventory) -> None:
-        self._good, self._now, self._errors = good, now, errors
+class RollbackPlanner:
+    def __init__(
+        self,
+        good: Snapshot,
+        now: Snapshot,
+        errors: Sequence[Finding],
+        inventory: Inventory,
+        imported: Collection[str],
+        kept: KeptSource | None,
+    ) -> None:
+        """`imported` names the packages that hold the modules which the import tests ask for."""
+        self._good, self._now, self._errors, self._kept = good, now, errors, kept
         self._inventory, self._packages = inventory, inventory.packages
+        roots = [package for package in self._packages.all if package.name in imported]
+        self._reach = {*imported, *self._packages.dependencies(roots)}
+        self._stack = {*good.stack, *(self._reach & {*good.wheels, *good.conda})}
+        """What worked, and is to be as it was."""
+        self._from_kept: list[PackageRef] = []
+        self._removed: list[PackageRef] = []
+        self._handled: set[str] = set()
+        self._is_whole = True
         self._steps: list[Message] = []
         self._beyond_reach: list[Message] = []
         self._pins: defaultdict[tuple[Verb, Ecosystem], list[Pin]] = defaultdict(list)
-        self._code_of = functools.cache(_code_of)
+        self._code_of = functools.cache(code_of)
 
     def plan(self) -> Rollback:
+        """Raises Unsafe where it needs an installer, and none may change this environment."""
         present = [p for p in self._packages.all if p is self._packages.installed(p.name, p.ecosystem)]
-        kept = [package for package in present if self._good.release_of(package.ref) == package.release]
+        unmoved = [package for package in present if self._good.release_of(package.ref) == package.release]
         added = [package for package in present if self._good.release_of(package.ref) is None]
-        moved = [package for package in present if package not in kept and package not in added]
-        stack = [package for package in kept if package.name in self._good.stack]
-        restored = [package for package in moved if self._should_go_back(package) and self._restore(package.ref)]
+        moved = [package for package in present if package not in unmoved and package not in added]
+        stack = [package for package in unmoved if package.name in self._stack or self._is_accused(package)]
+        wanted = [package.ref for package in moved if package.name in self._stack or self._is_accused(package)]
+        going_back = {package.name for package in with_all_that_must_follow(wanted, self._good, self._packages)}
+        returning = [package for package in moved if package.name in going_back and self._may_go_back(package, moved)]
+        restored = [package for package in returning if self._restore(package.ref)]
         self._restore_the_lost()
-        harmful = [package for package in added if self._did_harm(package, [*stack, *restored])]
+        harmful = [p for p in added if self._did_harm(p, [*stack, *restored]) or self._would_be_stranded(p, restored)]
         altered = [package for package in stack if self._is_altered(package)]
         outside = list(self._changes_outside_packages())
         if not (self._steps or harmful or altered or outside):
             harmful = [package for package in added if self._runs_at_start(package)]
         removed = self._remove(harmful, restored)
         disturbed, gone = self._paths([*restored, *harmful]), self._paths([*restored, *removed])
-        for package in kept:
+        for package in unmoved:
             if package in altered or self._paths([package]) & (disturbed if package in stack else gone):
                 step = say.STEP_REINSTALL(package=package)
                 self._attempt(Verb.REINSTALL, package.ref, step, partial(as_installed, package, self._packages))
         commands = commands_for(list(self._actions()), self._inventory)
-        return Rollback(tuple(self._steps), commands, (*self._beyond_reach, *outside))
+        left = [change for change in package_changes(self._good, self._now) if change.what not in self._handled]
+        return Rollback(
+            steps=tuple(self._steps),
+            from_kept=tuple(self._from_kept),
+            removed=tuple(self._removed),
+            commands=commands,
+            beyond_reach=(*self._beyond_reach, *outside),
+            left=tuple(left),
+            is_whole=self._is_whole,
+        )
 
-    def _should_go_back(self, package: Package) -> bool:
-        """Whether a package that moved is part of the trouble, and no other package's need outweighs that."""
-        if package.name not in self._good.stack and not self._is_accused(package):
-            return False
-        harmed = harmed_by_version(package, self._good.version_of(package.ref) or "", self._packages)
-        outsiders = [(user, need) for user, need in harmed if user.name not in (*self._good.stack, *self._now.stack)]
+    def _harmed_by_return(self, package: Package) -> list[Claim]:
+        return harmed_by_version(package, self._good.version_of(package.ref) or "", self._packages)
+
+    def _would_be_stranded(self, package: Package, restored: Sequence[Package]) -> bool:
+        """Whether a new add-on needs a release that is going, as one that came with a new framework does."""
+        users = (user for each in restored for user, _ in self._harmed_by_return(each))
+        return package.name in self._now.stack and package in users
+
+    def _may_go_back(self, package: Package, moved: Collection[Package]) -> bool:
+        """Whether no other package's need outweighs it. A user that has moved too goes back with it."""
+        harmed = ((user, need) for user, need in self._harmed_by_return(package) if user not in moved)
+        outsiders = [(user, need) for user, need in harmed if user.name not in (*self._stack, *self._now.stack)]
         if not outsiders:
             return True
         user, need = outsiders[0]
@@ -100,7 +152,7 @@ class _RollbackPlanner:
     def _restore_the_lost(self) -> None:
         for ecosystem in Ecosystem:
             lost = self._good.releases(ecosystem).keys() - self._now.releases(ecosystem).keys()
-            for name in sorted(lost & set(self._good.stack)):
+            for name in sorted(lost & self._stack):
                 self._restore(PackageRef(name, None, ecosystem))
 
     def _did_harm(self, package: Package, stack: list[Package]) -> bool:
@@ -143,24 +195,41 @@ class _RollbackPlanner:
 
     def _is_altered(self, package: Package) -> bool:
         """Whether a file is gone, or was written later and differs. Packagers patch some after recording them."""
+        if self._kept and self._is_own(package.ref) and self._kept.can_restore(package.ref):
+            return self._kept.has_other_files_of(package.ref)
         files = self._code_of(package)
-        return any(not file.exists or (file.sha256 and file.touched and file.differs(thorough=True)) for file in files)
+        # People patch the packages above their framework on purpose.
+        edits_count = package.name in self._good.stack or self._is_accused(package)
+        edited = (file for file in files if edits_count and file.sha256 and file.touched)
+        return not all(file.exists for file in files) or any(file.differs(thorough=True) for file in edited)
 
     def _paths(self, packages: Iterable[Package]) -> set[Path]:
         return {file.path for package in packages for file in self._code_of(package)}
 
     def _attempt(self, verb: Verb, package: PackageRef, step: Message, make_pin: Callable[[], Pin]) -> bool:
-        """Add a step to the plan, or else say why it cannot be taken."""
+        """Add a step to the plan, by kept files if they can take it, or else say why it cannot be taken."""
+        self._handled.add(package.name)
+        if self._kept and self._is_own(package):
+            is_removal = verb is Verb.REMOVE
+            if self._kept.can_remove(package) if is_removal else self._kept.can_restore(package):
+                (self._removed if is_removal else self._from_kept).append(package)
+                self._steps.append(step if is_removal else say.STEP_FROM_KEPT(step=step))
+                return True
         try:
             pin = make_pin()
             if objection := malformed(pin):
                 raise Unsafe(objection)
         except Unsafe as unsafe:
             self._beyond_reach.append(say.CANNOT_TAKE_STEP(step=step, reason=unsafe.message))
+            self._is_whole = False
             return False
         self._pins[verb, package.ecosystem].append(pin)
         self._steps.append(step)
         return True
+
+    def _is_own(self, package: PackageRef) -> bool:
+        """Whether it lies in the environment, and not in the user's site or on PYTHONPATH."""
+        return all(site.origin == "environment" for site in self._inventory.sites if str(site.path) == package.site)
 
     def _changes_outside_packages(self) -> Iterator[Message]:
         for change in changes_between(self._good, self._now):
@@ -187,14 +256,3 @@ class _RollbackPlanner:
                 by_index[pin.source if ecosystem is Ecosystem.WHEEL else None].append(pin)
             for pins in by_index.values():
                 yield Action(verb, tuple(pins), PackageRef(pins[0].name, None, ecosystem, site))
-
-
-def _code_of(package: Package) -> list[RecordedFile]:
-    """A package's code, without scripts and the empty __init__.py that packages share harmlessly."""
-    return [
-        file
-        for file in package.files()
-        if (file.path.suffix in (".py", ".pth") or BINARY_NAME.search(file.path.name))
-        and (file.path.suffix == ".dll" or file.path.parent.name not in ("bin", "Scripts"))
-        and (file.size, file.path.name) != (0, "__init__.py")
-    ]

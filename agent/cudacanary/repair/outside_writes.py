@@ -15,11 +15,11 @@ from cudacanary.sentences.message import Message
 from cudacanary.system.disk import UNWATCHED
 
 _PLACES = ("user", "target", "prefix", "root", "python", "src")
-_OPTIONS = (*_PLACES, "editable", "system", "install-option", "global-option", "config-file", "directory", "project")
+_OPTIONS = (*_PLACES, "script", "system", "install-option", "global-option", "config-file", "directory", "project")
 # pip takes any abbreviation of an option. These are options in their own right.
 _HARMLESS = ("pre",)
 # In a cluster such as -Ut, the first letter that takes a value ends it.
-_SHORT = re.compile(r"-[UIqvnh]*([tep])")
+_SHORT = re.compile(r"-[UIqvnh]*([tp])")
 _OFF = ("0", "false", "no", "off", "n", "f")
 
 

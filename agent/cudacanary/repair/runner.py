@@ -67,10 +67,10 @@ def obstacle(commands: Sequence[Command], inventory: Inventory, folder: Path) ->
 def unfetchable(
     commands: Sequence[Command], inventory: Inventory, variables: Variables, folder: Path
 ) -> Message | None:
-    """Why an install after the first command would fail, by a dry run. The first may rely on it to put things right."""
+    """Why one of the installs would fail, by a dry run."""
     pip = inventory.packages.wheels.get("pip")
     has_old_pip = pip is not None and numbers_in(pip.version) < _FIRST_PIP_WITH_DRY_RUN
-    for command in commands[1:]:
+    for command in commands:
         if not command.installs or (has_old_pip and command.tool in (Tool.PIP, Tool.PIP_IN_USER_SITE)):
             continue
         done = run_child([*command.argv, "--dry-run"], _FETCH_LIMIT_S, variables=variables, folder=folder)

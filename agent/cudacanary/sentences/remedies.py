@@ -79,3 +79,5 @@ BUILD_AS_BEFORE = Sentence(
 REMOVE = Sentence("Remove {packages}.")
 GO_BACK_AND_REMOVE = Sentence("Go back to {packages}, and remove {removed}, which came with the change.")
 PROJECT_IMPORTS_IT = Sentence("But {file} imports {name}, so it needs releases of these that work together.")
+STEP_FROM_KEPT = Sentence("{step}, from kept files")
+WILL_BE_UNMET = Sentence("{user} asks for {need}, which that does not meet.")

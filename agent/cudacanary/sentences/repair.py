@@ -73,3 +73,28 @@ INSTALLS_ELSEWHERE = Sentence("{setting} would send the install to another place
 READ_ONLY = Sentence("{folder} is read-only for you, and cudacanary never asks for more rights")
 DISK_TOO_FULL = Sentence("the disk has {free} free, and this needs about {needed}")
 THE_INSTALLER = Sentence("the installer")
+HOLD_BY_CONSTRAINTS = Sentence(
+    "To keep the next install from undoing this, put these lines in your requirements, or in a file that the "
+    "variables PIP_CONSTRAINT and UV_CONSTRAINT name:"
+)
+HOLD_IN_CONDA = Sentence("To keep conda from undoing this, add these lines to {file}:")
+PIXI_WOULD_UNDO = Sentence("The next `pixi run` would undo this. To keep it, run in its project:")
+IT_LEAVES = Sentence("It leaves as they are:")
+PARTLY_ROLLED_BACK = Sentence(
+    "{name} shows no error, but not all of it could go back, and no test has shown that it works."
+)
+TO_UNDO_INSTEAD = Sentence("To take back the latest change all the same: {command}")
+CANNOT_BE_UNDONE = Sentence("`undo` will not be able to take this back: {reason}.")
+NARROWING = Sentence("Any of {packages} could have done it. Trying on a copy which of them have to go back...")
+TRYING_WITHOUT = Sentence("with {packages} put back")
+ENOUGH = Sentence("On the copy, putting back {packages} was enough.")
+NOT_NARROWED = Sentence("That could not be narrowed down: {reason}.")
+NONE_IS_ENOUGH = Sentence("on the copy, putting all of them back did not mend it")
+NOT_REHEARSABLE = Sentence("`{command}` cannot be rehearsed. These can: {commands}")
+NO_SUCH_PROGRAM = Sentence("{program} is not on PATH")
+NOT_CONDA = Sentence("it is no conda environment, so `{program}` does not install into it")
+NO_PROJECT = Sentence("`uv {verb}` needs a pyproject.toml, and neither {folder} nor the environment's folder has one")
+COPYING_SOURCE = Sentence("copying {folder}, so that nothing is built in it")
+LEFT_OUT = Sentence("the copy of {folder} lacks {paths}: a large file, or a link to a folder elsewhere")
+TOO_MANY_FILES = Sentence("{folder} would be built, and has over {limit} files to copy for that")
+NOT_TEXT = Sentence("{path} is not text in UTF-8 or UTF-16")

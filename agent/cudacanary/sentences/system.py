@@ -52,3 +52,4 @@ MUST_BE_SECONDS = Sentence("`test_seconds` must be a number from 1 to {most}, wi
 NO_DOTTED_NAME = Sentence(
     "{name} cannot be imported. Give a module or a name in one, as in 'cv2' or 'transformers.Trainer'."
 )
+MUST_BE_GIGABYTES = Sentence("`keep_gb` must be a number of gigabytes up to a million, without quotes, or 0 for off")

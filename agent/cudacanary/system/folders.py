@@ -54,6 +54,14 @@ class Folders(Struct, frozen=True):
     def rehearsals(self) -> Path:
         return self.state / ".try"
 
+    @property
+    def kept(self) -> Path:
+        return self.state / ".kept"
+
+    @property
+    def journal(self) -> Path:
+        return self.state / "undo-journal.json"
+
     def create_state(self) -> None:
         try:
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -72,12 +80,16 @@ def user_folders() -> Folders:
     return Folders(dirs.user_config_path, dirs.user_state_path)
 
 
-def write_private(path: Path, text: str, encoding: str = "utf-8") -> None:
-    """Replace a file in one step, so that no reader and no crash sees half of it."""
+def write_private(path: Path, text: str, encoding: str = "utf-8", *, durable: bool = False) -> None:
+    """Replace a file in one step, so that no reader and no crash sees half of it. `durable` is for a power cut."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         draft.touch(mode=0o600)
-        draft.write_bytes(text.encode(encoding))
+        with open(draft, "wb") as file:
+            file.write(text.encode(encoding))
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         retry_on_sharing_violation(lambda: draft.replace(path))
     finally:
         draft.unlink(missing_ok=True)

@@ -17,7 +17,7 @@ class Request(StrEnum):
     STOP = "stop"
     CHECK = "check"
     REFRESH = "refresh"
-    """The pause or the start-up entry has changed."""
+    """The pause, the start-up entry or the kept files have changed."""
 
 
 @contextlib.contextmanager

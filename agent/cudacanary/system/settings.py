@@ -1,7 +1,7 @@
 """The user's settings. config/default.toml documents them."""
 
-import codecs
 import difflib
+import math
 import os
 import re
 import tomllib
@@ -19,10 +19,11 @@ from cudacanary.model.kinds import Kind
 from cudacanary.sentences import system as say
 from cudacanary.sentences.lists import paragraph, separated
 from cudacanary.sentences.message import Message, Sentence
-from cudacanary.text import is_dotted_name
+from cudacanary.text import encoding_by_mark, is_dotted_name
 
 FORMAT_VERSION = 1
 LONGEST_TEST_S = 1800
+_MOST_KEEP_GB = 1_000_000
 _PROBE_POLICIES = ("trusted", "named", "never")
 _STRING_OR_COMMENT = re.compile(r"""'[^']*'|#.*|"([^"]*)\"""")
 
@@ -48,7 +49,12 @@ class Settings(Struct, frozen=True):
     read_login_shell: bool = True
     notify: tuple[str, ...] = ()
     metrics_file: str = ""
+    keep_gb: float = 20
     environment: dict[str, OwnSettings] = field(default_factory=dict)
+
+    @property
+    def keep_bytes(self) -> int:
+        return math.ceil(self.keep_gb * (1 << 30))
 
 
 def as_path(entry: str) -> Path:
@@ -80,12 +86,10 @@ class _Mistake(Exception):
 
 
 def read_settings_file(path: Path) -> tuple[str, str] | None:
-    """Its text and encoding, or None where there is none. Notepad saves with a byte order mark, in UTF-8 or UTF-16."""
+    """Its text and encoding, or None where there is none."""
     try:
         data = path.read_bytes()
-        marked = data.startswith(codecs.BOM_UTF8)
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        encoding = "utf-16" if wide else "utf-8-sig" if marked else "utf-8"
+        encoding = encoding_by_mark(data)
         return data.decode(encoding), encoding
     except (FileNotFoundError, NotADirectoryError):
         return None
@@ -179,6 +183,8 @@ def _check_table(data: dict[str, Any], defaults: dict[str, Any], within: tuple[s
             raise _Mistake(keys, say.MUST_BE_FOLDER())
         if key == "test_seconds" and not (type(value) is int and 0 < value <= LONGEST_TEST_S):
             raise _Mistake(keys, say.MUST_BE_SECONDS(most=LONGEST_TEST_S))
+        if key == "keep_gb" and not (type(value) in (int, float) and 0 <= value <= _MOST_KEEP_GB):
+            raise _Mistake(keys, say.MUST_BE_GIGABYTES())
         if key == "imports" and (wrong := [name for name in value if not is_dotted_name(name)]):
             raise _Mistake(keys, say.NO_DOTTED_NAME(name=repr(wrong[0])))
         if key == "mute":

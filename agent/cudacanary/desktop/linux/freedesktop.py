@@ -22,21 +22,23 @@ _CLICKS_KEPT = 20
 class FreedesktopNotifier:
     def __init__(self, bus: SessionBus) -> None:
         self._bus = bus
-        self._on_click: dict[int, Callable[[], None]] = {}
+        self._actions: dict[int, dict[str, Callable[[], None]]] = {}
         bus.listen(MatchRule(type="signal", interface=_NAME, member="ActionInvoked"), self._clicked)
 
     def _clicked(self, arguments: tuple[Any, ...]) -> None:
         # Forgotten at once, because some services announce one click twice.
-        if on_click := self._on_click.pop(arguments[0], None):
-            on_click()
+        if action := self._actions.pop(arguments[0], {}).get(arguments[1]):
+            action()
 
-    def notify(self, notice: Notice, on_click: Callable[[], None] | None) -> None:
+    def notify(self, notice: Notice, on_click: Callable[[], None] | None, on_undo: Callable[[], None] | None) -> None:
         try:
             (capabilities,) = self._bus.call(new_method_call(_SERVICE, "GetCapabilities"))
         except (BusError, TimeoutError) as error:
             raise NotDelivered(str(error) or say.SERVICE_IS_SILENT()) from error
-        clickable = on_click is not None and "actions" in capabilities
-        body = "\n".join(notice.body(clickable=clickable))
+        offered = {"default": on_click, "undo": on_undo} if "actions" in capabilities else {}
+        actions = {key: action for key, action in offered.items() if action}
+        labels = {"default": say.SHOW_THE_FIX() if notice.command else say.OPEN(), "undo": say.UNDO_UPGRADE()}
+        body = "\n".join(notice.body(clickable="default" in actions))
         # A breakage stays on screen until it is seen.
         hints = {"urgency": ("y", _CRITICAL if notice.status is Status.BROKEN else _NORMAL)}
         arguments: tuple[object, ...] = (
@@ -45,7 +47,7 @@ class FreedesktopNotifier:
             str(data_file("icons", f"{notice.status}.png")),
             notice.title,
             html.escape(body, quote=False) if "body-markup" in capabilities else body,
-            ["default", str(say.SHOW_THE_FIX() if notice.command else say.OPEN())] if clickable else [],
+            [word for key in actions for word in (key, str(labels[key]))],
             hints,
             -1,
         )
@@ -56,5 +58,5 @@ class FreedesktopNotifier:
         except TimeoutError:
             pass  # it is in the service's queue, and sending it again would show it twice
         else:
-            if on_click:
-                self._on_click = dict(list(self._on_click.items())[-_CLICKS_KEPT:]) | {number: on_click}
+            if actions:
+                self._actions = dict(list(self._actions.items())[-_CLICKS_KEPT:]) | {number: actions}

@@ -21,7 +21,10 @@ class WindowsDesktop:
         self._icon = WindowsIcon("cudacanary")
         return self._icon
 
-    def notify(self, notice: Notice, on_click: Callable[[], None] | None = None) -> None:
+    def notify(
+        self, notice: Notice, on_click: Callable[[], None] | None = None, on_undo: Callable[[], None] | None = None
+    ) -> None:
+        """A balloon has no buttons, so there the undo is in the text and the menu."""
         if self._icon:
             self._icon.alert(notice, on_click)
         else:

@@ -64,14 +64,6 @@ class Environment(Struct, frozen=True):
         return self.prefix.name in _GENERIC_NAMES
 
     @property
-    def birth(self) -> str:
-        """What stays the same for its whole life, and differs for a new one in its place. Empty where none is known."""
-        if self.kind == "conda":  # this line has the time of its creation
-            return UNWATCHED.text_of(self.prefix / "conda-meta/history", 64).partition("\n")[0]
-        stamp = UNWATCHED.stamp(self.prefix / "pyvenv.cfg")
-        return str(stamp.modified_ns) if stamp else ""
-
-    @property
     def base_prefix(self) -> Path:
         if home := self.config.get("home"):
             return Path(self.config.get("base-prefix") or (home if self.windows else Path(home).parent))

@@ -174,17 +174,21 @@ class Wheel(Package):
         return headers
 
 
+def every_wheel_in(site: SiteFolder) -> list[Wheel]:
+    matches = filter(None, map(_INFO_FOLDER.fullmatch, UNWATCHED.names_in(site.path)))
+    return [Wheel(match[1], match[2], site.path / match[0], site) for match in matches]
+
+
 def wheels_in(site: SiteFolder) -> list[Wheel]:
     """The wheels in a folder. Where an interrupted install left two records of one name, the later one stands."""
     wheels: dict[str, Wheel] = {}
-    for name in UNWATCHED.names_in(site.path):
-        if match := _INFO_FOLDER.fullmatch(name):
-            wheel = Wheel(match[1], match[2], site.path / name, site)
-            if (other := wheels.get(wheel.name)) and other.installed_at > wheel.installed_at:
-                wheel, other = other, wheel
-            if other and other.version != wheel.version:
-                wheel.problems.append(say.LEFT_OVER(folder=other.info.name))
-            wheels[wheel.name] = wheel
+    for wheel in every_wheel_in(site):
+        earlier, later = wheels.get(wheel.name), wheel
+        if earlier and earlier.installed_at > later.installed_at:
+            earlier, later = later, earlier
+        if earlier and earlier.version != later.version:
+            later.problems.append(say.LEFT_OVER(folder=earlier.info.name))
+        wheels[wheel.name] = later
     return list(wheels.values())
 
 

@@ -86,6 +86,15 @@ class WatchedEnvironment(Struct, frozen=True):
         return isinstance(self.phase, Checking | Probing)
 
     @property
+    def is_at_rest(self) -> bool:
+        """Whether its result stands, and no scan is coming but a retry for a busy GPU."""
+        return self.is_final and isinstance(self.phase, Idle | AwaitingProbe)
+
+    @property
+    def is_shown(self) -> bool:
+        return self.known.named or self.report.is_for_gpu
+
+    @property
     def due(self) -> float | None:
         """When its next scan may start, if it is waiting for one."""
         return self.phase.due if isinstance(self.phase, Settling | AwaitingProbe | AwaitingRetry) else None

@@ -69,7 +69,7 @@ class State(Struct, frozen=True):
         An environment that may yet turn out to be for the GPU counts as checking.
         """
         everything = self.environments.values()
-        shown = [each for each in everything if each.known.named or each.report.is_for_gpu]
+        shown = [each for each in everything if each.is_shown]
         unknown = [each for each in everything if not each.result]
         counted = [each for each in (*shown, *unknown) if not was_already_broken(each, self.alerts)]
         status = overall_status(each.report.status for each in counted)

@@ -11,7 +11,7 @@ import jinja2
 from cudacanary import __version__
 from cudacanary.history.store import Entry
 from cudacanary.model.report import Report, Status
-from cudacanary.presentation.labels import by_urgency, distinct_name, headline, local_time
+from cudacanary.presentation.labels import by_urgency, distinct_name, headline, kept_lines, local_time
 from cudacanary.presentation.page.stack import stack_of
 from cudacanary.sentences import page as page_sentences
 from cudacanary.system.own_command import as_typed
@@ -86,6 +86,7 @@ def _facts(report: Report, timelines: Timelines) -> dict[str, object]:
         "scripts": scripts,
         "scripts_of": lambda finding: scripts([command.argv for command in finding.commands]),
         "as_typed": as_typed,
+        "kept_lines": kept_lines,
         "stack_of": lambda environment, framework: stack_of(report.machine, environment, framework),
         "name_of": lambda environment: distinct_name(environment, report.environments),
     }

@@ -101,7 +101,7 @@ def _message(first: Casualty, victims: list[str]) -> Message:
 def _remedy(casualty: Casualty) -> Remedy:
     blame, good, clues = casualty.blame, casualty.good, casualty.clues
     if good and blame.packages:
-        put_back = PutBack(blame.packages, good.packages_and_variables)
+        put_back = PutBack(blame.packages, good.packages_and_variables, are_suspects=not blame.is_sure)
         return put_back if casualty.has_worked else InOrder((put_back, Advice(say.IF_IT_EVER_WORKED())))
     if good and blame.culprits:
         name = blame.culprits[0].name

@@ -124,7 +124,7 @@ class Clone(Struct):
             )
 
 
-def relocated(text: str, old: Path, new: Path) -> str:
+def relocated(text: str, old: str | Path, new: str | Path) -> str:
     return re.sub(re.escape(str(old)) + _END_OF_NAME, lambda _: str(new), text)
 
 

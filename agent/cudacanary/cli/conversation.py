@@ -1,0 +1,122 @@
+"""What `fix` and `undo` share: asking first, checking again, and saying how to keep the result or take it back."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+
+import click
+
+from cudacanary.cli import complain
+from cudacanary.cli.check import diagnose_one
+from cudacanary.cli.context import Context
+from cudacanary.diagnosis.result import Diagnosis
+from cudacanary.errors import CanaryError
+from cudacanary.history.kept.index import KeptState
+from cudacanary.history.kept.store import kept_lock
+from cudacanary.inventory.variables.login import login_variables
+from cudacanary.model.culprits import PackageRef
+from cudacanary.model.kinds import Kind
+from cudacanary.model.report import EnvironmentReport
+from cudacanary.presentation.terminal import Terminal
+from cudacanary.repair.holding import how_to_hold
+from cudacanary.repair.undo.restoration import Restoration
+from cudacanary.repair.undo.running_jobs import running_jobs
+from cudacanary.sentences import repair as say
+from cudacanary.sentences import undo
+from cudacanary.sentences.lists import listing
+from cudacanary.sentences.message import Message
+from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.quoting import command_line
+
+
+def in_window(converse: Callable[[Context], int]) -> int:
+    """Converse in a terminal that the tray opened, which has the agent's variables and closes when this ends."""
+    try:
+        context = Context()
+        if context.settings.read_login_shell:
+            with contextlib.suppress(CanaryError):
+                context.variables = login_variables(context.host, os.environ, UNWATCHED)
+        return converse(context)
+    except CanaryError as error:
+        complain(error)
+        return 2
+    finally:
+        click.echo()
+        click.pause(str(say.PRESS_ANY_KEY()))
+
+
+class Conversation:
+    def __init__(self, context: Context, word: str, *, yes: bool, probe: bool) -> None:
+        self.context, self.known, self._yes, self.probe = context, context.named(word), yes, probe
+        self.environment, self.name = context.resolve(self.known.id), self.known.name
+        self.keeping, self.terminal = context.keeping(self.known), Terminal()
+        self.has_changed = False
+        self.state_before: KeptState | None = None
+        """The kept state that the environment had before the first change."""
+
+    def diagnose(self, *, probe: bool = True, to_keep: bool = False) -> Diagnosis:
+        return diagnose_one(self.context, self.known, probe=probe and self.probe, to_keep=to_keep)
+
+    def first_look(self, *, probe: bool = True, to_keep: bool = False) -> Diagnosis:
+        diagnosis = self.diagnose(probe=probe, to_keep=to_keep)
+        if diagnosis.report.has(Kind.INSTALL_IN_PROGRESS):
+            raise CanaryError(say.BEING_CHANGED(name=self.name))
+        return diagnosis
+
+    @property
+    def may_go_ahead(self) -> bool:
+        """Whether the user has agreed, or can be asked."""
+        return self._yes or bool(sys.stdin and sys.stdin.isatty())
+
+    def agrees(self, question: Message, without_terminal: Message) -> bool:
+        agent = self.context.agents_report.agent
+        if jobs := running_jobs(self.environment, agent.pid if agent else None):
+            self.terminal.line((undo.JOBS_RUNNING(len(jobs), jobs=listing(jobs)), "bold yellow"))
+        if not self.may_go_ahead:
+            raise self.refusal(without_terminal)
+        return self._yes or click.confirm(str(question), default=False)
+
+    def refusal(self, reason: Message) -> CanaryError:
+        """The error for a change that was not begun."""
+        state = say.AS_LAST_FIX_LEFT_IT(name=self.name) if self.has_changed else say.UNCHANGED(name=self.name)
+        return CanaryError(say.REASON_AND_STATE(reason=reason, state=state))
+
+    def section(self, heading: Message, lines: Iterable[object]) -> None:
+        if texts := list(map(str, lines)):
+            self.terminal.line((heading, "bold"), indent=2)
+            for text in texts:
+                self.terminal.line(text, indent=4)
+
+    def restore(self, restoration: Restoration, now: Diagnosis) -> None:
+        restored = restoration.carry_out(now.footprint, self.context.inventory(self.known))
+        self.has_changed, self.state_before = True, self.state_before or restored.before
+        for remark in restored.remarks:
+            self.terminal.line((remark, "bold yellow"))
+
+    def say_how_to_hold(self, packages: Sequence[PackageRef]) -> None:
+        for heading, *lines in how_to_hold(self.environment, packages):
+            self.terminal.line(heading, whole=True)
+            for line in lines:
+                self.terminal.line(line, indent=2, whole=True)
+
+    def say_how_to_take_back(self) -> None:
+        """It also makes that state the one that a plain `undo` goes to, whatever the agent has kept in between."""
+        if not (before := self.state_before):
+            return
+        with contextlib.suppress(CanaryError, OSError), kept_lock(self.context.folders):
+            self.keeping.store().put_last(before.digest)
+            self.keeping.tidy(self.keeping.store())
+        if self.keeping.store().index.numbered(before.number):
+            command = self.own_command("undo", "--to", str(before.number))
+            self.terminal.line(undo.TO_UNDO_THIS(command=command), whole=True)
+
+    def own_command(self, name: str, *options: str) -> str:
+        return command_line(["cudacanary", name, self.known.id, *options])
+
+
+def proof_of(report: EnvironmentReport) -> Message:
+    """What shows that an environment without an error works."""
+    if report.gpu_test_passed:
+        return say.TEST_PASSES()
+    return say.IMPORTS_PASS() if report.imports_passed else say.NO_TEST_RAN()

@@ -1,0 +1,72 @@
+"""Keep an environment's present state, within the limits."""
+
+import shutil
+
+from msgspec import Struct
+
+from cudacanary.errors import CanaryError
+from cudacanary.history.kept.index import KeptState
+from cudacanary.history.kept.limits import enforce_limits
+from cudacanary.history.kept.manifest import Manifest
+from cudacanary.history.kept.ownership import list_files
+from cudacanary.history.kept.store import KeptStore, kept_lock
+from cudacanary.history.store import History
+from cudacanary.inventory.environment import Environment
+from cudacanary.sentences import undo as say
+from cudacanary.system.folders import Folders
+from cudacanary.system.footprint import Footprint
+from cudacanary.system.host import Host
+from cudacanary.text import megabytes
+
+
+class FilesMoved(CanaryError):
+    """The environment is no longer in the state that was to be kept."""
+
+
+class Keeping(Struct, frozen=True):
+    environment: Environment
+    folders: Folders
+    host: Host
+    limit: int
+    """In bytes. With 0, nothing is kept."""
+
+    def store(self) -> KeptStore:
+        return KeptStore.of(self.folders, self.environment)
+
+    def present(self) -> Manifest:
+        """The files as they are now. Raises CanaryError."""
+        try:
+            return list_files(self.environment, self.host)
+        except OSError as error:
+            raise CanaryError(say.CANNOT_READ(path=error.filename, reason=error.strerror)) from error
+
+    def keep(self, seen: Footprint, *, saved: bool = False, for_fix: bool = False) -> KeptState:
+        """Keep the state that history has just recorded, whose diagnosis left this footprint. Raises CanaryError."""
+        if not self.limit:
+            raise CanaryError(say.TURNED_OFF())
+        with kept_lock(self.folders):
+            store = self.store()
+            try:
+                present = self.present()
+                self._require_room(present)
+                if seen.moved():
+                    raise FilesMoved(say.CHANGED_MEANWHILE())
+                state = store.keep(self.environment, present, History(self.folders), saved=saved, for_fix=for_fix)
+            except CanaryError as error:
+                if seen.moved():
+                    raise FilesMoved(say.CHANGED_MEANWHILE()) from error
+                store.give_up(error.message)
+                enforce_limits(self.folders, self.limit)
+                raise
+            self.tidy(store)
+        return state
+
+    def tidy(self, store: KeptStore) -> None:
+        """Drop what is no longer to be kept. The caller holds the lock."""
+        store.drop_outdated(History(self.folders).working_states(self.environment.id))
+        enforce_limits(self.folders, self.limit)
+
+    def _require_room(self, present: Manifest) -> None:
+        """An upgrade of everything must fit beside the old files, since it can no longer free them."""
+        if (free := shutil.disk_usage(self.environment.prefix).free) < present.size:
+            raise CanaryError(say.NO_ROOM(free=megabytes(free), size=megabytes(present.size)))

@@ -1,0 +1,53 @@
+"""Tell an environment that has moved from a new one that stands in an old place."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment.locate import environment_at
+from cudacanary.system.disk import UNWATCHED
+
+Birth = tuple[str, ...]
+"""Marks that an environment gets when it is made, and takes along when it is renamed. Empty where none is known.
+
+One of them can change during its life, as when `python -m venv` is run on it again, so any one in common is enough.
+"""
+
+
+def birth_of(environment: Environment) -> Birth:
+    prefix = environment.prefix
+    with contextlib.suppress(OSError):
+        if environment.kind == "venv":
+            settings, library = (
+                os.stat(prefix / "pyvenv.cfg"),
+                os.stat(prefix / ("Lib" if environment.windows else "lib")),
+            )
+            return f"settings {settings.st_mtime_ns}", f"library {library.st_ctime_ns}"
+        if environment.kind == "conda":
+            history = prefix / "conda-meta/history"
+            first_lines = UNWATCHED.text_of(history, 4096).splitlines()[:2]
+            if first_lines and first_lines[0].startswith("==>"):  # when it was created, and by which command
+                return (f"created {hashlib.sha256(ascii(first_lines).encode()).hexdigest()[:16]}",)
+            return (f"history {os.stat(history).st_mtime_ns}",)
+        if environment.windows:  # a portable app's files have the times of its archive
+            folder = os.stat(prefix)
+            return f"folder {folder.st_ino}", f"made {folder.st_ctime_ns}"
+    return ()
+
+
+def birth_at(id: str) -> Birth:
+    environment = environment_at(Path(id))
+    return birth_of(environment) if environment else ()
+
+
+def is_same_life(one: Birth, other: Birth) -> bool:
+    return not set(one).isdisjoint(other)
+
+
+def is_same_environment(id: str, birth: Birth, old_id: str, old_birth: Birth) -> bool:
+    """Whether the environment at `id` is the one that was seen at `old_id`. A copy leaves the original there."""
+    if id == old_id:
+        return is_same_life(birth, old_birth) or not (birth and old_birth)
+    return is_same_life(birth, old_birth) and not is_same_life(birth_at(old_id), old_birth)

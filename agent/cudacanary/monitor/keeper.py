@@ -1,0 +1,136 @@
+"""The agent's part in keeping files: a child for each state that has come to rest, and one when the disk fills."""
+
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cudacanary.codec import from_json, to_json
+from cudacanary.errors import CanaryError
+from cudacanary.history.kept.index import Index, read_indexes
+from cudacanary.history.kept.summary import kept_for, total_held
+from cudacanary.history.store import History
+from cudacanary.model.report import EnvironmentReport, Kept, Report
+from cudacanary.monitor.scheduling.state import State
+from cudacanary.presentation import notices
+from cudacanary.presentation.notices import Notice
+from cudacanary.system.children import Child
+from cudacanary.system.folders import Folders, user_folders
+from cudacanary.system.footprint import Footprint
+
+_log = logging.getLogger(__name__)
+# Where making way does not free the disk, it is not tried again at every turn of the loop.
+_TIDY_AGAIN_S = 5.0
+
+
+class _Job(Struct, frozen=True):
+    limit: int
+    environment: str | None = None
+    """None only to enforce the limits."""
+    seen: Footprint = Footprint()
+
+
+class Keeper:
+    def __init__(self, folders: Folders, offer_once: Callable[[str, Notice], None]) -> None:
+        self._folders, self._offer_once = folders, offer_once
+        self._indexes: dict[Path, Index] = {}
+        self._summaries: dict[str, Kept | None] = {}
+        self._unkept: dict[str, Footprint] = {}
+        self._running: tuple[_Job, Child] | None = None
+        self._tidied_for: object = None
+        self._may_tidy_at = 0.0
+
+    @property
+    def is_busy(self) -> bool:
+        return self._running is not None
+
+    def scanned(self, id: str, footprint: Footprint) -> None:
+        self._unkept[id] = footprint
+        self._summaries.clear()
+
+    def advance(self, state: State, limit: int | None, now: float) -> None:
+        """`limit` is the setting in bytes, or None while that is not known."""
+        if limit is None:
+            return
+        at_rest = [id for id, each in state.environments.items() if each.is_at_rest and each.is_shown]
+        if self._running:
+            job, child = self._running
+            if child.running and job.environment in (None, *at_rest):
+                return
+            self._end(child, state)
+        # An environment that is gone takes its files along.
+        circumstances = limit, {id for id in state.environments if os.path.exists(id)}
+        if limit and (id := next((id for id in at_rest if id in self._unkept), None)):
+            self._start(_Job(limit, id, self._unkept.pop(id)))
+        elif circumstances != self._tidied_for or (now >= self._may_tidy_at and self._must_make_way()):
+            self._tidied_for, self._may_tidy_at = circumstances, now + _TIDY_AGAIN_S
+            if self._folders.kept.exists():
+                self._start(_Job(limit))
+
+    def look_again(self) -> None:
+        """Take in what `save` and `undo` have done."""
+        self._summaries.clear()
+
+    def described(self, report: EnvironmentReport) -> EnvironmentReport:
+        if not self._summaries:
+            self._indexes = read_indexes(self._folders)
+        if report.id not in self._summaries:
+            self._summaries[report.id] = kept_for(report, self._indexes, History(self._folders))
+        return replace(report, kept=self._summaries[report.id])
+
+    def added_to(self, report: Report) -> Report:
+        environments = tuple(map(self.described, report.environments))
+        return replace(report, environments=environments, kept_bytes=total_held(self._indexes))
+
+    def close(self) -> None:
+        if self._running:
+            self._running[1].close()
+
+    def _must_make_way(self) -> bool:
+        return any(index.disk_is_nearly_full for index in self._indexes.values())
+
+    def _start(self, job: _Job) -> None:
+        try:
+            self._running = job, Child([sys.executable, "-P", "-m", __name__], stdin=to_json(job).encode())
+        except OSError as error:
+            _log.warning("cannot keep files: %s", error)
+
+    def _end(self, child: Child, state: State) -> None:
+        """One that still runs is stopped: an installer may be at work, and the scan after that brings another."""
+        self._running, finished = None, child.finish(0)
+        if finished.status:
+            _log.warning("could not keep files: %s", finished.last_words)
+        self.look_again()
+        for id, environment in state.environments.items():
+            report = self.described(environment.report)
+            if report.kept and report.kept.problem and environment.is_shown:
+                self._offer_once(
+                    f"told that files are not kept for {to_json(id)}", notices.not_kept(report, report.kept.problem)
+                )
+
+
+def _carry_out(job: _Job) -> None:
+    from cudacanary.history.kept.keeping import Keeping
+    from cudacanary.history.kept.limits import enforce_limits
+    from cudacanary.history.kept.store import kept_lock
+    from cudacanary.inventory.environment.locate import environment_at
+    from cudacanary.system.host import this_host
+
+    if sys.platform != "win32":
+        os.nice(5)
+    folders = user_folders()
+    with contextlib.suppress(CanaryError):  # the index has the reason
+        if job.environment and (environment := environment_at(Path(job.environment))):
+            Keeping(environment, folders, this_host(), job.limit).keep(job.seen)
+        else:
+            with kept_lock(folders):
+                enforce_limits(folders, job.limit)
+
+
+if __name__ == "__main__":
+    _carry_out(from_json(_Job, sys.stdin.buffer.read()))

@@ -1,0 +1,97 @@
+"""What an environment would be like after an install: run it in a throwaway copy, and diagnose that."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cudacanary.codec import from_plain, to_json
+from cudacanary.diagnosis.result import Diagnosis
+from cudacanary.errors import CanaryError
+from cudacanary.history.baseline import baselines
+from cudacanary.inventory.packages.versions import parse_version
+from cudacanary.model.changes import Change, ChangeKind, changes_between
+from cudacanary.model.finding import Finding, Severity
+from cudacanary.model.past import Past
+from cudacanary.model.report import EnvironmentReport, Machine
+from cudacanary.repair.rehearsal.clone import Clone, relocated
+from cudacanary.repair.rehearsal.throwaway import Original, throwaway_copy
+from cudacanary.repair.rehearsal.typed_command import TypedCommand
+from cudacanary.repair.runner import run_visibly
+from cudacanary.sentences import repair as say
+from cudacanary.sentences.message import Message
+from cudacanary.system.folders import Folders
+
+
+class Forecast(Struct, frozen=True):
+    report: EnvironmentReport
+    """With the original's name and paths."""
+    machine: Machine
+    alarms_before: Sequence[Finding]
+    """Those that it has as it is."""
+
+    @property
+    def was_broken(self) -> bool:
+        return any(alarm.is_error for alarm in self.alarms_before)
+
+    def new(self, severity: Severity) -> list[Finding]:
+        """The findings of a severity that the install would bring."""
+        known = [alarm.cause for alarm in self.alarms_before if alarm.severity is severity]
+        found = (finding for finding in self.report.findings if finding.severity is severity)
+        return [finding for finding in found if not any(cause.includes(finding.cause) for cause in known)]
+
+
+def forecast(
+    original: Original, words: Sequence[str], folders: Folders, past: Past, progress: Callable[[Message], None]
+) -> Forecast:
+    """`words` are a command as the user would type it, or the arguments of `pip install`. Raises CanaryError."""
+    command = TypedCommand.read(words, original.environment)
+    progress(say.COPYING())
+    may_link = not any(word.startswith("--link-mode") for word in words)
+    with throwaway_copy(original, folders, command.installer, may_link=may_link) as copy:
+        progress(say.CHECKING_ORIGINAL())
+        before = copy.diagnose(past)
+        progress(say.INSTALLING())
+        argv, folder = command.aimed_at(copy, original.environment, progress)
+        if status := run_visibly(argv, copy.variables, folder):
+            raise CanaryError(say.INSTALL_FAILED(status=status))
+        progress(say.CHECKING_COPY())
+        after = copy.diagnose(_followed_by(past, before))
+    changes = changes_between(before.snapshot, after.snapshot, after.report.findings)
+    report = replace(after.report, changes=changes, constraints=tuple(_constraints(after.report.alarms, changes)))
+    report, earlier = (_as_original(each, copy.clone, original.environment.name) for each in (report, before.report))
+    return Forecast(report, after.machine, earlier.alarms)
+
+
+def _as_original(report: EnvironmentReport, clone: Clone, name: str) -> EnvironmentReport:
+    """The report with the original's name, and its path wherever the copy's stood."""
+
+    def restore(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: restore(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [restore(item) for item in value]
+        return relocated(value, clone.target, clone.source) if isinstance(value, str) else value
+
+    return replace(from_plain(EnvironmentReport, restore(json.loads(to_json(report)))), name=name)
+
+
+def _followed_by(past: Past, latest: Diagnosis) -> Past:
+    """The past with the copy's state before the install, which is what the install is compared with."""
+    imports = latest.import_record or past.imports
+    if latest.report.is_good:
+        return Past(latest.snapshot, latest.proof, last_quiet=latest.snapshot, imports=imports)
+    newer = baselines([(latest.report, latest.snapshot)], past.last_good)
+    return Past(past.last_good, latest.proof, past.baselines | newer, latest.snapshot, imports)
+
+
+def _constraints(errors: Sequence[Finding], changes: Sequence[Change]) -> Iterator[str]:
+    """The present version of each package that the install moved and that an error's fix would move again."""
+    named = {name for error in errors for name in error.blamed_packages}
+    named |= {name for error in errors for command in error.commands for name in command.package_names}
+    for change in changes:
+        is_moved = change.kind is ChangeKind.PACKAGE and change.before and change.after
+        if is_moved and change.what in named and parse_version(change.before or ""):
+            yield f"{change.what}=={change.before}"

@@ -1,0 +1,1 @@
+"""Put kept files back: all of a state for `undo`, or some of its packages for a rollback."""

@@ -1,0 +1,45 @@
+"""Choose the state that a rollback returns to, and plan the way there with whatever files are kept."""
+
+import contextlib
+from typing import NamedTuple
+
+from cudacanary.diagnosis.result import Diagnosis
+from cudacanary.errors import CanaryError
+from cudacanary.history.kept.keeping import Keeping
+from cudacanary.history.store import History
+from cudacanary.inventory.inventory import Inventory
+from cudacanary.remedies.rollback import Rollback, RollbackPlanner
+from cudacanary.remedies.safety import Unsafe
+from cudacanary.repair.undo.kept_packages import KeptPackages
+from cudacanary.repair.undo.restoration import Restoration
+from cudacanary.sentences import repair as say
+from cudacanary.sentences.lists import paragraph
+
+
+class WayBack(NamedTuple):
+    plan: Rollback
+    restoration: Restoration | None
+    """The part of the plan that kept files carry out."""
+
+
+def way_back(now: Diagnosis, inventory: Inventory, history: History, keeping: Keeping) -> WayBack:
+    """Raises CanaryError."""
+    environment = inventory.environment
+    working = [state.number for state in history.working_states(environment.id)]
+    imported = set(history.past(environment.id).imports.providers.values())
+    readable = ((number, good) for number in working if (good := history.snapshot(environment.id, number)))
+    number, good = next(readable, (0, None))
+    if not good:
+        raise CanaryError(say.NEVER_WORKED(name=environment.name))
+    # A kept state that was never tested may be later, and yet hold the very releases that worked.
+    sources = sorted(working, key=lambda other: (other > number, abs(other - number)))
+    kept = None
+    if keeping.limit and any(map(keeping.store().index.numbered, sources)):
+        with contextlib.suppress(CanaryError):  # the index is still there
+            kept = KeptPackages(keeping, good, sources)
+    try:
+        plan = RollbackPlanner(good, now.snapshot, now.report.errors, inventory, imported, kept).plan()
+    except Unsafe as unsafe:
+        raise CanaryError(paragraph([unsafe.message, say.UNCHANGED(name=environment.name)])) from unsafe
+    uses_kept = plan.from_kept or plan.removed
+    return WayBack(plan, kept.restoration(plan.from_kept, plan.removed) if kept and uses_kept else None)

@@ -1,0 +1,229 @@
+"""An undo that meets trouble leaves one state or the other, and kept files are never in the way."""
+
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+
+import pytest
+
+from support.namespace import in_a_namespace
+from support.tools import CUDACANARY, contents, replace_file, run
+from support.toy_stack import wheel
+from support.upgrade import add, install_kernels, save, undo, upgrade
+
+# Runs the command line, and meets its fate at the nth call that changes a file. With 0 it prints how many there are.
+_FATED = """import atexit, os, sys
+moment, fate, calls = int(sys.argv.pop(1)), sys.argv.pop(1), 0
+def count(event, arguments):
+    global calls
+    if event in ("os.link", "os.remove", "os.rename", "os.rmdir", "os.mkdir", "os.symlink"):
+        calls += 1
+        if calls == moment:
+            if fate == "kill":
+                os.kill(os.getpid(), 9)
+            raise OSError(28, "No space left on device", str(arguments[0]))
+        if not moment:
+            print(calls, arguments[0] if event != "os.link" else arguments[1], file=sys.stderr)
+sys.addaudithook(count)
+import cudacanary.__main__"""
+
+
+def fated_undo(user, venv, moment, fate):
+    words = ["undo", venv.prefix, "--yes", "--no-probe"]
+    return run([sys.executable, "-B", "-c", _FATED, moment, fate, *words], env=user.variables, cwd=user.home)
+
+
+@pytest.fixture
+def both(user, project):
+    """The files before and after an upgrade, and the moments at which an undo changes the environment."""
+    install_kernels(project, "1.0", "this GPU")
+    good = contents(project.prefix)
+    save(user, project)
+    upgrade(project)
+    broken = contents(project.prefix)
+    assert (undo(user, project).returncode, undo(user, project).returncode) == (0, 1)
+    calls = [line.split(" ", 1) for line in fated_undo(user, project, 0, "").stderr.splitlines()]
+    undo(user, project)
+    changing = [int(number) for number, path in calls if str(project.prefix) in path and "__pycache__" not in path]
+    return good, broken, changing, len(calls)
+
+
+def test_after_kill_9_at_seeded_moments_the_next_run_leaves_one_state_or_the_other(user, project, both):
+    good, broken, changing, calls = both
+    chance, halves = random.Random(13), 0
+    for moment in [*chance.sample(changing, 6), *chance.sample(range(1, calls), 2)]:
+        assert fated_undo(user, project, moment, "kill").returncode == -9
+        halves += contents(project.prefix) not in (good, broken)
+        done = user.run(*chance.choice([["check", "--no-probe"], ["history"]]), project.prefix)
+        now = contents(project.prefix)
+        assert now in (good, broken), (moment, done.stderr)
+        if now == good:
+            undo(user, project)
+        assert contents(project.prefix) == broken
+    assert halves >= 4
+
+
+def test_the_same_command_after_a_kill_finishes_it_and_spares_what_was_installed_since(user, project, both):
+    good, _, changing, _ = both
+    fated_undo(user, project, changing[len(changing) // 2], "kill")
+    project.install("numpy==2.2.6")
+    done = undo(user, project)
+    assert (done.returncode, "finished an undo of work that had been interrupted" in done.stderr) == (0, True)
+    project.uninstall("numpy")
+    assert contents(project.prefix) == good
+
+
+def test_a_disk_that_fills_half_way_leaves_it_as_it_was(user, project, both):
+    _, broken, changing, _ = both
+    done = fated_undo(user, project, changing[-1], "fail")
+    assert (done.returncode, done.stderr.endswith("No space left on device. work is as it was before\n")) == (
+        2,
+        True,
+    ), done.stderr
+    assert contents(project.prefix) == broken
+
+
+def test_a_kept_file_that_was_changed_in_place_comes_from_the_index_or_stops_the_undo(user, either):
+    add(either, "hub==1.0")
+    source = (file := either.site / "hub/__init__.py").read_bytes()
+    save(user, either)
+    file.write_bytes(source.swapcase())
+    add(either, "hub==2.0")
+    broken = contents(either.prefix)
+    done = undo(user, either)
+    assert (done.returncode, contents(either.prefix)) == (2, broken)
+    assert "hub/__init__.py of hub 1.0 changed after it was kept, and could not be fetched" in done.stderr
+    assert user.run("undo", either.prefix, "--yes", "--no-probe").returncode == 0
+    assert file.read_bytes() == source
+
+
+def test_an_edit_in_a_package_that_has_not_moved_stays_and_a_touch_is_no_change(user, ml):
+    install_kernels(ml, "1.0", "this GPU")
+    ml.install("hub==1.0")
+    save(user, ml)
+    (ml.site / "kernels/ops.py").write_text("patched = True")
+    os.utime(ml.site / "hub/__init__.py")
+    ml.install("hub==2.0")
+    done = undo(user, ml)
+    assert "kernels/ops.py of kernels 1.0 was edited in place" in done.stdout
+    assert ml.runs("from kernels.ops import patched; from hub import cached_download")
+
+
+def test_a_read_only_environment_is_refused(user, ml):
+    save(user, ml)
+    ml.install("six")
+    argv = [*in_a_namespace("mount --bind -o ro ml ml"), *CUDACANARY, "undo", ml.prefix, "--yes"]
+    done = run(argv, env=user.variables, cwd=user.folder)
+    assert (done.returncode, "is read-only for you" in done.stderr, done.stderr.endswith("ml is unchanged\n")) == (
+        2,
+        True,
+        True,
+    )
+
+
+def test_an_installer_at_work_stops_it_and_a_running_job_is_named(user, ml):
+    save(user, ml)
+    ml.install("six")
+    waiting = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": user.variables}
+    with subprocess.Popen([ml.python, "-m", "pip", "install", "-r", "/dev/stdin"], **waiting):
+        assert "being changed by another program" in undo(user, ml).stderr
+        assert "being changed by another program" in user.run("save", ml.prefix, "--no-probe").stderr
+    script = ml.write(
+        "train.py", f"import ctypes; ctypes.CDLL('{ml.site}/torch/lib/libtorch.so'); print(flush=True); input()"
+    )
+    with subprocess.Popen([sys.executable, script, "--token=hunter2"], **waiting) as job:
+        job.stdout.readline()
+        done = undo(user, ml)
+        job.communicate(b"\n")
+    assert (done.returncode, f"train.py (process {job.pid}) is running from this environment" in done.stdout) == (
+        0,
+        True,
+    )
+    assert "hunter2" not in done.stdout
+
+
+def on_a_drive(user, size, *commands):
+    """Runs the commands with a copy of ml in `drive/work/ml`, on a file system of its own."""
+    (user.folder / "drive").mkdir()
+    setup = f"mount -t tmpfs -o size={size} tmpfs drive; mkdir drive/work; cp -a ml drive/work"
+    script = f'canary() {{ {" ".join(CUDACANARY)} "$@" || echo "status $?"; }}; {"; ".join(commands)}'
+    done = run([*in_a_namespace(setup), "sh", "-c", script], env=user.variables, cwd=user.folder)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done.stdout + done.stderr
+
+
+def test_on_another_drive_the_files_are_kept_on_that_drive(user, ml):
+    said = on_a_drive(
+        user,
+        "100m",
+        "canary save drive/work/ml --no-probe",
+        "rm -r drive/work/ml/lib/*/site-packages/torch",
+        "canary undo drive/work/ml --yes --no-probe",
+        "drive/work/ml/bin/python -c 'import torch; print(torch.version.cuda)'",
+        "ls -A drive",
+    )
+    assert ("is back in state 1" in said, "\n13.0\n.cudacanary-kept-" in said, "status" in said) == (
+        True,
+        True,
+        False,
+    ), said
+
+
+def test_where_no_link_reaches_it_says_so(user, ml):
+    argv = [*in_a_namespace("mount --bind ml ml"), *CUDACANARY, "save", ml.prefix, "--no-probe"]
+    done = run(argv, env=user.variables, cwd=user.folder)
+    assert (done.returncode, "hard links to its files cannot be made" in done.stderr, "--rollback" in done.stderr) == (
+        2,
+        True,
+        True,
+    )
+
+
+def test_kept_files_make_way_on_a_disk_that_is_nearly_full(user, ml):
+    said = on_a_drive(
+        user,
+        "100m",
+        "canary save drive/work/ml --no-probe",
+        "head -c 200m /dev/zero > drive/data",
+        "canary save drive/work/ml --no-probe",
+        "echo files: $(ls drive/.cudacanary-kept-*/*)",
+    )
+    assert ("too little for an upgrade" in said, "status 2\nfiles: witness\n" in said) == (True, True), said
+
+
+def install_ballast(venv, version):
+    wheel(venv.prefix.parent, "ballast", version, {"ballast.bin": bytes(3 << 20)})
+    venv.install(venv.prefix.parent / f"ballast-{version}-py3-none-any.whl")
+
+
+def test_status_and_the_page_show_the_space_and_keep_gb_caps_it(user, ml):
+    user.configure(f"keep_gb = {4 / 1024}")
+    install_ballast(ml, "1")
+    save(user, ml)
+    assert "The files kept for `undo` hold 0 MB." in user.run("status").stdout
+    install_ballast(ml, "2")
+    assert user.status()["kept_bytes"] >> 20 == 3
+    user.run("report", ml.prefix, "--no-probe", "-o", user.folder / "page.html")
+    assert "state 1, in 3 MB" in (user.folder / "page.html").read_text()
+    save(user, ml)
+    install_ballast(ml, "3")
+    save(user, ml)
+    assert (user.status()["kept_bytes"] >> 20, user.check(ml, "--no-probe")["kept"]["states"]) == (3, [2, 3])
+
+
+@pytest.mark.parametrize("value", ["-1", "'20'", "true", "nan", "inf"])
+def test_keep_gb_must_be_a_size(user, value):
+    user.configure(f"keep_gb = {value}")
+    assert re.search("line 1: `keep_gb` must be a number", user.run("list").stderr)
+
+
+def test_a_list_of_files_that_cannot_be_read_changes_nothing(user, ml):
+    save(user, ml)
+    ml.install("six")
+    for file in user.state.glob(".kept/*/*.json"):
+        if "owners" in json.loads(file.read_text()):
+            replace_file(file, b"{")
+    assert ("files of state 1 cannot be read" in undo(user, ml).stderr, "six" in ml.versions()) == (True, True)
