@@ -23,6 +23,7 @@ def test_a_breakage_turns_the_icon_red_and_alerts_once_across_a_restart(user, ml
         "nvidia-nccl-cu12 2.21.5 overwrote libnccl.so.2, which torch needs from nvidia-nccl-cu13",
         "Changed: nvidia-nccl-cu12 2.21.5 added",
         "Click for the fix, or run: cudacanary fix ml",
+        "Undo this upgrade: cudacanary undo ml --to 2",
     ]
     wait_for(lambda: desktop.icon_colour() == "red")
     assert "overwrote" in " ".join(desktop.menu()["✗ ml: broken"])

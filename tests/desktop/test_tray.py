@@ -38,13 +38,21 @@ def test_a_click_on_the_alert_or_on_show_the_fix_opens_the_page(user, ml, gpu, d
     assert "ml is broken" in wait_for(lambda: pages()[1:])[0]
 
 
-def test_fix_it_opens_a_terminal_that_asks_and_mends(user, ml, desktop, panel):
+@pytest.mark.parametrize(
+    "click",
+    [
+        pytest.param(lambda desktop: desktop.click_menu_item("✗ ml: broken", "Fix it…"), id="fix"),
+        pytest.param(lambda desktop: desktop.click_menu_item("✗ ml: broken", "Undo this upgrade…"), id="undo"),
+        pytest.param(lambda desktop: desktop.choose_undo_in_alert(), id="undo in the alert"),
+    ],
+)
+def test_a_click_opens_a_terminal_that_asks_and_mends(user, ml, desktop, panel, click):
     require("xterm")
     start(user, ml.prefix)
     ml.install("nvidia-nccl-cu12==2.21.5")
     user.wait_for_status("broken")
     wait_for(lambda: "✗ ml: broken" in desktop.menu())
-    desktop.click_menu_item("✗ ml: broken", "Fix it…")
+    click(desktop)
     window = wait_for(lambda: desktop.window("xterm"))
     terminal = psutil.Process(int(desktop.ask("xdotool", "getwindowpid", window)))
     wait_for(lambda: any("python" in child.name() for child in terminal.children()))  # keys now wait for its question

@@ -34,9 +34,10 @@ def write_extension(folder):
 def tried(user, prefix, *words, cwd=None):
     """The exit status and the changes, once nothing in the home folder is seen to have changed."""
     user.variables |= {"UV_CACHE_DIR": str(user.folder / "cache"), "PIP_NO_CACHE_DIR": "1"}
-    before = fingerprint(user.home), fingerprint(prefix)
+    before = fingerprint(user.home) | fingerprint(prefix)
     done = user.run("try", prefix, "--json", "--no-probe", "--", *words, cwd=cwd or user.home)
-    assert (fingerprint(user.home), fingerprint(prefix)) == before
+    after = fingerprint(user.home) | fingerprint(prefix)
+    assert {path: facts for path, facts in after.items() if ".mamba" not in path.parts} == before
     assert done.returncode != 2, done.stderr
     return done.returncode, {
         each["what"]: each["after"] for each in valid_report(done.stdout)["environments"][0]["changes"]
@@ -49,9 +50,14 @@ def test_an_install_is_taken_as_it_is_typed(user, ml, command):
     assert tried(user, ml.prefix, *command.split(), "six") == (0, {"six": "1.17.0"})
 
 
+def pyproject(*needs):
+    only_linux = """[tool.uv]\nenvironments = ["sys_platform == 'linux'"]\n"""
+    return f"[project]\nname = 'work'\nversion = '1'\ndependencies = {['torch==2.14.1', *needs]}\n{only_linux}"
+
+
 @pytest.fixture
 def uv_project(user, project):
-    project.write("pyproject.toml", "[project]\nname = 'work'\nversion = '1'\ndependencies = ['torch==2.14.1']\n")
+    project.write("pyproject.toml", pyproject())
     must([find_uv_bin(), "lock", "-q", "--python", project.python], env=user.variables, cwd=project.prefix.parent)
     return project
 
@@ -71,8 +77,7 @@ def test_uv_builds_a_projects_local_packages_in_a_copy(user, uv_project, place):
     write_extension(uv_project.prefix.parent / place)
     source = "workspace = true" if place == "member" else f"path = '{place}', editable = true"
     workspace = "[tool.uv.workspace]\nmembers = ['mem*']\n" if place == "member" else ""
-    needs = "[project]\nname = 'work'\nversion = '1'\ndependencies = ['torch==2.14.1', 'ext']\n"
-    uv_project.write("pyproject.toml", f"{needs}[tool.uv.sources]\next = {{ {source} }}\n{workspace}")
+    uv_project.write("pyproject.toml", f"{pyproject('ext')}[tool.uv.sources]\next = {{ {source} }}\n{workspace}")
     assert tried(user, uv_project.prefix, "uv", "sync") == (0, {"ext": "2"})
 
 

@@ -154,6 +154,11 @@ class Desktop(Processes):
         wait_for(lambda: self.ask("dunstctl", "count", "displayed").strip() != "0")
         self.click(700, 70)
 
+    def choose_undo_in_alert(self):
+        """dunst has no buttons. It offers an alert's actions through a menu program, which here is grep."""
+        wait_for(lambda: self.ask("dunstctl", "count", "displayed").strip() != "0")
+        self.ask("dunstctl", "context")
+
     def click_menu_item(self, *labels):
         """With the mouse. Each label is in the submenu of the one before it."""
         menu = self.menu()

@@ -12,7 +12,8 @@ import pytest
 from cudacanary.system.quoting import scripts
 from support.mingw import dll
 from support.native import nvidia_file
-from support.tools import CACHE, SCRIPTS, cached, fingerprint, must, replace_file, wait_for
+from support.tools import CACHE, SCRIPTS, cached, contents, fingerprint, must, replace_file, wait_for
+from support.toy_stack import wheel
 from support.user import alarms
 from support.wine import AGENT_PYTHON, AWKWARD_WORDS, fresh_machine, install_for_windows
 
@@ -83,6 +84,45 @@ def test_try_tells_that_the_upgrade_would_break_it(wine, tf):
     assert "keep: tensorflow-gpu==1.2.1" in done.stdout
     assert fingerprint(tf) == before
     assert not list(wine.drive.glob("state/.try/*"))
+
+
+def test_undo_is_byte_for_byte_even_after_a_kill_and_with_a_library_loaded(wine, tf):
+    def pip_install(version):
+        files = {
+            "kernels/cudnn.dll": next(wine.drive.glob(f"stand-ins/{version}/*.dll")),
+            f"kernels/v{version}.py": b"",
+        }
+        files[f"kernels-{version}.dist-info/entry_points.txt"] = (
+            f"[console_scripts]\nk{version} = kernels:main".encode()
+        )
+        wheel(wine.drive, "kernels", version, files)
+        wine.must(python, "-m", "pip", "install", "--no-index", "--no-compile", *wine.drive.glob(f"kernels-{version}*"))
+
+    for folder in tf.glob("Lib/site-packages/[nt]*"):  # NumPy and TensorFlow, since Wine is slow at each file
+        shutil.rmtree(folder)
+    python = tf / "Scripts/python.exe"
+    pip_install("5")
+    good = contents(tf)
+    assert wine.cudacanary("save", tf, "--no-probe").returncode == 0
+    pip_install("6")
+    upgraded = contents(tf)
+    assert "--yes" in wine.cudacanary("undo", tf).stderr
+
+    hold = "import ctypes, sys, time; ctypes.CDLL(sys.argv[1]); open('loaded', 'w'); time.sleep(900)"
+    library = wine.windows_path(tf / "Lib/site-packages/kernels/cudnn.dll")
+    wine.spawn("job", ["wine", wine.windows_path(python), "-c", hold, library], env=wine.variables, cwd=wine.drive)
+    wait_for((wine.drive / "loaded").exists, 60)
+    done = wine.cudacanary("undo", tf, "--yes", "--no-probe")
+    assert (done.returncode, "running from this environment" in done.stdout) == (0, True), done.stdout + done.stderr
+    assert contents(tf) == good
+
+    dies = (
+        "import os, sys; sys.addaudithook(lambda event, given: event == 'os.link' and 'v6' in given[1] and os._exit(9))"
+    )
+    assert wine.run(AGENT_PYTHON, "-c", f"{dies}; import cudacanary.__main__", "undo", tf, "-y").returncode == 9
+    assert contents(tf) not in (good, upgraded)
+    assert "finished an undo" in wine.cudacanary("history", tf).stderr
+    assert contents(tf) == upgraded
 
 
 def test_the_menu_takes_a_real_click(wine):

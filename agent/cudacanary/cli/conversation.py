@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Callable, Iterable, Sequence
 
 import click
 
 from cudacanary.cli import complain
+from cudacanary.cli.asking import ask, has_terminal
 from cudacanary.cli.check import diagnose_one
 from cudacanary.cli.context import Context
 from cudacanary.diagnosis.result import Diagnosis
@@ -67,15 +67,15 @@ class Conversation:
     @property
     def may_go_ahead(self) -> bool:
         """Whether the user has agreed, or can be asked."""
-        return self._yes or bool(sys.stdin and sys.stdin.isatty())
+        return self._yes or has_terminal()
 
     def agrees(self, question: Message, without_terminal: Message) -> bool:
         agent = self.context.agents_report.agent
         if jobs := running_jobs(self.environment, agent.pid if agent else None):
             self.terminal.line((undo.JOBS_RUNNING(len(jobs), jobs=listing(jobs)), "bold yellow"))
-        if not self.may_go_ahead:
+        if (answer := self._yes or ask(question)) is None:
             raise self.refusal(without_terminal)
-        return self._yes or click.confirm(str(question), default=False)
+        return answer
 
     def refusal(self, reason: Message) -> CanaryError:
         """The error for a change that was not begun."""

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from cudacanary.cli.asking import ask
 from cudacanary.cli.context import Context
 from cudacanary.desktop.launch import has_desktop, open_text
 from cudacanary.discovery.known import KnownEnvironment
@@ -58,7 +59,7 @@ def show_and_offer_tests() -> None:
         return
     terminal.line()
     terminal.line(say.ONLY_FILES_CHECKED(len(names), names=listing(names)))
-    if sys.stdin and sys.stdin.isatty() and click.confirm(str(say.TEST_THEM(len(names))), default=False):
+    if ask(say.TEST_THEM(len(names))):
         add_all()
     else:
         terminal.line(say.TO_TEST_ALL(), whole=True)

@@ -12,6 +12,8 @@ from cudacanary.desktop.launch import has_desktop, readable_by_browser, start_de
 from cudacanary.desktop.startup import entries
 from cudacanary.desktop.startup.systemd import SystemdUnit
 from cudacanary.errors import CanaryError
+from cudacanary.history.kept.limits import enforce_limits
+from cudacanary.history.kept.store import kept_lock
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.repair.rehearsal.scratch import remove_leftovers
 from cudacanary.sentences import commands as say
@@ -73,13 +75,22 @@ def uninstall(*, stop: bool) -> int:
         way.uninstall()
     if stop:
         stop_agent(folders)
-        shutil.rmtree(folders.requests, ignore_errors=True)
         remove_leftovers(folders)
+        with kept_lock(folders):  # nothing would ever free them
+            enforce_limits(folders, 0)
+        shutil.rmtree(folders.requests, ignore_errors=True)
         pages = (folders.page, readable_by_browser(folders.page))
-        for file in (folders.status, folders.lock, folders.pause, *pages, *folders.state.glob(f"{folders.log.name}*")):
+        for file in (
+            folders.status,
+            folders.lock,
+            folders.kept_lock,
+            folders.pause,
+            *pages,
+            *folders.state.glob(f"{folders.log.name}*"),
+        ):
             with contextlib.suppress(OSError):
                 file.unlink()
-        for folder in (folders.rehearsals, folders.state):
+        for folder in (folders.rehearsals, folders.kept, folders.state):
             with contextlib.suppress(OSError):
                 folder.rmdir()
     nudge_agent(folders)

@@ -40,7 +40,9 @@ class Keeper:
         self._folders, self._offer_once = folders, offer_once
         self._indexes: dict[Path, Index] = {}
         self._summaries: dict[str, Kept | None] = {}
-        self._unkept: dict[str, Footprint] = {}
+        self._footprints: dict[str, Footprint] = {}
+        self._kept_under: dict[str, int] = {}
+        """For each environment whose latest scan has had its job, the limit at that time."""
         self._running: tuple[_Job, Child] | None = None
         self._tidied_for: object = None
         self._may_tidy_at = 0.0
@@ -50,7 +52,8 @@ class Keeper:
         return self._running is not None
 
     def scanned(self, id: str, footprint: Footprint) -> None:
-        self._unkept[id] = footprint
+        self._footprints[id] = footprint
+        self._kept_under.pop(id, None)
         self._summaries.clear()
 
     def advance(self, state: State, limit: int | None, now: float) -> None:
@@ -65,8 +68,13 @@ class Keeper:
             self._end(child, state)
         # An environment that is gone takes its files along.
         circumstances = limit, {id for id in state.environments if os.path.exists(id)}
-        if limit and (id := next((id for id in at_rest if id in self._unkept), None)):
-            self._start(_Job(limit, id, self._unkept.pop(id)))
+        self._footprints = {id: seen for id, seen in self._footprints.items() if id in state.environments}
+        unkept = [id for id in at_rest if self._kept_under.get(id) != limit]
+        if not limit:
+            self._kept_under.clear()
+        if limit and unkept:
+            self._kept_under[unkept[0]] = limit
+            self._start(_Job(limit, unkept[0], self._footprints[unkept[0]]))
         elif circumstances != self._tidied_for or (now >= self._may_tidy_at and self._must_make_way()):
             self._tidied_for, self._may_tidy_at = circumstances, now + _TIDY_AGAIN_S
             if self._folders.kept.exists():

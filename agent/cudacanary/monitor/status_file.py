@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from cudacanary.model.report import AgentStatus, EnvironmentReport, Report, Status
+from cudacanary.model.report import AgentStatus, EnvironmentReport, Kept, Report, Status
 from cudacanary.model.report_json import report_to_json
 from cudacanary.system.folders import Folders, write_private
 
@@ -66,7 +66,12 @@ class StatusFile:
 
 
 def _as_shown(report: Report | None) -> Report | None:
-    return replace(report, agent=replace(report.agent, scans=0, idle=False)) if report and report.agent else report
+    """The report without the counts that neither the icon nor the menu shows."""
+    if not (report and report.agent):
+        return report
+    environments = (replace(each, kept=Kept(undo_to=(each.kept or Kept()).undo_to)) for each in report.environments)
+    agent = replace(report.agent, scans=0, idle=False)
+    return replace(report, agent=agent, environments=tuple(environments), kept_bytes=None)
 
 
 def _log_changes(before: Report | None, after: Report) -> None:

@@ -59,6 +59,10 @@ class Folders(Struct, frozen=True):
         return self.state / ".kept"
 
     @property
+    def kept_lock(self) -> Path:
+        return self.state / "kept.lock"
+
+    @property
     def journal(self) -> Path:
         return self.state / "undo-journal.json"
 

@@ -33,7 +33,7 @@ _NUMBERS_KEPT = 50
 def kept_lock(folders: Folders) -> Iterator[None]:
     folders.create_state()
     folders.kept.mkdir(mode=0o700, exist_ok=True)
-    lock = filelock.FileLock(folders.state / "kept.lock", mode=0o600)
+    lock = filelock.FileLock(folders.kept_lock, mode=0o600)
     try:
         lock.acquire(timeout=_LOCK_WAIT_S)
     except filelock.Timeout:
