@@ -2,17 +2,20 @@
 
     python tests/benchmark.py check ENV MODULE [PEER_COMMAND...]
     python tests/benchmark.py upgrade ENV IMPORT_LINE BREAKING_PIN HARMLESS_PIN
+    python tests/benchmark.py undo ENV IMPORT_LINE PIN...
     python tests/benchmark.py status
     python tests/benchmark.py scale [COUNT...]
     python tests/benchmark.py cycles [COUNT]
 
 `check` needs a real environment, and MODULE is its framework. `upgrade` makes a project with that line around a copy
 of a real environment, and installs each pin from the package index, the breaking one with pip.
+`undo` installs the pins in such a copy, and takes them back in each of three ways.
 The others use the tests' toy stack, and gcc.
 """
 
 import contextlib
 import json
+import os
 import shlex
 import statistics
 import sys
@@ -21,6 +24,7 @@ import time
 from pathlib import Path
 
 import psutil
+from uv import find_uv_bin
 
 from support.native import standin_driver
 from support.tools import must, wait_for
@@ -98,6 +102,50 @@ def upgrade(user, prefix, line, breaking, harmless):
     print(f"idle: {footprint(agent)}")
 
 
+def undo(user, prefix, line, *pins):
+    venv = user.copy_of(Path(prefix).absolute(), "home/work/.venv")
+    user.variables["UV_CACHE_DIR"] = os.environ.get("UV_CACHE_DIR") or str(user.folder / "uv")
+
+    def seconds(argv):
+        start = time.perf_counter()
+        must(argv, env=user.variables)
+        return time.perf_counter() - start
+
+    own = statistics.median(seconds([venv.python, "-c", line]) for _ in range(3))
+    print(f"{own:6.1f} s  the project's imports")
+    print(f"{seconds([PROGRAM, 'save', venv.prefix, '--no-probe']):6.1f} s  save --no-probe")
+    good = venv.versions()
+    venv.install(*pins)
+    old = [f"{name}=={version}" for name, version in good.items() if venv.versions().get(name) != version]
+    print(f"{len(old)} packages moved, and the kept files hold {user.status()['kept_bytes'] >> 20} MB")
+    wheels = user.folder / "wheels"
+    must([sys.executable, "-m", "pip", "download", "--no-deps", "-d", wheels, *old])
+    ways = {
+        "undo --no-probe": [PROGRAM, "undo", venv.prefix, "--yes", "--no-probe", "--to", "1"],
+        "uv pip install": [find_uv_bin(), "pip", "install", "--python", venv.python, "--no-deps", *old],
+        "pip install": [
+            sys.executable,
+            "-m",
+            "pip",
+            "--python",
+            venv.python,
+            "install",
+            "--no-deps",
+            "--no-index",
+            "-f",
+            wheels,
+            *old,
+        ],
+    }
+    for name, argv in ways.items():
+        timings = []
+        for _ in range(3):  # the first warms the cache
+            timings.append((seconds(argv), seconds([venv.python, "-c", line])))
+            venv.install(*pins)
+        took, imported = map(statistics.mean, zip(*timings[1:], strict=True))
+        print(f"{took:6.1f} s  {name}; the next imports take {imported:.1f} s")
+
+
 def status(user):
     user.start_agent(toy(user).prefix, "--no-tray")
     user.wait_for_status("ok")
@@ -173,7 +221,7 @@ def cycles(user, count="200"):
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (check, upgrade, status, scale, cycles)}
+    benchmarks = {function.__name__: function for function in (check, upgrade, undo, status, scale, cycles)}
     if not sys.argv[1:] or sys.argv[1] not in benchmarks:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(User(Path(scratch), quiet=True)) as someone:

@@ -28,6 +28,7 @@ width = 440
 font = DejaVu Sans 10
 history_length = 0
 max_icon_size = 48
+dmenu = /usr/bin/grep Undo
 mouse_left_click = do_action, close_current
 """
 _PANEL = """<channel name="xfce4-panel" version="1.0"><property name="configver" type="int" value="2"/>
