@@ -64,6 +64,7 @@ def uv_project(user, project):
 
 def test_uv_sync_and_uv_add_leave_the_lock_file_and_pyproject_alone(user, uv_project):
     uv_project.install("six")
+    user.variables["UV_PROJECT"] = str(uv_project.prefix.parent)
     assert tried(user, uv_project.prefix, "uv", "sync") == (0, {"six": None})
     assert tried(user, uv_project.prefix, "uv", "add", "nvidia-nccl-cu12==2.21.5") == (
         1,
@@ -79,6 +80,19 @@ def test_uv_builds_a_projects_local_packages_in_a_copy(user, uv_project, place):
     workspace = "[tool.uv.workspace]\nmembers = ['mem*']\n" if place == "member" else ""
     uv_project.write("pyproject.toml", f"{pyproject('ext')}[tool.uv.sources]\next = {{ {source} }}\n{workspace}")
     assert tried(user, uv_project.prefix, "uv", "sync") == (0, {"ext": "2"})
+
+
+def test_a_folder_of_wheels_does_not_lead_back_to_a_package_inside_it(user, uv_project):
+    write_extension(uv_project.prefix.parent / "vendor/lib")
+    sources = "find-links = ['vendor']\n[tool.uv.sources]\next = { path = 'vendor/lib', editable = true }"
+    uv_project.write("pyproject.toml", pyproject("ext") + sources)
+    assert tried(user, uv_project.prefix, "uv", "sync") == (0, {"ext": "2"})
+
+
+def test_a_folder_that_a_variable_leads_to_is_built_in_a_copy(user, project):
+    write_extension(user.home / "lib")
+    user.variables["UV_OVERRIDE"] = str(project.write("overrides.txt", "ext @ file://${PROJECT_ROOT}/lib"))
+    assert tried(user, project.prefix, "uv", "pip", "install", "ext") == (0, {"ext": "2"})
 
 
 def test_uv_builds_the_project_itself_in_a_copy(user, project):

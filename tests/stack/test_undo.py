@@ -176,8 +176,47 @@ def test_undo_with_real_micromamba(user, toys, mishap):
         must([prefix / "bin/python", "-m", "pip", "install", "-q", "six==1.17.0", "hub==1.0"], env=user.variables)
     changed = contents(prefix)
     assert changed != good
-    for expected in (good, changed):
+    for expected in (good, changed, good):
         done = undo(user, conda)
         assert done.returncode == 0, done.stderr
         assert contents(prefix) == expected
         must([prefix / "bin/python", "-B", "-c", "import six"])
+
+
+def test_an_undo_after_a_later_change_does_not_bring_back_the_upgrade_that_was_undone(user, bare):
+    bare.install("six==1.16.0")
+    save(user, bare)
+    for pin in ("six==1.17.0", "hub==1.0"):
+        bare.install(pin)
+        undo(user, bare)
+        assert bare.versions() == {"six": "1.16.0"}
+
+
+def test_an_upgrade_that_was_cut_off_is_undone_without_litter(user, bare):
+    bare.install("hub==1.0")
+    save(user, bare)
+    for name in ("hub", "hub-1.0.dist-info"):  # as pip leaves it
+        (bare.site / name).rename(bare.site / f"~{name[1:]}")
+    (bare.site / "hub").mkdir()
+    (bare.site / "hub/__init__.py").write_text("half of the new")
+    assert "hub 1.0 comes back" in undo(user, bare).stdout
+    assert [path.name for path in (bare.site / "hub").iterdir()] == ["__init__.py"]
+    assert bare.runs("from hub import cached_download")
+
+
+def test_a_package_that_lists_no_files_is_said_to_stay(user, bare):
+    save(user, bare)
+    bare.install("six")
+    (bare.site / "ext-1.0.egg-info").write_text("Name: ext\nVersion: 1.0\n")
+    assert "ext 1.0 has no list of its files, so that package stays" in undo(user, bare).stdout
+    assert [path.name for path in bare.site.iterdir()] == ["ext-1.0.egg-info"]
+
+
+def test_a_pixi_environment_keeps_its_past_when_pixi_writes_its_history_again(user, bare):
+    (bare.prefix / "pyvenv.cfg").unlink()
+    (bare.prefix / "conda-meta").mkdir()
+    (bare.prefix / "conda-meta/tzdata-2026a-0.json").write_text("{}")
+    (bare.prefix / "conda-meta/history").write_text("// not relevant for pixi")
+    save(user, bare)
+    replace_file(bare.prefix / "conda-meta/history", b"// not relevant for pixi")
+    assert [state["kept"] for state in states(user, bare)] == [True]

@@ -76,6 +76,27 @@ def test_the_same_command_after_a_kill_finishes_it_and_spares_what_was_installed
     assert contents(project.prefix) == good
 
 
+def test_an_interrupted_undo_waits_for_its_drive_and_yields_to_a_later_install_of_the_same_package(user, project):
+    project.install("six==1.16.0", "hub==1.0")
+    save(user, project)
+    project.uninstall("six", "hub")
+    at_first_link = "event == 'os.link' and 'site-packages' in str(given[1])"
+    dies = f"import os, sys; sys.addaudithook(lambda event, given: {at_first_link} and os._exit(9))"
+    words = ["undo", project.prefix, "--yes", "--no-probe"]
+    assert (
+        run([sys.executable, "-c", f"{dies}; import cudacanary.__main__", *words], env=user.variables).returncode == 9
+    )
+    project.install("six==1.17.0")
+    away = project.prefix.parent.rename(user.folder / "unplugged")
+    user.run("history")
+    away.rename(project.prefix.parent)
+    assert "finished an undo" in user.run("history").stderr
+    assert sorted(path.name for path in project.site.glob("[sh][iu]*-*")) == [
+        "hub-1.0.dist-info",
+        "six-1.17.0.dist-info",
+    ]
+
+
 def test_a_disk_that_fills_half_way_leaves_it_as_it_was(user, project, both):
     _, broken, changing, _ = both
     done = fated_undo(user, project, changing[-1], "fail")

@@ -32,15 +32,15 @@ class Context:
         self.host = this_host()
         self.folders = user_folders()
         self.history = History(self.folders)
-        self.finished_undo = self._finish_interrupted_undo() if self.folders.journal.exists() else None
-        """The id of the environment in which this run has finished an undo that was killed."""
+        self.finished_undos = list(filter(None, map(self._finish_interrupted_undo, self.folders.journals())))
+        """The ids of the environments in which this run has finished an undo that was killed."""
 
-    def _finish_interrupted_undo(self) -> str | None:
+    def _finish_interrupted_undo(self, journal: Path) -> str | None:
         """This comes before all else, since half of an environment may not even be recognised as one."""
         from cudacanary.repair.undo.journal import finish_interrupted
 
         try:
-            finished = finish_interrupted(self.folders)
+            finished = finish_interrupted(journal, self.folders)
         except CanaryError as error:
             complain(error)
             return None

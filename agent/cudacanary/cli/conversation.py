@@ -13,6 +13,7 @@ from cudacanary.cli.context import Context
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import KeptState
+from cudacanary.history.kept.keeping import Keeping
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.inventory.variables.login import login_variables
 from cudacanary.model.culprits import PackageRef
@@ -50,10 +51,15 @@ class Conversation:
     def __init__(self, context: Context, word: str, *, yes: bool, probe: bool) -> None:
         self.context, self.known, self._yes, self.probe = context, context.named(word), yes, probe
         self.environment, self.name = context.resolve(self.known.id), self.known.name
-        self.keeping, self.terminal = context.keeping(self.known), Terminal()
+        self.terminal = Terminal()
         self.has_changed = False
         self.state_before: KeptState | None = None
         """The kept state that the environment had before the first change."""
+
+    @property
+    def keeping(self) -> Keeping:
+        """Made anew each time, since a change can bring another Python and so another site-packages."""
+        return self.context.keeping(self.known)
 
     def diagnose(self, *, probe: bool = True, to_keep: bool = False) -> Diagnosis:
         return diagnose_one(self.context, self.known, probe=probe and self.probe, to_keep=to_keep)
@@ -100,14 +106,19 @@ class Conversation:
             for line in lines:
                 self.terminal.line(line, indent=2, whole=True)
 
-    def say_how_to_take_back(self) -> None:
-        """It also makes that state the one that a plain `undo` goes to, whatever the agent has kept in between."""
+    def keep_result(self, now: Diagnosis) -> None:
+        """Keep the state that it ends in, right after the one that it began in, and say how to return to that.
+
+        The agent may have kept others in between, which a plain `undo` must pass over.
+        """
         if not (before := self.state_before):
             return
-        with contextlib.suppress(CanaryError, OSError), kept_lock(self.context.folders):
-            self.keeping.store().put_last(before.digest)
-            self.keeping.tidy(self.keeping.store())
-        if self.keeping.store().index.numbered(before.number):
+        keeping = self.keeping
+        with contextlib.suppress(CanaryError, OSError):
+            with kept_lock(self.context.folders):
+                keeping.store().put_last(before.digest)
+            keeping.keep(now.footprint)
+        if keeping.store().index.numbered(before.number):
             command = self.own_command("undo", "--to", str(before.number))
             self.terminal.line(undo.TO_UNDO_THIS(command=command), whole=True)
 

@@ -48,7 +48,7 @@ class _Fix(Conversation):
                 self._fix_each_cause()
             self._sum_up(rollback=rollback)
         finally:  # a fix that failed half-way is the one most worth taking back
-            self.say_how_to_take_back()
+            self.keep_result(self._now)
         return int(bool(self._now.report.errors))
 
     def _fix_each_cause(self) -> None:

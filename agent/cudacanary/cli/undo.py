@@ -36,7 +36,7 @@ def undo_in_window(word: str, number: int | None) -> int:
 
 class _Undo(Conversation):
     def run(self, number: int | None) -> Diagnosis:
-        if number is None and self.context.finished_undo == self.known.id:  # another would take that one back
+        if number is None and self.known.id in self.context.finished_undos:  # another would take that one back
             return self._check_again()
         if is_being_installed(self.environment.prefix):
             raise CanaryError(repair.BEING_CHANGED(name=self.name))
@@ -47,7 +47,7 @@ class _Undo(Conversation):
         if not present or state.digest == present.digest:
             self.terminal.line(say.ALREADY_THERE(name=self.name, number=number))
             return now
-        restoration = Restoration(self.keeping, present, store.manifest(state), store.pool)
+        restoration = Restoration.of_whole_state(self.keeping, present, store.manifest(state), store.pool)
         self._show(restoration, state, number, now)
         if reason := restoration.obstacle():
             raise self.refusal(reason)
@@ -56,13 +56,11 @@ class _Undo(Conversation):
         self.restore(restoration, now)
         self.terminal.line((say.IS_BACK(name=self.name, number=number), "bold green"))
         after = self._check_again()
-        with contextlib.suppress(CanaryError):  # it is kept already, and this only marks it with its new number
-            self.keeping.keep(after.footprint)
         if not after.report.errors:
             blamed = {name for error in now.report.errors for name in error.blamed_packages}
             moved = moved_packages(now.snapshot, after.snapshot)
             self.say_how_to_hold([package for package in moved if package.name in blamed] or moved)
-        self.say_how_to_take_back()
+        self.keep_result(after)
         return after
 
     def _chosen(self, index: Index, present: Manifest | None, number: int | None) -> KeptState:
@@ -111,7 +109,7 @@ class _Undo(Conversation):
 
 
 def _described(change: Change) -> Message | str:
-    if change.before is None:
+    if not change.before:
         return say.COMES_BACK(what=change.what, release=change.after)
     if change.after is None:
         return say.GOES(what=change.what, release=change.before)

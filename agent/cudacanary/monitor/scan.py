@@ -67,11 +67,11 @@ def _scan(request: ScanRequest) -> Diagnosis | None:
     probes = request.policy.no_probe_because is None
     if probes and sys.platform != "win32":
         os.nice(5)
-    if (folders := user_folders()).journal.exists():
+    for journal in user_folders().journals():
         from cudacanary.repair.undo.journal import finish_interrupted
 
         with contextlib.suppress(CanaryError):  # the diagnosis then shows what state it is in
-            finish_interrupted(folders)
+            finish_interrupted(journal, user_folders())
     absent = diagnose_absent(request.environment)  # before the look, so that a return in between is seen
     if not (environment := environment_at(Path(request.environment))):
         return absent

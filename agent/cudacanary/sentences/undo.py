@@ -41,15 +41,19 @@ JOBS_RUNNING = Plural(
 GO_AHEAD = Sentence("Undo that?")
 NO_TERMINAL = Sentence("there is no terminal to ask on; --yes goes ahead unasked")
 OTHER_PYTHON = Sentence("that state's files are for Python {then}, and the environment now has Python {now}")
-NEVER_LISTED = Sentence("{packages} had no list of its files, so they were not kept")
+NEVER_LISTED = Sentence("{package} has no list of its files, so that package stays as it is.")
 CANNOT_RESTORE = Sentence("{files} of {package} changed after it was kept, and could not be fetched from an index")
 NO_LONGER_KEPT = Sentence("that state is no longer kept")
 STAYS_EDITED = Sentence("Not restored: {files} of {package} was edited in place, and could not be fetched.")
-SET_ASIDE = Sentence("A file that no package owns stood in the way, and is now {path}")
+SET_ASIDE = Plural(
+    "A file that no package owns stood in the way, and is now {paths}",
+    "Files that no package owns stood in the way, and are now {paths}",
+)
+WAITS_FOR_INSTALLER = Sentence("an undo of {name} was interrupted, and is finished once the installer there has ended")
 TAKEN_BACK = Sentence("cannot write {path}: {reason}. {name} is as it was before")
 HALF_DONE = Sentence("cannot write {path}: {reason}. {name} is half restored, and cudacanary's next run carries on")
 JOURNAL_UNREADABLE = Sentence("the journal of an interrupted undo cannot be read; run that `undo` again")
-FINISHED_INTERRUPTED = Sentence("finished an undo of {name} that had been interrupted")
+FINISHED_INTERRUPTED = Sentence("finished an undo of {name} that had been interrupted.")
 IS_BACK = Sentence("{name} is back in state {number}.")
 IS_BROKEN_THERE = Sentence("It is broken:")
 TO_UNDO_THIS = Sentence("To take this back: {command}")

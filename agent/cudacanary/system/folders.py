@@ -12,6 +12,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.sentences import system as say
 
 T = TypeVar("T")
+JOURNAL_NAME = "journal.json"
 
 
 class Folders(Struct, frozen=True):
@@ -62,9 +63,9 @@ class Folders(Struct, frozen=True):
     def kept_lock(self) -> Path:
         return self.state / "kept.lock"
 
-    @property
-    def journal(self) -> Path:
-        return self.state / "undo-journal.json"
+    def journals(self) -> list[Path]:
+        """Those of the undos that have not been finished."""
+        return list(self.kept.glob(f"*/{JOURNAL_NAME}"))
 
     def create_state(self) -> None:
         try:

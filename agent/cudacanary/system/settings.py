@@ -49,8 +49,8 @@ class Settings(Struct, frozen=True):
     read_login_shell: bool = True
     notify: tuple[str, ...] = ()
     metrics_file: str = ""
-    keep_gb: float = 20
     environment: dict[str, OwnSettings] = field(default_factory=dict)
+    keep_gb: float = 20
 
     @property
     def keep_bytes(self) -> int:

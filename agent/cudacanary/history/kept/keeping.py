@@ -19,10 +19,6 @@ from cudacanary.system.host import Host
 from cudacanary.text import megabytes
 
 
-class FilesMoved(CanaryError):
-    """The environment is no longer in the state that was to be kept."""
-
-
 class Keeping(Struct, frozen=True):
     environment: Environment
     folders: Folders
@@ -50,21 +46,17 @@ class Keeping(Struct, frozen=True):
                 present = self.present()
                 self._require_room(present)
                 if seen.moved():
-                    raise FilesMoved(say.CHANGED_MEANWHILE())
+                    raise CanaryError(say.CHANGED_MEANWHILE())
                 state = store.keep(self.environment, present, History(self.folders), saved=saved, for_fix=for_fix)
             except CanaryError as error:
-                if seen.moved():
-                    raise FilesMoved(say.CHANGED_MEANWHILE()) from error
+                if seen.moved():  # whatever went wrong, it says nothing about the next state
+                    raise CanaryError(say.CHANGED_MEANWHILE()) from error
                 store.give_up(error.message)
                 enforce_limits(self.folders, self.limit)
                 raise
-            self.tidy(store)
+            store.drop_outdated(History(self.folders).working_states(self.environment.id))
+            enforce_limits(self.folders, self.limit)
         return state
-
-    def tidy(self, store: KeptStore) -> None:
-        """Drop what is no longer to be kept. The caller holds the lock."""
-        store.drop_outdated(History(self.folders).working_states(self.environment.id))
-        enforce_limits(self.folders, self.limit)
 
     def _require_room(self, present: Manifest) -> None:
         """An upgrade of everything must fit beside the old files, since it can no longer free them."""

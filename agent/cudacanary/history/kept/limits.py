@@ -18,17 +18,15 @@ _LONGEST_ABSENCE_S = 30 * 86400
 
 def enforce_limits(folders: Folders, limit: int) -> None:
     """`limit` is in bytes, for what only the kept links hold. The caller holds the lock."""
-    if UNWATCHED.exists(folders.journal):  # an undo that is to be finished needs its files
-        return
     indexes = read_indexes(folders)
     for name in UNWATCHED.names_in(folders.kept):
         if folders.kept / name not in indexes:
             shutil.rmtree(folders.kept / name, ignore_errors=True)
     stores = []
     for store in (KeptStore(folder, index) for folder, index in indexes.items()):
-        if not limit or _is_abandoned(store):
+        if _is_abandoned(store) or not (limit or store.journal.exists()):
             store.remove()
-        else:
+        elif not store.journal.exists():
             stores.append(store)
     for store in stores:
         while store.index.disk_is_nearly_full:
@@ -55,7 +53,7 @@ def _is_abandoned(store: KeptStore) -> bool:
     """Whether its environment has been deleted. It also notes when one that lives under another name went missing."""
     index = store.index
     birth = birth_at(index.id)
-    if is_same_life(birth, index.birth) or (os.path.exists(index.id) and not (birth or index.birth)):
+    if os.path.exists(index.id) and (is_same_life(birth, index.birth) or not index.birth or store.journal.exists()):
         return False
     if not index.pool or not UNWATCHED.exists(index.pool):
         return not (index.pool and is_away(index.id))

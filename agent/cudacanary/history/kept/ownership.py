@@ -57,6 +57,27 @@ def list_files(environment: Environment, host: Host) -> Manifest:
     return Manifest(environment.tag, site_paths, tuple(owners.values()), files)
 
 
+def with_half_installed(present: Manifest, earlier: Manifest, prefix: Path) -> Manifest:
+    """The present state, in which a package whose install was cut off owns the paths that it had in an earlier one.
+
+    Such a package has no list of its files yet. It has some metadata, or pip has left the old under a name with ~.
+    """
+
+    def was_cut_off(owner: Owner) -> bool:
+        if now := present.packages.get(owner.key):
+            return not now.is_listed
+        infos = {prefix / os.path.dirname(path) for path in owner.paths if path.endswith("RECORD")}
+        return any(info.with_name(f"~{info.name[1:]}").exists() for info in infos)
+
+    owners, files = dict(present.packages), dict(present.files)
+    for owner in (owner for owner in earlier.owners if owner.is_listed and was_cut_off(owner)):
+        found = {path: file for path in owner.paths if (file := KeptFile.at(os.path.join(prefix, path)))}
+        now = owners.get(owner.key) or Owner(owner.key, "", ())
+        owners[owner.key] = replace(now, paths=tuple({*now.paths, *found}), is_listed=True)
+        files = found | files
+    return replace(present, owners=tuple(owners.values()), files=files)
+
+
 class _RelativePaths:
     def __init__(self, prefix: Path) -> None:
         self._start, self._real = os.path.join(prefix, ""), cache(os.path.realpath)

@@ -22,7 +22,7 @@ from cudacanary.inventory.environment.birth import birth_of
 from cudacanary.sentences import undo as say
 from cudacanary.sentences.message import Message
 from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.folders import Folders, write_private
+from cudacanary.system.folders import JOURNAL_NAME, Folders, write_private
 
 _LOCK_WAIT_S = 120
 SAVES_KEPT = 10
@@ -53,11 +53,18 @@ class KeptStore:
         """An environment's store. A new one is written only once something is kept."""
         id, birth = environment.id, birth_of(environment)
         folder, index = find_index(read_indexes(folders), id) or (folders.kept / secrets.token_hex(6), Index(id, birth))
+        if index.id != id:  # it is for a place that is gone, and would stay for ever
+            (folder / JOURNAL_NAME).unlink(missing_ok=True)
         return cls(folder, replace(index, id=id, birth=birth, missing_since=None))
 
     @property
     def pool(self) -> Pool:
         return Pool(Path(self.index.pool))
+
+    @property
+    def journal(self) -> Path:
+        """While this exists, an undo has yet to be finished, and needs the files as they are."""
+        return self.folder / JOURNAL_NAME
 
     def manifest(self, state: KeptState) -> Manifest:
         """Raises CanaryError."""
@@ -118,6 +125,8 @@ class KeptStore:
 
     def retain(self, states: Sequence[KeptState]) -> None:
         """Free all that these states do not need. That comes before any write, since the disk may be full."""
+        if self.journal.exists():
+            return
         names: set[str] = set()
         readable = []
         for state in states:

@@ -26,11 +26,12 @@ def birth_of(environment: Environment) -> Birth:
             )
             return f"settings {settings.st_mtime_ns}", f"library {library.st_ctime_ns}"
         if environment.kind == "conda":
-            history = prefix / "conda-meta/history"
-            first_lines = UNWATCHED.text_of(history, 4096).splitlines()[:2]
+            first_lines = UNWATCHED.text_of(prefix / "conda-meta/history", 4096).splitlines()[:2]
             if first_lines and first_lines[0].startswith("==>"):  # when it was created, and by which command
                 return (f"created {hashlib.sha256(ascii(first_lines).encode()).hexdigest()[:16]}",)
-            return (f"history {os.stat(history).st_mtime_ns}",)
+            # pixi writes no such history, so each package's record serves: some outlast any upgrade.
+            times = {record.stat().st_mtime_ns for record in prefix.glob("conda-meta/*.json")} if first_lines else ()
+            return tuple(f"record {time}" for time in sorted(times))
         if environment.windows:  # a portable app's files have the times of its archive
             folder = os.stat(prefix)
             return f"folder {folder.st_ino}", f"made {folder.st_ctime_ns}"

@@ -54,8 +54,7 @@ def forecast(
         progress(say.CHECKING_ORIGINAL())
         before = copy.diagnose(past)
         progress(say.INSTALLING())
-        argv, folder = command.aimed_at(copy, original.environment, progress)
-        if status := run_visibly(argv, copy.variables, folder):
+        if status := run_visibly(*command.aimed_at(copy, original, progress)):
             raise CanaryError(say.INSTALL_FAILED(status=status))
         progress(say.CHECKING_COPY())
         after = copy.diagnose(_followed_by(past, before))

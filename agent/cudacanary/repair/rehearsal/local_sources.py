@@ -24,6 +24,7 @@ _MANIFESTS = ("pyproject.toml", "uv.lock", "uv.toml", ".python-version")
 # Above this it is data or a checkpoint, which no build reads.
 _LARGEST_FILE = 64 << 20
 _MOST_FILES = 200_000
+_DISTRIBUTIONS = (".whl", ".tar.gz", ".zip", ".html")
 _NOT_SOURCE = re.compile(r"__pycache__|node_modules|\.pixi|\.cudacanary-.*")
 _FILE_URL = re.compile(r"(?<![\w+])file:/[^\s\"'#;\[]*")
 _KEYS_OF_PLACES = ("path", "editable", "directory", "virtual", "registry", "url", "find-links")
@@ -100,7 +101,9 @@ class LocalSources:
             for url in set(_FILE_URL.findall(text)):
                 if is_buildable(path := Path(path_of_url(url) or "")):
                     text = re.sub(rf"{re.escape(url)}(?![^\s\"'#;\[])", self.buildable(path).as_uri(), text)
-            for place in set(_places_in(_at(settings, "tool", "uv") if file.name == "pyproject.toml" else settings)):
+            for place in dict.fromkeys(
+                _places_in(_at(settings, "tool", "uv") if file.name == "pyproject.toml" else settings)
+            ):
                 copy = self._bring(folder / place) if os.path.exists(folder / place) else None
                 if copy and os.path.isabs(place):
                     for spelling in {place, place.replace("\\", "\\\\")}:
@@ -114,16 +117,19 @@ class LocalSources:
     def _bring(self, path: Path) -> Path:
         """Make something that a project names stand at its place among the copies."""
         real, place = Path(os.path.realpath(path)), self._place_of(Path(os.path.normpath(path)))
-        copy = real  # a wheel or a folder of wheels is only read
         if is_buildable(real):
             is_own_project = any(file.parent == real for file in self._seen)
             copy = self._place_of(real) if is_own_project else self.buildable(real)
-        if not os.path.lexists(place):
-            place.parent.mkdir(parents=True, exist_ok=True)
-            if copy.is_file():
-                shutil.copy2(copy, place)
-            else:
+            if not os.path.lexists(place):
+                place.parent.mkdir(parents=True, exist_ok=True)
                 place.symlink_to(copy, target_is_directory=True)
+        elif real.is_file():
+            _copy_if_absent(real, place)
+        else:  # wheels, or an index of them. A link to it would lead a build in one of its folders to the original
+            place.mkdir(parents=True, exist_ok=True)
+            for file in (*real.glob("*"), *real.glob("*/*")):
+                if file.name.endswith(_DISTRIBUTIONS) and file.is_file():
+                    _copy_if_absent(file, place / file.relative_to(real))
         return place
 
     def _copy_tree(self, source: Path) -> None:
@@ -141,7 +147,7 @@ class LocalSources:
                 raise CanaryError(say.TOO_MANY_FILES(folder=source, limit=f"{_MOST_FILES:,}"))
         for path in files:
             copy, real = self._place_of(path), Path(os.path.realpath(path))
-            if os.path.lexists(copy):
+            if os.path.lexists(copy):  # a project's own files may have come first
                 continue
             if path.is_symlink() and real.is_relative_to(source):
                 copy.symlink_to(self._place_of(real), target_is_directory=real.is_dir())
@@ -153,6 +159,12 @@ class LocalSources:
                 left_out.append(path.relative_to(source))
         if left_out:
             self._progress(say.LEFT_OUT(folder=source, paths=listing(left_out)))
+
+
+def _copy_if_absent(file: Path, copy: Path) -> None:
+    if not os.path.lexists(copy):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file, copy)
 
 
 def _is_for_builds(path: Path) -> bool:

@@ -20,6 +20,7 @@ _OPTION = re.compile(
 _REQUIREMENT = re.compile(
     r"(?P<name>[\w.-]+\s*(?:\[[^]]*\])?\s*@\s*)?(?P<place>.+?)(?P<extras>\[[^]/]*\])?(?P<rest>(?:\s*;|\s+--|#).*)?"
 )
+_OPTION_VARIABLE = re.compile(r"(?:PIP|UV)_(REQUIREMENT|EDITABLE|CONSTRAINT|BUILD_CONSTRAINT|OVERRIDE)")
 _REMOTE = re.compile(r"(?i)https?://")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
@@ -28,7 +29,7 @@ class Requirements:
     """Its methods raise CanaryError and OSError."""
 
     def __init__(self, sources: LocalSources, variables: Variables) -> None:
-        self._sources, self._variables = sources, variables
+        self._sources, self._variables = sources, {"PROJECT_ROOT": os.getcwd(), **variables}  # uv sets that itself
         self._rewritten: dict[Path, Path] = {}
         self.has_remote_file = False
         """Whether the installer fetches a requirement file, which then cannot be rewritten."""
@@ -42,6 +43,17 @@ class Requirements:
                 yield from (match["option"], value if value.startswith("-") else self._value(match, value, Path.cwd()))
             else:
                 yield word if word.startswith("-") else self._requirement(word)
+
+    def in_variables(self, variables: Variables) -> Iterator[tuple[str, str]]:
+        """Those that stand for such options. Each holds a list, with spaces between."""
+        for name, value in variables.items():
+            if match := _OPTION_VARIABLE.fullmatch(name):
+                option = "--" + match[1].lower().replace("_", "-")
+                moved = (list(self.in_arguments([option, word]))[1] for word in value.split())
+                yield (
+                    name,
+                    " ".join(Path(word).as_uri() if os.path.isabs(word) and " " in word else word for word in moved),
+                )
 
     def _value(self, option: re.Match[str], value: str, base: Path) -> str:
         """`base` is where a relative file is looked for. A relative package is always taken from the working folder."""

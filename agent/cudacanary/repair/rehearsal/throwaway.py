@@ -32,6 +32,8 @@ from cudacanary.system.host import Host, Variables
 _WHERE_IT_INSTALLS = (
     "import json, sysconfig; print(json.dumps([sysconfig.get_path(k) for k in ('platlib', 'scripts')]))"
 )
+# pip would uninstall the older copy of a package from what the first two name, and uv write to the others' project.
+_LEAD_OUTSIDE = ("PYTHONPATH", "PYTHONHOME", "UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY")
 Installer = Pip | Uv | Conda
 
 
@@ -122,8 +124,7 @@ def _moved(original: Original, clone: Clone, project: Path) -> Original:
 
 
 def _contained(variables: Variables, clone: Clone) -> dict[str, str]:
-    # pip would uninstall the older copy of a package from the folders that these two name.
-    return {name: value for name, value in variables.items() if name not in ("PYTHONPATH", "PYTHONHOME")} | {
+    return {name: value for name, value in variables.items() if name not in _LEAD_OUTSIDE} | {
         "PYTHONNOUSERSITE": "1",
         "PIP_SRC": str(clone.target.parent / "checkouts"),
         "UV_PROJECT_ENVIRONMENT": str(clone.target),

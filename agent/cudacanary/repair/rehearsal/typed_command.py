@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from msgspec import Struct
 
@@ -17,10 +17,11 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.repair.outside_writes import option_that_writes_outside
 from cudacanary.repair.rehearsal.local_sources import LocalSources
 from cudacanary.repair.rehearsal.requirements import Requirements
-from cudacanary.repair.rehearsal.throwaway import Installer, Throwaway
+from cudacanary.repair.rehearsal.throwaway import Installer, Original, Throwaway
 from cudacanary.sentences import repair as say
 from cudacanary.sentences.lists import separated
 from cudacanary.sentences.message import Message
+from cudacanary.system.host import Variables
 
 
 class _Family(Enum):
@@ -44,6 +45,12 @@ _VERBS = {
 # After an installer's name, one of these makes a command, and not a list of packages to install.
 _COMMAND_WORDS = {*_CONDA_VERBS, "sync", "add", "run", "lock", "env", "create", "tool", "venv", "download", "-m"}
 _EXAMPLES = ("pip install", "uv pip install", "uv sync", "uv add", "conda install")
+
+
+class Aimed(NamedTuple):
+    argv: list[str]
+    variables: Variables
+    folder: Path
 
 
 class TypedCommand(Struct, frozen=True):
@@ -79,28 +86,35 @@ class TypedCommand(Struct, frozen=True):
             return Uv(os.path.abspath(uv), str(environment.python))
         raise CanaryError(say.NO_SUCH_PROGRAM(program=self.program))
 
-    def aimed_at(
-        self, copy: Throwaway, original: Environment, progress: Callable[[Message], None]
-    ) -> tuple[list[str], Path]:
-        """Its argument list and working folder. Whatever it would build or write to has been copied first."""
+    def aimed_at(self, copy: Throwaway, original: Original, progress: Callable[[Message], None]) -> Aimed:
+        """Whatever it would build or write to is copied first."""
         installer, verb, folder = copy.installer, self.verb, Path.cwd()
         if isinstance(installer, Conda):
-            return [installer.program, verb, "-y", "-p", installer.prefix, *self.arguments], folder
+            return Aimed(
+                [installer.program, verb, "-y", "-p", installer.prefix, *self.arguments], copy.variables, folder
+            )
         sources = LocalSources(copy.scratch / "sources", progress)
         requirements = Requirements(sources, copy.variables)
         arguments = list(requirements.in_arguments(self.arguments))
+        variables = {**copy.variables, **dict(requirements.in_variables(copy.variables))}
         if isinstance(installer, Uv) and self.family is _Family.UV_PROJECT:
-            return [installer.program, verb, *arguments], sources.uv_project(self._project(original))
+            return Aimed([installer.program, verb, *arguments], variables, sources.uv_project(self._project(original)))
         # What these name is found from the working folder, by the installer alone.
         if requirements.has_remote_file or any(word.partition("=")[0] == "--group" for word in arguments):
             folder = sources.project(folder)
         if isinstance(installer, Pip):
-            return [installer.python, "-m", "pip", verb, *(["-y"] if verb == "uninstall" else []), *arguments], folder
-        return [installer.program, "pip", verb, "--python", installer.python, *arguments], folder
+            start = [installer.python, "-m", "pip", verb, *(["-y"] if verb == "uninstall" else [])]
+        else:
+            start = [installer.program, "pip", verb, "--python", installer.python]
+        return Aimed([*start, *arguments], variables, folder)
 
-    def _project(self, environment: Environment) -> Path:
-        """The one that uv would find from here, unless the environment belongs to another."""
-        here, own = Path.cwd(), environment.prefix.parent
+    def _project(self, original: Original) -> Path:
+        """The one that uv would find, unless the environment belongs to another."""
+        environment, chosen = (
+            original.environment,
+            (original.variables.get(name, "") for name in ("UV_WORKING_DIR", "UV_PROJECT")),
+        )
+        here, own = Path(os.path.abspath(Path(*chosen))), environment.prefix.parent
         starts = [here, own] if here.is_relative_to(own) or not environment.has_generic_name else [own, here]
         folders = (folder for start in starts for folder in ((start, *start.parents) if start == here else [start]))
         if project := next((folder for folder in folders if (folder / "pyproject.toml").is_file()), None):

@@ -1,18 +1,26 @@
 """Exchange files under a journal, so that whatever ends this run, the next one can finish the job."""
 
 import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 from cudacanary.codec import from_json, to_json
 from cudacanary.errors import CanaryError
+from cudacanary.history.kept.manifest import PackageKey
 from cudacanary.history.kept.pool import Pool
 from cudacanary.history.kept.store import kept_lock
+from cudacanary.installers.activity import is_being_installed
 from cudacanary.inventory.environment.birth import Birth, birth_at, is_same_environment
+from cudacanary.inventory.environment.syspath import SiteFolder
+from cudacanary.inventory.packages.conda import conda_packages
+from cudacanary.inventory.packages.wheels import every_wheel_in
 from cudacanary.repair.undo.swaps import Exchange, Swap
 from cudacanary.sentences import undo as say
+from cudacanary.sentences.lists import listing, paragraph
 from cudacanary.sentences.message import Message
+from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.folders import Folders, write_private
 from cudacanary.system.interrupts import interrupts_held
 
@@ -26,13 +34,11 @@ class Journal(Struct, frozen=True):
     sites: tuple[str, ...]
     swaps: tuple[Swap, ...]
     """The pool has the files on both sides of each."""
+    records: tuple[str, ...]
+    """The packages' records that were there before. Any other that no swap brings is from a later install."""
 
     def exchange(self) -> Exchange:
         return Exchange(Path(self.prefix), Pool(Path(self.pool)), self.sites)
-
-
-class TakenBack(CanaryError):
-    """The exchange failed, and the environment is as it was before."""
 
 
 class Finished(Struct, frozen=True):
@@ -40,36 +46,54 @@ class Finished(Struct, frozen=True):
     message: Message
 
 
-def carry_out(journal: Journal, folders: Folders) -> list[str]:
+def carry_out(journal: Journal, file: Path) -> list[str]:
     """Returns the paths to which files were set aside. The caller holds the lock. Raises CanaryError."""
     with interrupts_held():
         try:
-            write_private(folders.journal, to_json(journal), durable=True)
+            write_private(file, to_json(journal), durable=True)
         except OSError as error:
-            raise TakenBack(say.TAKEN_BACK(path=folders.journal, reason=error.strerror, name=journal.name)) from error
-        return _all_or_nothing(journal, journal.swaps, folders)
+            raise CanaryError(say.TAKEN_BACK(path=file, reason=error.strerror, name=journal.name)) from error
+        return _all_or_nothing(journal, journal.swaps, file)
 
 
-def finish_interrupted(folders: Folders) -> Finished | None:
+def finish_interrupted(file: Path, folders: Folders) -> Finished | None:
     """Finish what a killed run left, or take it back. One that is still at work is waited for. Raises CanaryError."""
     with kept_lock(folders), interrupts_held():
         try:
-            journal = from_json(Journal, folders.journal.read_bytes())
+            journal = from_json(Journal, file.read_bytes())
         except FileNotFoundError:
             return None
         except ValueError as error:
-            folders.journal.unlink()
+            file.unlink()
             raise CanaryError(say.JOURNAL_UNREADABLE()) from error
-        is_there = is_same_environment(journal.id, birth_at(journal.id), journal.id, journal.birth)
-        if not (is_there and os.path.isdir(journal.prefix) and os.path.isdir(journal.pool)):
-            folders.journal.unlink()
+        if not (os.path.isdir(journal.prefix) and os.path.isdir(journal.pool)):  # its drive may come back
             return None
-        overtaken = journal.exchange().overtaken(journal.swaps)
-        _all_or_nothing(journal, tuple(swap for swap in journal.swaps if swap.package not in overtaken), folders)
-    return Finished(journal.id, say.FINISHED_INTERRUPTED(name=journal.name))
+        if not is_same_environment(journal.id, birth_at(journal.id), journal.id, journal.birth):
+            file.unlink()
+            return None
+        if is_being_installed(Path(journal.prefix)):
+            raise CanaryError(say.WAITS_FOR_INSTALLER(name=journal.name))
+        overtaken = _installed_since(journal) | journal.exchange().overtaken(journal.swaps)
+        aside = _all_or_nothing(journal, [swap for swap in journal.swaps if swap.package not in overtaken], file)
+    remarks = [say.SET_ASIDE(len(aside), paths=listing(aside))] if aside else []
+    return Finished(journal.id, paragraph([say.FINISHED_INTERRUPTED(name=journal.name), *remarks]))
 
 
-def _all_or_nothing(journal: Journal, swaps: tuple[Swap, ...], folders: Folders) -> list[str]:
+def records_in(prefix: Path, sites: Iterable[str]) -> dict[str, PackageKey]:
+    """Each package's record, by its path from the prefix on."""
+    wheels = (wheel for site in sites for wheel in every_wheel_in(SiteFolder(prefix / site, "environment")))
+    records = {wheel.info: wheel for wheel in wheels} | {
+        each.record: each for each in conda_packages(prefix, UNWATCHED)
+    }
+    return {os.path.relpath(path, prefix): PackageKey(each.name, each.ecosystem) for path, each in records.items()}
+
+
+def _installed_since(journal: Journal) -> set[PackageKey]:
+    known = {*journal.records, *(path for swap in journal.swaps for path in (swap.path, os.path.dirname(swap.path)))}
+    return {package for path, package in records_in(Path(journal.prefix), journal.sites).items() if path not in known}
+
+
+def _all_or_nothing(journal: Journal, swaps: Sequence[Swap], file: Path) -> list[str]:
     exchange = journal.exchange()
     try:
         exchange.carry_out(swaps)
@@ -79,7 +103,7 @@ def _all_or_nothing(journal: Journal, swaps: tuple[Swap, ...], folders: Folders)
             exchange.take_back(swaps)
         except OSError:
             raise CanaryError(say.HALF_DONE(path=path, reason=reason, name=journal.name)) from error
-        folders.journal.unlink()
-        raise TakenBack(say.TAKEN_BACK(path=path, reason=reason, name=journal.name)) from error
-    folders.journal.unlink()
+        file.unlink()
+        raise CanaryError(say.TAKEN_BACK(path=path, reason=reason, name=journal.name)) from error
+    file.unlink()
     return list(exchange.set_aside.values())

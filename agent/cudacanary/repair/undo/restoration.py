@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import KeptState
 from cudacanary.history.kept.keeping import Keeping
 from cudacanary.history.kept.manifest import KeptFile, Manifest, Owner
-from cudacanary.history.kept.ownership import INSTALLERS_OWN
+from cudacanary.history.kept.ownership import INSTALLERS_OWN, with_half_installed
 from cudacanary.history.kept.pool import Pool
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.history.store import History
@@ -19,7 +20,7 @@ from cudacanary.installers.activity import is_being_installed
 from cudacanary.inventory.environment.birth import birth_of
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.model.changes import Change, ChangeKind
-from cudacanary.repair.undo.journal import Journal, carry_out
+from cudacanary.repair.undo.journal import Journal, carry_out, records_in
 from cudacanary.repair.undo.refetch import can_be_fetched, refetch
 from cudacanary.repair.undo.swaps import Exchange, Swap, swaps_between
 from cudacanary.sentences import repair
@@ -40,6 +41,19 @@ class Restoration(Struct, frozen=True, dict=True):
     present: Manifest
     target: Manifest
     pool: Pool
+    staying: tuple[Owner, ...] = ()
+    """The packages that cannot be exchanged, because nothing lists their files."""
+
+    @classmethod
+    def of_whole_state(cls, keeping: Keeping, present: Manifest, state: Manifest, pool: Pool) -> Self:
+        present = with_half_installed(present, state, keeping.environment.prefix)
+        moving = {swap.package for swap in swaps_between(present, state)}
+        staying = {
+            owner.key: owner
+            for owner in (*state.owners, *present.owners)
+            if owner.key in moving and not owner.is_listed
+        }
+        return cls(keeping, present, state.with_packages_of(present, staying), pool, tuple(staying.values()))
 
     @cached_property
     def swaps(self) -> list[Swap]:
@@ -65,6 +79,7 @@ class Restoration(Struct, frozen=True, dict=True):
         return damaged
 
     def warnings(self) -> Iterator[Message]:
+        yield from (say.NEVER_LISTED(package=owner) for owner in self.staying)
         for owner, files in self.damaged.items():
             sentence = say.WILL_BE_FETCHED if can_be_fetched(owner) else say.CANNOT_BE_FETCHED
             yield sentence(files=listing(files), package=owner)
@@ -73,9 +88,6 @@ class Restoration(Struct, frozen=True, dict=True):
         environment = self.keeping.environment
         if environment.kind != "conda" and self.target.python != self.present.python:
             return say.OTHER_PYTHON(then=self.target.python, now=self.present.python)
-        moving = {swap.package for swap in self.swaps}
-        if unlisted := [owner for owner in self.target.owners if not owner.is_listed and owner.key in moving]:
-            return say.NEVER_LISTED(packages=listing(unlisted))
         if folder := Exchange(environment.prefix, self.pool, ()).locked_folder(self.swaps):
             return repair.READ_ONLY(folder=folder)
         return None
@@ -86,9 +98,9 @@ class Restoration(Struct, frozen=True, dict=True):
         with kept_lock(folders):
             try:
                 swaps, remarks = self._with_intact_files(inventory)
-                if seen.moved() or is_being_installed(environment.prefix) or folders.journal.exists():
-                    raise CanaryError(repair.BEING_CHANGED(name=environment.name))
                 store = self.keeping.store()
+                if seen.moved() or is_being_installed(environment.prefix) or store.journal.exists():
+                    raise CanaryError(repair.BEING_CHANGED(name=environment.name))
                 before = store.keep(environment, self.present, History(folders))
                 # The agent may have dropped a state while the user made up their mind.
                 if not all(store.pool.is_intact(swap.coming) for swap in swaps if swap.coming and not swap.is_bytecode):
@@ -96,9 +108,18 @@ class Restoration(Struct, frozen=True, dict=True):
             except CanaryError as error:
                 unchanged = repair.UNCHANGED(name=environment.name)
                 raise CanaryError(repair.REASON_AND_STATE(reason=error.message, state=unchanged)) from error
-            places = (environment.id, environment.name, str(environment.prefix))
-            journal = Journal(*places, birth_of(environment), store.index.pool, self.target.sites, tuple(swaps))
-            remarks += [say.SET_ASIDE(path=path) for path in carry_out(journal, folders)]
+            journal = Journal(
+                id=environment.id,
+                name=environment.name,
+                prefix=str(environment.prefix),
+                birth=birth_of(environment),
+                pool=store.index.pool,
+                sites=self.target.sites,
+                swaps=tuple(swaps),
+                records=tuple(records_in(environment.prefix, self.target.sites)),
+            )
+            if aside := carry_out(journal, store.journal):
+                remarks.append(say.SET_ASIDE(len(aside), paths=listing(aside)))
         return Restored(before, tuple(remarks))
 
     def _with_intact_files(self, inventory: Inventory) -> tuple[Sequence[Swap], list[Message]]:
