@@ -125,6 +125,25 @@ def test_undo_is_byte_for_byte_even_after_a_kill_and_with_a_library_loaded(wine,
     assert contents(tf) == upgraded
 
 
+def test_a_portable_app_can_be_undone_after_its_folder_is_renamed(wine):
+    (wine.drive / "app").mkdir()
+    prefix = (wine.drive / "py36").rename(wine.drive / "app/python_embeded")
+    for folder in ("conda-meta", "Lib/site-packages", "Library"):
+        shutil.rmtree(prefix / folder)
+
+    def install(version):
+        wheel(wine.drive, "kernels", version, {f"kernels/v{version}.py": b""})
+        install_for_windows("3.11", prefix / "Lib/site-packages", *wine.drive.glob(f"kernels-{version}*"))
+
+    install("1")
+    assert wine.cudacanary("save", prefix, "--no-probe").returncode == 0
+    prefix = prefix.parent.rename(wine.drive / "小明 app") / prefix.name
+    good = contents(prefix / "Lib/site-packages")
+    install("2")
+    assert wine.cudacanary("undo", prefix, "--yes", "--no-probe").returncode == 0
+    assert contents(prefix / "Lib/site-packages") == good
+
+
 def test_the_menu_takes_a_real_click(wine):
     wine.start_agent()
     wine.wait_for_status("unverified")

@@ -14,6 +14,7 @@ from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import KeptState
 from cudacanary.history.kept.keeping import Keeping
+from cudacanary.history.kept.manifest import Manifest
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.inventory.variables.login import login_variables
 from cudacanary.model.culprits import PackageRef
@@ -106,7 +107,7 @@ class Conversation:
             for line in lines:
                 self.terminal.line(line, indent=2, whole=True)
 
-    def keep_result(self, now: Diagnosis) -> None:
+    def keep_result(self, now: Diagnosis, files: Manifest | None = None) -> None:
         """Keep the state that it ends in, right after the one that it began in, and say how to return to that.
 
         The agent may have kept others in between, which a plain `undo` must pass over.
@@ -117,7 +118,7 @@ class Conversation:
         with contextlib.suppress(CanaryError, OSError):
             with kept_lock(self.context.folders):
                 keeping.store().put_last(before.digest)
-            keeping.keep(now.footprint)
+            keeping.keep(now.footprint, files)
         if keeping.store().index.numbered(before.number):
             command = self.own_command("undo", "--to", str(before.number))
             self.terminal.line(undo.TO_UNDO_THIS(command=command), whole=True)

@@ -21,6 +21,9 @@ from cudacanary.sentences import undo as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
 
+# Of more packages than this, only those that an error blamed are worth a line.
+_MOST_TO_HOLD = 8
+
 
 def undo(word: str, number: int | None, *, yes: bool, probe: bool, as_json: bool) -> int:
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
@@ -59,8 +62,9 @@ class _Undo(Conversation):
         if not after.report.errors:
             blamed = {name for error in now.report.errors for name in error.blamed_packages}
             moved = moved_packages(now.snapshot, after.snapshot)
-            self.say_how_to_hold([package for package in moved if package.name in blamed] or moved)
-        self.keep_result(after)
+            culprits = [package for package in moved if package.name in blamed]
+            self.say_how_to_hold(culprits if culprits and len(moved) > _MOST_TO_HOLD else moved)
+        self.keep_result(after, restoration.target if restoration.is_reached() else None)
         return after
 
     def _chosen(self, index: Index, present: Manifest | None, number: int | None) -> KeptState:

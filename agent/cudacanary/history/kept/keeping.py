@@ -36,14 +36,19 @@ class Keeping(Struct, frozen=True):
         except OSError as error:
             raise CanaryError(say.CANNOT_READ(path=error.filename, reason=error.strerror)) from error
 
-    def keep(self, seen: Footprint, *, saved: bool = False, for_fix: bool = False) -> KeptState:
-        """Keep the state that history has just recorded, whose diagnosis left this footprint. Raises CanaryError."""
+    def keep(
+        self, seen: Footprint, present: Manifest | None = None, *, saved: bool = False, for_fix: bool = False
+    ) -> KeptState:
+        """Keep the state that history has just recorded, whose diagnosis left this footprint. Raises CanaryError.
+
+        Its files are listed unless they are known.
+        """
         if not self.limit:
             raise CanaryError(say.TURNED_OFF())
         with kept_lock(self.folders):
             store = self.store()
             try:
-                present = self.present()
+                present = present or self.present()
                 self._require_room(present)
                 if seen.moved():
                     raise CanaryError(say.CHANGED_MEANWHILE())

@@ -111,7 +111,7 @@ def _claims(environment: Environment, sites: list[SiteFolder], host: Host) -> It
 
 
 def _wheel(wheel: Wheel) -> _Claim:
-    listed = {str(file.path): file.sha256 for file in wheel.files()}
+    listed = wheel.hashes()
     for line in UNWATCHED.text_of(wheel.info / "installed-files.txt").splitlines():
         listed[os.path.normpath(wheel.info / line)] = None
     owner = Owner(PackageKey(wheel.name, wheel.ecosystem), wheel.version, (), wheel.is_from_index, bool(listed))
@@ -132,6 +132,8 @@ def _all_in(path: Path) -> dict[str, str | None]:
 
 def _with_bytecode(files: dict[str, str | None]) -> dict[str, str | None]:
     """The files, and what Python has compiled from them since. Installers remove that with a package too."""
-    caches = {Path(os.path.dirname(path), "__pycache__") for path in files if path.endswith(".py")}
+    caches = [
+        Path(folder, "__pycache__") for folder in {os.path.dirname(path) for path in files if path.endswith(".py")}
+    ]
     compiled = (os.path.join(cache, name) for cache in caches for name in UNWATCHED.unsorted_names_in(cache))
     return dict.fromkeys(path for path in compiled if source_of_bytecode(path) in files) | files

@@ -5,7 +5,7 @@ import contextlib
 import csv
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -145,21 +145,26 @@ class Wheel(Package):
     def files(self) -> list[RecordedFile]:
         return self._recorded(str.splitlines)
 
+    def hashes(self) -> dict[str, str | None]:
+        """The same as `files`, by path. For a whole environment, making a Path of each would take a second."""
+        return {path: sha256 for path, _, sha256 in self._rows(str.splitlines)}
+
     def _recorded(self, lines_of: Callable[[str], Iterable[str]]) -> list[RecordedFile]:
+        return [RecordedFile(self, Path(path), size, sha256) for path, size, sha256 in self._rows(lines_of)]
+
+    def _rows(self, lines_of: Callable[[str], Iterable[str]]) -> Iterator[tuple[str, int | None, str | None]]:
         text = UNWATCHED.text_of(self.record, _RECORD_LIMIT)
         # Linux distributions drop the record so that pip will not remove their packages.
         if "\0" in text or (not text and os.path.lexists(self.record)):
             self.problems.append(say.UNREADABLE_RECORD())
-            return []
-        files = []
+            return
+        site = str(self.site.path)
         for line in filter(None, lines_of(text)):
             try:
                 name, digest, size = next(csv.reader([line]))
-                path = Path(os.path.normpath(self.site.path / name))
-                files.append(RecordedFile(self, path, int(size) if size else None, _sha256(digest)))
+                yield os.path.normpath(os.path.join(site, name)), int(size) if size else None, _sha256(digest)
             except (ValueError, csv.Error):
                 self.problems.append(say.BAD_RECORD())
-        return files
 
     def _fields(self, name: str) -> list[str]:
         return [value.strip() for value in re.findall(rf"(?im)^{name}:(.*)$", self._headers)]

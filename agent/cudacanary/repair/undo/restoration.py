@@ -1,5 +1,6 @@
 """The way from an environment's present files to kept ones: what it changes, and carrying it out."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -121,6 +122,12 @@ class Restoration(Struct, frozen=True, dict=True):
             if aside := carry_out(journal, store.journal):
                 remarks.append(say.SET_ASIDE(len(aside), paths=listing(aside)))
         return Restored(before, tuple(remarks))
+
+    def is_reached(self) -> bool:
+        """Whether each file that it was to exchange is now the target's very own."""
+        prefix, swaps = self.keeping.environment.prefix, (swap for swap in self.swaps if not swap.is_bytecode)
+        found = ((KeptFile.at(os.path.join(prefix, swap.path)), swap.coming) for swap in swaps)
+        return all((there and there.name) == (wanted and wanted.name) for there, wanted in found)
 
     def _with_intact_files(self, inventory: Inventory) -> tuple[Sequence[Swap], list[Message]]:
         """The swaps with fetched files in place of the damaged ones, and a remark on each file that has to stay."""

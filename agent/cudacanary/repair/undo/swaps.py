@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cudacanary.history.kept.manifest import Form, KeptFile, Manifest, PackageKey, source_of_bytecode
+from cudacanary.history.kept.manifest import Form, KeptFile, Manifest, Owner, PackageKey, source_of_bytecode
 from cudacanary.history.kept.pool import Pool
 from cudacanary.system.disk import UNWATCHED
 
@@ -37,7 +37,13 @@ def swaps_between(present: Manifest, target: Manifest) -> list[Swap]:
         going, coming = present.files.get(path), target.files.get(path)
         return (going and going.name) != (coming and coming.name)
 
-    owners = {path: owner.key for state in (present, target) for owner in state.owners for path in owner.paths}
+    def has_moved(owner: Owner) -> bool:
+        releases = [state.packages[owner.key].release for state in (present, target) if owner.key in state.packages]
+        return releases != [owner.release] * 2
+
+    # The last one named answers for a shared file: one that has it in the target, and has moved.
+    in_order = (owner for state in (present, target) for owner in sorted(state.owners, key=has_moved))
+    owners = {path: owner.key for owner in in_order for path in owner.paths}
     return [
         Swap(path, package, present.files.get(path), target.files.get(path))
         for path, package in owners.items()
