@@ -153,7 +153,7 @@ def test_history_shows_what_changed_and_when_it_broke(user, ml):
         user.check(ml, "--no-probe")
     shutil.rmtree(ml.prefix)
     lines = [line.strip() for line in user.run("history", "ml").stdout.splitlines()]
-    assert [line.split()[2] for line in lines if line[:2] == "20"] == ["unverified", "broken"]
+    assert [line.split()[3] for line in lines if line[:1].isdigit()] == ["unverified", "broken"]
     assert lines[-2] == "nvidia-nccl-cu12 2.21.5 added"
     assert lines[-1].startswith("error: nvidia-nccl-cu12 2.21.5 overwrote")
 
