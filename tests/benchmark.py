@@ -4,6 +4,7 @@
     python tests/benchmark.py upgrade ENV IMPORT_LINE BREAKING_PIN HARMLESS_PIN
     python tests/benchmark.py undo ENV IMPORT_LINE PIN...
     python tests/benchmark.py status
+    python tests/benchmark.py job
     python tests/benchmark.py scale [COUNT...]
     python tests/benchmark.py cycles [COUNT]
 
@@ -14,6 +15,7 @@ The others use the tests' toy stack, and gcc.
 """
 
 import contextlib
+import functools
 import json
 import os
 import shlex
@@ -175,6 +177,31 @@ def footprint(process):
     )
 
 
+def seconds_to_alert(user, change):
+    (flag := user.state / "news/unread").unlink(missing_ok=True)
+    change()
+    start = time.perf_counter()
+    wait_for(flag.exists, 90)
+    return time.perf_counter() - start
+
+
+def job(user):
+    venv, work = toy(user), user.home / "work"
+    work.mkdir()
+    with open(user.home / ".bashrc", "a") as profile:
+        profile.write(f"export PYTHONPATH={work}\n")
+    user.run("add", venv.prefix)
+    agent = psutil.Process(user.start_agent("--no-tray").pid)
+    user.wait_for_status("ok")
+    time.sleep(3)
+    before, seconds = sum(agent.cpu_times()[:4]), 120
+    for step in range(seconds // 2):
+        (work / f"step-{step}.log").write_text("loss")
+        time.sleep(2)
+    share = (sum(agent.cpu_times()[:4]) - before) / seconds
+    print(f"a job writes a file on PYTHONPATH every 2 s: {share:.2%} of a core")
+
+
 def scale(user, *counts):
     model = toy(user)
     for number in range(PACKAGES):
@@ -185,6 +212,7 @@ def scale(user, *counts):
         (model.site / f"{name}-1.0.dist-info/RECORD").write_text("".join(f"{name}/{n}.py,,1\n" for n in range(100)))
     for count in map(int, counts or (5, 50)):
         venvs = [user.copy_of(model.prefix, f"home/.virtualenvs/env{number}") for number in range(count)]
+        user.run("shell-hook", "bash")
         start, agent = time.perf_counter(), psutil.Process(user.start_agent("--no-tray").pid)
         wait_for(lambda count=count: [e["status"] for e in published(user).values()] == ["ok"] * count, 900)
         took, cpu = time.perf_counter() - start, sum(agent.cpu_times()[:4])
@@ -196,13 +224,17 @@ def scale(user, *counts):
             time.sleep(IDLE_S)
             ticks.append(round(1000 * (sum(agent.cpu_times()[:4]) - before)))
         print(f"  idle: {footprint(agent)}; ms of CPU in each {IDLE_S} s: {ticks}")
-        before, start = published(user), time.perf_counter()
-        venvs[-1].uninstall("nvidia-nccl-cu13")
-        wait_for(lambda: any(entry["status"] == "broken" for entry in published(user).values()), 90)
-        took = time.perf_counter() - start
+        before = published(user)
+        took = seconds_to_alert(user, (venvs[-1].site / NCCL).unlink)
         time.sleep(5)
         rescanned = sum(entry["checked_at"] != before[name]["checked_at"] for name, entry in published(user).items())
-        print(f"  one change: seen in {took:.1f} s, {rescanned} rescanned")
+        print(f"  a library deleted: alert after {took:.1f} s, {rescanned} rescanned")
+        with open(user.home / ".bashrc", "a") as profile:
+            profile.write(f"export UNRELATED={count}\n")
+        user.wait_for_report(lambda report: not report["agent"]["idle"])
+        time.sleep(3)
+        took = seconds_to_alert(user, functools.partial(venvs[-2].uninstall, "nvidia-nccl-cu13"))
+        print(f"  an uninstall, while a new variable has all tested again: alert after {took:.1f} s")
         user.run("stop")
         must(["rm", "-r", user.home / ".virtualenvs", user.state])
 
@@ -221,7 +253,7 @@ def cycles(user, count="200"):
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (check, upgrade, undo, status, scale, cycles)}
+    benchmarks = {function.__name__: function for function in (check, upgrade, undo, status, job, scale, cycles)}
     if not sys.argv[1:] or sys.argv[1] not in benchmarks:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(User(Path(scratch), quiet=True)) as someone:

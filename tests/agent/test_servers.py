@@ -6,7 +6,7 @@ import json
 import socket
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -17,15 +17,17 @@ from support.tools import must, require, wait_for
 from support.toy_stack import NCCL
 
 
-class Webhook(HTTPServer):
+class Webhook(ThreadingHTTPServer):
     def __init__(self):
-        self.received, self.failing = [], set()
+        self.received, self.failing, self.may_answer_slow = [], set(), threading.Event()
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(request):
                 message = json.loads(request.rfile.read(int(request.headers["Content-Length"])))
                 if request.path not in self.failing:
                     self.received.append((request.path, message))
+                if request.path == "/slow":
+                    self.may_answer_slow.wait()
                 request.send_response(500 if request.path in self.failing else 200)
                 request.end_headers()
 
@@ -44,6 +46,7 @@ def webhook(user):
     with Webhook() as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
+        server.may_answer_slow.set()
         server.shutdown()
 
 
@@ -64,6 +67,16 @@ def test_each_address_hears_once_even_one_that_was_down(user, ml, webhook):
     user.wait_for_report(lambda report: not report["agent"]["problems"] and webhook.titles("/down")[1:])
     assert webhook.titles("/up") == webhook.titles("/down") == ["ml: PyTorch is broken", "ml: PyTorch is repaired"]
     assert "hunter2" not in (user.state / "agent.log").read_text()
+
+
+@pytest.mark.parametrize("paths", [["/slow"], ["/up", "/down"]], ids=["slow", "half of it is down"])
+def test_an_address_that_may_have_the_alert_does_not_get_it_again(user, ml, webhook, paths):
+    user.configure(f"notify = ['{', '.join(map(webhook.address, paths))}']")
+    webhook.failing.add("/down")
+    (ml.site / NCCL).unlink()
+    user.start_agent(ml.prefix, "--no-tray", constants={"notify_limit_s": 8})
+    (problem,) = user.wait_for_status("broken")["agent"]["problems"]  # so no alert is waiting
+    assert ("may have missed an alert" in problem, webhook.titles(paths[0])) == (True, ["ml: PyTorch is broken"])
 
 
 def test_a_desktop_that_was_down_hears_what_an_address_took(user, ml, webhook, desktop):

@@ -1,6 +1,7 @@
 """What the icon and the alerts show of a running agent."""
 
 import os
+import sysconfig
 
 from support.story import BROKEN
 from support.tools import wait_for
@@ -8,6 +9,7 @@ from support.toy_stack import NCCL
 
 
 def test_a_breakage_turns_the_icon_red_and_alerts_once_across_a_restart(user, ml, gpu, desktop, panel):
+    user.export(PATH=f"{sysconfig.get_path('scripts')}:/usr/bin:/bin")  # in a terminal, and not for the agent
     agent = user.start_agent(ml.prefix)
     user.wait_for_status("ok")
     wait_for(lambda: desktop.icon_colour() == "green")
@@ -22,8 +24,8 @@ def test_a_breakage_turns_the_icon_red_and_alerts_once_across_a_restart(user, ml
         "ml: PyTorch is broken | "
         "nvidia-nccl-cu12 2.21.5 overwrote libnccl.so.2, which torch needs from nvidia-nccl-cu13",
         "Changed: nvidia-nccl-cu12 2.21.5 added",
-        "Click for the fix, or run: cudacanary fix ml",
-        "Undo this upgrade: cudacanary undo ml --to 2",
+        f"Click for the fix, or run: cudacanary fix {ml.prefix}",
+        f"Undo this upgrade: cudacanary undo {ml.prefix} --to 2",
     ]
     wait_for(lambda: desktop.icon_colour() == "red")
     assert "overwrote" in " ".join(desktop.menu()["✗ ml: broken"])
@@ -69,3 +71,12 @@ def test_no_secret_and_no_control_character_gets_out(user, ml, gpu, desktop, pan
     shown += [(user.state / "agent.log").read_text(), (user.folder / "agent.out").read_text()]
     assert [text for text in shown if set(text) & set("\x1b\x07\u202e")] == []
     assert [path for path in user.state.iterdir() if path.is_file() and b"hunter2" in path.read_bytes()] == []
+
+
+def test_the_repair_takes_the_red_alert_off_the_screen(user, story, desktop):
+    story.start("ok")
+    for change, status in ((story.break_it, "broken"), (story.mend_it, "ok")):
+        change()
+        user.wait_for_status(status)
+    wait_for(lambda: BROKEN in desktop.ask("dunstctl", "history"))
+    assert desktop.ask("dunstctl", "count", "displayed").strip() == "1"

@@ -3,8 +3,13 @@
 import shutil
 import site
 
+import psutil
 import pytest
 
+from cudacanary.desktop.launch import has_own_session
+from cudacanary.inventory.nvidia.kernel import Kernel
+from cudacanary.system.disk import Disk
+from cudacanary.system.host import Host
 from support.tools import must, require, run, wait_for
 
 FOLDERS = ["plain", "my 环境 (gpu)", 'it\'s 100% "$odd" a=b']
@@ -34,7 +39,7 @@ def files_of(user):
 
 def test_the_autostart_entry_is_valid_and_starts_the_agent(user, installed):
     require("desktop-file-validate", "dex", "gio")
-    user.variables["WAYLAND_DISPLAY"] = "none"
+    user.variables["XDG_CURRENT_DESKTOP"] = "XFCE"
     entry = user.home / ".config/autostart/cudacanary.desktop"
     installed("service", "install", "--no-start")
     assert must(["desktop-file-validate", entry]) == ""
@@ -44,7 +49,8 @@ def test_the_autostart_entry_is_valid_and_starts_the_agent(user, installed):
     launchers = [["gio", "launch", entry], ["dex", "-a", "-s", entry.parent]]
     for launcher in launchers[: 1 if "%" in str(installed.venv.prefix) else 2]:  # dex does not undo every escape
         must(["sh", "-c", '"$@" >/dev/null 2>&1', "sh", *launcher], env=session)
-        wait_for(user.published)
+        parent = psutil.Process(wait_for(user.published)["agent"]["pid"]).parent()
+        assert "sleep" in " ".join(parent.cmdline())  # the loop that would start it again
         user.run("stop")
 
 
@@ -64,7 +70,7 @@ def test_without_a_desktop_the_entry_is_a_unit_that_systemd_accepts(user, instal
 @pytest.mark.parametrize("installed", FOLDERS[:1], indirect=True)
 @pytest.mark.parametrize("flags", [[], ["--systemd"]], ids=["autostart", "systemd"])
 def test_install_and_uninstall_can_be_repeated_and_leave_only_settings_and_history(user, ml, installed, flags):
-    user.variables["WAYLAND_DISPLAY"] = "none"
+    user.variables["XDG_CURRENT_DESKTOP"] = "XFCE"
     user.run("add", ml.prefix)
     user.check(ml, "--no-probe")
     (user.home / ".config").mkdir()
@@ -85,7 +91,7 @@ def test_install_and_uninstall_can_be_repeated_and_leave_only_settings_and_histo
 @pytest.mark.parametrize("installed", FOLDERS[1:2], indirect=True, ids=["Chinese and spaces"])
 @pytest.mark.parametrize("flags", [[], ["--systemd"]], ids=["autostart", "systemd"])
 def test_status_notices_a_removed_install(user, installed, flags):
-    user.variables["WAYLAND_DISPLAY"] = "none"
+    user.variables["XDG_CURRENT_DESKTOP"] = "XFCE"
     installed("service", "install", "--no-start", *flags)
     for remove in ((installed.venv.site / "parent.pth").unlink, lambda: shutil.rmtree(installed.venv.prefix)):
         remove()
@@ -93,3 +99,17 @@ def test_status_notices_a_removed_install(user, installed, flags):
         assert (done.returncode, f"starts {installed.venv.python}, where" in done.stdout) == (1, True)
     user.run("service", "install", "--no-start", *flags)
     assert user.run("service", "status").returncode == 0
+
+
+@pytest.mark.parametrize("installed", FOLDERS[:1], indirect=True)
+def test_a_display_without_a_session_gets_the_unit(user, installed):
+    user.variables["DISPLAY"] = "localhost:10.0"  # as `ssh -X` and WSL give
+    assert "a systemd user unit" in installed("service", "install", "--no-start")
+
+
+def test_wsl_has_no_session_whatever_its_variables_say(linux, monkeypatch):
+    monkeypatch.setenv("XDG_CURRENT_DESKTOP", "GNOME")
+    kernel = Kernel(Host("linux", "x86_64", linux.root), Disk())
+    assert has_own_session(kernel)
+    linux.write("proc/sys/kernel/osrelease", "5.15.167.4-microsoft-standard-WSL2")
+    assert not has_own_session(kernel)

@@ -64,6 +64,7 @@ def test_a_click_opens_a_terminal_that_asks_and_mends(user, ml, desktop, panel, 
 def test_each_menu_item_does_its_job(user, ml, gpu, desktop, panel, pages):
     edited = user.stand_in_for("xdg-open")
     user.copy_of(ml.prefix, "home/cloned/.venv")
+    user.variables["XDG_CURRENT_DESKTOP"] = "XFCE"
     agent = start(user)
     wait_for(lambda: "? cloned: unverified" in desktop.menu())
     assert list(desktop.menu()) == [

@@ -78,7 +78,7 @@ def test_each_probe_gets_the_known_answers_on_the_cpu_and_never_falls_back_to_it
     if name != "cupy":  # which has no CPU device
         trial = try_framework(name, ml.python, ml.variables, "cpu")
         assert (trial.passed, trial.failure) == ((Step.IMPORT, Step.GPU), None), trial
-        assert trial.computed == ("matmul", "convolution")
+        assert set(trial.computed) == {"matmul", "addition", "convolution"}
     trial = try_framework(name, ml.python, ml.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, "gpu")
     assert (trial.passed, trial.failure.step) == ((Step.IMPORT,), Step.GPU)
     assert re.search("(?i)cuda|gpu", str(trial.failure.error)), trial

@@ -60,7 +60,7 @@ print(json.dumps([line.split(None, 5)[-1].strip() for line in open("/proc/self/m
 def test_the_probe_gets_the_known_answers_on_the_cpu_and_never_falls_back_to_it(ml):
     trial = try_framework("torch", ml.python, ml.variables, "cpu")
     assert (trial.passed, trial.failure) == ((Step.IMPORT, Step.LIBRARIES, Step.GPU), None), trial
-    assert trial.computed == ("matmul", "convolution")
+    assert trial.computed == ("matmul", "addition", "convolution")
     trial = try_framework("torch", ml.python, ml.variables | {"CUDA_VISIBLE_DEVICES": "-1"}, "gpu")
     assert (trial.failure.step, trial.computed) == (Step.GPU, ())
 

@@ -12,7 +12,7 @@ from support.toy_pc import write
 from support.user import Venv, assert_same_sys_path
 
 PLACES = {
-    "miniconda3/envs/a": "conda",
+    ".local/miniconda3/envs/a": "conda",
     ".conda/envs/b": "conda",
     ".local/share/mamba/envs/c": "conda",
     "../listed/d": "conda",

@@ -29,7 +29,7 @@ def variables(standin_driver, fault):
 def test_the_query_joins_what_cuda_and_nvml_say(standin_driver):
     driver = ask_driver(variables(standin_driver, ""))
     assert (driver.version, driver.cuda, driver.init_code) == ("580.95.05", "13.0", 0)
-    assert driver.devices == (Device("NVIDIA Stand-in", "8.6", 0, "ab" * 16, 23 << 30, 24 << 30, 0, False),)
+    assert driver.devices == (Device("NVIDIA Stand-in", "8.6", 0, "ab" * 16, 23 << 30, 24 << 30, 0, False, 0),)
 
 
 @pytest.mark.parametrize(
@@ -50,6 +50,8 @@ def test_the_query_joins_what_cuda_and_nvml_say(standin_driver):
         pytest.param("busy", Outcome.SKIPPED, "is busy (97%)", id="busy"),
         pytest.param("full", Outcome.SKIPPED, "nearly full (300 MiB free)", id="full"),
         pytest.param("exclusive", Outcome.SKIPPED, "exclusive mode", id="exclusive"),
+        pytest.param("exclusive-idle", Outcome.PASSED, "Stand-in", id="exclusive and idle"),
+        pytest.param("scrubbing", Outcome.PASSED, "Stand-in", id="busy only while the driver starts"),
     ],
 )
 def test_the_driver_matmul_passes_fails_or_is_skipped(standin_driver, fault, outcome, words):

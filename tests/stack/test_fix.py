@@ -62,7 +62,7 @@ def test_a_shell_profile_is_shown_and_never_edited(user, ml, toys):
     done = user.run("fix", ml.prefix, "--yes")
     assert done.returncode == 1
     assert "from LD_PRELOAD, then open a new terminal" in done.stdout
-    assert f"{user.home}/.bashrc, line 1: export LD_PRELOAD=" in done.stdout
+    assert f"{user.home}/.bashrc, line 1." in done.stdout
     assert (user.home / ".bashrc").read_text() == before
 
 

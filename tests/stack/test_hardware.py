@@ -2,9 +2,12 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from cudacanary.frameworks.torch.recipe import RECIPE as TORCH
+from cudacanary.inventory.nvidia.driver import Driver
 from support.toy_linux import KERNEL
 
 NEXT = "6.8.0-101-generic"
@@ -27,7 +30,69 @@ def test_a_gpu_that_the_build_dropped(linux, ml):
 def test_a_gpu_too_new_for_the_build(linux, ml):
     linux.gpus("12.0")
     assert linux.verdict(ml).endswith("has no code for GPU 12.0 (sm_120): the GPU is too new for this build")
-    assert not linux.alarms(ml)[0].fix.commands
+    assert linux.alarms(ml)[0].fix.commands[0][-1] == "torch==2.14.1+cu132"
+
+
+@pytest.mark.parametrize(
+    ("version", "cuda", "driver_cuda", "expected"),
+    [
+        ("2.7.1", "12.6", "12.8", "2.7.1+cu128"),
+        ("2.8.0+cu126", "12.6", "13.0", "2.8.0+cu128"),
+        ("2.14.1+cu126", "12.6", "13.0", "2.14.1+cu130"),
+        ("2.14.1+cu126", "12.6", "12.8", None),
+    ],
+)
+def test_the_build_of_the_same_release_for_blackwell(version, cuda, driver_cuda, expected):
+    release = TORCH.variant_for(SimpleNamespace(version=version, cuda=cuda), [120], driver_cuda)
+    assert (release and release.version) == expected
+
+
+def test_a_nightly_comes_from_the_nightly_index():
+    assert TORCH.index_for("2.15.0.dev20261201+cu130").endswith("/whl/nightly/cu130")
+    assert TORCH.index_for("2.14.1+cu130").endswith("/whl/cu130")
+
+
+def test_a_jetson_does_not_run_a_desktops_code_before_cuda_13_2(linux, ml):
+    linux.gpus("8.7")
+    assert linux.verdict(ml).endswith("has no code for GPU 8.7 (sm_87)")
+
+
+@pytest.mark.parametrize(
+    ("device", "is_open", "words"),
+    [
+        pytest.param(0x2B85, False, "needs NVIDIA's open kernel module", id="Blackwell, proprietary"),
+        pytest.param(0x1B80, True, "open kernel module does not support this Maxwell, Pascal", id="Pascal, open"),
+        pytest.param(0x2B85, True, "driver-unusable", id="Blackwell, open"),
+        pytest.param(0x1B80, False, "driver-unusable", id="Pascal, proprietary"),
+        pytest.param(0x2684, False, "driver-unusable", id="Ada, proprietary"),
+    ],
+)
+def test_the_flavour_of_the_kernel_module_must_suit_the_gpu(linux, ml, device, is_open, words):
+    linux.cuinit_returns(100)
+    linux.pci_device(device)
+    linux.loaded_module("580.95.05", is_open=is_open)
+    assert words in linux.verdict(ml)
+
+
+def test_an_open_module_that_did_not_stay_loaded_is_known_by_its_name(linux, ml):
+    linux.cuinit_returns(100)
+    linux.pci_device(0x1B80)
+    linux.kernel(KERNEL, module="nvidia-current-open")
+    assert "driver-module-flavour" in linux.verdict(ml)
+
+
+def test_a_gpu_that_is_off_on_purpose_is_not_met_with_a_reinstall(linux, ml):
+    linux.remember(ml)
+    linux.cuinit_returns(100)
+    linux.write("sys/bus/pci/devices/0000:01:00.0/vendor", "0x8086")
+    assert "Eco" in linux.alarms(ml)[0].fix.summary
+
+
+def test_a_container_without_the_gpu_is_not_told_to_install_a_driver(linux, ml):
+    linux.driver = Driver(load_error="libcuda.so.1: cannot open shared object file")
+    linux.loaded_module("580.95.05")
+    linux.write(".dockerenv")
+    assert "--gpus all" in linux.alarms(ml)[0].fix.summary
 
 
 def test_the_build_that_served_this_gpu_is_the_way_back(linux, ml):

@@ -86,3 +86,11 @@ def test_a_library_from_the_system_that_left_the_path(user, ml, toys):
     finding = only_alarm(user, ml)
     assert finding["id"] == "library-unreachable"
     assert f"Add {toys}/nccl-2.30.7 to" in finding["fix"]["summary"]
+
+
+def test_a_token_on_the_culprits_line_is_neither_shown_nor_stored(user, ml, toys):
+    library = user.variables["LD_PRELOAD"] = str(toys / "nccl-2.21.5/libnccl.so.2")
+    (user.home / ".bashrc").write_text(f"export LD_PRELOAD={library} HF_TOKEN=hf_SECRET\n")
+    shown = user.run("report", ml.prefix, "--markdown", "--no-probe").stdout
+    assert (".bashrc, line 1" in shown, "SECRET" in shown) == (True, False)
+    assert b"SECRET" not in (user.state / "history.sqlite3").read_bytes()

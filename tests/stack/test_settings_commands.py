@@ -43,3 +43,10 @@ def test_an_environments_own_variables_and_muted_findings(user, ml, toys):
     user.configure("[environment.ml]\nmute = ['library-overwritten']")
     report = user.check(ml, "--no-probe")
     assert (report["status"], report["findings"][0]["id"]) == ("unverified", "library-overwritten")
+
+
+@pytest.mark.parametrize("name", ['it\'s "both"', "a\\'''b", "全角\u3000空格", "two\nlines", "[1]*$HOME"])
+def test_add_takes_any_path(user, ml, name):
+    odd = user.copy_of(ml.prefix, name)
+    assert user.run("add", odd.prefix, "--import", "torch").returncode == 0
+    assert [(entry["id"], entry["source"]) for entry in user.listed().values()] == [(str(odd.prefix), "settings")]

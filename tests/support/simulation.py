@@ -32,6 +32,9 @@ class Truth:
     """It rises with each change to its files."""
     has_framework: bool = True
     being_installed: bool = False
+    installs: int = 0
+    variables: int = 0
+    """These rise with an install that changes no version, and with a change to any variable."""
     fault: str | None = None
     """One of: the scan "crashes", a check "raises", the scan finds "deep writes", the GPU is "busy"."""
 
@@ -51,7 +54,7 @@ class FakeScan:
     def __init__(self, simulation, request):
         self._simulation, truth = simulation, simulation.truths[Path(request.environment).name]
         self.name, self.probes, self.started = truth.name, request.policy.no_probe_because is None, simulation.now
-        self.was_cancelled = self.was_collected = False
+        self.policy, self.was_cancelled, self.was_collected = request.policy, False, False
         self._crashes = truth.fault == "crashes"
         self.diagnosis = None if truth.fault == "deep writes" and request.quiet_s else self._diagnose(truth)
 
@@ -69,6 +72,8 @@ class FakeScan:
             footprint=_Footprint(truth),
             proof=Proof(snapshot.digest) if self.probes else None,
             retry_later=self.probes and not computes,
+            installs_digest=str(truth.installs),
+            variables_digest=str(truth.variables),
         )
 
     @property

@@ -86,7 +86,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 8; break;
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 6; break;
         case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
-            *value = fault("exclusive") ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT;
+            *value = fault("exclusive") || fault("exclusive-idle") ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT;
             break;
         default: REQUIRE(attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX, INVALID_VALUE); *value = 32;
     }
@@ -191,11 +191,20 @@ int nvmlDeviceGetUUID(void *handle, char *text, unsigned size) {
 int nvmlDeviceGetCudaComputeCapability(void *handle, int *major, int *minor) { *major = 8; *minor = 6; return 0; }
 int nvmlDeviceGetMemoryInfo(void *handle, unsigned long long *total_free_used) {
     total_free_used[0] = 24ULL << 30;
-    total_free_used[1] = fault("full") ? 300 << 20 : 23ULL << 30;
+    int has_filled = getenv("STANDIN_FULL_IF") && !access(getenv("STANDIN_FULL_IF"), F_OK);
+    total_free_used[1] = fault("full") || has_filled ? 300 << 20 : 23ULL << 30;
     total_free_used[2] = total_free_used[0] - total_free_used[1];
     return 0;
 }
 int nvmlDeviceGetUtilizationRates(void *handle, unsigned *gpu_memory) {
-    gpu_memory[0] = gpu_memory[1] = fault("busy") ? 97 : 0;
+    static int readings;
+    int is_busy = fault("busy") || (fault("scrubbing") && !readings++);
+    gpu_memory[0] = gpu_memory[1] = is_busy ? 97 : 0;
     return 0;
+}
+/* As in nvml.h, a list that does not fit is an error, which gives the length that is needed. */
+int nvmlDeviceGetComputeRunningProcesses_v3(void *handle, unsigned *count, void *list) {
+    unsigned running = fault("busy") || fault("full") || fault("exclusive"), room = *count;
+    *count = running;
+    return room < running ? 7 : 0;
 }

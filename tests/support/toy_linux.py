@@ -2,9 +2,12 @@
 
 from msgspec.structs import replace
 
+from cudacanary.diagnosis.file_checks import check_files
+from cudacanary.frameworks.registry import find_builds
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
 from cudacanary.inventory.nvidia.driver import Device, Driver
+from cudacanary.model.past import Past
 from cudacanary.system.host import this_host
 from support.examination import examine
 from support.native import library
@@ -43,20 +46,26 @@ class Linux:
         self.write(f"lib/modules/{release}/modules.dep", "\n".join(listed))
         self.write(f"boot/vmlinuz-{release}")
 
-    def loaded_module(self, version):
-        self.write(
-            "proc/driver/nvidia/version", f"NVRM version: NVIDIA UNIX x86_64 Kernel Module  {version}  Mon Sep 1"
-        )
+    def loaded_module(self, version, *, is_open=False):
+        name = "Open Kernel Module for x86_64" if is_open else "x86_64 Kernel Module"
+        self.write("proc/driver/nvidia/version", f"NVRM version: NVIDIA UNIX {name}  {version}  Mon Sep 1")
 
     def libcuda(self, folder, version):
         real = library(self.root / folder / f"libcuda.so.{version}", soname="libcuda.so.1")
         (real.parent / "libcuda.so.1").symlink_to(real.name)
         self.variables["LD_LIBRARY_PATH"] = str(real.parent)
 
-    def examine(self, environment):
+    def _inventory(self, environment):
         host = replace(this_host(), root=self.root)
-        inventory = take_inventory(locate(environment.prefix), self.variables, host, run_scripts=False)
-        return examine(inventory, self.driver, self.last_good)
+        return take_inventory(locate(environment.prefix), self.variables, host, run_scripts=False)
+
+    def examine(self, environment):
+        return examine(self._inventory(environment), self.driver, self.last_good)
+
+    def checked(self, environment):
+        """The checks' own result, before it is made text."""
+        inventory = self._inventory(environment)
+        return check_files(inventory, find_builds(inventory), Past(), lambda: self.driver, inventory.variables)
 
     def remember(self, environment):
         assert self.alarms(environment) == []

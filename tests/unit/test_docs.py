@@ -58,7 +58,7 @@ def test_each_kind_of_failure_names_two_different_tests_that_pytest_collects():
 def test_every_command_and_flag_is_documented():
     rows = [line for line in (ROOT / "docs/commands.md").read_text().splitlines() if line.startswith("| `")]
     commands = cli.commands | {f"service {name}": command for name, command in cli.commands["service"].commands.items()}
-    for name, command in commands.items():
+    for name, command in ((name, command) for name, command in commands.items() if not command.hidden):
         row = next(row for row in rows if re.search(f"`{name}[ `]", row.split(" | ")[0]))
         flags = [option.opts[0] for option in command.params if not getattr(option, "hidden", True)]
         assert [flag for flag in flags if flag not in row] == []

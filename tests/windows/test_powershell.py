@@ -1,13 +1,24 @@
-"""Commands that paste into a real PowerShell."""
+"""Commands and the prompt's hook in a real PowerShell."""
 
 import json
 import sys
 
 import pytest
 
+from cudacanary.model.report import Status
+from cudacanary.monitor.delivery import news
+from cudacanary.presentation.notices import Notice
+from cudacanary.sentences.message import verbatim
 from cudacanary.system.quoting import scripts
 from support.tools import conda_program, must
 from support.wine import AWKWARD_WORDS
+
+
+def powershell(script):
+    variables = {"HOME": str(script.parent), "POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
+    pwsh = conda_program("powershell", "pwsh")
+    variables |= {"PATH": f"{pwsh.parent}:/usr/bin:/bin", "DOTNET_ROOT": f"{pwsh.parents[1]}/lib/dotnet"}
+    return must([pwsh, "-NoProfile", "-File", script], cwd=script.parent, env=variables)
 
 
 @pytest.mark.parametrize("folder", ["plain", "it's a $folder"])
@@ -18,8 +29,20 @@ def test_commands_paste_into_powershell(tmp_path, folder):
     (tmp_path / "show.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
     lines = [scripts([[str(python), "show.py", word]], windows=True).popitem()[1][0] for word in AWKWARD_WORDS]
     (tmp_path / "pasted.ps1").write_text("\n".join(lines))
-    variables = {"HOME": str(tmp_path), "POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
-    pwsh = conda_program("powershell", "pwsh")
-    variables |= {"PATH": f"{pwsh.parent}:/usr/bin:/bin", "DOTNET_ROOT": f"{pwsh.parents[1]}/lib/dotnet"}
-    output = must([pwsh, "-NoProfile", "-File", "pasted.ps1"], cwd=tmp_path, env=variables)
+    output = powershell(tmp_path / "pasted.ps1")
     assert [json.loads(line) for line in output.splitlines()] == [[word] for word in AWKWARD_WORDS]
+
+
+def test_the_hook_shows_news_once_and_keeps_the_earlier_prompt(user):
+    user.variables["CUDACANARY_HOME"] = str(state := user.folder / "it's $odd [1] 环境")
+    hook = user.run("shell-hook", "powershell").stdout
+    assert hook.isascii()
+    news.leave(Notice(verbatim("ml is broken"), (), Status.BROKEN), state / "news")
+    script = user.folder / "session.ps1"
+    script.write_text(f"function prompt {{ 'mine' }}\n{hook}\n{hook}\nsh -c 'exit 7'\nprompt\nprompt\n$LASTEXITCODE")
+    assert [line.rpartition(": ")[2] for line in powershell(script).splitlines()] == [
+        "ml is broken",
+        "mine",
+        "mine",
+        "7",
+    ]

@@ -172,7 +172,10 @@ def test_the_framework_and_driver_probes_compute_on_windows(wine, tf):
         "cpu",
         WINEPATH=f"{CUDA};{CUDNN_5}",
     )
-    assert json.loads(log.read_text().splitlines()[-1]) == {"finished": True, "computed": ["matmul", "convolution"]}
+    assert json.loads(log.read_text().splitlines()[-1]) == {
+        "finished": True,
+        "computed": ["matmul", "addition", "convolution"],
+    }
 
     driver = wine.drive / "py311/nvcuda.dll"  # beside the agent's Python, where TensorFlow does not look
     include = nvidia_file("nvidia-cuda-runtime-cu12", "cuda.h").parent

@@ -17,6 +17,8 @@ _ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")
 _PTX, _SASS = 1, 2
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _ENTRY_LIMIT = 1 << 17
+_JETSONS = (53, 62, 72, 87)
+_FIRST_CUDA_FOR_BOTH = (13, 2)
 # Linkers align each fatbin, and pad with zeros.
 _PADDING_LIMIT = 4096
 
@@ -33,8 +35,9 @@ class Target(NamedTuple):
     def __str__(self) -> str:
         return f"{'compute' if self.ptx else 'sm'}_{self.architecture}{self.suffix}"
 
-    def runs_on(self, gpu: int) -> bool:
-        if self.suffix == "a":
+    def runs_on(self, gpu: int, cuda: tuple[int, ...] = _FIRST_CUDA_FOR_BOTH) -> bool:
+        """`cuda` is the one that compiled it. Before 13.2, a Jetson runs only machine code that was made for it."""
+        if self.suffix == "a" or (gpu in _JETSONS and not self.ptx and cuda < _FIRST_CUDA_FOR_BOTH):
             return gpu == self.architecture
         if self.ptx and not self.suffix:
             return gpu >= self.architecture

@@ -6,7 +6,7 @@ first, and a line whose place matters says why.
 
 from collections.abc import Callable, Iterable
 
-from cudacanary.checks.environment import cuda_support, lost_files, numpy_abi, vanished
+from cudacanary.checks.environment import closed_folders, cuda_support, lost_files, numpy_abi, vanished
 from cudacanary.checks.environment import requirements as changed_requirements
 from cudacanary.checks.explanation import Explanation, Remaining
 from cudacanary.checks.facts import EnvironmentFacts, Facts, MachineFacts
@@ -18,6 +18,7 @@ from cudacanary.checks.libraries import (
     overwritten,
     preloading,
     shadowed,
+    unreadable,
     unresolved,
 )
 from cudacanary.checks.machine import (
@@ -69,6 +70,7 @@ PRECONDITIONS: tuple[Check, ...] = (
 """Whether the build can work here at all. If not, its other checks are beside the point."""
 
 CAUSES: tuple[Check, ...] = (
+    unreadable.check,  # first, since to the others such a file looks missing or damaged
     executable_stack.check,
     drift.check,
     cudnn_build.check,  # before shadowed, which would blame PATH for the same DLL
@@ -102,6 +104,7 @@ ADVISORIES: tuple[Check, ...] = (
 """What may be wrong although its libraries load. These explain no fault."""
 
 ENVIRONMENT: tuple[EnvironmentCheck, ...] = (
+    closed_folders.check,  # before vanished, to which such a framework is gone
     vanished.check,
     lost_files.check,
     cuda_support.check,

@@ -14,7 +14,7 @@ from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
 from cudacanary.model.finding import Finding
-from cudacanary.model.kinds import Kind
+from cudacanary.model.kinds import Kind, Trait
 from cudacanary.model.past import Past
 from cudacanary.model.report import EnvironmentReport, Machine, Report, Status, overall_status
 from cudacanary.model.report_json import report_to_json
@@ -22,6 +22,7 @@ from cudacanary.sentences import commands as say
 from cudacanary.sentences import common
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
+from cudacanary.system.instance import Request, agent_is_running, send_request
 from cudacanary.text import printable
 
 
@@ -36,6 +37,8 @@ def check(words: Sequence[str], *, as_json: bool, probe: bool, require_gpu: bool
         from cudacanary.presentation.report_text import print_report
 
         print_report(report)
+    for note in () if words else context.discovery.notes:
+        complain(note)
     if not any(environment.frameworks or environment.errors for environment in report.environments):
         explain_nothing_found(context, searched=not words)
     gpu_is_proven = any(environment.gpu_test_passed for environment in report.environments)
@@ -92,7 +95,19 @@ def diagnose_one(context: Context, known: KnownEnvironment, *, probe: bool, to_k
             report = context.with_kept(context.history.record(diagnosis, "check", even_without_framework=to_keep))
         except CanaryError as error:
             complain(error)
+    _tell_agent_of_mends(context, report, has_probed=policy.no_probe_because is None)
     return replace(diagnosis, report=report)
+
+
+def _tell_agent_of_mends(context: Context, report: EnvironmentReport, *, has_probed: bool) -> None:
+    """Have the agent look again if it shows an error that is gone here. Its own variables may still bring it."""
+    if not agent_is_running(context.folders):
+        return
+    shown = (error for each in context.agents_report.environments if each.id == report.id for error in each.errors)
+    gone = {error.kind for error in shown} - {error.kind for error in report.errors}
+    if any(has_probed or not kind.has(Trait.FOUND_BY_RUNNING) for kind in gone):
+        with contextlib.suppress(CanaryError, OSError):  # it tries again by itself
+            send_request(context.folders, Request.RETRY)
 
 
 def _is_being_installed(environment: Environment) -> bool:

@@ -114,10 +114,16 @@ def rehearse(environment: str, arguments: tuple[str, ...], as_json: bool, no_pro
 @click.argument("environments", metavar="[ENV]...", nargs=-1)
 @click.option("--no-tray", is_flag=True, help="Show no icon. Alerts still appear.")
 @click.option("--home", metavar="FOLDER", help="As CUDACANARY_HOME, which a start-up entry cannot always set.")
-def run(environments: tuple[str, ...], no_tray: bool, home: str | None) -> int:
+@click.option("--restart", is_flag=True, help="Start it again if it crashes or is killed.")
+def run(environments: tuple[str, ...], no_tray: bool, home: str | None, restart: bool) -> int:
     """Run the agent in the foreground (default: for every known environment)."""
     if home:
         os.environ["CUDACANARY_HOME"] = home
+    if restart:
+        from cudacanary.desktop.startup.restarting import keep_running
+        from cudacanary.system.own_command import run_command
+
+        return keep_running(run_command(environments, tray=not no_tray))
     from cudacanary.cli.run import run
 
     return run(environments, tray=not no_tray)
@@ -272,6 +278,31 @@ def test_alert() -> int:
     from cudacanary.cli.control import test_alert
 
     return test_alert()
+
+
+@cli.command("shell-hook")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish", "powershell"], case_sensitive=False))
+def shell_hook(shell: str) -> int:
+    """Print a snippet that shows the agent's news at the next prompt.
+
+    \b
+    In ~/.bashrc:        eval "$(cudacanary shell-hook bash)"
+    In ~/.zshrc:         eval "$(cudacanary shell-hook zsh)"
+    In config.fish:      cudacanary shell-hook fish | source
+    In your $PROFILE:    cudacanary shell-hook powershell | Out-String | Invoke-Expression
+    """
+    from cudacanary.cli.shell_hook import shell_hook
+
+    return shell_hook(shell)
+
+
+@cli.command(hidden=True)
+@click.option("--folder", type=Path, required=True)
+def news(folder: Path) -> int:
+    """Show the notices that wait for a prompt. The shell's hook calls this."""
+    from cudacanary.cli.shell_hook import show_news
+
+    return show_news(folder)
 
 
 def dispatch() -> int:

@@ -68,9 +68,10 @@ class Context:
 
     @cached_property
     def discovery(self) -> "Discovery":
-        from cudacanary.discovery.search import discover
+        from cudacanary.discovery.search import Memory, discover
 
-        return discover(self.host, [self.variables], self.settings, self._from_history(self.history.milestones))
+        memory = Memory(self._from_history(self.history.milestones), self._from_history(self.history.environments))
+        return discover(self.host, [self.variables], self.settings, memory)
 
     def _from_history(self, read: Callable[[], Collection[str]]) -> Collection[str]:
         """Nothing where there is no history, or it cannot be used. A command that needs it says so itself."""

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from cudacanary.cli import complain
 from cudacanary.cli.asking import ask
 from cudacanary.cli.context import Context
 from cudacanary.desktop.launch import has_desktop, open_text
@@ -42,6 +43,8 @@ def list_environments(*, as_json: bool) -> int:
         )
     elif reports:
         _print_table(by_urgency(reports))
+    for note in context.discovery.notes:
+        complain(note)
     if not reports:
         explain_nothing_found(context, searched=True)
     return 0

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from cudacanary.cli import complain
 from cudacanary.cli.context import Context
-from cudacanary.desktop.launch import open_in_terminal, run_in_background, terminal_program
+from cudacanary.desktop.launch import open_in_terminal, run_in_background, start_detached, terminal_program
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.desktop.session import Desktop, open_desktop
-from cudacanary.desktop.startup import starts_at_login
+from cudacanary.desktop.startup import restarting, starts_at_login
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
 from cudacanary.model.report import Report, Status
@@ -25,6 +25,7 @@ from cudacanary.presentation.notices import Notice, command_failed
 from cudacanary.sentences import common
 from cudacanary.system.folders import Folders
 from cudacanary.system.instance import Request, only_instance
+from cudacanary.system.own_command import run_command
 from cudacanary.text import printable
 
 _log = logging.getLogger(__name__)
@@ -42,8 +43,8 @@ def run(words: Sequence[str], *, tray: bool) -> int:
         return 2
     with only_instance(context.folders), contextlib.closing(open_desktop(context.host)) as desktop:
         if os.environ.get("CUDACANARY_HOME"):  # it may be relative
-            os.environ["CUDACANARY_HOME"] = str(context.folders.state)
-        os.chdir(context.folders.state)  # on Windows the working folder cannot be deleted
+            os.environ["CUDACANARY_HOME"] = str(context.folders.config)
+        os.chdir(context.folders.state.anchor)  # on Windows the working folder cannot be deleted
         _start_log(context.folders)
         agent = _Wiring(context, only, desktop, tray=tray).agent
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -51,7 +52,17 @@ def run(words: Sequence[str], *, tray: bool) -> int:
         _log.info("started; `cudacanary status` shows its results and `cudacanary stop` ends it")
         agent.run()
         _log.info("stopped")
+    if agent.wants_restart:
+        _become(run_command([known.id for known in only], tray=tray))
     return 0
+
+
+def _become(argv: list[str]) -> None:
+    if sys.platform != "win32":
+        os.execv(argv[0], argv)
+    # Windows cannot replace a process, and whatever would restart this one takes its end for a stop.
+    argv.insert(argv.index("run") + 1, restarting.FLAG)
+    start_detached(argv)
 
 
 class _Wiring:

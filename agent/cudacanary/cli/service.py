@@ -8,17 +8,20 @@ import time
 from cudacanary.cli import complain
 from cudacanary.cli.control import stop_agent
 from cudacanary.cli.environments import show_and_offer_tests
-from cudacanary.desktop.launch import has_desktop, readable_by_browser, start_detached
-from cudacanary.desktop.startup import entries
+from cudacanary.desktop.launch import has_own_session, readable_by_browser, start_detached
+from cudacanary.desktop.startup import entries, restarting
 from cudacanary.desktop.startup.systemd import SystemdUnit
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.limits import enforce_limits
 from cudacanary.history.kept.store import kept_lock
+from cudacanary.inventory.nvidia.kernel import Kernel
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.repair.rehearsal.scratch import remove_leftovers
 from cudacanary.sentences import commands as say
 from cudacanary.system.children import run_child
+from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.folders import Folders, user_folders
+from cudacanary.system.host import this_host
 from cudacanary.system.instance import agent_is_running, nudge_agent
 from cudacanary.system.own_command import own_command
 
@@ -30,10 +33,13 @@ def install(*, systemd: bool, start: bool) -> int:
     unit = next((way for way in ways if isinstance(way, SystemdUnit)), None)
     if systemd and not unit:
         raise CanaryError(say.SYSTEMD_IS_FOR_LINUX())
-    # Over SSH a desktop machine shows no display, and must keep the entry that it has.
-    chosen = unit if unit and (systemd or (not has_desktop() and ways[0].command() is None)) else ways[0]
-    home = ["--home", str(folders.state)] if os.environ.get("CUDACANARY_HOME") else []
-    argv = own_command("run", *home, windowless=True)
+    kernel = Kernel(this_host(), UNWATCHED)
+    # Over SSH a desktop machine shows no session, and must keep the entry that it has.
+    is_desktop = has_own_session(kernel) or (ways[0].command() is not None and not kernel.is_wsl)
+    chosen = unit if unit and (systemd or not is_desktop) else ways[0]
+    home = ["--home", str(folders.config)] if os.environ.get("CUDACANARY_HOME") else []
+    self_restarting = own_command("run", restarting.FLAG, *home, windowless=True)
+    argv = own_command("run", *home) if chosen is unit else self_restarting
     is_new = chosen.command() != argv
     chosen.install(argv)
     for other in ways:
@@ -47,10 +53,10 @@ def install(*, systemd: bool, start: bool) -> int:
         stop_agent(folders)
     if not agent_is_running(folders):
         if not (unit and chosen is unit and unit.start()):
-            start_detached(argv)
+            start_detached(self_restarting)
             if chosen is unit:
                 terminal.line(say.NO_SYSTEMD())
-        elif not has_desktop():
+        elif not has_own_session(kernel):
             terminal.line(say.ENABLE_LINGER())
         _wait_for_agent(folders)
     terminal.line(say.STARTED())
@@ -78,7 +84,10 @@ def uninstall(*, stop: bool) -> int:
         remove_leftovers(folders)
         with kept_lock(folders):  # nothing would ever free them
             enforce_limits(folders, 0)
-        shutil.rmtree(folders.requests, ignore_errors=True)
+        for folder in (folders.requests, folders.news):
+            shutil.rmtree(folder, ignore_errors=True)
+        if not (folders.history.exists() or folders.top or folders.of_other_machines()):
+            folders.owner.unlink(missing_ok=True)
         pages = (folders.page, readable_by_browser(folders.page))
         for file in (
             folders.status,

@@ -44,6 +44,8 @@ def _print_status(report: Report) -> None:
     if report.agent:
         for problem in report.agent.problems:
             terminal.line((say.PROBLEM(), "bold yellow"), " ", problem)
+        for note in report.agent.notes:
+            terminal.line(note)
     if report.kept_bytes is not None:
         terminal.line(undo.SPACE_HELD(size=megabytes(report.kept_bytes)))
     if report.environments:

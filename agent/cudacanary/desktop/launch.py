@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from cudacanary.inventory.nvidia.kernel import Kernel
 from cudacanary.system.children import hidden_child_options, run_child
 from cudacanary.system.host import Variables
 from cudacanary.system.own_command import own_command
@@ -47,6 +48,11 @@ def open_in_terminal(*words: str) -> None:
 
 def has_desktop() -> bool:
     return sys.platform == "win32" or any(os.environ.get(name) for name in _DISPLAY_VARIABLES[:2])
+
+
+def has_own_session(kernel: Kernel) -> bool:
+    """Whether a desktop session runs here, which starts programs at login. WSL and `ssh -X` have only a display."""
+    return sys.platform == "win32" or (bool(os.environ.get("XDG_CURRENT_DESKTOP")) and not kernel.is_wsl)
 
 
 def start_detached(argv: Sequence[str], variables: Variables | None = None) -> subprocess.Popen[bytes]:

@@ -39,6 +39,7 @@ def build_menu(report: Report, actions: Actions) -> Any:
     return pystray.Menu(
         *_text(report.machine if entries else say.NOTHING_FOUND_YET()),
         *([_submenu(say.HAS_A_PROBLEM(), [*_text(" ".join(agent.problems))])] if agent.problems else []),
+        *([_submenu(say.SEARCH_HIT_LIMIT(), [*_text(" ".join(agent.notes))])] if agent.notes else []),
         pystray.Menu.SEPARATOR,
         *_folded(entries),
         pystray.Menu.SEPARATOR,

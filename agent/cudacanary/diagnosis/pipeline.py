@@ -21,6 +21,7 @@ from cudacanary.model.kinds import Kind
 from cudacanary.model.past import Past
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import EnvironmentReport, Status, status_of, timestamp
+from cudacanary.model.snapshot import digest_of
 from cudacanary.sentences import diagnosis as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
@@ -62,6 +63,7 @@ def diagnose(
         imports=probed.imports,
     )
     has_imports = has_imports_to_test(examination, past, policy)
+    all_variables = (inventory.variables, *examination.launch_variables)
     return Diagnosis(
         report,
         examination.driver.machine,
@@ -72,6 +74,8 @@ def diagnose(
         import_record=probed.import_record,
         has_imports=has_imports,
         is_provisional=probed.is_cut_short or (policy.probes_follow and (has_imports or bool(frameworks))),
+        installs_digest=digest_of([(package.name, package.installed_at) for package in inventory.packages.all]),
+        variables_digest=digest_of([sorted(each.items()) for each in all_variables]),
     )
 
 

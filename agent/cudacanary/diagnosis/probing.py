@@ -15,6 +15,7 @@ from cudacanary.model.kinds import Kind, Trait
 from cudacanary.model.past import Past, Proof
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import Outcome, Probe
+from cudacanary.probes.gpus import Gpus, unfit_spares
 from cudacanary.probes.session import ProbeSession
 from cudacanary.probes.weighing import Weighing
 from cudacanary.sentences import diagnosis as say
@@ -44,13 +45,9 @@ def probe(examination: Examination, past: Past, policy: Policy, progress: Callab
     checked, builds, skipped = examination.checked, examination.builds, policy.no_probe_because
     if any(finding.kind is Kind.PYTHON_MISSING for finding in checked.findings):
         return Probed(checked.findings, _all_skipped(builds, say.PYTHON_CANNOT_START()))
-    session = (
-        None
-        if skipped
-        else ProbeSession(
-            examination.inventory, examination.driver, checked.has_gpu, examination.launch_variables, progress
-        )
-    )
+    session = None if skipped else _session(examination, progress)
+    if session and policy.is_retry and session.gpus.fit and (busy := session.why_no_idle_gpu()):
+        return Probed(_without_probes(examination, past, hold_back=True), _all_skipped(builds, busy), retry_later=True)
     suite = _import_suite(examination, past, policy, will_run=session is not None)
     if suite and session:
         suite.run(session)
@@ -63,13 +60,19 @@ def probe(examination: Examination, past: Past, policy: Policy, progress: Callab
         return Probed(suite.weigh(findings) if suite else findings, _all_skipped(builds, verbatim(skipped)))
     weighing = Weighing(checked.findings, checked.snapshot, past.proof, session, suite.working_modules if suite else ())
     if any(build.cuda for build in builds):
-        weighing.findings += session.failing_gpus()
+        weighing.findings += session.gpus.failures()
     results = {build.name: result for build in builds if (result := _weigh(weighing, build, checked))}
     if not suite:
         return Probed(weighing.findings, results, proof=weighing.proof, retry_later=session.retry_later)
     suite.run_own_test(session)
     findings = suite.weigh(weighing.findings)
     return Probed(findings, results, suite.outcome(), weighing.proof, suite.record(), session.retry_later)
+
+
+def _session(examination: Examination, progress: Callable[[Message], None]) -> ProbeSession:
+    inventory, driver, checked = examination.inventory, examination.driver, examination.checked
+    gpus = Gpus(driver, inventory.variables, unfit_spares(driver, checked.findings), progress)
+    return ProbeSession(inventory, gpus, checked.has_gpu, examination.launch_variables, progress)
 
 
 def _import_suite(examination: Examination, past: Past, policy: Policy, *, will_run: bool) -> "ImportSuite | None":

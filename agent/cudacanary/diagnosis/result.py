@@ -24,3 +24,12 @@ class Diagnosis(Struct, frozen=True):
     """Whether there are import tests to run, with or without a framework."""
     is_provisional: bool = False
     """Whether more probes are to follow at once. Until they have, only its errors count."""
+    installs_digest: str = ""
+    """It changes with every install, even one of the same version."""
+    variables_digest: str = ""
+    """It changes with any variable. Some are secrets, so it is never stored."""
+
+    @property
+    def circumstances(self) -> str:
+        """All that a test's result can depend on, as far as a diagnosis can tell."""
+        return f"{self.snapshot.digest} {self.installs_digest} {self.variables_digest}"

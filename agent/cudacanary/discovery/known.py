@@ -41,7 +41,7 @@ class KnownEnvironment(Struct, frozen=True):
     def policy(self, settings: Settings) -> Policy:
         reason = None
         if self.needs_adding(settings):
-            reason = say.NEEDS_ADDING(command=command_line(["cudacanary", "add", self.name]))
+            reason = say.NEEDS_ADDING(command=command_line(["cudacanary", "add", self.id]))
         elif settings.probe == "never" and self.source is not Source.COMMAND_LINE:
             reason = say.TESTS_ARE_OFF()
         tables = [own for key, own in settings.environment.items() if covers(key, self.name, self.id)]

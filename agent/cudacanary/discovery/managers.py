@@ -54,14 +54,20 @@ class Managers:
         }
         return ((source, path) for source, paths in sources.items() for path in paths)
 
+    def guesses(self) -> Iterator[Path]:
+        """The places that have only a telling name, where a download or a clone could have that name too."""
+        home = self._home
+        roots = _conda_roots_in([home, home / "opt", *([self._host.root] if self._host.windows else [])])
+        yield from roots
+        yield from self._inside(root / "envs" for root in roots)
+        yield from self._inside(home / name for name in ("pipx/venvs", "Envs", "envs", "virtualenvs"))
+
     def _conda(self) -> Iterator[Path]:
         home, root = self._home, self._host.root
         listed = [Path(line.strip()) for line in self._disk.text_of(home / ".conda/environments.txt").splitlines()]
-        parents = [home, home / "opt", home / ".local", *self._data, root, root / "opt", root / "usr/local"]
-        parents += [root / "ProgramData", self._host.program_files(self._variables)]
-        roots = [
-            parent / name for parent in parents for name in UNWATCHED.names_in(parent) if _CONDA_ROOT.fullmatch(name)
-        ]
+        parents = [home / ".local", *self._data, root / "opt", root / "usr/local", root / "ProgramData"]
+        parents.append(self._host.program_files(self._variables) if self._host.windows else root)
+        roots = _conda_roots_in(parents) + [path for path in _conda_roots_in([home]) if path.name.startswith(".")]
         roots += self._folders("CONDA_ROOT", "CONDA_DIR", "CONDA", "MAMBA_ROOT_PREFIX")
         roots += [program.parent.parent for program in self._folders("CONDA_EXE")]
         prefixes = [*filter(Path.is_absolute, listed), *self._folders("CONDA_PREFIX")]
@@ -93,7 +99,7 @@ class Managers:
         return self._inside([*self._folders("UV_TOOL_DIR", "UV_PYTHON_INSTALL_DIR"), *usual])
 
     def _pipx(self) -> Iterator[Path]:
-        roots = [*self._folders("PIPX_HOME"), self._home / ".local/pipx", self._home / "pipx"]
+        roots = [*self._folders("PIPX_HOME"), self._home / ".local/pipx"]
         roots += [data / name for data in self._data for name in ("pipx", "pipx/pipx")]
         return self._inside(root / "venvs" for root in roots)
 
@@ -116,8 +122,7 @@ class Managers:
         return self._inside(self._inside(self._inside(folders)))  # the project's name, its hash, the environment
 
     def _virtualenvwrapper(self) -> Iterator[Path]:
-        usual = (self._home / name for name in (".virtualenvs", ".venvs", "Envs", "envs", "virtualenvs"))
-        return self._inside([*self._folders("WORKON_HOME"), *usual])
+        return self._inside([*self._folders("WORKON_HOME"), self._home / ".virtualenvs", self._home / ".venvs"])
 
     def _on_path(self) -> Iterator[Path]:
         for folder in self._folders("PATH"):
@@ -162,6 +167,10 @@ class Managers:
     def _expanded(self, text: str) -> Path:
         text = re.sub(r"\$\{?(\w+)\}?", lambda match: self._variables.get(match[1], match[0]), text)
         return self._home / re.sub(r"^~[\\/]?", "", text)
+
+
+def _conda_roots_in(parents: Iterable[Path]) -> list[Path]:
+    return [parent / name for parent in parents for name in UNWATCHED.names_in(parent) if _CONDA_ROOT.fullmatch(name)]
 
 
 def _envs_dirs(condarc: Path) -> list[str]:

@@ -16,11 +16,21 @@ from cudacanary.inventory.environment import Environment, is_isolated
 from cudacanary.inventory.environment.locate import environment_at, locate
 from cudacanary.inventory.environment.syspath import search_path
 from cudacanary.model.report import Source
+from cudacanary.sentences import environments as say
+from cudacanary.sentences.message import Message
 from cudacanary.system.disk import Disk
 from cudacanary.system.host import Host, Variables
 from cudacanary.system.settings import Settings, as_path, covers
 
 _HOME_DEPTH, _ROOT_DEPTH, _DRIVE_DEPTH = 4, 5, 3
+
+
+class Memory(Struct, frozen=True):
+    """What earlier runs have seen."""
+
+    milestones: Collection[str] = ()
+    """History's, which say in which environments the user's installer has been at work."""
+    environments: Collection[str] = ()
 
 
 class Discovery(Struct):
@@ -32,17 +42,16 @@ class Discovery(Struct):
     """Where a new environment or framework is likely to show."""
     wide: Disk = field(default_factory=Disk)
     """Every project folder that was searched."""
+    notes: list[Message] = field(default_factory=list)
+    """A sentence for each search that hit its limit."""
 
 
-def discover(host: Host, views: Iterable[Variables], settings: Settings, milestones: Collection[str] = ()) -> Discovery:
-    """Search for environments. `views` are sets of variables that may point elsewhere; the last counts most.
-
-    History's `milestones` say in which the user's installer has been seen.
-    """
+def discover(host: Host, views: Iterable[Variables], settings: Settings, memory: Memory) -> Discovery:
+    """Search for environments. `views` are sets of variables that may point elsewhere; the last counts most."""
     found, views = Discovery(), list(views)
     found.wanted = list({known.id: known for known in map(from_settings, settings.environments)}.values())
     seen = {known.id for known in found.wanted}
-    for source, path in dict.fromkeys(_places(host, views, settings, found)):
+    for source, path in dict.fromkeys(_places(host, views, settings, memory, found)):
         environment = environment_at(path) if path.is_absolute() else None
         if not environment or environment.windows != host.windows:
             if path.is_absolute() and is_isolated(path):  # it may be half made
@@ -50,7 +59,7 @@ def discover(host: Host, views: Iterable[Variables], settings: Settings, milesto
                     found.near.note(part)
         elif environment.id not in seen:
             seen.add(environment.id)
-            is_vouched_for = source is Source.PROJECT and trust_milestone(environment) in milestones
+            is_vouched_for = source is Source.PROJECT and trust_milestone(environment) in memory.milestones
             known = KnownEnvironment.of(environment, Source.INSTALLER if is_vouched_for else source)
             _sort_in(known, environment, host, views[-1], settings, found)
     return found
@@ -64,16 +73,24 @@ def from_settings(entry: str) -> KnownEnvironment:
         return KnownEnvironment(str(path), path.name, path, Source.SETTINGS)
 
 
-def _places(host: Host, views: list[Variables], settings: Settings, found: Discovery) -> Iterator[tuple[Source, Path]]:
-    for variables in views:
-        yield from Managers(host, variables, found.near).places()
+def _places(
+    host: Host, views: list[Variables], settings: Settings, memory: Memory, found: Discovery
+) -> Iterator[tuple[Source, Path]]:
+    managers = [Managers(host, variables, found.near) for variables in views]
+    for each in managers:
+        yield from each.places()
+    yield from ((Source.PROJECT, path) for each in managers for path in each.guesses())
     roots = [(as_path(entry), _ROOT_DEPTH) for entry in settings.project_roots]
     if settings.search_home:
         # Portable applications on Windows are unpacked near the top of the drive.
         roots += [(host.home(views[-1]), _HOME_DEPTH), *([(host.root, _DRIVE_DEPTH)] if host.windows else [])]
     for root, depth in roots:
-        found.near.note(root)
-        yield from ((Source.PROJECT, path) for path in search_projects(root, depth, host, found.wide))
+        found.near.note_code_in(root)
+        folders, hit_limit = search_projects(root, depth, host, found.wide)
+        if hit_limit:  # what was found before must not be crowded out
+            found.notes.append(say.SEARCH_WAS_CUT(folder=root))
+            folders += [path for path in map(Path, sorted(memory.environments)) if path.is_relative_to(root)]
+        yield from ((Source.PROJECT, path) for path in folders)
 
 
 def _sort_in(
@@ -93,6 +110,7 @@ def _sort_in(
         found.wanted.append(known)
     else:
         found.others.append(known)
+        found.near.footprint.code_listings.update(looked_at.footprint.code_listings)
         for path, stamp in looked_at.footprint.stamps.items():
             if not os.path.isfile(path):
                 found.near.footprint.stamps.setdefault(path, stamp)

@@ -47,6 +47,13 @@ class KnownAnswers:
     def check_matmul(self, found: "Any") -> None:
         self._compare("matmul", flat(found), flat(self.product()))
 
+    def check_own_kernel(self, found: "Any") -> None:
+        """`found` is the product plus one.
+
+        cuBLAS and cuDNN carry their own code, so only this shows that the framework has code for the GPU.
+        """
+        self._compare("addition", flat(found), [value + 1 for value in flat(self.product())])
+
     def check_convolution(self, found: "Any") -> None:
         self._compare("convolution", flat(found), flat(self.convolution()))
 

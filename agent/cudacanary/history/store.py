@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from cudacanary.codec import from_json, to_json
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.history.baseline import baselines
+from cudacanary.history.borrowing import borrow_last_good
 from cudacanary.history.database import key_of, transaction
 from cudacanary.history.identity import follow
 from cudacanary.model.alerts import AlertState, Standing
@@ -87,6 +88,8 @@ class History:
     def _about(self, environment: str) -> Iterator[sqlite3.Connection]:
         """A transaction in which the rows under an id are those of the environment that stands there now."""
         with transaction(self._folders) as database:
+            if top := self._folders.top:
+                borrow_last_good(database, environment, top / self._folders.history.name)
             follow(database, environment)
             yield database
 

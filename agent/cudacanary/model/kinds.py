@@ -70,6 +70,7 @@ class Kind(StrEnum):
     LIBRARY_UNREACHABLE = "library-unreachable", Area.LIBRARY, Trait.MERGES_BY_CULPRITS
     LIBRARY_MISSING = "library-missing", Area.LIBRARY, Trait.MERGES_BY_CULPRITS | Trait.MERGES_BY_LIBRARY
     LIBRARY_INCOMPATIBLE = "library-incompatible", Area.LIBRARY, Trait.MERGES_BY_CULPRITS
+    FILE_UNREADABLE = "file-unreadable", Area.LIBRARY, Trait.MERGES_BY_CULPRITS
     LIBRARY_RENAMED = "library-renamed", Area.LIBRARY, Trait.MERGES_BY_CULPRITS
     CUDA_VERSION = "cuda-version", Area.LIBRARY
     MSVC_RUNTIME = "msvc-runtime", Area.LIBRARY
@@ -111,6 +112,7 @@ class Kind(StrEnum):
     DRIVER_MISSING = "driver-missing", Area.DRIVER, Trait.MACHINE_WIDE | Trait.MERGES_BY_CULPRITS
     DRIVER_UNUSABLE = "driver-unusable", Area.DRIVER, Trait.MACHINE_WIDE
     DRIVER_MODULE_MISSING = "driver-module-missing", Area.DRIVER, Trait.MACHINE_WIDE
+    DRIVER_MODULE_FLAVOUR = "driver-module-flavour", Area.DRIVER, Trait.MACHINE_WIDE
     DRIVER_NEXT_KERNEL = "driver-next-kernel", Area.DRIVER, Trait.MACHINE_WIDE
     DRIVER_DROPPED_GPU = "driver-dropped-gpu", Area.DRIVER, Trait.MACHINE_WIDE
     DRIVER_STALE = "driver-stale", Area.DRIVER, Trait.MACHINE_WIDE

@@ -17,6 +17,8 @@ class Proof(Struct, frozen=True):
     stack_digest: str | None = None
     without_kernels: tuple[str, ...] = ()
     """The names of the add-ons whose import passes over the compiled files that do not fit."""
+    ran_on: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The names of the GPUs on which each framework has run a kernel of its own."""
 
     def holds_for(self, snapshot: Snapshot) -> bool:
         """Whether it still counts. A package outside the stack does not bring back what a run has disproved."""

@@ -27,6 +27,8 @@ class Policy(Struct, frozen=True):
     """Whether a scan with the probes comes next. What only they can settle is then no error yet."""
     in_a_hurry: bool = False
     """Whether to import only what a change can reach, and to stop at the first new failure."""
+    is_retry: bool = False
+    """Whether this state has had its tests, so that none is worth running while the GPU is busy."""
 
     def without_probes(self) -> "Policy":
         return replace(self, may_run_code=False, no_probe_because=common.NO_PROBE_FLAG())

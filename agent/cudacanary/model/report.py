@@ -217,6 +217,8 @@ class AgentStatus(Struct, frozen=True):
     """How many scans it has finished since it started."""
     idle: bool = False
     """Nothing that it has noticed is waiting for a scan, and every alert that is due has been tried."""
+    notes: tuple[str, ...] = ()
+    """The limits that it has met, which are no fault."""
 
 
 class Report(Struct, frozen=True):

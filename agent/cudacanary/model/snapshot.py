@@ -27,6 +27,10 @@ _FIELDS_OF_FORMAT_1 = (
 _NOT_IN_DIGEST = ("unproven", "cuda_packages", "built_here")
 
 
+def digest_of(value: object) -> str:
+    return hashlib.sha256(to_json(value).encode()).hexdigest()[:32]
+
+
 class Toolchain(Struct, frozen=True):
     """The compilers that a CUDA extension would be built with."""
 
@@ -84,7 +88,7 @@ class Snapshot(Struct, frozen=True):
         """A short name for this state. History stores it, so a new field counts only where it is not empty."""
         fields = {name: value for name, value in asdict(self).items() if value or name in _FIELDS_OF_FORMAT_1}
         fields = {name: value for name, value in fields.items() if name not in _NOT_IN_DIGEST}
-        return hashlib.sha256(to_json(fields).encode()).hexdigest()[:32]
+        return digest_of(fields)
 
     @property
     def stack_digest(self) -> str:

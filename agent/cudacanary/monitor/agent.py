@@ -12,11 +12,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.history.store import History
 from cudacanary.inventory.nvidia.pci import gpu_is_asleep
-from cudacanary.model.report import AgentStatus, Report, Source
+from cudacanary.model.report import AgentStatus, Report, Source, Status, overall_status
 from cudacanary.monitor.delivery.channels import Channels
+from cudacanary.monitor.footing import Footing
 from cudacanary.monitor.inputs import ScanInputs
 from cudacanary.monitor.keeper import Keeper
 from cudacanary.monitor.metrics import MetricsFile
@@ -39,6 +42,7 @@ from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import Host
 from cudacanary.system.instance import Request, take_requests
 from cudacanary.system.memory import release_memory
+from cudacanary.system.own_command import as_typed
 from cudacanary.system.pause import end_as_text, paused_until
 
 _log = logging.getLogger(__name__)
@@ -47,7 +51,7 @@ _SLEEP_GAP_S = 30.0
 _AFTER_RESUME_S = 10.0
 _DISCOVERY_WATCHES = 32
 # The owners of the watches that are no environment's.
-_REQUESTS, _INPUTS, _DISCOVERY = "<requests>", "<inputs>", "<discovery>"
+_REQUESTS, _INPUTS, _DISCOVERY, _FOOTING = "<requests>", "<inputs>", "<discovery>", "<footing>"
 
 
 class Agent:
@@ -60,14 +64,14 @@ class Agent:
         show: Callable[[Report], None],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._folders, self._deliver, self._clock = folders, deliver, clock
+        self._folders, self._clock, self._footing = folders, clock, Footing(folders)
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._inputs = ScanInputs(host, folders, only)
         # On Windows a watch holds its folder open, and nobody could delete or rename the folders above it.
         self._changes = ChangeDetector(
             lambda owners: self._inbox.put(partial(self._on_file_event, owners)), polls=host.windows
         )
-        self._channels = Channels(deliver, lambda: self._inputs.settings, clock)
+        self._channels = Channels(deliver, folders, lambda: self._inputs.settings, clock)
         self._witness = InstallerWitness(History(folders), clock, lambda: self._inbox.put(self._rediscover))
         self._keeper = Keeper(folders, self._say_once)
         world = World(
@@ -76,7 +80,7 @@ class Agent:
             start_scan=Scan,
             running_installers=self._witness.running_installers,
             gpu_is_asleep=partial(gpu_is_asleep, host),
-            deliver=self._channels.deliver,
+            deliver=self._deliver,
             watch=self._follow,
             with_kept=self._keeper.described,
         )
@@ -87,6 +91,8 @@ class Agent:
         self._restart, self._failure = Backoff(), ""
         self._paused_until = paused_until(folders)
         self._stopping = False
+        self.wants_restart = False
+        """Whether `run` has ended so that a new agent can take over."""
         self._guard = StallGuard(self._say_stuck)
 
     def request(self, request: Request) -> None:
@@ -94,21 +100,27 @@ class Agent:
         self._inbox.put(partial(self._obey, request))
 
     def announce(self, notice: Notice) -> None:
-        """Have a notice shown on the desktop, once or not at all. This is safe from any thread."""
-        self._inbox.put(partial(self._deliver, notice))
+        """Have a notice shown on this machine, once or not at all. This is safe from any thread."""
+        self._inbox.put(partial(self._channels.show_here, notice))
 
     def run(self) -> None:
         with contextlib.closing(self._changes), contextlib.closing(self._scheduler), contextlib.closing(self._keeper):
+            self._status_file.discard()
             while not self._stopping:
                 try:
                     if self._restart.is_over(self._clock()):
                         self._advance(self._clock())
-                    for message in self._wait():
+                    for message in () if self.wants_restart else self._wait():
                         message()
                 except Exception as error:  # a canary that dies quietly is worse than none
                     self._start_over(error)
         self._status_file.sign_off()
         self._metrics.remove()
+
+    def _deliver(self, notice: Notice) -> bool:
+        """The command in it is for a new terminal, whose PATH is not the agent's."""
+        program = tuple(as_typed(path=self._inputs.variables.get("PATH", "")))
+        return self._channels.deliver(replace(notice, program=program))
 
     def _say_once(self, milestone: str, notice: Notice) -> None:
         self._scheduler.offer_once(milestone, notice)
@@ -119,7 +131,11 @@ class Agent:
 
     def _advance(self, now: float) -> None:
         scheduler, discovery = self._scheduler, self._inputs.discovery
-        if self._has_settled(_INPUTS, now):
+        if self._has_settled(_FOOTING, now):
+            self._check_footing()
+        if self.wants_restart:
+            return
+        if self._has_settled(_INPUTS, now) and self._inputs.moved():
             self._refresh_inputs()
         elif self._has_settled(_DISCOVERY, now) and (
             discovery.near.footprint.moved() or discovery.wide.footprint.moved()
@@ -164,6 +180,17 @@ class Agent:
         for _ in range(self._inbox.qsize()):
             yield self._inbox.get()
 
+    def _check_footing(self) -> None:
+        footing, had_problem = self._footing, self._footing.problem is not None
+        if footing.is_being_replaced:
+            self._disturb({_FOOTING})
+        elif footing.calls_for_restart():
+            _log.info("its install or its state folder has been replaced, so it starts afresh")
+            self._stopping = self.wants_restart = True
+        elif footing.problem and not had_problem:
+            _log.warning("%s", footing.problem)
+            self._deliver(notices.cannot_scan(footing.problem))
+
     def _has_settled(self, owner: str, now: float) -> bool:
         """Whether its wait is over, which also ends that wait."""
         return owner in self._settling and self._settling[owner].due <= now and bool(self._settling.pop(owner))
@@ -172,6 +199,8 @@ class Agent:
         """Look at everything, for the changes that no watch covers."""
         self._timer_ran_at, suspects = now, {_REQUESTS}
         suspects.update(each.known.id for each in self._scheduler.state.in_phase(Idle, AwaitingProbe))
+        if _FOOTING not in self._settling and (self._footing.problem or self._footing.has_shifted):
+            suspects.add(_FOOTING)
         if _INPUTS not in self._settling and self._inputs.moved():
             suspects.add(_INPUTS)
         if now >= self._wide_search_ran_at + TIMER_S or (
@@ -194,13 +223,15 @@ class Agent:
         if _REQUESTS in owners:
             for request in take_requests(self._folders):
                 self._obey(request)
-        for owner in owners & {_INPUTS, _DISCOVERY}:
+        for owner in owners & {_INPUTS, _DISCOVERY, _FOOTING}:
             self._settling[owner] = after_change(self._settling.get(owner), self._clock())
         self._changes.suspect(owners)
 
     def _obey(self, request: Request) -> None:
         if request is Request.STOP:
             self._stopping = True
+        elif request is Request.RETRY:
+            self._scheduler.send(events.ErrorsInDoubt())
         elif request is Request.REFRESH:
             self._paused_until = paused_until(self._folders)
             self._status_file.show_again()
@@ -209,6 +240,7 @@ class Agent:
             self._check_everything(reprobe=True)
 
     def _check_everything(self, *, reprobe: bool) -> None:
+        self._inputs.doubt()
         self._settling[_INPUTS] = no_later_than(self._settling.get(_INPUTS), self._clock())
         self._scheduler.send(events.ScanAll(reprobe, every_test=reprobe))
 
@@ -221,6 +253,7 @@ class Agent:
         if inputs.variables != variables:
             self._scheduler.send(events.ScanAll(reprobe=False))
         self._changes.watch(_REQUESTS, lambda: [(os.path.realpath(self._folders.requests), None)], even_if_polling=True)
+        self._changes.watch(_FOOTING, lambda: [(os.path.realpath(f.parent), f.name) for f in self._footing.files])
         self._changes.watch(_INPUTS, lambda: watch_targets(inputs.footprint))
         self._rediscover()
         if inputs.moved():  # before its watches were in place
@@ -250,17 +283,20 @@ class Agent:
         """Tell the user that the loop does not move. This runs on the guard's thread."""
         notice = notices.stuck()
         self._status_file.mark_stuck(notice.lines[0])
-        self._deliver(notice)
+        self._channels.show_here(notice)
 
     def _publish(self) -> None:
         state, inputs = self._scheduler.state, self._inputs
         waiting = say.ALERT_IS_WAITING() if state.delivery.due else None
         problems: list[object] = [inputs.settings_mistake, inputs.shell_problem, self._failure, self._changes.problem]
         problems += [self._scheduler.problem, self._channels.problem, self._metrics.problem, waiting]
+        unscannable = (say.CANNOT_SCAN(name=each.known.name, reason=each.failure) for each in state.unscannable)
+        problems.append(self._footing.problem or next(unscannable, None))
         agent = AgentStatus(
             running=True,
             pid=os.getpid(),
             problems=tuple(str(problem) for problem in problems if problem),
+            notes=tuple(map(str, inputs.discovery.notes)),
             paused=state.paused,
             paused_until=end_as_text(self._paused_until) if state.paused else None,
             scans=state.scans,
@@ -271,6 +307,8 @@ class Agent:
             and not self._keeper.is_busy,
         )
         report = self._keeper.added_to(state.report(agent))
+        if self._footing.problem:
+            report = replace(report, status=overall_status([report.status, Status.WARNING]))
         self._status_file.publish(report)
         if self._metrics.write(report, inputs.settings.metrics_file):
             self._inbox.put(self._publish)

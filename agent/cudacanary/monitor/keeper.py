@@ -124,7 +124,7 @@ class Keeper:
 
 def _carry_out(job: _Job) -> None:
     from cudacanary.history.kept.keeping import Keeping
-    from cudacanary.history.kept.limits import enforce_limits
+    from cudacanary.history.kept.limits import enforce_limits, free_for_absent_machines
     from cudacanary.history.kept.store import kept_lock
     from cudacanary.inventory.environment.locate import environment_at
     from cudacanary.system.host import this_host
@@ -138,6 +138,7 @@ def _carry_out(job: _Job) -> None:
         else:
             with kept_lock(folders):
                 enforce_limits(folders, job.limit)
+            free_for_absent_machines(folders)
 
 
 if __name__ == "__main__":

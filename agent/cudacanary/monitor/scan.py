@@ -2,8 +2,11 @@
 
 import contextlib
 import os
+import shutil
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,7 +18,7 @@ from cudacanary.model.past import Past
 from cudacanary.model.policy import Policy
 from cudacanary.sentences import agent as say
 from cudacanary.sentences import common
-from cudacanary.system.children import Child
+from cudacanary.system.children import Child, Finished
 
 # Each probe has a limit of its own. These only end a scan that is stuck elsewhere, as on a drive that does not answer.
 _CHECKS_LIMIT_S, _PROBES_LIMIT_S = 900, 3600
@@ -37,7 +40,11 @@ class _Answer(Struct, frozen=True):
 class Scan:
     def __init__(self, request: ScanRequest) -> None:
         self._deadline = time.monotonic() + (_CHECKS_LIMIT_S if request.policy.no_probe_because else _PROBES_LIMIT_S)
-        argv = [sys.executable, "-P", "-m", __name__]
+        # A child that is killed cannot tidy up, so all its temporary files go in a folder that is known here.
+        self._scratch, tempfile.tempdir = "", None  # the folder that was chosen before may have filled up
+        with contextlib.suppress(OSError):  # on a full disk the probes do not run
+            self._scratch = os.path.join(tempfile.gettempdir(), f"cudacanary-{os.urandom(8).hex()}")
+        argv = [sys.executable, "-P", "-m", __name__, self._scratch]
         self._child = Child(argv, stdin=to_json(request).encode())
 
     @property
@@ -45,16 +52,32 @@ class Scan:
         return not self._child.running or time.monotonic() > self._deadline
 
     def cancel(self) -> None:
-        self._child.finish(0)
+        self._finish()
 
     def result(self) -> Diagnosis | None:
         """Its diagnosis, or None if it found the environment being changed. Raises CanaryError."""
-        finished = self._child.finish(0)
+        finished = self._finish()
         with contextlib.suppress(ValueError):
             return from_json(_Answer, finished.stdout).diagnosis
         raise CanaryError(
             common.WITH_LAST_WORDS(ending=finished.ending(say.THE_SCAN()), last_words=finished.last_words)
         )
+
+    def _finish(self) -> Finished:
+        finished = self._child.finish(0)
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        return finished
+
+
+@contextlib.contextmanager
+def _temporary_files_in(folder: str) -> Iterator[None]:
+    with contextlib.suppress(OSError):
+        os.mkdir(folder, 0o700)
+        tempfile.tempdir = folder
+    try:
+        yield
+    finally:  # the agent may be the one that was killed
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _scan(request: ScanRequest) -> Diagnosis | None:
@@ -83,4 +106,5 @@ def _scan(request: ScanRequest) -> Diagnosis | None:
 
 
 if __name__ == "__main__":
-    print(to_json(_Answer(_scan(from_json(ScanRequest, sys.stdin.buffer.read())))))
+    with _temporary_files_in(sys.argv[1]):
+        print(to_json(_Answer(_scan(from_json(ScanRequest, sys.stdin.buffer.read())))))

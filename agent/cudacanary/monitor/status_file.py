@@ -20,6 +20,11 @@ class StatusFile:
         self._report: Report | None = None
         self._is_shown = self._is_written = False
 
+    def discard(self) -> None:
+        """Remove what an earlier agent published, which would pass for this one's."""
+        with contextlib.suppress(OSError):
+            self._folders.status.unlink()
+
     def show_again(self) -> None:
         """Show the next report even if it is the same."""
         self._is_shown = False
@@ -58,8 +63,7 @@ class StatusFile:
             try:
                 write_private(self._folders.status, report_to_json(report, change_kinds=True))
             except OSError:  # on a full disk the old report is out of date, and its room may be enough
-                with contextlib.suppress(OSError):
-                    self._folders.status.unlink()
+                self.discard()
             else:
                 self._is_written = True
                 return

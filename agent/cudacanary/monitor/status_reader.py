@@ -23,12 +23,23 @@ def read_status(folders: Folders) -> Report:
         report = Report(Status.CHECKING if running else Status.UNVERIFIED, agent=AgentStatus(False))
     agent = report.agent or AgentStatus(False)
     if not running:
-        killed = (str(say.WAS_KILLED()),) if agent.running else ()
-        return replace(report, agent=AgentStatus(False, problems=killed))
+        if agent.running:
+            return replace(_out_of_date(report), agent=AgentStatus(False, problems=(str(say.WAS_KILLED()),)))
+        return replace(report, agent=AgentStatus(False))
     if not agent.stuck and (silence := _silence(folders)) > _SILENCE_LIMIT_S:
         problem = say.SILENT(minutes=round(silence / 60))
-        agent = replace(agent, problems=(str(problem), *agent.problems))
+        report, agent = _out_of_date(report), replace(agent, problems=(str(problem), *agent.problems))
     return replace(report, agent=replace(agent, running=True))
+
+
+def _out_of_date(report: Report) -> Report:
+    """Bad news stands. Good news is no longer known to hold, and no check is under way."""
+
+    def doubted(status: Status) -> Status:
+        return Status.UNVERIFIED if status in (Status.OK, Status.CHECKING) else status
+
+    environments = tuple(replace(each, status=doubted(each.status)) for each in report.environments)
+    return replace(report, status=doubted(report.status), environments=environments)
 
 
 def _silence(folders: Folders) -> float:

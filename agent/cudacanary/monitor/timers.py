@@ -1,6 +1,7 @@
 """Waiting for quiet, and waiting longer after each failure. Times come from the caller's clock."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 QUIET_S = 1.0
 # Something that never goes quiet must not hold a scan off for ever.
@@ -27,13 +28,15 @@ def no_later_than(wait: Settling | None, when: float) -> Settling:
 
 
 class Backoff(Struct, frozen=True):
-    """A wait that doubles with each failure."""
+    """A wait that grows with each failure."""
 
     due: float | None = None
     next_wait: float = FIRST_RETRY_S
+    longest: float = LAST_RETRY_S
+    growth: float = 2
 
     def after_failure(self, now: float) -> "Backoff":
-        return Backoff(now + self.next_wait, min(2 * self.next_wait, LAST_RETRY_S))
+        return replace(self, due=now + self.next_wait, next_wait=min(self.growth * self.next_wait, self.longest))
 
     def is_over(self, now: float) -> bool:
         return self.due is None or now >= self.due

@@ -40,6 +40,8 @@ def headline(report: Report) -> Message:
     names = listing(having, 2)
     if report.status is Status.CHECKING:
         return say.CHECKING(names=names) if having else say.SEARCHING()
+    if not having and report.status is Status.WARNING:
+        return say.CANNOT_CHECK_ALL()
     if not having:
         return say.NONE_WORKS() if report.environments else say.NONE_FOUND()
     if report.status is Status.BROKEN:

@@ -23,11 +23,20 @@ class Notice(Struct, frozen=True):
     status: Status
     subject: Message | None = None
     """Whom the headline is about. It stands before the headline, and is the part to shorten."""
-    environment: str | None = None
-    command: str | None = None
-    """What shows the fix, where there is one."""
+    environments: tuple[str, ...] = ()
+    """The ids of those that it is about."""
+    command: tuple[str, ...] = ()
+    """The words of the command that shows the fix, where there is one. A name can be ambiguous, so they hold the id."""
     undo: tuple[str, ...] = ()
     """The options with which `undo` takes the upgrade back, where the earlier files are kept."""
+    offers_tests: bool = False
+    is_recovery: bool = False
+    program: tuple[str, ...] = ("cudacanary",)
+    """What starts cudacanary in the user's terminal."""
+
+    @property
+    def environment(self) -> str | None:
+        return self.environments[0] if len(self.environments) == 1 else None
 
     @property
     def title(self) -> str:
@@ -43,10 +52,15 @@ class Notice(Struct, frozen=True):
     def body(self, *, clickable: bool) -> tuple[str, ...]:
         hints = []
         if self.command:
-            hints.append(say.CLICK_OR_RUN(command=self.command) if clickable else say.RUN_FOR_FIX(command=self.command))
+            hints.append((say.CLICK_OR_RUN if clickable else say.RUN_FOR_FIX)(command=self._to_paste(*self.command)))
         if self.undo:
-            hints.append(say.RUN_TO_UNDO(command=command_line(["cudacanary", "undo", str(self.subject), *self.undo])))
+            hints.append(say.RUN_TO_UNDO(command=self._to_paste("undo", *self.environments, *self.undo)))
+        if self.offers_tests:
+            hints.append(say.TO_ALLOW_TESTS(command=self._to_paste("add", *self.environments)))
         return (*self.lines, *(printable(str(hint)) for hint in hints))
+
+    def _to_paste(self, *words: str) -> str:
+        return command_line([*self.program, *words])
 
 
 def breakage(reports: Sequence[EnvironmentReport], errors: Sequence[Finding]) -> Notice:
@@ -60,7 +74,7 @@ def breakage(reports: Sequence[EnvironmentReport], errors: Sequence[Finding]) ->
     labels = list(dict.fromkeys([*labels, *(victim for error in errors for victim in error.victims)]))
     headline = say.BROKEN(len(labels), frameworks=listing(labels, 2))
     undo = (reports[0].undo_options or ()) if len(reports) == 1 and not first.machine_wide else ()
-    return Notice(headline, tuple(lines), Status.BROKEN, _names(reports), _only_id(reports), _command(reports), undo)
+    return Notice(headline, tuple(lines), Status.BROKEN, _names(reports), _ids(reports), _command(reports), undo)
 
 
 def recovery(reports: Sequence[EnvironmentReport], victims: Sequence[str], *, proven: bool) -> Notice:
@@ -75,7 +89,8 @@ def recovery(reports: Sequence[EnvironmentReport], victims: Sequence[str], *, pr
         if proven
         else say.UNVERIFIED(len(labels), frameworks=listing(labels, 2))
     )
-    return Notice(headline, (line,), Status.OK if proven else Status.UNVERIFIED, _names(reports), _only_id(reports))
+    status = Status.OK if proven else Status.UNVERIFIED
+    return Notice(headline, (line,), status, _names(reports), _ids(reports), is_recovery=True)
 
 
 def already_broken(reports: Sequence[EnvironmentReport]) -> Notice:
@@ -88,13 +103,13 @@ def already_broken(reports: Sequence[EnvironmentReport]) -> Notice:
 
 
 def offer_to_test(report: EnvironmentReport) -> Notice:
-    lines = (say.TO_ALLOW_TESTS(command=command_line(["cudacanary", "add", report.name])), _changed(report))
-    return Notice(say.TEST_IT(), lines, Status.UNVERIFIED, verbatim(report.name), report.id)
+    lines = (say.ONLY_FILES_CHECKED(), _changed(report))
+    return Notice(say.TEST_IT(), lines, Status.UNVERIFIED, verbatim(report.name), (report.id,), offers_tests=True)
 
 
 def not_kept(report: EnvironmentReport, reason: str) -> Notice:
     lines = (say.FILES_NOT_KEPT(reason=reason), say.ROLLBACK_STILL_WORKS())
-    return Notice(say.NO_UNDO(), lines, Status.UNVERIFIED, verbatim(report.name), report.id)
+    return Notice(say.NO_UNDO(), lines, Status.UNVERIFIED, verbatim(report.name), (report.id,))
 
 
 def settings_mistake(error: CanaryError) -> Notice:
@@ -111,6 +126,10 @@ def stuck() -> Notice:
     return Notice(say.STUCK(), (say.WHY_STUCK(),), Status.WARNING)
 
 
+def cannot_scan(why: Message) -> Notice:
+    return Notice(say.BLIND(), (why,), Status.WARNING)
+
+
 def sample() -> Notice:
     return Notice(say.TEST_ALERT(), (say.LIKE_THIS(),), Status.OK)
 
@@ -123,8 +142,8 @@ def _names(reports: Sequence[EnvironmentReport]) -> Message:
     return listing((report.name for report in reports), 2)
 
 
-def _only_id(reports: Sequence[EnvironmentReport]) -> str | None:
-    return reports[0].id if len(reports) == 1 else None
+def _ids(reports: Sequence[EnvironmentReport]) -> tuple[str, ...]:
+    return tuple(report.id for report in reports)
 
 
 def _labels(reports: Sequence[EnvironmentReport], frameworks: Collection[str | None]) -> list[str]:
@@ -133,8 +152,8 @@ def _labels(reports: Sequence[EnvironmentReport], frameworks: Collection[str | N
     return list(dict.fromkeys(labels)) or ["Python"]
 
 
-def _command(reports: Sequence[EnvironmentReport]) -> str:
-    name, options = reports[0].name, reports[0].fix_options
+def _command(reports: Sequence[EnvironmentReport]) -> tuple[str, ...]:
+    id, options = reports[0].id, reports[0].fix_options
     if len(reports) > 1:
-        return command_line(["cudacanary", "status"])
-    return command_line(["cudacanary", "check", name] if options is None else ["cudacanary", "fix", name, *options])
+        return ("status",)
+    return ("check", id) if options is None else ("fix", id, *options)

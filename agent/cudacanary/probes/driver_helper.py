@@ -27,7 +27,7 @@ _TAKEN = (2, 46, 216)
 
 
 class _NotStarted(CanaryError):
-    """The script never ran, so the driver is not to blame."""
+    """The script never ran or was killed, so the driver is not to blame."""
 
 
 class _Died(CanaryError):
@@ -80,6 +80,8 @@ def _answer(done: Finished) -> dict[str, Any]:
     lines = done.stdout.splitlines()
     if b"started" not in lines or done.status == 1:  # 1 is an exception in Python, not in the driver
         raise _NotStarted(common.WITH_LAST_WORDS(ending=done.ending(say.THE_HELPER()), last_words=done.last_words))
+    if done.was_killed:
+        raise _NotStarted(done.ending(say.THE_HELPER()))
     for line in reversed(lines):
         if line.startswith(b"{") and line.endswith(b"}"):
             return dict(json.loads(line))

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from cudacanary.model.finding import Step
 from cudacanary.probes.script_run import run_script
+from cudacanary.probes.symptoms import lacks_memory
 from cudacanary.sentences import probes as say
 from cudacanary.sentences.message import Message, verbatim
 from cudacanary.system.host import Variables
@@ -41,6 +42,10 @@ class Trial(Struct, frozen=True):
     """The sums that gave the known answers."""
     crowded_out: bool = False
     """Whether the GPU step found no room, which says nothing about the stack."""
+    starved: Message | None = None
+    """How it ended, where it was killed or the machine lacked memory. That says nothing either."""
+    gpu: str | None = None
+    """The name of the GPU on which every sum was right."""
 
 
 def try_framework(
@@ -65,10 +70,14 @@ def _run(python: Path, variables: Variables, seconds: float, arguments: Sequence
     if last.get("finished"):
         return Trial(tuple(steps), computed=tuple(last["computed"]))
     *passed, failed = steps or [Step.IMPORT]
+    if done.was_killed:
+        return Trial(tuple(passed), starved=done.ending("Python"))
     if "error" not in last:
         timed_out, ending = done.status is None and not done.flooded, done.ending("Python")
         error = say.HUNG_FOR(seconds=f"{seconds:g}") if timed_out else ending
         return Trial(tuple(passed), Failure(failed, error, done.last_words, crashed=done.crashed, timed_out=timed_out))
     if failed is Step.GPU and last["crowded_out"]:
         return Trial(tuple(passed), crowded_out=True)
+    if lacks_memory(last["error"]):
+        return Trial(tuple(passed), starved=verbatim(last["error"]))
     return Trial(tuple(passed), Failure(failed, verbatim(last["error"]), last["more"], last["raised_in"]))

@@ -12,9 +12,10 @@ from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.host import Variables
 
 _ROOM_NEEDED = 8 << 20
+# The driver's own cache is left to the user: without it, each test would compile a framework's PTX for minutes.
 _CACHE_VARIABLES = (
+    "TMPDIR",
     "XDG_CACHE_HOME",
-    "CUDA_CACHE_PATH",
     "TORCH_HOME",
     "TRITON_CACHE_DIR",
     "TORCHINDUCTOR_CACHE_DIR",

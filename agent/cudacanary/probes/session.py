@@ -1,20 +1,19 @@
-"""The probes of one diagnosis: each GPU through the driver, then each framework."""
+"""The frameworks' tests of one diagnosis. A failure that no check predicted counts only if it comes twice."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.nvidia.driver import Device, Driver
-from cudacanary.model.culprits import GpuRef, PackageRef
-from cudacanary.model.finding import Finding, Severity, Step
-from cudacanary.model.kinds import Kind
-from cudacanary.model.remedies import Advice
+from cudacanary.inventory.nvidia.driver import Device
+from cudacanary.model.culprits import PackageRef
+from cudacanary.model.finding import Finding, Step
+from cudacanary.model.kinds import Area, Kind
 from cudacanary.model.report import Outcome, Probe
-from cudacanary.probes.driver_helper import driver_matmul
 from cudacanary.probes.framework_run import Trial, try_add_on, try_framework
+from cudacanary.probes.gpus import Gpus
 from cudacanary.probes.script_run import has_room
 from cudacanary.probes.symptoms import lacks_driver
 from cudacanary.sentences import probes as say
@@ -35,9 +34,9 @@ class AddOnImport(Struct, frozen=True):
     """Whether the framework's last working state had no release of it."""
 
 
-class ProbeSession(Struct, dict=True):
+class ProbeSession(Struct):
     inventory: Inventory
-    driver: Driver
+    gpus: Gpus
     has_gpu: bool
     """Whether the machine has, or had, an NVIDIA GPU, working or not."""
     launch_variables: Sequence[Variables]
@@ -46,58 +45,32 @@ class ProbeSession(Struct, dict=True):
     retry_later: bool = False
     """Set when a test was put off, as it is for a busy GPU."""
 
-    @cached_property
-    def _matmuls(self) -> list[tuple[Device, Probe]]:
-        """The driver's test of each GPU. It opens a context on each, so only a CUDA build may ask for it."""
-        results = []
-        for device in self.driver.usable:
-            self.progress(say.MULTIPLYING(gpu=device.name))
-            results.append((device, driver_matmul(device, self.inventory.variables)))
-        return results
-
-    def failing_gpus(self) -> list[Finding]:
-        return [
-            Finding(
-                Kind.GPU_TEST_FAILED,
-                Severity.ERROR,
-                say.MATMUL_FAILED(gpu=device.name, number=device.ordinal, error=probe.detail),
-                (GpuRef(f"GPU {device.ordinal}"),),
-                Advice(say.SUSPECT_THE_GPU()),
-                (say.ONLY_THE_DRIVER(),),
-            )
-            for device, probe in self._matmuls
-            if probe.outcome is Outcome.FAILED
-        ]
-
-    def try_build(self, build: Build, prelude: str | None, predicted: Collection[Kind]) -> tuple[Trial, Probe]:
-        """Run a framework's test. `predicted` are the kinds of finding that the checks have for it."""
+    def try_build(self, build: Build, prelude: str | None, predicted: Collection[Finding]) -> tuple[Trial, Probe]:
+        """Run a framework's test. `predicted` are the findings that the checks have for it."""
         if not has_room():
-            self.retry_later = True
-            return Trial(), Probe(Outcome.SKIPPED, say.NO_ROOM_ON_DISK())
-        has_cuda = bool(build.cuda) and Kind.NO_CUDA_BUILD not in predicted
-        device = self._working_gpu() if has_cuda and build.recipe.has_gpu_test else None
-        label = build.recipe.label
-        self.progress(say.RUNNING_ON(label=label, gpu=device.name) if device else say.RUNNING(label=label))
-        python = self.inventory.environment.python
-        if build.recipe.has_gpu_test:
-            trial = try_framework(
-                build.name, python, self.seeing_only(device), "gpu" if device else "none", prelude=prelude
-            )
-        else:
-            trial = try_add_on([build.recipe.module], [], python, self.seeing_only(None))
+            return Trial(), self._put_off(say.NO_ROOM_ON_DISK())
+        kinds = {finding.kind for finding in predicted}
+        has_cuda = bool(build.cuda) and Kind.NO_CUDA_BUILD not in kinds
+        device = self.gpus.working if has_cuda and build.recipe.has_gpu_test else None
+        trial = self._run(build, device, prelude)
         if failure := trial.failure:
-            if lacks_driver(failure.error) and self.driver.init_code is None:
+            if lacks_driver(failure.error) and self.gpus.driver.init_code is None:
                 return Trial(), Probe(Outcome.SKIPPED, say.NEEDS_DRIVER())
-            if failure.timed_out and failure.step is Step.GPU and Kind.GPU_NEEDS_COMPILING in predicted:
+            if failure.timed_out and failure.step is Step.GPU and Kind.GPU_NEEDS_COMPILING in kinds:
                 return Trial(trial.passed), Probe(Outcome.SKIPPED, say.COMPILING_TOO_SLOW())
-            return trial, Probe(Outcome.FAILED, failure.error)
+        is_expected = any(finding.is_error and finding.kind.area is not Area.ADD_ON for finding in predicted)
+        if trial.starved or (failure and not is_expected):
+            # cuBLAS and cuDNN report a full GPU as a failure to start.
+            if device and failure and failure.step is Step.GPU and (busy := self.gpus.has_become_busy(device)):
+                return Trial(trial.passed), self._put_off(say.ONLY_IMPORTS(reason=busy))
+            trial = self._run(build, device, prelude)
+        if trial.starved:
+            return trial, self._put_off(say.STARVED(ending=trial.starved))
+        if trial.failure:
+            return trial, Probe(Outcome.FAILED, trial.failure.error)
         if device and Step.GPU in trial.passed:
-            right = (
-                say.BOTH_RIGHT(gpu=device.name)
-                if "convolution" in trial.computed
-                else say.MATMUL_RIGHT(gpu=device.name)
-            )
-            return trial, Probe(Outcome.PASSED, right)
+            right = say.BOTH_RIGHT if "convolution" in trial.computed else say.MATMUL_RIGHT
+            return replace(trial, gpu=device.name), Probe(Outcome.PASSED, right(gpu=device.name))
         if not build.recipe.has_gpu_test:
             reason = say.NO_TEST_FOR_IT()
         elif has_cuda:
@@ -106,24 +79,21 @@ class ProbeSession(Struct, dict=True):
             reason = say.NO_CUDA_LIBRARIES() if build.cuda else say.NO_CUDA_BUILD()
         return trial, Probe(Outcome.SKIPPED, say.ONLY_IMPORTS(reason=reason))
 
-    def try_add_on(self, add_on: AddOnImport, build: Build) -> Trial:
+    def try_add_on(self, add_on: AddOnImport, build: Build, *, is_suspected: bool) -> Trial:
         self.progress(say.IMPORTING(package=add_on.package))
-        python = self.inventory.environment.python
-        return try_add_on([build.name, *add_on.modules], add_on.suspects, python, self.seeing_only(None))
-
-    @property
-    def idle_gpu(self) -> Device | None:
-        return next((device for device in self.driver.usable if not device.busy), None)
+        modules, python = [build.name, *add_on.modules], self.inventory.environment.python
+        trial = try_add_on(modules, add_on.suspects, python, self.seeing_only(None))
+        if trial.starved or (trial.failure and not is_suspected):
+            trial = try_add_on(modules, add_on.suspects, python, self.seeing_only(None))
+        self.retry_later |= bool(trial.starved)
+        return trial
 
     def why_no_idle_gpu(self) -> Message | None:
         """What keeps a test from the GPU, on a machine that has one. A busy one is tried again later."""
-        if self.idle_gpu or not self.has_gpu:
+        if self.gpus.idle or not self.has_gpu:
             return None
-        self.retry_later |= bool(self.driver.usable)
-        return self.driver.usable[0].busy if self.driver.usable else say.NO_GPU()
-
-    def _working_gpu(self) -> Device | None:
-        return next((device for device, probe in self._matmuls if probe.outcome is Outcome.PASSED), None)
+        self.retry_later |= bool(self.gpus.fit)
+        return self.gpus.fit[0].busy if self.gpus.fit else say.NO_GPU()
 
     def seeing_only(self, device: Device | None) -> Variables:
         """The variables with every other GPU hidden, so that the framework cannot open a context on a busy one."""
@@ -133,9 +103,21 @@ class ProbeSession(Struct, dict=True):
             chosen = visible[device.ordinal].strip() if any(visible[device.ordinal :]) else str(device.ordinal)
         return {**variables, "CUDA_VISIBLE_DEVICES": chosen}
 
+    def _run(self, build: Build, device: Device | None, prelude: str | None) -> Trial:
+        label, python, variables = build.recipe.label, self.inventory.environment.python, self.seeing_only(device)
+        self.progress(say.RUNNING_ON(label=label, gpu=device.name) if device else say.RUNNING(label=label))
+        if not build.recipe.has_gpu_test:
+            return try_add_on([build.recipe.module], [], python, variables)
+        return try_framework(build.name, python, variables, "gpu" if device else "none", prelude=prelude)
+
+    def _put_off(self, reason: Message) -> Probe:
+        self.retry_later = True
+        return Probe(Outcome.SKIPPED, reason)
+
     def _why_no_gpu_run(self, trial: Trial) -> Message:
-        skipped = [probe.detail for _, probe in self._matmuls if probe.outcome is Outcome.SKIPPED]
+        matmuls = self.gpus.matmuls.values()
+        skipped = [probe.detail for probe in matmuls if probe.outcome is Outcome.SKIPPED]
         if trial.crowded_out or skipped:
             self.retry_later = True
             return say.NO_ROOM_ON_GPU() if trial.crowded_out else skipped[0]
-        return say.GPU_FAILED() if self._matmuls else say.NO_GPU()
+        return say.GPU_FAILED() if matmuls else say.NO_GPU()

@@ -1,9 +1,12 @@
 """What the errors of Python, the loader and the frameworks say. All knowledge of their wording is here."""
 
 import re
+from typing import TYPE_CHECKING
 
 from cudacanary.frameworks.recipe import Recipe
-from cudacanary.probes.framework_run import Failure
+
+if TYPE_CHECKING:
+    from cudacanary.probes.framework_run import Failure
 
 _DOES_NOT_LINK = re.compile(
     r"undefined symbol|operator \S+ does not exist|different CUDA|DLL load failed|WinError 12[67]"
@@ -15,7 +18,7 @@ _CANNOT_OPEN = re.compile(r"(lib[^\s/]+): cannot open")
 _NVIDIAS = re.compile(r"lib(cu(?!da\.so)|nv(?!idia))")
 
 
-def does_not_fit(failure: Failure, recipe: Recipe) -> bool:
+def does_not_fit(failure: "Failure", recipe: Recipe) -> bool:
     """Whether an add-on's import failed over the framework or CUDA, and not for a reason of its own."""
     text = str(failure.error)
     absent = _CANNOT_OPEN.findall(text)
@@ -31,7 +34,7 @@ def lacks_memory(error: str) -> bool:
     return bool(_NO_MEMORY.search(error))
 
 
-def mentions(failure: Failure, name: str) -> bool:
+def mentions(failure: "Failure", name: str) -> bool:
     """Whether the error, or the file that raised it, names a package."""
     text = f"{failure.error} {failure.raised_in or ''} {failure.more}"
     return bool(re.search(rf"(?i)\b{re.escape(name.replace('-', '_'))}\b", text))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from cudacanary.frameworks.recipe import Build
-from cudacanary.model.culprits import PackageRef
+from cudacanary.model.culprits import GpuRef, PackageRef
 from cudacanary.model.finding import Evidence, Finding, Severity, Step
 from cudacanary.model.kinds import Area, Kind, Trait
 from cudacanary.model.past import Proof
@@ -37,17 +37,22 @@ class Weighing:
         self._earlier, self._session = earlier or Proof(""), session
         self._same_stack = self._earlier.holds_for(state)
         passed = dict(self._earlier.passed) if self._same_stack else {}
-        self.proof = Proof(state.digest, passed, {}, state.stack_digest, self._earlier.without_kernels)
+        ran_on = dict(self._earlier.ran_on) if self._same_stack else {}
+        self.proof = Proof(state.digest, passed, {}, state.stack_digest, self._earlier.without_kernels, ran_on)
 
     def weigh(self, build: Build, prelude: str | None, add_ons: Iterable[AddOnImport]) -> Probe | None:
-        trial, probe, passed = Trial(), None, self.proof.passed
+        trial, probe, passed, ran_on = Trial(), None, self.proof.passed, self.proof.ran_on
         if self._session:
-            predicted = {finding.kind for finding in self.findings if finding.framework == build.name}
+            predicted = [finding for finding in self.findings if finding.framework == build.name]
             trial, probe = self._session.try_build(build, prelude, predicted)
             if trial.failure or len(trial.passed) > len(passed.get(build.name, ())):
                 passed[build.name] = trial.passed  # a step that is merely skipped takes no proof away
+            if trial.failure:
+                ran_on.pop(build.name, None)
+            elif trial.gpu:
+                ran_on[build.name] = tuple(dict.fromkeys([*ran_on.get(build.name, ()), trial.gpu]))
         got_past = [f for f in self.findings if f.framework == build.name and f.step in passed.get(build.name, ())]
-        self._disprove(got_past, say.DISPROVED())
+        self._disprove([f for f in got_past if _gpus_in(f) <= set(ran_on.get(build.name, ()))], say.DISPROVED())
         if trial.failure:
             self._add_failure(build, trial.failure)
         for add_on in add_ons:
@@ -63,7 +68,10 @@ class Weighing:
         if not has_loaded and not is_imported:
             if not self._session or not can_import:
                 return
-            failure = self._session.try_add_on(add_on, build).failure
+            trial = self._session.try_add_on(add_on, build, is_suspected=bool(predictions))
+            if trial.starved:
+                return
+            failure = trial.failure
             if failure and not (failure.step is Step.LATER and self._may_do_without(add_on)):
                 self._add_add_on_failure(build, add_on.package, failure, predictions)
                 return
@@ -138,3 +146,8 @@ class Weighing:
     def _amend(self, finding: Finding, severity: Severity, detail: Message) -> None:
         amended = replace(finding, severity=severity, details=(*finding.details, detail))
         self.findings[self.findings.index(finding)] = amended
+
+
+def _gpus_in(finding: Finding) -> set[str]:
+    """The GPUs that a finding is about. A run on another says nothing against it."""
+    return {culprit.name for culprit in finding.culprits if isinstance(culprit, GpuRef)}

@@ -17,7 +17,10 @@ BAD_RECORD = Sentence("its RECORD is malformed")
 UNREADABLE_METADATA = Sentence("its METADATA is missing or cannot be read")
 LEFT_OVER = Sentence("{folder} is left over from another install")
 SHELL_FAILED = Sentence("{ending} before it gave its variables")
-SET_IN_FILE = Sentence("It is set in {file}, line {number}: {text}")
+SEARCH_WAS_CUT = Sentence(
+    "{folder} holds too much to search it all, so a new environment there may be missed. `cudacanary add` names one."
+)
+SET_IN_FILE = Sentence("It is set in {file}, line {number}.")
 SET_FOR_SYSTEM = Sentence("It is set in the system's environment variables.")
 SET_FOR_ACCOUNT = Sentence("It is set in your account's environment variables.")
 SET_BY_LAUNCH_FILE = Sentence("It is set in {file}.")

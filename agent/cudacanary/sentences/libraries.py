@@ -61,3 +61,5 @@ NEWER_FROM_CONDA = Sentence("Install a newer {library} into this environment wit
 REMOVE_STRAY = Sentence("Remove {file}. No package lists it, and it is found before the right copy.")
 REPLACE_DLL = Sentence("Replace {file} with the version that {user} was built for.")
 UPDATE_SYSTEM = Sentence("Update the system's {library}, or use a build of {framework} that suits it.")
+UNREADABLE = Sentence("{name} is unreadable: you have no permission to read it")
+MAKE_READABLE = Sentence("Have the owner of {path} make it readable, as `chmod -R a+rX` does.")

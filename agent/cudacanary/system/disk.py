@@ -4,7 +4,7 @@ import os
 import stat
 from pathlib import Path
 
-from cudacanary.system.footprint import Footprint, Stamp, stamp_of
+from cudacanary.system.footprint import ENTRY_LIMIT, Footprint, Stamp, code_listing, entries_of, stamp_of
 
 
 class Disk:
@@ -14,6 +14,13 @@ class Disk:
     def note(self, path: str | Path) -> None:
         """Record a file that something else reads, or a folder whose list of names matters."""
         self.stamp(path)
+
+    def note_code_in(self, folder: Path, limit: int = ENTRY_LIMIT) -> list[os.DirEntry[str]]:
+        """Record one of the user's own folders, in which only what may be code matters. Returns its entries."""
+        self.note(folder)
+        entries = entries_of(folder, limit)
+        self.footprint.code_listings.setdefault(os.fspath(folder), code_listing(entries))
+        return entries
 
     def stamp(self, path: str | Path) -> Stamp | None:
         """The stamp that a path had when it was first noted."""
@@ -56,6 +63,23 @@ class Disk:
             return ""
 
 
+def is_gone(path: str | Path) -> bool:
+    """Whether a file is certainly not there. One behind a folder that the user may not enter is not."""
+    try:
+        os.stat(path)
+    except (OSError, ValueError) as error:
+        return not isinstance(error, PermissionError)
+    return False
+
+
+def denied_at(path: Path) -> Path | None:
+    """The file itself, or the folder above it, that the user may not read."""
+    for part in (path, *path.parents):
+        if os.path.exists(part):
+            return None if os.access(part, os.R_OK | os.X_OK if os.path.isdir(part) else os.R_OK) else part
+    return None
+
+
 def real_path(path: str | Path) -> Path:
     """A path with its links followed. It notes nothing: a footprint's links are watched with what they lead to."""
     return Path(os.path.realpath(path))
@@ -64,6 +88,9 @@ def real_path(path: str | Path) -> Path:
 class _UnwatchedDisk(Disk):
     def note(self, path: str | Path) -> None:
         pass
+
+    def note_code_in(self, folder: Path, limit: int = ENTRY_LIMIT) -> list[os.DirEntry[str]]:
+        return entries_of(folder, limit)
 
     def stamp(self, path: str | Path) -> Stamp | None:
         return stamp_of(path)

@@ -1,5 +1,6 @@
 """Where settings, state and logs are kept."""
 
+import contextlib
 import os
 import time
 from collections.abc import Callable
@@ -10,14 +11,31 @@ from msgspec import Struct
 
 from cudacanary.errors import CanaryError
 from cudacanary.sentences import system as say
+from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.machine_name import machine_name
 
 T = TypeVar("T")
 JOURNAL_NAME = "journal.json"
+_FIRST_MACHINE, _OTHER_MACHINES = "machine", "machines"
 
 
 class Folders(Struct, frozen=True):
     config: Path
     state: Path
+    """This machine's. The first machine to use a home folder has the top one, and each other a folder in it."""
+    machine: str | None = None
+    top: Path | None = None
+    """The first machine's state folder, where this machine is another."""
+
+    @property
+    def owner(self) -> Path:
+        """The file that names the first machine."""
+        return (self.top or self.state) / _FIRST_MACHINE
+
+    def of_other_machines(self) -> "list[Folders]":
+        top = self.top or self.state
+        states = [top, *(top / _OTHER_MACHINES / name for name in UNWATCHED.names_in(top / _OTHER_MACHINES))]
+        return [Folders(self.config, state) for state in states if state != self.state]
 
     @property
     def settings(self) -> Path:
@@ -48,6 +66,10 @@ class Folders(Struct, frozen=True):
         return self.state / "paused"
 
     @property
+    def news(self) -> Path:
+        return self.state / "news"
+
+    @property
     def page(self) -> Path:
         return self.state / "report.html"
 
@@ -73,16 +95,23 @@ class Folders(Struct, frozen=True):
             self.requests.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise CanaryError(say.CANNOT_CREATE(path=self.state, reason=error.strerror)) from error
+        if self.machine and not self.top and not UNWATCHED.text_of(self.owner):
+            with contextlib.suppress(OSError):  # on a full disk it is claimed later
+                write_private(self.owner, self.machine)
 
 
 def user_folders() -> Folders:
     if home := os.environ.get("CUDACANARY_HOME"):
-        folder = Path(home).expanduser().absolute()
-        return Folders(folder, folder)
-    import platformdirs
+        config = top = Path(home).expanduser().absolute()
+    else:
+        import platformdirs
 
-    dirs = platformdirs.PlatformDirs("cudacanary", appauthor=False)
-    return Folders(dirs.user_config_path, dirs.user_state_path)
+        dirs = platformdirs.PlatformDirs("cudacanary", appauthor=False)
+        config, top = dirs.user_config_path, dirs.user_state_path
+    machine = machine_name(top)
+    if UNWATCHED.text_of(top / _FIRST_MACHINE).strip() in ("", machine):
+        return Folders(config, top, machine)
+    return Folders(config, top / _OTHER_MACHINES / machine, machine, top)
 
 
 def write_private(path: Path, text: str, encoding: str = "utf-8", *, durable: bool = False) -> None:

@@ -3,6 +3,8 @@
 import os
 import shutil
 import sys
+import sysconfig
+from collections.abc import Sequence
 from pathlib import Path
 
 
@@ -14,6 +16,19 @@ def own_command(*words: str, windowless: bool = False) -> list[str]:
     return [str(python), "-P", "-m", "cudacanary", *words]
 
 
-def as_typed(*words: str) -> list[str]:
-    """The argument list for the user to paste, which is the short one only where the install is on PATH."""
-    return ["cudacanary", *words] if shutil.which("cudacanary") else own_command(*words)
+def run_command(environments: Sequence[str], *, tray: bool) -> list[str]:
+    """The one that runs the agent."""
+    return own_command("run", *([] if tray else ["--no-tray"]), *(["--", *environments] if environments else []))
+
+
+def as_typed(*words: str, path: str | None = None) -> list[str]:
+    """The shortest argument list that the user can paste in a terminal with this PATH, or with ours."""
+    script, found = (
+        shutil.which("cudacanary", path=sysconfig.get_path("scripts")),
+        shutil.which("cudacanary", path=path),
+    )
+    # A relative entry finds it from one folder only.
+    if found and os.path.isabs(found):
+        return ["cudacanary", *words]
+    python, *arguments = own_command(*words)
+    return [script, *words] if script else [python.replace("pythonw.exe", "python.exe"), *arguments]

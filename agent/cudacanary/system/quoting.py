@@ -37,3 +37,15 @@ def _for_cmd(word: str) -> str:
 
 def _for_powershell(word: str) -> str:
     return word if _BARE.fullmatch(word) else "'" + _SINGLE_QUOTES.sub(r"\g<0>\g<0>", word) + "'"
+
+
+def powershell_string(word: str) -> str:
+    """An expression in ASCII alone, since PowerShell decodes a program's output by the console's code page."""
+    if word.isascii():
+        return _for_powershell(word)
+    escaped = word.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    return "([regex]::Unescape('" + "".join(f"\\u{unit}" for unit in escaped) + "'))"
+
+
+def for_fish(word: str) -> str:
+    return "'" + re.sub(r"['\\]", r"\\\g<0>", word) + "'"

@@ -25,7 +25,9 @@ FORMAT_VERSION = 1
 LONGEST_TEST_S = 1800
 _MOST_KEEP_GB = 1_000_000
 _PROBE_POLICIES = ("trusted", "named", "never")
-_STRING_OR_COMMENT = re.compile(r"""'[^']*'|#.*|"([^"]*)\"""")
+# A string with both kinds of quote in it needs its escapes, and is passed over.
+_BOTH_QUOTES = r""""(?=(?:[^"\\]|\\.)*')(?:[^"\\]|\\["\\]|\\[uU])*\""""
+_STRING_OR_COMMENT = re.compile(rf"""'[^']*'|#.*|{_BOTH_QUOTES}|"([^"]*)\"""")
 
 
 class OwnSettings(Struct, frozen=True):

@@ -35,11 +35,11 @@ def edit_list(path: Path, key: str, *, drop: Callable[[str], bool], append: Iter
 def edit_environment(path: Path, heading: str, values: Mapping[str, str | Sequence[str]]) -> None:
     """Set values in one [environment...] table, which is made if need be."""
     with _editing(path) as document:
-        _quoted(heading)
+        key = tomlkit.items.SingleKey(heading, original=_quoted(heading).as_string())
         tables = document.setdefault("environment", tomlkit.table(is_super_table=True))
-        own = tables.setdefault(heading, {})
-        for key, value in values.items():
-            own[key] = _quoted(value) if isinstance(value, str) else [_quoted(word) for word in value]
+        own = tables.setdefault(key, {})
+        for name, value in values.items():
+            own[name] = _quoted(value) if isinstance(value, str) else [_quoted(word) for word in value]
 
 
 @contextlib.contextmanager
@@ -54,9 +54,15 @@ def _editing(path: Path) -> Iterator[tomlkit.TOMLDocument]:
 
 
 def _quoted(entry: str) -> tomlkit.items.String:
-    if not entry.isprintable():
-        raise CanaryError(say.UNWRITABLE_NAME(entry=entry))
-    return tomlkit.string(entry, literal="'" not in entry)
+    try:
+        entry.encode()
+    except UnicodeEncodeError:  # a file name in another encoding, which TOML cannot hold
+        raise CanaryError(say.UNWRITABLE_NAME(entry=entry)) from None
+    if entry.isprintable() and "'" not in entry:
+        return tomlkit.string(entry, literal=True)
+    # By number, since the reader takes an escape such as \n for a Windows path in the wrong quotes.
+    escaped = (each if each.isprintable() and each not in '"\\' else f"\\U{ord(each):08x}" for each in entry)
+    return tomlkit.items.String(tomlkit.items.StringType.SLB, entry, "".join(escaped), tomlkit.items.Trivia())
 
 
 def _save(path: Path, text: str, encoding: str) -> None:

@@ -25,11 +25,11 @@ def test_variables_are_put_together_as_explorer_does():
 
 def test_an_alert_is_cut_to_fit_and_keeps_the_verdict_and_the_cause():
     lines = verbatim("c" * 120), verbatim("changed " * 20)
-    notice = Notice(verbatim("TensorFlow is broken"), lines, Status.BROKEN, subject=verbatim("🐍" * 60), command="x")
+    notice = Notice(verbatim("TensorFlow is broken"), lines, Status.BROKEN, subject=verbatim("🐍" * 60), command=("x",))
     title, body = balloon(notice)
     assert title.endswith("🐍...: TensorFlow is broken")
     assert len(title.encode("utf-16-le")) <= 2 * 63
-    assert body == "c" * 120 + "\nFor the fix, run: x"
+    assert body == "c" * 120 + "\nFor the fix, run: cudacanary x"
 
 
 def test_a_crash_is_known_by_its_code():

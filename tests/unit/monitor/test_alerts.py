@@ -129,7 +129,7 @@ def test_only_the_very_first_discovery_sums_up_what_was_already_broken():
     assert agent.scheduler.state.report(AgentStatus(True)).status is Status.OK
     agent.truths["d"] = Truth("d", found, [error("w")])
     agent.restart()
-    assert agent.after(c=[error("z")]) == ["c: PyTorch is broken", "d: PyTorch is broken"]
+    assert agent.after(c=[error("z")]) == ["d: PyTorch is broken", "c: PyTorch is broken"]
     assert agent.scheduler.state.report(AgentStatus(True)).status is Status.BROKEN
 
 

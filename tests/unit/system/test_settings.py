@@ -88,3 +88,8 @@ def test_a_mistake_gets_its_line_and_its_mend(tmp_path, text, line, mend):
 def test_doubled_backslashes_and_those_in_comments_are_no_mistake(tmp_path):
     (tmp_path / "c.toml").write_text(r"""ignore = ["C:\\new", 'a"\b"'] # not "C:\new" """)
     assert load_settings(tmp_path / "c.toml").ignore == (r"C:\new", r'a"\b"')
+
+
+def test_a_path_with_both_kinds_of_quote_reads_as_toml_has_it(tmp_path):
+    (tmp_path / "config.toml").write_text(r"""environments = ["/it's \"both\"", 'C:\new']""")
+    assert load_settings(tmp_path / "config.toml").environments == ('/it\'s "both"', r"C:\new")

@@ -44,7 +44,9 @@ def check(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
 
 def _own_code(facts: Facts, targets: Fatbin, architecture: int, device: Device) -> Finding | None:
     build, driver, gpu = facts.build, facts.driver, device.with_architecture
-    fitting = [target for target in targets if target.runs_on(architecture)]
+    cuda = numbers_in(build.cuda or "")
+    # A build that names only CUDA's major may be of its latest minor.
+    fitting = [target for target in targets if target.runs_on(architecture, (*cuda, 99))]
     if not targets or any(not target.ptx for target in fitting):
         return None
     in_order = sorted(targets, key=lambda target: (bool(target.ptx), target.architecture, target.suffix))

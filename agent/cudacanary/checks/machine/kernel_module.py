@@ -1,10 +1,10 @@
-"""The driver's kernel module is of another version, does not support the GPU, or is not loaded."""
+"""The driver's kernel module is of another version or flavour, does not support the GPU, or is not loaded."""
 
 from collections.abc import Iterator
 
 from cudacanary.checks.explanation import Explanation, Remaining
 from cudacanary.checks.facts import MachineFacts
-from cudacanary.inventory.nvidia.compatibility import old_generation_on_pci
+from cudacanary.inventory.nvidia.compatibility import needs_open_module, old_generation_on_pci
 from cudacanary.inventory.nvidia.driver import NOT_READY
 from cudacanary.inventory.nvidia.pci import device_ids
 from cudacanary.model.finding import Finding
@@ -19,8 +19,9 @@ def check(facts: MachineFacts, remaining: Remaining) -> Iterator[Explanation]:
     if not facts.gpu_is_lost or driver.init_code in (None, NOT_READY):
         return
     version = facts.libcuda.version if facts.libcuda else None
-    finding = _mismatch(facts, version) if driver.is_mismatched else _dropped(facts, version) or _not_loaded(facts)
-    if finding:
+    if driver.is_mismatched:
+        yield Explanation(_mismatch(facts, version), is_final=True)
+    elif finding := _dropped(facts, version) or _other_flavour(facts) or _not_loaded(facts):
         yield Explanation(finding, is_final=True)
 
 
@@ -45,6 +46,18 @@ def _dropped(facts: MachineFacts, version: str | None) -> Finding | None:
         return None
     message = say.GPU_DROPPED(version=version, generation=dropped[0].name)
     return facts.lost_gpu(Kind.DRIVER_DROPPED_GPU, message, Advice(say.HOLD_DRIVER(branch=dropped[0].last_driver)))
+
+
+def _other_flavour(facts: MachineFacts) -> Finding | None:
+    """A reinstall would bring the same module again."""
+    ids, is_open = device_ids(facts.inventory.host), facts.inventory.kernel.has_open_module
+    if ids and is_open is False and all(map(needs_open_module, ids)):
+        return facts.lost_gpu(Kind.DRIVER_MODULE_FLAVOUR, say.NEEDS_OPEN_MODULE(), Advice(say.INSTALL_OPEN_MODULE()))
+    old = old_generation_on_pci(ids[0]) if ids else None
+    if old and is_open and all(map(old_generation_on_pci, ids)):
+        advice = Advice(say.INSTALL_PROPRIETARY_MODULE(branch=old.last_driver))
+        return facts.lost_gpu(Kind.DRIVER_MODULE_FLAVOUR, say.NEEDS_PROPRIETARY_MODULE(generation=old.name), advice)
+    return None
 
 
 def _not_loaded(facts: MachineFacts) -> Finding | None:

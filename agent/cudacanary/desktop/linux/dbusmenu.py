@@ -1,5 +1,6 @@
 """A pystray menu, served as com.canonical.dbusmenu."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -31,32 +32,34 @@ class _Node(Struct, frozen=True):
 class DbusMenu:
     def __init__(self, bus: SessionBus, activate: Callable[[Any], None]) -> None:
         self._bus, self._activate = bus, activate
-        self._revision = self._last_id = 0
+        self._revision, self._first_id = 0, 1
         # Replaced whole, never changed, so the bus's thread needs no lock to read it.
         self._nodes = {0: _Node({}, [])}
-        self._ids: dict[tuple[object, ...], int] = {}
+        self._outline: list[object] = []
         bus.serve(PATH, self._handle)
 
     def show(self, menu: Any) -> None:
-        nodes: dict[int, _Node] = {}
-        ids: dict[tuple[object, ...], int] = {}
+        def outline_of(items: Any) -> list[object]:
+            return [
+                (_properties(each, separator=each is menu.SEPARATOR), outline_of(each.submenu or ())) for each in items
+            ]
 
-        def add(items: Any, parent: tuple[object, ...]) -> list[int]:
+        # Panels cache by id, and KDE's keeps a submenu's old rows under one that stays. So any change renews them all.
+        outline = outline_of(menu or ())
+        if changed := outline != self._outline:
+            self._outline, self._first_id = outline, max(self._nodes) + 1
+        nodes: dict[int, _Node] = {}
+        ids = itertools.count(self._first_id)
+
+        def add(items: Any) -> list[int]:
             children = []
-            for position, item in enumerate(items or ()):
-                properties = _properties(item, separator=item is menu.SEPARATOR)
-                # Panels cache by id, so an id lasts exactly as long as its item stays the same.
-                key = (*parent, position, *properties.values())
-                if key not in self._ids:
-                    self._last_id += 1
-                ids[key] = self._ids.get(key, self._last_id)
-                children.append(ids[key])
-                nodes[ids[key]] = _Node(properties, add(item.submenu, key), item)
+            for item in items or ():
+                children.append(id := next(ids))
+                nodes[id] = _Node(_properties(item, separator=item is menu.SEPARATOR), add(item.submenu), item)
             return children
 
-        nodes[0] = _Node({"children-display": ("s", "submenu")}, add(menu, ()))
-        changed = ids != self._ids
-        self._nodes, self._ids = nodes, ids
+        nodes[0] = _Node({"children-display": ("s", "submenu")}, add(menu))
+        self._nodes = nodes
         if changed:
             self._revision += 1
             source = DBusAddress(PATH, interface=_INTERFACE)

@@ -1,7 +1,7 @@
 """Notifications through org.freedesktop.Notifications."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from jeepney import DBusAddress, MatchRule, new_method_call
@@ -23,7 +23,24 @@ class FreedesktopNotifier:
     def __init__(self, bus: SessionBus) -> None:
         self._bus = bus
         self._actions: dict[int, dict[str, Callable[[], None]]] = {}
+        self._red: dict[int, set[str]] = {}
+        """The alerts that are still on screen, each with those of its environments that are still broken."""
         bus.listen(MatchRule(type="signal", interface=_NAME, member="ActionInvoked"), self._clicked)
+        bus.listen(MatchRule(type="signal", interface=_NAME, member="NotificationClosed"), self._closed)
+        # A new service counts afresh, and its numbers are other programs'.
+        replaced = MatchRule(type="signal", interface="org.freedesktop.DBus", member="NameOwnerChanged")
+        replaced.add_arg_condition(0, _NAME)
+        bus.listen(replaced, lambda _: self._red.clear())
+        bus.on_connect(self._red.clear)
+
+    def _closed(self, arguments: tuple[Any, ...]) -> None:
+        self._red.pop(arguments[0], None)
+
+    def _close_alerts_for(self, mended: Collection[str]) -> None:
+        for number, broken in list(self._red.items()):
+            broken.difference_update(mended)
+            if not broken and self._red.pop(number, None) is not None:
+                self._bus.send(new_method_call(_SERVICE, "CloseNotification", "u", (number,)))
 
     def _clicked(self, arguments: tuple[Any, ...]) -> None:
         # Forgotten at once, because some services announce one click twice.
@@ -35,6 +52,8 @@ class FreedesktopNotifier:
             (capabilities,) = self._bus.call(new_method_call(_SERVICE, "GetCapabilities"))
         except (BusError, TimeoutError) as error:
             raise NotDelivered(str(error) or say.SERVICE_IS_SILENT()) from error
+        if notice.is_recovery:
+            self._close_alerts_for(notice.environments)
         offered = {"default": on_click, "undo": on_undo} if "actions" in capabilities else {}
         actions = {key: action for key, action in offered.items() if action}
         labels = {"default": say.SHOW_THE_FIX() if notice.command else say.OPEN(), "undo": say.UNDO_UPGRADE()}
@@ -58,5 +77,7 @@ class FreedesktopNotifier:
         except TimeoutError:
             pass  # it is in the service's queue, and sending it again would show it twice
         else:
+            if notice.status is Status.BROKEN:
+                self._red[number] = set(notice.environments)
             if actions:
                 self._actions = dict(list(self._actions.items())[-_CLICKS_KEPT:]) | {number: actions}

@@ -15,4 +15,5 @@ def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]"
         return
     yield "gpu"
     product = cupy.array(answers.left, "float32") @ cupy.array(answers.right, "float32")
-    answers.check_matmul((product + 0).tolist())  # the sum goes through the run-time compiler
+    answers.check_matmul(product.tolist())
+    answers.check_own_kernel((product + 1).tolist())  # through the run-time compiler

@@ -31,6 +31,8 @@ def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]"
     def on_device(values: "Any") -> "Any":  # what is put on a device is computed there, or not at all
         return jax.device_put(numpy.array(values, "float32"), target)
 
-    answers.check_matmul(numpy.asarray(on_device(answers.left) @ on_device(answers.right)).tolist())
+    product = on_device(answers.left) @ on_device(answers.right)
+    answers.check_matmul(numpy.asarray(product).tolist())
+    answers.check_own_kernel(numpy.asarray(product + 1).tolist())
     convolution = jax.lax.conv(on_device(answers.image), on_device(answers.weights), (1, 1), "VALID")
     answers.check_convolution(numpy.asarray(convolution).tolist())

@@ -32,7 +32,9 @@ def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]"
         session.disable_fallback()
         return session.run(None, {"a": numpy.array(a, "float32"), "b": numpy.array(b, "float32")})[0].tolist()
 
-    answers.check_matmul(run_one("MatMul", answers.left, answers.right))
+    product = run_one("MatMul", answers.left, answers.right)
+    answers.check_matmul(product)
+    answers.check_own_kernel(run_one("Add", product, [1]))
     answers.check_convolution(run_one("Conv", answers.image, answers.weights))
 
 

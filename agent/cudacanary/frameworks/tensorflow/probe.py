@@ -6,6 +6,9 @@ if TYPE_CHECKING:
 
     from cudacanary.frameworks.known_answers import KnownAnswers
 
+# From this release Keras compiles its optimizers with XLA, so training needs that too.
+FIRST_WITH_XLA = (2, 11)
+
 
 def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]":
     yield "import"
@@ -26,7 +29,12 @@ def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]"
     config.gpu_options.allow_growth = True
     with tf.Graph().as_default(), tf.device("/{}:0".format(device)), tf.Session(config=config) as session:
         inputs = [tf.placeholder(tf.float32, array.shape) for array in arrays]
-        results = [tf.matmul(*inputs[:2]), tf.nn.conv2d(inputs[2], inputs[3], [1, 1, 1, 1], "VALID")]
-        product, convolution = session.run(results, dict(zip(inputs, arrays)))
+        matmul = tf.matmul(*inputs[:2])
+        results = [matmul, tf.nn.conv2d(inputs[2], inputs[3], [1, 1, 1, 1], "VALID"), matmul + 1]
+        if tuple(map(int, tensorflow.__version__.split(".")[:2])) >= FIRST_WITH_XLA:
+            results.append(tensorflow.function(lambda x: x + 1, jit_compile=True, autograph=False)(matmul))
+        product, convolution, *additions = session.run(results, dict(zip(inputs, arrays)))
     answers.check_matmul(product.tolist())
+    for addition in additions:
+        answers.check_own_kernel(addition.tolist())
     answers.check_convolution(convolution.transpose(0, 3, 1, 2).tolist())

@@ -30,4 +30,5 @@ def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]"
     if product.device.type != kind or convolution.device.type != kind:
         raise RuntimeError("PyTorch computed on another device than " + kind)
     answers.check_matmul(product.tolist())
+    answers.check_own_kernel((product + 1).tolist())
     answers.check_convolution(convolution.tolist())

@@ -109,11 +109,12 @@ class PyTorch(Recipe):
     def variant_for(self, build: Build, architectures: list[int], driver_cuda: str | None) -> Release | None:
         release = build.version.partition("+")[0]
         for row in read_table(_RELEASES)["variants"]:
+            cuda = numbers_in(row["cuda"])
             if (
                 SpecifierSet(row["torch"]).contains(dotted(numbers_in(release) or (0,)))
                 and row["cuda"] != build.cuda
                 and (not driver_cuda or driver_runs(driver_cuda, row["cuda"]))
-                and all(any(Target(own).runs_on(gpu) for own in row["architectures"]) for gpu in architectures)
+                and all(any(Target(own).runs_on(gpu, cuda) for own in row["architectures"]) for gpu in architectures)
             ):
                 return Release(self.name, f"{release}+{row['name']}", row["cuda"])
         return None
@@ -129,7 +130,8 @@ class PyTorch(Recipe):
 
     def index_for(self, version: str) -> str | None:
         variant = re.search(r"\+(cu\d+|cpu|xpu|rocm[\d.]+)$", version)
-        return f"https://download.pytorch.org/whl/{variant[1]}" if variant else None
+        channel = "nightly/" if ".dev" in version else ""
+        return f"https://download.pytorch.org/whl/{channel}{variant[1]}" if variant else None
 
 
 def _require_one_cublas(trace: Trace, inventory: Inventory) -> None:

@@ -5,7 +5,7 @@ import shutil
 import time
 
 from cudacanary.history.kept.index import KeptState, read_indexes
-from cudacanary.history.kept.store import KeptStore
+from cudacanary.history.kept.store import KeptStore, kept_lock
 from cudacanary.inventory.environment.birth import birth_at, is_same_life
 from cudacanary.inventory.environment.locate import is_away
 from cudacanary.sentences import undo as say
@@ -36,6 +36,16 @@ def enforce_limits(folders: Folders, limit: int) -> None:
         if not held:
             return
         _drop(*min(held, key=lambda pair: _worth(*pair)), str(say.YIELDED_TO_CAP()))
+
+
+def free_for_absent_machines(folders: Folders) -> None:
+    """A home folder can outlive a machine, and nothing else would free what that one kept."""
+    for other in folders.of_other_machines():
+        stamps = filter(None, map(UNWATCHED.stamp, (other.history, other.status, other.kept)))
+        last_seen = max((stamp.modified_ns / 1e9 for stamp in stamps), default=0)
+        if UNWATCHED.names_in(other.kept) and time.time() - last_seen > _LONGEST_ABSENCE_S:
+            with kept_lock(other):
+                enforce_limits(other, 0)
 
 
 def _worth(store: KeptStore, state: KeptState) -> tuple[bool, bool, bool, float]:

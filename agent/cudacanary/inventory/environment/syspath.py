@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from cudacanary.inventory.environment import Environment
-from cudacanary.system.disk import Disk
+from cudacanary.system.disk import Disk, real_path
 from cudacanary.system.host import Host, Variables
 
 Origin = Literal["PYTHONPATH", "environment", "user", "base", "pth"]
@@ -38,10 +38,13 @@ def search_path(environment: Environment, variables: Variables, host: Host, disk
 
     def add(path: Path, origin: Origin) -> None:
         # Project folders are busy, and an editable install rarely holds a framework.
-        if origin != "pth":
+        if origin == "PYTHONPATH" and not path.name.endswith("-packages"):
+            disk.note_code_in(real_path(path))
+            disk.note_code_in(path)
+        elif origin != "pth":
             disk.note(path)
         if os.path.isdir(path):
-            folders.setdefault(Path(os.path.realpath(path)), origin)
+            folders.setdefault(real_path(path), origin)
 
     for path, origin in listed:
         add(path, origin)

@@ -56,6 +56,10 @@ def old_generation_on_pci(device_id: int) -> Generation | None:
     return _generation(lambda row: any(first <= device_id <= last for first, last in row.get("pci", ())))
 
 
+def needs_open_module(device_id: int) -> bool:
+    return any(device_id >= row["first_pci"] for row in table("cuda.toml")["open_module"])
+
+
 def _generation(holds: Callable[[dict[str, Any]], bool]) -> Generation | None:
     row = next(filter(holds, table("cuda.toml")["generations"]), None)
     return from_plain(Generation, row) if row else None

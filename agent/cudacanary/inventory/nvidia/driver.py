@@ -25,6 +25,8 @@ class Device(Struct, frozen=True):
     total_memory: int | None = None
     utilization: int | None = None
     exclusive: bool = False
+    processes: int | None = None
+    """How many compute on it, where the driver tells."""
 
     @property
     def architecture(self) -> int | None:
@@ -35,7 +37,7 @@ class Device(Struct, frozen=True):
     @property
     def busy(self) -> Message | None:
         """Why a test now could disturb the user's own work."""
-        if self.exclusive:
+        if self.exclusive and self.processes != 0:
             return say.GPU_EXCLUSIVE(gpu=self.name)
         if self.utilization is not None and self.utilization >= _BUSY_PERCENT:
             return say.GPU_BUSY(gpu=self.name, percent=self.utilization)

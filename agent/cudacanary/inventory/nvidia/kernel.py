@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host
+from cudacanary.system.machine_name import in_container
 from cudacanary.text import numbers_in
 
 # Debian adds the driver's flavour to the name. nvidia-drm and its like are not the driver.
@@ -38,6 +39,18 @@ class Kernel(Struct, frozen=True):
     def loaded_driver(self) -> str | None:
         match = re.search(r"\s(\d{3,}\.[\d.]+)\s", self._text("proc/driver/nvidia/version").partition("\n")[0] + " ")
         return match[1] if match else None
+
+    @property
+    def has_open_module(self) -> bool | None:
+        """Whether NVIDIA's module is the open one. One that fits no GPU does not stay loaded, but its path may tell."""
+        if version := self._text("proc/driver/nvidia/version"):
+            return "Open Kernel Module" in version
+        listed = _MODULE.search(self.disk.text_of(self._modules / self.running / "modules.dep"))
+        return True if listed and "-open" in listed[0] else None
+
+    @property
+    def is_in_container(self) -> bool:
+        return in_container(self.host.root)
 
     def has_module(self, release: str) -> bool | None:
         listed = self.disk.text_of(self._modules / release / "modules.dep")

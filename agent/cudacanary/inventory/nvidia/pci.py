@@ -11,11 +11,21 @@ _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
 _PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub")
 
 
-def nvidia_devices(host: Host) -> list[Path]:
+def _devices(host: Host) -> list[Path]:
     bus = host.root / "sys/bus/pci/devices"
+    return [bus / name for name in UNWATCHED.names_in(bus)]
+
+
+def bus_lacks_gpu(host: Host) -> bool:
+    """Whether the bus can be seen, and nothing of NVIDIA's is on it."""
+    vendors = {UNWATCHED.text_of(device / "vendor").strip() for device in _devices(host)}
+    return bool(vendors) and _NVIDIA not in vendors
+
+
+def nvidia_devices(host: Host) -> list[Path]:
     return [
         device
-        for device in (bus / name for name in UNWATCHED.names_in(bus))
+        for device in _devices(host)
         if UNWATCHED.text_of(device / "vendor").strip() == _NVIDIA
         and UNWATCHED.text_of(device / "class").startswith(_DISPLAY_CLASS)
         and (device / "driver").resolve().name not in _PASSTHROUGH_DRIVERS

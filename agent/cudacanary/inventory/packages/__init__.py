@@ -13,7 +13,7 @@ from msgspec import Struct
 from cudacanary.inventory.packages.versions import Requirement
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.disk import UNWATCHED, is_gone
 
 BINARY_NAME = re.compile(r"\.(so(\.[\w.]+)?|dll|pyd)$", re.IGNORECASE)
 # Installers write their record last, but some file systems keep time to two seconds.
@@ -30,7 +30,7 @@ class RecordedFile(Struct, frozen=True):
 
     @property
     def exists(self) -> bool:
-        return UNWATCHED.exists(self.path)
+        return not is_gone(self.path)
 
     @property
     def touched(self) -> bool:

@@ -17,7 +17,7 @@ from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
 from cudacanary.inventory.packages.versions import Requirement, parse_range
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.sentences import environments as say
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.disk import UNWATCHED, is_gone
 from cudacanary.text import is_dotted_name, shorten
 
 # pip renames a folder to "~..." while it replaces it, which this leaves out.
@@ -95,11 +95,11 @@ class Wheel(Package):
         """The files of its public modules that RECORD lists, and that are not there."""
         starts = tuple(module.replace(".", "/") + end for module in self.public_modules for end in "/.")
         listed = (name for name in _CODE_LINE.findall(self._record_text) if name.startswith(starts))
-        return [self.site.path / name for name in listed if not os.path.exists(f"{self.site.path}/{name}")]
+        return [self.site.path / name for name in listed if is_gone(f"{self.site.path}/{name}")]
 
     def _is_lost(self, name: str) -> bool:
         line = re.search(rf"(?m)^{re.escape(name)},.*,(\d*)\s*$", self._record_text)
-        return bool(line and line[1] != "0") and not os.path.exists(self.site.path / name)
+        return bool(line and line[1] != "0") and is_gone(self.site.path / name)
 
     @cached_property
     def _record_text(self) -> str:

@@ -73,14 +73,17 @@ def expand(text: str, variables: Variables) -> str:
 
 
 def find_source(variable: str, entry: str, files: Iterable[Path], variables: Variables) -> Message | None:
-    """A sentence with the line that puts an entry into a variable, or else the only line that could."""
+    """A sentence that points to the line that puts an entry into a variable, or else to the only line that could.
+
+    It does not quote the line, which may hold a secret too.
+    """
     sets_it = re.compile(rf"""^[^#]*(\b{variable}"?[=:]|\b(set(env)?|set\s+-\w+)\s+{variable}\b)""")
     exact, indirect = [], []
     for file in files:
         for number, line in enumerate(UNWATCHED.text_of(file).splitlines(), 1):
             if variable not in line or not sets_it.match(line):
                 continue
-            source = say.SET_IN_FILE(file=file, number=number, text=line.strip())
+            source = say.SET_IN_FILE(file=file, number=number)
             if entry in expand(line.replace("~/", "$HOME/"), {**variables, variable: ""}):
                 exact.append(source)
             elif "$" in line.replace(f"${variable}", "").replace(f"${{{variable}", ""):

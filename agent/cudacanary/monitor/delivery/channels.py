@@ -1,12 +1,13 @@
-"""Deliver a notice to the desktop and to each address in the settings, once each."""
+"""Deliver a notice to the desktop, the shell's prompt and each address in the settings, once each."""
 
 import logging
 from collections.abc import Callable
 
 from cudacanary.errors import CanaryError
-from cudacanary.monitor.delivery import remote
+from cudacanary.monitor.delivery import news, remote
 from cudacanary.monitor.timers import Backoff
 from cudacanary.presentation.notices import Notice
+from cudacanary.system.folders import Folders
 from cudacanary.system.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -18,8 +19,13 @@ _DESKTOP_PATIENCE_S = 600
 
 class Channels:
     def __init__(
-        self, to_desktop: Callable[[Notice], bool], settings: Callable[[], Settings], clock: Callable[[], float]
+        self,
+        to_desktop: Callable[[Notice], bool],
+        folders: Folders,
+        settings: Callable[[], Settings],
+        clock: Callable[[], float],
     ) -> None:
+        self._news = folders.news
         self._to_desktop, self._settings, self._clock = to_desktop, settings, clock
         self._backlogs: dict[str, list[Notice]] = {}
         self._problems: dict[str, str] = {}
@@ -37,12 +43,17 @@ class Channels:
     def retry_due(self) -> float | None:
         return self._backoff.due
 
+    def show_here(self, notice: Notice) -> None:
+        """Show it on the desktop and at the prompt, with no second try."""
+        news.leave(notice, self._news)
+        self._to_desktop(notice)
+
     def deliver(self, notice: Notice) -> bool:
         """Send a notice, and return whether any channel took it. Those that did not then get it later."""
         missed = [
             channel for channel in self._channels if self._backlogs.get(channel) or not self._send(notice, channel)
         ]
-        if missed == self._channels:
+        if not news.leave(notice, self._news) and missed == self._channels:
             return False
         for channel in missed:
             self._backlogs[channel] = [*self._backlogs.get(channel, ()), notice][-_BACKLOG_LIMIT:]
@@ -71,7 +82,7 @@ class Channels:
         except CanaryError as error:
             self._problems[address] = str(error)
             _log.warning("%s", error)
-            return False
+            return isinstance(error, remote.MayHaveArrived)
         self._problems.pop(address, None)
         _log.info("sent: %s", notice.title)
         return True

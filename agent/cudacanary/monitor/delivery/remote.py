@@ -2,9 +2,11 @@
 
 import importlib.util
 import json
+import logging.handlers
 import os
 import platform
 import sys
+from pathlib import Path
 
 from cudacanary.errors import CanaryError
 from cudacanary.model.report import Status
@@ -12,9 +14,13 @@ from cudacanary.presentation.notices import Notice
 from cudacanary.sentences import agent as say
 from cudacanary.system.children import run_child
 
-_TIME_LIMIT_S = 20
+TIME_LIMIT_S = 20
 _KINDS = {Status.BROKEN: "failure", Status.WARNING: "warning", Status.OK: "success"}
-_NOT_UNDERSTOOD, _REFUSED = 3, 4
+_NOT_UNDERSTOOD, _REFUSED, _PARTLY_SENT = 3, 4, 5
+
+
+class MayHaveArrived(CanaryError):
+    """Sending it again could repeat it."""
 
 
 def send(notice: Notice, address: str) -> None:
@@ -28,9 +34,11 @@ def send(notice: Notice, address: str) -> None:
     }
     # Not as an argument, which every user of the machine could read.
     argv, stdin = [sys.executable, "-P", "-m", __name__], json.dumps([address, message]).encode()
-    status = run_child(argv, _TIME_LIMIT_S, variables=os.environ, stdin=stdin).status
+    status = run_child(argv, TIME_LIMIT_S, variables=os.environ, stdin=stdin).status
     if status != 0:
         which = say.ADDRESS_OF_SCHEME(scheme=address.partition("://")[0]) if "://" in address else say.SOME_ADDRESS()
+        if status in (None, _PARTLY_SENT):
+            raise MayHaveArrived(say.ADDRESS_UNSURE(address=which))
         raise CanaryError(
             say.ADDRESS_UNKNOWN(address=which) if status == _NOT_UNDERSTOOD else say.ADDRESS_REFUSED(address=which)
         )
@@ -43,7 +51,17 @@ def _main() -> int:
     sender = apprise.Apprise()
     if not sender.add(address):
         return _NOT_UNDERSTOOD
-    return 0 if sender.notify(**message, body_format=apprise.NotifyFormat.TEXT) else _REFUSED
+    for service in sender:
+        # Apprise takes a slow answer for a refusal. Our own limit ends the wait, and is told apart from one.
+        service.socket_read_timeout = 2 * TIME_LIMIT_S
+    # Its result is all or nothing. But a service's plug-in logs each recipient that it has served, at this level.
+    log, logged = logging.getLogger("apprise"), logging.handlers.BufferingHandler(sys.maxsize)
+    log.setLevel(logging.INFO)
+    log.addHandler(logged)
+    if sender.notify(**message, body_format=apprise.NotifyFormat.TEXT):
+        return 0
+    served = [each for each in logged.buffer if each.levelno == logging.INFO and "plugins" in Path(each.pathname).parts]
+    return _PARTLY_SENT if served else _REFUSED
 
 
 if __name__ == "__main__":

@@ -16,6 +16,9 @@ from cudacanary.monitor.scheduling.environment import WatchedEnvironment
 from cudacanary.monitor.scheduling.events import Announce
 from cudacanary.presentation import notices
 
+# How long an error of the whole machine waits for other environments to show it, so that one alert names them all.
+GATHER_S = 2.0
+
 Alerts = Mapping[str, AlertState]
 """What the user has been told, by environment. One that is not in it has the default state."""
 
@@ -60,6 +63,17 @@ def next_announcement(
     if breakage := _breakage(current, alerts):
         return breakage
     return (_recovery(current, alerts) or _summary(inherited)) if probes_are_done else None
+
+
+def early_announcement(environments: Sequence[WatchedEnvironment], alerts: Alerts, now: float) -> Announce | None:
+    """The breakage that is not to wait, while other environments are still being checked."""
+    checked = [each for each in environments if not each.awaits_checks(now) and not _awaits_summary(each, alerts)]
+    for environment in checked:
+        if not (errors := _unannounced(environment, alerts)):
+            continue
+        if not errors[0].machine_wide or now >= environment.broken_at + GATHER_S:
+            return _breakage([environment, *(other for other in checked if other is not environment)], alerts)
+    return None
 
 
 def _breakage(environments: Sequence[WatchedEnvironment], alerts: Alerts) -> Announce | None:

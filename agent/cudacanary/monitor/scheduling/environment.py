@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
-from cudacanary.model.finding import Finding
-from cudacanary.model.kinds import Kind, Trait
+from cudacanary.model.finding import Cause, Finding
+from cudacanary.model.kinds import Area, Kind, Trait
 from cudacanary.model.report import EnvironmentReport, Status
 from cudacanary.monitor import timers
 from cudacanary.monitor.scheduling.events import Candidate
-from cudacanary.monitor.timers import Settling
+from cudacanary.monitor.timers import Backoff, Settling
 from cudacanary.sentences import agent as say
 from cudacanary.sentences.message import Message
 
@@ -26,6 +26,14 @@ BUSY_RETRY_S = 10 * 60.0
 FAILURE_RETRY_S = 60.0
 # A folder that is written to all the time would otherwise void every result.
 DISCARD_LIMIT = 3
+ASK_DRIVER_AGAIN_S = 3.0
+# A failed test may pass later with nothing changed. Tests are costly, so the waits grow quickly, up to a day.
+TEST_RETRY = Backoff(next_wait=60, longest=24 * 3600, growth=4)
+
+
+def driver_faults(report: EnvironmentReport) -> set[Cause]:
+    """Its errors that rest on the driver's answer, which can change while no file does."""
+    return {error.cause for error in report.errors if error.kind.area is Area.DRIVER and error.machine_wide}
 
 
 class Idle(Struct, frozen=True):
@@ -59,10 +67,12 @@ class WatchedEnvironment(Struct, frozen=True):
     result: EnvironmentReport | None = None
     is_final: bool = False
     """Whether the probes have had their say in the result, or never will. Until then only an error is news."""
-    probed_digest: str | None = None
-    """The state that the result's probes ran in. A scan that finds the same state does not run them again."""
+    probed_in: str | None = None
+    """The circumstances that the result's probes ran in. A scan that finds the same does not run them again."""
+    probed_variables: str | None = None
     probe_again_at: float | None = None
-    """Set where they found the GPU busy."""
+    """Set where they found the GPU busy, or a test failed."""
+    test_retry: Backoff = TEST_RETRY
     wants_every_test: bool = False
     """Whether the next probes are to leave nothing out: they were asked for, or the last stopped at a failure."""
     installing_since: float | None = None
@@ -70,6 +80,16 @@ class WatchedEnvironment(Struct, frozen=True):
     """When a scan was first put off for work deep in the environment."""
     discards: int = 0
     """How many results in a row were thrown away because the files had moved."""
+    changed_at: float | None = None
+    """When its files last changed, until that has had its scans. It then goes before those that are only in doubt."""
+    has_given_way: bool = False
+    """Whether its probes have been stopped for another's. Once is enough."""
+    doubts_driver: bool = False
+    """Whether the last scan met a new fault of the driver, which the next has to confirm."""
+    broken_at: float = 0
+    """When its latest error was first found."""
+    failure: Message | None = None
+    """Why the last scan gave no result."""
 
     @property
     def known(self) -> KnownEnvironment:
@@ -87,7 +107,7 @@ class WatchedEnvironment(Struct, frozen=True):
 
     @property
     def is_at_rest(self) -> bool:
-        """Whether its result stands, and no scan is coming but a retry for a busy GPU."""
+        """Whether its result stands, and no scan is coming but a retry of its probes."""
         return self.is_final and isinstance(self.phase, Idle | AwaitingProbe)
 
     @property
@@ -102,24 +122,37 @@ class WatchedEnvironment(Struct, frozen=True):
     def is_due(self, now: float) -> bool:
         return self.due is not None and self.due <= now
 
+    def awaits_checks(self, now: float) -> bool:
+        """Whether its result is about to be replaced."""
+        if isinstance(self.phase, Settling | AwaitingRetry):
+            return self.is_due(now) or self.doubts_driver
+        return isinstance(self.phase, Checking)
+
+    @property
+    def urgency(self) -> tuple[bool, bool, float, float]:
+        """Among those that are due, the lowest goes first: the latest change, and then the longest wait."""
+        return not self.doubts_driver, self.changed_at is None, -(self.changed_at or 0), self.due or 0
+
+    @property
+    def is_retrying_probes(self) -> bool:
+        return self.probe_again_at is not None and self.probed_in is not None
+
     def after_change(self, now: float) -> Self:
         if isinstance(self.phase, Checking):  # that scan's own footprint will tell whether it saw this change
             return self
-        return replace(self, phase=timers.after_change(self._settling, now))
+        return replace(self, phase=timers.after_change(self._settling, now), changed_at=now)
 
     def with_scan_wanted(self, when: float, *, reprobe: bool, every_test: bool = False) -> Self:
-        probed_digest = None if reprobe else self.probed_digest
+        probed_in = None if reprobe else self.probed_in
         phase = timers.no_later_than(self._settling, when)
-        return replace(
-            self, phase=phase, probed_digest=probed_digest, wants_every_test=self.wants_every_test or every_test
-        )
+        return replace(self, phase=phase, probed_in=probed_in, wants_every_test=self.wants_every_test or every_test)
 
     def beside_installer(self, now: float) -> Self:
         """It waits, and the quiet after the installer bridges the gap to a next one."""
         since = now if self.installing_since is None else self.installing_since
         if now - since >= INSTALLER_LIMIT_S:
             return self
-        return replace(self, phase=timers.after_change(None, now), installing_since=since)
+        return replace(self, phase=timers.after_change(None, now), installing_since=since, doubts_driver=False)
 
     def quiet_needed(self, now: float) -> float:
         has_waited_enough = self.changing_since is not None and now - self.changing_since >= DEEP_NOISE_LIMIT_S
@@ -127,34 +160,47 @@ class WatchedEnvironment(Struct, frozen=True):
 
     def after_put_off(self, now: float) -> Self:
         since = now if self.changing_since is None else self.changing_since
-        return replace(self, phase=timers.after_change(None, now), changing_since=since)
+        return replace(self, phase=timers.after_change(None, now), changing_since=since, doubts_driver=False)
 
     def after_discard(self, now: float) -> Self:
         return replace(self, phase=timers.after_change(None, now), discards=self.discards + 1)
+
+    def doubting_driver(self, now: float) -> Self:
+        return replace(self, phase=Settling(now + ASK_DRIVER_AGAIN_S), doubts_driver=True)
+
+    def giving_way(self, now: float) -> Self:
+        return replace(self, phase=AwaitingProbe(now), has_given_way=True)
+
+    def after_fruitless_retry(self, diagnosis: Diagnosis, now: float) -> Self | None:
+        """None unless a retry of the probes was put off in its turn. That says nothing of a test that had failed."""
+        report = diagnosis.report
+        if not (isinstance(self.phase, Probing) and self.is_retrying_probes and diagnosis.retry_later):
+            return None
+        if diagnosis.circumstances != self.probed_in:
+            return self._awaiting_probes(now)
+        if report.gpu_test_passed or self._is_news(report):
+            return None
+        return replace(self, probe_again_at=now + BUSY_RETRY_S)._at_rest()
 
     def after_failure(self, reason: Message, at: str, now: float) -> Self:
         """What was known to be broken stays broken. Anything else is now unknown."""
         note, errors = Finding.note(Kind.CHECK_FAILED, say.SCAN_FAILED(), reason), self.report.errors
         status = Status.BROKEN if errors else Status.UNVERIFIED
         result = replace(self.report, status=status, checked_at=at, findings=(*errors, note))
-        return replace(
-            self, phase=AwaitingRetry(now + FAILURE_RETRY_S), result=result, is_final=False, probed_digest=None
-        )
+        failed = replace(self, failure=reason, is_final=False, probed_in=None, changed_at=None, doubts_driver=False)
+        return replace(failed, phase=AwaitingRetry(now + FAILURE_RETRY_S), result=result)
 
     def after_result(self, diagnosis: Diagnosis, now: float) -> Self:
-        accepted = replace(self, discards=0, changing_since=None)
+        accepted = replace(self, discards=0, changing_since=None, doubts_driver=False, failure=None)
         report = diagnosis.report
+        if self._is_news(report):
+            accepted = replace(accepted, broken_at=now)
         if isinstance(self.phase, Probing) and diagnosis.is_provisional:
             return replace(accepted, result=report, wants_every_test=True)._awaiting_probes(now)
         if isinstance(self.phase, Probing):
-            accepted = replace(accepted, wants_every_test=False)
-            again_at = now + BUSY_RETRY_S if diagnosis.retry_later else None
-            digest = diagnosis.snapshot.digest if report.is_complete else None
-            return replace(
-                accepted, result=report, is_final=True, probed_digest=digest, probe_again_at=again_at
-            )._at_rest()
+            return accepted._after_probes(diagnosis, now)
         if self.candidate.policy.no_probe_because or not (report.frameworks or diagnosis.has_imports):
-            return replace(accepted, result=report, is_final=True, probed_digest=None, probe_again_at=None)._at_rest()
+            return replace(accepted, result=report, is_final=True, probed_in=None, probe_again_at=None)._at_rest()
         if self._agrees_with(diagnosis):
             return replace(accepted, result=replace(self.report, checked_at=report.checked_at))._at_rest()
         # Bad news shows at once. Good news waits for the probes, which may yet overturn it.
@@ -163,19 +209,46 @@ class WatchedEnvironment(Struct, frozen=True):
             result = report
         elif not self.report.frameworks and not self.report.errors:
             result = replace(report, status=Status.CHECKING)
-        return replace(accepted, result=result)._awaiting_probes(now)
+        # Nothing says which imports a variable can reach.
+        every_test = self.wants_every_test or self.probed_variables not in (None, diagnosis.variables_digest)
+        return replace(accepted, result=result, wants_every_test=every_test)._awaiting_probes(now)
+
+    def _is_news(self, report: EnvironmentReport) -> bool:
+        """Whether it has an error that the result lacks."""
+        return not {error.cause for error in report.errors} <= {error.cause for error in self.report.errors}
+
+    def _after_probes(self, diagnosis: Diagnosis, now: float) -> Self:
+        report, again_at, retry = diagnosis.report, None, TEST_RETRY
+        if any(error.kind.has(Trait.FOUND_BY_RUNNING) for error in report.errors):
+            retry = self.test_retry.after_failure(now)
+            again_at = retry.due
+        if diagnosis.retry_later:
+            again_at = now + BUSY_RETRY_S
+        return replace(
+            self,
+            result=report,
+            is_final=True,
+            probed_in=diagnosis.circumstances if report.is_complete else None,
+            probed_variables=diagnosis.variables_digest,
+            probe_again_at=again_at,
+            test_retry=retry,
+            wants_every_test=False,
+        )._at_rest()
 
     def _awaiting_probes(self, now: float) -> Self:
-        return replace(self, phase=AwaitingProbe(now), is_final=False, probed_digest=None, probe_again_at=None)
+        return replace(
+            self, phase=AwaitingProbe(now), is_final=False, probed_in=None, probe_again_at=None, test_retry=TEST_RETRY
+        )
 
     def _agrees_with(self, checks: Diagnosis) -> bool:
         """Whether the checks found the state and the errors that the result has, so that its probes still count."""
         errors = self.report.errors
         known = {e.cause for e in errors if e.kind.has(Trait.REMEMBERED) or not e.kind.has(Trait.FOUND_BY_RUNNING)}
-        return checks.snapshot.digest == self.probed_digest and {error.cause for error in checks.report.errors} == known
+        return checks.circumstances == self.probed_in and {error.cause for error in checks.report.errors} == known
 
     def _at_rest(self) -> Self:
-        return replace(self, phase=Idle() if self.probe_again_at is None else AwaitingProbe(self.probe_again_at))
+        phase = Idle() if self.probe_again_at is None else AwaitingProbe(self.probe_again_at)
+        return replace(self, phase=phase, changed_at=None, has_given_way=False)
 
     @property
     def _settling(self) -> Settling | None:

@@ -45,6 +45,10 @@ class ScanAll(Struct, frozen=True):
     """Whether to repeat even the imports that no change has reached."""
 
 
+class ErrorsInDoubt(Struct, frozen=True):
+    """A `check` has not found an error that the agent shows."""
+
+
 class PauseChanged(Struct, frozen=True):
     paused: bool
 
@@ -94,6 +98,7 @@ Event = (
     Discovered
     | FilesChanged
     | ScanAll
+    | ErrorsInDoubt
     | PauseChanged
     | Tick
     | ScanEnded

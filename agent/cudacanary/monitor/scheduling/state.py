@@ -4,20 +4,21 @@ from collections.abc import Mapping
 
 from msgspec import Struct, field
 
-from cudacanary.model.report import AgentStatus, Machine, Report, overall_status
+from cudacanary.model.report import AgentStatus, Machine, Report, Status, overall_status
 from cudacanary.monitor.scheduling.alerts import Alerts, was_already_broken
 from cudacanary.monitor.scheduling.environment import (
     AwaitingProbe,
-    AwaitingRetry,
     Checking,
     Phase,
     Probing,
     WatchedEnvironment,
+    driver_faults,
 )
 from cudacanary.monitor.timers import Backoff, Settling
 
 POLL_S = 0.1
 """How often a running scan is looked at."""
+DRIVER_RETRY = Backoff(next_wait=15, longest=10 * 60)
 
 
 class State(Struct, frozen=True):
@@ -25,6 +26,8 @@ class State(Struct, frozen=True):
     alerts: Alerts = field(default_factory=dict)
     delivery: Backoff = field(default_factory=Backoff)
     """When to try again, while an alert is waiting because nothing took it."""
+    driver_retry: Backoff = DRIVER_RETRY
+    """When to ask the driver again, while it has a fault."""
     paused: bool = False
     machine: Machine = field(default_factory=Machine)
     scans: int = 0
@@ -41,11 +44,19 @@ class State(Struct, frozen=True):
         return [] if self.paused else [e for e in self.environments.values() if e.is_scanning or e.is_due(now)]
 
     def checks_are_done(self, now: float) -> bool:
-        return not self.in_phase(Checking) and not any(e.is_due(now) for e in self.in_phase(Settling, AwaitingRetry))
+        return not any(environment.awaits_checks(now) for environment in self.environments.values())
+
+    @property
+    def hit_by_driver(self) -> list[WatchedEnvironment]:
+        return [each for each in self.environments.values() if each.result and driver_faults(each.result)]
+
+    @property
+    def unscannable(self) -> list[WatchedEnvironment]:
+        return [each for each in self.environments.values() if each.failure]
 
     @property
     def probes_are_done(self) -> bool:
-        """Whether no probe is running or about to. One that is put off for a busy GPU does not count."""
+        """Whether no probe is running or about to. A retry does not count."""
         return not self.in_phase(Probing) and all(
             each.probe_again_at is not None for each in self.in_phase(AwaitingProbe)
         )
@@ -60,17 +71,19 @@ class State(Struct, frozen=True):
             return None
         if self.in_phase(Checking, Probing):
             return now + POLL_S
-        dues = [self.delivery.due, *(environment.due for environment in self.environments.values())]
+        dues = [self.delivery.due, self.driver_retry.due, *(each.due for each in self.environments.values())]
         return min((due for due in dues if due is not None), default=None)
 
     def report(self, agent: AgentStatus) -> Report:
         """What the icon and `status` show.
 
-        An environment that may yet turn out to be for the GPU counts as checking.
+        An environment that may yet turn out to be for the GPU counts as checking. One that was broken from the
+        start counts only if there is no other.
         """
         everything = self.environments.values()
         shown = [each for each in everything if each.is_shown]
         unknown = [each for each in everything if not each.result]
         counted = [each for each in (*shown, *unknown) if not was_already_broken(each, self.alerts)]
-        status = overall_status(each.report.status for each in counted)
+        statuses = [each.report.status for each in counted or shown]
+        status = overall_status([*statuses, Status.WARNING] if self.unscannable else statuses)
         return Report(status, self.machine, tuple(each.report for each in shown), agent)

@@ -8,7 +8,7 @@ from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.changes import ChangeKind
 from cudacanary.model.report import EnvironmentReport
 from cudacanary.monitor.scheduling import events
-from cudacanary.monitor.scheduling.alerts import next_announcement, updated_in_silence
+from cudacanary.monitor.scheduling.alerts import early_announcement, next_announcement, updated_in_silence
 from cudacanary.monitor.scheduling.environment import (
     BUSY_RETRY_S,
     DISCARD_LIMIT,
@@ -17,9 +17,10 @@ from cudacanary.monitor.scheduling.environment import (
     Checking,
     Probing,
     WatchedEnvironment,
+    driver_faults,
 )
 from cudacanary.monitor.scheduling.events import Effect, Event
-from cudacanary.monitor.scheduling.state import State
+from cudacanary.monitor.scheduling.state import DRIVER_RETRY, State
 from cudacanary.monitor.timers import Backoff, Settling
 from cudacanary.presentation import notices
 from cudacanary.sentences import agent as say
@@ -57,24 +58,48 @@ def _handle(state: State, event: Event, now: float) -> Result:
             return _with(state, state.environments[id].after_change(now)), []
         case events.ScanAll():
             return _with_scans_wanted(state, event, now), []
+        case events.ErrorsInDoubt():
+            broken = (each for each in state.environments.values() if each.report.errors)
+            return _with(state, *(each.with_scan_wanted(now, reprobe=True) for each in broken)), []
         case events.PauseChanged(paused):
             return _with_scans_wanted(replace(state, paused=paused), events.ScanAll(reprobe=False), now), []
-        case events.ScanEnded(id, diagnosis, held_still):
-            if held_still or state.environments[id].discards >= DISCARD_LIMIT:
-                return state, [events.Record(id, diagnosis)]
-            return _after_scan(state, state.environments[id].after_discard(now)), []
+        case events.ScanEnded():
+            return _scan_ended(state, event, now)
         case events.ScanPutOff(id):
             return _after_scan(state, state.environments[id].after_put_off(now)), []
         case events.ScanFailed(id, reason, at):
             return _after_scan(state, state.environments[id].after_failure(reason, at, now)), []
-        case events.Recorded(id, diagnosis):
-            state = replace(state, machine=diagnosis.machine) if diagnosis.report.frameworks else state
-            environment = state.environments[id].after_result(diagnosis, now)
-            return _after_scan(state, environment), _offers(environment.report)
+        case events.Recorded():
+            return _recorded(state, event, now)
         case events.Announced(announcement, delivered):
             if not delivered:
                 return replace(state, delivery=state.delivery.after_failure(now)), []
-            return _alert(replace(state, alerts={**state.alerts, **announcement.once_delivered}, delivery=Backoff()))
+            told = {**state.alerts, **announcement.once_delivered}
+            return _alert(replace(state, alerts=told, delivery=Backoff()), now)
+
+
+def _scan_ended(state: State, event: events.ScanEnded, now: float) -> Result:
+    """Have the result recorded, unless it is not to be trusted or says nothing."""
+    environment, diagnosis = state.environments[event.id], event.diagnosis
+    if not event.held_still and environment.discards < DISCARD_LIMIT:
+        return _after_scan(state, environment.after_discard(now)), []
+    known = {fault for each in state.hit_by_driver for fault in driver_faults(each.report)}
+    if driver_faults(diagnosis.report) - known and not environment.doubts_driver:
+        return _after_scan(state, environment.doubting_driver(now)), []
+    if waiting := environment.after_fruitless_retry(diagnosis, now):
+        return _after_scan(state, waiting), []
+    return state, [events.Record(event.id, diagnosis)]
+
+
+def _recorded(state: State, event: events.Recorded, now: float) -> Result:
+    before, diagnosis = state.environments[event.id], event.diagnosis
+    environment = before.after_result(diagnosis, now)
+    if diagnosis.report.frameworks:
+        state = replace(state, machine=diagnosis.machine)
+    if driver_faults(before.report) - driver_faults(diagnosis.report):  # so the others may be mended too
+        others = (each for each in state.hit_by_driver if each.is_at_rest)
+        state = _with(state, *(each.with_scan_wanted(now, reprobe=False) for each in others))
+    return _after_scan(state, environment), _offers(environment.report)
 
 
 def _offers(report: EnvironmentReport) -> list[Effect]:
@@ -126,22 +151,38 @@ def _tick(state: State, tick: events.Tick, now: float) -> Result:
         return state, []
     state = _with(state, *(_in_view_of(environment, tick, now) for environment in state.active(now)))
     effects: list[Effect] = []
-    # Alerts wait for the checks that are due, so that a cause which hits several environments is one alert.
-    if state.checks_are_done(now) and state.delivery.is_over(now):
-        state, effects = _alert(state)
+    if state.delivery.is_over(now):
+        state, effects = _alert(state, now)
     # One scan of each kind runs at a time, so that a slow probe never holds up the checks.
-    if not state.in_phase(Checking) and (environment := _longest_due(state.in_phase(Settling, AwaitingRetry), now)):
+    if not state.in_phase(Checking) and (environment := _most_urgent(state.in_phase(Settling, AwaitingRetry), now)):
         policy = environment.candidate.policy
         checks_only = policy
         if not policy.no_probe_because:
             checks_only = replace(policy, no_probe_because=say.PROBES_TO_COME(), probes_follow=True)
         state = _with(state, replace(environment, phase=Checking()))
         effects.append(events.StartScan(environment.known.id, checks_only, environment.quiet_needed(now)))
-    if not state.in_phase(Probing) and (environment := _longest_due(state.in_phase(AwaitingProbe), now)):
+    environment = _most_urgent(state.in_phase(AwaitingProbe), now)
+    if environment and environment.changed_at is not None:
+        unhurried = (each for each in state.in_phase(Probing) if each.changed_at is None and not each.has_given_way)
+        state = _with(state, *(each.giving_way(now) for each in unhurried))
+    if environment and not state.in_phase(Probing):
         state = _with(state, replace(environment, phase=Probing()))
-        policy = replace(environment.candidate.policy, in_a_hurry=not environment.wants_every_test)
+        in_a_hurry, is_retry = not environment.wants_every_test, environment.is_retrying_probes
+        policy = replace(environment.candidate.policy, in_a_hurry=in_a_hurry, is_retry=is_retry)
         effects.append(events.StartScan(environment.known.id, policy, environment.quiet_needed(now)))
-    return state, effects
+    return _with_driver_retry(state, now), effects
+
+
+def _with_driver_retry(state: State, now: float) -> State:
+    """One environment asks for all that a driver's fault has hit."""
+    if not (hit := state.hit_by_driver):
+        return replace(state, driver_retry=DRIVER_RETRY)
+    if not state.driver_retry.is_over(now):
+        return state
+    if state.driver_retry.due is not None:
+        resting = [environment for environment in hit if environment.is_at_rest]
+        state = _with(state, *(each.with_scan_wanted(now, reprobe=False) for each in resting[:1]))
+    return replace(state, driver_retry=state.driver_retry.after_failure(now))
 
 
 def _in_view_of(environment: WatchedEnvironment, tick: events.Tick, now: float) -> WatchedEnvironment:
@@ -154,14 +195,17 @@ def _in_view_of(environment: WatchedEnvironment, tick: events.Tick, now: float) 
     return environment
 
 
-def _longest_due(environments: Iterable[WatchedEnvironment], now: float) -> WatchedEnvironment | None:
-    return min((each for each in environments if each.is_due(now)), key=lambda each: each.due or 0, default=None)
+def _most_urgent(environments: Iterable[WatchedEnvironment], now: float) -> WatchedEnvironment | None:
+    return min((each for each in environments if each.is_due(now)), key=lambda each: each.urgency, default=None)
 
 
-def _alert(state: State) -> Result:
+def _alert(state: State, now: float) -> Result:
     """Ask for the next notice that is due. Its answer leads back here, until none is left."""
     environments = list(state.environments.values())
     state = replace(state, alerts=updated_in_silence(environments, state.alerts))
+    if not state.checks_are_done(now):
+        announcement = early_announcement(environments, state.alerts, now)
+        return state, [announcement] if announcement else []
     if announcement := next_announcement(environments, state.alerts, probes_are_done=state.probes_are_done):
         return state, [announcement]
     return replace(state, delivery=Backoff()), []

@@ -8,7 +8,8 @@ from pathlib import Path
 from cudacanary.system.footprint import Footprint
 
 WatchTarget = tuple[str, str | None]
-"""A real folder and the name in it that matters, or None for every name."""
+"""A real folder and the name in it that matters: one name, ANY_CODE, or None for every name."""
+ANY_CODE = "/code"
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
@@ -22,7 +23,7 @@ def watch_targets(footprint: Footprint, within: Path | None = None) -> list[Watc
     for text, stamp in footprint.stamps.items():
         path = Path(text)
         if stamp and stat.S_ISDIR(stamp.mode):
-            direct.append((os.path.realpath(path), None))
+            direct.append((os.path.realpath(path), ANY_CODE if text in footprint.code_listings else None))
             indirect += _by_parent(path)
         else:
             direct += _by_parent(path)
@@ -44,7 +45,7 @@ def within_limit(*footprints: Footprint, limit: int) -> list[WatchTarget]:
     wanted = {}
     for number, footprint in enumerate(footprints):
         stamps = sorted(footprint.stamps.items(), key=lambda item: item[1] is None)[: 8 * limit]
-        wanted[str(number)] = watch_targets(Footprint(dict(stamps)))
+        wanted[str(number)] = watch_targets(Footprint(dict(stamps), footprint.code_listings))
     chosen = set(choose(wanted, limit))
     return [target for owned in wanted.values() for target in owned if target[0] in chosen]
 

@@ -10,12 +10,13 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
-from cudacanary.monitor.watching.targets import WatchTarget, choose
+from cudacanary.monitor.watching.poller import FOLDER_LIMIT, Poller
+from cudacanary.monitor.watching.targets import ANY_CODE, WatchTarget, choose
 from cudacanary.sentences import agent as say
-from cudacanary.system.footprint import stamp_of
+from cudacanary.system.footprint import may_be_code, stamp_of
 
 _log = logging.getLogger(__name__)
-# Each watch costs a thread. The timer looks after the rest.
+# Each watch costs a thread. The rest are polled.
 WATCH_LIMIT = 88
 _EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
@@ -40,9 +41,11 @@ class Watcher(events.FileSystemEventHandler):
         self._watches: dict[str, tuple[ObservedWatch, int | None]] = {}
         self._dead: set[str] = set()
         self._owners: dict[str, list[tuple[str | None, str]]] = {}
+        self._poller = Poller(lambda folder: disturbed({owner for _, owner in self._owners.get(folder, ())}))
 
     def close(self) -> None:
         self._observer.stop()
+        self._poller.close()
 
     def revive(self) -> bool:
         """Replace watchdog's threads that an exception has ended. Returns whether the watches must be set again."""
@@ -62,7 +65,9 @@ class Watcher(events.FileSystemEventHandler):
             for folder, name in owned:
                 owners[folder].append((name, owner))
         self._owners = dict(owners)
-        chosen = choose(wanted, WATCH_LIMIT)
+        in_turn = choose(wanted, WATCH_LIMIT + FOLDER_LIMIT)
+        chosen = in_turn[:WATCH_LIMIT]
+        self._poller.poll({folder: tuple({name for name, _ in owners[folder]}) for folder in in_turn[WATCH_LIMIT:]})
         for folder, (watch, inode) in list(self._watches.items()):
             # A watch on a folder that was deleted or replaced stays silent for ever.
             if folder not in chosen or folder in self._dead or _inode(folder) != inode:
@@ -99,7 +104,8 @@ class Watcher(events.FileSystemEventHandler):
         concerned = set()
         for path in map(os.fsdecode, filter(None, (event.src_path, event.dest_path))):
             folder, name = os.path.split(path)
-            concerned |= {owner for wanted, owner in everyone.get(folder, ()) if wanted in (None, name)}
+            matching = [None, name, *([ANY_CODE] if may_be_code(name, is_folder=event.is_directory) else [])]
+            concerned |= {owner for wanted, owner in everyone.get(folder, ()) if wanted in matching}
             if path in everyone:
                 self._dead.add(path)
                 concerned |= {owner for _, owner in everyone[path]}

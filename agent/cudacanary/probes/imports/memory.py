@@ -1,12 +1,11 @@
 """Carry the import tests' results from one diagnosis to the next, for as long as no change can reach them."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from cudacanary.codec import to_json
 from cudacanary.model.imports import TEST_KEY, ImportFailure, ImportRecord, module_of
+from cudacanary.model.snapshot import digest_of
 from cudacanary.probes.imports.breakage import Casualty
 from cudacanary.probes.imports.results import Results
 from cudacanary.probes.imports.scope import Scope
@@ -84,7 +83,7 @@ def _reach_digest(scope: Scope, sought: Collection[str], also: Collection[str] =
     reach.update(each.installed for each in packages.dependencies(list(reach)).values() if each.installed)
     reach.update(package for package in packages.all if package.name in also)
     installs = sorted((package.name, package.release, package.installed_at) for package in reach)
-    return hashlib.sha256(to_json([state.python, sorted(state.variables.items()), installs]).encode()).hexdigest()[:32]
+    return digest_of([state.python, sorted(state.variables.items()), installs])
 
 
 def _top(module: str) -> str:

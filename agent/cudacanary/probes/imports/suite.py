@@ -73,7 +73,7 @@ class ImportSuite:
         trial.run(keys, lazy, until_first_failure=in_a_hurry and not has_removals)
         results.forget(key for key in results.failed if key in keys or module_of(key) in lazy)
         results.update(trial.results)
-        if session.driver.init_code is None:  # as on a build server, where this says nothing about the packages
+        if session.gpus.driver.init_code is None:  # as on a build server, where this says nothing about the packages
             results.forget(key for key, failure in results.failed.items() if lacks_driver(failure.error))
         self._has_run, self.is_cut_short = True, trial.is_cut_short
 
@@ -86,9 +86,12 @@ class ImportSuite:
                 results.unchecked[TEST_KEY] = obstacle
             return
         session.progress(say.TESTING(command=command_line(policy.test)))
-        variables = session.seeing_only(session.idle_gpu)
+        variables, before = session.seeing_only(session.gpus.idle), self._scope.record.failures.get(TEST_KEY)
         results.update(run_own_test(policy.test, policy.test_seconds, session.inventory, variables))
-        before, now = self._scope.record.failures.get(TEST_KEY), results.failed.get(TEST_KEY)
+        if TEST_KEY in results.failed and not before:  # a new failure counts if it comes twice
+            results.update(run_own_test(policy.test, policy.test_seconds, session.inventory, variables))
+        session.retry_later |= TEST_KEY in results.unchecked
+        now = results.failed.get(TEST_KEY)
         if before and now:  # its words may differ from run to run, and its culprit must not
             results.failed[TEST_KEY] = replace(now, blamed=before.blamed)
 

@@ -79,7 +79,7 @@ class ImportTrial(Struct):
             else:
                 self._leave_unchecked(keys, say.TOO_MANY_FAILURES())
         if never_worked:  # some import only by themselves or with a GPU, and they too should get a baseline
-            again = self._run(Job(never_worked), self.session.idle_gpu).results
+            again = self._run(Job(never_worked), self.session.gpus.idle).results
             self.results.update(Results(again.worked, sought=again.sought))
 
     def _confirm(self, keys: Sequence[str]) -> None:
@@ -89,9 +89,9 @@ class ImportTrial(Struct):
             return
         above = self.scope.imports[keys[0]].after if keys[0] in self.scope.imports else ()
         job = Job([*(key for key in above if key in self.results.worked), *keys], keys)
-        run = self._run(job, self.session.idle_gpu)
+        run = self._run(job, self.session.gpus.idle)
         if run.ended_at == keys[0]:  # it may get what it lacks from the variables of a kernel.json or a .env
-            launched = (self._run(job, self.session.idle_gpu, own) for own in self.session.launch_variables)
+            launched = (self._run(job, self.session.gpus.idle, own) for own in self.session.launch_variables)
             run = next((each for each in launched if keys[0] in each.results.worked), run)
         again = run.results
         rest = [key for key in keys if key not in again.worked]

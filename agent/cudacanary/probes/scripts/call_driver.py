@@ -10,12 +10,15 @@ import ctypes
 import json
 import os
 import sys
+import time
 from collections.abc import Callable
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
 SIZE = 64
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR, _COMPUTE_MODE = 75, 76, 20
+# nvml.h gives up to a second as the period of one reading of the utilisation.
+_SAMPLE_S, _MORE_SAMPLES, _HIGH_PERCENT = 1.0, 2, 50
 
 _SIGNATURES: dict[str, list[Any]] = {
     "cuInit": [c_uint],
@@ -121,14 +124,19 @@ def _ask_nvml() -> tuple[str | None, dict[str, dict[str, Any]]]:
             return None
 
     ask(pynvml.nvmlInit)
-    devices = {}
+    devices, waits_left = {}, _MORE_SAMPLES
     for index in range(ask(pynvml.nvmlDeviceGetCount) or 0):
         if (handle := ask(pynvml.nvmlDeviceGetHandleByIndex, index)) is None:
             continue
         uuid = (ask(pynvml.nvmlDeviceGetUUID, handle) or f"{index}").removeprefix("GPU-").replace("-", "")
         capability = ask(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
         memory = ask(pynvml.nvmlDeviceGetMemoryInfo, handle)
+        processes = ask(pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
         load = ask(pynvml.nvmlDeviceGetUtilizationRates, handle)
+        # A driver that has just started scrubs the ECC memory, which reads as a load that no process accounts for.
+        while waits_left and processes == [] and load and load.gpu >= _HIGH_PERCENT:
+            time.sleep(_SAMPLE_S)
+            load, waits_left = ask(pynvml.nvmlDeviceGetUtilizationRates, handle), waits_left - 1
         devices[uuid] = {
             "name": ask(pynvml.nvmlDeviceGetName, handle) or "NVIDIA GPU",
             "compute_capability": capability and "{}.{}".format(*capability),
@@ -136,6 +144,7 @@ def _ask_nvml() -> tuple[str | None, dict[str, dict[str, Any]]]:
             "free_memory": memory and memory.free,
             "total_memory": memory and memory.total,
             "utilization": load and load.gpu,
+            "processes": None if processes is None else len(processes),
         }
     return ask(pynvml.nvmlSystemGetDriverVersion), devices
 

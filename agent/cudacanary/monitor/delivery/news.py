@@ -1,0 +1,43 @@
+"""The notices that wait for the user's next shell prompt. The folder exists once a shell has loaded the hook."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from cudacanary.presentation.notices import Notice
+from cudacanary.sentences import agent as say
+from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.folders import write_private
+
+FLAG = "unread"
+"""A shell can test for one file by itself."""
+_MOST_KEPT = 20
+
+
+def leave(notice: Notice, folder: Path) -> bool:
+    """Leave a notice for the next prompt. Returns whether there is a hook to show it."""
+    heading = say.NEWS_HEADING(time=time.strftime("%Y-%m-%d %H:%M"), title=notice.title)
+    text = "\n  ".join([str(heading), *notice.body(clickable=False)])
+    try:
+        write_private(folder / f"{time.time_ns()}.txt", text)
+        (folder / FLAG).touch(mode=0o600)
+        for file in _notices(folder)[:-_MOST_KEPT]:
+            file.unlink(missing_ok=True)
+    except OSError:
+        return False
+    return True
+
+
+def take(folder: Path) -> Iterator[str]:
+    """The waiting notices, oldest first. Of two terminals that ask at once, the one that deletes a notice gets it."""
+    (folder / FLAG).unlink(missing_ok=True)
+    for file in _notices(folder):
+        with contextlib.suppress(OSError):
+            text = file.read_text(encoding="utf-8", errors="replace")
+            file.unlink()
+            yield text
+
+
+def _notices(folder: Path) -> list[Path]:
+    return [folder / name for name in UNWATCHED.names_in(folder) if name.removesuffix(".txt").isdigit()]

@@ -1,0 +1,75 @@
+"""Poll the folders that are left over once every watch is in use."""
+
+import os
+import threading
+from collections.abc import Callable, Collection, Mapping
+
+from cudacanary.monitor.watching.targets import ANY_CODE
+from cudacanary.system.footprint import code_listing, entries_of, stamp_of
+
+POLL_S = 2.0
+FOLDER_LIMIT = 4000
+"""A pass over so many takes some milliseconds. The agent's timer looks after the rest."""
+
+Names = Collection[str | None]
+
+
+class Poller:
+    def __init__(self, on_change: Callable[[str], None]) -> None:
+        """`on_change` gets a folder, on another thread."""
+        self._on_change = on_change
+        self._folders: Mapping[str, _Folder] = {}
+        self._has_work, self._closed = threading.Event(), threading.Event()
+        threading.Thread(target=self._run, name="poller", daemon=True).start()
+
+    def poll(self, wanted: Mapping[str, Names]) -> None:
+        """From now on, poll these folders for these names."""
+        # Replaced whole, so the thread needs no lock.
+        self._folders = {path: self._folders.get(path) or _Folder(path, names) for path, names in wanted.items()}
+        for path, names in wanted.items():
+            self._folders[path].names = names
+        if wanted:
+            self._has_work.set()
+        else:
+            self._has_work.clear()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._has_work.set()
+
+    def _run(self) -> None:
+        while self._has_work.wait() and not self._closed.wait(POLL_S):
+            for path, folder in self._folders.items():
+                if folder.has_changed():
+                    self._on_change(path)
+
+
+class _Folder:
+    __slots__ = ("_contents", "_modified", "_path", "names")
+
+    def __init__(self, path: str, names: Names) -> None:
+        self._path, self.names = path, names
+        self._modified = self._read_time()
+        self._contents = self._read_contents()
+
+    def has_changed(self) -> bool:
+        """A busy folder may matter to every environment for one name, so its time alone does not decide."""
+        if (modified := self._read_time()) == self._modified:
+            return False
+        self._modified, before = modified, self._contents
+        self._contents = self._read_contents()
+        return self._contents != before
+
+    def _read_time(self) -> int | None:
+        try:
+            return os.stat(self._path).st_mtime_ns
+        except OSError:
+            return None
+
+    def _read_contents(self) -> int:
+        def look_at(name: str | None) -> object:
+            if name == ANY_CODE:
+                return code_listing(entries_of(self._path))
+            return name, stamp_of(os.path.join(self._path, name or ""))
+
+        return hash(frozenset(map(look_at, self.names)))

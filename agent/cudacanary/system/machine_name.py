@@ -1,0 +1,23 @@
+"""Tell apart the machines that share one home folder, as a cluster's do."""
+
+import os
+import sys
+from pathlib import Path
+
+from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.mounts import is_remote
+
+
+def in_container(root: Path = Path("/")) -> bool:
+    return any(os.path.exists(root / marker) for marker in (".dockerenv", "run/.containerenv"))
+
+
+def machine_name(shared: Path) -> str:
+    """This machine's name among those that use a folder."""
+    if sys.platform == "win32":  # the folder is local to the machine
+        return "windows"
+    id = UNWATCHED.text_of(Path("/etc/machine-id")).strip()[:12]
+    # The nodes of a cluster can boot one image with one id. A laptop or a container keeps no one host name.
+    if is_remote(shared) or not (id or in_container()):
+        return f"{os.uname().nodename}-{id}".replace("/", "-")
+    return id or "container"
