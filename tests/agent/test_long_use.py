@@ -112,6 +112,19 @@ def test_with_restart_it_comes_back_after_a_kill_but_not_after_a_stop(user, ml, 
     assert parent.wait(20) == 0
 
 
+@pytest.mark.parametrize("way", ["signal", "stop after a kill"])
+def test_an_agent_that_would_be_restarted_can_be_ended(user, ml, gpu, way):
+    parent = user.start_agent("--restart", "--no-tray", ml.prefix)
+    agent = psutil.Process(user.wait_for_status("ok")["agent"]["pid"])
+    if way == "signal":
+        parent.terminate()
+    else:
+        agent.kill()
+        wait_for(lambda: not agent.is_running())
+        user.run("stop")
+    assert (parent.wait(30), user.status()["agent"]["running"]) == (0, False)
+
+
 @pytest.fixture
 def own_copy(user, ml, gpu, desktop):
     """The package of an install of its own, from which an agent runs."""

@@ -11,6 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from cudacanary.errors import CanaryError
+from cudacanary.monitor.delivery import remote
+from cudacanary.presentation.notices import sample
 from cudacanary.system.resources import data_file
 from support.desktop import Processes
 from support.tools import must, require, wait_for
@@ -77,6 +80,18 @@ def test_an_address_that_may_have_the_alert_does_not_get_it_again(user, ml, webh
     user.start_agent(ml.prefix, "--no-tray", constants={"notify_limit_s": 8})
     (problem,) = user.wait_for_status("broken")["agent"]["problems"]  # so no alert is waiting
     assert ("may have missed an alert" in problem, webhook.titles(paths[0])) == (True, ["ml: PyTorch is broken"])
+
+
+def test_an_address_that_cannot_be_reached_in_time_is_tried_again(monkeypatch):
+    monkeypatch.setattr(remote, "TIME_LIMIT_S", 4)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    # Once its queue is full, a server that accepts nothing lets no connection through.
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as server,
+        socket.create_connection(server.getsockname()),
+        pytest.raises(CanaryError, match="did not take"),
+    ):
+        remote.send(sample(), f"json://127.0.0.1:{server.getsockname()[1]}/?cto=60")
 
 
 def test_a_desktop_that_was_down_hears_what_an_address_took(user, ml, webhook, desktop):

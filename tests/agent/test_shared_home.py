@@ -7,8 +7,10 @@ import time
 import pytest
 
 from cudacanary.history.kept.limits import free_for_absent_machines
+from cudacanary.inventory.nvidia.pci import nvidia_devices
 from cudacanary.system import machine_name
-from cudacanary.system.folders import Folders
+from cudacanary.system.folders import Folders, user_folders
+from cudacanary.system.host import this_host
 from support.namespace import in_a_namespace
 from support.tools import CUDACANARY, run, valid_report, wait_for
 
@@ -39,6 +41,17 @@ def test_a_login_node_is_not_broken_but_knows_which_packages_worked(user, ml, gp
     assert report["status"] == "unverified"
     assert [change["what"] for change in report["changes"]] == ["LD_LIBRARY_PATH", "six"]  # and not the driver
     assert [finding["id"] for finding in user.check(ml)["findings"]] == ["driver-missing"]
+
+
+def test_a_node_without_a_gpu_leaves_the_first_releases_history_to_the_gpu_node(user, ml, gpu, monkeypatch):
+    if nvidia_devices(this_host()):
+        pytest.skip("this machine has a real GPU")
+    user.check(ml)
+    (user.state / "machine").unlink()
+    monkeypatch.setenv("CUDACANARY_HOME", str(user.state))
+    assert user_folders().state == user.state
+    monkeypatch.setattr(machine_name, "is_remote", lambda path: True)
+    assert user_folders().top == user.state
 
 
 def test_each_machine_runs_its_own_agent(user, ml, gpu, login_node):

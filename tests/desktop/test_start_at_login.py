@@ -50,7 +50,7 @@ def test_the_autostart_entry_is_valid_and_starts_the_agent(user, installed):
     for launcher in launchers[: 1 if "%" in str(installed.venv.prefix) else 2]:  # dex does not undo every escape
         must(["sh", "-c", '"$@" >/dev/null 2>&1', "sh", *launcher], env=session)
         parent = psutil.Process(wait_for(user.published)["agent"]["pid"]).parent()
-        assert "sleep" in " ".join(parent.cmdline())  # the loop that would start it again
+        assert parent.cmdline()[1].endswith("keep-running.sh")
         user.run("stop")
 
 

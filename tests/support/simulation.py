@@ -36,7 +36,8 @@ class Truth:
     variables: int = 0
     """These rise with an install that changes no version, and with a change to any variable."""
     fault: str | None = None
-    """One of: the scan "crashes", a check "raises", the scan finds "deep writes", the GPU is "busy"."""
+    """One of: the scan "crashes", a check "raises", the scan finds "deep writes", the GPU is "busy", a test is
+    "starved" of memory."""
 
     def touches(self, prefix):
         return self.being_installed and prefix == Path("/", self.name)
@@ -59,7 +60,8 @@ class FakeScan:
         self.diagnosis = None if truth.fault == "deep writes" and request.quiet_s else self._diagnose(truth)
 
     def _diagnose(self, truth):
-        computes = self.probes and truth.fault != "busy"
+        computes = self.probes and truth.fault not in ("busy", "starved")
+        only_looks = truth.fault == "busy" and self.policy.is_retry
         findings = [each for each in truth.findings if computes or not each.kind.has(Trait.FOUND_BY_RUNNING)]
         if truth.fault == "raises":
             findings = [CHECK_FAILED]
@@ -70,7 +72,7 @@ class FakeScan:
             found,
             snapshot=snapshot,
             footprint=_Footprint(truth),
-            proof=Proof(snapshot.digest) if self.probes else None,
+            proof=Proof(snapshot.digest) if self.probes and not only_looks else None,
             retry_later=self.probes and not computes,
             installs_digest=str(truth.installs),
             variables_digest=str(truth.variables),

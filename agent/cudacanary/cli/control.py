@@ -26,6 +26,8 @@ def stop() -> int:
 def stop_agent(folders: Folders) -> bool:
     """Stop the agent and wait for its end. Returns whether one was running."""
     deadline, was_running = time.monotonic() + _STOP_WAIT_S, False
+    if (last := read_status(folders).agent) and not last.running and last.problems:
+        send_request(folders, Request.STOP)  # it has died, and may be about to be started again
     while agent_is_running(folders):
         was_running = True
         if time.monotonic() > deadline:

@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from cudacanary.monitor.delivery import news
-from cudacanary.system.folders import user_folders
+from cudacanary.system.folders import PRIVATE, user_folders
 from cudacanary.system.own_command import own_command
 from cudacanary.system.quoting import for_fish, powershell_string
 from cudacanary.system.resources import data_file
@@ -29,7 +29,7 @@ def shell_hook(shell: str) -> int:
     folders, (name, quote) = user_folders(), _SHELLS[shell]
     if not folders.news.exists():
         folders.create_state()
-        folders.news.mkdir(mode=0o700, exist_ok=True)
+        folders.news.mkdir(mode=PRIVATE, exist_ok=True)
     # -E: the terminal's PYTHONPATH and PYTHONHOME are for the user's own work.
     python, *arguments = own_command("news", "--folder", str(folders.news))
     command = " ".join(map(quote, [python, "-E", *arguments]))

@@ -56,7 +56,8 @@ def diagnose(
         name=environment.name,
         prefix=str(environment.prefix),
         id=environment.id,
-        status=status_of(findings, probed.frameworks.values()),
+        # One framework's pass does not make up for a test that was put off.
+        status=status_of(findings, () if probed.retry_later else probed.frameworks.values()),
         checked_at=timestamp(),
         frameworks=tuple(frameworks),
         findings=tuple(merged(findings)),

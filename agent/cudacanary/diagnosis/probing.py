@@ -46,7 +46,8 @@ def probe(examination: Examination, past: Past, policy: Policy, progress: Callab
     if any(finding.kind is Kind.PYTHON_MISSING for finding in checked.findings):
         return Probed(checked.findings, _all_skipped(builds, say.PYTHON_CANNOT_START()))
     session = None if skipped else _session(examination, progress)
-    if session and policy.is_retry and session.gpus.fit and (busy := session.why_no_idle_gpu()):
+    needs_gpu = policy.is_retry and not past.imports.has_errors
+    if session and needs_gpu and session.gpus.fit and (busy := session.why_no_idle_gpu()):
         return Probed(_without_probes(examination, past, hold_back=True), _all_skipped(builds, busy), retry_later=True)
     suite = _import_suite(examination, past, policy, will_run=session is not None)
     if suite and session:

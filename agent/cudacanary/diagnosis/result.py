@@ -30,6 +30,10 @@ class Diagnosis(Struct, frozen=True):
     """It changes with any variable. Some are secrets, so it is never stored."""
 
     @property
+    def state_digest(self) -> str:
+        return f"{self.snapshot.digest} {self.installs_digest}"
+
+    @property
     def circumstances(self) -> str:
         """All that a test's result can depend on, as far as a diagnosis can tell."""
-        return f"{self.snapshot.digest} {self.installs_digest} {self.variables_digest}"
+        return f"{self.state_digest} {self.variables_digest}"

@@ -18,7 +18,7 @@ from cudacanary.inventory.environment.syspath import search_path
 from cudacanary.model.report import Source
 from cudacanary.sentences import environments as say
 from cudacanary.sentences.message import Message
-from cudacanary.system.disk import Disk
+from cudacanary.system.disk import Disk, real_path
 from cudacanary.system.host import Host, Variables
 from cudacanary.system.settings import Settings, as_path, covers
 
@@ -88,8 +88,9 @@ def _places(
         found.near.note_code_in(root)
         folders, hit_limit = search_projects(root, depth, host, found.wide)
         if hit_limit:  # what was found before must not be crowded out
+            real = real_path(root)
             found.notes.append(say.SEARCH_WAS_CUT(folder=root))
-            folders += [path for path in map(Path, sorted(memory.environments)) if path.is_relative_to(root)]
+            folders += [path for path in map(Path, sorted(memory.environments)) if path.is_relative_to(real)]
         yield from ((Source.PROJECT, path) for path in folders)
 
 

@@ -110,7 +110,7 @@ class Agent:
                 try:
                     if self._restart.is_over(self._clock()):
                         self._advance(self._clock())
-                    for message in () if self.wants_restart else self._wait():
+                    for message in self._posted() if self.wants_restart else self._wait():
                         message()
                 except Exception as error:  # a canary that dies quietly is worse than none
                     self._start_over(error)
@@ -177,6 +177,9 @@ class Agent:
         if time.time() - before > seconds + _SLEEP_GAP_S:
             _log.info("resumed from sleep")
             self._scheduler.send(events.ScanAll(reprobe=True, delay_s=_AFTER_RESUME_S))
+        yield from self._posted()
+
+    def _posted(self) -> Iterator[Callable[[], object]]:
         for _ in range(self._inbox.qsize()):
             yield self._inbox.get()
 
@@ -229,7 +232,7 @@ class Agent:
 
     def _obey(self, request: Request) -> None:
         if request is Request.STOP:
-            self._stopping = True
+            self._stopping, self.wants_restart = True, False
         elif request is Request.RETRY:
             self._scheduler.send(events.ErrorsInDoubt())
         elif request is Request.REFRESH:

@@ -19,6 +19,7 @@ from cudacanary.model.policy import Policy
 from cudacanary.sentences import agent as say
 from cudacanary.sentences import common
 from cudacanary.system.children import Child, Finished
+from cudacanary.system.folders import PRIVATE
 
 # Each probe has a limit of its own. These only end a scan that is stuck elsewhere, as on a drive that does not answer.
 _CHECKS_LIMIT_S, _PROBES_LIMIT_S = 900, 3600
@@ -72,7 +73,7 @@ class Scan:
 @contextlib.contextmanager
 def _temporary_files_in(folder: str) -> Iterator[None]:
     with contextlib.suppress(OSError):
-        os.mkdir(folder, 0o700)
+        os.mkdir(folder, PRIVATE)
         tempfile.tempdir = folder
     try:
         yield

@@ -10,7 +10,8 @@ from cudacanary.system.footprint import Footprint, stamp_of
 from cudacanary.system.host import Host, Variables
 
 # A file that moves during this many starts in a row is not being edited: the shell writes it.
-_MOST_STARTS = 3
+_TELLING_STARTS = 3
+_MOST_STARTS = 6
 
 
 class NewTerminal:
@@ -24,6 +25,7 @@ class NewTerminal:
 
     def read(self) -> None:
         readings: list[dict[str, str]] = []
+        disturbed = 0
         for _ in range(_MOST_STARTS):
             disk, self.problem = Disk(), None
             try:
@@ -31,11 +33,16 @@ class NewTerminal:
             except CanaryError as error:
                 self.problem = error
             moved = set(disk.footprint.moved_paths())
-            needs_second = len(readings) == 1 and not self.problem and self.variables not in (None, readings[0])
-            if moved <= self._written_by_shell and not needs_second:
+            disturbed = 0 if moved <= self._written_by_shell else disturbed + 1
+            if disturbed == _TELLING_STARTS:
+                self._written_by_shell |= moved
+            elif disturbed:  # the edit would pass for something that differs at each start
+                readings.clear()
+                continue
+            if self.problem or len(readings) > 1 or self.variables in (None, *readings):
                 break
-        self._written_by_shell |= moved
-        self.footprint = Footprint(disk.footprint.stamps | {path: stamp_of(path) for path in moved})
+        anew = {path: stamp_of(path) for path in moved & self._written_by_shell}
+        self.footprint = Footprint(disk.footprint.stamps | anew)
         if readings and (self.variables is None or _really_differ(self.variables, readings[-2:], self._host)):
             self.variables = readings[-1]
 

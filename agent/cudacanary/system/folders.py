@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,9 +13,11 @@ from msgspec import Struct
 from cudacanary.errors import CanaryError
 from cudacanary.sentences import system as say
 from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.machine_name import machine_name
+from cudacanary.system.machine_name import is_anothers, machine_name
 
 T = TypeVar("T")
+# On Windows, Python 3.12.4 and later turn 0o700 into rights that lock the user out of what an elevated run made.
+PRIVATE = 0o777 if sys.platform == "win32" else 0o700
 JOURNAL_NAME = "journal.json"
 _FIRST_MACHINE, _OTHER_MACHINES = "machine", "machines"
 
@@ -91,8 +94,8 @@ class Folders(Struct, frozen=True):
 
     def create_state(self) -> None:
         try:
-            self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.requests.mkdir(mode=0o700, exist_ok=True)
+            self.state.mkdir(mode=PRIVATE, parents=True, exist_ok=True)
+            self.requests.mkdir(mode=PRIVATE, exist_ok=True)
         except OSError as error:
             raise CanaryError(say.CANNOT_CREATE(path=self.state, reason=error.strerror)) from error
         if self.machine and not self.top and not UNWATCHED.text_of(self.owner):
@@ -109,9 +112,10 @@ def user_folders() -> Folders:
         dirs = platformdirs.PlatformDirs("cudacanary", appauthor=False)
         config, top = dirs.user_config_path, dirs.user_state_path
     machine = machine_name(top)
-    if UNWATCHED.text_of(top / _FIRST_MACHINE).strip() in ("", machine):
-        return Folders(config, top, machine)
-    return Folders(config, top / _OTHER_MACHINES / machine, machine, top)
+    first, other = Folders(config, top, machine), Folders(config, top / _OTHER_MACHINES / machine, machine, top)
+    if owner := UNWATCHED.text_of(first.owner).strip():
+        return first if owner == machine else other
+    return other if other.state.exists() or is_anothers(first.history) else first
 
 
 def write_private(path: Path, text: str, encoding: str = "utf-8", *, durable: bool = False) -> None:

@@ -15,7 +15,7 @@ from msgspec import Struct, field
 
 ENTRY_LIMIT = 20_000
 """How many entries of one of the user's own folders are looked at. One with more is a data set."""
-_CODE_FILE = re.compile(r"(?i)\.(py[cdw]?|pth|dll|exe|so[.\d]*|egg(-\w+)?)$|^pyvenv\.cfg$")
+_CODE_FILE = re.compile(r"(?i)\.(py[cdw]?|dll|exe|so[.\d]*|egg(-\w+)?)$|^pyvenv\.cfg$")
 
 
 class Stamp(Struct, frozen=True):

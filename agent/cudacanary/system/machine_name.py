@@ -1,5 +1,6 @@
 """Tell apart the machines that share one home folder, as a cluster's do."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -21,3 +22,20 @@ def machine_name(shared: Path) -> str:
     if is_remote(shared) or not (id or in_container()):
         return f"{os.uname().nodename}-{id}".replace("/", "-")
     return id or "container"
+
+
+def is_anothers(history: Path) -> bool:
+    """Whether a history that names no machine is a GPU node's, while this is a node without a GPU."""
+    if sys.platform == "win32" or not history.exists() or not is_remote(history):
+        return False
+    vendors = (UNWATCHED.text_of(file).strip() for file in Path("/sys/bus/pci/devices").glob("*/vendor"))
+    if "0x10de" in vendors:
+        return False
+    import sqlite3
+
+    had_gpu = """SELECT 1 FROM states WHERE snapshot LIKE '%"gpus": ["%'"""
+    try:
+        with contextlib.closing(sqlite3.connect(f"{history.as_uri()}?mode=ro", uri=True)) as database:
+            return bool(database.execute(had_gpu).fetchone())
+    except sqlite3.Error:
+        return False

@@ -10,7 +10,7 @@ import tomlkit
 from cudacanary.errors import CanaryError
 from cudacanary.sentences import common
 from cudacanary.sentences import system as say
-from cudacanary.system.folders import write_private
+from cudacanary.system.folders import PRIVATE, write_private
 from cudacanary.system.resources import data_file
 from cudacanary.system.settings import load_settings, read_settings_file
 
@@ -68,7 +68,7 @@ def _quoted(entry: str) -> tomlkit.items.String:
 def _save(path: Path, text: str, encoding: str) -> None:
     target = Path(os.path.realpath(path))  # it may be a link into the user's dotfiles
     try:
-        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        target.parent.mkdir(mode=PRIVATE, parents=True, exist_ok=True)
         write_private(target, text, encoding)
     except OSError as error:
         raise CanaryError(common.CANNOT_WRITE(path=path, reason=error.strerror)) from error

@@ -43,6 +43,8 @@ def test_a_data_set_is_searched_last_and_crowds_out_no_known_environment(tmp_pat
     known = environment(tmp_path / "data/99/known")
     assert names(search(tmp_path)) == ["new"]
     assert names(search(tmp_path, known, environment(tmp_path.parent / "checked-once"))) == ["new", "known"]
+    (link := tmp_path.with_name("linked-home")).symlink_to(tmp_path)
+    assert names(search(link, known)) == ["new", "known"]
 
 
 @pytest.mark.parametrize(("name", "limit"), [("odd-name", projects.ENTRY_LIMIT), (".venv", 10)])

@@ -74,6 +74,36 @@ def test_a_retry_that_finds_the_gpu_busy_neither_ends_the_error_nor_repeats_its_
     assert agent.run(HOUR) == []
 
 
+@pytest.mark.parametrize("fault", ["busy", "starved"])
+@pytest.mark.parametrize("event", [events.ErrorsInDoubt(), events.ScanAll(True), events.ScanAll(False)], ids=repr)
+def test_no_request_ends_an_error_whose_test_is_put_off(agent, event, fault):
+    agent.after(a=[TEST])
+    vars(agent.truths["a"]).update(fault=fault, variables=1)
+    agent.scheduler.send(event)
+    assert (agent.run(), overall(agent)) == ([], Status.BROKEN)
+    agent.truths["a"].fault = None
+    assert agent.run(HOUR) == []
+
+
+def test_a_test_that_always_lacks_memory_is_tried_ever_more_slowly(agent):
+    agent.change("a", fault="starved")
+    agent.run(2 * HOUR)
+    assert [gap // 60 for gap in gaps([scan for scan in agent.scans if scan.probes])] == [10, 10, 16, 64]
+
+
+def test_a_sleeping_gpu_is_woken_to_end_an_error(agent):
+    agent.after(a=[TEST])
+    agent.gpu_is_asleep = True
+    mend_unseen(agent)
+    assert agent.run(HOUR) == ["a: PyTorch is repaired"]
+
+
+def test_a_lasting_fault_of_the_driver_does_not_hide_the_end_of_another(agent):
+    agent.after(a=[error("stub", Kind.DRIVER_SHADOWED)], b=[DRIVER])
+    agent.truths["b"].findings = []
+    assert agent.run(HOUR) == ["b: PyTorch is repaired"]
+
+
 def test_a_check_that_finds_an_error_gone_has_only_the_broken_looked_at_again(agent):
     agent.after(a=[TEST])
     mend_unseen(agent)

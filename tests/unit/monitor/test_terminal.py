@@ -37,3 +37,12 @@ def test_what_differs_at_each_start_is_no_change(profile, line, is_a_change):
     assert terminal.footprint.moved()
     terminal.read()
     assert (terminal.variables != before, terminal.footprint.moved()) == (is_a_change, False)
+
+
+def test_an_edit_while_the_shell_starts_is_not_taken_for_chance(profile):
+    profile.write_text("")
+    terminal = NewTerminal(this_host())
+    terminal.read()
+    profile.write_text("export A=1; echo 'export A=1 LD_LIBRARY_PATH=/new' > ~/saved; mv ~/saved ~/.bashrc\n")
+    terminal.read()
+    assert terminal.variables["LD_LIBRARY_PATH"] == "/new"

@@ -8,7 +8,7 @@ from cudacanary.system.disk import Disk
 @pytest.mark.parametrize(
     ("name", "moves"),
     [
-        *((name, False) for name in ("step-12.log", "checkpoint", "model.pt", "__pycache__/")),
+        *((name, False) for name in ("step-12.log", "checkpoint", "model.pt", "epoch_1.pth", "__pycache__/")),
         *((name, True) for name in ("torch.py", "torch/", "_C.so", "libcudnn.so.9", "pyvenv.cfg", "x.egg-info")),
     ],
 )

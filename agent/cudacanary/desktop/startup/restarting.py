@@ -6,18 +6,26 @@ import sys
 import time
 from collections.abc import Sequence
 
+from cudacanary.system.folders import user_folders
+from cudacanary.system.instance import Request
+from cudacanary.system.resources import data_file
+
 FLAG = "--restart"
-PAUSE_S = 5
-# It was told to stop, another agent runs, or a shell says that its Python is gone.
-_FINAL = (0, 2, 126, 127)
+_PAUSE_S, _QUICK_S, _MOST_QUICK_DEATHS = 5, 60, 5
+_STOPPED, _ANOTHER_RUNS = 0, 2
 
 
 def keep_running(argv: Sequence[str]) -> int:
+    stop_file = user_folders().requests / Request.STOP
     if sys.platform != "win32":
-        # A waiting shell takes a tenth of the memory of a waiting Python.
-        final = "|".join(map(str, _FINAL))
-        loop = f'while :; do "$@"; status=$?; case $status in {final}) exit $status;; esac; sleep {PAUSE_S}; done'
-        os.execv("/bin/sh", ["sh", "-c", loop, "cudacanary", *argv])
-    while (status := subprocess.call(argv)) not in _FINAL:
-        time.sleep(PAUSE_S)
-    return status
+        # The same loop as below. A waiting shell takes a tenth of the memory of a waiting Python.
+        os.execv("/bin/sh", ["sh", str(data_file("service", "keep-running.sh")), str(stop_file), *argv])
+    quick_deaths = 0
+    while True:
+        started, status = time.monotonic(), subprocess.call(argv)
+        quick_deaths = quick_deaths + 1 if time.monotonic() - started < _QUICK_S else 0
+        if status in (_STOPPED, _ANOTHER_RUNS) or quick_deaths == _MOST_QUICK_DEATHS:
+            return status
+        time.sleep(_PAUSE_S)
+        if stop_file.exists():
+            return _STOPPED

@@ -18,6 +18,7 @@ from cudacanary.history.kept.manifest import Form, KeptFile, sha256_of
 from cudacanary.inventory.environment import Environment
 from cudacanary.sentences import undo as say
 from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.folders import PRIVATE
 from cudacanary.system.host import user_name
 
 _WITNESS = "witness"
@@ -135,7 +136,7 @@ def new_pool(environment: Environment, home: Path) -> Pool:
         try:
             if folder.parent != home:
                 _make_private(folder.parent)
-            folder.mkdir(mode=0o700, exist_ok=True)
+            folder.mkdir(mode=PRIVATE, exist_ok=True)
             pool.link_witness(environment)
         except OSError as error:
             reason = error.strerror or reason
@@ -157,7 +158,7 @@ def _places(prefix: Path, home: Path) -> Iterator[Path]:
 
 def _make_private(folder: Path) -> None:
     """On a shared drive, somebody else could have made it first."""
-    folder.mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir(mode=PRIVATE, exist_ok=True)
     status = folder.lstat()
     if not stat.S_ISDIR(status.st_mode) or (sys.platform != "win32" and status.st_uid != os.getuid()):
         raise PermissionError

@@ -22,7 +22,7 @@ from cudacanary.inventory.environment.birth import birth_of
 from cudacanary.sentences import undo as say
 from cudacanary.sentences.message import Message
 from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.folders import JOURNAL_NAME, Folders, write_private
+from cudacanary.system.folders import JOURNAL_NAME, PRIVATE, Folders, write_private
 
 _LOCK_WAIT_S = 120
 SAVES_KEPT = 10
@@ -32,7 +32,7 @@ _NUMBERS_KEPT = 50
 @contextlib.contextmanager
 def kept_lock(folders: Folders) -> Iterator[None]:
     folders.create_state()
-    folders.kept.mkdir(mode=0o700, exist_ok=True)
+    folders.kept.mkdir(mode=PRIVATE, exist_ok=True)
     lock = filelock.FileLock(folders.kept_lock, mode=0o600)
     try:
         lock.acquire(timeout=_LOCK_WAIT_S)
@@ -154,7 +154,7 @@ class KeptStore:
 
     def update(self, **fields: object) -> None:
         self.index = replace(self.index, **fields)
-        self.folder.mkdir(mode=0o700, exist_ok=True)
+        self.folder.mkdir(mode=PRIVATE, exist_ok=True)
         write_private(self.folder / INDEX_NAME, to_json(self.index))
 
     def _open_pool(self, environment: Environment) -> None:

@@ -18,6 +18,10 @@ TIME_LIMIT_S = 20
 _KINDS = {Status.BROKEN: "failure", Status.WARNING: "warning", Status.OK: "success"}
 _NOT_UNDERSTOOD, _REFUSED, _PARTLY_SENT = 3, 4, 5
 
+_HAS_SENT = "has sent"
+# Python raises these audit events once there is a connection.
+_SENDING = ("http.client.send", "smtplib.send")
+
 
 class MayHaveArrived(CanaryError):
     """Sending it again could repeat it."""
@@ -34,10 +38,11 @@ def send(notice: Notice, address: str) -> None:
     }
     # Not as an argument, which every user of the machine could read.
     argv, stdin = [sys.executable, "-P", "-m", __name__], json.dumps([address, message]).encode()
-    status = run_child(argv, TIME_LIMIT_S, variables=os.environ, stdin=stdin).status
+    done = run_child(argv, TIME_LIMIT_S, variables=os.environ, stdin=stdin)
+    status = done.status
     if status != 0:
         which = say.ADDRESS_OF_SCHEME(scheme=address.partition("://")[0]) if "://" in address else say.SOME_ADDRESS()
-        if status in (None, _PARTLY_SENT):
+        if status == _PARTLY_SENT or (status is None and _HAS_SENT.encode() in done.stdout):
             raise MayHaveArrived(say.ADDRESS_UNSURE(address=which))
         raise CanaryError(
             say.ADDRESS_UNKNOWN(address=which) if status == _NOT_UNDERSTOOD else say.ADDRESS_REFUSED(address=which)
@@ -48,6 +53,7 @@ def _main() -> int:
     import apprise
 
     address, message = json.load(sys.stdin)
+    sys.addaudithook(lambda event, _: print(_HAS_SENT, flush=True) if event in _SENDING else None)
     sender = apprise.Apprise()
     if not sender.add(address):
         return _NOT_UNDERSTOOD

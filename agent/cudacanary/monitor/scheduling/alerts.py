@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.finding import Finding
 from cudacanary.model.kinds import Kind, Trait
-from cudacanary.model.report import EnvironmentReport
+from cudacanary.model.report import EnvironmentReport, Outcome
 from cudacanary.monitor.scheduling.environment import WatchedEnvironment
 from cudacanary.monitor.scheduling.events import Announce
 from cudacanary.presentation import notices
@@ -146,7 +146,8 @@ def _is_proven_mended(report: EnvironmentReport, state: AlertState) -> bool:
     kinds = [cause.kind for cause in state.announced]
     if any(kind.has(Trait.REMEMBERED) for kind in kinds) and not report.imports_passed:
         return False
-    if report.gpu_test_passed:
+    with_cuda = [framework for framework in report.frameworks if framework.cuda and not framework.incidental]
+    if with_cuda and all(framework.probe.outcome is Outcome.PASSED for framework in with_cuda):
         return True
     is_muted = any(state.has_announced(finding.cause) for finding in report.findings)
     return not is_muted and all(kind.has(Trait.REMEMBERED) or not kind.has(Trait.FOUND_BY_RUNNING) for kind in kinds)

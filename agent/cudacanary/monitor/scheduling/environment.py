@@ -69,7 +69,9 @@ class WatchedEnvironment(Struct, frozen=True):
     """Whether the probes have had their say in the result, or never will. Until then only an error is news."""
     probed_in: str | None = None
     """The circumstances that the result's probes ran in. A scan that finds the same does not run them again."""
+    probed_state: str | None = None
     probed_variables: str | None = None
+    """The two halves of the last probes' circumstances, which outlast a request to run them again."""
     probe_again_at: float | None = None
     """Set where they found the GPU busy, or a test failed."""
     test_retry: Backoff = TEST_RETRY
@@ -171,16 +173,21 @@ class WatchedEnvironment(Struct, frozen=True):
     def giving_way(self, now: float) -> Self:
         return replace(self, phase=AwaitingProbe(now), has_given_way=True)
 
-    def after_fruitless_retry(self, diagnosis: Diagnosis, now: float) -> Self | None:
-        """None unless a retry of the probes was put off in its turn. That says nothing of a test that had failed."""
+    def after_fruitless_probes(self, diagnosis: Diagnosis, now: float) -> Self | None:
+        """None unless the probes were put off in a state that has had them. That says nothing of a test that failed."""
         report = diagnosis.report
-        if not (isinstance(self.phase, Probing) and self.is_retrying_probes and diagnosis.retry_later):
+        if not (isinstance(self.phase, Probing) and diagnosis.retry_later):
             return None
-        if diagnosis.circumstances != self.probed_in:
-            return self._awaiting_probes(now)
-        if report.gpu_test_passed or self._is_news(report):
+        if diagnosis.state_digest != self.probed_state:
+            return self._awaiting_probes(now) if self.is_retrying_probes else None
+        standing = {error.cause for error in report.errors}
+        gone = [error.kind for error in self.report.errors if error.cause not in standing]
+        tests = [kind for kind in gone if kind.has(Trait.FOUND_BY_RUNNING)]
+        is_unproven = any(not (kind.has(Trait.REMEMBERED) and report.imports_passed) for kind in tests)
+        is_the_same = self.is_retrying_probes and not gone and not report.gpu_test_passed
+        if self._is_news(report) or not (is_unproven or is_the_same):
             return None
-        return replace(self, probe_again_at=now + BUSY_RETRY_S)._at_rest()
+        return replace(self, is_final=True, probed_in=diagnosis.circumstances)._with_retry(diagnosis, now)._at_rest()
 
     def after_failure(self, reason: Message, at: str, now: float) -> Self:
         """What was known to be broken stays broken. Anything else is now unknown."""
@@ -218,22 +225,24 @@ class WatchedEnvironment(Struct, frozen=True):
         return not {error.cause for error in report.errors} <= {error.cause for error in self.report.errors}
 
     def _after_probes(self, diagnosis: Diagnosis, now: float) -> Self:
-        report, again_at, retry = diagnosis.report, None, TEST_RETRY
-        if any(error.kind.has(Trait.FOUND_BY_RUNNING) for error in report.errors):
-            retry = self.test_retry.after_failure(now)
-            again_at = retry.due
-        if diagnosis.retry_later:
-            again_at = now + BUSY_RETRY_S
-        return replace(
+        probed = replace(
             self,
-            result=report,
+            result=diagnosis.report,
             is_final=True,
-            probed_in=diagnosis.circumstances if report.is_complete else None,
+            probed_in=diagnosis.circumstances if diagnosis.report.is_complete else None,
+            probed_state=diagnosis.state_digest,
             probed_variables=diagnosis.variables_digest,
-            probe_again_at=again_at,
-            test_retry=retry,
             wants_every_test=False,
-        )._at_rest()
+        )
+        return probed._with_retry(diagnosis, now)._at_rest()
+
+    def _with_retry(self, diagnosis: Diagnosis, now: float) -> Self:
+        if diagnosis.retry_later and diagnosis.proof is None:  # a look at a busy GPU costs next to nothing
+            return replace(self, probe_again_at=now + BUSY_RETRY_S)
+        if not diagnosis.retry_later and not any(e.kind.has(Trait.FOUND_BY_RUNNING) for e in self.report.errors):
+            return replace(self, probe_again_at=None, test_retry=TEST_RETRY)
+        wait = max(self.test_retry.next_wait, BUSY_RETRY_S if diagnosis.retry_later else 0)
+        return replace(self, probe_again_at=now + wait, test_retry=self.test_retry.after_failure(now))
 
     def _awaiting_probes(self, now: float) -> Self:
         return replace(

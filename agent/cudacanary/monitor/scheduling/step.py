@@ -86,7 +86,7 @@ def _scan_ended(state: State, event: events.ScanEnded, now: float) -> Result:
     known = {fault for each in state.hit_by_driver for fault in driver_faults(each.report)}
     if driver_faults(diagnosis.report) - known and not environment.doubts_driver:
         return _after_scan(state, environment.doubting_driver(now)), []
-    if waiting := environment.after_fruitless_retry(diagnosis, now):
+    if waiting := environment.after_fruitless_probes(diagnosis, now):
         return _after_scan(state, waiting), []
     return state, [events.Record(event.id, diagnosis)]
 
@@ -174,23 +174,24 @@ def _tick(state: State, tick: events.Tick, now: float) -> Result:
 
 
 def _with_driver_retry(state: State, now: float) -> State:
-    """One environment asks for all that a driver's fault has hit."""
+    """For each fault of the driver, one environment asks for all that it has hit."""
     if not (hit := state.hit_by_driver):
         return replace(state, driver_retry=DRIVER_RETRY)
     if not state.driver_retry.is_over(now):
         return state
     if state.driver_retry.due is not None:
-        resting = [environment for environment in hit if environment.is_at_rest]
-        state = _with(state, *(each.with_scan_wanted(now, reprobe=False) for each in resting[:1]))
+        askers = {fault: each for each in reversed(hit) if each.is_at_rest for fault in driver_faults(each.report)}
+        state = _with(state, *(each.with_scan_wanted(now, reprobe=False) for each in askers.values()))
     return replace(state, driver_retry=state.driver_retry.after_failure(now))
 
 
 def _in_view_of(environment: WatchedEnvironment, tick: events.Tick, now: float) -> WatchedEnvironment:
-    """An active environment, held back if an installer is at work on it or its retry would wake the GPU."""
+    """An active environment, held back if an installer is at work on it or a needless retry would wake the GPU."""
     if environment.known.id in tick.being_installed:
         return environment.beside_installer(now)
     environment = replace(environment, installing_since=None)
-    if tick.gpu_is_asleep and isinstance(environment.phase, AwaitingProbe) and environment.probe_again_at is not None:
+    is_retry = isinstance(environment.phase, AwaitingProbe) and environment.probe_again_at is not None
+    if tick.gpu_is_asleep and is_retry and not environment.report.errors:
         return replace(environment, phase=AwaitingProbe(now + BUSY_RETRY_S), probe_again_at=now + BUSY_RETRY_S)
     return environment
 

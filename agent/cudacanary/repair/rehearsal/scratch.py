@@ -13,7 +13,7 @@ from pathlib import Path
 import filelock
 
 from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.folders import Folders
+from cudacanary.system.folders import PRIVATE, Folders
 
 _NAME = ".cudacanary-{}"
 
@@ -22,7 +22,7 @@ _NAME = ".cudacanary-{}"
 def scratch_folder(folders: Folders, near: Path) -> Iterator[Path]:
     """An empty folder that is removed afterwards. It is on the file system of `near` if it can be, for hard links."""
     folders.create_state()
-    folders.rehearsals.mkdir(mode=0o700, exist_ok=True)
+    folders.rehearsals.mkdir(mode=PRIVATE, exist_ok=True)
     remove_leftovers(folders)
     id, parent = secrets.token_hex(3), folders.rehearsals
     device = near.stat().st_dev
@@ -32,7 +32,7 @@ def scratch_folder(folders: Folders, near: Path) -> Iterator[Path]:
     try:
         with filelock.FileLock(folders.rehearsals / f"{id}.lock", mode=0o600):
             (folders.rehearsals / f"{id}.path").write_bytes(str(folder).encode(errors="surrogateescape"))
-            folder.mkdir(mode=0o700)
+            folder.mkdir(mode=PRIVATE)
             yield Path(os.path.realpath(folder))
     finally:
         remove_leftovers(folders)
