@@ -61,7 +61,8 @@ def test_cudnn_of_the_wrong_major(pc, tf, version, needed, code, other):
         f"tensorflow-gpu {version} needs cuDNN {needed} (cudnn64_{needed}.dll), but cuDNN {code // 1000} is installed"
     )
     assert f"is in {pc.root}/libs/other." in finding.detail
-    assert finding.fix.summary.startswith(f"Install cuDNN {needed}")
+    assert finding.fix.summary.startswith(f"Install tensorflow-gpu {other}")
+    assert f"Or download the zip file of cuDNN {needed}" in finding.fix.summary
     assert finding.fix.commands == ((f"{tf}/python.exe", "-m", "pip", "install", f"tensorflow-gpu=={other}"),)
 
 
@@ -119,7 +120,7 @@ def test_a_toolkit_of_the_wrong_version_gets_both_ways_out(pc, tf):
     pc.path(pc.toolkit("9.0"), pc.root / "libs/six", pc.cudnn(7605, 9000, "libs/seven"))
     finding = only(pc, tf)
     assert finding.title == "tensorflow-gpu 1.3.0 needs CUDA 8.0 (cublas64_80.dll), but CUDA 9.0 is installed"
-    assert "Install the CUDA Toolkit 8.0" in finding.fix.summary
+    assert "CUDA Toolkit 8.0 for Windows from https://developer.nvidia.com/cuda-80-" in finding.fix.summary
     assert pip_words(finding) == ["install tensorflow-gpu==1.12.3"]
 
 

@@ -75,6 +75,25 @@ def test_pip_upgrades_tensorflow_one_alert_says_why_and_path_repairs_it(wine, tf
     assert wine.cudacanary("stop").stdout.strip() == "The agent has stopped."
 
 
+def test_fix_sets_the_users_path_only_when_told_and_undo_takes_it_back(wine, tf):
+    def stored_path():
+        return wine.must("reg", "query", r"HKCU\Environment", "/v", "Path").split(maxsplit=2)[2].strip()
+
+    wine.must("reg", "add", r"HKCU\Environment", "/f", "/v", "CUDA_PATH", "/d", r"C:\cuda\v8.0")
+    wine.store_path(r"%SystemDrive%\tools", CUDNN_5)
+    before = stored_path()
+    done = wine.cudacanary("fix", tf, "--yes", "--no-probe")
+    assert (done.returncode, "--set-variables" in done.stdout, stored_path()) == (1, True, before), done.stdout
+
+    done = wine.cudacanary("fix", tf, "--yes", "--set-variables", "--no-probe")
+    assert (done.returncode, stored_path()) == (0, f"{before};{CUDA}"), done.stdout
+    assert before.startswith("REG_EXPAND_SZ")
+    wine.must(tf / "Scripts/python.exe", "-c", "import tensorflow")
+
+    assert wine.cudacanary("undo", tf, "--variables", "--yes").returncode == 0
+    assert stored_path() == before
+
+
 def test_try_tells_that_the_upgrade_would_break_it(wine, tf):
     before = fingerprint(tf)
     words = ["--upgrade", "--no-index", "--no-deps", "--no-compile", "-f", wine.drive / "wheels", "tensorflow-gpu"]

@@ -17,7 +17,9 @@ if TYPE_CHECKING:  # pefile is slow to import, and Linux has no use for it
 _CUDNN_SYMBOLS = ("cudnn_graph_version", "cudnn_ops_infer_version", "cudnn_adv_infer_version")
 # x86-64: `movl $constant, (%rdi)`.
 _STORE_CONSTANT = re.compile(rb"\xc7\x07(..\0\0)", re.DOTALL)
-_CUBLAS_DLL = re.compile(rb"cublas64_(\d\d)\.dll")
+_CUBLAS_DLL = re.compile(rb"cublas(?:Lt)?64_(\d\d)\.dll")
+CUDNN_PARTS_NAMING_CUBLAS = ("cudnn_ops_infer64_", "cudnn_adv64_")
+"""That of cuDNN 8, and that of cuDNN 9."""
 
 
 def elf_version(file: ElfFile) -> str | None:
@@ -53,12 +55,12 @@ def pe_version(file: "PeFile") -> str | None:
 
 
 def cuda_of_cudnn(file: "PeFile") -> str | None:
-    """The CUDA that a cuDNN DLL was built for. cuDNN 8 gives only the major, by the cuBLAS that it opens."""
+    """The CUDA that a cuDNN DLL was built for. cuDNN 8 and 9 give only the major, by the cuBLAS that they open."""
     name = file.path.name.lower()
     with contextlib.suppress(BadBinary):
         if name.startswith("cudnn") and (code := file.constant_from(b"cudnnGetCudartVersion")):
             return f"{code // 1000}.{code % 1000 // 10}"
-        if name.startswith("cudnn_ops_infer") and (major := next(constants(file, _CUBLAS_DLL), None)):
+        if name.startswith(CUDNN_PARTS_NAMING_CUBLAS) and (major := next(constants(file, _CUBLAS_DLL), None)):
             return major
     return None
 

@@ -169,6 +169,10 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
                 moved.append(self.beside_framework(name))
         return moved
 
+    def searches_path_for(self, library: str) -> bool:
+        """Whether Windows' loader tries PATH for it. For an extension's own DLLs, Python 3.8 and later forbid that."""
+        return any(lookup.may_use_path for lookup in self.trace.lookups if lookup.name == library)
+
     def beside_framework(self, name: str) -> PackageRef:
         """A package of that name, installed or not, in the framework's ecosystem and folder."""
         return PackageRef(name, None, self.build.ref.ecosystem, self.build.ref.site)

@@ -53,15 +53,16 @@ def why(environment: str, library: str) -> int:
 @click.argument("environment", metavar="ENV")
 @click.option("--yes", "-y", is_flag=True, help="Run the commands without asking.")
 @click.option("--rollback", is_flag=True, help="Go back to the packages that last worked, whatever the cause.")
+@click.option("--set-variables", is_flag=True, help="On Windows, change your own PATH or CUDA_PATH without asking.")
 @_no_probe
 @click.option("--window", is_flag=True, hidden=True)
-def fix(environment: str, yes: bool, rollback: bool, no_probe: bool, window: bool) -> int:
+def fix(environment: str, yes: bool, rollback: bool, set_variables: bool, no_probe: bool, window: bool) -> int:
     """Show the commands that mend it, ask, run them and check again."""
     from cudacanary.cli.fix import fix, fix_in_window
 
     if window:
         return fix_in_window(environment, rollback=rollback)
-    return fix(environment, yes=yes, rollback=rollback, probe=not no_probe)
+    return fix(environment, yes=yes, rollback=rollback, probe=not no_probe, set_variables=set_variables)
 
 
 @cli.command()
@@ -79,11 +80,20 @@ def save(environment: str, as_json: bool, no_probe: bool) -> int:
 @click.argument("environment", metavar="ENV")
 @click.option("--to", type=click.IntRange(1, 1 << 62), metavar="N", help="Return to this state of `history`.")
 @click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
+@click.option("--variables", is_flag=True, help="Take back only what `fix` has made of your PATH or CUDA_PATH.")
 @_json
 @_no_probe
 @click.option("--window", is_flag=True, hidden=True)
-def undo(environment: str, to: int | None, yes: bool, as_json: bool, no_probe: bool, window: bool) -> int:
+def undo(
+    environment: str, to: int | None, yes: bool, variables: bool, as_json: bool, no_probe: bool, window: bool
+) -> int:
     """Take back the latest change, whole and offline, from kept files."""
+    if variables and (to or as_json):
+        raise click.UsageError(str(say.VARIABLES_ALONE()))
+    if variables:
+        from cudacanary.cli.undo_variables import undo_variables
+
+        return undo_variables(environment, yes=yes)
     from cudacanary.cli.undo import undo, undo_in_window
 
     if window:

@@ -3,30 +3,34 @@
 from collections.abc import Sequence
 
 from cudacanary.cli import complain
+from cudacanary.cli.asking import ask
 from cudacanary.cli.context import Context
 from cudacanary.cli.conversation import Conversation, in_window, proof_of
 from cudacanary.errors import CanaryError
+from cudacanary.inventory.variables.editing import edited
 from cudacanary.model.changes import moved_packages
 from cudacanary.model.finding import Cause, Finding
-from cudacanary.model.fix import Command
+from cudacanary.model.fix import Command, Fix, VariableChange
 from cudacanary.model.remedies import PutBack
 from cudacanary.presentation.report_text import print_commands, print_evidence, print_finding, print_fix
 from cudacanary.repair.holding import project_folder
 from cudacanary.repair.rehearsal.narrowing import Narrowing
 from cudacanary.repair.rehearsal.throwaway import Original
 from cudacanary.repair.runner import obstacle, run_visibly, unfetchable
+from cudacanary.repair.user_variables import make_for_fix
 from cudacanary.repair.way_back import way_back
 from cudacanary.sentences import repair as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
 from cudacanary.system.quoting import command_line
+from cudacanary.system.store_python import refuse_store_python
 
 # Each fix can uncover another cause, and two could undo each other for ever.
 _MOST_FIXES = 8
 
 
-def fix(word: str, *, yes: bool, rollback: bool, probe: bool) -> int:
-    return _Fix(Context(), word, yes=yes, probe=probe).run(rollback=rollback)
+def fix(word: str, *, yes: bool, rollback: bool, probe: bool, set_variables: bool) -> int:
+    return _Fix(Context(), word, yes=yes, probe=probe, set_variables=set_variables).run(rollback=rollback)
 
 
 def fix_in_window(word: str, *, rollback: bool) -> int:
@@ -34,8 +38,9 @@ def fix_in_window(word: str, *, rollback: bool) -> int:
 
 
 class _Fix(Conversation):
-    def __init__(self, context: Context, word: str, *, yes: bool, probe: bool) -> None:
+    def __init__(self, context: Context, word: str, *, yes: bool, probe: bool, set_variables: bool = False) -> None:
         super().__init__(context, word, yes=yes, probe=probe)
+        self._may_set_variables, self._has_set_variables = set_variables, False
         self._first = self._now = self.first_look()
         self._folder = project_folder(self.environment) or self.environment.prefix
         self._went_only_part_way = False
@@ -49,6 +54,9 @@ class _Fix(Conversation):
             self._sum_up(rollback=rollback)
         finally:  # a fix that failed half-way is the one most worth taking back
             self.keep_result(self._now)
+            if self._has_set_variables:
+                self.terminal.line(say.RESTART_FOR_VARIABLES())
+                self.terminal.line(say.TO_UNDO_VARIABLES(command=self.own_command("undo", "--variables")), whole=True)
         return int(bool(self._now.report.errors))
 
     def _fix_each_cause(self) -> None:
@@ -58,23 +66,45 @@ class _Fix(Conversation):
             if not finding:
                 return
             shown.add(finding.cause)
-            if commands := self._show(finding):
-                self._require_no_obstacle(commands)
-                if not self.agrees(say.RUN_THAT(), say.NO_TERMINAL()):
-                    return
-                self._require_fetchable(commands[1:])
-                self._run(commands)
+            fix = self._show(finding)
+            while fix and fix.variables and not self._agrees_to_set(fix.variables):
+                print_fix(self.terminal, fix := fix.otherwise)
+            if fix and fix.can_be_carried_out:
+                if fix.commands:
+                    self._require_no_obstacle(fix.commands)
+                    if not self.agrees(say.RUN_THAT(), say.NO_TERMINAL()):
+                        return
+                    self._require_fetchable(fix.commands[1:])
+                    self._run(fix.commands)
+                self._set(fix.variables)
+                self._now = self.diagnose()
                 if any(other.cause == finding.cause for other in self._now.report.alarms):
                     self.terminal.line((say.NOT_MENDED(), "bold red"))
             self.terminal.line()
 
-    def _show(self, finding: Finding) -> Sequence[Command]:
-        """Show a finding with the smallest fix that can be found, and return that fix's commands."""
+    def _agrees_to_set(self, changes: Sequence[VariableChange]) -> bool:
+        """A variable reaches every program, so --yes is no answer to this."""
+        names = listing(change.name for change in changes)
+        if (answer := self._may_set_variables or ask(say.SET_VARIABLES(names=names))) is None:
+            self.terminal.line(say.VARIABLES_NEED_FLAG(names=names))
+        elif answer:
+            refuse_store_python()
+        return bool(answer)
+
+    def _set(self, changes: Sequence[VariableChange]) -> None:
+        variables = self.context.variables
+        make_for_fix(self.known.id, changes, variables, self.context.folders)
+        for change in changes:  # the next diagnosis is then as in a new terminal
+            variables[change.name] = edited(variables.get(change.name, ""), change, variables)
+            self._has_set_variables = True
+
+    def _show(self, finding: Finding) -> Fix | None:
+        """Show a finding with the smallest fix that can be found, and return that fix."""
         remedy = finding.remedy
         is_unclear = isinstance(remedy, PutBack) and remedy.are_suspects and len(remedy.packages) > 1
         if not (isinstance(remedy, PutBack) and is_unclear and finding.commands and self.probe and self.may_go_ahead):
             print_finding(self.terminal, finding)
-            return finding.commands
+            return finding.fix
         print_evidence(self.terminal, finding)
         self.terminal.line(say.NARROWING(packages=listing(each.name for each in remedy.packages)), indent=2)
         context, fix = self.context, finding.fix
@@ -94,7 +124,7 @@ class _Fix(Conversation):
         except CanaryError as error:
             self.terminal.line(say.NOT_NARROWED(reason=error.message), indent=2)
         print_fix(self.terminal, fix)
-        return fix.commands if fix else ()
+        return fix
 
     def _note(self, message: Message) -> None:
         self.terminal.line((message, "dim"), indent=4)
@@ -123,6 +153,7 @@ class _Fix(Conversation):
             if restoration:
                 self.restore(restoration, self._now)
             self._run(plan.commands)
+            self._now = self.diagnose()
         terminal.line()
 
     def _require_no_obstacle(self, commands: Sequence[Command]) -> None:
@@ -138,7 +169,7 @@ class _Fix(Conversation):
                 raise self.refusal(say.UNFETCHABLE(reason=reason))
 
     def _run(self, commands: Sequence[Command]) -> None:
-        """Keep the state for `undo`, run the commands, and diagnose again."""
+        """Keep the state for `undo`, and run the commands."""
         if not self.has_changed and self.keeping.limit:
             try:
                 self.state_before = self.keeping.keep(self._now.footprint, for_fix=True)
@@ -156,7 +187,6 @@ class _Fix(Conversation):
                 raise self._failure(error.message) from error
             if status:
                 raise self._failure(say.INSTALLER_FAILED(status=status))
-        self._now = self.diagnose()
 
     def _failure(self, reason: Message) -> CanaryError:
         """The error for commands that stopped half-way, with the state that they left."""
@@ -181,7 +211,7 @@ class _Fix(Conversation):
                 terminal.line(say.FOR_WHAT_REMAINS(command=self.own_command("fix")), whole=True)
         elif not report.is_complete:
             terminal.line(say.NOT_FULLY_CHECKED(name=name))
-        elif not self.has_changed:
+        elif not (self.has_changed or self._has_set_variables):
             terminal.line(say.NOTHING_TO_FIX(name=name))
             if rollback and report.kept and report.kept.states:
                 terminal.line(say.TO_UNDO_INSTEAD(command=self.own_command("undo")), whole=True)

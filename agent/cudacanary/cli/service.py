@@ -24,11 +24,13 @@ from cudacanary.system.folders import Folders, user_folders
 from cudacanary.system.host import this_host
 from cudacanary.system.instance import agent_is_running, nudge_agent
 from cudacanary.system.own_command import own_command
+from cudacanary.system.store_python import refuse_store_python
 
 _START_WAIT_S = 30
 
 
 def install(*, systemd: bool, start: bool) -> int:
+    refuse_store_python()
     folders, terminal, ways = user_folders(), Terminal(), entries()
     unit = next((way for way in ways if isinstance(way, SystemdUnit)), None)
     if systemd and not unit:
@@ -94,6 +96,7 @@ def uninstall(*, stop: bool) -> int:
             folders.lock,
             folders.kept_lock,
             folders.pause,
+            folders.variable_edits,
             *pages,
             *folders.state.glob(f"{folders.log.name}*"),
         ):

@@ -14,7 +14,7 @@ from cudacanary.diagnosis.summary import Summary
 from cudacanary.diagnosis.unused import soften_unused
 from cudacanary.frameworks.registry import recipes_for
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.environment.locate import is_away
+from cudacanary.inventory.environment.locate import is_away, is_in_the_cloud
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.kinds import Kind
@@ -88,6 +88,8 @@ def diagnose_absent(id: str) -> Diagnosis:
     gone = Finding.note(Kind.ENVIRONMENT_GONE, say.GONE())
     if is_away(id):
         gone = Finding.note(Kind.ENVIRONMENT_AWAY, say.AWAY())
+    elif is_in_the_cloud(path):
+        gone = Finding.note(Kind.ENVIRONMENT_AWAY, say.ONLINE_ONLY())
     report = EnvironmentReport(path.name, id, id, Status.UNVERIFIED, timestamp(), findings=(gone,))
     return Diagnosis(report, footprint=disk.footprint)
 

@@ -4,10 +4,11 @@ import heapq
 import os
 import re
 import stat
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from cudacanary.system.disk import Disk
+from cudacanary.system.disk import Disk, is_online_only
 from cudacanary.system.footprint import ENTRY_LIMIT
 from cudacanary.system.host import Host
 from cudacanary.system.mounts import mounts
@@ -65,7 +66,11 @@ def _is_worth_entering(entry: os.DirEntry[str]) -> bool:
     if entry.name in _SKIPPED or (entry.name.startswith(".") and not _HIDDEN_BUT_WANTED.fullmatch(entry.name)):
         return False
     try:
-        tag = getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0) if os.name == "nt" else 0
-        return entry.is_dir(follow_symlinks=False) and tag != getattr(stat, "IO_REPARSE_TAG_MOUNT_POINT", None)
+        if not entry.is_dir(follow_symlinks=False):
+            return False
+        if sys.platform == "win32":
+            is_junction = entry.stat(follow_symlinks=False).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
+            return not is_junction and not is_online_only(entry)
+        return True
     except OSError:
         return False

@@ -13,16 +13,17 @@ from cudacanary.discovery.signs import seems_for_gpu
 from cudacanary.discovery.trust import trust_milestone
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment, is_isolated
-from cudacanary.inventory.environment.locate import environment_at, locate
+from cudacanary.inventory.environment.locate import environment_at, is_in_the_cloud, locate
 from cudacanary.inventory.environment.syspath import search_path
 from cudacanary.model.report import Source
 from cudacanary.sentences import environments as say
 from cudacanary.sentences.message import Message
 from cudacanary.system.disk import Disk, real_path
 from cudacanary.system.host import Host, Variables
+from cudacanary.system.mounts import fixed_drives
 from cudacanary.system.settings import Settings, as_path, covers
 
-_HOME_DEPTH, _ROOT_DEPTH, _DRIVE_DEPTH = 4, 5, 3
+_HOME_DEPTH, _ROOT_DEPTH, _DRIVE_DEPTH = 4, 5, 4
 
 
 class Memory(Struct, frozen=True):
@@ -52,6 +53,8 @@ def discover(host: Host, views: Iterable[Variables], settings: Settings, memory:
     found.wanted = list({known.id: known for known in map(from_settings, settings.environments)}.values())
     seen = {known.id for known in found.wanted}
     for source, path in dict.fromkeys(_places(host, views, settings, memory, found)):
+        if host.windows and is_in_the_cloud(path):
+            continue
         environment = environment_at(path) if path.is_absolute() else None
         if not environment or environment.windows != host.windows:
             if path.is_absolute() and is_isolated(path):  # it may be half made
@@ -82,8 +85,9 @@ def _places(
     yield from ((Source.PROJECT, path) for each in managers for path in each.guesses())
     roots = [(as_path(entry), _ROOT_DEPTH) for entry in settings.project_roots]
     if settings.search_home:
-        # Portable applications on Windows are unpacked near the top of the drive.
-        roots += [(host.home(views[-1]), _HOME_DEPTH), *([(host.root, _DRIVE_DEPTH)] if host.windows else [])]
+        roots.append((host.home(views[-1]), _HOME_DEPTH))
+        if host.windows:  # portable apps are unpacked near the top of a drive
+            roots += [(drive, _DRIVE_DEPTH) for drive in dict.fromkeys([host.root, *fixed_drives()])]
     for root, depth in roots:
         found.near.note_code_in(root)
         folders, hit_limit = search_projects(root, depth, host, found.wide)

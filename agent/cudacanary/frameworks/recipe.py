@@ -129,6 +129,8 @@ class Recipe(ABC):
     """How the names start of the files that hold its GPU code."""
     platform_variable: str | None = None
     """A variable of its own that lists the kinds of device that it may use."""
+    toolkit_variable: str | None = None
+    """The variable that leads it to the CUDA Toolkit on Windows, where PATH does not."""
     systems: tuple[str, ...] = ("linux", "windows")
     borrows_from: str | None = None
     """A framework that programs commonly import first, to get this one its CUDA libraries."""

@@ -17,8 +17,8 @@ from cudacanary.inventory.environment.locate import environment_at
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?")
 _TOOLS = {"pip", "uv", "conda", "mamba", "micromamba", "poetry", "pdm", "pipenv", "pixi"}
 _WRITING_VERBS = {"install", "uninstall", "reinstall", "sync", "add", "remove", "update", "upgrade", "create"}
-# These change the driver and the system's libraries under every environment.
-_SYSTEM_INSTALLERS = {"dpkg", "pacman", "dnf", "dnf5", "zypper", "nvidia-installer"}
+# These change the driver and the system's libraries under every environment. drvinst installs Windows' drivers.
+_SYSTEM_INSTALLERS = {"dpkg", "pacman", "dnf", "dnf5", "zypper", "nvidia-installer", "drvinst"}
 
 
 class Activity(Struct, frozen=True):
@@ -60,7 +60,7 @@ def running_installers() -> list[Activity]:
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
             name = _tool_name(_program_of(process))
-            if name in _SYSTEM_INSTALLERS:
+            if name in _SYSTEM_INSTALLERS or (name == "setup" and "nvidia" in process.exe().lower()):
                 found.append(Activity(name, everywhere=True))
             elif name == "rm":  # a half-deleted environment looks as broken as a half-installed one
                 paths = (Path(os.path.realpath(Path(process.cwd(), word))) for word in process.cmdline()[1:])

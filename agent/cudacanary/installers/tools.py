@@ -40,17 +40,22 @@ _UV_OPTIONS = _OPTIONS | {Verb.REINSTALL: ("--reinstall", "--no-deps", "--no-cac
 class Pip(Struct, frozen=True):
     python: str
     tool: Tool = Tool.PIP
+    python_flags: tuple[str, ...] = ()
+
+    @property
+    def _pip(self) -> tuple[str, ...]:
+        return (self.python, *self.python_flags, "-m", "pip")
 
     def install_argv(self, *arguments: str) -> tuple[str, ...]:
         user = ["--user"] if self.tool is Tool.PIP_IN_USER_SITE else []
-        return (self.python, "-m", "pip", "install", *user, *arguments)
+        return (*self._pip, "install", *user, *arguments)
 
     def unpack_argv(self, pin: Pin, folder: Path) -> tuple[str, ...]:
         return self.install_argv(*_unpack_arguments(pin, folder), "--no-compile")
 
     def carry_out(self, action: Action) -> Command:
         if action.verb is Verb.REMOVE:
-            return Command((self.python, "-m", "pip", "uninstall", "-y", *_names(action)), self.tool, action)
+            return Command((*self._pip, "uninstall", "-y", *_names(action)), self.tool, action)
         return Command(
             self.install_argv(*_OPTIONS[action.verb], *_arguments(action, "--extra-index-url")), self.tool, action
         )

@@ -59,6 +59,8 @@ class Lookup(Struct, frozen=True):
     attempts: tuple[Attempt, ...]
     """Empty where a library that was already loaded answers to the name."""
     library: Library | None
+    may_use_path: bool = False
+    """Whether Windows' loader would find it through PATH, whatever PATH holds now."""
 
 
 class Need(Enum):

@@ -57,6 +57,7 @@ class _Module(Struct, eq=False):
 class _Load(Struct):
     step: Step
     places: list[Place]
+    may_use_path: bool
     modules: list[_Module] = field(default_factory=list)
     lookups: list[Lookup] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
@@ -155,7 +156,8 @@ class WindowsProcess:
     def _resolve(
         self, name: str | Path, step: Step, search: Search, caller: Library | None
     ) -> tuple[_Module | None, _Load]:
-        load = _Load(step, self._places(search, name.parent if isinstance(name, Path) else None))
+        places = self._places(search, name.parent if isinstance(name, Path) else None)
+        load = _Load(step, places, may_use_path=search is not Search.SAFE)
         root = self._find(name, caller, load)
         for module in load.modules:  # it grows
             if module.opaque:
@@ -179,7 +181,8 @@ class WindowsProcess:
             places = [Place(wanted.parent, say.FULL_PATH())]
         attempts: list[Attempt] = []
         found = loaded[0] if loaded else self._search(name, places, needed_by, attempts, load)
-        load.lookups.append(Lookup(name, needed_by, load.step, tuple(attempts), found.library if found else None))
+        library, may_use_path = found.library if found else None, load.may_use_path and not isinstance(wanted, Path)
+        load.lookups.append(Lookup(name, needed_by, load.step, tuple(attempts), library, may_use_path))
         return found
 
     def _search(

@@ -64,7 +64,27 @@ class Command(Struct, frozen=True):
         return {pin.name for pin in self.action.pins} if self.action else set()
 
 
+class VariableChange(Struct, frozen=True):
+    """A change to one of the user's own variables on Windows."""
+
+    name: str
+    add: str | None = None
+    """A folder for PATH, or the whole value of another variable."""
+    ahead_of: str | None = None
+    remove: tuple[str, ...] = ()
+
+
 class Fix(Struct, frozen=True):
     summary: Message
     commands: tuple[Command, ...] = ()
     """To run in order. Empty where no command is safe."""
+    variables: tuple[VariableChange, ...] = ()
+    """To make after the commands."""
+    otherwise: "Fix | None" = None
+    """A second way that can be carried out. The summary names it last."""
+    stands_alone: bool = False
+    """Whether it is so slight, as opening a new terminal is, that no other way is worth naming."""
+
+    @property
+    def can_be_carried_out(self) -> bool:
+        return bool(self.commands or self.variables)

@@ -20,6 +20,8 @@ class Release(Struct, frozen=True):
     cudnn: str = ""
     constraints: tuple[tuple[str, str], ...] = ()
     """Other packages, each with the versions that this release takes although its metadata does not say so."""
+    oldest_gpu: int = 0
+    """The oldest architecture that it has code for, such as 35."""
 
 
 class Wanted(Struct, frozen=True):
@@ -47,10 +49,22 @@ class RemoveFromVariable(_Remedy, frozen=True):
 
 
 class AddToPath(_Remedy, frozen=True):
-    """Put a folder on Windows' PATH, or correct the entry that was meant to."""
+    """Put folders on Windows' PATH, or correct the entries that were meant to."""
 
-    folder: str
+    folders: tuple[str, ...]
     ahead_of: str | None = None
+
+
+class SetVariable(_Remedy, frozen=True):
+    """Give one of the user's variables on Windows another value."""
+
+    variable: str
+    value: str
+
+
+class Unpack(_Remedy, frozen=True):
+    archive: str
+    folder: str
 
 
 class Reinstall(_Remedy, frozen=True):
@@ -122,6 +136,12 @@ class InstallFromCondaForge(_Remedy, frozen=True):
     libraries: tuple[str, ...]
 
 
+class InstallNvidiaWheels(_Remedy, frozen=True):
+    """Install the wheels of these DLLs, and put their folders on PATH. It applies from CUDA 12 on."""
+
+    libraries: tuple[str, ...]
+
+
 class SwitchRelease(_Remedy, frozen=True):
     release: Release
     message: Message
@@ -151,7 +171,7 @@ class FirstOf(_Remedy, frozen=True):
 
 
 class Either(_Remedy, frozen=True):
-    """Two ways out, both offered where both apply. At most one of them has commands."""
+    """Two ways out, both offered where both apply. One that can be carried out is named before one that cannot."""
 
     first: "Remedy"
     second: "Remedy"
@@ -165,6 +185,8 @@ Remedy = (
     Advice
     | RemoveFromVariable
     | AddToPath
+    | SetVariable
+    | Unpack
     | Reinstall
     | Uninstall
     | Upgrade
@@ -177,6 +199,7 @@ Remedy = (
     | MatchAddOn
     | InstallCudaExtras
     | InstallFromCondaForge
+    | InstallNvidiaWheels
     | SwitchRelease
     | BuildForThisGpu
     | BuildForThisCuda

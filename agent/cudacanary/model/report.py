@@ -194,7 +194,7 @@ class EnvironmentReport(Struct, frozen=True):
     @property
     def fix_options(self) -> tuple[str, ...] | None:
         """The options with which `fix` would mend it, or None where it could only show advice."""
-        if any(finding.commands and finding.is_for_fix for finding in self.findings):
+        if any(finding.fix and finding.fix.can_be_carried_out and finding.is_for_fix for finding in self.findings):
             return ()
         return ("--rollback",) if self.may_roll_back else None
 

@@ -14,7 +14,7 @@ from cudacanary.codec import from_json, from_plain, to_json
 from cudacanary.model.changes import Change
 from cudacanary.model.culprits import PackageRef, StoredRef
 from cudacanary.model.finding import CULPRITS_SHOWN, Evidence, Finding, Severity, Step
-from cudacanary.model.fix import Command, Fix
+from cudacanary.model.fix import Command, Fix, VariableChange
 from cudacanary.model.kinds import Kind
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Probe, Report
 from cudacanary.sentences.message import verbatim
@@ -25,6 +25,7 @@ _SCHEMA_VERSION = 1
 class FixJson(Struct):
     summary: str = ""
     commands: tuple[tuple[str, ...], ...] = ()
+    variables: tuple[VariableChange, ...] = ()
 
 
 class FindingJson(Struct):
@@ -74,13 +75,14 @@ def changes_out(changes: Iterable[Change]) -> list[dict[str, str | None]]:
 
 def finding_out(finding: Finding) -> FindingJson:
     summary = str(finding.fix.summary) if finding.fix else ""
+    variables = finding.fix.variables if finding.fix else ()
     return FindingJson(
         id=finding.kind,
         severity=finding.severity,
         title=finding.title,
         detail="\n".join(map(str, finding.details)),
         culprits=finding.cause.culprits[:CULPRITS_SHOWN],
-        fix=FixJson(summary, tuple(command.argv for command in finding.commands)),
+        fix=FixJson(summary, tuple(command.argv for command in finding.commands), variables),
         framework=finding.framework,
         step=finding.step,
         machine_wide=finding.machine_wide,
@@ -90,7 +92,7 @@ def finding_out(finding: Finding) -> FindingJson:
 
 
 def _finding_in(stored: FindingJson) -> Finding:
-    fix = Fix(verbatim(stored.fix.summary), tuple(map(Command, stored.fix.commands)))
+    fix = Fix(verbatim(stored.fix.summary), tuple(map(Command, stored.fix.commands)), stored.fix.variables)
     return Finding(
         stored.id,
         stored.severity,

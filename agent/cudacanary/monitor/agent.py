@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.history.store import History
 from cudacanary.inventory.nvidia.pci import gpu_is_asleep
+from cudacanary.inventory.variables.windows import follow_stored_variables
 from cudacanary.model.report import AgentStatus, Report, Source, Status, overall_status
 from cudacanary.monitor.delivery.channels import Channels
 from cudacanary.monitor.footing import Footing
@@ -50,6 +51,8 @@ _log = logging.getLogger(__name__)
 _SLEEP_GAP_S = 30.0
 _AFTER_RESUME_S = 10.0
 _DISCOVERY_WATCHES = 32
+# A look at a folder costs ten times as much there, and every drive is searched.
+_WINDOWS_WIDE_SEARCH_S = 900.0
 # The owners of the watches that are no environment's.
 _REQUESTS, _INPUTS, _DISCOVERY, _FOOTING = "<requests>", "<inputs>", "<discovery>", "<footing>"
 
@@ -88,6 +91,7 @@ class Agent:
         self._status_file, self._metrics = StatusFile(folders, show), MetricsFile()
         self._settling: dict[str, Settling] = {_INPUTS: Settling(due=0.0)}
         self._timer_ran_at = self._wide_search_ran_at = -math.inf
+        self._wide_search_s = _WINDOWS_WIDE_SEARCH_S if host.windows else TIMER_S
         self._restart, self._failure = Backoff(), ""
         self._paused_until = paused_until(folders)
         self._stopping = False
@@ -106,6 +110,7 @@ class Agent:
     def run(self) -> None:
         with contextlib.closing(self._changes), contextlib.closing(self._scheduler), contextlib.closing(self._keeper):
             self._status_file.discard()
+            follow_stored_variables(lambda: self._inbox.put(partial(self._disturb, {_INPUTS})))
             while not self._stopping:
                 try:
                     if self._restart.is_over(self._clock()):
@@ -206,7 +211,7 @@ class Agent:
             suspects.add(_FOOTING)
         if _INPUTS not in self._settling and self._inputs.moved():
             suspects.add(_INPUTS)
-        if now >= self._wide_search_ran_at + TIMER_S or (
+        if now >= self._wide_search_ran_at + self._wide_search_s or (
             _DISCOVERY not in self._settling and self._inputs.discovery.near.footprint.moved()
         ):
             self._wide_search_ran_at = now
@@ -255,9 +260,10 @@ class Agent:
             self.announce(notices.settings_mistake(inputs.settings_mistake))
         if inputs.variables != variables:
             self._scheduler.send(events.ScanAll(reprobe=False))
-        self._changes.watch(_REQUESTS, lambda: [(os.path.realpath(self._folders.requests), None)], even_if_polling=True)
+        requests = os.path.realpath(self._folders.requests)
+        self._changes.watch(_REQUESTS, lambda: [(requests, None)], polled=[requests])
         self._changes.watch(_FOOTING, lambda: [(os.path.realpath(f.parent), f.name) for f in self._footing.files])
-        self._changes.watch(_INPUTS, lambda: watch_targets(inputs.footprint))
+        self._changes.watch(_INPUTS, lambda: watch_targets(inputs.footprint), polled=[self._folders.settings])
         self._rediscover()
         if inputs.moved():  # before its watches were in place
             self._disturb({_INPUTS})

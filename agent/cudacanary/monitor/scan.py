@@ -84,7 +84,7 @@ def _temporary_files_in(folder: str) -> Iterator[None]:
 def _scan(request: ScanRequest) -> Diagnosis | None:
     from cudacanary.diagnosis.pipeline import diagnose, diagnose_absent
     from cudacanary.installers.recent_writes import changed_within
-    from cudacanary.inventory.environment.locate import environment_at
+    from cudacanary.inventory.environment.locate import environment_at, is_in_the_cloud
     from cudacanary.system.folders import user_folders
     from cudacanary.system.host import this_host
 
@@ -97,7 +97,8 @@ def _scan(request: ScanRequest) -> Diagnosis | None:
         with contextlib.suppress(CanaryError):  # the diagnosis then shows what state it is in
             finish_interrupted(journal, user_folders())
     absent = diagnose_absent(request.environment)  # before the look, so that a return in between is seen
-    if not (environment := environment_at(Path(request.environment))):
+    place = Path(request.environment)
+    if is_in_the_cloud(place) or not (environment := environment_at(place)):
         return absent
     if not probes and changed_within(request.quiet_s, environment):
         return None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cudacanary.inventory.environment.syspath import python_flags
 from cudacanary.system.children import Finished, run_child
 from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.host import Variables
@@ -47,7 +48,7 @@ def run_script(
         empty.mkdir()
         variables = {**variables, **dict.fromkeys(_CACHE_VARIABLES, scratch), "PYTHONIOENCODING": "utf-8"}
         script = Path(__file__).with_name("scripts") / name
-        argv: list[str | Path] = [python, "-B", "-c", _BOOTSTRAP, script, log, *arguments]
+        argv: list[str | Path] = [python, *python_flags(variables), "-B", "-c", _BOOTSTRAP, script, log, *arguments]
         done = run_child(argv, seconds, variables=variables, folder=empty, stdin=stdin.encode())
         lines = UNWATCHED.text_of(log, limit=64 << 20).splitlines()
     return [json.loads(line) for line in lines if line.endswith("}")], done

@@ -75,6 +75,8 @@ def switch(facts: Facts, release: Release, summary: Message, along: Sequence[Pin
     def actions() -> list[Action]:
         if not isinstance(build.package, Wheel):
             raise Unsafe(say.USE_ITS_INSTALLER())
+        if _lacks_code(facts, release):
+            raise Unsafe(say.GPU_TOO_OLD_FOR_IT())
         for present in _distributions(facts, Ecosystem.WHEEL):
             stays = present.name == release.distribution
             harmed = (
@@ -120,6 +122,7 @@ def build_for_this_cuda(facts: Facts) -> Plan | None:
         if any(_toolkit_fits(toolkit, release.cuda) for toolkit in toolkits)
         and any(cudnn.fits(release.cudnn, release.cuda) for cudnn in cudnns)
         and not _same_series(release.version, build.version)
+        and not _lacks_code(facts, release)
     ]
     if not fitting:
         return None
@@ -134,6 +137,11 @@ def build_for_this_cuda(facts: Facts) -> Plan | None:
         chosen,
         say.INSTALL_FITTING(name=chosen.distribution, version=chosen.version, cuda=chosen.cuda, cudnn=chosen.cudnn),
     )
+
+
+def _lacks_code(facts: Facts, release: Release) -> bool:
+    architectures = [device.architecture for device in facts.driver.devices if device.architecture]
+    return bool(architectures) and max(architectures) < release.oldest_gpu
 
 
 def _toolkit_fits(found: str, needed: str) -> bool:

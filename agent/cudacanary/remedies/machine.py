@@ -1,35 +1,18 @@
-"""Fixes that change no package: a variable, the kernel's module, and the link to the base Python."""
+"""Fixes that change no package: a download to unpack, the kernel's module, and the link to the base Python."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.variables.windows import expand
 from cudacanary.model.fix import Command, Fix
 from cudacanary.sentences import remedies as say
-from cudacanary.sentences.lists import listing, paragraph
 from cudacanary.system.disk import UNWATCHED
 
 
-def remove_from_variable(inventory: Inventory, variable: str, entries: Sequence[str]) -> Fix:
-    """Advice that says where the entries are set, since no command can change another process's variables."""
-    shown = listing(entry or say.EMPTY_VALUE() for entry in entries)
-    summary = say.REMOVE_FROM_VARIABLE(entries=shown, variable=variable)
-    source = inventory.source_of(variable, entries[0])
-    return Fix(paragraph([summary, source]) if source else summary)
-
-
-def add_to_path(inventory: Inventory, folder: Path, ahead_of: str | None) -> Fix:
-    for entry in inventory.host.entries(inventory.variables, "PATH"):
-        if Path(expand(entry, inventory.variables).strip('" ')) == folder and Path(entry) != folder:
-            change = (
-                say.ENTRY_NOT_EXPANDED(entry=entry, folder=folder)
-                if "%" in entry
-                else say.ENTRY_QUOTED(entry=entry, folder=folder)
-            )
-            return Fix(paragraph([change, say.PUT_AHEAD(other=ahead_of)]) if ahead_of else change)
-    return Fix(say.ADD_TO_PATH_AHEAD(folder=folder, other=ahead_of) if ahead_of else say.ADD_TO_PATH(folder=folder))
+def unpack(inventory: Inventory, archive: str, folder: str) -> Fix:
+    command = Command((str(inventory.environment.python), "-I", "-m", "zipfile", "-e", archive, folder))
+    return Fix(say.UNPACK(archive=archive, folder=folder), (command,))
 
 
 def build_kernel_module(inventory: Inventory, release: str) -> Fix:

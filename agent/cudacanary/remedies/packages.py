@@ -7,10 +7,12 @@ from packaging.specifiers import SpecifierSet
 
 from cudacanary.checks.facts import Facts
 from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.nvidia.cuda_folders import cudnn_major
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.conda import CondaPackage
 from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.inventory.packages.versions import Requirement, tightest
+from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.remedies import Wanted
@@ -137,6 +139,31 @@ def install_from_conda_forge(facts: Facts, libraries: Sequence[str]) -> Plan | N
         say.INSTALL_FOR_CUDA(packages=listing(names), cuda=build.cuda_major),
         lambda: [Action(Verb.INSTALL, pins, package.ref)],
     )
+
+
+def install_nvidia_wheels(facts: Facts, libraries: Sequence[str]) -> tuple[Plan, list[str]] | None:
+    """The plan for the wheels of these DLLs, and the folders that they will lie in."""
+    build, major = facts.build, facts.build.cuda_major
+    needed = {known.key: (known, name) for name in libraries if (known := component_of(name))}
+    if (
+        major not in ("12", "13")
+        or not isinstance(build.package, Wheel)
+        or not all(k.folder for k, _ in needed.values())
+    ):
+        return None
+    pins, folders = [], []
+    for known, name in needed.values():
+        newer_folder, older_folder = known.wheel_folders(windows=True)
+        # From CUDA 13 on, the toolkit's wheels have no suffix and share a folder. cuDNN's keep both.
+        if known.key == "cudnn":
+            pins.append(Pin(f"{known.packages[0]}-cu{major}", f"=={cudnn_major(name)}.*"))
+        elif major == "12":
+            pins.append(Pin(f"{known.packages[0]}-cu12"))
+        else:
+            pins.append(Pin("cuda-toolkit", f"=={major}.*", extras=(known.key,)))
+        folders.append(str(build.site.path / (older_folder if known.key == "cudnn" or major == "12" else newer_folder)))
+    summary = say.INSTALL_FOR_CUDA(packages=listing(pin.name for pin in pins), cuda=major)
+    return Plan(summary, lambda: [Action(Verb.INSTALL, tuple(pins), build.ref)]), list(dict.fromkeys(folders))
 
 
 def _reinstall(facts: Facts, package: Package) -> Action:

@@ -1,8 +1,8 @@
 """From a finding's remedy to its fix."""
 
-import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from cudacanary.checks.facts import Facts
 from cudacanary.inventory.inventory import Inventory
@@ -10,12 +10,11 @@ from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.model import remedies
 from cudacanary.model.fix import Action, Fix, Pin, Verb
 from cudacanary.model.remedies import Remedy
-from cudacanary.remedies import frameworks, machine, packages
+from cudacanary.remedies import frameworks, machine, packages, variables
 from cudacanary.remedies.plan import Plan
 from cudacanary.remedies.put_back import put_back
 from cudacanary.sentences import remedies as say
 from cudacanary.sentences.lists import paragraph
-from cudacanary.sentences.message import Message
 
 
 def fix_for(remedy: Remedy, inventory: Inventory, facts: Facts | None) -> Fix | None:
@@ -28,15 +27,21 @@ def fix_for(remedy: Remedy, inventory: Inventory, facts: Facts | None) -> Fix | 
         case remedies.FirstOf(options):
             return next(fixes(options), None)
         case remedies.Either(first, second):
-            return _joined(list(fixes([first, second])), lambda one, other: say.OR(one=one, other=other))
+            return _either(list(fixes([first, second])))
         case remedies.InOrder(steps):
-            return _joined(list(fixes(steps)), lambda *both: paragraph(both))
+            return _in_order(list(fixes(steps)))
         case remedies.Advice(message):
             return Fix(message)
         case remedies.RemoveFromVariable(variable, entries):
-            return machine.remove_from_variable(inventory, variable, entries)
-        case remedies.AddToPath(folder, ahead_of):
-            return machine.add_to_path(inventory, Path(folder), ahead_of)
+            return variables.remove_from_variable(inventory, variable, entries)
+        case remedies.AddToPath(folders, ahead_of):
+            return variables.add_to_path(inventory, folders, ahead_of)
+        case remedies.SetVariable(variable, value):
+            return variables.set_variable(inventory, variable, value)
+        case remedies.Unpack(archive, folder):
+            return machine.unpack(inventory, archive, folder)
+        case remedies.InstallNvidiaWheels(libraries):
+            return _nvidia_wheels(facts, libraries) if facts else None
         case remedies.BuildKernelModule(release):
             return machine.build_kernel_module(inventory, release)
         case remedies.ReconnectPython():
@@ -90,8 +95,32 @@ def _plan_for_packages(remedy: Remedy, facts: Facts) -> Plan | None:
     raise TypeError(f"no plan for {remedy!r}")
 
 
-def _joined(fixes: Sequence[Fix], join: Callable[[Message, Message], Message]) -> Fix | None:
+def _nvidia_wheels(facts: Facts, libraries: Sequence[str]) -> Fix | None:
+    if not (found := packages.install_nvidia_wheels(facts, libraries)):
+        return None
+    plan, folders = found
+    install = plan.as_fix(facts.inventory)
+    return _in_order([install, variables.add_to_path(facts.inventory, folders, None)]) if install.commands else None
+
+
+def _either(fixes: Sequence[Fix]) -> Fix | None:
+    """What is carried out is what the summary names first."""
     if not fixes:
         return None
-    summary = functools.reduce(join, (fix.summary for fix in fixes))
-    return Fix(summary, tuple(command for fix in fixes for command in fix.commands))
+    first, *others = sorted(fixes, key=lambda fix: (not fix.stands_alone, not fix.can_be_carried_out))
+    if first.stands_alone or not others:
+        return first
+    (second,) = others
+    summary = say.OR(one=first.summary, other=second.summary)
+    return replace(first, summary=summary, otherwise=second if second.can_be_carried_out else first.otherwise)
+
+
+def _in_order(fixes: Sequence[Fix]) -> Fix | None:
+    if not fixes:
+        return None
+    return Fix(
+        paragraph(fix.summary for fix in fixes),
+        tuple(command for fix in fixes for command in fix.commands),
+        tuple(change for fix in fixes for change in fix.variables),
+        stands_alone=all(fix.stands_alone for fix in fixes),
+    )

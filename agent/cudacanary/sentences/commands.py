@@ -84,3 +84,4 @@ NOTHING_TO_ACCEPT = Sentence("{name} has no alarm that rests on a change, so the
 ACCEPTED = Sentence("Accepted: {title}")
 STILL_STANDS = Sentence("This stands, whatever came before: {title}")
 COMPARED_WITH_NOW = Sentence("From now on, {name} is compared with how it is now.")
+VARIABLES_ALONE = Sentence("--variables goes with neither --to nor --json.")

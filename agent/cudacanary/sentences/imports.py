@@ -50,7 +50,9 @@ PROJECT_UNREAD = Plural(
     "1 file or folder of the project was not searched for imports",
     "{count} files or folders of the project were not searched for imports",
 )
-UNREAD_FILES = Sentence("Beyond a limit, or no valid notebook: {files}. `imports` in the settings can name theirs.")
+UNREAD_FILES = Sentence(
+    "Beyond a limit, online only, or no valid notebook: {files}. `imports` in the settings can name theirs."
+)
 SOME_FAIL = Plural("1 fails", "{count} fail")
 WORK = Plural("1 works", "{count} work")
 WORK_WITH_TEST = Plural("1 works, and your test passes", "{count} work, and your test passes")

@@ -81,3 +81,11 @@ GO_BACK_AND_REMOVE = Sentence("Go back to {packages}, and remove {removed}, whic
 PROJECT_IMPORTS_IT = Sentence("But {file} imports {name}, so it needs releases of these that work together.")
 STEP_FROM_KEPT = Sentence("{step}, from kept files")
 WILL_BE_UNMET = Sentence("{user} asks for {need}, which that does not meet.")
+SET_VARIABLE = Sentence("Set {variable} to {value}.")
+STALE_TERMINAL = Sentence(
+    "Your {variable} is right already, but this terminal was opened before it changed. Open a new one, and restart "
+    "your editor."
+)
+ONLY_AN_ADMINISTRATOR = Sentence("{other} is on the system's PATH, which comes first and needs an administrator.")
+UNPACK = Sentence("Unpack {archive} into {folder}.")
+GPU_TOO_OLD_FOR_IT = Sentence("But that release has no code for this GPU.")

@@ -53,3 +53,7 @@ NO_DOTTED_NAME = Sentence(
     "{name} cannot be imported. Give a module or a name in one, as in 'cv2' or 'transformers.Trainer'."
 )
 MUST_BE_GIGABYTES = Sentence("`keep_gb` must be a number of gigabytes up to a million, without quotes, or 0 for off")
+STORE_PYTHON = Sentence(
+    "Windows ignores what the Microsoft Store's Python writes to the registry. Install cudacanary with its installer, "
+    "cudacanary-setup.exe"
+)

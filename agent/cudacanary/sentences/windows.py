@@ -2,11 +2,16 @@
 
 from cudacanary.sentences.message import Plural, Sentence
 
-THE_TOOLKIT = Sentence("the CUDA Toolkit {version}")
-INSTALL_ON_PATH = Plural(
-    "Install {products}, and put the new bin folder on PATH.",
-    "Install {products}, and put the new bin folders on PATH.",
+DOWNLOAD_TOOLKIT = Sentence(
+    "Download the CUDA Toolkit {version} for Windows from {page} and run it, which also puts it on PATH. Then open a "
+    "new terminal."
 )
+DOWNLOAD_CUDNN = Sentence(
+    "Download the zip file of {cudnn} from {page} into your Downloads folder. Then run `cudacanary fix` again: it "
+    "unpacks the file and puts it on PATH."
+)
+VARIABLE_LEADS_ELSEWHERE = Sentence("{build} needs {needs}, but {variable} does not lead to it")
+OFF_DLL_PATH = Sentence("{build} needs {needs}, and Python does not search PATH for it")
 INSTALL_LACKS_FILE = Sentence("{build} needs {file}, which the {product} {version} on PATH lacks")
 PATH_HAS_OTHER = Sentence("{build} needs {needs}, but PATH has {others}")
 INSTALLED_OFF_PATH = Plural(
@@ -27,7 +32,6 @@ RENAMED_CUDNN = Sentence("{name} is a renamed {own_name}: {build} needs the real
 CUDNN_TOO_OLD = Sentence("{build} needs cuDNN {needed} or later, but finds cuDNN {found}")
 CUDNN_FOR_OTHER_CUDA = Sentence("{build} needs cuDNN for CUDA {cuda}, but {name} is for CUDA {built_for}")
 LOADS_FROM = Sentence("It loads from {file}.")
-REPLACE_CUDNN = Sentence("Replace the cuDNN in {folder} with {needed}.")
 DELETE = Sentence("Delete {file}.")
 NEEDS_DRIVER = Sentence("{build} needs the NVIDIA driver (nvcuda.dll), which is not installed")
 INSTALL_DRIVER = Sentence("Install the NVIDIA driver. Without an NVIDIA GPU, use a CPU build of {framework}.")

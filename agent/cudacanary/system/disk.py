@@ -6,6 +6,9 @@ from pathlib import Path
 
 from cudacanary.system.footprint import ENTRY_LIMIT, Footprint, Stamp, code_listing, entries_of, stamp_of
 
+# FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS
+_ONLINE_ONLY = 0x400000
+
 
 class Disk:
     def __init__(self, footprint: Footprint | None = None) -> None:
@@ -70,6 +73,14 @@ def is_gone(path: str | Path) -> bool:
     except (OSError, ValueError) as error:
         return not isinstance(error, PermissionError)
     return False
+
+
+def is_online_only(path: Path | os.DirEntry[str]) -> bool:
+    """Whether reading it would make OneDrive or its like download it."""
+    try:
+        return bool(getattr(path.stat(), "st_file_attributes", 0) & _ONLINE_ONLY)
+    except (OSError, ValueError):
+        return False
 
 
 def denied_at(path: Path) -> Path | None:

@@ -77,6 +77,10 @@ class Folders(Struct, frozen=True):
         return self.state / "report.html"
 
     @property
+    def variable_edits(self) -> Path:
+        return self.state / "variables.json"
+
+    @property
     def rehearsals(self) -> Path:
         return self.state / ".try"
 
@@ -111,6 +115,8 @@ def user_folders() -> Folders:
 
         dirs = platformdirs.PlatformDirs("cudacanary", appauthor=False)
         config, top = dirs.user_config_path, dirs.user_state_path
+    if sys.platform == "win32":  # the folder is local to the machine
+        return Folders(config, top)
     machine = machine_name(top)
     first, other = Folders(config, top, machine), Folders(config, top / _OTHER_MACHINES / machine, machine, top)
     if owner := UNWATCHED.text_of(first.owner).strip():

@@ -15,8 +15,7 @@ def in_container(root: Path = Path("/")) -> bool:
 
 def machine_name(shared: Path) -> str:
     """This machine's name among those that use a folder."""
-    if sys.platform == "win32":  # the folder is local to the machine
-        return "windows"
+    assert sys.platform != "win32"
     id = UNWATCHED.text_of(Path("/etc/machine-id")).strip()[:12]
     # The nodes of a cluster can boot one image with one id. A laptop or a container keeps no one host name.
     if is_remote(shared) or not (id or in_container()):
@@ -26,7 +25,7 @@ def machine_name(shared: Path) -> str:
 
 def is_anothers(history: Path) -> bool:
     """Whether a history that names no machine is a GPU node's, while this is a node without a GPU."""
-    if sys.platform == "win32" or not history.exists() or not is_remote(history):
+    if not history.exists() or not is_remote(history):
         return False
     vendors = (UNWATCHED.text_of(file).strip() for file in Path("/sys/bus/pci/devices").glob("*/vendor"))
     if "0x10de" in vendors:

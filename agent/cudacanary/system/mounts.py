@@ -1,16 +1,19 @@
-"""Which folders are on the network, by Linux's table of mounts."""
+"""Which folders are on the network, and which drives a Windows machine has."""
 
 import os
 import re
+import string
+import sys
 from pathlib import Path
 
 from cudacanary.system.disk import UNWATCHED
 
 _REMOTE = ("nfs", "cifs", "smb", "9p", "fuse.", "autofs", "davfs", "lustre", "gpfs", "beegfs", "ceph", "afs", "panfs")
+_DRIVE_FIXED, _DRIVE_REMOTE = 3, 4
 
 
 def mounts() -> dict[str, bool]:
-    """For each mount point, whether it is remote. psutil knows too, but `status` cannot wait for its import."""
+    """For each of Linux's mount points, whether it is remote. psutil knows too, but `status` cannot wait for it."""
     rows = (line.split() for line in UNWATCHED.text_of(Path("/proc/self/mounts")).splitlines())
     return {_unescaped(row[1]): row[2].startswith(_REMOTE) for row in rows if len(row) > 2}
 
@@ -18,6 +21,25 @@ def mounts() -> dict[str, bool]:
 def is_remote(path: Path) -> bool:
     real, table = Path(os.path.realpath(path)), mounts()
     return next((table[str(folder)] for folder in (real, *real.parents) if str(folder) in table), False)
+
+
+def is_on_a_share(path: Path) -> bool:
+    """Whether a Windows path leads to another machine. It asks no server, which might not answer."""
+    return bool(path.drive) and (path.drive.startswith("\\\\") or _drive_type(path.anchor) == _DRIVE_REMOTE)
+
+
+def fixed_drives() -> list[Path]:
+    """Windows' own disks: no stick, no share, and no drive that holds a Linux, as Wine's Z: does."""
+    roots = (f"{letter}:\\" for letter in string.ascii_uppercase)
+    return [Path(root) for root in roots if _drive_type(root) == _DRIVE_FIXED and not os.path.exists(f"{root}proc")]
+
+
+def _drive_type(root: str) -> int:
+    if sys.platform == "win32":
+        import ctypes
+
+        return int(ctypes.windll.kernel32.GetDriveTypeW(root))
+    return 0
 
 
 def _unescaped(field: str) -> str:

@@ -1,6 +1,7 @@
-"""Reading the Windows registry. On other systems it is empty."""
+"""The Windows registry. On other systems it is empty."""
 
 import sys
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
@@ -10,15 +11,17 @@ Hive = Literal["HKEY_CURRENT_USER", "HKEY_LOCAL_MACHINE"]
 
 class Value(Struct, frozen=True):
     text: str
-    expands: bool
+    expands: bool = False
     """REG_EXPAND_SZ: Windows replaces each %NAME% in it."""
 
 
 if sys.platform == "win32":
     import contextlib
+    import threading
     import winreg
-    from collections.abc import Callable
     from typing import Any
+
+    _READ = winreg.KEY_READ | winreg.KEY_WOW64_64KEY
 
     def values(hive: Hive, key: str) -> dict[str, Value]:
         """Those that are text, by their names in upper case."""
@@ -31,10 +34,38 @@ if sys.platform == "win32":
     def subkeys(hive: Hive, key: str) -> list[str]:
         return _members(hive, key, winreg.EnumKey)
 
+    def store(key: str, name: str, value: Value | None) -> None:
+        """Set one of the user's own values, or delete it."""
+        with winreg.CreateKey(winreg.HKEY_CURRENT_USER, key) as handle:
+            if value:
+                winreg.SetValueEx(handle, name, 0, winreg.REG_EXPAND_SZ if value.expands else winreg.REG_SZ, value.text)
+            else:
+                with contextlib.suppress(FileNotFoundError):
+                    winreg.DeleteValue(handle, name)
+
+    def delete(key: str) -> None:
+        """Delete one of the user's own keys, with all below it."""
+        for name in subkeys("HKEY_CURRENT_USER", key):
+            delete(rf"{key}\{name}")
+        with contextlib.suppress(FileNotFoundError):
+            winreg.DeleteKey(winreg.HKEY_CURRENT_USER, key)
+
+    def follow(hive: Hive, key: str, on_change: Callable[[], None]) -> None:
+        """From now on, call back on another thread whenever a value of the key is written."""
+        import ctypes
+
+        wait = ctypes.windll.advapi32.RegNotifyChangeKeyValue
+
+        def run() -> None:
+            with contextlib.suppress(OSError), winreg.OpenKey(getattr(winreg, hive), key, access=_READ) as handle:
+                while wait(ctypes.c_void_p(int(handle)), False, winreg.REG_NOTIFY_CHANGE_LAST_SET, None, False) == 0:
+                    on_change()
+
+        threading.Thread(target=run, name="registry", daemon=True).start()
+
     def _members(hive: Hive, key: str, read: Callable[[Any, int], Any]) -> list[Any]:
         members: list[Any] = []
-        access = winreg.KEY_READ | winreg.KEY_WOW64_64KEY
-        with contextlib.suppress(OSError), winreg.OpenKey(getattr(winreg, hive), key, access=access) as handle:
+        with contextlib.suppress(OSError), winreg.OpenKey(getattr(winreg, hive), key, access=_READ) as handle:
             while True:  # until the error that marks the end
                 members.append(read(handle, len(members)))
         return members
@@ -46,3 +77,12 @@ else:
 
     def subkeys(hive: Hive, key: str) -> list[str]:
         return []
+
+    def store(key: str, name: str, value: Value | None) -> None:
+        raise NotImplementedError
+
+    def delete(key: str) -> None:
+        pass
+
+    def follow(hive: Hive, key: str, on_change: Callable[[], None]) -> None:
+        pass

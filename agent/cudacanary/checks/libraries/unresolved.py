@@ -16,7 +16,6 @@ from cudacanary.model.remedies import (
     Advice,
     Either,
     FirstOf,
-    InOrder,
     InstallFromCondaForge,
     Release,
     Remedy,
@@ -25,7 +24,6 @@ from cudacanary.model.remedies import (
     SwitchRelease,
     Upgrade,
 )
-from cudacanary.sentences import common
 from cudacanary.sentences import libraries as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
@@ -88,9 +86,8 @@ def _out_of_reach(facts: Facts, faults: list[Fault]) -> Finding | None:
     reach: Remedy
     if host.windows:
         message = say.OFF_DLL_PATH(framework=framework, names=names)
-        attempts = (attempt for lookup in facts.trace.lookups if lookup.name == name for attempt in lookup.attempts)
-        if any(attempt.place.variable for attempt in attempts):
-            reach = InOrder((AddToPath(str(folder)), Advice(common.NEW_TERMINAL())))
+        if facts.searches_path_for(name):
+            reach = AddToPath((str(folder),))
         else:
             reach = Advice(say.ADD_DLL_DIRECTORY(folder=repr(str(folder))))
     else:

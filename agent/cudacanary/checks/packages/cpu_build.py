@@ -8,7 +8,14 @@ from cudacanary.frameworks.recipe import Build
 from cudacanary.loaders.trace import FaultKind
 from cudacanary.model.finding import Finding, Severity, Step
 from cudacanary.model.kinds import Kind
-from cudacanary.model.remedies import Advice, FirstOf, InstallCudaExtras, ReclaimFiles, RestoreFramework
+from cudacanary.model.remedies import (
+    Advice,
+    BuildForThisGpu,
+    FirstOf,
+    InstallCudaExtras,
+    ReclaimFiles,
+    RestoreFramework,
+)
 from cudacanary.sentences import common
 from cudacanary.sentences import packages as say
 from cudacanary.sentences.message import Message
@@ -62,6 +69,8 @@ def _never_had_cuda(facts: Facts) -> Finding:
     )
     by_choice = build.accelerator or build.recipe.cpu_build_is_incidental or any(n.cuda for n in facts.neighbours)
     severity = Severity.WARNING if facts.has_gpu and not by_choice else Severity.NOTE
+    if severity is Severity.WARNING and facts.driver.usable:
+        remedy = FirstOf((BuildForThisGpu(), remedy))
     return Finding(Kind.NO_CUDA_BUILD, severity, message, (build.ref,), remedy)
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cudacanary.checks.explanation import Explanation, Remaining, from_faults
 from cudacanary.checks.facts import Facts
-from cudacanary.frameworks.cudnn import needed_cudnn
+from cudacanary.checks.windows.getting_cuda import by_one_command, cudnn_in_downloads, download_cudnn, download_toolkit
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.nvidia.catalog import component_of
 from cudacanary.inventory.nvidia.cuda_folders import CUDNN_DLL, cudnn_major, cudnns_in, toolkits_in
@@ -16,8 +16,18 @@ from cudacanary.loaders.trace import Fault, FaultKind
 from cudacanary.model.culprits import Culprit, FileRef, VariableRef
 from cudacanary.model.finding import Severity, Step
 from cudacanary.model.kinds import Kind
-from cudacanary.model.remedies import AddToPath, Advice, BuildForThisCuda, Either, InOrder, Remedy
-from cudacanary.sentences import common
+from cudacanary.model.remedies import (
+    AddToPath,
+    Advice,
+    BuildForThisCuda,
+    Either,
+    FirstOf,
+    InOrder,
+    Remedy,
+    SetVariable,
+    Unpack,
+)
+from cudacanary.sentences import libraries
 from cudacanary.sentences import windows as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
@@ -28,15 +38,20 @@ class _Gap(Struct, frozen=True, kw_only=True):
 
     product: str
     version: str
-    file: str
+    files: list[str]
     versions_in: Callable[[Path], list[str]]
     """The product's versions in a folder, as they are shown."""
     on_path: list[str]
     """The other versions that the loader can reach."""
     anywhere: list[str]
-    folder: Path | None
-    """Where the right one is."""
-    to_install: Message
+    folders: list[Path]
+    """Where the right one is, or will be once it is unpacked."""
+    download: Advice
+    unpack: Unpack | None = None
+
+    @property
+    def is_installed(self) -> bool:
+        return bool(self.folders) and not self.unpack
 
 
 def check(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
@@ -48,12 +63,14 @@ def check(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
         gaps.append(_toolkit_gap(facts, of_toolkit))
     if cudnn := next((fault.name for fault in faults if CUDNN_DLL.fullmatch(fault.name)), None):
         gaps.append(_cudnn_gap(facts, cudnn))
-    kind = Kind.CUDA_VERSION if any(gap.on_path or not gap.folder for gap in gaps) else Kind.LIBRARY_UNREACHABLE
-    culprits: list[Culprit] = [*(FileRef(gap.file) for gap in gaps), VariableRef("PATH")]
-    remedy = Either(_steps(gaps), BuildForThisCuda())
-    finding = from_faults(kind, _message(facts.build, gaps), faults, culprits, remedy, *_whereabouts(facts, gaps))
+    kind = Kind.CUDA_VERSION if any(gap.on_path or not gap.is_installed for gap in gaps) else Kind.LIBRARY_UNREACHABLE
+    searches_path = facts.searches_path_for(faults[0].name)
+    variable = "PATH" if searches_path else facts.build.recipe.toolkit_variable or "PATH"
+    culprits: list[Culprit] = [*(FileRef(gap.files[0]) for gap in gaps), VariableRef(variable)]
+    message, remedy = _message(facts.build, gaps, searches_path), _remedy(facts, gaps, searches_path)
+    finding = from_faults(kind, message, faults, culprits, remedy, *_whereabouts(facts, gaps))
     # Some frameworks' one package serves machines without a GPU too.
-    is_set_up = facts.has_gpu or facts.trace.loaded("cu") or any(gap.on_path or gap.folder for gap in gaps)
+    is_set_up = facts.has_gpu or facts.trace.loaded("cu") or any(gap.on_path or gap.is_installed for gap in gaps)
     if not is_set_up and finding.step is not Step.IMPORT:
         finding = replace(finding, severity=Severity.NOTE)
     yield Explanation(finding, faults)
@@ -69,12 +86,12 @@ def _toolkit_gap(facts: Facts, names: list[str]) -> _Gap:
     return _Gap(
         product="CUDA",
         version=version,
-        file=names[0],
+        files=names,
         versions_in=toolkits_in,
         on_path=[found for folder in facts.searched_for_cuda for found in toolkits_in(folder)],
         anywhere=[found for folder in facts.cuda_folders.all for found in toolkits_in(folder)],
-        folder=facts.cuda_folders.with_all(names),
-        to_install=say.THE_TOOLKIT(version=version),
+        folders=facts.cuda_folders.with_all(names),
+        download=download_toolkit(version),
     )
 
 
@@ -82,36 +99,55 @@ def _cudnn_gap(facts: Facts, name: str) -> _Gap:
     def other_majors(folders: Sequence[Path]) -> list[str]:
         return [cudnn_major(cudnn.name) for folder in folders for cudnn in cudnns_in(folder) if cudnn.name != name]
 
+    folder, unpack = facts.cuda_folders.with_cudnn(name, facts.build.cudnn, facts.build.cuda), None
+    if not folder and (downloaded := cudnn_in_downloads(facts, name)):
+        unpack, folder = downloaded
     return _Gap(
         product="cuDNN",
         version=cudnn_major(name),
-        file=name,
+        files=[name],
         versions_in=lambda folder: [cudnn.version for cudnn in cudnns_in(folder)],
         on_path=other_majors(facts.searched_for_cuda),
         anywhere=other_majors(facts.cuda_folders.all),
-        folder=facts.cuda_folders.with_cudnn(name, facts.build.cudnn, facts.build.cuda),
-        to_install=needed_cudnn(facts.build, name),
+        folders=[folder] if folder else [],
+        download=download_cudnn(facts, name),
+        unpack=unpack,
     )
 
 
-def _steps(gaps: list[_Gap]) -> Remedy:
-    steps: list[Remedy] = [AddToPath(str(folder)) for folder in dict.fromkeys(gap.folder for gap in gaps) if folder]
-    if absent := [gap.to_install for gap in gaps if not gap.folder]:
-        steps.append(Advice(say.INSTALL_ON_PATH(len(absent), products=listing(absent))))
-    return InOrder((*steps, Advice(common.NEW_TERMINAL())))
+def _remedy(facts: Facts, gaps: list[_Gap], searches_path: bool) -> Remedy:
+    """What is on the machine comes first, then what one command fetches, and a download last."""
+    steps: list[Remedy] = [gap.unpack for gap in gaps if gap.unpack]
+    if folders := list(dict.fromkeys(folder for gap in gaps for folder in gap.folders)):
+        steps.append(AddToPath(tuple(map(str, folders))) if searches_path else _without_path(facts.build, folders[0]))
+    if not (downloads := [gap.download for gap in gaps if not gap.folders]):
+        return Either(InOrder(tuple(steps)), BuildForThisCuda())
+    installs = by_one_command(facts, [file for gap in gaps for file in gap.files], searches_path=searches_path)
+    return FirstOf((*installs, Either(BuildForThisCuda(), InOrder((*downloads, *steps)))))
 
 
-def _message(build: Build, gaps: list[_Gap]) -> Message:
+def _without_path(build: Build, folder: Path) -> Remedy:
+    toolkit = next((each.parent for each in (folder, folder.parent) if each.name.lower() == "bin"), None)
+    if build.recipe.toolkit_variable and toolkit:
+        return SetVariable(build.recipe.toolkit_variable, str(toolkit))
+    return Advice(libraries.ADD_DLL_DIRECTORY(folder=repr(str(folder))))
+
+
+def _message(build: Build, gaps: list[_Gap], searches_path: bool) -> Message:
     needs: str | Message = listing(f"{gap.product} {gap.version}" for gap in gaps)
     if len(gaps) == 1:
         (gap,) = gaps
-        needs = f"{gap.product} {gap.version} ({gap.file})"
+        needs = f"{gap.product} {gap.version} ({gap.files[0]})"
         if gap.version in gap.on_path:
-            return say.INSTALL_LACKS_FILE(build=build, file=gap.file, product=gap.product, version=gap.version)
-    if any(gap.folder for gap in gaps):
+            return say.INSTALL_LACKS_FILE(build=build, file=gap.files[0], product=gap.product, version=gap.version)
+    if any(gap.is_installed for gap in gaps):
+        if not searches_path and (variable := build.recipe.toolkit_variable):
+            return say.VARIABLE_LEADS_ELSEWHERE(build=build, needs=needs, variable=variable)
+        if not searches_path:
+            return say.OFF_DLL_PATH(build=build, needs=needs)
         if others := [_versions_of(gap.product, gap.on_path) for gap in gaps if gap.on_path]:
             return say.PATH_HAS_OTHER(build=build, needs=needs, others=listing(others))
-        if all(gap.folder for gap in gaps):
+        if all(gap.is_installed for gap in gaps):
             return say.INSTALLED_OFF_PATH(len(gaps), build=build, needs=needs)
         return say.NOT_ON_PATH(build=build, needs=needs)
     found = {gap.product: dict.fromkeys(versions) for gap in gaps if (versions := gap.on_path or gap.anywhere)}
@@ -128,7 +164,7 @@ def _versions_of(product: str, versions: Iterable[str], most: int = 2) -> Messag
 def _whereabouts(facts: Facts, gaps: list[_Gap]) -> Iterator[Message]:
     searched = facts.searched_for_cuda
     for gap in gaps:
-        others = [gap.folder] if gap.folder else facts.cuda_folders.all
+        others = gap.folders if gap.is_installed else facts.cuda_folders.all
         for folder in dict.fromkeys([*searched, *others]):
             if versions := gap.versions_in(folder):
                 found = _versions_of(gap.product, versions, 3)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from cudacanary.binaries.versions import CUDNN_PARTS_NAMING_CUBLAS
 from cudacanary.checks.explanation import Explanation, Remaining, from_faults
 from cudacanary.checks.facts import Facts
-from cudacanary.frameworks.cudnn import needed_cudnn
+from cudacanary.checks.windows.getting_cuda import cudnn_in_downloads, download_cudnn
 from cudacanary.inventory.nvidia.compatibility import same_cuda
 from cudacanary.inventory.nvidia.cuda_folders import is_renamed
 from cudacanary.loaders.trace import Library
@@ -14,7 +15,6 @@ from cudacanary.model.culprits import FileRef
 from cudacanary.model.finding import Severity
 from cudacanary.model.kinds import Kind
 from cudacanary.model.remedies import AddToPath, Advice, BuildForThisCuda, Either, InOrder, Remedy
-from cudacanary.sentences import common
 from cudacanary.sentences import windows as say
 
 
@@ -23,7 +23,7 @@ def check(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
     if not front or facts.packages.claims(front.path):  # a package's copy is judged by its record
         return
     build, name, kind = facts.build, front.name, Kind.CUDA_VERSION
-    built_for = (facts.trace.loaded("cudnn_ops_infer64_") or front).cuda
+    built_for = next(filter(None, map(facts.trace.loaded, CUDNN_PARTS_NAMING_CUBLAS)), front).cuda
     too_old = next((fault.versions for fault in remaining.faults if fault.name == name and fault.versions), None)
     if is_renamed(name, front.own_name):
         kind, found = Kind.LIBRARY_RENAMED, f"cuDNN {front.version}" if front.version else front.own_name
@@ -35,18 +35,19 @@ def check(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
     else:
         return
     faults = [fault for fault in remaining.faults if fault.name == name or fault.needed_by is front]
-    remedy = Either(InOrder((*_steps(facts, front), Advice(common.NEW_TERMINAL()))), BuildForThisCuda())
+    remedy = Either(_right_cudnn(facts, front), BuildForThisCuda())
     finding = from_faults(kind, message, faults, [FileRef(str(front.path))], remedy, say.LOADS_FROM(file=front.path))
     if kind is Kind.LIBRARY_RENAMED and not faults:  # the framework asks cuDNN for its version, and refuses another
         finding = replace(finding, severity=Severity.ERROR)
     yield Explanation(replace(finding, evidence=replace(finding.evidence, library=name)), faults)
 
 
-def _steps(facts: Facts, front: Library) -> list[Remedy]:
-    build, folder = facts.build, front.path.parent
-    right = facts.cuda_folders.with_cudnn(front.name, build.cudnn, build.cuda)
+def _right_cudnn(facts: Facts, front: Library) -> Remedy:
+    steps: list[Remedy] = [] if front.place.variable else [Advice(say.DELETE(file=front.path))]
+    right = facts.cuda_folders.with_cudnn(front.name, facts.build.cudnn, facts.build.cuda)
+    if not right and (downloaded := cudnn_in_downloads(facts, front.name)):
+        unpack, right = downloaded
+        steps.append(unpack)
     if not right:
-        return [Advice(say.REPLACE_CUDNN(folder=folder, needed=needed_cudnn(build, front.name)))]
-    if front.place.variable:
-        return [AddToPath(str(right), ahead_of=str(folder))]
-    return [Advice(say.DELETE(file=front.path)), AddToPath(str(right))]
+        return InOrder((*steps, download_cudnn(facts, front.name)))
+    return InOrder((*steps, AddToPath((str(right),), str(front.path.parent) if front.place.variable else None)))

@@ -41,13 +41,8 @@ class RunKey:
         if len(line := subprocess.list2cmdline(argv)) > _LENGTH_LIMIT:
             raise CanaryError(say.ENTRY_TOO_LONG(limit=_LENGTH_LIMIT))
         self.uninstall()
-        with winreg.CreateKey(winreg.HKEY_CURRENT_USER, _RUN) as key:
-            winreg.SetValueEx(key, _NAME, 0, winreg.REG_SZ, line)
+        registry.store(_RUN, _NAME, registry.Value(line))
 
     def uninstall(self) -> None:
         for place in (_RUN, _APPROVED):
-            with (
-                contextlib.suppress(FileNotFoundError),
-                winreg.OpenKey(winreg.HKEY_CURRENT_USER, place, access=winreg.KEY_SET_VALUE) as key,
-            ):
-                winreg.DeleteValue(key, _NAME)
+            registry.store(place, _NAME, None)

@@ -30,6 +30,7 @@ class CuPy(Recipe):
     distributions = re.compile(r"cupy(-cuda\w+|-rocm[\w-]+|-core)?")
     imported_requirements = frozenset({"numpy", "fastrlock", "cuda-pathfinder", "cuda-bindings"})
     cuda_extras = frozenset({"ctk"})
+    toolkit_variable = "CUDA_PATH"
     borrows_from = "torch"
 
     def find(self, site: SiteFolder, inventory: Inventory) -> Build | None:

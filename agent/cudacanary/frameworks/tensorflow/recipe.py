@@ -128,6 +128,7 @@ class TensorFlow(Recipe):
                 row["cuda"],
                 row["cudnn"],
                 constraints,
+                row["oldest_gpu"],
             )
             for row in read_table(_RELEASES)[inventory.host.system]
             if (version := row.get("wheels", {}).get(inventory.environment.tag))

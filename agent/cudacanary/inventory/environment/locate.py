@@ -8,7 +8,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment, is_isolated, posix_layout, windows_layout
 from cudacanary.sentences import environments as say
 from cudacanary.sentences.lists import listing
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.disk import UNWATCHED, is_online_only
 
 _INTERPRETER = re.compile(r"python(\d(\.\d+t?)?)?|pythonw?\.exe", re.IGNORECASE)
 
@@ -21,7 +21,7 @@ def locate(path: Path) -> Environment:
         raise CanaryError(say.DOES_NOT_EXIST(path=path))
     if os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK):
         raise CanaryError(say.PERMISSION_DENIED(path=path))
-    inside = environments_in_project(path)
+    inside = environments_in_project(path) or _pythons_in_app(path)
     if len(inside) > 1:
         raise CanaryError(say.HOLDS_SEVERAL(path=path, ids=listing(each.id for each in inside)))
     if not inside:
@@ -35,6 +35,14 @@ def environments_in_project(project: Path) -> list[Environment]:
     return list(dict.fromkeys(filter(None, found)))
 
 
+def _pythons_in_app(top: Path) -> list[Environment]:
+    """A portable app's own Python, which lies a level or two down, as in python_embeded or system/python."""
+    for pattern in ("*/python.exe", "*/*/python.exe"):
+        if found := list(filter(None, map(environment_at, sorted(top.glob(pattern))))):
+            return list(dict.fromkeys(found))
+    return []
+
+
 def environment_at(path: Path) -> Environment | None:
     """The environment of a prefix or an interpreter. A venv counts even when its interpreter is gone."""
     if os.path.isdir(path):
@@ -44,6 +52,11 @@ def environment_at(path: Path) -> Environment | None:
         return None
     on_windows = path.suffix.lower() == ".exe"
     return windows_layout.from_interpreter(path) if on_windows else posix_layout.from_interpreter(path)
+
+
+def is_in_the_cloud(prefix: Path) -> bool:
+    """Whether an environment's files are online only, so that a look at them would download gigabytes."""
+    return any(is_online_only(prefix / name) for name in ("pyvenv.cfg", "python.exe"))
 
 
 def is_away(id: str) -> bool:

@@ -21,7 +21,7 @@ class SiteFolder(Struct, frozen=True):
 def search_path(environment: Environment, variables: Variables, host: Host, disk: Disk) -> list[SiteFolder]:
     own: list[tuple[Path, Origin]] = [(path, "environment") for path in site_folders(environment, environment.prefix)]
     user: list[tuple[Path, Origin]] = []
-    if not _is_set(variables.get("PYTHONNOUSERSITE", "")):
+    if not python_flags(variables):
         user = [(_user_site(environment, variables, host), "user")]
     if environment.kind != "venv":
         sites = user + own
@@ -92,5 +92,6 @@ def _pinned_path(environment: Environment, disk: Disk) -> list[str] | None:
     return None
 
 
-def _is_set(flag: str) -> bool:
-    return flag not in ("", "0")
+def python_flags(variables: Variables) -> list[str]:
+    """-s, where the user site is off. An embedded Python obeys the flag, and ignores the variable."""
+    return [] if variables.get("PYTHONNOUSERSITE", "") in ("", "0") else ["-s"]

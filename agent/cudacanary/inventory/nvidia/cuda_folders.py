@@ -3,18 +3,18 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
 
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.binaries.versions import cuda_of_cudnn, pe_version
+from cudacanary.binaries.versions import CUDNN_PARTS_NAMING_CUBLAS, cuda_of_cudnn, pe_version
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_from_suffix
 from cudacanary.inventory.nvidia.compatibility import same_cuda
-from cudacanary.inventory.variables.windows import expand
+from cudacanary.inventory.variables.windows import expand, stored_variables, with_stored
 from cudacanary.system.disk import UNWATCHED
 from cudacanary.text import numbers_in
 
@@ -52,7 +52,9 @@ class CudaFolders:
         """Every folder found that holds an NVIDIA DLL, the likeliest first."""
         inventory, host = self._inventory, self._inventory.host
         variables, windows = inventory.variables, host.windows_folder(inventory.variables)
-        entries = host.folders({"PATH": expand(variables.get("PATH", ""), variables)}, "PATH")
+        # A new terminal's PATH may have what this one lacks.
+        path = ";".join(each.get("PATH", "") for each in (variables, with_stored(variables, stored_variables())))
+        entries = host.folders({"PATH": expand(path, variables)}, "PATH")
         entries = [entry for entry in entries if not entry.is_relative_to(windows)]
         home = host.home(variables)
         usual = [
@@ -83,9 +85,12 @@ class CudaFolders:
         ]
         return [folder for folder in dict.fromkeys(folders) if any(map(component_of, dlls_in(folder)))]
 
-    def with_all(self, names: Iterable[str]) -> Path | None:
-        wanted = set(names)
-        return next((folder for folder in self.all if wanted <= dlls_in(folder).keys()), None)
+    def with_all(self, names: Sequence[str]) -> list[Path]:
+        """One folder that has all of these DLLs, or else the folders of the wheels that have them between them."""
+        if folder := next((folder for folder in self.all if set(names) <= dlls_in(folder).keys()), None):
+            return [folder]
+        copies = [[each.path for each in self._inventory.packages.named(name) if each.exists] for name in names]
+        return list(dict.fromkeys(paths[0].parent for paths in copies)) if all(copies) else []
 
     def with_cudnn(self, name: str, needed: str | None, cuda: str | None) -> Path | None:
         """The first that has a cuDNN of this file name for that cuDNN and CUDA."""
@@ -135,7 +140,8 @@ def cudnns_in(folder: Path) -> list[Cudnn]:
 
     found, dlls = [], dlls_in(folder)
     for match in filter(None, map(CUDNN_DLL.fullmatch, dlls)):
-        core = dlls.get(f"cudnn_ops_infer64_{match[1]}.dll", dlls[match[0]])
+        parts = (f"{part}{match[1]}.dll" for part in CUDNN_PARTS_NAMING_CUBLAS)
+        core = next((dlls[part] for part in parts if part in dlls), dlls[match[0]])
         with (
             contextlib.suppress(OSError, BadBinary),
             contextlib.closing(PeFile(dlls[match[0]])) as file,

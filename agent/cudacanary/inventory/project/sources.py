@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.disk import UNWATCHED, is_online_only
 
 FILE_LIMIT, FOLDER_LIMIT = 1000, 2000
 # A notebook holds its pictures too.
@@ -67,7 +67,7 @@ def _add(sources: Sources, path: Path) -> None:
         module = path.parent if path.stem == "__init__" else path.with_suffix("")
         sources.own_modules[module.parent].add(module.name)
     limit, stamp = SIZE_LIMITS[path.suffix], UNWATCHED.stamp(path)
-    if len(sources.code) >= FILE_LIMIT or (stamp and stamp.size > limit):
+    if len(sources.code) >= FILE_LIMIT or (stamp and stamp.size > limit) or is_online_only(path):
         sources.unread.append(path)
         return
     text = UNWATCHED.text_of(path, limit)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.variables.portable import as_launched
 from cudacanary.inventory.variables.shell import shell_variables
 from cudacanary.inventory.variables.startup_files import apply_assignments, expand
 from cudacanary.inventory.variables.windows import apply_batch_file
@@ -37,6 +38,8 @@ def activated(
     environment: Environment, variables: Variables, host: Host, disk: Disk, *, run_scripts: bool
 ) -> dict[str, str]:
     """The variables after activation. Unless conda's scripts may be run, only their plain assignments count."""
+    if environment.windows and environment.kind == "system":
+        return as_launched(environment, variables, disk)
     files = activation_files(environment, disk)
     name = {"conda": "CONDA_PREFIX", "venv": "VIRTUAL_ENV"}.get(environment.kind)
     if not name or (variables.get(name) and Path(os.path.realpath(variables[name])) == environment.prefix):

@@ -1,7 +1,7 @@
 """Variables as Windows sets them: from the registry, and from batch files."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from cudacanary.sentences import environments as say
 from cudacanary.sentences.message import Message
@@ -11,15 +11,19 @@ from cudacanary.system.host import Variables
 _REFERENCE = re.compile(r"%([^%;]+)%")
 _SET = re.compile(r'@?set\s+(?:"([\w()]+)=(.*)"\s*|([\w()]+)=(.*))', re.IGNORECASE)
 
+SYSTEM_KEY, USER_KEY = r"SYSTEM\CurrentControlSet\Control\Session Manager\Environment", "Environment"
+
 Stored = tuple[Mapping[str, registry.Value], Mapping[str, registry.Value]]
 """The system's variables and the user's."""
 
 
 def stored_variables() -> Stored:
-    return (
-        registry.values("HKEY_LOCAL_MACHINE", r"SYSTEM\CurrentControlSet\Control\Session Manager\Environment"),
-        registry.values("HKEY_CURRENT_USER", "Environment"),
-    )
+    return registry.values("HKEY_LOCAL_MACHINE", SYSTEM_KEY), registry.values("HKEY_CURRENT_USER", USER_KEY)
+
+
+def follow_stored_variables(on_change: Callable[[], None]) -> None:
+    registry.follow("HKEY_LOCAL_MACHINE", SYSTEM_KEY, on_change)
+    registry.follow("HKEY_CURRENT_USER", USER_KEY, on_change)
 
 
 def with_stored(base: Variables, stored: Stored) -> dict[str, str]:

@@ -4,9 +4,10 @@ File events raise a suspicion, a timer catches what no watch covers, and a look 
 """
 
 from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
 
 from cudacanary.discovery.known import KnownEnvironment
-from cudacanary.monitor.watching.targets import WatchTarget, watch_targets
+from cudacanary.monitor.watching.targets import WatchTarget, telling_folders, watch_targets
 from cudacanary.monitor.watching.watcher import Watcher
 from cudacanary.system.footprint import Footprint
 
@@ -21,9 +22,9 @@ class ChangeDetector:
     def __init__(self, on_event: Callable[[set[str]], None], *, polls: bool) -> None:
         """`on_event` gets the owners that an event concerns, on another thread.
 
-        With `polls`, no footprint is watched.
+        With `polls`, nothing is watched, and only a footprint's most telling folders are polled.
         """
-        self._watcher, self._polls = Watcher(on_event), polls
+        self._watcher, self._polls = Watcher(on_event, polls=polls), polls
         self._footprints: dict[str, Footprint] = {}
         self._targets: dict[str, list[WatchTarget]] = {}
         self._suspects: set[str] = set()
@@ -35,20 +36,22 @@ class ChangeDetector:
 
     @property
     def timer_s(self) -> float:
-        return POLLING_TIMER_S if self._polls or self.problem else TIMER_S
+        return POLLING_TIMER_S if self.problem else TIMER_S
 
     @property
     def due(self) -> float | None:
         """When `moved` next has something to compare."""
         return self._compare_at if self._suspects else None
 
-    def watch(self, owner: str, targets: Callable[[], list[WatchTarget]], *, even_if_polling: bool = False) -> None:
-        self._targets[owner] = targets() if even_if_polling or not self._polls else []
+    def watch(self, owner: str, targets: Callable[[], list[WatchTarget]], polled: Iterable[str | Path] = ()) -> None:
+        """Where it polls, it looks at the files and folders in `polled` in place of the targets."""
+        self._targets[owner] = [(str(path), None) for path in polled] if self._polls else targets()
         self._watcher.watch(self._targets)
 
     def follow(self, environment: KnownEnvironment, footprint: Footprint) -> None:
         self._footprints[environment.id] = footprint
-        self.watch(environment.id, lambda: watch_targets(footprint, environment.prefix))
+        prefix = environment.prefix
+        self.watch(environment.id, lambda: watch_targets(footprint, prefix), telling_folders(footprint, prefix))
 
     def keep_only(self, environments: Collection[str]) -> None:
         for id in self._footprints.keys() - environments:

@@ -1,4 +1,4 @@
-"""Poll the folders that are left over once every watch is in use."""
+"""Poll the folders that cannot be watched, and those that are left over once every watch is in use."""
 
 import os
 import threading
@@ -70,6 +70,6 @@ class _Folder:
         def look_at(name: str | None) -> object:
             if name == ANY_CODE:
                 return code_listing(entries_of(self._path))
-            return name, stamp_of(os.path.join(self._path, name or ""))
+            return name, stamp_of(os.path.join(self._path, name) if name else self._path)
 
         return hash(frozenset(map(look_at, self.names)))

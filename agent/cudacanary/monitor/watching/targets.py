@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from cudacanary.inventory.nvidia.catalog import component_of
 from cudacanary.system.footprint import Footprint
 
 WatchTarget = tuple[str, str | None]
@@ -38,6 +39,15 @@ def watch_targets(footprint: Footprint, within: Path | None = None) -> list[Watc
         key=lambda pair: not (pair[0].endswith(_PACKAGE_FOLDERS) and Path(pair[0]).is_relative_to(within or "/"))
     )
     return list(dict.fromkeys(direct + indirect))
+
+
+def telling_folders(footprint: Footprint, prefix: Path) -> Iterator[Path]:
+    """The few folders that are worth a look every other second: where installers write, and where DLLs load from."""
+    for path in (Path(path) for path, stamp in footprint.stamps.items() if stamp):
+        if path.name in (*_PACKAGE_FOLDERS, "conda-meta"):
+            yield path
+        elif path.suffix.lower() == ".dll" and component_of(path.name) and not path.is_relative_to(prefix):
+            yield path.parent
 
 
 def within_limit(*footprints: Footprint, limit: int) -> list[WatchTarget]:

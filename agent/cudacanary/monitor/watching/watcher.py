@@ -31,8 +31,9 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
 
 
 class Watcher(events.FileSystemEventHandler):
-    def __init__(self, disturbed: Callable[[set[str]], None]) -> None:
-        """`disturbed` gets the owners concerned, on another thread."""
+    def __init__(self, disturbed: Callable[[set[str]], None], *, polls: bool) -> None:
+        """`disturbed` gets the owners concerned, on another thread. With `polls`, no folder is held open."""
+        self._polls = polls
         self.problem: str | None = None
         """Why some folder that should be watched is not."""
         self._disturbed = disturbed
@@ -65,9 +66,10 @@ class Watcher(events.FileSystemEventHandler):
             for folder, name in owned:
                 owners[folder].append((name, owner))
         self._owners = dict(owners)
-        in_turn = choose(wanted, WATCH_LIMIT + FOLDER_LIMIT)
-        chosen = in_turn[:WATCH_LIMIT]
-        self._poller.poll({folder: tuple({name for name, _ in owners[folder]}) for folder in in_turn[WATCH_LIMIT:]})
+        watches = 0 if self._polls else WATCH_LIMIT
+        in_turn = choose(wanted, watches + FOLDER_LIMIT)
+        chosen = in_turn[:watches]
+        self._poller.poll({folder: tuple({name for name, _ in owners[folder]}) for folder in in_turn[watches:]})
         for folder, (watch, inode) in list(self._watches.items()):
             # A watch on a folder that was deleted or replaced stays silent for ever.
             if folder not in chosen or folder in self._dead or _inode(folder) != inode:

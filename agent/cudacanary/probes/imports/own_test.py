@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from cudacanary.inventory.environment.syspath import python_flags
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.model.imports import TEST_KEY, ImportFailure
 from cudacanary.probes.imports.interpreter import failure_of
@@ -31,7 +32,8 @@ def run_own_test(command: Sequence[str], seconds: int, inventory: Inventory, var
     if not (program := _program(command[0], folder, inventory)):
         return _failed(say.NO_SUCH_PROGRAM(program=command[0]))
     variables = {**variables, "PYTHONDONTWRITEBYTECODE": "1", "PYTHONIOENCODING": "utf-8"}
-    done = run_child([program, *command[1:]], seconds, variables=variables, folder=folder)
+    flags = python_flags(variables) if program == str(inventory.environment.python) else []
+    done = run_child([program, *flags, *command[1:]], seconds, variables=variables, folder=folder)
     if done.status == 0:
         return Results(worked={TEST_KEY})
     if done.status is None:

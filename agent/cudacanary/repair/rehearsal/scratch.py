@@ -25,6 +25,8 @@ def scratch_folder(folders: Folders, near: Path) -> Iterator[Path]:
     folders.rehearsals.mkdir(mode=PRIVATE, exist_ok=True)
     remove_leftovers(folders)
     id, parent = secrets.token_hex(3), folders.rehearsals
+    if sys.platform == "win32":  # TensorFlow's deepest files leave little of the 260 characters that a path may have
+        parent = min(parent, Path.home(), key=lambda place: len(str(place)))
     device = near.stat().st_dev
     if parent.stat().st_dev != device and near.parent.stat().st_dev == device and os.access(near.parent, os.W_OK):
         parent = near.parent

@@ -1,0 +1,91 @@
+"""Set the user's own variables on Windows, tell the running programs, and take the change back."""
+
+import contextlib
+import sys
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from cudacanary.codec import from_json, to_json
+from cudacanary.inventory.variables.editing import edited, place_of
+from cudacanary.inventory.variables.windows import USER_KEY, stored_variables
+from cudacanary.model.fix import VariableChange
+from cudacanary.system import registry
+from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.folders import Folders, write_private
+from cudacanary.system.host import Variables
+from cudacanary.system.registry import Value
+
+_HWND_BROADCAST, _WM_SETTINGCHANGE, _SMTO_ABORTIFHUNG, _PATIENCE_MS = 0xFFFF, 0x001A, 0x0002, 2000
+_EDITS_KEPT = 50
+
+
+class Edit(Struct, frozen=True):
+    """A change that `fix` has made for an environment."""
+
+    environment: str
+    change: VariableChange
+    before: Value | None
+    after: Value | None
+
+
+def make_change(change: VariableChange, variables: Variables) -> None:
+    _store(change.name, _value_after(change, variables))
+
+
+def make_for_fix(environment: str, changes: Sequence[VariableChange], variables: Variables, folders: Folders) -> None:
+    for change in changes:
+        edit = Edit(environment, change, _stored(change.name), _value_after(change, variables))
+        _write_edits([*_all_edits(folders), edit], folders)  # first, so that no change is without its record
+        _store(change.name, edit.after)
+
+
+def edits_for(environment: str, folders: Folders) -> list[Edit]:
+    """Those that can be taken back, the latest first."""
+    return [edit for edit in reversed(_all_edits(folders)) if edit.environment == environment]
+
+
+def take_back(edit: Edit, variables: Variables, folders: Folders) -> bool:
+    """What else has changed in PATH since then stays. Returns False for another variable that has been set anew."""
+    change, is_as_left = edit.change, _stored(edit.change.name) == edit.after
+    if is_as_left:
+        _store(change.name, edit.before)
+    elif change.name == "PATH":
+        entries_before = edit.before.text.split(";") if edit.before else []
+        if change.add and place_of(change.add, entries_before, variables) is None:
+            make_change(VariableChange("PATH", remove=(change.add,)), variables)
+        for folder in change.remove:
+            make_change(VariableChange("PATH", folder), variables)
+    _write_edits([other for other in _all_edits(folders) if other != edit], folders)
+    return is_as_left or change.name == "PATH"
+
+
+def _stored(name: str) -> Value | None:
+    _, user = stored_variables()
+    return user.get(name)
+
+
+def _value_after(change: VariableChange, variables: Variables) -> Value | None:
+    before = _stored(change.name) or Value("", expands=change.name == "PATH")
+    text = edited(before.text, change, variables)
+    return Value(text, before.expands) if text else None
+
+
+def _store(name: str, value: Value | None) -> None:
+    registry.store(USER_KEY, "Path" if name == "PATH" else name, value)
+    if sys.platform == "win32":  # Explorer then gives the new value to what it starts
+        import ctypes
+
+        send = ctypes.windll.user32.SendMessageTimeoutW
+        send(ctypes.c_void_p(_HWND_BROADCAST), _WM_SETTINGCHANGE, None, USER_KEY, _SMTO_ABORTIFHUNG, _PATIENCE_MS, None)
+
+
+def _all_edits(folders: Folders) -> list[Edit]:
+    with contextlib.suppress(ValueError):
+        return from_json(list[Edit], UNWATCHED.text_of(folders.variable_edits))
+    return []
+
+
+def _write_edits(edits: list[Edit], folders: Folders) -> None:
+    folders.create_state()
+    write_private(folders.variable_edits, to_json(edits[-_EDITS_KEPT:]), durable=True)
