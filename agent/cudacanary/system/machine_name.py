@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 from pathlib import Path
 
 from cudacanary.system.disk import UNWATCHED
@@ -15,11 +14,12 @@ def in_container(root: Path = Path("/")) -> bool:
 
 def machine_name(shared: Path) -> str:
     """This machine's name among those that use a folder."""
-    assert sys.platform != "win32"
     id = UNWATCHED.text_of(Path("/etc/machine-id")).strip()[:12]
     # The nodes of a cluster can boot one image with one id. A laptop or a container keeps no one host name.
     if is_remote(shared) or not (id or in_container()):
-        return f"{os.uname().nodename}-{id}".replace("/", "-")
+        import platform
+
+        return f"{platform.node()}-{id}".replace("/", "-")
     return id or "container"
 
 
