@@ -71,7 +71,7 @@ def test_a_host_name_tells_machines_of_one_id_apart_only_on_a_network_drive(monk
     monkeypatch.setattr(machine_name, "in_container", lambda: True)
     names = set()
     for host in ("node1", "node2"):
-        monkeypatch.setattr(os, "uname", lambda host=host: os.uname_result(("Linux", host, "", "", "")))
+        monkeypatch.setattr("platform.node", lambda host=host: host)
         names.add(machine_name.machine_name(tmp_path))
     assert len(names) == count
 
