@@ -59,9 +59,10 @@ def test_every_command_and_flag_is_documented():
     rows = [line for line in (ROOT / "docs/commands.md").read_text().splitlines() if line.startswith("| `")]
     commands = cli.commands | {f"service {name}": command for name, command in cli.commands["service"].commands.items()}
     for name, command in ((name, command) for name, command in commands.items() if not command.hidden):
-        row = next(row for row in rows if re.search(f"`{name}[ `]", row.split(" | ")[0]))
+        own_rows = [row for row in rows if re.search(f"`{name}[ `]", row.split(" | ")[0])]
+        assert own_rows, name
         flags = [option.opts[0] for option in command.params if not getattr(option, "hidden", True)]
-        assert [flag for flag in flags if flag not in row] == []
+        assert [flag for flag in flags if not any(flag in row for row in own_rows)] == []
 
 
 def test_every_link_leads_somewhere():

@@ -164,6 +164,7 @@ def test_a_portable_app_can_be_undone_after_its_folder_is_renamed(wine):
 
 
 def test_the_menu_takes_a_real_click(wine):
+    shutil.rmtree(wine.drive / "tf")  # whose alert would change the screen
     wine.start_agent()
     wine.wait_for_status("unverified")
     before = wine.screenshot()
@@ -229,6 +230,7 @@ def test_the_run_key_starts_the_agent_at_boot(wine):
     for _ in range(2):
         cudacanary("service", "install", "--no-start")
     assert "starts at login" in cudacanary("service", "status")
+    shutil.rmtree(wine.drive / "tf")
     wine.spawn("login", ["wine", "wineboot"], env=wine.variables | {"CUDACANARY_HOME": ""})
     wine.wait_for_status("unverified")
     cudacanary("service", "uninstall")
@@ -251,7 +253,10 @@ def test_a_registered_python_is_found_and_each_sys_path_is_the_real_one(wine, tf
     key = r"HKCU\Software\Python\PythonCore\3.6\InstallPath"
     wine.must("reg", "add", key, "/f", "/ve", "/d", wine.windows_path(registered))
     found = json.loads(wine.cudacanary("list", "--json").stdout)["environments"]
-    assert [(entry["id"], entry["source"]) for entry in found] == [(wine.windows_path(registered), "registry")]
+    assert [(entry["id"], entry["source"]) for entry in found] == [
+        (wine.windows_path(registered), "registry"),
+        (wine.windows_path(tf), "project folder"),
+    ]
     real = "import json, os, sys; print(json.dumps([p for p in sys.path if p.lower().endswith('site-packages')]))"
     for python in (registered / "python.exe", tf / "Scripts/python.exe", wine.drive / "agent/Scripts/python.exe"):
         ours = json.loads(wine.must(AGENT_PYTHON, "-c", SITES, python))

@@ -169,7 +169,10 @@ def test_format_1s_states_keep_their_digests_and_their_json(folders):
     assert [from_json(Snapshot, snapshot).digest for snapshot, _ in rows] == released
     for _, stored in rows:
         findings = json.loads(environment_to_json(environment_from_json(stored)))["findings"]
-        assert findings == [{"library": None, "victims": []} | finding for finding in json.loads(stored)["findings"]]
+        assert findings == [
+            {"library": None, "victims": []} | finding | {"fix": finding["fix"] | {"variables": []}}
+            for finding in json.loads(stored)["findings"]
+        ]
 
 
 def test_finding_the_compilers_does_not_make_a_state_that_failed_its_probe_good(folders):

@@ -89,7 +89,8 @@ def _followed_by(past: Past, latest: Diagnosis) -> Past:
 def _constraints(errors: Sequence[Finding], changes: Sequence[Change]) -> Iterator[str]:
     """The present version of each package that the install moved and that an error's fix would move again."""
     named = {name for error in errors for name in error.blamed_packages}
-    named |= {name for error in errors for command in error.commands for name in command.package_names}
+    fixes = [fix for error in errors if error.fix for fix in (error.fix, error.fix.otherwise) if fix]
+    named |= {name for fix in fixes for command in fix.commands for name in command.package_names}
     for change in changes:
         is_moved = change.kind is ChangeKind.PACKAGE and change.before and change.after
         if is_moved and change.what in named and parse_version(change.before or ""):
