@@ -80,8 +80,8 @@ def test_an_interrupted_undo_waits_for_its_drive_and_yields_to_a_later_install_o
     project.install("six==1.16.0", "hub==1.0")
     save(user, project)
     project.uninstall("six", "hub")
-    at_first_link = "event == 'os.link' and 'site-packages' in str(given[1])"
-    dies = f"import os, sys; sys.addaudithook(lambda event, given: {at_first_link} and os._exit(9))"
+    once_six_is_begun = "event == 'os.link' and 'six-1.16.0.dist-info' in str(given[1])"
+    dies = f"import os, sys; sys.addaudithook(lambda event, given: {once_six_is_begun} and os._exit(9))"
     words = ["undo", project.prefix, "--yes", "--no-probe"]
     assert (
         run([sys.executable, "-c", f"{dies}; import cudacanary.__main__", *words], env=user.variables).returncode == 9

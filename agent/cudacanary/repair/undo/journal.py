@@ -1,5 +1,6 @@
 """Exchange files under a journal, so that whatever ends this run, the next one can finish the job."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from cudacanary.history.kept.store import kept_lock
 from cudacanary.installers.activity import is_being_installed
 from cudacanary.inventory.environment.birth import Birth, birth_at, is_same_environment
 from cudacanary.inventory.environment.syspath import SiteFolder
+from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.conda import conda_packages
 from cudacanary.inventory.packages.wheels import every_wheel_in
 from cudacanary.repair.undo.swaps import Exchange, Swap
@@ -73,24 +75,35 @@ def finish_interrupted(file: Path, folders: Folders) -> Finished | None:
             return None
         if is_being_installed(Path(journal.prefix)):
             raise CanaryError(say.WAITS_FOR_INSTALLER(name=journal.name))
-        overtaken = _installed_since(journal) | journal.exchange().overtaken(journal.swaps)
+        later = _installed_since(journal)
+        overtaken = later.keys() | journal.exchange().overtaken(journal.swaps)
+        _make_way_for(later, journal)
         aside = _all_or_nothing(journal, [swap for swap in journal.swaps if swap.package not in overtaken], file)
     remarks = [say.SET_ASIDE(len(aside), paths=listing(aside))] if aside else []
     return Finished(journal.id, paragraph([say.FINISHED_INTERRUPTED(name=journal.name), *remarks]))
 
 
-def records_in(prefix: Path, sites: Iterable[str]) -> dict[str, PackageKey]:
-    """Each package's record, by its path from the prefix on."""
+def records_in(prefix: Path, sites: Iterable[str]) -> dict[str, Package]:
+    """Each package, by the path of its record from the prefix on."""
     wheels = (wheel for site in sites for wheel in every_wheel_in(SiteFolder(prefix / site, "environment")))
     records = {wheel.info: wheel for wheel in wheels} | {
         each.record: each for each in conda_packages(prefix, UNWATCHED)
     }
-    return {os.path.relpath(path, prefix): PackageKey(each.name, each.ecosystem) for path, each in records.items()}
+    return {os.path.relpath(path, prefix): package for path, package in records.items()}
 
 
-def _installed_since(journal: Journal) -> set[PackageKey]:
+def _installed_since(journal: Journal) -> dict[PackageKey, Package]:
     known = {*journal.records, *(path for swap in journal.swaps for path in (swap.path, os.path.dirname(swap.path)))}
-    return {package for path, package in records_in(Path(journal.prefix), journal.sites).items() if path not in known}
+    records = records_in(Path(journal.prefix), journal.sites)
+    return {PackageKey(each.name, each.ecosystem): each for path, each in records.items() if path not in known}
+
+
+def _make_way_for(later: dict[PackageKey, Package], journal: Journal) -> None:
+    """Take out what the killed run had brought back of these packages, or two releases of one would be installed."""
+    in_use = {os.path.relpath(file.path, journal.prefix) for package in later.values() for file in package.files()}
+    begun = (swap for swap in journal.swaps if swap.package in later and not swap.going and swap.path not in in_use)
+    with contextlib.suppress(OSError):  # the exchange that follows reports what is wrong with the disk
+        journal.exchange().carry_out([swap.reversed() for swap in begun])
 
 
 def _all_or_nothing(journal: Journal, swaps: Sequence[Swap], file: Path) -> list[str]:
