@@ -210,14 +210,15 @@ def scale(user, *counts):
             (model.site / folder).mkdir()
         (model.site / f"{name}-1.0.dist-info/METADATA").write_text(f"Name: {name}\nRequires-Dist: numpy>=1.20\n")
         (model.site / f"{name}-1.0.dist-info/RECORD").write_text("".join(f"{name}/{n}.py,,1\n" for n in range(100)))
-    for count in map(int, counts or (5, 50)):
+    for count in map(int, counts or (20, 200)):
         venvs = [user.copy_of(model.prefix, f"home/.virtualenvs/env{number}") for number in range(count)]
         user.run("shell-hook", "bash")
         start, agent = time.perf_counter(), psutil.Process(user.start_agent("--no-tray").pid)
         wait_for(lambda count=count: [e["status"] for e in published(user).values()] == ["ok"] * count, 900)
         took, cpu = time.perf_counter() - start, sum(agent.cpu_times()[:4])
         print(f"{count} environments: all tested in {took:.0f} s, {cpu:.0f} s of CPU")
-        time.sleep(3)
+        user.wait_for_status("ok", seconds=900)
+        print(f"  files kept after {time.perf_counter() - start:.0f} s")
         ticks = []
         for _ in range(3):  # one of these holds the minute's timer
             before = sum(agent.cpu_times()[:4])

@@ -27,7 +27,7 @@ from cudacanary.monitor.metrics import MetricsFile
 from cudacanary.monitor.scan import Scan
 from cudacanary.monitor.scheduler import Scheduler, World
 from cudacanary.monitor.scheduling import events
-from cudacanary.monitor.scheduling.environment import AwaitingProbe, Idle, Probing
+from cudacanary.monitor.scheduling.environment import AwaitingProbe, Checking, Idle, Probing
 from cudacanary.monitor.scheduling.state import POLL_S
 from cudacanary.monitor.stall import StallGuard
 from cudacanary.monitor.status_file import StatusFile
@@ -158,7 +158,7 @@ class Agent:
         if not paused:
             scans = scheduler.state.scans
             scheduler.advance()
-            if scheduler.state.scans != scans:
+            if scheduler.state.scans != scans and not scheduler.state.in_phase(Checking, Probing):  # the last of a row
                 release_memory()
             self._channels.retry()
         self._keeper.advance(scheduler.state, self._inputs.keep_bytes, now)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from cudacanary.codec import from_json, to_json
 from cudacanary.errors import CanaryError
-from cudacanary.history.kept.index import Index, read_indexes
+from cudacanary.history.kept.index import read_indexes
 from cudacanary.history.kept.summary import kept_for, total_held
 from cudacanary.history.store import History
 from cudacanary.model.report import EnvironmentReport, Kept, Report
@@ -38,8 +38,9 @@ class _Job(Struct, frozen=True):
 class Keeper:
     def __init__(self, folders: Folders, offer_once: Callable[[str, Notice], None]) -> None:
         self._folders, self._offer_once = folders, offer_once
-        self._indexes: dict[Path, Index] = {}
+        self._indexes = read_indexes(folders)
         self._summaries: dict[str, Kept | None] = {}
+        """Each asks the disk and the history, so with hundreds of environments only those in doubt are made anew."""
         self._footprints: dict[str, Footprint] = {}
         self._kept_under: dict[str, int] = {}
         """For each environment whose latest scan has had its job, the limit at that time."""
@@ -54,7 +55,7 @@ class Keeper:
     def scanned(self, id: str, footprint: Footprint) -> None:
         self._footprints[id] = footprint
         self._kept_under.pop(id, None)
-        self._summaries.clear()
+        self._reread_indexes(id)
 
     def advance(self, state: State, limit: int | None, now: float) -> None:
         """`limit` is the setting in bytes, or None while that is not known."""
@@ -65,7 +66,7 @@ class Keeper:
             job, child = self._running
             if child.running and job.environment in (None, *at_rest):
                 return
-            self._end(child, state)
+            self._end(job, child, state)
         # An environment that is gone takes its files along.
         circumstances = limit, {id for id in state.environments if os.path.exists(id)}
         self._footprints = {id: seen for id, seen in self._footprints.items() if id in state.environments}
@@ -82,11 +83,9 @@ class Keeper:
 
     def look_again(self) -> None:
         """Take in what `save` and `undo` have done."""
-        self._summaries.clear()
+        self._indexes, self._summaries = read_indexes(self._folders), {}
 
     def described(self, report: EnvironmentReport) -> EnvironmentReport:
-        if not self._summaries:
-            self._indexes = read_indexes(self._folders)
         if report.id not in self._summaries:
             self._summaries[report.id] = kept_for(report, self._indexes, History(self._folders))
         return replace(report, kept=self._summaries[report.id])
@@ -99,6 +98,12 @@ class Keeper:
         if self._running:
             self._running[1].close()
 
+    def _reread_indexes(self, id: str) -> None:
+        """Forget the summary of this environment, and of each whose index has changed."""
+        before, self._indexes = self._indexes, read_indexes(self._folders)
+        for changed in {id, *(index.id for index in {*before.values()} ^ {*self._indexes.values()})}:
+            self._summaries.pop(changed, None)
+
     def _must_make_way(self) -> bool:
         return any(index.disk_is_nearly_full for index in self._indexes.values())
 
@@ -108,12 +113,15 @@ class Keeper:
         except OSError as error:
             _log.warning("cannot keep files: %s", error)
 
-    def _end(self, child: Child, state: State) -> None:
+    def _end(self, job: _Job, child: Child, state: State) -> None:
         """One that still runs is stopped: an installer may be at work, and the scan after that brings another."""
         self._running, finished = None, child.finish(0)
         if finished.status:
             _log.warning("could not keep files: %s", finished.last_words)
-        self.look_again()
+        if job.environment:
+            self._reread_indexes(job.environment)
+        else:
+            self.look_again()
         for id, environment in state.environments.items():
             report = self.described(environment.report)
             if report.kept and report.kept.problem and environment.is_shown:

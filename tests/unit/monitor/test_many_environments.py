@@ -3,7 +3,11 @@
 import pytest
 
 from cudacanary.model.kinds import Kind
+from cudacanary.model.report import EnvironmentReport, Report, Status
+from cudacanary.monitor import keeper
 from cudacanary.monitor.scheduling import events
+from cudacanary.system.folders import user_folders
+from cudacanary.system.footprint import Footprint
 from support import simulation
 from support.reports import error
 from support.simulation import Simulation, Truth
@@ -30,3 +34,15 @@ def test_a_long_test_gives_way_to_a_change_but_only_once(monkeypatch):
         agent.change("busy")
     agent.run()
     assert [scan.was_cancelled for scan in agent.scans if scan.probes and scan.name == "slow"] == [True, False]
+
+
+def test_a_scan_has_the_kept_files_of_its_own_environment_looked_up_and_no_others(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDACANARY_HOME", str(tmp_path))
+    looked_up = []
+    monkeypatch.setattr(keeper, "kept_for", lambda report, *_: looked_up.append(report.id))
+    report = Report(Status.OK, environments=tuple(EnvironmentReport(id, id, id, Status.OK) for id in "abc"))
+    kept = keeper.Keeper(user_folders(), print)
+    kept.added_to(report)
+    kept.scanned("b", Footprint())
+    kept.added_to(report)
+    assert looked_up == ["a", "b", "c", "b"]
