@@ -2,12 +2,13 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Collection, Mapping
 
 from cudacanary.monitor.watching.targets import ANY_CODE
 from cudacanary.system.footprint import code_listing, entries_of, stamp_of
 
-POLL_S = 2.0
+POLL_S, QUICK_POLL_S = 2.0, 0.5
 FOLDER_LIMIT = 4000
 """A pass over so many takes some milliseconds. The agent's timer looks after the rest."""
 
@@ -19,11 +20,13 @@ class Poller:
         """`on_change` gets a folder, on another thread."""
         self._on_change = on_change
         self._folders: Mapping[str, _Folder] = {}
+        self._quick: Collection[str] = ()
         self._has_work, self._closed = threading.Event(), threading.Event()
         threading.Thread(target=self._run, name="poller", daemon=True).start()
 
-    def poll(self, wanted: Mapping[str, Names]) -> None:
-        """From now on, poll these folders for these names."""
+    def poll(self, wanted: Mapping[str, Names], quick: Collection[str]) -> None:
+        """From now on, poll these folders for these names. Those that are also in `quick` are polled more often."""
+        self._quick = quick
         # Replaced whole, so the thread needs no lock.
         self._folders = {path: self._folders.get(path) or _Folder(path, names) for path, names in wanted.items()}
         for path, names in wanted.items():
@@ -38,9 +41,13 @@ class Poller:
         self._has_work.set()
 
     def _run(self) -> None:
-        while self._has_work.wait() and not self._closed.wait(POLL_S):
-            for path, folder in self._folders.items():
-                if folder.has_changed():
+        all_due = time.monotonic() + POLL_S
+        while self._has_work.wait() and not self._closed.wait(QUICK_POLL_S if self._quick else POLL_S):
+            due = self._quick
+            if not due or time.monotonic() >= all_due:
+                due, all_due = self._folders.keys(), time.monotonic() + POLL_S
+            for path in due:
+                if (folder := self._folders.get(path)) and folder.has_changed():
                     self._on_change(path)
 
 

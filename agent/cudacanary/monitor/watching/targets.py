@@ -11,7 +11,7 @@ from cudacanary.system.footprint import Footprint
 WatchTarget = tuple[str, str | None]
 """A real folder and the name in it that matters: one name, ANY_CODE, or None for every name."""
 ANY_CODE = "/code"
-_PACKAGE_FOLDERS = ("site-packages", "dist-packages")
+PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
 def watch_targets(footprint: Footprint, within: Path | None = None) -> list[WatchTarget]:
@@ -36,7 +36,7 @@ def watch_targets(footprint: Footprint, within: Path | None = None) -> list[Watc
                 indirect += _by_parent(step)
     # With many environments there may be only one watch for each, and installers write here.
     direct.sort(
-        key=lambda pair: not (pair[0].endswith(_PACKAGE_FOLDERS) and Path(pair[0]).is_relative_to(within or "/"))
+        key=lambda pair: not (pair[0].endswith(PACKAGE_FOLDERS) and Path(pair[0]).is_relative_to(within or "/"))
     )
     return list(dict.fromkeys(direct + indirect))
 
@@ -44,7 +44,7 @@ def watch_targets(footprint: Footprint, within: Path | None = None) -> list[Watc
 def telling_folders(footprint: Footprint, prefix: Path) -> Iterator[Path]:
     """The few folders that are worth a look every other second: where installers write, and where DLLs load from."""
     for path in (Path(path) for path, stamp in footprint.stamps.items() if stamp):
-        if path.name in (*_PACKAGE_FOLDERS, "conda-meta"):
+        if path.name in (*PACKAGE_FOLDERS, "conda-meta"):
             yield path
         elif path.suffix.lower() == ".dll" and component_of(path.name) and not path.is_relative_to(prefix):
             yield path.parent

@@ -11,7 +11,7 @@ from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
 from cudacanary.monitor.watching.poller import FOLDER_LIMIT, Poller
-from cudacanary.monitor.watching.targets import ANY_CODE, WatchTarget, choose
+from cudacanary.monitor.watching.targets import ANY_CODE, PACKAGE_FOLDERS, WatchTarget, choose
 from cudacanary.sentences import agent as say
 from cudacanary.system.footprint import may_be_code, stamp_of
 
@@ -68,8 +68,10 @@ class Watcher(events.FileSystemEventHandler):
         self._owners = dict(owners)
         watches = 0 if self._polls else WATCH_LIMIT
         in_turn = choose(wanted, watches + FOLDER_LIMIT)
-        chosen = in_turn[:watches]
-        self._poller.poll({folder: tuple({name for name, _ in owners[folder]}) for folder in in_turn[watches:]})
+        chosen, polled = in_turn[:watches], in_turn[watches:]
+        # An install is to be seen almost as soon as under a watch. On Windows each look costs too much for that.
+        quick = [] if self._polls else [folder for folder in polled if folder.endswith(PACKAGE_FOLDERS)]
+        self._poller.poll({folder: tuple({name for name, _ in owners[folder]}) for folder in polled}, quick)
         for folder, (watch, inode) in list(self._watches.items()):
             # A watch on a folder that was deleted or replaced stays silent for ever.
             if folder not in chosen or folder in self._dead or _inode(folder) != inode:
