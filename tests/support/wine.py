@@ -103,9 +103,14 @@ class Wine(Processes):
         self.spawn("agent", [*argv, *words], env=self.variables, cwd=self.drive)
 
     def wait_for_status(self, *statuses):
-        """Reads the agent's file, since starting a Windows Python for each look would take the agent's CPU."""
-        file = self.drive / "state/status.json"
-        return wait_for(lambda: file.exists() and (r := json.loads(file.read_text()))["status"] in statuses and r, 180)
+        """Until the agent is idle too, when it has no file of an environment open."""
+        file = self.drive / "state/status.json"  # a Windows Python for each look would take the agent's CPU
+
+        def settled_report():
+            report = json.loads(file.read_text())
+            return report["agent"]["idle"] and report["status"] in statuses and report
+
+        return wait_for(lambda: file.exists() and settled_report(), 180)
 
     def alerts(self):
         log = (self.drive / "state/agent.log").read_text()
