@@ -7,7 +7,12 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
+from cudacanary.presentation import language
+
 pytest.register_assert_rewrite("support")
+# Whatever the language of whoever runs the tests.
+os.environ["LANGUAGE"] = "en"
+language.use_setting("en")
 
 from support import native  # noqa: E402
 from support.story import Story  # noqa: E402

@@ -25,6 +25,15 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 3].rstrip() + "..."
 
 
+def wrapped(text: str, columns: int) -> list[str]:
+    """Its lines. A Chinese character takes two columns."""
+    import textwrap
+    import unicodedata
+
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    return textwrap.wrap(text, columns * len(text) // (len(text) + wide or 1) or 1, break_on_hyphens=False)
+
+
 def megabytes(size: int) -> str:
     return f"{size >> 20:,} MB"
 

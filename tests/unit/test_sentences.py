@@ -21,7 +21,7 @@ SENTENCES = {
 
 def places(sentence):
     if isinstance(sentence, Plural):
-        return places(sentence.one) | places(sentence.several)
+        return places(Sentence(sentence.one)) | places(Sentence(sentence.several))
     return {name for _, name, _, _ in string.Formatter().parse(sentence.template) if name}
 
 

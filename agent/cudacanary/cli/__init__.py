@@ -10,7 +10,9 @@ from cudacanary.text import printable
 
 def complain(message: object) -> None:
     if sys.stderr:
-        print(f"cudacanary: {printable(str(message))}", file=sys.stderr)
+        from cudacanary.presentation.language import translated_for
+
+        print(f"cudacanary: {printable(translated_for(sys.stderr, message))}", file=sys.stderr)
 
 
 def main() -> None:

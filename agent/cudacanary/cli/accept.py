@@ -24,11 +24,11 @@ def accept(word: str) -> int:
     context.history.accept(known.id)
     after = diagnose_one(context, known, probe=False).report
     remaining = {alarm.title for alarm in after.alarms}
-    for title in dict.fromkeys(alarm.title for report in reports for alarm in report.alarms):
+    for title, alarm in {alarm.title: alarm for report in reports for alarm in report.alarms}.items():
         if title not in remaining:
-            terminal.line(say.ACCEPTED(title=title))
+            terminal.line(say.ACCEPTED(title=alarm.heading))
     for alarm in after.alarms:
-        terminal.line(say.STILL_STANDS(title=alarm.title))
+        terminal.line(say.STILL_STANDS(title=alarm.heading))
     terminal.line(say.COMPARED_WITH_NOW(name=known.name))
     if agent_is_running(context.folders):
         send_request(context.folders, Request.CHECK)

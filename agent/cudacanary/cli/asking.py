@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from cudacanary.presentation.language import translated_for
 from cudacanary.sentences.message import Message
 
 
@@ -16,7 +17,7 @@ def ask(question: Message) -> bool | None:
     if not has_terminal():
         return None
     try:
-        return click.confirm(str(question), default=False)
+        return click.confirm(translated_for(sys.stdout, question), default=False)
     except click.Abort as abort:
         if not isinstance(abort.__context__, EOFError):
             raise

@@ -18,6 +18,7 @@ from cudacanary.model.kinds import Kind, Trait
 from cudacanary.model.past import Past
 from cudacanary.model.report import EnvironmentReport, Machine, Report, Status, overall_status
 from cudacanary.model.report_json import report_to_json
+from cudacanary.presentation.language import translated_for
 from cudacanary.sentences import commands as say
 from cudacanary.sentences import common
 from cudacanary.sentences.lists import listing
@@ -125,7 +126,7 @@ def _progress(name: str) -> Iterator[Callable[[Message], None]]:
     from rich.text import Text
 
     with Console(stderr=True).status("") as spinner:
-        yield lambda doing: spinner.update(Text(printable(f"{name}: {doing}")))
+        yield lambda doing: spinner.update(Text(printable(f"{name}: {translated_for(sys.stderr, doing)}")))
 
 
 def explain_nothing_found(context: Context, *, searched: bool) -> None:

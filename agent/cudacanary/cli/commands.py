@@ -6,58 +6,60 @@ from pathlib import Path
 import click
 
 from cudacanary import __version__
+from cudacanary.cli.help_text import text, translate_click
 from cudacanary.errors import CanaryError
 from cudacanary.sentences import commands as say
+from cudacanary.sentences import help as about
 
-_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-_no_probe = click.option("--no-probe", is_flag=True, help="Read files and ask the driver, but run no test.")
+translate_click()
+# After \b, click keeps the lines of a paragraph as they are.
+_REHEARSE_EXAMPLES = """\b
+cudacanary try ml -- uv sync --upgrade
+cudacanary try ml -- --upgrade torch"""
+_SHELL_HOOK_EXAMPLES = """\b
+~/.bashrc:      eval "$(cudacanary shell-hook bash)"
+~/.zshrc:       eval "$(cudacanary shell-hook zsh)"
+config.fish:    cudacanary shell-hook fish | source
+$PROFILE:       cudacanary shell-hook powershell | Out-String | Invoke-Expression"""
+
+_json = click.option("--json", "as_json", is_flag=True, help=text(about.JSON))
+_no_probe = click.option("--no-probe", is_flag=True, help=text(about.NO_PROBE))
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(context_settings={"help_option_names": ["-h", "--help"]}, help=text(about.CLI, about.CLI_MORE))
 @click.version_option(__version__, prog_name="cudacanary")
 def cli() -> None:
-    """Says when, and why, an upgrade broke your GPU Python stack.
-
-    ENV is a prefix, an interpreter, a project folder that holds one environment, or the name of a known
-    environment. The exit status is 0 if nothing is broken, 1 if something is, and 2 if the job could not
-    be done.
-    """
+    pass
 
 
-@cli.command()
+@cli.command(help=text(about.CHECK))
 @click.argument("environments", metavar="[ENV]...", nargs=-1)
 @_json
 @_no_probe
-@click.option("--require-gpu", is_flag=True, help="Also exit with 1 unless a GPU test passed.")
+@click.option("--require-gpu", is_flag=True, help=text(about.CHECK_REQUIRE_GPU))
 def check(environments: tuple[str, ...], as_json: bool, no_probe: bool, require_gpu: bool) -> int:
-    """Diagnose environments now (default: every known one)."""
     from cudacanary.cli.check import check
 
     return check(environments, as_json=as_json, probe=not no_probe, require_gpu=require_gpu)
 
 
-@cli.command()
+@cli.command(help=text(about.WHY, about.WHY_MORE))
 @click.argument("environment", metavar="ENV")
 @click.argument("library")
 def why(environment: str, library: str) -> int:
-    """Show who needs a library and which copy of it loads.
-
-    LIBRARY is a file name or part of one, such as libcudnn.so.9 or nccl.
-    """
     from cudacanary.cli.why import why
 
     return why(environment, library)
 
 
-@cli.command()
+@cli.command(help=text(about.FIX))
 @click.argument("environment", metavar="ENV")
-@click.option("--yes", "-y", is_flag=True, help="Run the commands without asking.")
-@click.option("--rollback", is_flag=True, help="Go back to the packages that last worked, whatever the cause.")
-@click.option("--set-variables", is_flag=True, help="On Windows, change your own PATH or CUDA_PATH without asking.")
+@click.option("--yes", "-y", is_flag=True, help=text(about.FIX_YES))
+@click.option("--rollback", is_flag=True, help=text(about.FIX_ROLLBACK))
+@click.option("--set-variables", is_flag=True, help=text(about.FIX_SET_VARIABLES))
 @_no_probe
 @click.option("--window", is_flag=True, hidden=True)
 def fix(environment: str, yes: bool, rollback: bool, set_variables: bool, no_probe: bool, window: bool) -> int:
-    """Show the commands that mend it, ask, run them and check again."""
     from cudacanary.cli.fix import fix, fix_in_window
 
     if window:
@@ -65,31 +67,29 @@ def fix(environment: str, yes: bool, rollback: bool, set_variables: bool, no_pro
     return fix(environment, yes=yes, rollback=rollback, probe=not no_probe, set_variables=set_variables)
 
 
-@cli.command()
+@cli.command(help=text(about.SAVE))
 @click.argument("environment", metavar="ENV")
 @_json
 @_no_probe
 def save(environment: str, as_json: bool, no_probe: bool) -> int:
-    """Check it, and keep its files as they are now for `undo`."""
     from cudacanary.cli.save import save
 
     return save(environment, as_json=as_json, probe=not no_probe)
 
 
-@cli.command()
+@cli.command(help=text(about.UNDO))
 @click.argument("environment", metavar="ENV")
-@click.option("--to", type=click.IntRange(1, 1 << 62), metavar="N", help="Return to this state of `history`.")
-@click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
-@click.option("--variables", is_flag=True, help="Take back only what `fix` has made of your PATH or CUDA_PATH.")
+@click.option("--to", type=click.IntRange(1, 1 << 62), metavar="N", help=text(about.UNDO_TO))
+@click.option("--yes", "-y", is_flag=True, help=text(about.UNDO_YES))
+@click.option("--variables", is_flag=True, help=text(about.UNDO_VARIABLES))
 @_json
 @_no_probe
 @click.option("--window", is_flag=True, hidden=True)
 def undo(
     environment: str, to: int | None, yes: bool, variables: bool, as_json: bool, no_probe: bool, window: bool
 ) -> int:
-    """Take back the latest change, whole and offline, from kept files."""
     if variables and (to or as_json):
-        raise click.UsageError(str(say.VARIABLES_ALONE()))
+        raise click.UsageError(text(say.VARIABLES_ALONE))
     if variables:
         from cudacanary.cli.undo_variables import undo_variables
 
@@ -101,32 +101,23 @@ def undo(
     return undo(environment, to, yes=yes, probe=not no_probe, as_json=as_json)
 
 
-@cli.command("try")
+@cli.command("try", help=text(about.REHEARSE, about.REHEARSE_MORE), epilog=_REHEARSE_EXAMPLES)
 @click.argument("environment", metavar="ENV")
 @click.argument("arguments", metavar="-- COMMAND...", nargs=-1, required=True)
 @_json
 @_no_probe
 def rehearse(environment: str, arguments: tuple[str, ...], as_json: bool, no_probe: bool) -> int:
-    """Rehearse an install on a throwaway copy.
-
-    COMMAND is one of pip, uv or conda as you would type it, or only the arguments of `pip install`.
-
-    \b
-    cudacanary try ml -- uv sync --upgrade
-    cudacanary try ml -- --upgrade torch
-    """
     from cudacanary.cli.rehearse import rehearse
 
     return rehearse(environment, arguments, as_json=as_json, probe=not no_probe)
 
 
-@cli.command()
+@cli.command(help=text(about.RUN))
 @click.argument("environments", metavar="[ENV]...", nargs=-1)
-@click.option("--no-tray", is_flag=True, help="Show no icon. Alerts still appear.")
-@click.option("--home", metavar="FOLDER", help="As CUDACANARY_HOME, which a start-up entry cannot always set.")
-@click.option("--restart", is_flag=True, help="Start it again if it crashes or is killed.")
+@click.option("--no-tray", is_flag=True, help=text(about.RUN_NO_TRAY))
+@click.option("--home", metavar="FOLDER", help=text(about.RUN_HOME))
+@click.option("--restart", is_flag=True, help=text(about.RUN_RESTART))
 def run(environments: tuple[str, ...], no_tray: bool, home: str | None, restart: bool) -> int:
-    """Run the agent in the foreground (default: for every known environment)."""
     if home:
         os.environ["CUDACANARY_HOME"] = home
     if restart:
@@ -139,168 +130,148 @@ def run(environments: tuple[str, ...], no_tray: bool, home: str | None, restart:
     return run(environments, tray=not no_tray)
 
 
-@cli.command()
+@cli.command(help=text(about.STATUS))
 @_json
 def status(as_json: bool) -> int:
-    """Show the agent's latest results, and whether it runs."""
     from cudacanary.cli.status import status
 
     return status(as_json=as_json)
 
 
-@cli.command()
+@cli.command(help=text(about.HISTORY))
 @click.argument("environment", metavar="[ENV]", required=False)
 @_json
 def history(environment: str | None, as_json: bool) -> int:
-    """Show what changed, when it broke, and which states are kept."""
     from cudacanary.cli.history import history
 
     return history(environment, as_json=as_json)
 
 
-@cli.command()
+@cli.command(help=text(about.STOP))
 def stop() -> int:
-    """Stop the agent."""
     from cudacanary.cli.control import stop
 
     return stop()
 
 
-@cli.command()
+@cli.command(help=text(about.PAUSE))
 @click.argument("duration", required=False)
 def pause(duration: str | None) -> int:
-    """Stop checking and alerting, until `resume` or for a DURATION such as 30m, 2h or 1d."""
     from cudacanary.cli.control import pause
 
     return pause(duration)
 
 
-@cli.command()
+@cli.command(help=text(about.RESUME))
 def resume() -> int:
-    """End a pause."""
     from cudacanary.cli.control import resume
 
     return resume()
 
 
-@cli.command("list")
+@cli.command("list", help=text(about.LIST_ENVIRONMENTS))
 @_json
 def list_environments(as_json: bool) -> int:
-    """List the environments that have a GPU framework."""
     from cudacanary.cli.environments import list_environments
 
     return list_environments(as_json=as_json)
 
 
-@cli.command()
+@cli.command(help=text(about.ADD))
 @click.argument("environment", metavar="[ENV]", required=False)
-@click.option("--project", type=Path, metavar="FOLDER", help="The project whose import lines to test.")
-@click.option("--import", "imports", multiple=True, metavar="NAME", help="Test this import too. Can be repeated.")
-@click.option("--test", metavar="COMMAND", help="Run this after each change, as in 'python train.py --steps 1'.")
-@click.option("--all", "everything", is_flag=True, help="Allow tests in every environment that was found.")
+@click.option("--project", type=Path, metavar="FOLDER", help=text(about.ADD_PROJECT))
+@click.option("--import", "imports", multiple=True, metavar="NAME", help=text(about.ADD_IMPORT))
+@click.option("--test", metavar="COMMAND", help=text(about.ADD_TEST))
+@click.option("--all", "everything", is_flag=True, help=text(about.ADD_ALL))
 def add(
     environment: str | None, project: Path | None, imports: tuple[str, ...], test: str | None, everything: bool
 ) -> int:
-    """Look after an environment, and allow tests in it."""
     from cudacanary.cli.environments import add, add_all
 
     if environment is not None and not everything:
         return add(environment, project=project, imports=imports, test=test)
     if not everything or environment or project or imports or test:
-        raise click.UsageError(str(say.ENV_OR_ALL()))
+        raise click.UsageError(text(say.ENV_OR_ALL))
     return add_all()
 
 
-@cli.command()
+@cli.command(help=text(about.ACCEPT))
 @click.argument("environment", metavar="ENV")
 def accept(environment: str) -> int:
-    """Say that a change was meant, such as removing a framework."""
     from cudacanary.cli.accept import accept
 
     return accept(environment)
 
 
-@cli.command()
+@cli.command(help=text(about.REMOVE))
 @click.argument("environment", metavar="ENV")
 def remove(environment: str) -> int:
-    """Stop looking after an environment. It is not deleted."""
     from cudacanary.cli.environments import remove
 
     return remove(environment)
 
 
-@cli.command()
+@cli.command(help=text(about.SETTINGS))
 def settings() -> int:
-    """Open the settings file, and print where it is."""
     from cudacanary.cli.environments import open_settings
 
     return open_settings()
 
 
-@cli.command()
+@cli.command(help=text(about.REPORT))
 @click.argument("environment", metavar="[ENV]", required=False)
-@click.option("--output", "-o", type=Path, metavar="FILE", help="Write it there, and open nothing.")
-@click.option("--markdown", is_flag=True, help="For a bug report: without your user name and home folder.")
-@click.option("--from-agent", is_flag=True, help="Show the agent's latest results in place of a new check.")
+@click.option("--output", "-o", type=Path, metavar="FILE", help=text(about.REPORT_OUTPUT))
+@click.option("--markdown", is_flag=True, help=text(about.REPORT_MARKDOWN))
+@click.option("--english", is_flag=True, help=text(about.REPORT_ENGLISH))
+@click.option("--from-agent", is_flag=True, help=text(about.REPORT_FROM_AGENT))
 @_no_probe
-def report(environment: str | None, output: Path | None, markdown: bool, from_agent: bool, no_probe: bool) -> int:
-    """Check, and open the result as a page."""
+def report(
+    environment: str | None, output: Path | None, markdown: bool, english: bool, from_agent: bool, no_probe: bool
+) -> int:
     from cudacanary.cli.page import report
 
-    return report(environment, output, markdown=markdown, from_agent=from_agent, probe=not no_probe)
+    return report(environment, output, markdown=markdown, english=english, from_agent=from_agent, probe=not no_probe)
 
 
-@cli.group()
+@cli.group(help=text(about.SERVICE))
 def service() -> None:
-    """Start the agent at login."""
+    pass
 
 
-@service.command("install")
-@click.option("--systemd", is_flag=True, help="As a systemd user unit, which is the default without a desktop.")
-@click.option("--no-start", is_flag=True, help="Do not start the agent now.")
+@service.command("install", help=text(about.SERVICE_INSTALL))
+@click.option("--systemd", is_flag=True, help=text(about.SERVICE_INSTALL_SYSTEMD))
+@click.option("--no-start", is_flag=True, help=text(about.SERVICE_INSTALL_NO_START))
 def service_install(systemd: bool, no_start: bool) -> int:
-    """Start the agent now and at each login."""
     from cudacanary.cli.service import install
 
     return install(systemd=systemd, start=not no_start)
 
 
-@service.command("uninstall")
-@click.option("--no-stop", is_flag=True, help="Leave the agent running until you log out.")
+@service.command("uninstall", help=text(about.SERVICE_UNINSTALL))
+@click.option("--no-stop", is_flag=True, help=text(about.SERVICE_UNINSTALL_NO_STOP))
 def service_uninstall(no_stop: bool) -> int:
-    """Stop the agent, and remove all but your settings and history."""
     from cudacanary.cli.service import uninstall
 
     return uninstall(stop=not no_stop)
 
 
-@service.command("status")
+@service.command("status", help=text(about.SERVICE_STATUS))
 def service_status() -> int:
-    """Show whether the agent starts at login, and whether it runs."""
     from cudacanary.cli.service import status
 
     return status()
 
 
-@cli.command("test-alert")
+@cli.command("test-alert", help=text(about.TEST_ALERT))
 def test_alert() -> int:
-    """Show a sample notification."""
     from cudacanary.cli.control import test_alert
 
     return test_alert()
 
 
-@cli.command("shell-hook")
+@cli.command("shell-hook", help=text(about.SHELL_HOOK), epilog=_SHELL_HOOK_EXAMPLES)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish", "powershell"], case_sensitive=False))
 def shell_hook(shell: str) -> int:
-    """Print a snippet that shows the agent's news at the next prompt.
-
-    \b
-    In ~/.bashrc:        eval "$(cudacanary shell-hook bash)"
-    In ~/.zshrc:         eval "$(cudacanary shell-hook zsh)"
-    In config.fish:      cudacanary shell-hook fish | source
-    In your $PROFILE:    cudacanary shell-hook powershell | Out-String | Invoke-Expression
-    """
     from cudacanary.cli.shell_hook import shell_hook
 
     return shell_hook(shell)

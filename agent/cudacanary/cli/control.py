@@ -8,6 +8,7 @@ import time
 from cudacanary.cli import complain
 from cudacanary.errors import CanaryError
 from cudacanary.monitor.status_reader import read_status
+from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import commands as say
 from cudacanary.system.folders import Folders, user_folders
 from cudacanary.system.instance import Request, agent_is_running, nudge_agent, send_request
@@ -19,7 +20,7 @@ _UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hr
 
 
 def stop() -> int:
-    print(say.STOPPED() if stop_agent(user_folders()) else say.NOT_RUNNING())
+    Terminal().line(say.STOPPED() if stop_agent(user_folders()) else say.NOT_RUNNING())
     return 0
 
 
@@ -45,7 +46,7 @@ def pause(duration: str | None) -> int:
     pause_until(folders, end)
     nudge_agent(folders)
     until = end_as_text(end)
-    print(say.PAUSED_UNTIL(time=local_time(until)) if until else say.PAUSED())
+    Terminal().line(say.PAUSED_UNTIL(time=local_time(until)) if until else say.PAUSED())
     return 0
 
 
@@ -62,7 +63,7 @@ def resume() -> int:
     folders = user_folders()
     end_pause(folders)
     nudge_agent(folders)
-    print(say.RESUMED() if agent_is_running(folders) else say.RESUMED_WITHOUT_AGENT())
+    Terminal().line(say.RESUMED() if agent_is_running(folders) else say.RESUMED_WITHOUT_AGENT())
     return 0
 
 
@@ -78,14 +79,14 @@ def test_alert() -> int:
     with contextlib.closing(open_desktop(this_host())) as desktop:
         try:
             desktop.notify(sample())
-            print(say.SENT())
+            Terminal().line(say.SENT())
         except NotDelivered as reason:
             if not addresses:
                 raise CanaryError(say.NOT_SHOWN(reason=reason)) from reason
     for number, address in enumerate(addresses, 1):
         try:
             send(sample(), address)
-            print(say.SENT_TO(number=number))
+            Terminal().line(say.SENT_TO(number=number))
         except CanaryError as error:
             complain(error)
             failures += 1

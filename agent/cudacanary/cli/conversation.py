@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 
 import click
@@ -20,6 +21,7 @@ from cudacanary.inventory.variables.login import login_variables
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.kinds import Kind
 from cudacanary.model.report import EnvironmentReport
+from cudacanary.presentation.language import translated_for
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.repair.holding import how_to_hold
 from cudacanary.repair.undo.restoration import Restoration
@@ -27,7 +29,7 @@ from cudacanary.repair.undo.running_jobs import running_jobs
 from cudacanary.sentences import repair as say
 from cudacanary.sentences import undo
 from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message
+from cudacanary.sentences.message import Message, verbatim
 from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.quoting import command_line
 
@@ -45,7 +47,7 @@ def in_window(converse: Callable[[Context], int]) -> int:
         return 2
     finally:
         click.echo()
-        click.pause(str(say.PRESS_ANY_KEY()))
+        click.pause(translated_for(sys.stdout, say.PRESS_ANY_KEY()))
 
 
 class Conversation:
@@ -90,7 +92,7 @@ class Conversation:
         return CanaryError(say.REASON_AND_STATE(reason=reason, state=state))
 
     def section(self, heading: Message, lines: Iterable[object]) -> None:
-        if texts := list(map(str, lines)):
+        if texts := list(map(verbatim, lines)):
             self.terminal.line((heading, "bold"), indent=2)
             for text in texts:
                 self.terminal.line(text, indent=4)

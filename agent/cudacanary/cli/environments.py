@@ -21,7 +21,7 @@ from cudacanary.model.finding import Finding
 from cudacanary.model.kinds import Kind
 from cudacanary.model.report import EnvironmentReport, Outcome, Probe, Report, Status, overall_status
 from cudacanary.model.report_json import report_to_json
-from cudacanary.presentation.labels import by_urgency
+from cudacanary.presentation.labels import SOURCE_WORDS, by_urgency
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import commands as say
 from cudacanary.sentences import system
@@ -100,7 +100,7 @@ def _print_table(reports: list[EnvironmentReport]) -> None:
             (report.name, "bold"),
             terminal.status(report.status) if report.checked_at else (say.NOT_CHECKED(), "dim"),
             separated(report.frameworks) if report.frameworks else say.NO_FRAMEWORK(),
-            (report.source or "", "dim"),
+            (SOURCE_WORDS.get(report.source, report.source) if report.source else "", "dim"),
             (report.id, "dim"),
         ]
         for report in reports

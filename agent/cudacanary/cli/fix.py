@@ -135,7 +135,7 @@ class _Fix(Conversation):
             return
         plan, restoration = way_back(self._now, self.context.inventory(self.known), self.context.history, self.keeping)
         if report.findings:
-            terminal.line((report.findings[0].title, "bold"), indent=2)
+            terminal.line((report.findings[0].heading, "bold"), indent=2)
         self.section(say.ROLLBACK_WILL(), plan.steps)
         self.section(say.CANNOT_UNDO(), plan.beyond_reach)
         self.section(say.IT_LEAVES(), plan.left)
@@ -194,7 +194,7 @@ class _Fix(Conversation):
         if after.snapshot.digest == self._now.snapshot.digest:
             state = say.AS_BEFORE(name=name)
         elif after.report.errors:
-            state = say.PARTLY_AND_BROKEN(name=name, title=after.report.errors[0].title)
+            state = say.PARTLY_AND_BROKEN(name=name, title=after.report.errors[0].heading)
         else:
             state = say.PARTLY_CHANGED(name=name)
         if after.snapshot.digest == self._first.snapshot.digest:
@@ -204,7 +204,7 @@ class _Fix(Conversation):
     def _sum_up(self, *, rollback: bool) -> None:
         terminal, report, name = self.terminal, self._now.report, self.name
         if report.errors:
-            terminal.line((say.STILL_BROKEN(name=name), "bold red"), " ", report.errors[0].title)
+            terminal.line((say.STILL_BROKEN(name=name), "bold red"), " ", report.errors[0].heading)
             if not rollback and report.may_roll_back:
                 terminal.line(say.TO_GO_BACK(command=self.own_command("fix", "--rollback")), whole=True)
             elif rollback and self.has_changed and any(error.commands for error in report.errors):
@@ -216,7 +216,7 @@ class _Fix(Conversation):
             if rollback and report.kept and report.kept.states:
                 terminal.line(say.TO_UNDO_INSTEAD(command=self.own_command("undo")), whole=True)
         elif report.alarms and not self._first.report.errors:
-            terminal.line(say.STILL_AT_RISK(name=name, title=report.alarms[0].title))
+            terminal.line(say.STILL_AT_RISK(name=name, title=report.alarms[0].heading))
         elif self._went_only_part_way and not report.imports_passed:
             terminal.line(say.PARTLY_ROLLED_BACK(name=name))
         else:

@@ -10,8 +10,8 @@ from cudacanary.history.kept.index import find_index, read_indexes
 from cudacanary.history.store import Entry, History
 from cudacanary.history.timeline_json import Timeline, timelines_to_json
 from cudacanary.inventory.environment.locate import environment_at
-from cudacanary.presentation.labels import SEVERITY_WORDS, local_time
-from cudacanary.presentation.terminal import Terminal
+from cudacanary.presentation.labels import local_time, with_severity
+from cudacanary.presentation.terminal import Piece, Terminal
 from cudacanary.sentences import commands as say
 from cudacanary.sentences import undo
 
@@ -62,22 +62,21 @@ def _print(timelines: Sequence[Timeline], *, in_full: bool) -> None:
 
 def _entry(terminal: Terminal, entry: Entry, kept: Collection[int], *, in_full: bool, first: bool) -> None:
     report = entry.report
-    terminal.line(
-        (f"{entry.number:>3}", "bold"),
-        f"  {local_time(entry.first_seen)}  ",
-        terminal.status(report.status),
-        (f"  {undo.IS_KEPT()}" if entry.number in kept else "", "bold cyan"),
-        (f"  {say.SEEN_BY_CHECK()}" if entry.seen_by == "check" else "", "dim"),
-    )
+    marks: list[Piece] = [terminal.status(report.status)]
+    if entry.number in kept:
+        marks += ["  ", (undo.IS_KEPT(), "bold cyan")]
+    if entry.seen_by == "check":
+        marks += ["  ", (say.SEEN_BY_CHECK(), "dim")]
+    terminal.line((f"{entry.number:>3}", "bold"), f"  {local_time(entry.first_seen)}  ", *marks)
     if first:
         for framework in report.frameworks:
-            terminal.line(str(framework), indent=7)
+            terminal.line(framework.message, indent=7)
     elif not entry.changes:
         terminal.line((undo.SAME_RELEASES(), "dim"), indent=7)
     changes = entry.changes if in_full else entry.changes[:_CHANGES_SHOWN]
     for change in changes:
-        terminal.line(str(change), indent=7)
+        terminal.line(change.message, indent=7)
     if len(changes) < len(entry.changes):
         terminal.line((say.AND_MORE(count=len(entry.changes) - len(changes)), "dim"), indent=7)
     for finding in report.alarms:
-        terminal.line((f"{SEVERITY_WORDS[finding.severity]}: {finding.title}", "bold"), indent=7)
+        terminal.line((with_severity(finding), "bold"), indent=7)

@@ -10,15 +10,19 @@ from cudacanary.cli.context import Context
 from cudacanary.desktop.launch import has_desktop, open_page, readable_by_browser
 from cudacanary.errors import CanaryError
 from cudacanary.model.report import Report, Status
+from cudacanary.presentation.language import ENGLISH, language, language_for, speaking
 from cudacanary.presentation.page import Timelines, html_page, markdown_page, redactor
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import commands as say
 from cudacanary.sentences import common
 from cudacanary.system.folders import write_private
 from cudacanary.system.host import user_name
+from cudacanary.system.streams import carries
 
 
-def report(word: str | None, output: Path | None, *, markdown: bool, from_agent: bool, probe: bool) -> int:
+def report(
+    word: str | None, output: Path | None, *, markdown: bool, english: bool, from_agent: bool, probe: bool
+) -> int:
     context = Context()
     if from_agent:
         found = _agents(context, word)
@@ -30,10 +34,10 @@ def report(word: str | None, output: Path | None, *, markdown: bool, from_agent:
             return 2
     found = replace(found, environments=tuple(context.with_kept(each, measure=True) for each in found.environments))
     timelines = _timelines(context, found)
-    if markdown:
-        text = markdown_page(found, timelines, redactor(Path.home(), user_name()))
-    else:
-        text = html_page(found, timelines)
+    readable = language_for(sys.stdout) if markdown and not output else language()
+    with speaking(ENGLISH if english else readable):
+        redact = redactor(Path.home(), user_name())
+        text = markdown_page(found, timelines, redact) if markdown else html_page(found, timelines)
     if output:
         try:
             output.write_text(text, encoding="utf-8")
@@ -41,6 +45,8 @@ def report(word: str | None, output: Path | None, *, markdown: bool, from_agent:
             raise CanaryError(common.CANNOT_WRITE(path=output, reason=error.strerror)) from error
     elif markdown:
         sys.stdout.write(text + "\n")
+        if not carries(sys.stdout, text):
+            complain(say.MARKDOWN_GARBLED(encoding=sys.stdout.encoding))
     else:
         context.folders.create_state()
         write_private(page := readable_by_browser(context.folders.page), text)

@@ -13,6 +13,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.model.finding import Severity
 from cudacanary.model.past import Past
 from cudacanary.model.report import Status
+from cudacanary.presentation.language import translated_for
 from cudacanary.presentation.report_text import describe, print_evidence
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.repair.rehearsal.forecast import Forecast, forecast
@@ -34,13 +35,13 @@ def rehearse(word: str, arguments: Sequence[str], *, as_json: bool, probe: bool)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the copy is removed
 
     def progress(doing: Message) -> None:
-        click.echo(printable(f"{known.name}: {doing}"), err=True)
+        click.echo(printable(f"{known.name}: {translated_for(sys.stderr, doing)}"), err=True)
 
     try:
         original = Original(context.resolve(known.id), context.variables, context.host, policy)
         outcome = forecast(original, arguments, context.folders, replace(past, proof=None), progress)
     except CanaryError as error:
-        raise CanaryError(say.NOT_REHEARSED(reason=str(error).rstrip("."), name=known.name)) from error
+        raise CanaryError(say.NOT_REHEARSED(reason=error, name=known.name)) from error
     if as_json:
         print_as_json(outcome.report, outcome.machine)
     else:
@@ -53,7 +54,7 @@ def _print(forecast: Forecast) -> None:
     terminal.line()
     terminal.line((say.WOULD_CHANGE() if report.changes else say.WOULD_CHANGE_NOTHING(), "bold"))
     for change in report.changes:
-        terminal.line(str(change), indent=2)
+        terminal.line(change.message, indent=2)
     terminal.line()
     terminal.line(_verdict(forecast))
     for finding in report.alarms:

@@ -93,9 +93,9 @@ class _Wiring:
         try:
             self._desktop.notify(notice, on_click if notice.command or notice.environment else None, on_undo)
         except NotDelivered as reason:
-            _log.warning("could not show %r: %s", notice.title, reason)
+            _log.warning("could not show %r: %s", str(notice.heading), reason)
             return False
-        _log.info("alert: %s", " | ".join([notice.title, *notice.lines]))
+        _log.info("alert: %s", notice.in_english)
         return True
 
     def _show(self, report: Report) -> None:

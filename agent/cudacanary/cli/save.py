@@ -32,7 +32,7 @@ def save(word: str, *, as_json: bool, probe: bool) -> int:
         terminal = Terminal()
         terminal.line(say.SAVED(name=known.name, number=state.number))
         if report.errors:
-            terminal.line((say.SAVED_BROKEN(title=report.errors[0].title), "bold red"))
+            terminal.line((say.SAVED_BROKEN(title=report.errors[0].heading), "bold red"))
         command = command_line(["cudacanary", "undo", known.id, "--to", str(state.number)])
         terminal.line(say.TO_RETURN(command=command), whole=True)
     return int(bool(report.errors))

@@ -12,6 +12,7 @@ from cudacanary.system.folders import PRIVATE, user_folders
 from cudacanary.system.own_command import own_command
 from cudacanary.system.quoting import for_fish, powershell_string
 from cudacanary.system.resources import data_file
+from cudacanary.system.streams import carries
 
 _SHELLS: dict[str, tuple[str, Callable[[str], str]]] = {
     "bash": ("hook.bash", shlex.quote),
@@ -39,6 +40,6 @@ def shell_hook(shell: str) -> int:
 
 
 def show_news(folder: Path) -> int:
-    for text in news.take(folder):
-        print(text)
+    for versions in news.take(folder):
+        print(versions[0] if carries(sys.stdout, versions[0]) else versions[-1])
     return 0

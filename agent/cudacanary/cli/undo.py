@@ -104,7 +104,7 @@ class _Undo(Conversation):
     def _check_again(self) -> Diagnosis:
         after = self.diagnose(to_keep=True)
         if after.report.errors:
-            self.terminal.line((say.IS_BROKEN_THERE(), "bold red"), " ", after.report.errors[0].title)
+            self.terminal.line((say.IS_BROKEN_THERE(), "bold red"), " ", after.report.errors[0].heading)
         elif not after.report.is_complete:
             self.terminal.line(repair.NOT_FULLY_CHECKED(name=self.name))
         else:
@@ -112,9 +112,9 @@ class _Undo(Conversation):
         return after
 
 
-def _described(change: Change) -> Message | str:
+def _described(change: Change) -> Message:
     if not change.before:
         return say.COMES_BACK(what=change.what, release=change.after)
     if change.after is None:
         return say.GOES(what=change.what, release=change.before)
-    return say.OTHER_FILES(what=change.what, release=change.after) if change.before == change.after else str(change)
+    return say.OTHER_FILES(what=change.what, release=change.after) if change.before == change.after else change.message

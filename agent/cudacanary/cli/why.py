@@ -2,7 +2,10 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Sequence
+
+from rich.cells import set_cell_size
 
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.checks.packages.interpreter import check_interpreter
@@ -13,8 +16,10 @@ from cudacanary.frameworks.replay import Replayer
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.cuda_folders import CudaFolders
 from cudacanary.loaders.trace import Attempt, Library, Lookup, Trace
+from cudacanary.presentation.language import translated_for
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import commands as say
+from cudacanary.sentences import common
 from cudacanary.sentences.lists import listing, separated
 from cudacanary.sentences.message import Message
 
@@ -64,18 +69,18 @@ def _explain(terminal: Terminal, name: str, framework: str, trace: Trace, invent
     return any(fault.certain for fault in faults)
 
 
-def _describe(library: Library, inventory: Inventory) -> str:
+def _describe(library: Library, inventory: Inventory) -> Message:
     owner = inventory.packages.owner(library.path)
     facts = [say.VERSION(version=library.version)] if library.version else []
     facts.append(say.FROM(owner=owner) if owner else say.IN_NO_PACKAGE())
     if rivals := [record.package for record in inventory.packages.claims(library.path) if record.package is not owner]:
         facts.append(say.ALSO_CLAIMED(packages=listing(rivals)))
-    return f"{library.path} ({separated(facts)})"
+    return say.WITH_FACTS(thing=library.path, facts=separated(facts))
 
 
-def _outcome(attempt: Attempt) -> str:
+def _outcome(attempt: Attempt) -> Message:
     outcome = attempt.refusal(say.IT()) if attempt.refusal else say.FOUND()
-    return f"{attempt.path.parent} ({attempt.place.rule}): {outcome}"
+    return common.LABELLED(label=say.WITH_FACTS(thing=attempt.path.parent, facts=attempt.place.rule), text=outcome)
 
 
 def _other_copies(search: Lookup, inventory: Inventory) -> list[str]:
@@ -89,5 +94,6 @@ def _other_copies(search: Lookup, inventory: Inventory) -> list[str]:
 
 
 def _row(terminal: Terminal, label: Message, values: Sequence[str | Message], style: str = "") -> None:
+    word = translated_for(sys.stdout, label)
     for number, value in enumerate(values):
-        terminal.line((f"{'' if number else str(label):<11}", "dim"), (value, style), indent=2, whole=True)
+        terminal.line((set_cell_size("" if number else word, 11), "dim"), (value, style), indent=2, whole=True)

@@ -1,7 +1,6 @@
 """The tray's menu for a report."""
 
 import functools
-import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,10 +9,12 @@ from msgspec import Struct
 from cudacanary.desktop.pystray_base import pystray
 from cudacanary.model.report import AgentStatus, EnvironmentReport, Report
 from cudacanary.presentation.labels import MARKS, STATUS_WORDS, by_urgency, distinct_name, local_time
+from cudacanary.presentation.language import translated
 from cudacanary.sentences import agent as say
 from cudacanary.sentences import common
+from cudacanary.sentences.lists import paragraph
 from cudacanary.sentences.message import Message
-from cudacanary.text import printable, shorten
+from cudacanary.text import printable, shorten, wrapped
 
 _WIDTH = 60
 # With the rest of the menu, that fits a screen 600 pixels high.
@@ -38,8 +39,8 @@ def build_menu(report: Report, actions: Actions) -> Any:
     toggle = ("uninstall", "--no-stop") if at_login else ("install", "--no-start")
     return pystray.Menu(
         *_text(report.machine if entries else say.NOTHING_FOUND_YET()),
-        *([_submenu(say.HAS_A_PROBLEM(), [*_text(" ".join(agent.problems))])] if agent.problems else []),
-        *([_submenu(say.SEARCH_HIT_LIMIT(), [*_text(" ".join(agent.notes))])] if agent.notes else []),
+        *([_submenu(say.HAS_A_PROBLEM(), [*_text(paragraph(agent.problems))])] if agent.problems else []),
+        *([_submenu(say.SEARCH_HIT_LIMIT(), [*_text(paragraph(agent.notes))])] if agent.notes else []),
         pystray.Menu.SEPARATOR,
         *_folded(entries),
         pystray.Menu.SEPARATOR,
@@ -68,7 +69,7 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
     items = []
     if environment.alarms:
         items += [
-            *_text(environment.alarms[0].title),
+            *_text(environment.alarms[0].heading),
             _button(say.SHOW_THE_FIX(), lambda: actions.open_report(environment.id)),
         ]
         if (options := environment.fix_options) is not None and (run := actions.in_terminal):
@@ -81,9 +82,9 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
         if environment.may_be_meant:
             items.append(_button(say.ACCEPT(), lambda: actions.command("accept", environment.id)))
         items.append(pystray.Menu.SEPARATOR)
-    items += [item for framework in environment.frameworks for item in _text(str(framework))]
+    items += [item for framework in environment.frameworks for item in _text(framework)]
     if environment.findings and not environment.frameworks:
-        items += _text(environment.findings[0].title)
+        items += _text(environment.findings[0].heading)
     if environment.checked_at:
         items += _text(say.CHECKED_AT(time=local_time(environment.checked_at)))
     items.append(pystray.Menu.SEPARATOR)
@@ -92,19 +93,20 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
     if not environment.alarms:
         items.append(_button(say.SHOW_DETAILS(), lambda: actions.open_report(environment.id)))
     name = shorten(printable(distinct_name(environment, report.environments)), 44)
-    return _submenu(f"{MARKS[environment.status]} {name}: {STATUS_WORDS[environment.status]}", items)
+    label = common.LABELLED(label=f"{MARKS[environment.status]} {name}", text=STATUS_WORDS[environment.status])
+    return _submenu(label, items)
 
 
-def _submenu(label: str | Message, items: list[Any]) -> Any:
-    return pystray.MenuItem(str(label), pystray.Menu(*items))
+def _submenu(label: Message, items: list[Any]) -> Any:
+    return pystray.MenuItem(translated(label), pystray.Menu(*items))
 
 
 def _text(text: object) -> Iterator[Any]:
     """Items that show a text, one for each line: menus do not wrap."""
-    for line in textwrap.wrap(printable(str(text)), _WIDTH, break_on_hyphens=False):
+    for line in wrapped(printable(translated(text)), _WIDTH):
         yield pystray.MenuItem(line, None, enabled=False)
 
 
 def _button(label: Message, action: Callable[[], None], **options: Any) -> Any:
     # The lambda has no parameters, which pystray counts.
-    return pystray.MenuItem(str(label), lambda: action(), **options)  # noqa: PLW0108
+    return pystray.MenuItem(translated(label), lambda: action(), **options)  # noqa: PLW0108

@@ -10,6 +10,7 @@ from cudacanary.model.culprits import DRIVER, Ecosystem, PackageRef
 from cudacanary.model.finding import Finding
 from cudacanary.model.snapshot import LibrarySnapshot, Snapshot, Toolchain
 from cudacanary.sentences import common
+from cudacanary.sentences.message import Message
 
 
 class ChangeKind(StrEnum):
@@ -30,12 +31,20 @@ class Change(Struct, frozen=True):
     kind: ChangeKind | None = None
     """None once it has been through the public JSON, which lacks it."""
 
-    def __str__(self) -> str:
+    @property
+    def subject(self) -> str | Message:
+        return common.DRIVER() if self.kind is ChangeKind.DRIVER else self.what
+
+    @property
+    def message(self) -> Message:
         if self.before is None:
-            return str(common.ADDED(what=self.what, after=self.after))
+            return common.ADDED(what=self.subject, after=self.after)
         if self.after is None:
-            return str(common.REMOVED(what=self.what, before=self.before))
-        return str(common.CHANGED(what=self.what, before=self.before, after=self.after))
+            return common.REMOVED(what=self.subject, before=self.before)
+        return common.CHANGED(what=self.subject, before=self.before, after=self.after)
+
+    def __str__(self) -> str:
+        return str(self.message)
 
 
 def changes_between(before: Snapshot, after: Snapshot, findings: Sequence[Finding] = ()) -> tuple[Change, ...]:

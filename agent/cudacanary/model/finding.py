@@ -9,8 +9,7 @@ from cudacanary.model.culprits import Culprit, PackageRef
 from cudacanary.model.fix import Command, Fix
 from cudacanary.model.kinds import Kind, Trait
 from cudacanary.model.remedies import Remedy
-from cudacanary.sentences.message import Message
-from cudacanary.text import printable, shorten
+from cudacanary.sentences.message import Message, one_line
 
 TITLE_LIMIT = 120
 CULPRITS_SHOWN = 4
@@ -81,9 +80,14 @@ class Finding(Struct, frozen=True):
         return cls(kind, Severity.NOTE, message, details=details)
 
     @property
-    def title(self) -> str:
+    def heading(self) -> Message:
         """The message as one line that is safe to show."""
-        return shorten(printable(str(self.message)), TITLE_LIMIT)
+        return one_line(self.message, TITLE_LIMIT)
+
+    @property
+    def title(self) -> str:
+        """The heading in English."""
+        return str(self.heading)
 
     @property
     def cause(self) -> Cause:

@@ -87,10 +87,14 @@ class FrameworkReport(Struct, frozen=True):
     incidental: bool = False
     """A build that other packages brought along and that nothing uses. It makes no GPU environment."""
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> Message:
         if self.cuda:
-            return str(common.WITH_CUDA(label=self.label, version=self.version, cuda=self.cuda))
-        return str(common.WITHOUT_CUDA(label=self.label, version=self.version))
+            return common.WITH_CUDA(label=self.label, version=self.version, cuda=self.cuda)
+        return common.WITHOUT_CUDA(label=self.label, version=self.version)
+
+    def __str__(self) -> str:
+        return str(self.message)
 
 
 class Gpu(Struct, frozen=True):
@@ -102,11 +106,15 @@ class Machine(Struct, frozen=True):
     driver: str | None = None
     gpus: tuple[Gpu, ...] = ()
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> Message:
         counts = Counter(gpu.name for gpu in self.gpus)
         names = [name if count == 1 else f"{count} x {name}" for name, count in counts.items()]
         gpus = separated(names) if names else common.NO_GPU()
-        return str(common.WITH_DRIVER(gpus=gpus, driver=self.driver) if self.driver else gpus)
+        return common.WITH_DRIVER(gpus=gpus, driver=self.driver) if self.driver else gpus
+
+    def __str__(self) -> str:
+        return str(self.message)
 
 
 class Kept(Struct, frozen=True):
@@ -118,7 +126,7 @@ class Kept(Struct, frozen=True):
     """The space that only they hold."""
     undo_to: int | None = None
     """Where a change of packages broke it, the kept state that last worked."""
-    problem: str | None = None
+    problem: Message | None = None
     """Why a state could not be kept."""
 
 
@@ -207,7 +215,7 @@ class EnvironmentReport(Struct, frozen=True):
 class AgentStatus(Struct, frozen=True):
     running: bool
     pid: int | None = None
-    problems: tuple[str, ...] = ()
+    problems: tuple[Message, ...] = ()
     """What keeps the agent from doing its whole job."""
     paused: bool = False
     paused_until: str | None = None
@@ -217,7 +225,7 @@ class AgentStatus(Struct, frozen=True):
     """How many scans it has finished since it started."""
     idle: bool = False
     """Nothing that it has noticed is waiting for a scan, and every alert that is due has been tried."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
     """The limits that it has met, which are no fault."""
 
 

@@ -1,10 +1,11 @@
 """Reports in their released JSON form, which report.schema.json defines and the history stores.
 
 This is the only place that knows that form. It holds rendered text, so a report that is read back can be shown and
-compared, but has no remedies and no typed culprits.
+compared, but has no remedies and no typed culprits. The text is English. So the history and the status file also list
+the `messages` that it was made from, which are not public, and by which it can be shown in another language.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -16,10 +17,11 @@ from cudacanary.model.culprits import PackageRef, StoredRef
 from cudacanary.model.finding import CULPRITS_SHOWN, Evidence, Finding, Severity, Step
 from cudacanary.model.fix import Command, Fix, VariableChange
 from cudacanary.model.kinds import Kind
-from cudacanary.model.report import EnvironmentReport, FrameworkReport, Probe, Report
-from cudacanary.sentences.message import verbatim
+from cudacanary.model.report import EnvironmentReport, FrameworkReport, Kept, LibraryReport, Probe, Report
+from cudacanary.sentences.message import Message, verbatim
 
 _SCHEMA_VERSION = 1
+_AGENTS_TEXTS = ("problems", "notes")
 
 
 class FixJson(Struct):
@@ -42,26 +44,43 @@ class FindingJson(Struct):
     victims: tuple[str, ...] = ()
 
 
-def report_to_json(report: Report, *, indent: int | None = None, change_kinds: bool = False) -> str:
-    """`change_kinds` is for the status file, whose readers need them to offer a rollback. They are not public."""
-    environments = [_environment_out(environment) for environment in report.environments]
-    if change_kinds:
-        environments = [
-            out | {"changes": each.changes} for out, each in zip(environments, report.environments, strict=True)
-        ]
-    return to_json({"schema": _SCHEMA_VERSION} | asdict(report) | {"environments": environments}, indent=indent)
+class _Texts:
+    """Gives stored text its message back. Text that was stored without one stays English."""
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        try:
+            self._messages = {str(each): each for each in from_plain(list[Message], data.get("messages", []))}
+        except (LookupError, AttributeError) as error:  # a template that does not fit its arguments
+            raise ValueError(error) from error
+
+    def __call__(self, text: str) -> Message:
+        return self._messages.get(text) or verbatim(text)
+
+
+def report_to_json(report: Report, *, indent: int | None = None) -> str:
+    return to_json(_report_out(report, map(_environment_out, report.environments)), indent=indent)
+
+
+def status_to_json(report: Report) -> str:
+    """For the status file, whose readers also need each change's kind, to offer a rollback."""
+    environments = (_stored_environment(each) | {"changes": each.changes} for each in report.environments)
+    messages = (*report.agent.problems, *report.agent.notes) if report.agent else ()
+    return to_json(_report_out(report, environments) | {"messages": messages})
 
 
 def environment_to_json(report: EnvironmentReport) -> str:
-    return to_json(_environment_out(report))
+    """For the history."""
+    return to_json(_stored_environment(report))
 
 
 def report_from_json(text: str | bytes) -> Report:
     """Raises ValueError."""
     data = from_json(dict[str, Any], text)
-    return from_plain(
-        Report, data | {"environments": [_environment_in(each) for each in _objects(data, "environments")]}
-    )
+    environments = [_environment_in(each) for each in _objects(data, "environments")]
+    if agent := from_plain(dict[str, Any], data.get("agent") or {}):
+        texts = _Texts(data)
+        data["agent"] = agent | {key: [*map(texts, from_plain(list[str], agent.get(key, [])))] for key in _AGENTS_TEXTS}
+    return from_plain(Report, data | {"environments": environments})
 
 
 def environment_from_json(text: str | bytes) -> EnvironmentReport:
@@ -91,14 +110,14 @@ def finding_out(finding: Finding) -> FindingJson:
     )
 
 
-def _finding_in(stored: FindingJson) -> Finding:
-    fix = Fix(verbatim(stored.fix.summary), tuple(map(Command, stored.fix.commands)), stored.fix.variables)
+def _finding_in(stored: FindingJson, texts: _Texts) -> Finding:
+    fix = Fix(texts(stored.fix.summary), tuple(map(Command, stored.fix.commands)), stored.fix.variables)
     return Finding(
         stored.id,
         stored.severity,
-        verbatim(stored.title),
+        texts(stored.title),
         culprits=tuple(StoredRef(text.partition(" ")[0], text) for text in stored.culprits),
-        details=tuple(verbatim(line) for line in stored.detail.split("\n") if line),
+        details=tuple(texts(line) for line in stored.detail.split("\n") if line),
         evidence=Evidence(stored.library),
         framework=stored.framework,
         step=stored.step,
@@ -108,46 +127,77 @@ def _finding_in(stored: FindingJson) -> Finding:
     )
 
 
+def _report_out(report: Report, environments: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    agent = asdict(report.agent) if report.agent else None
+    agent = agent and agent | {key: [*map(str, agent[key])] for key in _AGENTS_TEXTS}
+    return {"schema": _SCHEMA_VERSION} | asdict(report) | {"environments": [*environments], "agent": agent}
+
+
+def _stored_environment(report: EnvironmentReport) -> dict[str, Any]:
+    return _environment_out(report) | {"messages": [*dict.fromkeys(filter(None, _messages_of(report)))]}
+
+
+def _messages_of(report: EnvironmentReport) -> Iterator[Message | None]:
+    for finding in report.findings:
+        yield from (finding.heading, *finding.details, finding.fix.summary if finding.fix else None)
+    for framework in report.frameworks:
+        yield from (framework.probe.detail, *(library.problem for library in framework.libraries))
+    yield report.imports.detail if report.imports else None
+    yield report.kept.problem if report.kept else None
+
+
 def _environment_out(report: EnvironmentReport) -> dict[str, Any]:
     frameworks = [_framework_out(framework) for framework in report.frameworks]
     changes = changes_out(report.changes)
     findings = [finding_out(finding) for finding in report.findings]
     imports = _probe_out(report.imports) if report.imports else None
-    return asdict(report) | {"frameworks": frameworks, "changes": changes, "findings": findings, "imports": imports}
+    kept = report.kept and _problem_out(report.kept)
+    parts = {"frameworks": frameworks, "changes": changes, "findings": findings, "imports": imports, "kept": kept}
+    return asdict(report) | parts
 
 
 def _environment_in(data: dict[str, Any]) -> EnvironmentReport:
-    frameworks = [_framework_in(framework) for framework in _objects(data, "frameworks")]
-    findings = [_finding_in(from_plain(FindingJson, finding)) for finding in _objects(data, "findings")]
-    imports = _probe_in(data["imports"]) if data.get("imports") else None
-    return from_plain(EnvironmentReport, data | {"frameworks": frameworks, "findings": findings, "imports": imports})
+    texts = _Texts(data)
+    parts = {
+        "frameworks": [_framework_in(framework, texts) for framework in _objects(data, "frameworks")],
+        "findings": [_finding_in(from_plain(FindingJson, finding), texts) for finding in _objects(data, "findings")],
+        "imports": _probe_in(data["imports"], texts) if data.get("imports") else None,
+        "kept": _problem_in(data["kept"], texts) if data.get("kept") else None,
+    }
+    return from_plain(EnvironmentReport, data | parts)
+
+
+def _problem_out(row: Kept | LibraryReport) -> dict[str, Any]:
+    return asdict(row) | {"problem": row.problem and str(row.problem)}
+
+
+def _problem_in(data: object, texts: _Texts) -> dict[str, Any]:
+    row = from_plain(dict[str, Any], data)
+    return row | {"problem": texts(from_plain(str, row["problem"])) if row.get("problem") else None}
 
 
 def _probe_out(probe: Probe) -> dict[str, Any]:
     return {"outcome": probe.outcome, "detail": str(probe.detail)}
 
 
-def _probe_in(data: object) -> dict[str, Any]:
+def _probe_in(data: object, texts: _Texts) -> dict[str, Any]:
     probe = from_plain(dict[str, str], data)
-    return {**probe, "detail": verbatim(probe.get("detail", ""))}
+    return {**probe, "detail": texts(probe.get("detail", ""))}
 
 
 def _framework_out(framework: FrameworkReport) -> dict[str, Any]:
     return asdict(framework) | {
         "probe": _probe_out(framework.probe),
-        "libraries": [asdict(row) | {"problem": row.problem and str(row.problem)} for row in framework.libraries],
+        "libraries": [_problem_out(row) for row in framework.libraries],
         "add_ons": [str(add_on) for add_on in framework.add_ons],
     }
 
 
-def _framework_in(data: dict[str, Any]) -> dict[str, Any]:
+def _framework_in(data: dict[str, Any], texts: _Texts) -> dict[str, Any]:
     add_ons = from_plain(list[str], data.get("add_ons", []))
     return data | {
-        "probe": _probe_in(data.get("probe")),
-        "libraries": [
-            row | {"problem": verbatim(row["problem"]) if row.get("problem") else None}
-            for row in _objects(data, "libraries")
-        ],
+        "probe": _probe_in(data.get("probe"), texts),
+        "libraries": [_problem_in(row, texts) for row in _objects(data, "libraries")],
         "add_ons": [PackageRef(name, version) for name, _, version in (text.partition(" ") for text in add_ons)],
     }
 

@@ -35,9 +35,10 @@ from cudacanary.monitor.timers import Backoff, Settling, after_change, no_later_
 from cudacanary.monitor.watching.changes import TIMER_S, ChangeDetector
 from cudacanary.monitor.watching.targets import watch_targets, within_limit
 from cudacanary.monitor.witness import InstallerWitness
-from cudacanary.presentation import notices
+from cudacanary.presentation import language, notices
 from cudacanary.presentation.notices import Notice
 from cudacanary.sentences import agent as say
+from cudacanary.sentences.message import Message, verbatim
 from cudacanary.system.folders import Folders
 from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import Host
@@ -92,7 +93,8 @@ class Agent:
         self._settling: dict[str, Settling] = {_INPUTS: Settling(due=0.0)}
         self._timer_ran_at = self._wide_search_ran_at = -math.inf
         self._wide_search_s = _WINDOWS_WIDE_SEARCH_S if host.windows else TIMER_S
-        self._restart, self._failure = Backoff(), ""
+        self._restart = Backoff()
+        self._failure: Message | None = None
         self._paused_until = paused_until(folders)
         self._stopping = False
         self.wants_restart = False
@@ -163,7 +165,7 @@ class Agent:
             self._channels.retry()
         self._keeper.advance(scheduler.state, self._inputs.keep_bytes, now)
         if self._restart.due and now > self._restart.due + TIMER_S:
-            self._restart, self._failure = Backoff(), ""
+            self._restart, self._failure = Backoff(), None
         self._publish()
 
     def _wait(self) -> Iterator[Callable[[], object]]:
@@ -256,6 +258,9 @@ class Agent:
         inputs = self._inputs
         variables, mistake = inputs.variables, inputs.settings_mistake
         inputs.refresh()
+        if not inputs.settings_mistake:
+            language.use_setting(inputs.settings.language)
+            self._status_file.show_again()
         if inputs.settings_mistake and str(inputs.settings_mistake) != str(mistake):
             self.announce(notices.settings_mistake(inputs.settings_mistake))
         if inputs.variables != variables:
@@ -282,7 +287,7 @@ class Agent:
 
     def _start_over(self, error: Exception) -> None:
         _log.exception("a part of the agent failed, and starts again")
-        self._failure = str(say.PART_FAILED(error=repr(error)))
+        self._failure = say.PART_FAILED(error=repr(error))
         self._restart = self._restart.after_failure(self._clock())
         with contextlib.suppress(Exception):
             self._check_everything(reprobe=False)
@@ -291,7 +296,7 @@ class Agent:
     def _say_stuck(self) -> None:
         """Tell the user that the loop does not move. This runs on the guard's thread."""
         notice = notices.stuck()
-        self._status_file.mark_stuck(notice.lines[0])
+        self._status_file.mark_stuck(notice.details[0])
         self._channels.show_here(notice)
 
     def _publish(self) -> None:
@@ -304,8 +309,8 @@ class Agent:
         agent = AgentStatus(
             running=True,
             pid=os.getpid(),
-            problems=tuple(str(problem) for problem in problems if problem),
-            notes=tuple(map(str, inputs.discovery.notes)),
+            problems=tuple(verbatim(problem) for problem in problems if problem),
+            notes=tuple(inputs.discovery.notes),
             paused=state.paused,
             paused_until=end_as_text(self._paused_until) if state.paused else None,
             scans=state.scans,

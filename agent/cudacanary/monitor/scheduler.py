@@ -24,6 +24,7 @@ from cudacanary.monitor.scheduling.state import POLL_S, State
 from cudacanary.monitor.scheduling.step import step
 from cudacanary.presentation.notices import Notice
 from cudacanary.sentences import agent as say
+from cudacanary.sentences.message import Message
 from cudacanary.system.footprint import Footprint
 
 _log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ class Scheduler:
         self._history, self._world = history, world
         self._scans: dict[str, Scan] = {}
         self._alerts_are_saved = True
-        self.problem: str | None = None
+        self.problem: Message | None = None
         """Why the history cannot be used."""
         self.state, self._is_first_discovery = State(), False
         self._remembered: Collection[str] = ()
@@ -161,7 +162,7 @@ class Scheduler:
 
     def _history_failed(self, error: CanaryError) -> None:
         _log.warning("%s", error)
-        self.problem = str(error)
+        self.problem = error.message
         self._save_alerts()  # the file may have been set aside, and they with it
 
     def _save_alerts(self) -> None:

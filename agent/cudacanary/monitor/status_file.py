@@ -8,7 +8,8 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from cudacanary.model.report import AgentStatus, EnvironmentReport, Kept, Report, Status
-from cudacanary.model.report_json import report_to_json
+from cudacanary.model.report_json import status_to_json
+from cudacanary.sentences.message import Message
 from cudacanary.system.folders import Folders, write_private
 
 _log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ class StatusFile:
             self._show(report)
             self._is_shown = True
 
-    def mark_stuck(self, problem: str) -> None:
+    def mark_stuck(self, problem: Message) -> None:
         """Publish that the agent is stuck. The next report takes that back."""
         report = self._report or Report(Status.CHECKING)
         self.publish(replace(report, agent=AgentStatus(True, os.getpid(), (problem,), stuck=True)))
@@ -61,7 +62,7 @@ class StatusFile:
     def _write(self, report: Report) -> None:
         for _ in range(2):
             try:
-                write_private(self._folders.status, report_to_json(report, change_kinds=True))
+                write_private(self._folders.status, status_to_json(report))
             except OSError:  # on a full disk the old report is out of date, and its room may be enough
                 self.discard()
             else:

@@ -24,11 +24,11 @@ def read_status(folders: Folders) -> Report:
     agent = report.agent or AgentStatus(False)
     if not running:
         if agent.running:
-            return replace(_out_of_date(report), agent=AgentStatus(False, problems=(str(say.WAS_KILLED()),)))
+            return replace(_out_of_date(report), agent=AgentStatus(False, problems=(say.WAS_KILLED(),)))
         return replace(report, agent=AgentStatus(False))
     if not agent.stuck and (silence := _silence(folders)) > _SILENCE_LIMIT_S:
         problem = say.SILENT(minutes=round(silence / 60))
-        report, agent = _out_of_date(report), replace(agent, problems=(str(problem), *agent.problems))
+        report, agent = _out_of_date(report), replace(agent, problems=(problem, *agent.problems))
     return replace(report, agent=replace(agent, running=True))
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
-from cudacanary.model.finding import Severity
-from cudacanary.model.report import EnvironmentReport, Kept, Report, Status
+from cudacanary.model.finding import Finding, Severity
+from cudacanary.model.report import EnvironmentReport, Kept, Report, Source, Status
+from cudacanary.sentences import common, undo
 from cudacanary.sentences import reports as say
-from cudacanary.sentences import undo
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
 from cudacanary.text import megabytes, printable
@@ -28,6 +28,16 @@ STATUS_WORDS = {
     Status.UNVERIFIED: say.STATUS_UNVERIFIED(),
 }
 SEVERITY_WORDS = {Severity.ERROR: say.ERROR(), Severity.WARNING: say.WARNING(), Severity.NOTE: say.NOTE()}
+SOURCE_WORDS = {
+    Source.COMMAND_LINE: say.FROM_COMMAND_LINE(),
+    Source.SETTINGS: say.FROM_SETTINGS(),
+    Source.AGENT: say.FROM_AGENT(),
+    Source.PROJECT: say.FROM_PROJECT(),
+    Source.ACTIVE: say.FROM_ACTIVE(),
+    Source.REGISTRY: say.FROM_REGISTRY(),
+    Source.INSTALLER: say.FROM_INSTALLER(),
+}
+"""The other sources are the names of tools."""
 
 
 def headline(report: Report) -> Message:
@@ -51,6 +61,10 @@ def headline(report: Report) -> Message:
     if report.status is Status.OK:
         return say.WORKS(len(having), names=names)
     return say.UNTESTED(names=names)
+
+
+def with_severity(finding: Finding) -> Message:
+    return common.LABELLED(label=SEVERITY_WORDS[finding.severity], text=finding.heading)
 
 
 def by_urgency(environments: Iterable[EnvironmentReport]) -> list[EnvironmentReport]:

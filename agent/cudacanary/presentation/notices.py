@@ -7,13 +7,14 @@ from msgspec import Struct
 from cudacanary.errors import CanaryError
 from cudacanary.model.finding import Finding
 from cudacanary.model.report import EnvironmentReport, Outcome, Status
+from cudacanary.presentation.language import translated
 from cudacanary.sentences import agent as say
-from cudacanary.sentences import common
+from cudacanary.sentences import common, imports
 from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message, verbatim
+from cudacanary.sentences.message import Message, one_line, verbatim
 from cudacanary.system.quoting import command_line
 from cudacanary.system.settings import SettingsMistake
-from cudacanary.text import printable, shorten
+from cudacanary.text import printable
 
 
 class Notice(Struct, frozen=True):
@@ -39,17 +40,29 @@ class Notice(Struct, frozen=True):
         return self.environments[0] if len(self.environments) == 1 else None
 
     @property
-    def title(self) -> str:
-        return self.title_for(str(self.subject) if self.subject else None)
+    def heading(self) -> Message:
+        return say.TITLE(subject=self.subject, headline=self.headline) if self.subject else self.headline
 
-    def title_for(self, subject: str | None) -> str:
-        return printable(str(self.headline if subject is None else say.TITLE(subject=subject, headline=self.headline)))
+    @property
+    def in_english(self) -> str:
+        """For the log. The title, the lines and the body are in the user's language."""
+        return " | ".join(map(str, [self.heading, *self.details]))
+
+    @property
+    def title(self) -> str:
+        return _shown(self.heading)
+
+    def title_for(self, subject: str) -> str:
+        return _shown(say.TITLE(subject=subject, headline=self.headline))
 
     @property
     def lines(self) -> tuple[str, ...]:
-        return tuple(printable(str(detail)) for detail in self.details)
+        return tuple(map(_shown, self.details))
 
     def body(self, *, clickable: bool) -> tuple[str, ...]:
+        return (*self.lines, *map(_shown, self.hints(clickable=clickable)))
+
+    def hints(self, *, clickable: bool) -> list[Message]:
         hints = []
         if self.command:
             hints.append((say.CLICK_OR_RUN if clickable else say.RUN_FOR_FIX)(command=self._to_paste(*self.command)))
@@ -57,7 +70,7 @@ class Notice(Struct, frozen=True):
             hints.append(say.RUN_TO_UNDO(command=self._to_paste("undo", *self.environments, *self.undo)))
         if self.offers_tests:
             hints.append(say.TO_ALLOW_TESTS(command=self._to_paste("add", *self.environments)))
-        return (*self.lines, *(printable(str(hint)) for hint in hints))
+        return hints
 
     def _to_paste(self, *words: str) -> str:
         return command_line([*self.program, *words])
@@ -66,13 +79,13 @@ class Notice(Struct, frozen=True):
 def breakage(reports: Sequence[EnvironmentReport], errors: Sequence[Finding]) -> Notice:
     """The notice of new errors: one that hits all of these environments, or several in one of them."""
     first, *others = errors
-    lines = [verbatim(first.title)]
+    lines = [first.heading]
     lines += [_changed(reports[0])] if reports[0].changes else []
-    lines += [common.ALSO(title=error.title) for error in others]
+    lines += [common.ALSO(title=error.heading) for error in others]
     frameworks = {error.framework for error in errors if not error.victims}
     labels = _labels(reports, frameworks) if frameworks else []
     labels = list(dict.fromkeys([*labels, *(victim for error in errors for victim in error.victims)]))
-    headline = say.BROKEN(len(labels), frameworks=listing(labels, 2))
+    headline = say.BROKEN(len(labels), frameworks=_listed(labels))
     undo = (reports[0].undo_options or ()) if len(reports) == 1 and not first.machine_wide else ()
     return Notice(headline, tuple(lines), Status.BROKEN, _names(reports), _ids(reports), _command(reports), undo)
 
@@ -85,9 +98,9 @@ def recovery(reports: Sequence[EnvironmentReport], victims: Sequence[str], *, pr
         line = say.IMPORTS_WORK()
     labels = list(dict.fromkeys(victims)) or _labels(reports, {None})
     headline = (
-        say.REPAIRED(len(labels), frameworks=listing(labels, 2))
+        say.REPAIRED(len(labels), frameworks=_listed(labels))
         if proven
-        else say.UNVERIFIED(len(labels), frameworks=listing(labels, 2))
+        else say.UNVERIFIED(len(labels), frameworks=_listed(labels))
     )
     status = Status.OK if proven else Status.UNVERIFIED
     return Notice(headline, (line,), status, _names(reports), _ids(reports), is_recovery=True)
@@ -95,7 +108,7 @@ def recovery(reports: Sequence[EnvironmentReport], victims: Sequence[str], *, pr
 
 def already_broken(reports: Sequence[EnvironmentReport]) -> Notice:
     first, *others = reports
-    lines = [say.TITLE(subject=first.name, headline=first.errors[0].title)]
+    lines = [say.TITLE(subject=first.name, headline=first.errors[0].heading)]
     if others:
         lines.append(say.ALSO_BROKEN(names=_names(others)))
     headline = say.ALREADY_BROKEN(len(reports), count=len(reports))
@@ -107,7 +120,7 @@ def offer_to_test(report: EnvironmentReport) -> Notice:
     return Notice(say.TEST_IT(), lines, Status.UNVERIFIED, verbatim(report.name), (report.id,), offers_tests=True)
 
 
-def not_kept(report: EnvironmentReport, reason: str) -> Notice:
+def not_kept(report: EnvironmentReport, reason: Message) -> Notice:
     lines = (say.FILES_NOT_KEPT(reason=reason), say.ROLLBACK_STILL_WORKS())
     return Notice(say.NO_UNDO(), lines, Status.UNVERIFIED, verbatim(report.name), (report.id,))
 
@@ -134,8 +147,18 @@ def sample() -> Notice:
     return Notice(say.TEST_ALERT(), (say.LIKE_THIS(),), Status.OK)
 
 
+def _shown(message: Message) -> str:
+    return printable(translated(message))
+
+
+def _listed(victims: Sequence[str]) -> Message:
+    """They are names, as the JSON and the history have them, but for the user's own test."""
+    own_test = imports.THE_TEST()
+    return listing((own_test if victim == str(own_test) else victim for victim in victims), 2)
+
+
 def _changed(report: EnvironmentReport) -> Message:
-    return say.CHANGED(changes=listing((shorten(str(change), 70) for change in report.changes), 2))
+    return say.CHANGED(changes=listing((one_line(change, 70) for change in report.changes), 2))
 
 
 def _names(reports: Sequence[EnvironmentReport]) -> Message:

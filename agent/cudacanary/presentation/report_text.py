@@ -6,10 +6,10 @@ from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.fix import Command, Fix
 from cudacanary.model.kinds import Area, Kind
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome, Report
-from cudacanary.presentation.labels import SEVERITY_WORDS, kept_lines, local_time
+from cudacanary.presentation.labels import SEVERITY_WORDS, kept_lines, local_time, with_severity
 from cudacanary.presentation.terminal import Terminal
+from cudacanary.sentences import common, undo
 from cudacanary.sentences import reports as say
-from cudacanary.sentences import undo
 from cudacanary.sentences.message import Message
 from cudacanary.system.quoting import command_line, scripts
 
@@ -20,7 +20,7 @@ _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity
 def print_report(report: Report) -> None:
     terminal = Terminal()
     if report.machine.driver or report.machine.gpus:
-        terminal.line((str(report.machine), "dim"))
+        terminal.line((report.machine.message, "dim"))
         terminal.line()
     for number, environment in enumerate(report.environments):
         if number:
@@ -32,10 +32,11 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
     place: str | Message = environment.id
     if with_time and environment.checked_at:
         place = say.PLACE_AND_TIME(place=place, time=local_time(environment.checked_at))
-    where = (f"  {place}", "dim")
-    terminal.line((environment.name, "bold"), ": ", terminal.status(environment.status), where, whole=True)
+    terminal.line(
+        (environment.name, "bold"), ": ", terminal.status(environment.status), "  ", (place, "dim"), whole=True
+    )
     for framework in environment.frameworks:
-        terminal.line(str(framework) if environment.errors else describe(framework), indent=2)
+        terminal.line(framework.message if environment.errors else describe(framework), indent=2)
     if environment.imports and not environment.errors:
         terminal.line(say.IMPORTS(detail=environment.imports.detail), indent=2)
     serious = environment.alarms
@@ -46,7 +47,7 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
         terminal.line()
         terminal.line((say.CHANGED_SINCE(), "bold"), indent=2)
         for change in environment.changes[:_CHANGES_SHOWN]:
-            terminal.line(str(change), indent=4)
+            terminal.line(change.message, indent=4)
         if hidden := len(environment.changes[_CHANGES_SHOWN:]):
             terminal.line((say.MORE_IN_HISTORY(count=hidden), "dim"), indent=4)
     if (options := environment.fix_options) is not None:
@@ -64,24 +65,24 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
             terminal.line((line, "dim"), indent=2)
     for note in environment.findings[len(serious) :]:
         if note.kind is not Kind.NO_GPU or not environment.errors:
-            terminal.line((f"{SEVERITY_WORDS[note.severity]}: {note.title}", "dim"), indent=2)
+            terminal.line((with_severity(note), "dim"), indent=2)
         if note.kind.area is Area.ENVIRONMENT:  # these have no fix to show, and their details say what happened
             _print_details(terminal, note)
 
 
-def describe(framework: FrameworkReport) -> str | Message:
+def describe(framework: FrameworkReport) -> Message:
     """A framework, with what its GPU test showed or why there was none."""
     probe = framework.probe
     if probe.outcome is Outcome.PASSED:
         return say.TEST_PASSED(framework=framework, detail=probe.detail)
     if probe.outcome is Outcome.SKIPPED:
         return say.TEST_SKIPPED(framework=framework, detail=probe.detail)
-    return str(framework)
+    return framework.message
 
 
 def print_evidence(terminal: Terminal, finding: Finding) -> None:
-    label = f"{SEVERITY_WORDS[finding.severity]}: "
-    terminal.line((label, _STYLES[finding.severity]), (finding.title, "bold"), indent=2)
+    label = common.LABELLED(label=SEVERITY_WORDS[finding.severity], text="")
+    terminal.line((label, _STYLES[finding.severity]), (finding.heading, "bold"), indent=2)
     _print_details(terminal, finding)
 
 

@@ -43,3 +43,15 @@ IMPORTS = Sentence("Imports: {detail}")
 IF_IT_WAS_MEANT = Sentence("If it was meant:")
 LINK_PROJECT = Sentence("Project")
 IMPORTS_NOT_TESTED = Sentence("not tested")
+FROM_COMMAND_LINE = Sentence("command line")
+FROM_SETTINGS = Sentence("settings")
+FROM_AGENT = Sentence("the agent")
+FROM_PROJECT = Sentence("project folder")
+FROM_ACTIVE = Sentence("active")
+FROM_REGISTRY = Sentence("registry")
+FROM_INSTALLER = Sentence("your installer")
+NO_SUCH_LANGUAGE = Sentence("there is no language `{word}`. Did you mean `{nearest}`?")
+GARBLED = Sentence(
+    "note: this output ({encoding}) garbles a name above, and any command with that name cannot be pasted from it. "
+    "Run this again in a terminal without redirecting it, or use --json."
+)

@@ -16,6 +16,7 @@ from msgspec.structs import asdict
 from cudacanary.codec import from_plain
 from cudacanary.errors import CanaryError
 from cudacanary.model.kinds import Kind
+from cudacanary.sentences import reports
 from cudacanary.sentences import system as say
 from cudacanary.sentences.lists import paragraph, separated
 from cudacanary.sentences.message import Message, Sentence
@@ -24,6 +25,7 @@ from cudacanary.text import encoding_by_mark, is_dotted_name
 FORMAT_VERSION = 1
 LONGEST_TEST_S = 1800
 _MOST_KEEP_GB = 1_000_000
+LANGUAGES = ("auto", "en", "zh_CN")
 _PROBE_POLICIES = ("trusted", "named", "never")
 # A string with both kinds of quote in it needs its escapes, and is passed over.
 _BOTH_QUOTES = r""""(?=(?:[^"\\]|\\.)*')(?:[^"\\]|\\["\\]|\\[uU])*\""""
@@ -53,6 +55,7 @@ class Settings(Struct, frozen=True):
     metrics_file: str = ""
     environment: dict[str, OwnSettings] = field(default_factory=dict)
     keep_gb: float = 20
+    language: str = "auto"
 
     @property
     def keep_bytes(self) -> int:
@@ -155,6 +158,7 @@ def _check_top_level(data: dict[str, Any]) -> None:
         raise _Mistake(("version",), advice)
     _check_table(data, asdict(Settings()) | {"version": FORMAT_VERSION}, ())
     _check_choice(data.get("probe", "trusted"), _PROBE_POLICIES, ("probe",), say.NO_SUCH_POLICY)
+    _check_choice(data.get("language", "auto"), LANGUAGES, ("language",), reports.NO_SUCH_LANGUAGE)
     for name, own in data.get("environment", {}).items():
         if not isinstance(own, dict):
             raise _Mistake(("environment",), say.NAME_THE_ENVIRONMENT())

@@ -9,6 +9,7 @@ from jeepney import DBusAddress, MatchRule, new_method_call
 from cudacanary.desktop.linux.bus import BusError, SessionBus
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.model.report import Status
+from cudacanary.presentation.language import translated
 from cudacanary.presentation.notices import Notice
 from cudacanary.sentences import agent as say
 from cudacanary.system.resources import data_file
@@ -66,7 +67,7 @@ class FreedesktopNotifier:
             str(data_file("icons", f"{notice.status}.png")),
             notice.title,
             html.escape(body, quote=False) if "body-markup" in capabilities else body,
-            [word for key in actions for word in (key, str(labels[key]))],
+            [word for key in actions for word in (key, translated(labels[key]))],
             hints,
             -1,
         )

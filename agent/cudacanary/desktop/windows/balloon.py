@@ -1,5 +1,6 @@
 """Fit text into the fixed fields of Windows' notification area."""
 
+from cudacanary.presentation.language import translated
 from cudacanary.presentation.notices import Notice
 from cudacanary.text import printable
 
@@ -12,7 +13,7 @@ def balloon(notice: Notice, *, clickable: bool = False) -> tuple[str, str]:
     title = notice.title
     if notice.subject:
         room = max(12, TITLE_LIMIT - _units(notice.title_for("")))
-        title = notice.title_for(fit(printable(str(notice.subject)), room))
+        title = notice.title_for(fit(printable(translated(notice.subject)), room))
     body = fit(notice.lines[0], BODY_LIMIT)
     for line in notice.body(clickable=clickable)[1:]:
         if _units(f"{body}\n{line}") <= BODY_LIMIT:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from cudacanary.codec import from_json
 from cudacanary.history.store import WorkingState
 from cudacanary.inventory.environment.birth import Birth, birth_at, is_same_environment
+from cudacanary.sentences.message import Message
 from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.folders import Folders
 
@@ -42,7 +43,7 @@ class Index(Struct, frozen=True):
     """In the order in which the environment was last in them."""
     held_bytes: int = 0
     """What only the kept links held, when that was last measured."""
-    problem: str | None = None
+    problem: Message | str | None = None
     """Why the latest state could not be kept."""
     missing_since: float | None = None
 

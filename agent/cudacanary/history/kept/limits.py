@@ -9,6 +9,7 @@ from cudacanary.history.kept.store import KeptStore, kept_lock
 from cudacanary.inventory.environment.birth import birth_at, is_same_life
 from cudacanary.inventory.environment.locate import is_away
 from cudacanary.sentences import undo as say
+from cudacanary.sentences.message import Message
 from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.folders import Folders
 
@@ -30,12 +31,12 @@ def enforce_limits(folders: Folders, limit: int) -> None:
             stores.append(store)
     for store in stores:
         while store.index.disk_is_nearly_full:
-            _drop(store, min(store.index.states, key=lambda state: _worth(store, state)), str(say.YIELDED_TO_DISK()))
+            _drop(store, min(store.index.states, key=lambda state: _worth(store, state)), say.YIELDED_TO_DISK())
     while sum(store.index.held_bytes for store in stores) > limit:
         held = [(store, state) for store in stores if store.index.held_bytes for state in store.index.states]
         if not held:
             return
-        _drop(*min(held, key=lambda pair: _worth(*pair)), str(say.YIELDED_TO_CAP()))
+        _drop(*min(held, key=lambda pair: _worth(*pair)), say.YIELDED_TO_CAP())
 
 
 def free_for_absent_machines(folders: Folders) -> None:
@@ -53,7 +54,7 @@ def _worth(store: KeptStore, state: KeptState) -> tuple[bool, bool, bool, float]
     return state == store.index.states[-1], state.has_worked, state.is_saved, state.kept_at
 
 
-def _drop(store: KeptStore, state: KeptState, reason: str) -> None:
+def _drop(store: KeptStore, state: KeptState, reason: Message) -> None:
     store.retain([other for other in store.index.states if other != state])
     if state.has_worked or not store.index.states:
         store.update(problem=reason)

@@ -130,7 +130,7 @@ def new_pool(environment: Environment, home: Path) -> Pool:
 
     Raises CanaryError.
     """
-    reason = str(say.NO_PLACE())
+    reason: object = say.NO_PLACE()
     for folder in _places(environment.prefix, home):
         pool = Pool(folder)
         try:

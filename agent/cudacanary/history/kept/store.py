@@ -144,7 +144,7 @@ class KeptStore:
     def give_up(self, reason: Message) -> None:
         """Note why the latest state is not kept, and free what was linked for it."""
         with contextlib.suppress(OSError):
-            self.index = replace(self.index, problem=str(reason))
+            self.index = replace(self.index, problem=reason)
             self.retain(self.index.states)
 
     def remove(self) -> None:

@@ -7,6 +7,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import Index, find_index
 from cudacanary.history.store import History
 from cudacanary.model.report import EnvironmentReport, Kept
+from cudacanary.sentences.message import verbatim
 
 
 def kept_for(
@@ -18,7 +19,8 @@ def kept_for(
     if report.may_roll_back:
         with contextlib.suppress(CanaryError):  # whoever needs the history says so
             undo_to = index.best_of(history.working_states(report.id))
-    return Kept(tuple(index.numbers), _held_now(index) if measure else index.held_bytes, undo_to, index.problem)
+    held = _held_now(index) if measure else index.held_bytes
+    return Kept(tuple(index.numbers), held, undo_to, verbatim(index.problem) if index.problem else None)
 
 
 def total_held(indexes: dict[Path, Index], *, measure: bool = False) -> int | None:

@@ -7,6 +7,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.monitor.delivery import news, remote
 from cudacanary.monitor.timers import Backoff
 from cudacanary.presentation.notices import Notice
+from cudacanary.sentences.message import Message
 from cudacanary.system.folders import Folders
 from cudacanary.system.settings import Settings
 
@@ -28,7 +29,7 @@ class Channels:
         self._news = folders.news
         self._to_desktop, self._settings, self._clock = to_desktop, settings, clock
         self._backlogs: dict[str, list[Notice]] = {}
-        self._problems: dict[str, str] = {}
+        self._problems: dict[str, Message] = {}
         self._backoff, self._delivered_at = Backoff(), 0.0
 
     @property
@@ -36,7 +37,7 @@ class Channels:
         return [_DESKTOP, *dict.fromkeys(self._settings().notify)]
 
     @property
-    def problem(self) -> str | None:
+    def problem(self) -> Message | None:
         return next(filter(None, map(self._problems.get, self._settings().notify)), None)
 
     @property
@@ -80,9 +81,9 @@ class Channels:
         try:
             remote.send(notice, address)
         except CanaryError as error:
-            self._problems[address] = str(error)
+            self._problems[address] = error.message
             _log.warning("%s", error)
             return isinstance(error, remote.MayHaveArrived)
         self._problems.pop(address, None)
-        _log.info("sent: %s", notice.title)
+        _log.info("sent: %s", notice.in_english)
         return True

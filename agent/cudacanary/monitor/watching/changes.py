@@ -9,6 +9,7 @@ from pathlib import Path
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.monitor.watching.targets import WatchTarget, telling_folders, watch_targets
 from cudacanary.monitor.watching.watcher import Watcher
+from cudacanary.sentences.message import Message
 from cudacanary.system.footprint import Footprint
 
 TIMER_S, POLLING_TIMER_S = 60.0, 2.0
@@ -31,7 +32,7 @@ class ChangeDetector:
         self._compare_at = 0.0
 
     @property
-    def problem(self) -> str | None:
+    def problem(self) -> Message | None:
         return self._watcher.problem
 
     @property

@@ -13,6 +13,7 @@ from watchdog.observers.api import ObservedWatch
 from cudacanary.monitor.watching.poller import FOLDER_LIMIT, Poller
 from cudacanary.monitor.watching.targets import ANY_CODE, PACKAGE_FOLDERS, WatchTarget, choose
 from cudacanary.sentences import agent as say
+from cudacanary.sentences.message import Message
 from cudacanary.system.footprint import may_be_code, stamp_of
 
 _log = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ class Watcher(events.FileSystemEventHandler):
     def __init__(self, disturbed: Callable[[set[str]], None], *, polls: bool) -> None:
         """`disturbed` gets the owners concerned, on another thread. With `polls`, no folder is held open."""
         self._polls = polls
-        self.problem: str | None = None
+        self.problem: Message | None = None
         """Why some folder that should be watched is not."""
         self._disturbed = disturbed
         self._observer = Observer()
@@ -91,7 +92,7 @@ class Watcher(events.FileSystemEventHandler):
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             pass
         except OSError as error:
-            self.problem = str(say.CANNOT_WATCH(reason=error.strerror or error))
+            self.problem = say.CANNOT_WATCH(reason=error.strerror or error)
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         try:

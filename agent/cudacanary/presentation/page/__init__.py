@@ -11,9 +11,11 @@ import jinja2
 from cudacanary import __version__
 from cudacanary.history.store import Entry
 from cudacanary.model.report import Report, Status
-from cudacanary.presentation.labels import by_urgency, distinct_name, headline, kept_lines, local_time
+from cudacanary.presentation.labels import STATUS_WORDS, by_urgency, distinct_name, headline, kept_lines, local_time
+from cudacanary.presentation.language import language, translated
 from cudacanary.presentation.page.stack import stack_of
 from cudacanary.sentences import page as page_sentences
+from cudacanary.sentences.message import Message
 from cudacanary.system.own_command import as_typed
 from cudacanary.system.quoting import scripts
 from cudacanary.system.resources import data_file
@@ -33,13 +35,13 @@ def html_page(report: Report, timelines: Timelines) -> str:
 
 
 def markdown_page(report: Report, timelines: Timelines, redact: Callable[[str], str]) -> str:
-    def code_block(lines: Sequence[str]) -> str:
-        text = "\n".join(printable(redact(line)) for line in lines)
+    def code_block(lines: Sequence[object]) -> str:
+        text = "\n".join(printable(redact(translated(line))) for line in lines)
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
         return f"{fence}\n{text}\n{fence}"
 
     templates = _templates(autoescape=False)
-    templates.filters["text"] = lambda value: _MARKDOWN_MARKS.sub(r"\\\g<0>", printable(redact(str(value))))
+    templates.filters["text"] = lambda value: _MARKDOWN_MARKS.sub(r"\\\g<0>", printable(redact(translated(value))))
     templates.filters["code_block"] = code_block
     return templates.get_template("report.md").render(_facts(report, timelines))
 
@@ -65,8 +67,9 @@ def _templates(*, autoescape: bool) -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=lambda value: translated(value) if isinstance(value, Message) else value,
     )
-    templates.filters |= {"text": lambda value: printable(str(value)), "time": local_time, "place": _place}
+    templates.filters |= {"text": lambda value: printable(translated(value)), "time": local_time, "place": _place}
     return templates
 
 
@@ -81,6 +84,8 @@ def _facts(report: Report, timelines: Timelines) -> dict[str, object]:
         "headline": headline(report),
         "environments": by_urgency(report.environments),
         "timelines": timelines,
+        "language": language().replace("_", "-"),
+        "status_words": STATUS_WORDS,
         "version": __version__,
         "say": page_sentences,
         "scripts": scripts,

@@ -7,7 +7,7 @@ from cudacanary.model.finding import Finding
 from cudacanary.model.kinds import Area
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Machine
 from cudacanary.sentences import reports as say
-from cudacanary.sentences.message import Message
+from cudacanary.sentences.message import Message, verbatim
 
 _GPU, _DRIVER, _CUDA = say.LINK_GPU(), say.LINK_DRIVER(), say.LINK_CUDA()
 _CUDNN, _FRAMEWORK, _ADD_ONS = say.LINK_CUDNN(), say.LINK_FRAMEWORK(), say.LINK_ADD_ONS()
@@ -17,7 +17,7 @@ _LINKS = {Area.GPU: _GPU, Area.DRIVER: _DRIVER, Area.ADD_ON: _ADD_ONS, Area.PROJ
 
 class Link(Struct, frozen=True):
     label: Message
-    text: str
+    text: Message
     state: str
     """'error', 'warning', 'fine' or 'absent'."""
 
@@ -38,7 +38,7 @@ def stack_of(machine: Machine, environment: EnvironmentReport, framework: Framew
     return [
         Link(
             label,
-            str(text or (say.IMPORTS_NOT_TESTED() if label is _PROJECT else say.NONE())),
+            verbatim(text or (say.IMPORTS_NOT_TESTED() if label is _PROJECT else say.NONE())),
             worst.get(label) or ("fine" if text else "absent"),
         )
         for label, text in texts.items()

@@ -1,0 +1,101 @@
+"""The language that the user reads: the one in the settings, or else the system's."""
+
+import contextlib
+import functools
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from cudacanary import sentences
+from cudacanary.errors import CanaryError
+from cudacanary.sentences import common
+from cudacanary.sentences.message import Catalog, verbatim
+from cudacanary.system.streams import carries
+
+ENGLISH = "en"
+CATALOGS = Path(sentences.__file__).with_name("locale")
+# Taiwan and Hong Kong write traditional characters.
+_SIMPLIFIED_CHINESE = re.compile(r"zh([_-](CN|SG|Hans)\b.*|\..*)?", re.IGNORECASE)
+_LOCALE_VARIABLES = ("LC_ALL", "LC_MESSAGES", "LANG")
+
+_setting: str | None = None
+
+
+def translated(text: object) -> str:
+    """A message, or a value that has one, in the user's language. Anything else is only made text."""
+    return verbatim(text).rendered(catalog_of(language()))
+
+
+def language() -> str:
+    if _setting is None:
+        use_setting(_stored_setting())
+    return _setting if _setting and _setting != "auto" else _system_language()
+
+
+def use_setting(setting: str) -> None:
+    global _setting  # noqa: PLW0603 - one process serves one reader
+    _setting = setting
+
+
+@contextlib.contextmanager
+def speaking(other: str) -> Iterator[None]:
+    """Use another language for a while. This is for commands: in the agent, every thread would."""
+    before = language()
+    use_setting(other)
+    try:
+        yield
+    finally:
+        use_setting(before)
+
+
+def language_for(stream: TextIO | None) -> str:
+    """The user's language, or English where a pipe or a terminal would garble that."""
+    return language() if carries(stream, translated(common.UNKNOWN())) else ENGLISH
+
+
+def translated_for(stream: TextIO | None, text: object) -> str:
+    return verbatim(text).rendered(catalog_of(language_for(stream)))
+
+
+def _stored_setting() -> str:
+    from cudacanary.system.folders import user_folders
+    from cudacanary.system.settings import load_settings
+
+    with contextlib.suppress(CanaryError):  # whoever needs the settings names the mistake
+        return load_settings(user_folders().settings).language
+    return "auto"
+
+
+@functools.cache
+def _system_language() -> str:
+    for name in _preferred_locales():
+        if _SIMPLIFIED_CHINESE.fullmatch(name):
+            return "zh_CN"
+        if name.startswith(ENGLISH):
+            break
+    return ENGLISH
+
+
+def _preferred_locales() -> list[str]:
+    if sys.platform == "win32":
+        import ctypes
+        import locale
+
+        return [locale.windows_locale.get(ctypes.windll.kernel32.GetUserDefaultUILanguage(), ENGLISH)]
+    # As in GNU gettext, the C locale overrules LANGUAGE: it is how a script asks for English.
+    chosen = next(filter(None, map(os.environ.get, _LOCALE_VARIABLES)), "C")
+    if chosen.partition(".")[0] in ("C", "POSIX"):
+        return []
+    return (os.environ.get("LANGUAGE") or chosen).split(":")
+
+
+@functools.cache
+def catalog_of(language: str) -> Catalog | None:
+    if language == ENGLISH:
+        return None
+    import gettext
+
+    return gettext.translation("cudacanary", CATALOGS, [language], fallback=True)
