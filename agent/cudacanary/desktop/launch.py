@@ -70,17 +70,22 @@ def start_detached(argv: Sequence[str], variables: Variables | None = None) -> s
 
 
 def run_in_background(words: Sequence[str], on_failure: Callable[[str], None]) -> None:
-    """Run one of cudacanary's own commands. What it starts in turn, such as a browser, is left running."""
-
     def run() -> None:
-        with tempfile.TemporaryFile() as errors:
-            variables = {**_session_variables(), **os.environ, "PYTHONIOENCODING": "utf-8"}
-            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": errors}
-            if subprocess.call(own_command(*words), env=variables, **streams, **hidden_child_options()) not in (0, 1):
-                errors.seek(0)
-                on_failure(errors.read().decode(errors="replace").strip().rpartition("\n")[2])
+        if (reason := run_unseen(words)) is not None:
+            on_failure(reason)
 
     threading.Thread(target=run, name="command", daemon=True).start()
+
+
+def run_unseen(words: Sequence[str]) -> str | None:
+    """Run one of cudacanary's own commands, and give its last words if it fails. A browser that it starts lives on."""
+    with tempfile.TemporaryFile() as errors:
+        variables = {**_session_variables(), **os.environ, "PYTHONIOENCODING": "utf-8"}
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": errors}
+        if subprocess.call(own_command(*words), env=variables, **streams, **hidden_child_options()) in (0, 1):
+            return None
+        errors.seek(0)
+        return errors.read().decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def _session_variables() -> dict[str, str]:

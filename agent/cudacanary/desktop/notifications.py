@@ -2,9 +2,15 @@
 
 import warnings
 
+from cudacanary.sentences.message import Message, verbatim
+
 
 class NotDelivered(Exception):
     """The desktop did not take the notice."""
+
+    def __init__(self, reason: Message | str) -> None:
+        super().__init__(reason)
+        self.message = verbatim(reason)  # so that it can be shown in the user's language
 
 
 def notify_through_plyer(title: str, body: str) -> None:

@@ -1,4 +1,4 @@
-"""The Windows desktop: alerts go through the tray icon, or through plyer where there is none."""
+"""The Windows desktop: alerts are toasts. Failing that, they are the tray icon's balloons, or plyer's."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -24,7 +24,11 @@ class WindowsDesktop:
     def notify(
         self, notice: Notice, on_click: Callable[[], None] | None = None, on_undo: Callable[[], None] | None = None
     ) -> None:
-        """A balloon has no buttons, so there the undo is in the text and the menu."""
+        """A toast outlives this process, so it has links that do what the callbacks do. A balloon has no buttons."""
+        from cudacanary.desktop.windows.toasts import show_toast  # late, as it imports a module that -m runs
+
+        if show_toast(notice, clickable=on_click is not None, undoable=on_undo is not None):
+            return
         if self._icon:
             self._icon.alert(notice, on_click)
         else:

@@ -1,12 +1,65 @@
-"""What Windows needs in the user's registry to show our toasts, and to pass a click on one back."""
+"""What toasts keep in the user's registry: our name, the handler of their links, and what each link refers to."""
 
+import contextlib
+import subprocess
+
+from msgspec import Struct
+
+from cudacanary.codec import from_json, to_json
+from cudacanary.desktop.windows.notification_center import APP_ID, Request, own_module, send
 from cudacanary.system import registry
+from cudacanary.system.registry import Value
+from cudacanary.system.resources import data_file
 
-APP_ID = SCHEME = "cudacanary"
+SCHEME = "cudacanary"
 _APP_KEY, _SCHEME_KEY = rf"Software\Classes\AppUserModelId\{APP_ID}", rf"Software\Classes\{SCHEME}"
+_TOASTS_KEY = rf"{_SCHEME_KEY}\toasts"
+# No COM server stands behind it. Microsoft prescribes such a stub for toasts that are to stay, and that open links.
+_STUB_ACTIVATOR = "{6F0B7C52-93D4-4E1A-B8A7-2C5D41E9F3A6}"
+
+
+class StoredToast(Struct, frozen=True):
+    time: float
+    home: str | None
+    """The agent's CUDACANARY_HOME, which a handler that Windows starts does not inherit."""
+    environment: str | None
+    undo: tuple[str, ...]
+    """The options of `undo`, where the toast offers it."""
+    broken: tuple[str, ...]
+    """Those of its environments that have not recovered yet."""
+
+
+def register() -> None:
+    """Done before each toast, so that the keys name the install that is running."""
+    python, *arguments = own_module("activation", windowless=True)
+    for key, name, value in (
+        (_APP_KEY, "DisplayName", Value("cudacanary", expands=True)),
+        (_APP_KEY, "IconUri", Value(str(data_file("icons", "checking.png")), expands=True)),
+        (_APP_KEY, "CustomActivator", Value(_STUB_ACTIVATOR)),
+        (_SCHEME_KEY, "", Value("URL:cudacanary")),
+        (_SCHEME_KEY, "URL Protocol", Value("")),
+        (rf"{_SCHEME_KEY}\shell\open\command", "", Value(f'"{python}" {subprocess.list2cmdline(arguments)} "%1"')),
+    ):
+        registry.store(key, name, value)
+
+
+def stored_toasts() -> dict[str, StoredToast]:
+    """By their tags, the oldest first."""
+    toasts = {}
+    for tag, value in registry.values("HKEY_CURRENT_USER", _TOASTS_KEY).items():
+        with contextlib.suppress(ValueError):
+            toasts[tag.lower()] = from_json(StoredToast, value.text)
+    return dict(sorted(toasts.items(), key=lambda item: item[1].time))
+
+
+def store_toast(tag: str, toast: StoredToast | None) -> None:
+    """None deletes it."""
+    registry.store(_TOASTS_KEY, tag, Value(to_json(toast)) if toast else None)
 
 
 def forget_toasts() -> None:
-    """Remove all that toasts have left. On other systems there is nothing."""
+    """Remove all that toasts have left, in the Notification Center too. On other systems there is nothing."""
+    if stored_toasts():
+        send(Request(clear=True))
     for key in (_APP_KEY, _SCHEME_KEY):
         registry.delete(key)

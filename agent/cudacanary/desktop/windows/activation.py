@@ -1,0 +1,37 @@
+"""What Windows runs for a click on a toast, whether the agent runs or not.
+
+Any web page can open such a link too. So no part of it reaches a command: it only picks a toast that we have stored.
+"""
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+from cudacanary.desktop.launch import open_in_terminal, run_unseen
+from cudacanary.desktop.notifications import NotDelivered
+from cudacanary.desktop.windows import WindowsDesktop
+from cudacanary.desktop.windows.registration import SCHEME, stored_toasts
+from cudacanary.presentation.notices import command_failed
+
+_LINK = re.compile(rf"{SCHEME}:(report|undo)/([0-9a-f]{{16}})")
+
+
+def follow_link(arguments: Sequence[str]) -> None:
+    """A link with a quotation mark in it arrives as several arguments."""
+    link = _LINK.fullmatch(" ".join(arguments))
+    if not link or not (toast := stored_toasts().get(link[2])):
+        return
+    os.environ["CUDACANARY_HOME"] = toast.home or ""
+    environment = [toast.environment] if toast.environment else []
+    if link[1] == "undo":
+        if toast.undo:
+            open_in_terminal("undo", "--window", *toast.undo, *environment)
+    elif (reason := run_unseen(["report", "--from-agent", *environment])) is not None:
+        with contextlib.suppress(NotDelivered):
+            WindowsDesktop().notify(command_failed("report", reason))
+
+
+if __name__ == "__main__":
+    follow_link(sys.argv[1:])

@@ -1,0 +1,68 @@
+"""Show a notice as a toast, and take away those that it makes stale."""
+
+import contextlib
+import logging
+import os
+import secrets
+import time
+
+from msgspec.structs import replace
+
+from cudacanary.desktop.notifications import NotDelivered
+from cudacanary.desktop.windows.notification_center import Refusal, Request, send
+from cudacanary.desktop.windows.registration import SCHEME, StoredToast, register, store_toast, stored_toasts
+from cudacanary.desktop.windows.toast_xml import toast_xml
+from cudacanary.errors import CanaryError
+from cudacanary.model.report import Status
+from cudacanary.presentation.notices import Notice
+from cudacanary.sentences import agent as say
+from cudacanary.system.folders import user_folders
+from cudacanary.system.store_python import refuse_store_python
+
+_log = logging.getLogger(__name__)
+_TOASTS_KEPT = 20
+_REFUSALS = {
+    Refusal.FOR_APP: say.TOASTS_OFF_FOR_APP,
+    Refusal.FOR_USER: say.TOASTS_OFF,
+    Refusal.BY_POLICY: say.TOASTS_OFF_BY_POLICY,
+}
+
+
+def show_toast(notice: Notice, *, clickable: bool, undoable: bool) -> bool:
+    """False where it failed. Raises NotDelivered where notifications are off, which a balloon must not get round."""
+    # Any web page can open our links, so they hold only this, which it cannot guess. A tag has 16 characters at most.
+    tag = secrets.token_hex(8)
+    links = (f"{SCHEME}:report/{tag}" if clickable else None, f"{SCHEME}:undo/{tag}" if undoable else None)
+    home = str(user_folders().config) if os.environ.get("CUDACANARY_HOME") else None
+    broken = notice.environments if notice.status is Status.BROKEN else ()
+    try:
+        refuse_store_python()  # Windows would not see our keys
+        register()
+        stale = _stale_after(notice)
+        store_toast(tag, StoredToast(time.time(), home, notice.environment, notice.undo if undoable else (), broken))
+    except (CanaryError, OSError) as error:
+        _log.info("no toast, so a balloon: %s", error)
+        return False
+    ended = send(Request(stale, tag, toast_xml(notice, *links)))
+    if ended.status is not None:  # one that hung may yet appear, and its links must work then
+        with contextlib.suppress(OSError):
+            for gone in stale if ended.status == 0 else (tag,):
+                store_toast(gone, None)
+    for refusal, reason in _REFUSALS.items():
+        if ended.status == refusal:
+            raise NotDelivered(reason())
+    if ended.status != 0:
+        _log.info("no toast, so a balloon: %s", ended.last_words or ended.ending("Python"))
+    return ended.status == 0
+
+
+def _stale_after(notice: Notice) -> tuple[str, ...]:
+    """The tags of the alerts whose last environment has now recovered, and of the oldest toasts."""
+    toasts = stored_toasts()
+    mended = set(notice.environments if notice.is_recovery else ())
+    stale = [tag for tag, toast in toasts.items() if toast.broken and mended.issuperset(toast.broken)]
+    standing = [tag for tag in toasts if tag not in stale]
+    for tag in standing:
+        if mended.intersection(broken := toasts[tag].broken):
+            store_toast(tag, replace(toasts[tag], broken=tuple(id for id in broken if id not in mended)))
+    return (*stale, *standing[: 1 - _TOASTS_KEPT])
