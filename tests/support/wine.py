@@ -4,7 +4,9 @@ import hashlib
 import inspect
 import json
 import os
+import re
 import shutil
+import subprocess
 import sys
 import tomllib
 import zipfile
@@ -38,9 +40,10 @@ _NO_DEVICE = 100
 
 
 class Wine(Processes):
-    def __init__(self, prefix):
+    def __init__(self, prefix, **variables):
         super().__init__()
         self.drive = prefix / "drive_c"
+        self.state = self.drive / "state"
         self.variables = {
             "PATH": os.environ["PATH"],
             "HOME": str(prefix.parent),
@@ -52,6 +55,7 @@ class Wine(Processes):
             "WINEDEBUG": "-all",
             "WINEDLLOVERRIDES": _OVERRIDES,
             "CUDACANARY_HOME": r"C:\state",
+            **variables,
         }
         # Wine's services must start here: they would keep the first caller's pipe open for ever.
         prefix.mkdir(parents=True, exist_ok=True)
@@ -76,6 +80,12 @@ class Wine(Processes):
         assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
         return done.stdout
 
+    def launch(self, *argv, stdin=subprocess.DEVNULL, **variables):
+        """Not through a pipe, which all that the program starts would inherit and keep open."""
+        words = [self.windows_path(word) if isinstance(word, Path) else word for word in argv]
+        options = {"env": self.variables | variables, "cwd": self.drive, "stdin": stdin}
+        return self.spawn(f"program {len(self._running)}", ["wine", *words], **options)
+
     def cudacanary(self, *words, **variables):
         done = self.run(AGENT_PYTHON, "-m", "cudacanary", *words, **variables)
         assert "Traceback" not in done.stderr, done.stderr
@@ -87,6 +97,24 @@ class Wine(Processes):
     def store_path(self, *entries):
         """As the Environment Variables dialog does."""
         self.must("reg", "add", r"HKCU\Environment", "/f", "/v", "Path", "/t", "REG_EXPAND_SZ", "/d", ";".join(entries))
+
+    def registry(self, key="HKCU"):
+        """As the text of a .reg file, since `reg query` prints in the console's code page. Empty for a missing key."""
+        file = self.drive / "export.reg"
+        return "" if self.run("reg", "export", key, file, "/y").returncode else file.read_text("utf-16")
+
+    def stored(self, key):
+        """The type and text of each of a key's strings."""
+        values, lines = {}, self.registry(key).replace("\\\n  ", "")
+        for name, expanding, plain in re.findall(r'(?m)^"(\w+)"=(?:hex\(2\):(.*)|(".*"))$', lines):
+            text = json.loads(plain) if plain else bytes.fromhex(expanding.replace(",", "")).decode("utf-16-le")[:-1]
+            values[name] = ("REG_SZ" if plain else "REG_EXPAND_SZ", text)
+        return values
+
+    def always_show_a_taskbar(self, size="800x500"):
+        """For programs that the test does not start itself."""
+        self.must("reg", "add", r"HKCU\Software\Wine\Explorer\Desktops", "/f", "/v", "shell", "/d", size)
+        self.must("reg", "add", r"HKCU\Software\Wine\Explorer", "/f", "/v", "Desktop", "/d", "shell")
 
     def start_agent(self, *words):
         """Without a console, on a desktop that has a taskbar."""
@@ -104,7 +132,7 @@ class Wine(Processes):
 
     def wait_for_status(self, *statuses):
         """Until the agent is idle too, when it has no file of an environment open."""
-        file = self.drive / "state/status.json"  # a Windows Python for each look would take the agent's CPU
+        file = self.state / "status.json"  # a Windows Python for each look would take the agent's CPU
 
         def settled_report():
             report = json.loads(file.read_text())
@@ -113,7 +141,7 @@ class Wine(Processes):
         return wait_for(lambda: file.exists() and settled_report(), 180)
 
     def alerts(self):
-        log = (self.drive / "state/agent.log").read_text()
+        log = (self.state / "agent.log").read_text()
         assert "Traceback" not in log, log
         return [line.partition(" alert: ")[2] for line in log.splitlines() if " alert: " in line]
 
@@ -135,16 +163,27 @@ def model_machine():
     return cached(f"wine-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}", _build) / "prefix"
 
 
-def fresh_machine(folder):
+def fresh_machine(folder, **variables):
     """`folder` must be on the cache's file system. Files in it are hard links: replace them, never write to them."""
     must(["cp", "-al", model_machine(), folder / "prefix"])
     for hive in (folder / "prefix").glob("*.reg"):
         content = hive.read_bytes()
         hive.unlink()
         hive.write_bytes(content)
-    wine = Wine(folder / "prefix")
+    wine = Wine(folder / "prefix", **variables)
     (wine.drive / "agent/Lib/site-packages/checkout.pth").write_text(wine.windows_path(_CHECKOUT / "agent"))
     return wine
+
+
+def chinese_system():
+    """The variables from which Wine takes the system's language."""
+    require("localedef")
+
+    def build(folder):
+        folder.mkdir()
+        must(["localedef", "-i", "zh_CN", "-f", "UTF-8", folder / "zh_CN.UTF-8"])
+
+    return {"LOCPATH": str(cached("locales", build)), "LC_ALL": "zh_CN.UTF-8"}
 
 
 def install_for_windows(python_version, target, *requirements):

@@ -11,6 +11,7 @@ from cudacanary.cli.environments import show_and_offer_tests
 from cudacanary.desktop.launch import has_own_session, readable_by_browser, start_detached
 from cudacanary.desktop.startup import entries, restarting
 from cudacanary.desktop.startup.systemd import SystemdUnit
+from cudacanary.desktop.windows.registration import forget_toasts
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.limits import enforce_limits
 from cudacanary.history.kept.store import kept_lock
@@ -39,9 +40,7 @@ def install(*, systemd: bool, start: bool) -> int:
     # Over SSH a desktop machine shows no session, and must keep the entry that it has.
     is_desktop = has_own_session(kernel) or (ways[0].command() is not None and not kernel.is_wsl)
     chosen = unit if unit and (systemd or not is_desktop) else ways[0]
-    home = ["--home", str(folders.config)] if os.environ.get("CUDACANARY_HOME") else []
-    self_restarting = own_command("run", restarting.FLAG, *home, windowless=True)
-    argv = own_command("run", *home) if chosen is unit else self_restarting
+    argv = own_command("run", *_home_option(folders)) if chosen is unit else _self_restarting(folders)
     is_new = chosen.command() != argv
     chosen.install(argv)
     for other in ways:
@@ -55,7 +54,7 @@ def install(*, systemd: bool, start: bool) -> int:
         stop_agent(folders)
     if not agent_is_running(folders):
         if not (unit and chosen is unit and unit.start()):
-            start_detached(self_restarting)
+            start_detached(_self_restarting(folders))
             if chosen is unit:
                 terminal.line(say.NO_SYSTEMD())
         elif not has_own_session(kernel):
@@ -67,6 +66,20 @@ def install(*, systemd: bool, start: bool) -> int:
     except CanaryError as error:  # the agent runs all the same
         complain(error)
     return 0
+
+
+def start_agent() -> None:
+    if not agent_is_running(folders := user_folders()):
+        start_detached(_self_restarting(folders))
+        _wait_for_agent(folders)
+
+
+def _home_option(folders: Folders) -> list[str]:
+    return ["--home", str(folders.config)] if os.environ.get("CUDACANARY_HOME") else []
+
+
+def _self_restarting(folders: Folders) -> list[str]:
+    return own_command("run", restarting.FLAG, *_home_option(folders), windowless=True)
 
 
 def _wait_for_agent(folders: Folders) -> None:
@@ -83,6 +96,7 @@ def uninstall(*, stop: bool) -> int:
         way.uninstall()
     if stop:
         stop_agent(folders)
+        forget_toasts()
         remove_leftovers(folders)
         with kept_lock(folders):  # nothing would ever free them
             enforce_limits(folders, 0)

@@ -18,6 +18,7 @@ from cudacanary.inventory.environment.syspath import search_path
 from cudacanary.model.report import Source
 from cudacanary.sentences import environments as say
 from cudacanary.sentences.message import Message
+from cudacanary.system.bundle import is_bundled
 from cudacanary.system.disk import Disk, real_path
 from cudacanary.system.host import Host, Variables
 from cudacanary.system.mounts import fixed_drives
@@ -60,7 +61,7 @@ def discover(host: Host, views: Iterable[Variables], settings: Settings, memory:
             if path.is_absolute() and is_isolated(path):  # it may be half made
                 for part in (path, path / "lib", path / "conda-meta"):
                     found.near.note(part)
-        elif environment.id not in seen:
+        elif environment.id not in seen and not is_bundled(environment.prefix):
             seen.add(environment.id)
             is_vouched_for = source is Source.PROJECT and trust_milestone(environment) in memory.milestones
             known = KnownEnvironment.of(environment, Source.INSTALLER if is_vouched_for else source)

@@ -7,6 +7,8 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
+from cudacanary.system.bundle import is_bundled, launcher_beside
+
 
 def own_command(*words: str, windowless: bool = False) -> list[str]:
     """The argument list that runs this very install. -P keeps the working folder off sys.path."""
@@ -23,10 +25,9 @@ def run_command(environments: Sequence[str], *, tray: bool) -> list[str]:
 
 def as_typed(*words: str, path: str | None = None) -> list[str]:
     """The shortest argument list that the user can paste in a terminal with this PATH, or with ours."""
-    script, found = (
-        shutil.which("cudacanary", path=sysconfig.get_path("scripts")),
-        shutil.which("cudacanary", path=path),
-    )
+    prefix = Path(sys.prefix)
+    scripts = launcher_beside(prefix).parent if is_bundled(prefix) else sysconfig.get_path("scripts")
+    script, found = shutil.which("cudacanary", path=str(scripts)), shutil.which("cudacanary", path=path)
     # A relative entry finds it from one folder only.
     if found and os.path.isabs(found):
         return ["cudacanary", *words]

@@ -1,0 +1,125 @@
+"""The steps that the Windows installer, its uninstaller and its Start menu entry run with `python -m`."""
+
+import contextlib
+import io
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from cudacanary.cli import complain, service
+from cudacanary.cli.control import stop_agent
+from cudacanary.desktop.launch import start_detached
+from cudacanary.desktop.startup import starts_at_login
+from cudacanary.errors import CanaryError
+from cudacanary.inventory.variables.editing import place_of
+from cudacanary.inventory.variables.windows import stored_variables
+from cudacanary.model.fix import VariableChange
+from cudacanary.repair.user_variables import make_change
+from cudacanary.system.bundle import launcher_beside
+from cudacanary.system.folders import user_folders
+from cudacanary.system.instance import agent_is_running
+from cudacanary.system.own_command import own_command
+
+_IN_USE = 3
+"""setup.nsi asks the user to try again on this status."""
+_COMMAND_WAIT_S, _EXIT_WAIT_S = 2, 10
+
+
+def install() -> int:
+    _put_on_path()
+    service.install(systemd=False, start=False)
+    stop_agent(user_folders())  # one that pip installed
+    service.start_agent()
+    return 0
+
+
+def upgrade() -> int:
+    _put_on_path()
+    if starts_at_login():  # this version may write the entry differently
+        service.install(systemd=False, start=False)
+    service.start_agent()
+    return 0
+
+
+def open_from_start_menu() -> int:
+    """A click that did nothing would look like a fault, so a running agent shows its report."""
+    if agent_is_running(user_folders()):
+        start_detached(own_command("report", "--from-agent"))
+    else:
+        service.start_agent()
+    return 0
+
+
+def stop() -> int:
+    """End all that holds this install's files open, unless that is a command: it may be half-way through a fix."""
+    if psutil.wait_procs(_running("python.exe"), _COMMAND_WAIT_S)[1]:
+        return _IN_USE
+    with contextlib.suppress(CanaryError, OSError):
+        stop_agent(user_folders())
+    # The agent gives up its lock before it ends, and one that hangs does neither.
+    _, left = psutil.wait_procs(_running("pythonw.exe"), _EXIT_WAIT_S)
+    for process in left:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(left, _EXIT_WAIT_S)
+    return _IN_USE if _running("pythonw.exe") else 0
+
+
+def uninstall() -> int:
+    if _is_on_path():
+        make_change(VariableChange("PATH", remove=(_command_folder(),)), os.environ)
+    return service.uninstall(stop=True)
+
+
+def _running(program: str) -> list[psutil.Process]:
+    """The other processes of one of this install's programs."""
+    ours, found = Path(sys.executable).with_name(program), []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError, IndexError):
+            theirs = _program_of(process)
+            if process.pid != os.getpid() and theirs.name.lower() == program and ours.samefile(theirs):
+                found.append(process)
+    return found
+
+
+def _program_of(process: psutil.Process) -> Path:
+    try:
+        return Path(process.exe())
+    except OSError:  # Wine lacks the call
+        return Path(process.cmdline()[0])
+
+
+def _command_folder() -> str:
+    return str(launcher_beside(Path(sys.prefix)).parent)
+
+
+def _is_on_path() -> bool:
+    _, user = stored_variables()
+    return "PATH" in user and place_of(_command_folder(), user["PATH"].text.split(";"), os.environ) is not None
+
+
+def _put_on_path() -> None:
+    if not _is_on_path():  # or it would move to the end
+        make_change(VariableChange("PATH", _command_folder()), os.environ)
+
+
+_STEPS: dict[str, Callable[[], int]] = {
+    "install": install,
+    "upgrade": upgrade,
+    "open": open_from_start_menu,
+    "stop": stop,
+    "uninstall": uninstall,
+}
+
+if __name__ == "__main__":
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # the installer reads its pipe in the system's code page
+            stream.reconfigure(encoding="locale", errors="backslashreplace")
+    try:
+        sys.exit(_STEPS[sys.argv[1]]())
+    except (CanaryError, OSError) as error:
+        complain(error)
+        sys.exit(2)

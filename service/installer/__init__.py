@@ -1,0 +1,1 @@
+"""Builds the Windows installer, on Linux. From the top of a checkout: `python -m service.installer`."""
