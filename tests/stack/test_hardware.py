@@ -47,6 +47,21 @@ def test_the_build_of_the_same_release_for_blackwell(version, cuda, driver_cuda,
     assert (release and release.version) == expected
 
 
+def test_where_no_build_of_the_release_fits_the_newest_that_does_is_named_with_its_add_ons(linux, ml):
+    ml.install("torchvision==0.29.1")
+    linux.gpus("3.7", driver="470.256.02", cuda="11.4")
+    (finding,) = linux.alarms(ml)
+    assert finding.fix.summary == "Install the CUDA 11.8 build, torch 2.3.1+cu118."
+    assert finding.fix.commands[0][-2:] == ("torch==2.3.1+cu118", "torchvision==0.18.1+cu118")
+
+
+def test_where_no_build_fits_at_all_the_fix_says_so(linux, ml):
+    linux.gpus("3.5", driver="470.256.02", cuda="11.4")
+    (finding,) = linux.alarms(ml)
+    assert finding.fix.summary.endswith("No release of torch that cudacanary knows is built for sm_35 on Linux.")
+    assert finding.fix.commands == ()
+
+
 def test_a_nightly_comes_from_the_nightly_index():
     assert TORCH.index_for("2.15.0.dev20261201+cu130").endswith("/whl/nightly/cu130")
     assert TORCH.index_for("2.14.1+cu130").endswith("/whl/cu130")

@@ -148,20 +148,20 @@ class User:
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
-    def check(self, environment, *flags):
-        """The environment's part of the report, once the exit status is seen to agree with it.
-
-        The command runs in this process, since starting a new one would cost more than most checks.
-        """
-        words = ["cudacanary", "check", str(getattr(environment, "prefix", environment)), "--json", *flags]
+    def call(self, *words):
+        """A command's exit status and output. It runs in this process, since a new one costs more than most checks."""
         with (
             mock.patch.dict(os.environ, self.variables, clear=True),
-            mock.patch.object(sys, "argv", words),
+            mock.patch.object(sys, "argv", ["cudacanary", *map(str, words)]),
             contextlib.chdir(self.home),
             contextlib.redirect_stdout(io.StringIO()) as output,
         ):
-            status = dispatch()
-        (report,) = valid_report(output.getvalue())["environments"]
+            return dispatch(), output.getvalue()
+
+    def check(self, environment, *flags):
+        """The environment's part of the report, once the exit status is seen to agree with it."""
+        status, output = self.call("check", getattr(environment, "prefix", environment), "--json", *flags)
+        (report,) = valid_report(output)["environments"]
         assert status == (report["status"] == "broken")
         assert not [finding for finding in report["findings"] if finding["id"] == "check-failed"]
         return report

@@ -6,6 +6,8 @@ import sys
 import tomllib
 from pathlib import Path
 
+from click.testing import CliRunner
+
 from cudacanary.cli.commands import cli
 from cudacanary.model.kinds import Kind
 from support.tools import must
@@ -63,6 +65,11 @@ def test_every_command_and_flag_is_documented():
         assert own_rows, name
         flags = [option.opts[0] for option in command.params if not getattr(option, "hidden", True)]
         assert [flag for flag in flags if not any(flag in row for row in own_rows)] == []
+
+
+def test_help_lists_every_command_once_under_what_it_is_for():
+    listed = re.findall(r"(?m)^  ([a-z-]+)  ", CliRunner().invoke(cli, ["--help"]).output)
+    assert sorted(listed) == sorted(name for name, command in cli.commands.items() if not command.hidden)
 
 
 def test_every_link_leads_somewhere():

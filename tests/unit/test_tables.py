@@ -27,7 +27,9 @@ def sources_named_in(tables):
 
 
 def test_every_row_names_its_source_and_every_source_is_used():
-    assert sources_named_in(CUDA) | sources_named_in(table("drift.toml")) == set(table("sources.toml"))
+    assert sources_named_in(CUDA) | sources_named_in(table("drift.toml")) | sources_named_in(
+        {"names": table("gpus.toml")["names"]}
+    ) == set(table("sources.toml"))
     for tables in RELEASES.values():
         assert sources_named_in(tables) == set(tables["sources"])
 
@@ -36,6 +38,7 @@ def test_every_row_names_its_source_and_every_source_is_used():
     ("rows", "key", "others"),
     [
         pytest.param(CUDA["drivers"], "cuda", ["linux", "windows"], id="drivers"),
+        pytest.param(CUDA["branches"], "first", ["cuda"], id="branches"),
         pytest.param(CUDA["generations"], "below", ["last_cuda", "last_driver"], id="generations"),
         pytest.param(CUDA["first_cuda"], "architecture", ["cuda"], id="first CUDA"),
         pytest.param(CUDA["ptx"], "version", ["cuda"], id="PTX"),
@@ -66,6 +69,17 @@ def test_no_variant_has_a_gpu_that_its_cuda_lacks():
         for architecture in row["architectures"]:
             old, first = compatibility.old_generation(architecture), compatibility.first_cuda_for(architecture)
             assert numbers_in(first or "0") <= numbers_in(row["cuda"]) <= numbers_in(old.last_cuda if old else "99")
+
+
+@pytest.mark.parametrize("recipe", recipes(), ids=lambda recipe: recipe.name)
+def test_offers_are_the_frameworks_own_newest_first_and_each_has_a_driver(recipe):
+    for system in recipe.systems:
+        offers = [offer for offer in recipe.offers() if system in offer.systems]
+        series = [numbers_in(offer.version)[:2] for offer in offers]
+        assert series
+        assert series == sorted(series, reverse=True)
+        assert all(recipe.is_own(o.distribution) and compatibility.oldest_driver(o.cuda, system) for o in offers)
+        assert all(each.count("<") == 1 for o in offers for each in (*o.constraints, *o.for_old_gpus))
 
 
 def test_drift_rules_are_about_a_framework_or_what_one_imports():

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from cudacanary.checks import phases
 from cudacanary.checks.explanation import Explanation, Remaining
 from cudacanary.checks.facts import EnvironmentFacts, Facts, MachineFacts
+from cudacanary.checks.machine import described_hardware
 from cudacanary.model.finding import Finding
 from cudacanary.model.kinds import Kind
 from cudacanary.sentences import diagnosis as say
@@ -17,7 +18,8 @@ F = TypeVar("F")
 
 
 def check_machine(facts: MachineFacts) -> list[Finding]:
-    return _run(phases.MACHINE, facts, Remaining(), say.THE_MACHINE())
+    checks = (described_hardware.check,) if facts.driver.is_described else phases.MACHINE
+    return _run(checks, facts, Remaining(), say.THE_MACHINE())
 
 
 def check_framework(facts: Facts) -> list[Finding]:

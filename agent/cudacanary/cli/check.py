@@ -13,23 +13,32 @@ from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.model.finding import Finding
 from cudacanary.model.kinds import Kind, Trait
 from cudacanary.model.past import Past
 from cudacanary.model.report import EnvironmentReport, Machine, Report, Status, overall_status
 from cudacanary.model.report_json import report_to_json
+from cudacanary.model.snapshot import Snapshot
 from cudacanary.presentation.language import translated_for
 from cudacanary.sentences import commands as say
 from cudacanary.sentences import common
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
+from cudacanary.system.host import system_name
 from cudacanary.system.instance import Request, agent_is_running, send_request
 from cudacanary.text import printable
 
 
-def check(words: Sequence[str], *, as_json: bool, probe: bool, require_gpu: bool) -> int:
-    context = Context()
-    report, failures = diagnose_all(context, words, probe=probe)
+def check(
+    words: Sequence[str], gpu: str | None, driver: str | None, *, as_json: bool, probe: bool, require_gpu: bool
+) -> int:
+    context, described = Context(), None
+    if gpu is not None or driver is not None:
+        from cudacanary.cli.hardware import hardware
+
+        described = hardware(context, gpu, driver)
+    report, failures = diagnose_all(context, words, probe=probe, described=described)
     if failures and not report.environments:
         return 2
     if as_json:
@@ -42,6 +51,7 @@ def check(words: Sequence[str], *, as_json: bool, probe: bool, require_gpu: bool
         complain(note)
     if not any(environment.frameworks or environment.errors for environment in report.environments):
         explain_nothing_found(context, searched=not words)
+        failures += described is not None  # a gate must not pass for having judged nothing
     gpu_is_proven = any(environment.gpu_test_passed for environment in report.environments)
     if report.status is Status.BROKEN or (require_gpu and not gpu_is_proven):
         return 1
@@ -52,7 +62,9 @@ def print_as_json(report: EnvironmentReport, machine: Machine) -> None:
     print(report_to_json(Report(report.status, machine, (report,)), indent=2))
 
 
-def diagnose_all(context: Context, words: Sequence[str], *, probe: bool) -> tuple[Report, int]:
+def diagnose_all(
+    context: Context, words: Sequence[str], *, probe: bool, described: Driver | None = None
+) -> tuple[Report, int]:
     """The report, and how many environments could not be checked. Each of those has had its line on stderr."""
     settings = context.settings
     diagnoses: dict[str, Diagnosis] = {}
@@ -61,16 +73,33 @@ def diagnose_all(context: Context, words: Sequence[str], *, probe: bool) -> tupl
         try:
             known = context.named(target) if isinstance(target, str) else target
             if known.id not in diagnoses:
-                diagnosis = diagnose_one(context, known, probe=probe)
+                if described:
+                    diagnosis = _diagnose_for(described, context, known, may_run_code=probe)
+                else:
+                    diagnosis = diagnose_one(context, known, probe=probe)
                 if known.named or diagnosis.report.is_for_gpu:
-                    report = replace(diagnosis.report, source=known.source, needs_adding=known.needs_adding(settings))
+                    report = with_packages(diagnosis.report, diagnosis.snapshot)
+                    report = replace(report, source=known.source, needs_adding=known.needs_adding(settings))
                     diagnoses[known.id] = replace(diagnosis, report=report)
         except (CanaryError, OSError) as error:
             complain(error)
             failures += 1
     reports = tuple(diagnosis.report for diagnosis in diagnoses.values())
     machine = next((d.machine for d in diagnoses.values() if d.report.frameworks), Machine())
+    machine = replace(machine, system=system_name())
     return Report(overall_status(environment.status for environment in reports), machine, reports), failures
+
+
+def with_packages(report: EnvironmentReport, snapshot: Snapshot) -> EnvironmentReport:
+    """The report with all that `compare` and the reader of a bug report need."""
+    return replace(report, python=snapshot.python or None, packages=snapshot.versions)
+
+
+def _diagnose_for(described: Driver, context: Context, known: KnownEnvironment, *, may_run_code: bool) -> Diagnosis:
+    """What has worked here says nothing about other hardware, so the history is neither read nor written."""
+    policy = known.policy(context.settings)
+    policy = replace(policy, may_run_code=policy.may_run_code and may_run_code, no_probe_because=say.OTHER_HARDWARE())
+    return diagnose(context.resolve(known.id), context.variables, context.host, Past(), policy, described=described)
 
 
 def diagnose_one(context: Context, known: KnownEnvironment, *, probe: bool, to_keep: bool = False) -> Diagnosis:

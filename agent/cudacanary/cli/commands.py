@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cudacanary import __version__
-from cudacanary.cli.help_text import text, translate_click
+from cudacanary.cli.help_text import GroupedCommands, text, translate_click
 from cudacanary.errors import CanaryError
 from cudacanary.sentences import commands as say
 from cudacanary.sentences import help as about
@@ -23,10 +23,16 @@ config.fish:    cudacanary shell-hook fish | source
 $PROFILE:       cudacanary shell-hook powershell | Out-String | Invoke-Expression"""
 
 _json = click.option("--json", "as_json", is_flag=True, help=text(about.JSON))
+_gpu = click.option("--gpu", metavar="GPU", help=text(about.GPU))
+_driver = click.option("--driver", metavar="VERSION", help=text(about.DRIVER))
 _no_probe = click.option("--no-probe", is_flag=True, help=text(about.NO_PROBE))
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]}, help=text(about.CLI, about.CLI_MORE))
+@click.group(
+    cls=GroupedCommands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    help=text(about.CLI, about.CLI_MORE, about.CLI_STATUS),
+)
 @click.version_option(__version__, prog_name="cudacanary")
 def cli() -> None:
     pass
@@ -37,10 +43,41 @@ def cli() -> None:
 @_json
 @_no_probe
 @click.option("--require-gpu", is_flag=True, help=text(about.CHECK_REQUIRE_GPU))
-def check(environments: tuple[str, ...], as_json: bool, no_probe: bool, require_gpu: bool) -> int:
+@_gpu
+@_driver
+def check(
+    environments: tuple[str, ...], as_json: bool, no_probe: bool, require_gpu: bool, gpu: str | None, driver: str | None
+) -> int:
+    if require_gpu and (gpu, driver) != (None, None):
+        raise click.UsageError(text(say.DESCRIBED_HAS_NO_TEST))
     from cudacanary.cli.check import check
 
-    return check(environments, as_json=as_json, probe=not no_probe, require_gpu=require_gpu)
+    return check(environments, gpu, driver, as_json=as_json, probe=not no_probe, require_gpu=require_gpu)
+
+
+@cli.command(help=text(about.ADVISE, about.ADVISE_MORE))
+@click.argument("packages", metavar="PACKAGE...", nargs=-1, required=True)
+@_gpu
+@_driver
+@click.option("--python", metavar="VERSION", help=text(about.ADVISE_PYTHON))
+@click.option("--uv", is_flag=True, help=text(about.ADVISE_UV))
+@_json
+def advise(
+    packages: tuple[str, ...], gpu: str | None, driver: str | None, python: str | None, uv: bool, as_json: bool
+) -> int:
+    from cudacanary.cli.advise import advise
+
+    return advise(packages, gpu, driver, python, uv=uv, as_json=as_json)
+
+
+@cli.command(help=text(about.COMPARE, about.COMPARE_MORE))
+@click.argument("environment", metavar="ENV")
+@click.argument("other")
+@_json
+def compare(environment: str, other: str, as_json: bool) -> int:
+    from cudacanary.cli.compare import compare
+
+    return compare(environment, other, as_json=as_json)
 
 
 @cli.command(help=text(about.WHY, about.WHY_MORE))

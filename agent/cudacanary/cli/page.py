@@ -1,22 +1,24 @@
 """`cudacanary report`."""
 
+import contextlib
 import sys
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from cudacanary.cli import complain
+from cudacanary.cli.check import diagnose_all, with_packages
 from cudacanary.cli.context import Context
 from cudacanary.desktop.launch import has_desktop, open_page, readable_by_browser
 from cudacanary.errors import CanaryError
-from cudacanary.model.report import Report, Status
+from cudacanary.model.report import EnvironmentReport, Report, Status
 from cudacanary.presentation.language import ENGLISH, language, language_for, speaking
 from cudacanary.presentation.page import Timelines, html_page, markdown_page, redactor
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import commands as say
 from cudacanary.sentences import common
 from cudacanary.system.folders import write_private
-from cudacanary.system.host import user_name
+from cudacanary.system.host import system_name, user_name
 from cudacanary.system.streams import carries
 
 
@@ -27,8 +29,6 @@ def report(
     if from_agent:
         found = _agents(context, word)
     else:
-        from cudacanary.cli.check import diagnose_all
-
         found, failures = diagnose_all(context, [word] if word else [], probe=probe)
         if failures and not found.environments:
             return 2
@@ -58,6 +58,8 @@ def report(
 
 def _agents(context: Context, word: str | None) -> Report:
     latest = context.agents_report
+    environments = tuple(_with_packages(context, report) for report in latest.environments)
+    latest = replace(latest, machine=replace(latest.machine, system=system_name()), environments=environments)
     if not word:
         return latest
     id = word if any(report.id == word for report in latest.environments) else context.resolve(word).id
@@ -65,6 +67,14 @@ def _agents(context: Context, word: str | None) -> Report:
         if report.id == id:
             return replace(latest, status=report.status, environments=(report,))
     raise CanaryError(say.AGENT_HAS_NO_RESULT(name=word))
+
+
+def _with_packages(context: Context, report: EnvironmentReport) -> EnvironmentReport:
+    with contextlib.suppress(CanaryError):  # the timeline says what is wrong with the history
+        number = context.history.latest_number(report.id)
+        if number and (snapshot := context.history.snapshot(report.id, number)):
+            return with_packages(report, snapshot)
+    return report
 
 
 def _timelines(context: Context, found: Report) -> Timelines:

@@ -2,17 +2,11 @@
 
 import warnings
 
-from cudacanary.sentences.message import Message
-
 from cudacanary.sentences.message import Message, verbatim
 
 
 class NotDelivered(Exception):
     """The desktop did not take the notice."""
-
-    def __init__(self, reason: Message | str) -> None:
-        super().__init__(reason)
-        self.message = reason
 
     def __init__(self, reason: Message | str) -> None:
         super().__init__(reason)

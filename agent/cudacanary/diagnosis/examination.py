@@ -40,17 +40,22 @@ class Examination(Struct, frozen=True):
     launch_variables: tuple[Variables, ...] = ()
 
 
-def examine(environment: Environment, variables: Variables, host: Host, past: Past, policy: Policy) -> Examination:
+def examine(
+    environment: Environment, variables: Variables, host: Host, past: Past, policy: Policy, described: Driver | None
+) -> Examination:
     inventory = take_inventory(
         environment, variables, host, run_scripts=policy.may_run_code, own=policy.variables, project=policy.project
     )
     # Activation can set LD_PRELOAD and its like, which would make the driver's helper run the environment's code.
     for_helper = inventory.variables if policy.may_run_code else with_own(variables, policy.variables, host)
-    plain = _examine(inventory, for_helper, past)
+    plain = _examine(inventory, for_helper, past, described)
     if not plain.builds:
         return plain
     files = launch_variables(environment, inventory.project.folder, host, inventory.variables, inventory.disk)
-    launched = {file: _examine(inventory.with_variables_of(file, own), for_helper, past) for file, own in files.items()}
+    launched = {
+        file: _examine(inventory.with_variables_of(file, own), for_helper, past, described)
+        for file, own in files.items()
+    }
     if errors := _errors(plain):
         # Such a file is how many people give a framework its libraries.
         for file, examination in launched.items():
@@ -66,13 +71,14 @@ def examine(environment: Environment, variables: Variables, host: Host, past: Pa
     return replace(plain, of_launch_files=tuple(found), launch_variables=tuple(files.values()))
 
 
-def _examine(inventory: Inventory, for_helper: Variables, past: Past) -> Examination:
+def _examine(inventory: Inventory, for_helper: Variables, past: Past, described: Driver | None) -> Examination:
     builds = find_builds(inventory)
     for_helper = {
         **for_helper,
         **{name: inventory.variables[name] for name in _DEVICE_VARIABLES if name in inventory.variables},
     }
-    with asking_driver(for_helper) if builds or past.last_good else contextlib.nullcontext(Driver) as ask_driver:
+    must_ask = not described and (builds or past.last_good)
+    with asking_driver(for_helper) if must_ask else contextlib.nullcontext(lambda: described or Driver()) as ask_driver:
         checked = check_files(inventory, builds, past, ask_driver, for_helper)
         return Examination(inventory, builds, ask_driver(), checked)
 

@@ -16,6 +16,7 @@ from cudacanary.frameworks.registry import recipes_for
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import is_away, is_in_the_cloud
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.kinds import Kind
 from cudacanary.model.past import Past
@@ -36,9 +37,11 @@ def diagnose(
     past: Past,
     policy: Policy,
     progress: Callable[[Message], None] = lambda _: None,
+    described: Driver | None = None,
 ) -> Diagnosis:
+    """With `described`, the files are judged for that driver and its GPU in place of this machine's."""
     progress(say.READING())
-    examination = examine(environment, variables, host, past, policy)
+    examination = examine(environment, variables, host, past, policy, described)
     inventory, checked = examination.inventory, examination.checked
     probed = probe(examination, past, policy, progress)
     findings = with_fixes(probed.findings, inventory, checked.facts) + list(examination.of_launch_files)

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from cudacanary.codec import from_plain
+from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.extension import WrongPython
+from cudacanary.frameworks.offers import Offer
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
@@ -16,6 +19,7 @@ from cudacanary.model.culprits import PackageRef
 from cudacanary.model.remedies import Release, Remedy
 from cudacanary.model.report import FrameworkReport, Probe
 from cudacanary.sentences.message import Message, Sentence
+from cudacanary.system.resources import read_table
 
 if TYPE_CHECKING:
     from cudacanary.frameworks.linux_python import LinuxPython
@@ -179,6 +183,11 @@ class Recipe(ABC):
     def releases(self, build: Build, inventory: Inventory) -> list[Release]:
         """The releases that use the machine's own CUDA and suit this Python, newest first."""
         return []
+
+    def offers(self) -> list[Offer]:
+        """The builds that can be advised, the newest first. They are in the releases.toml beside the recipe."""
+        table = Path(__file__).with_name(self.name) / "releases.toml"
+        return from_plain(list[Offer], read_table(table)["offers"]) if self.name in FRAMEWORKS else []
 
     def variant_for(self, build: Build, architectures: list[int], driver_cuda: str | None) -> Release | None:
         """The same version for another CUDA, which suits these GPUs and this driver."""

@@ -1,5 +1,6 @@
 """How pip, uv, conda and pixi each carry out an action, without asking questions."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -17,9 +18,9 @@ class ManualStep(Struct, frozen=True):
     message: Message
 
 
-def _arguments(action: Action, source_option: str) -> list[str]:
-    sources = dict.fromkeys(pin.source for pin in action.pins if pin.source)
-    return [*(word for source in sources for word in (source_option, source)), *map(str, action.pins)]
+def install_arguments(pins: Sequence[Pin], source_option: str = "--extra-index-url") -> list[str]:
+    sources = dict.fromkeys(pin.source for pin in pins if pin.source)
+    return [*(word for source in sources for word in (source_option, source)), *map(str, pins)]
 
 
 def _unpack_arguments(pin: Pin, folder: Path) -> list[str]:
@@ -56,9 +57,7 @@ class Pip(Struct, frozen=True):
     def carry_out(self, action: Action) -> Command:
         if action.verb is Verb.REMOVE:
             return Command((*self._pip, "uninstall", "-y", *_names(action)), self.tool, action)
-        return Command(
-            self.install_argv(*_OPTIONS[action.verb], *_arguments(action, "--extra-index-url")), self.tool, action
-        )
+        return Command(self.install_argv(*_OPTIONS[action.verb], *install_arguments(action.pins)), self.tool, action)
 
 
 class Uv(Struct, frozen=True):
@@ -77,9 +76,7 @@ class Uv(Struct, frozen=True):
             return Command(
                 (self.program, "pip", "uninstall", "--python", self.python, *_names(action)), self.tool, action
             )
-        return Command(
-            self.install_argv(*_UV_OPTIONS[action.verb], *_arguments(action, "--extra-index-url")), self.tool, action
-        )
+        return Command(self.install_argv(*_UV_OPTIONS[action.verb], *install_arguments(action.pins)), self.tool, action)
 
 
 class Conda(Struct, frozen=True):
@@ -91,7 +88,7 @@ class Conda(Struct, frozen=True):
             return Command(
                 (self.program, "remove", "-y", "-p", self.prefix, "--force", *_names(action)), Tool.CONDA, action
             )
-        arguments = (*_OPTIONS[action.verb], *_arguments(action, "-c"))
+        arguments = (*_OPTIONS[action.verb], *install_arguments(action.pins, "-c"))
         return Command((self.program, "install", "-y", "-p", self.prefix, *arguments), Tool.CONDA, action)
 
 

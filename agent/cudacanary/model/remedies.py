@@ -22,6 +22,7 @@ class Release(Struct, frozen=True):
     """Other packages, each with the versions that this release takes although its metadata does not say so."""
     oldest_gpu: int = 0
     """The oldest architecture that it has code for, such as 35."""
+    extras: tuple[str, ...] = ()
 
 
 class Wanted(Struct, frozen=True):
@@ -151,6 +152,10 @@ class BuildForThisGpu(_Remedy, frozen=True):
     """Install a build of the framework that suits the GPUs and the driver. It applies where one is known."""
 
 
+class WhyNoBuild(_Remedy, frozen=True):
+    """Say why no build is known that suits the GPUs and the driver."""
+
+
 class BuildForThisCuda(_Remedy, frozen=True):
     """Install a release of the framework that suits the CUDA and cuDNN on PATH. It applies where one is known."""
 
@@ -202,6 +207,7 @@ Remedy = (
     | InstallNvidiaWheels
     | SwitchRelease
     | BuildForThisGpu
+    | WhyNoBuild
     | BuildForThisCuda
     | ReconnectPython
     | BuildKernelModule
@@ -209,3 +215,8 @@ Remedy = (
     | Either
     | InOrder
 )
+
+
+def another_build(advice: Message) -> Remedy:
+    """The build that suits the GPUs and the driver, or else this advice with the reason why none is known."""
+    return FirstOf((BuildForThisGpu(), InOrder((Advice(advice), WhyNoBuild()))))

@@ -105,6 +105,9 @@ class Gpu(Struct, frozen=True):
 class Machine(Struct, frozen=True):
     driver: str | None = None
     gpus: tuple[Gpu, ...] = ()
+    system: str | None = None
+    is_described: bool = False
+    """Whether its GPU or its driver is what --gpu and --driver say."""
 
     @property
     def message(self) -> Message:
@@ -148,6 +151,9 @@ class EnvironmentReport(Struct, frozen=True):
     imports: Probe | None = None
     """How the import tests and the user's own test ended, where they ran."""
     kept: Kept | None = None
+    python: str | None = None
+    packages: dict[str, str] | None = None
+    """Every package's version. Only commands fill this in, and the Python: the agent and the history have snapshots."""
 
     def has(self, kind: Kind) -> bool:
         return any(finding.kind is kind for finding in self.findings)

@@ -100,6 +100,11 @@ class Snapshot(Struct, frozen=True):
         """The part that an import can depend on, and that putting a package back needs."""
         return replace(self, frameworks={}, libraries={}, driver=None, gpus=(), stack=(), toolchain=None)
 
+    @property
+    def versions(self) -> dict[str, str]:
+        """Every package's, whoever installed it."""
+        return dict(sorted(({name: build.version for name, build in self.conda.items()} | self.wheels).items()))
+
     def had_working(self, framework: str) -> bool:
         return framework in self.frameworks and framework not in self.unproven
 

@@ -20,12 +20,16 @@ _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity
 def print_report(report: Report) -> None:
     terminal = Terminal()
     if report.machine.driver or report.machine.gpus:
-        terminal.line((report.machine.message, "dim"))
+        machine = report.machine
+        terminal.line((say.JUDGED_FOR(machine=machine) if machine.is_described else machine.message, "dim"))
         terminal.line()
     for number, environment in enumerate(report.environments):
         if number:
             terminal.line()
         _environment(terminal, environment, with_time=report.agent is not None)
+        if not report.machine.is_described:  # those commands would judge this machine's hardware
+            _commands(terminal, environment)
+        _remarks(terminal, environment, with_kept=report.agent is not None)
 
 
 def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_time: bool) -> None:
@@ -50,6 +54,9 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
             terminal.line(change.message, indent=4)
         if hidden := len(environment.changes[_CHANGES_SHOWN:]):
             terminal.line((say.MORE_IN_HISTORY(count=hidden), "dim"), indent=4)
+
+
+def _commands(terminal: Terminal, environment: EnvironmentReport) -> None:
     if (options := environment.fix_options) is not None:
         terminal.line()
         hint = command_line(["cudacanary", "fix", environment.id, *options])
@@ -60,10 +67,13 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
     if environment.may_be_meant:
         hint = command_line(["cudacanary", "accept", environment.id])
         terminal.line((say.IF_IT_WAS_MEANT(), "bold"), " ", hint, indent=2, whole=True)
-    if with_time and environment.kept:
+
+
+def _remarks(terminal: Terminal, environment: EnvironmentReport, *, with_kept: bool) -> None:
+    if with_kept and environment.kept:
         for line in kept_lines(environment.kept):
             terminal.line((line, "dim"), indent=2)
-    for note in environment.findings[len(serious) :]:
+    for note in environment.findings[len(environment.alarms) :]:
         if note.kind is not Kind.NO_GPU or not environment.errors:
             terminal.line((with_severity(note), "dim"), indent=2)
         if note.kind.area is Area.ENVIRONMENT:  # these have no fix to show, and their details say what happened

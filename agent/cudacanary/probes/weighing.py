@@ -9,7 +9,7 @@ from cudacanary.model.culprits import GpuRef, PackageRef
 from cudacanary.model.finding import Evidence, Finding, Severity, Step
 from cudacanary.model.kinds import Area, Kind, Trait
 from cudacanary.model.past import Proof
-from cudacanary.model.remedies import Advice
+from cudacanary.model.remedies import Advice, FirstOf, MatchAddOn
 from cudacanary.model.report import Probe
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.probes.framework_run import Failure, Trial
@@ -135,7 +135,9 @@ class Weighing:
                 Severity.ERROR if is_ours else Severity.NOTE,
                 message,
                 (package,),
-                Advice(say.INSTALL_MATCHING(name=package.name, build=build)) if is_ours else None,
+                FirstOf((MatchAddOn(package), Advice(say.INSTALL_MATCHING(name=package.name, build=build))))
+                if is_ours
+                else None,
                 details=tuple(failure.details),
                 evidence=Evidence(raised_in=failure.raised_in),
                 framework=build.name,

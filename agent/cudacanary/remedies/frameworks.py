@@ -1,11 +1,14 @@
 """Plans that move a framework or an add-on to another release."""
 
+import re
 from collections.abc import Sequence
 
-import msgspec
+from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from cudacanary.checks.facts import Facts
+from cudacanary.frameworks.offers import Needs, Offer
+from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.nvidia.compatibility import driver_runs, same_cuda
 from cudacanary.inventory.nvidia.cuda_folders import cudnns_in, toolkits_in
 from cudacanary.inventory.packages import Package
@@ -13,13 +16,15 @@ from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.remedies import Release
+from cudacanary.remedies.advice import Choice, choose, needs_of
 from cudacanary.remedies.pins import wheel_pin
 from cudacanary.remedies.plan import Plan
 from cudacanary.remedies.put_back import put_back
 from cudacanary.remedies.safety import Unsafe, content_users, harmed_by_range, harmed_by_version, spare, users_of
 from cudacanary.sentences import remedies as say
+from cudacanary.sentences.lists import paragraph
 from cudacanary.sentences.message import Message
-from cudacanary.text import numbers_in
+from cudacanary.text import dotted, numbers_in
 
 
 def restore(facts: Facts, moved: Sequence[PackageRef]) -> Plan:
@@ -57,11 +62,14 @@ def match_add_on(facts: Facts, add_on: Package) -> Plan | None:
 
 
 def _versions_for_framework(facts: Facts, add_on: Package) -> str | None:
-    """The range that holds the add-on's right release: its series in a table, or else the way that its pin points."""
+    """The range that holds the add-on's right release: what a table says, or else the way that its pin points."""
     build, need = facts.build, facts.requirement_on_framework(add_on)
     series = build.recipe.add_on_series(build, add_on.name)
     if series and not f"{add_on.version}.".startswith(f"{series}."):
         return f"=={series}.*"
+    offered = next((o.add_ons.get(add_on.name) for o in build.recipe.offers() if _is_offer_of(build, o)), None)
+    if not series and offered and offered.version != add_on.version:
+        return f"=={offered.version}"
     if need and need.exact_version and not need.allows(build.version):
         operator = ">" if numbers_in(need.exact_version) < numbers_in(build.version) else "<"
         return f"{operator}{add_on.version.partition('+')[0]}"
@@ -70,7 +78,7 @@ def _versions_for_framework(facts: Facts, add_on: Package) -> str | None:
 
 def switch(facts: Facts, release: Release, summary: Message, along: Sequence[Pin] = ()) -> Plan:
     """The plan for another release of the framework, unless some package needs the present one."""
-    build, packages = facts.build, facts.packages
+    build, packages, moving = facts.build, facts.packages, {pin.name for pin in along}
 
     def actions() -> list[Action]:
         if not isinstance(build.package, Wheel):
@@ -82,16 +90,22 @@ def switch(facts: Facts, release: Release, summary: Message, along: Sequence[Pin
             harmed = (
                 harmed_by_version(present, release.version, packages) if stays else content_users(present, packages)
             )
-            spare([(user, need) for user, need in harmed if not build.recipe.is_own(user.name)])
+            spare(
+                [(user, need) for user, need in harmed if not (build.recipe.is_own(user.name) or user.name in moving)]
+            )
         constraints = (Pin(name, versions) for name, versions in release.constraints)
-        pins = (wheel_pin(release.distribution, release.version, packages), *constraints, *along)
-        return [*_make_room(facts, pins, build.ref), Action(Verb.INSTALL, pins, build.ref)]
+        own = replace(wheel_pin(release.distribution, release.version, packages), extras=release.extras)
+        pins = (own, *constraints, *along)
+        # JAX would load the plug-in for the other CUDA too.
+        stale = tuple(Pin(part.name) for part in build.parts if _is_for_other_cuda(part.name, release.cuda))
+        removal = [Action(Verb.REMOVE, stale, build.ref)] if stale else []
+        return [*removal, *_make_room(facts, pins, build.ref), Action(Verb.INSTALL, pins, build.ref)]
 
     return Plan(summary, actions)
 
 
 def build_for_this_gpu(facts: Facts) -> Plan | None:
-    """The plan for the build that last worked on this hardware, or else for a known variant of this release."""
+    """The plan for the build that last worked on this hardware, a variant of this release, or the newest that fits."""
     build, driver, good = facts.build, facts.driver, facts.last_good
     cuda = good.frameworks.get(build.name)
     same_gpus = set(good.gpus) >= {device.name for device in driver.usable}
@@ -99,7 +113,7 @@ def build_for_this_gpu(facts: Facts) -> Plan | None:
         return restore_framework(facts)
     architectures = [device.architecture for device in driver.usable if device.architecture]
     if not (release := build.recipe.variant_for(build, architectures, driver.cuda)):
-        return None
+        return _newest_that_fits(facts) if architectures else None
     tag = release.version.partition("+")[2]
     own_add_ons = (each.package for each in facts.add_ons if build.recipe.add_on_series(build, each.package.name))
     along = [Pin(package.name, f"=={package.version.partition('+')[0]}+{tag}") for package in own_add_ons]
@@ -109,6 +123,35 @@ def build_for_this_gpu(facts: Facts) -> Plan | None:
         say.INSTALL_VARIANT(cuda=release.cuda, name=release.distribution, version=release.version),
         along,
     )
+
+
+def why_no_build(facts: Facts) -> Plan | None:
+    choice, _ = _choice(facts)
+    return None if choice.offer else Plan(choice.why)
+
+
+def _newest_that_fits(facts: Facts) -> Plan | None:
+    choice, needs = _choice(facts)
+    if not (offer := choice.offer) or _is_offer_of(facts.build, offer):
+        return None
+    _, *along = offer.pins(needs)
+    release = Release(offer.distribution, offer.version, offer.cuda, extras=offer.extras)
+    summary = say.INSTALL_VARIANT(cuda=offer.cuda, name=offer.distribution, version=offer.version)
+    return switch(facts, release, paragraph([summary, *choice.remarks]), along)
+
+
+def _is_offer_of(build: Build, offer: Offer) -> bool:
+    is_same_release = offer.version.partition("+")[0] == build.version.partition("+")[0]
+    return is_same_release and build.cuda is not None and same_cuda(build.cuda, offer.cuda)
+
+
+def _choice(facts: Facts) -> tuple[Choice, Needs]:
+    """What `advise` would say of the framework with the add-ons that it has here."""
+    inventory, recipe = facts.inventory, facts.build.recipe
+    known = dict.fromkeys(name for offer in recipe.offers() for name in offer.add_ons)
+    add_ons = [name for name in known if name in facts.packages.wheels]
+    needs = needs_of(inventory.host, facts.driver, dotted(inventory.environment.version), add_ons)
+    return choose(recipe, needs), needs
 
 
 def build_for_this_cuda(facts: Facts) -> Plan | None:
@@ -130,13 +173,17 @@ def build_for_this_cuda(facts: Facts) -> Plan | None:
     for release in fitting:
         good = facts.last_good.version_of(facts.beside_framework(release.distribution))
         if good and _same_series(good, release.version):
-            chosen = msgspec.structs.replace(release, version=good)
+            chosen = replace(release, version=good)
             break
     return switch(
         facts,
         chosen,
         say.INSTALL_FITTING(name=chosen.distribution, version=chosen.version, cuda=chosen.cuda, cudnn=chosen.cudnn),
     )
+
+
+def _is_for_other_cuda(package: str, cuda: str) -> bool:
+    return not same_cuda(match[1], cuda) if (match := re.search(r"-cuda(\d+)-", package)) else False
 
 
 def _lacks_code(facts: Facts, release: Release) -> bool:

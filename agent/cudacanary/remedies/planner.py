@@ -90,6 +90,8 @@ def _plan_for_packages(remedy: Remedy, facts: Facts) -> Plan | None:
             return frameworks.switch(facts, release, message)
         case remedies.BuildForThisGpu():
             return frameworks.build_for_this_gpu(facts)
+        case remedies.WhyNoBuild():
+            return frameworks.why_no_build(facts)
         case remedies.BuildForThisCuda():
             return frameworks.build_for_this_cuda(facts)
     raise TypeError(f"no plan for {remedy!r}")

@@ -87,3 +87,5 @@ COMPARED_WITH_NOW = Sentence("From now on, {name} is compared with how it is now
 VARIABLES_ALONE = Sentence("--variables goes with neither --to nor --json.")
 WITH_FACTS = Sentence("{thing} ({facts})")
 MARKDOWN_GARBLED = Sentence("this output ({encoding}) garbles some names; --output writes them whole")
+OTHER_HARDWARE = Sentence("only the files can be judged for other hardware")
+DESCRIBED_HAS_NO_TEST = Sentence("--require-gpu needs a real GPU, so it goes with neither --gpu nor --driver.")

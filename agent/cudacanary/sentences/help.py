@@ -5,12 +5,25 @@ from cudacanary.sentences.message import Plural, Sentence
 JSON = Sentence("Print the report as JSON.")
 NO_PROBE = Sentence("Read files and ask the driver, but run no test.")
 CLI = Sentence("Says when, and why, an upgrade broke your GPU Python stack.")
-CLI_MORE = Sentence(
-    "ENV is a prefix, an interpreter, a project folder that holds one environment, or the name of a known "
-    "environment. The exit status is 0 if nothing is broken, 1 if something is, and 2 if the job could not be done."
+CLI_MORE = Sentence("ENV is an environment's folder, its interpreter, its project's folder or its name.")
+CLI_STATUS = Sentence(
+    "The exit status is 0 if nothing is broken, 1 if something is, and 2 if the job could not be done."
 )
+TO_FIND_OUT = Sentence("Find out what is wrong")
+TO_MEND = Sentence("Mend it")
+BEFORE_INSTALLING = Sentence("Before you install")
+TO_BE_TOLD = Sentence("Be told when it breaks")
+TO_CHOOSE = Sentence("Choose what is looked after")
 CHECK = Sentence("Diagnose environments now (default: every known one).")
 CHECK_REQUIRE_GPU = Sentence("Also exit with 1 unless a GPU test passed.")
+GPU = Sentence("For this GPU: a compute capability such as 12.0, or a name.")
+DRIVER = Sentence("For this driver, such as 570.86.")
+COMPARE = Sentence("Show what differs between two stacks.")
+COMPARE_MORE = Sentence("OTHER is an environment, or a file that `cudacanary check --json` wrote on another machine.")
+ADVISE = Sentence("Give the newest releases that fit a GPU and its driver.")
+ADVISE_MORE = Sentence("PACKAGE is torch, torchvision, torchaudio, xformers, tensorflow, jax, cupy or onnxruntime.")
+ADVISE_PYTHON = Sentence("For this Python, such as 3.12 (default: the one on PATH).")
+ADVISE_UV = Sentence("Give the command for uv, in place of pip.")
 WHY = Sentence("Show who needs a library and which copy of it loads.")
 WHY_MORE = Sentence("LIBRARY is a file name or part of one, such as libcudnn.so.9 or nccl.")
 FIX = Sentence("Show the commands that mend it, ask, run them and check again.")

@@ -65,5 +65,13 @@ OWN_LIBCUDA = Sentence("This environment chooses {file}, and loading that would 
 NO_GPU = Sentence("This machine has no NVIDIA GPU, so only the files were checked")
 KEEPS_OFF_GPU = Sentence("{variable}={value} keeps {framework} off the GPU")
 EXPOSE_AVX = Sentence("Let the virtual machine expose AVX.")
-BUILD_WITHOUT_AVX = Sentence("Use a {framework} built without AVX.")
+BUILD_WITHOUT_AVX = Sentence("Use a {framework} built without AVX. cudacanary's tables name none.")
 NEEDS_AVX = Sentence("{build} needs a processor with AVX, which this one lacks")
+UNKNOWN_GPU = Sentence(
+    "cudacanary knows no GPU called {name}. Give its compute capability, such as 8.6, which `nvidia-smi "
+    "--query-gpu=compute_cap --format=csv` prints"
+)
+UNKNOWN_DRIVER = Sentence("{version} is no driver's version. Give one as `nvidia-smi` prints it, such as 570.86")
+DRIVER_PREDATES_GPU = Sentence("NVIDIA driver {version} is older than {gpu}, which needs driver {branch} or later")
+DRIVER_NOT_JUDGED = Sentence("No driver was given and this machine has none, so that was not judged")
+GPU_NOT_JUDGED = Sentence("No GPU was given and this machine has none, so that was not judged")

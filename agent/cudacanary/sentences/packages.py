@@ -19,13 +19,23 @@ BUILT_FOR_CUDA = Sentence("{package} was built for CUDA {cuda}, but {build} is f
 BUILT_FOR_ANOTHER = Sentence("{package} was built for another {framework} than {version}")
 NEEDS_UNFIT = Sentence("{package} needs {library}, which does not fit")
 NEEDS_NEWER_SYSTEM = Sentence("{package} needs {version}, which this system's {library} lacks")
-BUILD_FOR_OLDER_SYSTEM = Sentence("Use a build of {name} for an older system, or compile it here.")
+BUILD_FOR_OLDER_SYSTEM = Sentence(
+    "Use a build of {name} for an older system, or compile it here. cudacanary's tables name none."
+)
 ADD_ON_LACKS_CODE = Sentence("{package} has no code for {gpu}")
-BUILD_FOR_THIS_GPU = Sentence("Install a build of {name} for this GPU, or do without its GPU operations.")
+BUILD_FOR_THIS_GPU = Sentence(
+    "Install a build of {name} for this GPU, or do without its GPU operations. cudacanary's tables name none."
+)
 OPENS_CUBLAS = Sentence("{package} opens {library} for GPU work, and {build} does not provide it")
 PROVIDE_CUBLAS = Sentence("To use {name} on the GPU, put {library} on {variable}.")
-MATCH_WITH_CUDA = Sentence("Install a {name} that was built for {build} for CUDA {cuda}, or compile it against that.")
-MATCH_WITHOUT_CUDA = Sentence("Install a {name} that was built for {build} without CUDA, or compile it against that.")
+MATCH_WITH_CUDA = Sentence(
+    "Install a {name} that was built for {build} for CUDA {cuda}, or compile it against that. "
+    "cudacanary's tables name none."
+)
+MATCH_WITHOUT_CUDA = Sentence(
+    "Install a {name} that was built for {build} without CUDA, or compile it against that. "
+    "cudacanary's tables name none."
+)
 INSTALL_NVCC = Sentence("Install CUDA {cuda}'s nvcc package, and set XLA_FLAGS=--xla_gpu_cuda_data_dir= to its folder.")
 NO_LIBDEVICE = Sentence("{build} cannot find CUDA's libdevice, so compiled GPU operations will fail")
 CPU_ONLY = Sentence("CPU-only")

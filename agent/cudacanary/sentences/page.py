@@ -85,3 +85,4 @@ WHAT_UNDO_DOES = Sentence("This returns every package to state {number}, from ke
 STATE_NUMBER = Sentence("state {number}")
 KEPT_STATE_NUMBER = Sentence("state {number}, kept")
 WITH_TEST = Sentence("{framework}. {test}")
+PACKAGES = Sentence("Packages ({count})")

@@ -55,3 +55,4 @@ GARBLED = Sentence(
     "note: this output ({encoding}) garbles a name above, and any command with that name cannot be pasted from it. "
     "Run this again in a terminal without redirecting it, or use --json."
 )
+JUDGED_FOR = Sentence("Judged for {machine}")

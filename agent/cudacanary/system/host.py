@@ -1,5 +1,6 @@
 """The machine as a value, so that one system's logic can be tested on another."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Mapping
@@ -64,6 +65,21 @@ def user_name() -> str:
         return getpass.getuser()
     except (OSError, KeyError, ImportError):
         return ""
+
+
+def system_name() -> str:
+    """This system with what a wheel depends on, as in 'Linux x86_64, glibc 2.36'."""
+    host = this_host()
+    if sys.platform == "win32":
+        return f"Windows {host.machine}, build {sys.getwindowsversion().build}"
+    return f"Linux {host.machine}, glibc {glibc}" if (glibc := glibc_version()) else f"Linux {host.machine}"
+
+
+def glibc_version() -> str | None:
+    if sys.platform != "win32":
+        with contextlib.suppress(ValueError, OSError):  # another C library
+            return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
+    return None
 
 
 def this_host() -> Host:

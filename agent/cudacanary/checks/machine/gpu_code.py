@@ -13,7 +13,15 @@ from cudacanary.inventory.nvidia.driver import Device
 from cudacanary.model.culprits import GpuRef
 from cudacanary.model.finding import Evidence, Finding, Severity, Step
 from cudacanary.model.kinds import Kind
-from cudacanary.model.remedies import Advice, BuildForThisGpu, Confine, Either, FirstOf, Remedy, Restore
+from cudacanary.model.remedies import (
+    Advice,
+    BuildForThisGpu,
+    Confine,
+    Either,
+    FirstOf,
+    Restore,
+    another_build,
+)
 from cudacanary.sentences import machine as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
@@ -53,7 +61,7 @@ def _own_code(facts: Facts, targets: Fatbin, architecture: int, device: Device) 
     culprits, details = (build.ref, GpuRef(device.name)), (say.HAS_CODE_FOR(targets=listing(in_order, 16)),)
 
     def error(kind: Kind, message: Message, advice: Message) -> Finding:
-        remedy = Either(BuildForThisGpu(), Advice(advice))
+        remedy = another_build(advice) if kind is Kind.GPU_UNSUPPORTED else Either(BuildForThisGpu(), Advice(advice))
         return Finding(kind, Severity.ERROR, message, culprits, remedy, details, step=Step.GPU)
 
     newer = _newer_build(build, architecture)
@@ -69,7 +77,12 @@ def _own_code(facts: Facts, targets: Fatbin, architecture: int, device: Device) 
         message = say.CANNOT_COMPILE(version=driver.version, ptx=dotted(ptx), build=build, gpu=gpu)
         return error(Kind.DRIVER_TOO_OLD, message, say.INSTALL(driver=say.DRIVER_FOR(cuda=needed)))
     return Finding(
-        Kind.GPU_NEEDS_COMPILING, Severity.NOTE, say.ONLY_PTX(build=build, gpu=gpu), culprits, Advice(newer), details
+        Kind.GPU_NEEDS_COMPILING,
+        Severity.NOTE,
+        say.ONLY_PTX(build=build, gpu=gpu),
+        culprits,
+        another_build(newer),
+        details,
     )
 
 
@@ -82,7 +95,7 @@ def _nvidias_code(facts: Facts, architecture: int, device: Device) -> Finding | 
         if not targets or architecture >= (oldest := min(target.architecture for target in targets)):
             continue
         owner = facts.owner_of(library)
-        remedy: Remedy = Either(BuildForThisGpu(), Advice(_older_build(facts.build, architecture)))
+        remedy = another_build(_older_build(facts.build, architecture))
         if owner and facts.has_moved(owner):
             remedy = Restore((owner.ref,))
         elif owner and library.name.startswith(_CUDNN_9_KERNELS):

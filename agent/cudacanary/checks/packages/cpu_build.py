@@ -10,11 +10,12 @@ from cudacanary.model.finding import Finding, Severity, Step
 from cudacanary.model.kinds import Kind
 from cudacanary.model.remedies import (
     Advice,
-    BuildForThisGpu,
     FirstOf,
     InstallCudaExtras,
     ReclaimFiles,
+    Remedy,
     RestoreFramework,
+    another_build,
 )
 from cudacanary.sentences import common
 from cudacanary.sentences import packages as say
@@ -55,7 +56,7 @@ def _replaced_gpu_build(facts: Facts) -> Finding | None:
     message = say.REPLACED_GPU_BUILD(kind=_kind_of(build), build=build, cuda=cuda)
     if gone := [part for part in facts.moved_parts if "-cuda" in part.name and part.name not in facts.packages.wheels]:
         message = say.LOST_PLUGIN(build=build, plugin=gone[0])
-    advice = Advice(say.REINSTALL_CUDA_BUILD(cuda=cuda, framework=build.name))
+    advice = _cuda_build(facts, say.REINSTALL_CUDA_BUILD(cuda=cuda, framework=build.name))
     message, otherwise = build.recipe.without_cuda(build, facts.inventory) or (message, advice)
     remedy, detail = FirstOf((RestoreFramework(), otherwise)), say.SILENTLY_ON_CPU()
     return Finding(Kind.GPU_BUILD_REPLACED, Severity.ERROR, message, (build.ref,), remedy, (detail,))
@@ -63,15 +64,21 @@ def _replaced_gpu_build(facts: Facts) -> Finding | None:
 
 def _never_had_cuda(facts: Facts) -> Finding:
     build = facts.build
-    message, remedy = build.recipe.without_cuda(build, facts.inventory) or (
-        say.NO_CUDA_BUILD(build=build, kind=_kind_of(build)),
-        Advice(say.INSTALL_CUDA_BUILD(framework=build.name)),
-    )
     by_choice = build.accelerator or build.recipe.cpu_build_is_incidental or any(n.cuda for n in facts.neighbours)
     severity = Severity.WARNING if facts.has_gpu and not by_choice else Severity.NOTE
-    if severity is Severity.WARNING and facts.driver.usable:
-        remedy = FirstOf((BuildForThisGpu(), remedy))
+    if severity is Severity.WARNING and facts.driver.is_described:  # whoever names a GPU means to use it
+        severity = Severity.ERROR
+    advice = say.INSTALL_CUDA_BUILD(framework=build.name)
+    message, remedy = build.recipe.without_cuda(build, facts.inventory) or (
+        say.NO_CUDA_BUILD(build=build, kind=_kind_of(build)),
+        Advice(advice) if severity is Severity.NOTE else _cuda_build(facts, advice),
+    )
     return Finding(Kind.NO_CUDA_BUILD, severity, message, (build.ref,), remedy)
+
+
+def _cuda_build(facts: Facts, advice: Message) -> Remedy:
+    """Which build to take depends on the GPU, so without a working one there is only the advice."""
+    return another_build(advice) if facts.driver.usable else Advice(advice)
 
 
 def _never_set_up(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from cudacanary.frameworks.cudnn import replay_cudnn, require_cudnn
 from cudacanary.frameworks.extension import find_extension, libraries_needed, linked_cuda
+from cudacanary.frameworks.offers import Offer
 from cudacanary.frameworks.recipe import Build, Recipe, lacking
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
@@ -133,6 +134,24 @@ class TensorFlow(Recipe):
             for row in read_table(_RELEASES)[inventory.host.system]
             if (version := row.get("wheels", {}).get(inventory.environment.tag))
         ]
+
+    def offers(self) -> list[Offer]:
+        on_windows = (
+            Offer(
+                distribution="tensorflow-gpu" if numbers_in(version) < (2, 1) else "tensorflow",
+                version=version,
+                cuda=row["cuda"],
+                cudnn=row["cudnn"],
+                python=f"{python}-{python}",
+                systems=("windows",),
+                oldest_gpu=row["oldest_gpu"],
+                constraints=("numpy<2", "protobuf<3.21"),
+                needs_toolkit=True,
+            )
+            for row in read_table(_RELEASES)["windows"]
+            for python, version in row["wheels"].items()
+        )
+        return [*super().offers(), *on_windows]
 
 
 def _core(site: SiteFolder, inventory: Inventory) -> Path:

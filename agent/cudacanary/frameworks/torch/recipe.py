@@ -2,37 +2,32 @@
 
 import contextlib
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING
-
-from packaging.specifiers import SpecifierSet
 
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.binaries.fatbin import Target
 from cudacanary.binaries.search import constants
 from cudacanary.frameworks.cudnn import is_from_another_install, replay_cudnn, require_cudnn
 from cudacanary.frameworks.extension import find_extension
 from cudacanary.frameworks.linux_python import LinuxPython
+from cudacanary.frameworks.offers import Offer
 from cudacanary.frameworks.recipe import Build, Jit, Recipe, lacking
+from cudacanary.frameworks.torch import releases
 from cudacanary.frameworks.torch.preloads import preload
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import would_ship
-from cudacanary.inventory.nvidia.compatibility import driver_runs
 from cudacanary.inventory.packages.conda import CondaPackage
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Fault, FaultKind, Trace
 from cudacanary.model.finding import Step
 from cudacanary.model.remedies import Release
 from cudacanary.sentences import loading as say
-from cudacanary.system.resources import read_table
-from cudacanary.text import dotted, numbers_in
+from cudacanary.text import numbers_in
 
 if TYPE_CHECKING:
     from cudacanary.frameworks.recipe import Python
 
-_RELEASES = Path(__file__).with_name("releases.toml")
 _BUILD_SETTING = re.compile(rb"CUDNN_VERSION\0+(\d+\.\d+\.\d+)\0")
 
 
@@ -107,22 +102,13 @@ class PyTorch(Recipe):
             process.dlopen(build.module, Step.IMPORT, share=everything_global)
 
     def variant_for(self, build: Build, architectures: list[int], driver_cuda: str | None) -> Release | None:
-        release = build.version.partition("+")[0]
-        for row in read_table(_RELEASES)["variants"]:
-            cuda = numbers_in(row["cuda"])
-            if (
-                SpecifierSet(row["torch"]).contains(dotted(numbers_in(release) or (0,)))
-                and row["cuda"] != build.cuda
-                and (not driver_cuda or driver_runs(driver_cuda, row["cuda"]))
-                and all(any(Target(own).runs_on(gpu, cuda) for own in row["architectures"]) for gpu in architectures)
-            ):
-                return Release(self.name, f"{release}+{row['name']}", row["cuda"])
-        return None
+        return releases.variant_for(build.version.partition("+")[0], build.cuda, architectures, driver_cuda)
+
+    def offers(self) -> list[Offer]:
+        return list(releases.offers(self.index_for))
 
     def add_on_series(self, build: Build, add_on: str) -> str | None:
-        series = dotted(numbers_in(build.version)[:2])
-        rows = (row for row in read_table(_RELEASES)["releases"] if row["torch"] == series)
-        return next((str(row[add_on]) for row in rows if add_on in ("torchvision", "torchaudio")), None)
+        return releases.add_on_series(build.version, add_on)
 
     def mended_in(self, build: Build, library: str) -> str | None:
         release, plus, variant = build.version.partition("+")

@@ -39,6 +39,17 @@ def oldest_driver(cuda: str, system: str) -> str | None:
     return next((str(row[system]) for row in table("cuda.toml")["drivers"] if row["cuda"] == key), None)
 
 
+def cuda_of_driver(version: str) -> str | None:
+    """The newest CUDA that a driver is known to offer."""
+    rows = [row for row in table("cuda.toml")["branches"] if (row["first"],) <= numbers_in(version)[:1]]
+    return str(rows[-1]["cuda"]) if rows else None
+
+
+def first_branch_for(cuda: str) -> int | None:
+    rows = (row for row in table("cuda.toml")["branches"] if numbers_in(row["cuda"]) >= numbers_in(cuda))
+    return next((int(row["first"]) for row in rows), None)
+
+
 def cuda_for_ptx(version: tuple[int, int]) -> str | None:
     return next((str(row["cuda"]) for row in table("cuda.toml")["ptx"] if row["version"] == dotted(version)), None)
 
@@ -46,6 +57,10 @@ def cuda_for_ptx(version: tuple[int, int]) -> str | None:
 def first_cuda_for(architecture: int) -> str | None:
     rows = (row for row in table("cuda.toml")["first_cuda"] if row["architecture"] // 10 == architecture // 10)
     return next((str(row["cuda"]) for row in rows if row["architecture"] <= architecture), None)
+
+
+def is_known_gpu(architecture: int) -> bool:
+    return architecture in table("gpus.toml")["architectures"]
 
 
 def old_generation(architecture: int) -> Generation | None:

@@ -63,6 +63,8 @@ class Driver(Struct, frozen=True):
     """How the driver crashed or hung when asked."""
     not_asked: Message | None = None
     """Why the question could not be put."""
+    is_described: bool = False
+    """Whether it is what --gpu and --driver say, and not what this machine has."""
 
     @property
     def usable(self) -> list[Device]:
@@ -82,4 +84,5 @@ class Driver(Struct, frozen=True):
 
     @property
     def machine(self) -> Machine:
-        return Machine(self.version, tuple(Gpu(device.name, device.compute_capability) for device in self.devices))
+        gpus = tuple(Gpu(device.name, device.compute_capability) for device in self.devices)
+        return Machine(self.version, gpus, is_described=self.is_described)

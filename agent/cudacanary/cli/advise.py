@@ -1,0 +1,87 @@
+"""`cudacanary advise`."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cudacanary.checks.machine.described_hardware import misfit
+from cudacanary.cli.context import Context
+from cudacanary.cli.hardware import hardware
+from cudacanary.codec import to_json
+from cudacanary.errors import CanaryError
+from cudacanary.frameworks.recipe import Recipe
+from cudacanary.frameworks.registry import recipes
+from cudacanary.installers.tools import install_arguments
+from cudacanary.inventory.environment.locate import environment_at
+from cudacanary.model.fix import Command
+from cudacanary.model.remedies import Advice
+from cudacanary.presentation.report_text import print_commands
+from cudacanary.presentation.terminal import Terminal
+from cudacanary.remedies.advice import Choice, choose, needs_of
+from cudacanary.sentences import advice as say
+from cudacanary.sentences import common
+from cudacanary.sentences.lists import listing, paragraph
+from cudacanary.system.host import system_name
+from cudacanary.text import dotted
+
+_SCHEMA_VERSION = 1
+
+
+def advise(
+    packages: Sequence[str], gpu: str | None, driver: str | None, python: str | None, *, uv: bool, as_json: bool
+) -> int:
+    context = Context()
+    recipe, add_ons = _framework_of(packages)
+    described = hardware(context, gpu, driver)
+    needs = needs_of(context.host, described, _python(python), add_ons)
+    if not needs.gpus:
+        raise CanaryError(say.NO_GPU())
+    if (fault := misfit(described)) and isinstance(fault.remedy, Advice):
+        choice = Choice(None, paragraph([common.STATEMENT(clause=fault.message), fault.remedy.message]))
+    else:
+        choice = choose(recipe, needs)
+    installer = ("uv", "pip") if uv else ("python", "-m", "pip")
+    commands = [(*installer, "install", *install_arguments(choice.offer.pins(needs)))] if choice.offer else []
+    machine = replace(described.machine, system=system_name(), is_described=bool(gpu or driver))
+    if as_json:
+        facts = {"schema": _SCHEMA_VERSION, "machine": machine, "python": needs.python}
+        advice = {"commands": commands, "why": str(choice.why), "remarks": [*map(str, choice.remarks)]}
+        print(to_json({**facts, **advice}, indent=2))
+    else:
+        terminal, heading = Terminal(), say.FOR_WHAT_AND_PYTHON if needs.python else say.FOR_WHAT
+        terminal.line((heading(machine=machine, system=machine.system, python=needs.python), "dim"))
+        terminal.line()
+        terminal.line((choice.why, "bold"))
+        print_commands(terminal, [Command(argv) for argv in commands])
+        for remark in choice.remarks:
+            terminal.line(remark)
+    return 0 if commands else 1
+
+
+def _framework_of(packages: Sequence[str]) -> tuple[Recipe, list[str]]:
+    """The one framework that these belong to, and those of them that are its add-ons. Raises CanaryError."""
+    add_ons = {name: recipe for recipe in recipes() for offer in recipe.offers() for name in offer.add_ons}
+    names = list(dict.fromkeys(name.strip().lower().replace("_", "-") for name in packages))
+    frameworks = {}
+    for name in names:
+        if not (recipe := add_ons.get(name) or next((each for each in recipes() if each.is_own(name)), None)):
+            known = listing([*(each.name for each in recipes()), *add_ons], 20)
+            raise CanaryError(say.UNKNOWN_PACKAGE(name=repr(name), known=known))
+        frameworks[recipe.name] = recipe
+    if len(frameworks) > 1:
+        raise CanaryError(say.SEVERAL_FRAMEWORKS(names=listing(frameworks, 5)))
+    return frameworks.popitem()[1], [name for name in names if name in add_ons]
+
+
+def _python(given: str | None) -> str | None:
+    """That version, or else the one that `python` is in this terminal, if there is one."""
+    if given is not None:
+        if not (match := re.fullmatch(r"([23]\.\d{1,2})(\.\d+)?", given.strip(), re.ASCII)):
+            raise CanaryError(say.BAD_PYTHON(text=repr(given)))
+        return match[1]
+    program = shutil.which("python") or shutil.which("python3")
+    environment = environment_at(Path(program)) if program else None
+    return dotted(environment.version[:2]) if environment else None

@@ -1,0 +1,88 @@
+"""`cudacanary compare`."""
+
+import os
+from pathlib import Path
+
+from cudacanary.cli.check import diagnose_all
+from cudacanary.cli.context import Context
+from cudacanary.codec import to_json
+from cudacanary.errors import CanaryError
+from cudacanary.inventory.environment.locate import environment_at
+from cudacanary.model.comparison import Difference, Side, differences
+from cudacanary.model.report import Report
+from cudacanary.model.report_json import report_from_json
+from cudacanary.presentation.labels import with_severity
+from cudacanary.presentation.terminal import Piece, Terminal
+from cudacanary.sentences import compare as say
+from cudacanary.sentences.lists import listing
+from cudacanary.text import encoding_by_mark, megabytes
+
+_SCHEMA_VERSION = 1
+_LARGEST_REPORT = 16 << 20
+
+
+def compare(word: str, other: str, *, as_json: bool) -> int:
+    context = Context()
+    if not (own := _report(context, word)) or not (others := _report(context, other)):
+        return 2
+    first, second = _side(own, word, others), _side(others, other, own)
+    found = differences(first, second)
+    if as_json:
+        sides = [{key: getattr(side.environment, key) for key in ("name", "id", "status")} for side in (first, second)]
+        print(
+            to_json({"schema": _SCHEMA_VERSION, "first": sides[0], "second": sides[1], "differences": found}, indent=2)
+        )
+    else:
+        _print([(word, first), (other, second)], found)
+    return int(any(side.environment.errors for side in (first, second)))
+
+
+def _report(context: Context, word: str) -> Report | None:
+    """None for an environment that could not be checked, which has had its line on stderr."""
+    if os.path.isfile(word) and not environment_at(Path(word)):
+        return _read(Path(word))
+    report, failures = diagnose_all(context, [word], probe=False)
+    return None if failures else report
+
+
+def _read(path: Path) -> Report:
+    if path.stat().st_size > _LARGEST_REPORT:
+        raise CanaryError(say.TOO_LARGE(path=path, limit=megabytes(_LARGEST_REPORT)))
+    data = path.read_bytes()
+    try:
+        report = report_from_json(data.decode(encoding_by_mark(data)))
+    except (ValueError, RecursionError) as error:
+        raise CanaryError(say.NO_REPORT(path=path, reason=error)) from error
+    if not report.environments:
+        raise CanaryError(say.NO_ENVIRONMENT(path=path))
+    return report
+
+
+def _side(report: Report, word: str, other: Report) -> Side:
+    """Of several environments, the one that has the same name as the other side's."""
+    names = {each.name for each in other.environments}
+    meant = [each for each in report.environments if each.name in names or len(report.environments) == 1]
+    if len(meant) != 1:
+        raise CanaryError(say.SEVERAL(path=word, names=listing(each.name for each in report.environments)))
+    return Side(report.machine, meant[0])
+
+
+def _print(sides: list[tuple[str, Side]], found: list[Difference]) -> None:
+    terminal = Terminal()
+    for word, side in sides:
+        terminal.line((word, "bold"), ": ", terminal.status(side.environment.status), whole=True)
+        for alarm in side.environment.alarms:
+            terminal.line(with_severity(alarm), indent=2)
+        if side.environment.packages is None:
+            terminal.line((say.NO_PACKAGES(name=word), "dim"), indent=2)
+    terminal.line()
+    if not found:
+        terminal.line(say.SAME())
+        return
+    rows: list[list[Piece]] = [["", "", *((Path(word).name or word, "bold") for word, _ in sides)]]
+    for number, each in enumerate(found):
+        heading = say.LAYERS[each.layer]() if not number or found[number - 1].layer is not each.layer else ""
+        rows.append(
+            [(heading, "bold"), each.what, *(side or (say.ABSENT(), "dim") for side in (each.first, each.second))]
+        )
+    terminal.table(rows)

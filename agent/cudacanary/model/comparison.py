@@ -1,0 +1,82 @@
+"""What differs between two stacks, which may be on two machines."""
+
+from collections.abc import Iterator, Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from cudacanary.model.report import EnvironmentReport, Machine
+
+
+class Layer(StrEnum):
+    """From the one that most often explains why a project runs in one place only."""
+
+    DRIVER = "driver"
+    GPU = "gpu"
+    CUDA = "cuda"
+    FRAMEWORK = "framework"
+    PYTHON = "python"
+    SYSTEM = "system"
+    ADD_ON = "add-on"
+    PACKAGE = "package"
+
+
+class Side(Struct, frozen=True):
+    machine: Machine
+    environment: EnvironmentReport
+
+
+class Difference(Struct, frozen=True):
+    layer: Layer
+    what: str
+    first: str | None
+    second: str | None
+    """None where that side lacks it."""
+
+
+def differences(first: Side, second: Side) -> list[Difference]:
+    """A layer that one side's report does not state, as an older release's lacks the packages, is left out."""
+    stated = [_layers(side) for side in (first, second)]
+    # These are compared as what they hold.
+    covered = {name for side in (first, second) for name in _packages_of_layers(side.environment)}
+    add_ons = {add_on.name for side in (first, second) for f in side.environment.frameworks for add_on in f.add_ons}
+    found = []
+    for layer in (layer for layer in Layer if all(layer in each for each in stated)):
+        for name, one, other in _differing(stated[0][layer], stated[1][layer]):
+            if layer is not Layer.PACKAGE or name not in covered:
+                found.append(Difference(Layer.ADD_ON if name in add_ons else layer, name, one, other))
+    return sorted(found, key=lambda each: (list(Layer).index(each.layer), None in (each.first, each.second)))
+
+
+def _layers(side: Side) -> dict[Layer, Mapping[str, str | None]]:
+    machine, environment = side.machine, side.environment
+    gpus = (f"{gpu.name} ({gpu.compute_capability})" if gpu.compute_capability else gpu.name for gpu in machine.gpus)
+    libraries = (library for framework in environment.frameworks for library in framework.libraries if library.path)
+    layers: dict[Layer, Mapping[str, str | None] | None] = {
+        Layer.DRIVER: {"NVIDIA": machine.driver},
+        Layer.GPU: {"GPU": ", ".join(dict.fromkeys(gpus)) or None},
+        Layer.CUDA: {library.label or library.name: library.found or library.name for library in libraries},
+        Layer.FRAMEWORK: {
+            each.label: f"{each.version} (CUDA {each.cuda})" if each.cuda else f"{each.version} (CPU)"
+            for each in environment.frameworks
+        },
+        Layer.PYTHON: {"Python": environment.python} if environment.python else None,
+        Layer.SYSTEM: {"OS": machine.system} if machine.system else None,
+        Layer.PACKAGE: environment.packages,
+    }
+    return {layer: values for layer, values in layers.items() if values is not None}
+
+
+def _packages_of_layers(environment: EnvironmentReport) -> Iterator[str]:
+    yield "python"
+    for framework in environment.frameworks:
+        yield framework.name
+        yield from (library.package.partition(" ")[0] for library in framework.libraries if library.package)
+
+
+def _differing(
+    first: Mapping[str, str | None], second: Mapping[str, str | None]
+) -> Iterator[tuple[str, str | None, str | None]]:
+    for name in sorted(first.keys() | second.keys(), key=str.lower):
+        if first.get(name) != second.get(name):
+            yield name, first.get(name), second.get(name)
