@@ -15,6 +15,7 @@ from cudacanary.model.report import Source
 from cudacanary.system import registry
 from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
+from cudacanary.system.mounts import is_on_a_share
 
 _CONDA_ROOT = re.compile(r"\.?((ana|mini)?conda\d?|(mini|mamba)forge\d?|(micro)?mamba)", re.IGNORECASE)
 _VERSIONED_PYTHON = re.compile(r"python3\.\d+t?")
@@ -126,6 +127,8 @@ class Managers:
 
     def _on_path(self) -> Iterator[Path]:
         for folder in self._folders("PATH"):
+            if is_on_a_share(folder):  # one that is down would hold the agent up
+                continue
             versioned = (
                 filter(_VERSIONED_PYTHON.fullmatch, UNWATCHED.names_in(folder)) if "/mnt/" not in str(folder) else ()
             )

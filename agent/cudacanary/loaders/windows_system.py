@@ -5,8 +5,7 @@ import re
 from pathlib import Path
 
 from cudacanary.binaries.pe import PeFile
-from cudacanary.system.disk import UNWATCHED, Disk
-from cudacanary.system.mounts import is_on_a_share
+from cudacanary.system.disk import Disk
 
 _API_SET = re.compile(r"(api|ext)-ms-.*")
 # KnownDLLs, less those that only some editions list. No copy elsewhere can take their place.
@@ -35,9 +34,8 @@ class WindowsSystem:
     def find(self, folder: Path, name: str) -> Path | None:
         """In any letter case, whatever file system this runs on."""
         if folder not in self._listings:
-            # A look at a share that is down would hold the agent up. Windows writes logs into its own folders all day.
-            disk = UNWATCHED if is_on_a_share(folder) else self._disk
-            self._listings[folder] = {entry.name.lower(): entry.name for entry in disk.note_code_in(folder)}
+            # Windows writes logs into its own folders all day, so only what may be code counts as a change.
+            self._listings[folder] = {entry.name.lower(): entry.name for entry in self._disk.note_code_in(folder)}
         found = self._listings[folder].get(name.lower())
         return folder / found if found else None
 

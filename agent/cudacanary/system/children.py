@@ -20,6 +20,8 @@ from cudacanary.system.interrupts import interrupts_held
 _OUTPUT_LIMIT = 4 << 20
 # A child that prints without end would fill the disk before its time ran out.
 _FLOOD_LIMIT, _FLOOD_CHECK_S = 64 << 20, 0.05
+# Windows' monotonic clock runs on while the machine sleeps, which is no time that the child has had.
+_LONGEST_LOOK_S = 2
 # A process stuck in the driver cannot be killed, so the wait for it has to end as well.
 _KILL_WAIT_S = 3
 # On Windows a crash is an exit status with its top bit set.
@@ -128,11 +130,13 @@ class Child:
 
     def finish(self, seconds: float) -> Finished:
         """Wait that long at most, then end whatever is left of it."""
-        deadline = time.monotonic() + seconds
+        left, looked_at = seconds, time.monotonic()
         try:
-            while self.running and not self._floods() and (left := deadline - time.monotonic()) > 0:
+            while self.running and not self._floods() and left > 0:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._process.wait(min(left, _FLOOD_CHECK_S))
+                before, looked_at = looked_at, time.monotonic()
+                left -= min(looked_at - before, _LONGEST_LOOK_S)
             status, flooded = self._process.poll(), self._floods()
             self._kill()
             return Finished(status, _tail(self._stdout), _tail(self._stderr), flooded and status is None)

@@ -54,9 +54,10 @@ def environment_at(path: Path) -> Environment | None:
     return windows_layout.from_interpreter(path) if on_windows else posix_layout.from_interpreter(path)
 
 
-def is_in_the_cloud(prefix: Path) -> bool:
+def is_in_the_cloud(place: Path) -> bool:
     """Whether an environment's files are online only, so that a look at them would download gigabytes."""
-    return any(is_online_only(prefix / name) for name in ("pyvenv.cfg", "python.exe"))
+    is_interpreter = place.suffix.lower() == ".exe"  # as PATH, the registry and Jupyter name an environment
+    return any(map(is_online_only, [place] if is_interpreter else [place / "pyvenv.cfg", place / "python.exe"]))
 
 
 def is_away(id: str) -> bool:

@@ -16,6 +16,7 @@ from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.folders import PRIVATE, Folders
 
 _NAME = ".cudacanary-{}"
+_SHORT_PATH = 30
 
 
 @contextlib.contextmanager
@@ -27,8 +28,10 @@ def scratch_folder(folders: Folders, near: Path) -> Iterator[Path]:
     id, parent = secrets.token_hex(3), folders.rehearsals
     if sys.platform == "win32":  # TensorFlow's deepest files leave little of the 260 characters that a path may have
         parent = min(parent, Path.home(), key=lambda place: len(str(place)))
+    is_too_deep = sys.platform == "win32" and len(str(near.parent)) > max(len(str(parent)), _SHORT_PATH)
     device = near.stat().st_dev
-    if parent.stat().st_dev != device and near.parent.stat().st_dev == device and os.access(near.parent, os.W_OK):
+    is_nearer = parent.stat().st_dev != device and near.parent.stat().st_dev == device
+    if is_nearer and not is_too_deep and os.access(near.parent, os.W_OK):
         parent = near.parent
     folder = parent / _NAME.format(id)
     try:
