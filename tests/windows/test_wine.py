@@ -13,6 +13,7 @@ from cudacanary.system.quoting import scripts
 from support.mingw import dll
 from support.native import nvidia_file
 from support.tools import CACHE, SCRIPTS, cached, contents, fingerprint, must, replace_file, wait_for
+from support.toy_pc import install, write
 from support.toy_stack import wheel
 from support.user import alarms
 from support.wine import AGENT_PYTHON, AWKWARD_WORDS, fresh_machine, install_for_windows
@@ -328,3 +329,28 @@ def test_the_search_orders_against_wines_loader(wine):
     results = json.loads(wine.must(AGENT_PYTHON, trees / "load.py", trees, WINEPATH=r"C:\trees\path1;C:\trees\path2"))
     assert [ours for _, ours in results] == [real for real, _ in results]
     assert 10 < sum(real is not None for real, _ in results) < 30
+
+
+def test_a_package_that_loads_its_cudnn_before_the_framework_is_named(wine):
+    prefix, main = wine.drive / "app/.venv", wine.drive / "app/main.py"
+    wine.must(r"C:\py311\python.exe", "-m", "venv", "--without-pip", prefix)
+    site = prefix / "Lib/site-packages"
+    load = "import ctypes, glob\nfor file in glob.glob(__path__[0] + '/lib/*.dll'): ctypes.CDLL(file)\n"
+    for name, version in (("torch", "9.10.2.21"), ("speech", "9.1.0.70")):
+        write(site / name / "__init__.py", load)
+        cudnn = dll(site / name / "lib/cudnn64_9.dll", {"age": int(name == "speech")}, version=version)
+        install(prefix, name, "2.9.0", [site / name / "__init__.py", cudnn])
+    use = "if ctypes.CDLL('cudnn64_9.dll').age(): raise OSError('error 127')\nfrom . import version"
+    write(site / "torch/__init__.py", load + use)
+    write(site / "torch/version.py", "__version__ = '2.9.0'\ncuda = None\n")
+    dll(site / "torch/_C.cp311-win_amd64.pyd")
+
+    write(main, "import speech\nimport torch\n")
+    (finding,) = alarms(wine.check(prefix))
+    assert (finding["id"], finding["severity"]) == ("import-order", "error")
+    assert finding["title"] == "main.py loads cudnn64_9.dll 9.1.0 from speech 2.9.0 before torch 2.9.0 can load 9.10.2"
+    assert "OSError: error 127" in finding["detail"]
+    assert alarms(wine.check(prefix, "--no-probe")) == [finding]
+
+    write(site / "speech/__init__.py")  # it now only holds the file
+    assert alarms(wine.check(prefix)) == []

@@ -81,14 +81,15 @@ def _import_suite(examination: Examination, past: Past, policy: Policy, *, will_
     checked = examination.checked
     suspicions = (f for f in checked.findings if f.is_alarm and f.kind.has(Trait.SETTLED_BY_IMPORT))
     suspects = {victim for finding in suspicions for victim in finding.victims}
-    if not (will_run or past.imports.has_errors or (suspects and past.imports.working)):
+    if not (will_run or past.imports.has_errors or past.imports.loaded_first or (suspects and past.imports.working)):
         return None
     if not has_imports_to_test(examination, past, policy):
         return None
     from cudacanary.probes.imports.suite import ImportSuite
 
     add_ons = {add_on.name for summary in checked.summaries.values() for add_on in summary.add_ons}
-    return ImportSuite(examination.inventory, examination.builds, policy, past, checked.snapshot, add_ons, suspects)
+    inventory, builds, replayed = examination.inventory, examination.builds, checked.facts.values()
+    return ImportSuite(inventory, builds, policy, past, checked.snapshot, add_ons, suspects, replayed)
 
 
 def _without_probes(examination: Examination, past: Past, *, hold_back: bool) -> list[Finding]:

@@ -83,6 +83,16 @@ class ImportFailure(Struct, frozen=True):
     """As the record's, but of the packages that this failure involves."""
 
 
+class LoadedFirst(Struct, frozen=True):
+    """Another package's DLL, which a run of imports had in the place of the framework's own."""
+
+    path: str
+    key: str | None = None
+    """The import that loaded it. None where one only put its folder into the search."""
+    error: str | None = None
+    """How the framework's import then failed."""
+
+
 class Baseline(Struct, frozen=True):
     """Imports, and the last state in which they worked."""
 
@@ -109,6 +119,8 @@ class ImportRecord(Struct, frozen=True):
     """What the user has said may fail."""
     test: tuple[str, ...] = ()
     """The command that the results under TEST_KEY are of."""
+    loaded_first: dict[str, LoadedFirst] = field(default_factory=dict)
+    """By the id of each order of imports that has had one."""
 
     @property
     def has_errors(self) -> bool:

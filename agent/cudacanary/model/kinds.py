@@ -84,6 +84,7 @@ class Kind(StrEnum):
 
     IMPORT_FAILED = "import-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
     TEST_FAILED = "test-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
+    IMPORT_ORDER = "import-order", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
     NUMPY_ABI = "numpy-abi", Area.PROJECT, _SUSPICION
     REQUIREMENT_BROKEN = "requirement-broken", Area.PROJECT, _SUSPICION
     FILES_LOST = "files-lost", Area.PROJECT, Trait.WARNS_OF_CHANGE

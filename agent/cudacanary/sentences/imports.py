@@ -19,7 +19,14 @@ MORE_IMPORTS = Plural("So does 1 more import.", "So do {count} more imports.")
 RAISED_IN = Sentence("Raised in {file}")
 IN_A_REAL_RUN = Sentence("In a real run: {message}")
 NO_IMPORT_SUFFERS = Sentence("No import fails because of it.")
+LOADS_FIRST = Sentence("{file} loads {name} {version} from {package} before {build} can load {own}")
+COMES_FIRST = Sentence(
+    "`{line}` in {file} brings in {path}. Windows keeps one DLL of a name, so {build} gets that one and not {own}."
+)
+SAME_ORDER = Sentence("{file} has such an order too.")
 
+IMPORT_FIRST = Sentence("Put `import {module}` above the other imports of {file}.")
+OR_NEWER_RELEASE = Sentence("A newer release of {package} may mend it too.")
 SET_BACK = Sentence("Set {variable} back to {value}.")
 UNSET = Sentence("Unset {variable}.")
 INSTALL_MODULE = Sentence("Install the package that provides {module}, in a release that has it.")

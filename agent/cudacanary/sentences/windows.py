@@ -44,6 +44,9 @@ RUNTIME_DAMAGED = Sentence("{build} needs the Visual C++ runtime, but {name} is 
 RUNTIME_TOO_OLD = Sentence("{build} needs a newer Visual C++ runtime than {found}")
 LINKED_BY = Sentence("{user} was linked by toolset {toolset}, and {file} is the copy that wins.")
 KNOWN_TO_CRASH = Sentence("That pairing is known to crash, often as error 1114.")
+RIVAL_LACKS = Sentence("That copy lacks {symbols}, which {user} needs (error 127).")
+CUDNN_MIXED = Sentence("The rest of cuDNN then comes from another release, which can end in a missing symbol.")
+CUDNN_OLDER = Sentence("That cuDNN is older than the one that {build} comes with.")
 LOADS_OLDER_RUNTIME = Sentence(
     "{build} needs the Visual C++ runtime {needed} or later, but loads msvcp140.dll {version}"
 )

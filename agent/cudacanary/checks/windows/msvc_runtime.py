@@ -19,7 +19,7 @@ from cudacanary.text import dotted, numbers_in
 _EDITIONS = {"10": "2010", "11": "2012", "12": "2013"}
 _DOWNLOAD = "https://aka.ms/vs/17/release/vc_redist.x64.exe"
 # Code from this toolset on crashes in an older msvcp140.dll when it locks a std::mutex.
-_NEW_MUTEX = (14, 40)
+NEW_MUTEX = (14, 40)
 
 
 def check(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
@@ -72,7 +72,7 @@ def _older(facts: Facts, runtime: Library) -> Finding | None:
     # Each Visual Studio takes ten minors.
     if not user or found[:1] != (14,) or found[1] // 10 >= user.linker[1] // 10:
         return None
-    needed, crashes = dotted((14, user.linker[1] // 10 * 10)), found < _NEW_MUTEX <= user.linker
+    needed, crashes = dotted((14, user.linker[1] // 10 * 10)), found < NEW_MUTEX <= user.linker
     detail = say.LINKED_BY(user=user.name, toolset=dotted(user.linker), file=runtime.path)
     if crashes:
         detail = paragraph([detail, say.KNOWN_TO_CRASH()])

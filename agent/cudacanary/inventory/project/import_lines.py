@@ -11,7 +11,7 @@ from cudacanary.inventory.project.sources import Sources
 from cudacanary.model.imports import Import, Origin
 
 _UNINDENTED_IMPORT = re.compile(r"(?m)^(?:from [\w.]+ import \([^)]*\)|(?:import|from) .*)")
-_IS_MAIN = "__name__ == '__main__'"
+IS_MAIN = "__name__ == '__main__'"
 
 
 def imports_in(sources: Sources) -> list[Import]:
@@ -22,7 +22,7 @@ def imports_in(sources: Sources) -> list[Import]:
         folders = (folder for folder in path.parents if folder.is_relative_to(sources.folder))
         own = sources.top_modules.union(*(sources.own_modules[folder] for folder in folders))
         above: list[str] = []
-        for line in _unguarded(_statements(code), Origin.PROJECT):
+        for line in _unguarded(statements_in(code), Origin.PROJECT):
             if (top := line.module.partition(".")[0]) in own:
                 continue
             # A file that changes sys.path may mean a module of that name elsewhere in the project.
@@ -34,7 +34,7 @@ def imports_in(sources: Sources) -> list[Import]:
     return list(found.values())
 
 
-def _statements(code: str) -> list[ast.stmt]:
+def statements_in(code: str) -> list[ast.stmt]:
     """A file's statements. Where it is half written, or for a later Python, its plain import lines still count."""
     if (whole := _parsed(code)) is not None:
         return whole
@@ -61,5 +61,5 @@ def _unguarded(statements: list[ast.stmt], origin: Origin) -> Iterator[Import]:
                 yield from _unguarded(statement.body, Origin.ON_DEMAND)
             case ast.ClassDef():
                 yield from _unguarded(statement.body, origin)
-            case ast.If(ast.Compare(ast.Name("__name__")) as test) if ast.unparse(test) == _IS_MAIN:
+            case ast.If(ast.Compare(ast.Name("__name__")) as test) if ast.unparse(test) == IS_MAIN:
                 yield from _unguarded(statement.body, origin)

@@ -253,7 +253,13 @@ class WatchedEnvironment(Struct, frozen=True):
         """Whether the checks found the state and the errors that the result has, so that its probes still count."""
         errors = self.report.errors
         known = {e.cause for e in errors if e.kind.has(Trait.REMEMBERED) or not e.kind.has(Trait.FOUND_BY_RUNNING)}
-        return checks.circumstances == self.probed_in and {error.cause for error in checks.report.errors} == known
+        is_the_same = {error.cause for error in checks.report.errors} == known
+        # A warning of the import tests ends with an edit of the project, which changes no circumstance.
+        before, now = (
+            {each.cause for each in report.findings if each.is_alarm and each.kind.has(Trait.REMEMBERED)}
+            for report in (self.report, checks.report)
+        )
+        return checks.circumstances == self.probed_in and is_the_same and before == now
 
     def _at_rest(self) -> Self:
         phase = Idle() if self.probe_again_at is None else AwaitingProbe(self.probe_again_at)

@@ -45,18 +45,26 @@ class Job(Struct, frozen=True):
     done: Sequence[str] = ()
     """The keys of the names that an earlier run has tried."""
     seconds: float = IMPORT_LIMIT_S
+    framework: str | None = None
+    """The module at whose import the run ends, unless one of the `rivals` is loaded by then."""
+    rivals: Sequence[str] = ()
+    """The paths of DLLs."""
+    searched: Sequence[str] = ()
+    """The names among them that the framework leaves to Python's search."""
 
 
 class Run(Struct, frozen=True):
     results: Results
     ended_at: str | None
     """The key at which it stopped or died, or None where it got through or never began."""
+    rivals: dict[str, str | None]
+    """Those that were loaded before the framework, each with the key of the import that did it."""
 
 
 def run_job(job: Job, inventory: Inventory, variables: Variables) -> Run:
     python = inventory.environment.python
     events, done = run_script("try_imports.py", [], python, {**variables, **_UNATTENDED}, _RUN_LIMIT_S, to_json(job))
-    results, last = Results(), None
+    results, last, rivals = Results(), None, {}
     for event in events:
         match event:
             case {"sought": module} if module not in sys.stdlib_module_names:
@@ -72,13 +80,15 @@ def run_job(job: Job, inventory: Inventory, variables: Variables) -> Run:
             case {"failed": key, "error": error, "frames": frames, "file": file}:
                 frames = [*([(file, "")] if file else []), *frames]
                 results.failed[key] = failure_of(error, frames, inventory, event["missing"], event["more"])
+            case {"rivals": loaded}:
+                rivals = loaded
             case {"finished": True}:
                 last = None
     if not events:
         results.unchecked = dict.fromkeys(job.keys, done.ending("Python"))
     elif last and last not in results.tried:
         _add_death(results, last, done, inventory)
-    return Run(results, last)
+    return Run(results, last, rivals)
 
 
 def _add_death(results: Results, key: str, done: Finished, inventory: Inventory) -> None:

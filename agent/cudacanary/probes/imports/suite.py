@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from cudacanary.checks.facts import Facts
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.model.finding import Finding
@@ -16,6 +17,7 @@ from cudacanary.probes.imports.blame import Blame, Clues
 from cudacanary.probes.imports.breakage import Casualty
 from cudacanary.probes.imports.memory import next_record, providers, results_that_hold
 from cudacanary.probes.imports.notes import notes_on, outcome_of
+from cudacanary.probes.imports.order import findings_for, orders_to_try
 from cudacanary.probes.imports.own_test import run_own_test
 from cudacanary.probes.imports.scope import Scope
 from cudacanary.probes.imports.selection import choose_imports
@@ -39,6 +41,7 @@ class ImportSuite:
         state: Snapshot,
         add_ons: Collection[str],
         suspects: Collection[str],
+        replayed: Iterable[Facts],
     ) -> None:
         self._builds, self._policy, self._last_quiet = builds, policy, past.last_quiet
         record = past.imports.for_test(policy.test)
@@ -52,6 +55,12 @@ class ImportSuite:
         )
         self._results = results_that_hold(self._scope)
         self._has_run = self.is_cut_short = False
+        self._orders = {order.id: order for order in orders_to_try(replayed)} if inventory.host.windows else {}
+        self._loaded_first = {
+            id: first
+            for id, first in record.loaded_first.items()
+            if id in self._orders and first.path in self._orders[id].rivals
+        }
 
     @property
     def working_modules(self) -> set[str]:
@@ -76,6 +85,8 @@ class ImportSuite:
         if session.gpus.driver.init_code is None:  # as on a build server, where this says nothing about the packages
             results.forget(key for key, failure in results.failed.items() if lacks_driver(failure.error))
         self._has_run, self.is_cut_short = True, trial.is_cut_short
+        if not self.is_cut_short:
+            self._loaded_first = {id: first for id, order in self._orders.items() if (first := order.run(session))}
 
     def run_own_test(self, session: ProbeSession) -> None:
         policy, results = self._policy, self._results
@@ -101,13 +112,16 @@ class ImportSuite:
         if not self._has_run:  # a framework's failure is its own test's to report, and that is not remembered
             casualties = [each for each in casualties if not results.fails_in(each.key, scope.frameworks)]
         findings = with_suspicions_settled(findings, scope.cleared_suspects(results))
-        return [*with_casualties(findings, casualties, self._builds), *notes_on(scope, results)]
+        of_order = findings_for((self._orders[id], first) for id, first in self._loaded_first.items())
+        # First, so that an import which fails inside the framework joins the finding that knows why.
+        return [*with_casualties([*of_order, *findings], casualties, self._builds), *notes_on(scope, results)]
 
     def outcome(self) -> Probe:
         return outcome_of(self._scope, self._results)
 
     def record(self) -> ImportRecord:
-        return next_record(self._scope, self._results, self._casualties(), self._policy.test)
+        record = next_record(self._scope, self._results, self._casualties(), self._policy.test)
+        return replace(record, loaded_first=self._loaded_first)
 
     def _casualties(self) -> list[Casualty]:
         scope, results = self._scope, self._results

@@ -8,6 +8,7 @@ JOB is JSON with the fields of `Job` in probes/imports/interpreter.py. An import
 This file must run on Python 3.5 with no other package.
 """
 
+import contextlib
 import faulthandler
 import gc
 import json
@@ -19,7 +20,7 @@ import zlib
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Dict, Iterator, List, Set  # noqa: F401
+    from typing import Any, Callable, Dict, Iterator, List, Optional, Set  # noqa: F401
 
 MOST_NAMES, NAMES_SECONDS, ALL_NAMES_SECONDS = 400, 8, 60
 BELOW_NORMAL_PRIORITY_CLASS = 0x4000
@@ -36,6 +37,50 @@ class Listener:
         if path is None and name not in self.seen:
             self.seen.add(name)
             self.log(sought=name)
+
+
+class RivalWatch:
+    """A finder that finds nothing. When the framework is asked for, it reports the rivals that Windows would bind."""
+
+    def __init__(self, job: "Dict[str, Any]", log: "Callable[..., None]") -> None:
+        self.job, self.log = job, log
+        self.key = None  # type: Optional[str]
+        self.loaded = {}  # type: Dict[str, Optional[str]]
+
+    def move_on(self, key: "Optional[str]") -> None:
+        """Put what has been loaded since the last call down to the import that began then."""
+        for path in filter(is_first_of_its_name, self.job["rivals"]):
+            self.loaded.setdefault(path, self.key)
+        self.key = key
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> None:
+        if name != self.job["framework"]:
+            return
+        import ctypes
+
+        self.move_on(None)
+        for dll in self.job["searched"]:
+            with contextlib.suppress(OSError):
+                ctypes.CDLL(dll)
+        self.move_on(None)
+        self.log(rivals=self.loaded)
+        if not self.loaded:
+            self.log(finished=True)
+            os._exit(0)
+        self.job["framework"] = None
+
+
+def is_first_of_its_name(path: str) -> bool:
+    if sys.platform == "win32":
+        import _winapi
+        import ctypes
+
+        find = ctypes.WinDLL("kernel32").GetModuleHandleW
+        find.restype = ctypes.c_void_p
+        handle = find(os.path.basename(path))
+        with contextlib.suppress(OSError):
+            return bool(handle) and os.path.samefile(_winapi.GetModuleFileName(handle), path)
+    return False
 
 
 def lazy_names(module: str) -> "List[str]":
@@ -117,10 +162,14 @@ def main(log_path: str) -> None:
     gc.set_threshold(1000000)  # imports make objects that stay, and collecting takes a tenth of their time
     del sys.argv[1:]  # some packages parse them
     sys.meta_path.insert(0, Listener(log))
+    watch = RivalWatch(job, log)
+    if job["rivals"]:
+        sys.meta_path.insert(0, watch)
     faulthandler.enable(all_threads=False)
     for key in keys_to_try(job, log):
         module, _, name = key.partition(":")
         log(started=key)
+        watch.move_on(key)
         faulthandler.dump_traceback_later(job["seconds"], exit=True)
         try:
             exec("from {} import {}".format(module, name) if name else "import " + module, {})

@@ -1,0 +1,124 @@
+"""On Windows, whether a project's program loads another package's DLL before the framework can load its own."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from cudacanary.checks.facts import Facts
+from cudacanary.checks.windows.rivals import Rival, rivals_of
+from cudacanary.inventory.project.import_order import import_orders
+from cudacanary.model.finding import Evidence, Finding, Severity
+from cudacanary.model.imports import Import, LoadedFirst
+from cudacanary.model.kinds import Kind
+from cudacanary.model.remedies import Advice
+from cudacanary.model.snapshot import digest_of
+from cudacanary.probes.imports.interpreter import Job, run_job
+from cudacanary.probes.session import ProbeSession
+from cudacanary.sentences import common
+from cudacanary.sentences import imports as say
+from cudacanary.sentences.lists import paragraph
+from cudacanary.text import numbers_in
+
+# For each framework. Every order takes an interpreter of its own.
+_MOST_ORDERS = 8
+
+
+class Order(Struct, frozen=True):
+    """What some programs import, up to the framework."""
+
+    facts: Facts
+    rivals: dict[str, Rival]
+    """By path."""
+    lines: dict[str, Import]
+    """By key."""
+    programs: list[Path]
+
+    @property
+    def id(self) -> str:
+        return digest_of([str(self.facts.build), *self.lines])
+
+    def run(self, session: ProbeSession) -> LoadedFirst | None:
+        inventory, module = session.inventory, self.facts.build.recipe.module
+        # A folder that a package adds to the search goes before Windows' own, though not before the framework's.
+        searched = [each.own.name for each in self.rivals.values() if not self.facts.owner_of(each.own)]
+        job = Job(list(self.lines), framework=module, rivals=list(self.rivals), searched=searched)
+        run = run_job(job, inventory, session.seeing_only(None))
+        if not run.rivals:
+            return None
+        failures = (failure for key, failure in run.results.failed.items() if run.results.fails_in(key, [module]))
+        error = next((failure.error for failure in failures), None)
+        if error and module not in run_job(Job([module]), inventory, session.seeing_only(None)).results.worked:
+            return None  # it fails in any order, and its own test says why
+        path = min(run.rivals, key=lambda path: not self.rivals[path].cannot_load)
+        return LoadedFirst(path, run.rivals[path], error)
+
+
+def orders_to_try(frameworks: Iterable[Facts]) -> Iterator[Order]:
+    """None for a framework without rivals, which is the usual case and reads none of the project."""
+    for facts in frameworks:
+        if not (rivals := {str(rival.path): rival for rival in rivals_of(facts)}):
+            continue
+        orders: dict[tuple[str, ...], Order] = {}
+        for program, lines in import_orders(facts.inventory.project.sources).items():
+            if before := _up_to_framework(lines, facts):
+                orders.setdefault(tuple(before), Order(facts, rivals, before, [])).programs.append(program)
+        # A package may also import a rival's that it does not require, as pandas does PyArrow.
+        yield from sorted(orders.values(), key=lambda order: not _leading_to_rival(order))[:_MOST_ORDERS]
+
+
+def findings_for(seen: Iterable[tuple[Order, LoadedFirst]]) -> Iterator[Finding]:
+    """One for each framework and package, however many programs have such an order."""
+    groups: dict[tuple[str, str], list[tuple[Order, LoadedFirst]]] = {}
+    for order, first in sorted(seen, key=lambda pair: not pair[1].error):
+        groups.setdefault((order.facts.build.name, order.rivals[first.path].package.name), []).append((order, first))
+    for group in groups.values():
+        yield _finding(*group[0], [program for order, _ in group for program in order.programs])
+
+
+def _finding(order: Order, first: LoadedFirst, programs: list[Path]) -> Finding:
+    build, rival = order.facts.build, order.rivals[first.path]
+    for file in {*map(str, programs), *(line.file for line in order.lines.values() if line.file)}:
+        order.facts.inventory.disk.note(file)  # the user may mend it there
+    line = order.lines.get(first.key or "") or _leading_to_rival(order) or next(iter(order.lines.values()))
+    name, version, own = rival.own.name, rival.version or common.UNKNOWN(), rival.own_version or common.UNKNOWN()
+    details = [say.COMES_FIRST(line=line, file=line.file, path=rival.path, build=build, own=rival.own.path), rival.why]
+    details += [say.IN_A_REAL_RUN(message=first.error)] if first.error else []
+    details += [say.SAME_ORDER(file=program) for program in programs[1:4]]
+    is_older = numbers_in(rival.version or "") < numbers_in(rival.own_version or "")
+    advice = say.IMPORT_FIRST(module=build.recipe.module, file=programs[0])
+    if is_older:
+        advice = paragraph([advice, say.OR_NEWER_RELEASE(package=rival.package.name)])
+    return Finding(
+        Kind.IMPORT_ORDER,
+        Severity.ERROR if first.error or rival.cannot_load else Severity.WARNING,
+        say.LOADS_FIRST(file=programs[0].name, package=rival.package, name=name, version=version, build=build, own=own),
+        (rival.package.ref,),
+        Advice(advice),
+        tuple(details),
+        Evidence(library=name),
+        framework=build.name,
+        victims=tuple(dict.fromkeys(program.name for program in programs)),
+    )
+
+
+def _up_to_framework(lines: list[Import], facts: Facts) -> dict[str, Import]:
+    """Nothing where the framework comes first or never. Of the imports that may not be made, only its own counts."""
+    chosen: dict[str, Import] = {}
+    for line in lines:
+        if line.module.partition(".")[0] == facts.build.recipe.module.partition(".")[0]:
+            return chosen and {**chosen, line.key: line}
+        if line.is_wanted and facts.inventory.modules.is_installed(line.dotted):
+            chosen.setdefault(line.key, line)
+    return chosen if any(facts.build.ref.name in _brings(line, facts) for line in chosen.values()) else {}
+
+
+def _leading_to_rival(order: Order) -> Import | None:
+    names = {rival.package.name for rival in order.rivals.values()}
+    return next((line for line in order.lines.values() if names & _brings(line, order.facts)), None)
+
+
+def _brings(line: Import, facts: Facts) -> set[str]:
+    """The package of an import, and all that it requires."""
+    package = facts.inventory.modules.provider(line.dotted)
+    return {package.name, *facts.packages.dependencies([package])} if package else set()
