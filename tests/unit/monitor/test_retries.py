@@ -3,7 +3,9 @@
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
+from cudacanary.model.finding import Severity
 from cudacanary.model.kinds import Kind
 from cudacanary.model.report import AgentStatus, Source, Status
 from cudacanary.monitor.scheduling import environment, events
@@ -134,3 +136,14 @@ def test_an_environment_that_cannot_be_scanned_turns_the_icon_amber_beside_a_hea
     agent.truths["a"].fault = None
     agent.run(environment.FAILURE_RETRY_S)
     assert overall(agent) is Status.OK
+
+
+def test_a_warning_of_the_import_order_ends_with_an_edit_that_changes_no_package():
+    warning = replace(error("gui", Kind.IMPORT_ORDER), severity=Severity.WARNING)
+    world = Simulation(truth := Truth("ml", findings=[warning]))
+    world.run()
+    assert world.report("ml").status == "warning"
+    truth.findings = []
+    world.scheduler.send(events.FilesChanged("/ml"))
+    world.run()
+    assert world.report("ml").status == "ok"
