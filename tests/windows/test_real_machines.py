@@ -108,9 +108,10 @@ def test_the_agent_never_looks_at_a_share_on_path(pc, host, tf, monkeypatch):
     share = pc.root / "share"
     tensorflow1(pc.python("share/Python36"), "1.2.1")
     pc.path(pc.toolkit("8.0", share / "cuda"), pc.cudnn(5110, 8000, "share/cudnn"), share / "Python36", tf)
-    for module in (pipeline, managers):
+    for module in (scan, managers):
         monkeypatch.setattr(module, "is_on_a_share", lambda path: path.is_relative_to(share))
-    diagnosis = pipeline.diagnose(locate(tf), pc.variables, host, Past(), FILES_ONLY)
+    monkeypatch.setattr("cudacanary.system.host.this_host", lambda: host)
+    diagnosis = scan._scan(scan.ScanRequest(str(tf), pc.variables, Past(), FILES_ONLY, 0))
     assert "cudnn64_5.dll" in diagnosis.snapshot.libraries
     assert not [path for path in diagnosis.footprint.stamps if path.startswith(str(share))]
     assert found(pc, host) == [tf]

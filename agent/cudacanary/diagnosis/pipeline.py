@@ -27,9 +27,7 @@ from cudacanary.sentences import diagnosis as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
 from cudacanary.system.disk import Disk
-from cudacanary.system.footprint import Footprint
 from cudacanary.system.host import Host, Variables
-from cudacanary.system.mounts import is_on_a_share
 
 
 def diagnose(
@@ -74,7 +72,7 @@ def diagnose(
         report,
         examination.driver.machine,
         replace(checked.snapshot, unproven=tuple(softened.unproven)),
-        _without_shares(inventory.disk.footprint, environment) if host.windows else inventory.disk.footprint,
+        inventory.disk.footprint,
         proof=probed.proof,
         retry_later=probed.retry_later,
         import_record=probed.import_record,
@@ -97,14 +95,6 @@ def diagnose_absent(id: str) -> Diagnosis:
         gone = Finding.note(Kind.ENVIRONMENT_AWAY, say.ONLINE_ONLY())
     report = EnvironmentReport(path.name, id, id, Status.UNVERIFIED, timestamp(), findings=(gone,))
     return Diagnosis(report, footprint=disk.footprint)
-
-
-def _without_shares(footprint: Footprint, environment: Environment) -> Footprint:
-    """The agent looks at all of a footprint, and a look at a share that is down holds it up for 20 s or more."""
-    if is_on_a_share(environment.prefix):
-        return footprint
-    stamps = {path: stamp for path, stamp in footprint.stamps.items() if not is_on_a_share(Path(path))}
-    return replace(footprint, stamps=stamps)
 
 
 def _worst_first(findings: Iterable[Finding]) -> list[Finding]:

@@ -20,6 +20,7 @@ from cudacanary.sentences import agent as say
 from cudacanary.sentences import common
 from cudacanary.system.children import Child, Finished
 from cudacanary.system.folders import PRIVATE
+from cudacanary.system.mounts import is_on_a_share
 
 # Each probe has a limit of its own. These only end a scan that is stuck elsewhere, as on a drive that does not answer.
 _CHECKS_LIMIT_S, _PROBES_LIMIT_S = 900, 3600
@@ -103,6 +104,10 @@ def _scan(request: ScanRequest) -> Diagnosis | None:
     if not probes and changed_within(request.quiet_s, environment):
         return None
     diagnosis = diagnose(environment, request.variables, this_host(), request.past, request.policy)
+    if environment.windows and not is_on_a_share(place):
+        # The agent looks at all of a footprint, and a look at a share that is down holds it up for 20 s or more.
+        for path in [path for path in diagnosis.footprint.stamps if is_on_a_share(Path(path))]:
+            del diagnosis.footprint.stamps[path]
     # The probes take long enough for a deletion to begin under them.
     return None if probes and diagnosis.report.errors and changed_within(request.quiet_s, environment) else diagnosis
 
