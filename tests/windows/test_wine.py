@@ -26,6 +26,11 @@ from cudacanary.system import disk, host
 environment = locate.locate(pathlib.Path(sys.argv[1]))
 sites = syspath.search_path(environment, os.environ, host.this_host(), disk.Disk())
 print(json.dumps([str(site.path).lower() for site in sites]))"""
+GLANCE = """import os, sys
+from cudacanary.system.glance import glance
+file, folder = sys.executable, sys.prefix
+assert glance(file) == (os.stat(file).st_mtime_ns, os.stat(file).st_size)
+assert (glance(folder), glance(file + "x")) == ((os.stat(folder).st_mtime_ns, None), None)"""
 
 
 @pytest.fixture
@@ -262,6 +267,10 @@ def test_a_registered_python_is_found_and_each_sys_path_is_the_real_one(wine, tf
     for python in (registered / "python.exe", tf / "Scripts/python.exe", wine.drive / "agent/Scripts/python.exe"):
         ours = json.loads(wine.must(AGENT_PYTHON, "-c", SITES, python))
         assert [p for p in ours if p.endswith("site-packages")] == json.loads(wine.must(python, "-c", real).lower())
+
+
+def test_a_glance_agrees_with_stat(wine):
+    wine.must(AGENT_PYTHON, "-c", GLANCE)
 
 
 def test_commands_paste_into_cmd(wine):

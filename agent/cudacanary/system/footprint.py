@@ -13,6 +13,8 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from cudacanary.system.glance import glance
+
 ENTRY_LIMIT = 20_000
 """How many entries of one of the user's own folders are looked at. One with more is a data set."""
 _CODE_FILE = re.compile(r"(?i)\.(py[cdw]?|dll|exe|so[.\d]*|egg(-\w+)?)$|^pyvenv\.cfg$")
@@ -68,6 +70,8 @@ class Footprint(Struct, frozen=True):
 
     def moved_paths(self) -> Iterator[str]:
         for path, before in self.stamps.items():
+            if before and glance(path) in ((before.modified_ns, before.size), (before.modified_ns, None)):
+                continue
             if (now := stamp_of(path)) == before:
                 continue
             is_same_folder = now and before and (now.mode, now.inode) == (before.mode, before.inode)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from cudacanary.monitor.watching.targets import ANY_CODE
 from cudacanary.system.footprint import code_listing, entries_of, stamp_of
+from cudacanary.system.glance import glance
 
 POLL_S, QUICK_POLL_S = 2.0, 0.5
 FOLDER_LIMIT = 4000
@@ -68,6 +69,8 @@ class _Folder:
         return self._contents != before
 
     def _read_time(self) -> int | None:
+        if seen := glance(self._path):
+            return seen[0]
         try:
             return os.stat(self._path).st_mtime_ns
         except OSError:
