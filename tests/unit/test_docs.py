@@ -68,7 +68,7 @@ def test_every_command_and_flag_is_documented():
 
 
 def test_help_lists_every_command_once_under_what_it_is_for():
-    listed = re.findall(r"(?m)^  ([a-z-]+)  ", CliRunner().invoke(cli, ["--help"]).output)
+    listed = re.findall(r"(?m)^  ([a-z][a-z-]+)  ", CliRunner().invoke(cli, ["--help"]).output)
     assert sorted(listed) == sorted(name for name, command in cli.commands.items() if not command.hidden)
 
 

@@ -4,6 +4,7 @@ A check sees only the faults that those before it left unexplained. So within a 
 first, and a line whose place matters says why.
 """
 
+import importlib
 from collections.abc import Callable, Iterable
 
 from cudacanary.checks.environment import closed_folders, cuda_support, lost_files, numpy_abi, vanished
@@ -45,11 +46,21 @@ from cudacanary.checks.packages import (
     metadata,
     requirements,
 )
-from cudacanary.checks.windows import cuda_install, cudnn_build, driver_dll, msvc_runtime, renamed
 
 MachineCheck = Callable[[MachineFacts, Remaining], Iterable[Explanation]]
 Check = Callable[[Facts, Remaining], Iterable[Explanation]]
 EnvironmentCheck = Callable[[EnvironmentFacts, Remaining], Iterable[Explanation]]
+
+
+def _on_windows(name: str) -> Check:
+    """A check in windows/, which no other system has to load."""
+
+    def check(facts: Facts, remaining: Remaining) -> Iterable[Explanation]:
+        return importlib.import_module(check.__module__).check(facts, remaining) if facts.inventory.host.windows else ()
+
+    check.__module__ = f"cudacanary.checks.windows.{name}"
+    return check
+
 
 MACHINE: tuple[MachineCheck, ...] = (
     no_gpu.check,
@@ -73,17 +84,17 @@ CAUSES: tuple[Check, ...] = (
     unreadable.check,  # first, since to the others such a file looks missing or damaged
     executable_stack.check,
     drift.check,
-    cudnn_build.check,  # before shadowed, which would blame PATH for the same DLL
+    _on_windows("cudnn_build"),  # before shadowed, which would blame PATH for the same DLL
     shadowed.check,
-    msvc_runtime.check,
+    _on_windows("msvc_runtime"),
     overwritten.check,
     altered.check,  # after overwritten: a file that another package wrote looks altered too
     kernel_compiler.check,  # before requirements, which would take it for harmless
     requirements.check,
     lost.check,  # after requirements: removing a required package also takes the files that it shares
     other_cuda.check,
-    driver_dll.check,
-    cuda_install.check,
+    _on_windows("driver_dll"),
+    _on_windows("cuda_install"),
 )
 """Why its libraries do not load."""
 
@@ -96,7 +107,7 @@ ADVISORIES: tuple[Check, ...] = (
     platform_variable.check,
     add_ons.check,  # after gpu_code too
     preloading.check,
-    renamed.check,
+    _on_windows("renamed"),
     compiler.check,
     extension_compiler.check,
     metadata.check,

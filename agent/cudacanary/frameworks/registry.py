@@ -2,12 +2,15 @@
 
 import functools
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.recipe import Build, Recipe
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.system.host import Host
+
+# The one distribution whose name does not hold its framework's.
+_OTHER_NAMES = {"tensorflow": "tf-nightly"}
 
 
 def recipe_of(name: str) -> Recipe:
@@ -25,12 +28,21 @@ def recipes_for(host: Host) -> list[Recipe]:
 
 
 def is_framework(distribution: str) -> bool:
-    return any(recipe.is_own(distribution) for recipe in recipes())
+    return any(recipe.is_own(distribution) for recipe in _suggested_by([distribution]))
+
+
+def _suggested_by(names: Iterable[str]) -> list[Recipe]:
+    """The recipes that packages or folders of these names could belong to. Only they are loaded."""
+    text = " ".join(names).lower()
+    return [recipe_of(name) for name in FRAMEWORKS if name in text or _OTHER_NAMES.get(name, name) in text]
 
 
 def find_builds(inventory: Inventory) -> list[Build]:
     """The copy of each framework that `import` finds. Where none has CUDA, also each library that has."""
-    firsts = (next(copies_of(recipe, inventory), None) for recipe in recipes_for(inventory.host))
+    names = [package.name for package in inventory.packages.all]
+    names += (name for site in inventory.sites for name in inventory.disk.names_in(site.path))
+    likely = (recipe for recipe in _suggested_by(names) if inventory.host.system in recipe.systems)
+    firsts = (next(copies_of(recipe, inventory), None) for recipe in likely)
     builds = [build for build in firsts if build]
     if any(build.cuda for build in builds):
         return builds

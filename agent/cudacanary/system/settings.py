@@ -1,6 +1,5 @@
 """The user's settings. config/default.toml documents them."""
 
-import difflib
 import math
 import os
 import re
@@ -204,6 +203,8 @@ def _is_text(value: object) -> bool:
 
 def _check_choice(word: object, choices: Collection[str], keys: tuple[str, ...], no_such: Sentence) -> None:
     if not isinstance(word, str) or word not in choices:
+        import difflib
+
         (nearest,) = difflib.get_close_matches(str(word).lower(), choices, 1, 0)
         advice = no_such(word=word, nearest=nearest)
         if len(choices) <= 3:
