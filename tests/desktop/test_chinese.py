@@ -74,6 +74,11 @@ def test_an_output_that_would_garble_a_command_says_so(user, ml):
         assert ("cannot be pasted" in text, IN_ENGLISH in text) == (not is_whole, not is_whole)
 
 
+def test_the_reason_why_an_alert_could_not_be_shown(user):
+    speak_chinese(user)
+    assert "没有会话总线" in user.run("test-alert").stderr
+
+
 def test_a_language_that_is_not_there_is_named(user):
     user.configure("language = 'zh-cn'")
     assert "line 1: there is no language `zh-cn`. Did you mean `zh_CN`?" in user.run("list").stderr

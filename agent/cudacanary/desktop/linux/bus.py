@@ -11,7 +11,9 @@ from typing import Any
 from jeepney import HeaderFields, MatchRule, Message, MessageType, message_bus, new_error, new_method_return
 from jeepney.io.threading import DBusConnection, ReceiveStopped, open_dbus_connection
 
+from cudacanary.errors import CanaryError
 from cudacanary.sentences import agent as say
+from cudacanary.sentences.message import verbatim
 
 _log = logging.getLogger(__name__)
 _CALL_LIMIT_S = 3
@@ -23,8 +25,8 @@ Handler = Callable[[str, tuple[Any, ...]], Reply | None]
 """Given a method's name and arguments. Returns None for a method that it does not have."""
 
 
-class BusError(Exception):
-    pass
+class BusError(CanaryError):
+    """There is no bus, or the other side has refused a call."""
 
 
 class SessionBus:
@@ -82,7 +84,7 @@ class SessionBus:
             raise BusError(say.NO_SESSION_BUS())
         reply = future.result(_CALL_LIMIT_S)
         if reply.header.message_type is MessageType.error:
-            raise BusError(" ".join(map(str, reply.body)))
+            raise BusError(verbatim(" ".join(map(str, reply.body))))
         return tuple(reply.body)
 
     def _connect(self) -> None:

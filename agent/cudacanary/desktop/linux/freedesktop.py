@@ -12,6 +12,7 @@ from cudacanary.model.report import Status
 from cudacanary.presentation.language import translated
 from cudacanary.presentation.notices import Notice
 from cudacanary.sentences import agent as say
+from cudacanary.sentences.message import verbatim
 from cudacanary.system.resources import data_file
 
 _NAME = "org.freedesktop.Notifications"
@@ -52,7 +53,7 @@ class FreedesktopNotifier:
         try:
             (capabilities,) = self._bus.call(new_method_call(_SERVICE, "GetCapabilities"))
         except (BusError, TimeoutError) as error:
-            raise NotDelivered(str(error) or say.SERVICE_IS_SILENT()) from error
+            raise NotDelivered(verbatim(error) if str(error) else say.SERVICE_IS_SILENT()) from error
         if notice.is_recovery:
             self._close_alerts_for(notice.environments)
         offered = {"default": on_click, "undo": on_undo} if "actions" in capabilities else {}
@@ -74,7 +75,7 @@ class FreedesktopNotifier:
         try:
             (number,) = self._bus.call(new_method_call(_SERVICE, "Notify", "susssasa{sv}i", arguments))
         except BusError as error:
-            raise NotDelivered(str(error)) from error
+            raise NotDelivered(error.message) from error
         except TimeoutError:
             pass  # it is in the service's queue, and sending it again would show it twice
         else:
