@@ -21,4 +21,4 @@ def notify_through_plyer(title: str, body: str) -> None:
 
             notification.notify(title=title, message=body, app_name="cudacanary")
     except Exception as error:  # each of its back ends fails in its own way
-        raise NotDelivered(f"plyer: {error or type(error).__name__}") from error
+        raise NotDelivered(f"plyer: {str(error) or type(error).__name__}") from error
