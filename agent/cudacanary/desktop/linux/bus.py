@@ -60,8 +60,11 @@ class SessionBus:
         self._listeners.append((rule, listener))
         self.send(message_bus.AddMatch(rule))
 
-    def on_connect(self, callback: Callable[[], None]) -> None:
-        """Now, and after each reconnection."""
+    def follow_service(self, name: str, callback: Callable[[], None]) -> None:
+        """Call back now, after each reconnection, and whenever the service with this name comes or goes."""
+        replaced = MatchRule(type="signal", interface="org.freedesktop.DBus", member="NameOwnerChanged")
+        replaced.add_arg_condition(0, name)
+        self.listen(replaced, lambda _: callback())
         self._on_connect.append(callback)
         callback()
 

@@ -30,10 +30,7 @@ class FreedesktopNotifier:
         bus.listen(MatchRule(type="signal", interface=_NAME, member="ActionInvoked"), self._clicked)
         bus.listen(MatchRule(type="signal", interface=_NAME, member="NotificationClosed"), self._closed)
         # A new service counts afresh, and its numbers are other programs'.
-        replaced = MatchRule(type="signal", interface="org.freedesktop.DBus", member="NameOwnerChanged")
-        replaced.add_arg_condition(0, _NAME)
-        bus.listen(replaced, lambda _: self._red.clear())
-        bus.on_connect(self._red.clear)
+        bus.follow_service(_NAME, self._red.clear)
 
     def _closed(self, arguments: tuple[Any, ...]) -> None:
         self._red.pop(arguments[0], None)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from jeepney import DBusAddress, MatchRule, Message, MessageType, new_method_call, new_signal
+from jeepney import DBusAddress, Message, MessageType, new_method_call, new_signal
 from PIL import Image
 
 from cudacanary.desktop.linux import dbusmenu
@@ -37,10 +37,7 @@ class SniIcon(pystray._base.Icon):  # type: ignore[misc]
         bus.serve(_PATH, self._handle)
 
     def _show(self) -> None:
-        panel_changed = MatchRule(type="signal", interface="org.freedesktop.DBus", member="NameOwnerChanged")
-        panel_changed.add_arg_condition(0, _WATCHER)
-        self._bus.listen(panel_changed, lambda _: self._register())
-        self._bus.on_connect(self._register)
+        self._bus.follow_service(_WATCHER, self._register)
         if not self._bus.connected:
             self._fall_back(True)
 
@@ -80,7 +77,7 @@ class SniIcon(pystray._base.Icon):  # type: ignore[misc]
         self._bus.send(new_signal(DBusAddress(_PATH, interface=_INTERFACE), signal))
 
     def _handle(self, method: str, arguments: tuple[Any, ...]) -> Reply | None:
-        if method in ("SecondaryActivate", "Scroll"):
+        if method in _METHODS:
             return None, ()
         properties: dict[str, Variant] = {
             "Category": ("s", "Hardware"),
