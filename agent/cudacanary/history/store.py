@@ -126,7 +126,7 @@ class History:
         query = "SELECT snapshot FROM states WHERE environment = ? AND number = ?"
         with self._about(environment) as database:
             row = database.execute(query, [key_of(environment), number]).fetchone()
-        return _readable(_snapshot, row[0]) if row else None
+        return _decoded(Snapshot, row[0]) if row else None
 
     def latest_number(self, environment: str, *, unless_in: Collection[int] = ()) -> int | None:
         """The number of the latest state. It is stored again, as untested, for as long as its number is taken.
@@ -149,8 +149,8 @@ class History:
         report, snapshot = diagnosis.report, diagnosis.snapshot
         if not (report.frameworks or report.errors or diagnosis.has_imports or even_without_framework):
             return report
-        key, text = key_of(report.id), environment_to_json(report)
-        proof = to_json(diagnosis.proof) if diagnosis.proof else None
+        key, proof = key_of(report.id), to_json(diagnosis.proof) if diagnosis.proof else None
+        columns = [snapshot.digest, report.is_good, to_json(snapshot), environment_to_json(report), proof]
         with self._about(report.id) as database:
             query = "SELECT number, digest, good, proof NOT NULL FROM states WHERE environment = ? ORDER BY number DESC"
             row = database.execute(query, [key]).fetchone()
@@ -162,19 +162,10 @@ class History:
                 database.execute(query, [key, to_json(diagnosis.import_record)])
             if write is _Write.OVER_LATEST:  # this comes first, since it can take away what looked good
                 query = "UPDATE states SET digest = ?, good = ?, snapshot = ?, report = ?, proof = ? WHERE number = ?"
-                database.execute(query, [snapshot.digest, report.is_good, to_json(snapshot), text, proof, row[0]])
+                database.execute(query, [*columns, row[0]])
             last_good = _last_without(report.errors, database, report.id)
             if write is _Write.NEW_ROW:
-                values = [
-                    key,
-                    report.checked_at,
-                    seen_by,
-                    snapshot.digest,
-                    report.is_good,
-                    to_json(snapshot),
-                    text,
-                    proof,
-                ]
+                values = [key, report.checked_at, seen_by, *columns]
                 database.execute("INSERT INTO states VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values)
                 _prune(database, key)
         return replace(report, changes=changes_between(last_good, snapshot, report.findings) if last_good else ())
@@ -182,7 +173,7 @@ class History:
     def environments(self) -> list[str]:
         with transaction(self._folders) as database:
             keys = database.execute("SELECT DISTINCT environment FROM states").fetchall()
-        return [id for (key,) in keys if (id := _readable(partial(from_json, str), key))]
+        return [id for (key,) in keys if (id := _decoded(str, key))]
 
     def timeline(self, environment: str) -> list[Entry]:
         """An environment's states, oldest first."""
@@ -191,7 +182,7 @@ class History:
             rows = database.execute(query, [key_of(environment)]).fetchall()
         entries, previous = [], None
         for number, first_seen, seen_by, report_text, snapshot_text in rows:
-            report, snapshot = _readable(environment_from_json, report_text), _readable(_snapshot, snapshot_text)
+            report, snapshot = _readable(environment_from_json, report_text), _decoded(Snapshot, snapshot_text)
             if not report or not snapshot:
                 self.unreadable += 1
                 continue
@@ -203,7 +194,7 @@ class History:
     def alert_states(self) -> dict[str, AlertState]:
         with transaction(self._folders) as database:
             rows = database.execute("SELECT environment, state FROM told").fetchall()
-        pairs = ((_readable(partial(from_json, str), key), _readable(_alert_state, text)) for key, text in rows)
+        pairs = ((_decoded(str, key), _readable(_alert_state, text)) for key, text in rows)
         return {id: state for id, state in pairs if id and state}
 
     def save_alert_states(self, states: Mapping[str, AlertState]) -> None:
@@ -258,8 +249,8 @@ def _readable(read: Callable[[str], T], text: str) -> T | None:
         return None
 
 
-def _snapshot(text: str) -> Snapshot:
-    return from_json(Snapshot, text)
+def _decoded(kind: type[T], text: str) -> T | None:
+    return _readable(partial(from_json, kind), text)
 
 
 def _alert_state(text: str) -> AlertState:
@@ -275,21 +266,21 @@ def _latest(kind: type[T], column: str, condition: str, database: sqlite3.Connec
     """A column of the latest readable row that meets a condition."""
     query = f"SELECT {column} FROM {_STATES_THAT_COUNT} AND {condition} ORDER BY number DESC"
     rows = database.execute(query, {"key": key_of(environment)})
-    return next(filter(None, (_readable(partial(from_json, kind), text) for (text,) in rows)), None)
+    return next(filter(None, (_decoded(kind, text) for (text,) in rows)), None)
 
 
 def _states(database: sqlite3.Connection, environment: str) -> Iterator[tuple[bool, EnvironmentReport, Snapshot]]:
     """The readable ones, newest first, each with whether it is good."""
     query = f"SELECT good, report, snapshot FROM {_STATES_THAT_COUNT} ORDER BY number DESC"
     for good, report_text, snapshot_text in database.execute(query, {"key": key_of(environment)}):
-        report, snapshot = _readable(environment_from_json, report_text), _readable(_snapshot, snapshot_text)
+        report, snapshot = _readable(environment_from_json, report_text), _decoded(Snapshot, snapshot_text)
         if report and snapshot:
             yield good, report, snapshot
 
 
 def _imports(database: sqlite3.Connection, environment: str) -> ImportRecord:
     row = database.execute("SELECT imports FROM baselines WHERE environment = ?", [key_of(environment)]).fetchone()
-    return (_readable(partial(from_json, ImportRecord), row[0]) if row else None) or ImportRecord()
+    return (_decoded(ImportRecord, row[0]) if row else None) or ImportRecord()
 
 
 def _prune(database: sqlite3.Connection, key: str) -> None:
