@@ -4,9 +4,10 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from enum import IntEnum
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 
 from cudacanary.codec import to_json
 from cudacanary.model.culprits import Ecosystem
+from cudacanary.system.disk import UNWATCHED
 
 # Tools write into these, which would change them under a link too.
 _WRITTEN_IN_PLACE = re.compile(r"\.(pth|egg-link)$|conda-meta[\\/]history$")
@@ -112,6 +114,13 @@ def source_of_bytecode(path: str) -> str | None:
     cache, name = os.path.split(path)
     folder, cache_name = os.path.split(cache)
     return os.path.join(folder, name.partition(".")[0] + ".py") if cache_name == "__pycache__" else None
+
+
+def bytecode_of(sources: Collection[str], start: Path = Path()) -> Iterator[str]:
+    """The files that Python has compiled from these. Paths that are relative to `start` stay so."""
+    for cache in {os.path.join(os.path.dirname(path), "__pycache__") for path in sources if path.endswith(".py")}:
+        paths = (os.path.join(cache, name) for name in UNWATCHED.unsorted_names_in(start / cache))
+        yield from (path for path in paths if source_of_bytecode(path) in sources)
 
 
 def sha256_of(path: str) -> str:

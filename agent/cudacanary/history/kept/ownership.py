@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from cudacanary.errors import CanaryError
-from cudacanary.history.kept.manifest import KeptFile, Manifest, Owner, PackageKey, source_of_bytecode
+from cudacanary.history.kept.manifest import KeptFile, Manifest, Owner, PackageKey, bytecode_of
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.syspath import SiteFolder, site_folders
 from cudacanary.inventory.packages.installed import InstalledPackages
@@ -46,7 +46,8 @@ def list_files(environment: Environment, host: Host) -> Manifest:
     files: dict[str, KeptFile] = {}
     for claim in _claims(environment, sites, host):
         own = {}
-        for absolute, sha256 in _with_bytecode(claim.files).items():
+        # Installers remove with a package what Python has compiled from it since.
+        for absolute, sha256 in (dict.fromkeys(bytecode_of(claim.files)) | claim.files).items():
             if (path := relative.of(absolute)) and (file := KeptFile.at(absolute, sha256)):
                 is_disputed = path in files and files[path].sha256 != sha256
                 own[path] = replace(file, sha256=None) if is_disputed else file
@@ -128,12 +129,3 @@ def _all_in(path: Path) -> dict[str, str | None]:
     """The files in a folder, or the path itself where it is a file."""
     inside = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
     return dict.fromkeys([str(path), *inside])
-
-
-def _with_bytecode(files: dict[str, str | None]) -> dict[str, str | None]:
-    """The files, and what Python has compiled from them since. Installers remove that with a package too."""
-    caches = [
-        Path(folder, "__pycache__") for folder in {os.path.dirname(path) for path in files if path.endswith(".py")}
-    ]
-    compiled = (os.path.join(cache, name) for cache in caches for name in UNWATCHED.unsorted_names_in(cache))
-    return dict.fromkeys(path for path in compiled if source_of_bytecode(path) in files) | files

@@ -105,8 +105,7 @@ class Pool(Struct, frozen=True):
     def link_witness(self, environment: Environment) -> None:
         """Link a file that only this environment has. Raises OSError where links do not reach from there to here."""
         own = {"venv": "pyvenv.cfg", "conda": "conda-meta/history"}.get(environment.kind)
-        candidates = [environment.prefix / own] if own else []
-        source = next(path for path in (*candidates, environment.python) if path is environment.python or path.exists())
+        source = environment.prefix / own if own and (environment.prefix / own).exists() else environment.python
         os.link(source, draft := self.spare_path())
         os.replace(draft, self.folder / _WITNESS)
         draft.unlink(missing_ok=True)  # a rename does nothing between two links to one file

@@ -23,7 +23,7 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.model.changes import Change, ChangeKind
 from cudacanary.repair.undo.journal import Journal, carry_out, records_in
 from cudacanary.repair.undo.refetch import can_be_fetched, refetch
-from cudacanary.repair.undo.swaps import Exchange, Swap, swaps_between
+from cudacanary.repair.undo.swaps import Swap, locked_folder, swaps_between
 from cudacanary.sentences import repair
 from cudacanary.sentences import undo as say
 from cudacanary.sentences.lists import listing
@@ -89,7 +89,7 @@ class Restoration(Struct, frozen=True, dict=True):
         environment = self.keeping.environment
         if environment.kind != "conda" and self.target.python != self.present.python:
             return say.OTHER_PYTHON(then=self.target.python, now=self.present.python)
-        if folder := Exchange(environment.prefix, self.pool, ()).locked_folder(self.swaps):
+        if folder := locked_folder(self.swaps, environment.prefix):
             return repair.READ_ONLY(folder=folder)
         return None
 

@@ -4,14 +4,21 @@ import contextlib
 import filecmp
 import itertools
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from cudacanary.history.kept.manifest import Form, KeptFile, Manifest, Owner, PackageKey, source_of_bytecode
+from cudacanary.history.kept.manifest import (
+    Form,
+    KeptFile,
+    Manifest,
+    Owner,
+    PackageKey,
+    bytecode_of,
+    source_of_bytecode,
+)
 from cudacanary.history.kept.pool import Pool
-from cudacanary.system.disk import UNWATCHED
 
 _ASIDE = ".cudacanary-saved"
 
@@ -51,6 +58,13 @@ def swaps_between(present: Manifest, target: Manifest) -> list[Swap]:
     ]
 
 
+def locked_folder(swaps: Iterable[Swap], prefix: Path) -> str | None:
+    """A folder that would have to be written to, and cannot be."""
+    folders = {os.path.dirname(swap.path) for swap in swaps if not swap.is_bytecode}
+    existing = {next(p for p in (prefix / folder, *(prefix / folder).parents) if p.exists()) for folder in folders}
+    return next((str(folder) for folder in sorted(existing) if not os.access(folder, os.W_OK)), None)
+
+
 class Exchange:
     """Carries swaps out in one environment. Each method raises OSError."""
 
@@ -65,7 +79,7 @@ class Exchange:
         for swap in going:
             if swap.going and self._pool.stands_at(swap.going, self._absolute(swap.path)):
                 self._remove(swap.path)
-        for path in self._bytecode_of({swap.path for swap in going}):
+        for path in bytecode_of({swap.path for swap in going}, self._prefix):
             self._remove(path)
         needed = _folders_of(swap.path for swap in swaps if swap.coming) | {*self._sites}
         caches = (os.path.join(os.path.dirname(swap.path), "__pycache__", "any") for swap in going)
@@ -98,19 +112,8 @@ class Exchange:
 
         return {swap.package for swap in swaps if swap.going and not swap.is_bytecode and is_foreign(swap)}
 
-    def locked_folder(self, swaps: Iterable[Swap]) -> str | None:
-        """A folder that would have to be written to, and cannot be."""
-        folders = {os.path.dirname(self._absolute(swap.path)) for swap in swaps if not swap.is_bytecode}
-        existing = {next(p for p in (Path(folder), *Path(folder).parents) if p.exists()) for folder in folders}
-        return next((str(folder) for folder in sorted(existing) if not os.access(folder, os.W_OK)), None)
-
     def _absolute(self, path: str) -> str:
         return os.path.join(self._prefix, path)
-
-    def _bytecode_of(self, sources: Collection[str]) -> Iterator[str]:
-        for cache in {os.path.join(os.path.dirname(path), "__pycache__") for path in sources if path.endswith(".py")}:
-            paths = (os.path.join(cache, name) for name in UNWATCHED.unsorted_names_in(self._prefix / cache))
-            yield from (path for path in paths if source_of_bytecode(path) in sources)
 
     def _remove(self, path: str) -> None:
         try:
