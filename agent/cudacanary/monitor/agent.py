@@ -66,20 +66,19 @@ class Agent:
         only: Sequence[KnownEnvironment],
         deliver: Callable[[Notice], bool],
         show: Callable[[Report], None],
-        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._folders, self._clock, self._footing = folders, clock, Footing(folders)
+        self._folders, self._footing = folders, Footing(folders)
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._inputs = ScanInputs(host, folders, only)
         # On Windows a watch holds its folder open, and nobody could delete or rename the folders above it.
         self._changes = ChangeDetector(
             lambda owners: self._inbox.put(partial(self._on_file_event, owners)), polls=host.windows
         )
-        self._channels = Channels(deliver, folders, lambda: self._inputs.settings, clock)
-        self._witness = InstallerWitness(History(folders), clock, lambda: self._inbox.put(self._rediscover))
+        self._channels = Channels(deliver, folders, lambda: self._inputs.settings, time.monotonic)
+        self._witness = InstallerWitness(History(folders), lambda: self._inbox.put(self._rediscover))
         self._keeper = Keeper(folders, self._say_once)
         world = World(
-            clock=clock,
+            clock=time.monotonic,
             variables=lambda: self._inputs.variables,
             start_scan=Scan,
             running_installers=self._witness.running_installers,
@@ -115,8 +114,8 @@ class Agent:
             follow_stored_variables(lambda: self._inbox.put(partial(self._disturb, {_INPUTS})))
             while not self._stopping:
                 try:
-                    if self._restart.is_over(self._clock()):
-                        self._advance(self._clock())
+                    if self._restart.is_over(time.monotonic()):
+                        self._advance(time.monotonic())
                     for message in self._posted() if self.wants_restart else self._wait():
                         message()
                 except Exception as error:  # a canary that dies quietly is worse than none
@@ -170,7 +169,7 @@ class Agent:
 
     def _wait(self) -> Iterator[Callable[[], object]]:
         """Sleep until something is due or is posted, and yield what was posted."""
-        now, state = self._clock(), self._scheduler.state
+        now, state = time.monotonic(), self._scheduler.state
         dues = [self._timer_ran_at + self._changes.timer_s, self._changes.due, state.next_tick(now)]
         dues += [wait.due for wait in self._settling.values()]
         dues.append(now + POLL_S if self._keeper.is_busy else None)
@@ -234,7 +233,7 @@ class Agent:
             for request in take_requests(self._folders):
                 self._obey(request)
         for owner in owners & {_INPUTS, _DISCOVERY, _FOOTING}:
-            self._settling[owner] = after_change(self._settling.get(owner), self._clock())
+            self._settling[owner] = after_change(self._settling.get(owner), time.monotonic())
         self._changes.suspect(owners)
 
     def _obey(self, request: Request) -> None:
@@ -251,7 +250,7 @@ class Agent:
 
     def _check_everything(self, *, reprobe: bool) -> None:
         self._inputs.doubt()
-        self._settling[_INPUTS] = no_later_than(self._settling.get(_INPUTS), self._clock())
+        self._settling[_INPUTS] = no_later_than(self._settling.get(_INPUTS), time.monotonic())
         self._scheduler.send(events.ScanAll(reprobe, every_test=reprobe))
 
     def _refresh_inputs(self) -> None:
@@ -288,7 +287,7 @@ class Agent:
     def _start_over(self, error: Exception) -> None:
         _log.exception("a part of the agent failed, and starts again")
         self._failure = say.PART_FAILED(error=repr(error))
-        self._restart = self._restart.after_failure(self._clock())
+        self._restart = self._restart.after_failure(time.monotonic())
         with contextlib.suppress(Exception):
             self._check_everything(reprobe=False)
             self._publish()

@@ -1,6 +1,7 @@
 """Look for running installers, and remember each environment that the user's own is at work in."""
 
 import contextlib
+import time
 from collections.abc import Callable
 
 from cudacanary.discovery.trust import trust_milestone
@@ -14,8 +15,8 @@ _LOOK_EVERY_S = 0.25
 
 
 class InstallerWitness:
-    def __init__(self, history: History, clock: Callable[[], float], on_new: Callable[[], None]) -> None:
-        self._history, self._clock, self._on_new = history, clock, on_new
+    def __init__(self, history: History, on_new: Callable[[], None]) -> None:
+        self._history, self._on_new = history, on_new
         self._seen: set[str] = set()
         self._next_look = 0.0
 
@@ -31,6 +32,6 @@ class InstallerWitness:
 
     def look(self) -> None:
         """Call it at the first sign of a change, since uv may have ended before any scan is due."""
-        if self._clock() >= self._next_look:
-            self._next_look = self._clock() + _LOOK_EVERY_S
+        if time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + _LOOK_EVERY_S
             self.running_installers()

@@ -11,8 +11,8 @@ _ONLINE_ONLY = 0x400000
 
 
 class Disk:
-    def __init__(self, footprint: Footprint | None = None) -> None:
-        self.footprint = footprint or Footprint()
+    def __init__(self) -> None:
+        self.footprint = Footprint()
 
     def note(self, path: str | Path) -> None:
         """Record a file that something else reads, or a folder whose list of names matters."""

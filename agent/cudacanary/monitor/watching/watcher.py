@@ -99,12 +99,12 @@ class Watcher(events.FileSystemEventHandler):
             self.on_any_event(event)
         except Exception:  # it would end the observer's thread
             _log.exception("cannot handle a file event")
-            self._disturbed({owner for owners in self._owners.values() for _, owner in owners})
+            self._disturb_everyone()
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         everyone = self._owners
         if isinstance(event, events.EventsLostEvent):
-            self._disturbed({owner for owners in everyone.values() for _, owner in owners})
+            self._disturb_everyone()
             return
         concerned = set()
         for path in map(os.fsdecode, filter(None, (event.src_path, event.dest_path))):
@@ -116,6 +116,9 @@ class Watcher(events.FileSystemEventHandler):
                 concerned |= {owner for _, owner in everyone[path]}
         if concerned:
             self._disturbed(concerned)
+
+    def _disturb_everyone(self) -> None:
+        self._disturbed({owner for owners in self._owners.values() for _, owner in owners})
 
 
 def _inode(folder: str) -> int | None:
