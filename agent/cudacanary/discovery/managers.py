@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -105,7 +104,7 @@ class Managers:
         return self._inside(root / "venvs" for root in roots)
 
     def _poetry(self) -> Iterator[Path]:
-        config = _toml(self._at("POETRY_CONFIG_DIR", self._configs[0] / "pypoetry") / "config.toml")
+        config = UNWATCHED.toml_of(self._at("POETRY_CONFIG_DIR", self._configs[0] / "pypoetry") / "config.toml")
         usual = self._cache / ("pypoetry/Cache" if self._host.windows else "pypoetry")
         cache = self._at("POETRY_CACHE_DIR", self._expanded(_entry(config, "cache-dir") or str(usual)))
         chosen = _entry(config, "virtualenvs", "path") or "{cache-dir}/virtualenvs"
@@ -114,7 +113,7 @@ class Managers:
         )
 
     def _hatch(self) -> Iterator[Path]:
-        configs = [_toml(folder / "hatch/config.toml") for folder in self._configs]
+        configs = [UNWATCHED.toml_of(folder / "hatch/config.toml") for folder in self._configs]
         chosen = (_entry(config, "dirs", "env", "virtual") for config in configs)
         folders = [
             self._at("HATCH_DATA_DIR", self._data[0] / "hatch") / "env/virtual",
@@ -186,13 +185,6 @@ def _envs_dirs(condarc: Path) -> list[str]:
         return from_plain(list[str], settings.get("envs_dirs") or settings.get("envs_path") or [])
     except (yaml.YAMLError, ValueError, AttributeError, RecursionError):
         return []
-
-
-def _toml(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(UNWATCHED.text_of(file))
-    except tomllib.TOMLDecodeError:
-        return {}
 
 
 def _entry(table: Any, *keys: str) -> str | None:

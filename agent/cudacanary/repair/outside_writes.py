@@ -4,7 +4,6 @@ import configparser
 import contextlib
 import os
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -50,11 +49,11 @@ def _pip_settings(inventory: Inventory) -> Iterator[tuple[str, str, Path | Messa
     home, chosen = host.home(variables), variables.get("PIP_CONFIG_FILE")
     if host.windows:
         shared = Path(variables.get("PROGRAMDATA") or host.root / "ProgramData")
-        folders = [shared / "pip", home / "pip", host.app_data(variables) / "pip"]
+        folders = [shared / "pip", home / "pip"]
     else:
         shared_folders = host.folders(variables, "XDG_CONFIG_DIRS") or [host.root / "etc/xdg"]
-        own = Path(variables.get("XDG_CONFIG_HOME") or home / ".config")
-        folders = [*(folder / "pip" for folder in shared_folders), host.root / "etc", home / ".pip", own / "pip"]
+        folders = [*(folder / "pip" for folder in shared_folders), host.root / "etc", home / ".pip"]
+    folders.append(_users_settings(inventory) / "pip")
     name = "pip.ini" if host.windows else "pip.conf"
     files = [folder / name for folder in (*folders, environment.base_prefix, environment.prefix)]
     files = [] if chosen == os.devnull else [*files, *([Path(chosen)] if chosen else [])]
@@ -73,25 +72,28 @@ def _pip_settings(inventory: Inventory) -> Iterator[tuple[str, str, Path | Messa
 
 def _uv_settings(inventory: Inventory, folder: Path) -> Iterator[tuple[str, str, Path | Message]]:
     host, variables = inventory.host, inventory.variables
-    own = (
-        host.app_data(variables)
-        if host.windows
-        else Path(variables.get("XDG_CONFIG_HOME") or host.home(variables) / ".config")
-    )
     shared = [
         host.root / "ProgramData",
         host.root / "etc",
         host.root / "etc/xdg",
         *host.folders(variables, "XDG_CONFIG_DIRS"),
     ]
-    files = [parent / "uv/uv.toml" for parent in (*shared, own)]
+    files = [parent / "uv/uv.toml" for parent in (*shared, _users_settings(inventory))]
     files += [parent / name for parent in reversed([folder, *folder.parents]) for name in ("pyproject.toml", "uv.toml")]
     if chosen := variables.get("UV_CONFIG_FILE"):
         files = [folder / chosen]
     for file in files:
-        with contextlib.suppress(tomllib.TOMLDecodeError, AttributeError):
-            settings = tomllib.loads(UNWATCHED.text_of(file))
+        with contextlib.suppress(AttributeError):
+            settings = UNWATCHED.toml_of(file)
             settings = settings.get("tool", {}).get("uv", {}) if file.name == "pyproject.toml" else settings
             for key in ("target", "prefix"):
                 if key in settings.get("pip", {}):
                     yield key, "set", file
+
+
+def _users_settings(inventory: Inventory) -> Path:
+    """The folder in which each tool has one for the user's own settings."""
+    host, variables = inventory.host, inventory.variables
+    if host.windows:
+        return host.app_data(variables)
+    return Path(variables.get("XDG_CONFIG_HOME") or host.home(variables) / ".config")

@@ -3,11 +3,13 @@
 import os
 import stat
 from pathlib import Path
+from typing import Any
 
 from cudacanary.system.footprint import ENTRY_LIMIT, Footprint, Stamp, code_listing, entries_of, stamp_of
 
 # FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS
 _ONLINE_ONLY = 0x400000
+_TEXT_LIMIT = 4 << 20
 
 
 class Disk:
@@ -54,7 +56,7 @@ class Disk:
         except (OSError, ValueError):
             return []
 
-    def text_of(self, path: Path, limit: int = 4 << 20) -> str:
+    def text_of(self, path: Path, limit: int = _TEXT_LIMIT) -> str:
         """The start of a text file, or nothing where it cannot be read."""
         if not self.is_file(path):  # opening a pipe would block
             return ""
@@ -64,6 +66,15 @@ class Disk:
                 return file.read(min(limit, os.fstat(file.fileno()).st_size or 1 << 20))
         except OSError:
             return ""
+
+    def toml_of(self, path: Path, limit: int = _TEXT_LIMIT) -> dict[str, Any]:
+        """Another tool's settings, or none where they are no TOML. That tool says what is wrong with them."""
+        import tomllib  # `status` has no use for it
+
+        try:
+            return tomllib.loads(self.text_of(path, limit))
+        except tomllib.TOMLDecodeError:
+            return {}
 
 
 def is_gone(path: str | Path) -> bool:

@@ -1,10 +1,8 @@
 """Copies of the user's own projects. An installer builds in a project's folder, and writes its lock file there."""
 
-import contextlib
 import os
 import re
 import shutil
-import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -172,10 +170,7 @@ def _is_for_builds(path: Path) -> bool:
 
 
 def _toml(file: Path) -> dict[str, Any]:
-    """Nothing for a file that is no TOML. The installer says what is wrong with it."""
-    with contextlib.suppress(tomllib.TOMLDecodeError):
-        return tomllib.loads(UNWATCHED.text_of(file, _LARGEST_FILE))
-    return {}
+    return UNWATCHED.toml_of(file, _LARGEST_FILE)
 
 
 def _at(value: Any, *keys: str) -> Any:
