@@ -6,7 +6,7 @@ import string
 import sys
 from pathlib import Path
 
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.disk import UNWATCHED, real_path
 
 _REMOTE = ("nfs", "cifs", "smb", "9p", "fuse.", "autofs", "davfs", "lustre", "gpfs", "beegfs", "ceph", "afs", "panfs")
 _DRIVE_FIXED, _DRIVE_REMOTE = 3, 4
@@ -19,7 +19,7 @@ def mounts() -> dict[str, bool]:
 
 
 def is_remote(path: Path) -> bool:
-    real, table = Path(os.path.realpath(path)), mounts()
+    real, table = real_path(path), mounts()
     return next((table[str(folder)] for folder in (real, *real.parents) if str(folder) in table), False)
 
 

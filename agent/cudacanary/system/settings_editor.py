@@ -10,6 +10,7 @@ import tomlkit
 from cudacanary.errors import CanaryError
 from cudacanary.sentences import common
 from cudacanary.sentences import system as say
+from cudacanary.system.disk import real_path
 from cudacanary.system.folders import PRIVATE, write_private
 from cudacanary.system.resources import data_file
 from cudacanary.system.settings import load_settings, read_settings_file
@@ -66,7 +67,7 @@ def _quoted(entry: str) -> tomlkit.items.String:
 
 
 def _save(path: Path, text: str, encoding: str) -> None:
-    target = Path(os.path.realpath(path))  # it may be a link into the user's dotfiles
+    target = real_path(path)  # it may be a link into the user's dotfiles
     try:
         target.parent.mkdir(mode=PRIVATE, parents=True, exist_ok=True)
         write_private(target, text, encoding)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.system.disk import real_path
 from cudacanary.system.footprint import Footprint
 
 WatchTarget = tuple[str, str | None]
@@ -28,7 +29,7 @@ def watch_targets(footprint: Footprint, within: Path | None = None) -> list[Watc
             indirect += _by_parent(path)
         else:
             direct += _by_parent(path)
-            direct += _by_parent(Path(os.path.realpath(path)))
+            direct += _by_parent(real_path(path))
         for step in (path, *path.parents):
             if os.path.islink(step):
                 direct += _by_parent(step)

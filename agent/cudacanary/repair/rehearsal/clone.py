@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.sentences import repair as say
+from cudacanary.system.disk import real_path
 from cudacanary.text import megabytes
 
 _LARGE = 256 << 10
@@ -80,7 +81,7 @@ class Clone(Struct):
 
     def _relink(self, link: str, copy: str, above: tuple[str, ...]) -> bool:
         """Make a link anew. Returns False for one to a folder elsewhere, which an installer would write into."""
-        real = Path(os.path.realpath(link))
+        real = real_path(link)
         if real.is_relative_to(self.source):
             os.symlink(os.path.relpath(self.target / real.relative_to(self.source), os.path.dirname(copy)), copy)
         elif real.is_dir():

@@ -16,7 +16,7 @@ from cudacanary.repair.rehearsal.clone import relocated
 from cudacanary.sentences import repair as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.disk import UNWATCHED, real_path
 
 _MANIFESTS = ("pyproject.toml", "uv.lock", "uv.toml", ".python-version")
 # Above this it is data or a checkpoint, which no build reads.
@@ -49,15 +49,14 @@ class LocalSources:
 
     def spare_file(self, name: str) -> Path:
         """A path for a new file of that name."""
-        folder = self._root.with_name("requirements") / str(
-            len(UNWATCHED.names_in(self._root.with_name("requirements")))
-        )
+        parent = self._root.with_name("requirements")
+        folder = parent / str(len(UNWATCHED.names_in(parent)))
         folder.mkdir(parents=True)
         return folder / name
 
     def buildable(self, folder: Path) -> Path:
         """The copy of a folder that is going to be built."""
-        folder = Path(os.path.realpath(folder))
+        folder = real_path(folder)
         if not any(map(folder.is_relative_to, self._whole)):
             self._progress(say.COPYING_SOURCE(folder=folder))
             self._copy_tree(folder)
@@ -67,7 +66,7 @@ class LocalSources:
 
     def project(self, folder: Path, also: str = "") -> Path:
         """The copy of a project. Of one that is no package, only the files that declare what it needs are copied."""
-        folder = Path(os.path.realpath(folder))
+        folder = real_path(folder)
         settings = _toml(folder / "pyproject.toml")
         is_package = (
             _at(settings, "tool", "uv", "package") or "build-system" in settings or _at(settings, "project", "dynamic")
@@ -80,7 +79,7 @@ class LocalSources:
 
     def uv_project(self, folder: Path) -> Path:
         """The copy of a project, within a copy of its workspace."""
-        for above in Path(os.path.realpath(folder)).parents:
+        for above in real_path(folder).parents:
             if _at(_toml(above / "pyproject.toml"), "tool", "uv", "workspace") is not None:
                 self.project(above)
                 break
@@ -114,7 +113,7 @@ class LocalSources:
 
     def _bring(self, path: Path) -> Path:
         """Make something that a project names stand at its place among the copies."""
-        real, place = Path(os.path.realpath(path)), self._place_of(Path(os.path.normpath(path)))
+        real, place = real_path(path), self._place_of(Path(os.path.normpath(path)))
         if is_buildable(real):
             is_own_project = any(file.parent == real for file in self._seen)
             copy = self._place_of(real) if is_own_project else self.buildable(real)
@@ -144,7 +143,7 @@ class LocalSources:
             if len(files) > _MOST_FILES:
                 raise CanaryError(say.TOO_MANY_FILES(folder=source, limit=f"{_MOST_FILES:,}"))
         for path in files:
-            copy, real = self._place_of(path), Path(os.path.realpath(path))
+            copy, real = self._place_of(path), real_path(path)
             if os.path.lexists(copy):  # a project's own files may have come first
                 continue
             if path.is_symlink() and real.is_relative_to(source):

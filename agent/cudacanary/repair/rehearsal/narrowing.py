@@ -16,8 +16,7 @@ from cudacanary.model.past import Past
 from cudacanary.model.remedies import PutBack
 from cudacanary.model.report import EnvironmentReport
 from cudacanary.remedies.put_back import put_back
-from cudacanary.repair.rehearsal.throwaway import Original, throwaway_copy
-from cudacanary.repair.rehearsal.typed_command import pip_or_else_uv
+from cudacanary.repair.rehearsal.throwaway import Original, pip_or_else_uv, throwaway_copy
 from cudacanary.sentences import repair as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import filelock
 
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.disk import UNWATCHED, real_path
 from cudacanary.system.folders import PRIVATE, Folders
 
 _NAME = ".cudacanary-{}"
@@ -38,17 +38,14 @@ def scratch_folder(folders: Folders, near: Path) -> Iterator[Path]:
         with filelock.FileLock(folders.rehearsals / f"{id}.lock", mode=0o600):
             (folders.rehearsals / f"{id}.path").write_bytes(str(folder).encode(errors="surrogateescape"))
             folder.mkdir(mode=PRIVATE)
-            yield Path(os.path.realpath(folder))
+            yield real_path(folder)
     finally:
         remove_leftovers(folders)
 
 
 def remove_leftovers(folders: Folders) -> None:
-    claims = (
-        re.fullmatch(r"([0-9a-f]{6})\.lock|([0-9a-f]{6})\.path", name)
-        for name in UNWATCHED.names_in(folders.rehearsals)
-    )
-    for id in {match[1] or match[2] for match in claims if match}:
+    claims = (re.fullmatch(r"([0-9a-f]{6})\.(lock|path)", name) for name in UNWATCHED.names_in(folders.rehearsals))
+    for id in {match[1] for match in claims if match}:
         lock, claim = folders.rehearsals / f"{id}.lock", folders.rehearsals / f"{id}.path"
         with contextlib.suppress(filelock.Timeout, OSError):
             with filelock.FileLock(lock, mode=0o600).acquire(timeout=0):

@@ -12,7 +12,8 @@ from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.frameworks.registry import find_builds
-from cudacanary.installers.tools import Conda, Pip, Uv
+from cudacanary.installers.choice import pip_or_uv
+from cudacanary.installers.tools import Conda, ManualStep, Pip, Uv
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import Inventory, take_inventory
@@ -67,6 +68,14 @@ class Throwaway(Struct, frozen=True):
         setting = self.setting
         environment = locate(setting.environment.python)  # an install can bring another Python
         return diagnose(environment, setting.variables, setting.host, past, setting.policy)
+
+
+def pip_or_else_uv(inventory: Inventory) -> Pip | Uv:
+    """Raises CanaryError."""
+    installer = pip_or_uv(inventory)
+    if isinstance(installer, ManualStep):
+        raise CanaryError(installer.message)
+    return installer
 
 
 @contextlib.contextmanager

@@ -10,14 +10,14 @@ from typing import NamedTuple, Self
 from msgspec import Struct
 
 from cudacanary.errors import CanaryError
-from cudacanary.installers.choice import conda_named, pip_or_uv, program_on_path
-from cudacanary.installers.tools import Conda, ManualStep, Pip, Uv
+from cudacanary.installers.choice import conda_named, program_on_path
+from cudacanary.installers.tools import Conda, Pip, Uv
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.repair.outside_writes import option_that_writes_outside
 from cudacanary.repair.rehearsal.local_sources import LocalSources
 from cudacanary.repair.rehearsal.requirements import Requirements
-from cudacanary.repair.rehearsal.throwaway import Installer, Original, Throwaway
+from cudacanary.repair.rehearsal.throwaway import Installer, Original, Throwaway, pip_or_else_uv
 from cudacanary.sentences import repair as say
 from cudacanary.sentences.lists import separated
 from cudacanary.sentences.message import Message
@@ -110,24 +110,14 @@ class TypedCommand(Struct, frozen=True):
 
     def _project(self, original: Original) -> Path:
         """The one that uv would find, unless the environment belongs to another."""
-        environment, chosen = (
-            original.environment,
-            (original.variables.get(name, "") for name in ("UV_WORKING_DIR", "UV_PROJECT")),
-        )
+        environment = original.environment
+        chosen = (original.variables.get(name, "") for name in ("UV_WORKING_DIR", "UV_PROJECT"))
         here, own = Path(os.path.abspath(Path(*chosen))), environment.prefix.parent
         starts = [here, own] if here.is_relative_to(own) or not environment.has_generic_name else [own, here]
         folders = (folder for start in starts for folder in ((start, *start.parents) if start == here else [start]))
         if project := next((folder for folder in folders if (folder / "pyproject.toml").is_file()), None):
             return project
         raise CanaryError(say.NO_PROJECT(verb=self.verb, folder=here))
-
-
-def pip_or_else_uv(inventory: Inventory) -> Pip | Uv:
-    """Raises CanaryError."""
-    installer = pip_or_uv(inventory)
-    if isinstance(installer, ManualStep):
-        raise CanaryError(installer.message)
-    return installer
 
 
 def _split(words: Sequence[str]) -> tuple[_Family, str, list[str]]:
