@@ -1,1 +1,1 @@
-"""The tray icon and notifications."""
+"""The tray icon, notifications, start-up entries, and starting programs on the desktop."""

@@ -1,1 +1,1 @@
-"""Each environment's states in SQLite, the last good one, and what the user has been told."""
+"""Each environment's states in SQLite, the last good one, what the user has been told, and kept files."""

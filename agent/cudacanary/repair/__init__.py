@@ -1,1 +1,1 @@
-"""Running the commands of a fix or a rollback, and rehearsing an install."""
+"""Running the commands of a fix or a rollback, putting kept files back, and rehearsing an install."""

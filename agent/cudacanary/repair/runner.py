@@ -1,4 +1,4 @@
-"""Run an installer's commands in front of the user, without a shell."""
+"""Make sure that an installer's commands can succeed, and run them in front of the user, without a shell."""
 
 import contextlib
 import os

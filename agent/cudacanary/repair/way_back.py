@@ -35,7 +35,7 @@ def way_back(now: Diagnosis, inventory: Inventory, history: History, keeping: Ke
     sources = sorted(working, key=lambda other: (other > number, abs(other - number)))
     kept = None
     if keeping.limit and any(map(keeping.store().index.numbered, sources)):
-        with contextlib.suppress(CanaryError):  # the index is still there
+        with contextlib.suppress(CanaryError):  # the packages can still be downloaded
             kept = KeptPackages(keeping, good, sources)
     try:
         plan = RollbackPlanner(good, now.snapshot, now.report.errors, inventory, imported, kept).plan()

@@ -1,4 +1,4 @@
-"""The machine as a value, so that one system's logic can be tested on another."""
+"""The machine as a value, so that one system's logic can be tested on another, and this one's own names."""
 
 import contextlib
 import os

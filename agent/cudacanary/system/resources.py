@@ -1,4 +1,4 @@
-"""Locate the files shipped from icons/, config/ and service/."""
+"""Locate the files shipped from icons/, config/ and service/, and read the tables that are shipped."""
 
 import functools
 import tomllib

@@ -15,7 +15,7 @@ from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.folders import Folders
 
 INDEX_NAME = "index.json"
-# With less than this free, or less than the environment's own size, the kept files make way.
+# With less than this free, and less than the environment's own size too, the kept files make way.
 _NEARLY_FULL = 2 << 30
 
 

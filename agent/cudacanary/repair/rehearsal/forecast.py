@@ -86,10 +86,10 @@ def _followed_by(past: Past, latest: Diagnosis) -> Past:
     return Past(past.last_good, latest.proof, past.baselines | newer, latest.snapshot, imports)
 
 
-def _constraints(errors: Sequence[Finding], changes: Sequence[Change]) -> Iterator[str]:
-    """The present version of each package that the install moved and that an error's fix would move again."""
-    named = {name for error in errors for name in error.blamed_packages}
-    fixes = [fix for error in errors if error.fix for fix in (error.fix, error.fix.otherwise) if fix]
+def _constraints(alarms: Sequence[Finding], changes: Sequence[Change]) -> Iterator[str]:
+    """The present version of each package that the install moved and that an alarm's fix would move again."""
+    named = {name for alarm in alarms for name in alarm.blamed_packages}
+    fixes = [fix for alarm in alarms if alarm.fix for fix in (alarm.fix, alarm.fix.otherwise) if fix]
     named |= {name for fix in fixes for command in fix.commands for name in command.package_names}
     for change in changes:
         is_moved = change.kind is ChangeKind.PACKAGE and change.before and change.after
