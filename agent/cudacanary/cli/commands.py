@@ -80,6 +80,17 @@ def compare(environment: str, other: str, as_json: bool) -> int:
     return compare(environment, other, as_json=as_json)
 
 
+@cli.command(help=text(about.EXPLAIN, about.EXPLAIN_MORE))
+@click.argument("file", metavar="[FILE]", type=Path, required=False)
+@click.option("--env", "environment", metavar="ENV", help=text(about.EXPLAIN_ENV))
+@_json
+@_no_probe
+def explain(file: Path | None, environment: str | None, as_json: bool, no_probe: bool) -> int:
+    from cudacanary.cli.explain import explain
+
+    return explain(file, environment, as_json=as_json, probe=not no_probe)
+
+
 @cli.command(help=text(about.WHY, about.WHY_MORE))
 @click.argument("environment", metavar="ENV")
 @click.argument("library")
