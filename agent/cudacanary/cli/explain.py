@@ -1,0 +1,111 @@
+"""`cudacanary explain`."""
+
+import contextlib
+import sys
+import threading
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cudacanary.cli import complain
+from cudacanary.cli.asking import has_terminal
+from cudacanary.cli.check import diagnose_one
+from cudacanary.cli.context import Context
+from cudacanary.diagnosis.pipeline import diagnose
+from cudacanary.diagnosis.result import Diagnosis
+from cudacanary.discovery.known import KnownEnvironment
+from cudacanary.errors import CanaryError
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment.locate import environment_at
+from cudacanary.model.past import Past
+from cudacanary.model.policy import Policy
+from cudacanary.model.report import Report, Source, Status
+from cudacanary.presentation.explanation_json import answer_to_json
+from cudacanary.presentation.explanation_text import print_answer
+from cudacanary.sentences import explain as say
+from cudacanary.text import encoding_by_mark, megabytes
+from cudacanary.tracebacks.answer import Answer
+from cudacanary.tracebacks.matching import Matcher
+from cudacanary.tracebacks.reading import read_error
+from cudacanary.tracebacks.whereabouts import Finder, Place
+
+_LIMIT = 1 << 20
+_PATIENCE_SECONDS = 3
+
+
+def explain(file: Path | None, word: str | None, *, as_json: bool, probe: bool) -> int:
+    context = Context()
+    named = context.resolve(word) if word else None  # before the user is asked to paste
+    if not (error := read_error(_read_text(file))):
+        raise CanaryError(say.NO_ERROR())
+    known = {each.id: each for each in context.known()} if error.sites and not named else {}
+    finder = Finder(error, context.host, context.variables)
+    where = finder.named(named) if named else finder.find(filter(None, (environment_at(Path(id)) for id in known)))
+    answer, not_probed_because = Answer(error, where, Report(Status.UNVERIFIED)), None
+    if (environment := where.environment) and where.place is not Place.LOOK_ALIKE:
+        # A path in a text is no more the user's word than a folder that a search comes across.
+        entry = known.get(environment.id) or KnownEnvironment.of(
+            environment, Source.COMMAND_LINE if named else Source.PROJECT
+        )
+        policy = entry.policy(context.settings) if probe else entry.policy(context.settings).without_probes()
+        if named or entry.id in known:
+            diagnosis = diagnose_one(context, entry, probe=probe)
+        else:
+            diagnosis = _diagnose_unrecorded(context, environment, policy)
+        answer, not_probed_because = _with_diagnosis(context, answer, entry, diagnosis), policy.no_probe_because
+    if as_json:
+        print(answer_to_json(answer))
+    else:
+        print_answer(answer, not_probed_because)
+    return int(answer.report.status is Status.BROKEN if answer.report.environments else answer.is_about_the_stack)
+
+
+def _diagnose_unrecorded(context: Context, environment: Environment, policy: Policy) -> Diagnosis:
+    """For one that only the text has led to. A record in the history would make it known."""
+    past = Past()
+    with contextlib.suppress(CanaryError):
+        past = context.history.past(environment.id)
+    return diagnose(environment, context.variables, context.host, past, policy)
+
+
+def _with_diagnosis(context: Context, answer: Answer, entry: KnownEnvironment, diagnosis: Diagnosis) -> Answer:
+    report = diagnosis.report
+    cause = Matcher(answer.error, context.inventory(entry).modules).best_of(report.findings)
+    findings = tuple(sorted(report.findings, key=lambda finding: finding is not cause))
+    report = replace(report, findings=findings, source=entry.source, needs_adding=entry.needs_adding(context.settings))
+    return replace(answer, report=Report(report.status, diagnosis.machine, (report,)), finding=cause)
+
+
+def _read_text(file: Path | None) -> str:
+    data = _read_file(file) if file and str(file) != "-" else _read_standard_input()
+    if len(data) > _LIMIT:
+        raise CanaryError(say.TOO_LONG(limit=megabytes(_LIMIT)))
+    text = data.decode(encoding_by_mark(data), errors="replace")
+    if "\0" in text:
+        raise CanaryError(say.NOT_TEXT())
+    if not text.strip():
+        raise CanaryError(say.EMPTY())
+    return text
+
+
+def _read_file(file: Path) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            return stream.read(_LIMIT + 1)
+    except OSError as error:
+        raise CanaryError(say.CANNOT_READ(file=file, reason=error.strerror)) from error
+
+
+def _read_standard_input() -> bytes:
+    if not sys.stdin:
+        return b""
+    if has_terminal():
+        complain(say.PASTE_IT_ON_WINDOWS() if sys.platform == "win32" else say.PASTE_IT())
+        return sys.stdin.buffer.read(_LIMIT + 1)
+    # An editor's console and Git Bash are pipes to us, and may never close.
+    reminder = threading.Timer(_PATIENCE_SECONDS, complain, [say.WAITING()])
+    reminder.start()
+    try:
+        return sys.stdin.buffer.read(_LIMIT + 1)
+    finally:
+        reminder.cancel()

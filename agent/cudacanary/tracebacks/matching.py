@@ -1,0 +1,128 @@
+"""Which finding explains an error. Only typed evidence counts, and a finding that names something else does not."""
+
+import re
+from collections.abc import Iterable
+from enum import IntEnum
+from functools import cached_property
+
+from msgspec import Struct
+
+from cudacanary.inventory.nvidia.catalog import component_of, would_ship
+from cudacanary.inventory.packages.modules import Modules
+from cudacanary.model.culprits import FileRef
+from cudacanary.model.finding import Finding, Step
+from cudacanary.model.kinds import Area, Kind
+from cudacanary.tracebacks.paths import letters, split_at_site
+from cudacanary.tracebacks.reading import PastedError
+from cudacanary.tracebacks.wording import Symptom
+
+
+class Match(IntEnum):
+    """What a finding has in common with the error, from the least telling."""
+
+    NOTHING = 0
+    KIND = 1
+    PACKAGE = 2
+    FILE = 3
+    LIBRARY = 4
+    SYMBOL = 5
+
+
+class Matcher(Struct, frozen=True, dict=True):
+    error: PastedError
+    modules: Modules
+
+    def best_of(self, findings: Iterable[Finding]) -> Finding | None:
+        """Among equals the first, since findings come with the root cause first."""
+        fitting = [(match, finding) for finding in findings if (match := self._match(finding))]
+        return max(fitting, key=lambda pair: (pair[0], pair[1].is_error))[1] if fitting else None
+
+    def _match(self, finding: Finding) -> Match:
+        error, symptom, evidence = self.error, self.error.symptom, finding.evidence
+        if error.is_users_own or (symptom and not symptom.likely):
+            return Match.NOTHING
+        if error.symbol and error.symbol in (symbol.partition("@")[0] for symbol in evidence.symbols):
+            return Match.SYMBOL
+        if evidence.raised_in and self._was_raised_in(evidence.raised_in):
+            return Match.FILE
+        if not symptom or not symptom.may_come_from(finding.kind):
+            return Match.NOTHING
+        has_other_symbols = error.symbol and evidence.symbols
+        if self._names_a_library(finding) and not has_other_symbols and finding.kind is not Kind.LIBRARY_SHARED:
+            return Match.LIBRARY
+        if self._names_the_package(finding, symptom):
+            return Match.PACKAGE
+        return Match.KIND if self._could_be_behind(finding, symptom) else Match.NOTHING
+
+    def _was_raised_in(self, file: str) -> bool:
+        ours, theirs = split_at_site(file), self.error.raised_in and split_at_site(self.error.raised_in.path)
+        return bool(ours and theirs and letters(ours[1]) == letters(theirs[1]))
+
+    def _names_a_library(self, finding: Finding) -> bool:
+        files = [finding.evidence.library, *(each.name for each in finding.culprits if isinstance(each, FileRef))]
+        names = {_file_name(file).lower() for file in files if file}
+        # The evidence holds only the first of the libraries that a package lacks.
+        suppliers = finding.blamed_packages if finding.is_error and finding.evidence.library else []
+        return any(
+            library.lower() in names or (component_of(library) and any(would_ship(each, library) for each in suppliers))
+            for library in self.error.libraries
+        )
+
+    def _names_the_package(self, finding: Finding, symptom: Symptom) -> bool:
+        """Whether it blames the package that failed, or predicts that this one fails."""
+        culprits, victims = set(map(letters, finding.blamed_packages)), set(map(letters, finding.victims))
+        if not symptom.vague:
+            return bool(victims & self._failing) and not finding.evidence.raised_in
+        if self.error.module and (culprits | victims) & self._packages_of(self.error.module) and finding.is_alarm:
+            return not finding.evidence.library and not finding.evidence.raised_in
+        if finding.evidence.raised_in or finding.evidence.library:
+            return False
+        return bool(
+            victims & self._failing or (finding.is_error and not self.error.module and culprits & self._failing)
+        )
+
+    def _could_be_behind(self, finding: Finding, symptom: Symptom) -> bool:
+        """For an error that does not name its cause, as "DLL load failed" does not."""
+        error, evidence = self.error, finding.evidence
+        is_about_the_machine = finding.kind.area in (Area.DRIVER, Area.GPU)
+        if symptom.vague or evidence.raised_in or (finding.victims and self._failing):
+            return False
+        if not (finding.is_error or is_about_the_machine or finding.kind is Kind.NO_CUDA_BUILD):
+            return False
+        names_its_cause = error.symbol or (error.libraries and symptom.key in ("missing-library", "damaged-library"))
+        if names_its_cause and evidence.library:
+            return False
+        if symptom.step and finding.step and (symptom.step is Step.IMPORT) != (finding.step is Step.IMPORT):
+            return False
+        involved = self._failing if symptom.step is Step.IMPORT else self._passed_through
+        return not finding.framework or not involved or letters(finding.framework) in involved
+
+    @cached_property
+    def _failing(self) -> set[str]:
+        """The package in which it failed, or else the user's file."""
+        if self.error.installed_files:
+            return self._packages_at(self.error.installed_files[0])
+        return {letters(_file_name(frame.path)) for frame in self.error.frames[:1] if frame.path.endswith(".py")}
+
+    @cached_property
+    def _passed_through(self) -> set[str]:
+        return {name for file in self.error.installed_files for name in self._packages_at(file)}
+
+    def _packages_at(self, file: str) -> set[str]:
+        inside = (split_at_site(file) or ("", ""))[1]
+        return self._packages_of(re.sub(r"[/\\]+", ".", inside)) | self._run_together(inside)
+
+    def _run_together(self, inside: str) -> set[str]:
+        """Where the backslash after a package is lost, the longest start of the path that is a module."""
+        first = re.split(r"[/\\.]", inside)[0][:60]
+        starts = (first[:length] for length in range(len(first), 0, -1))
+        return next((self._packages_of(start) for start in starts if self.modules.provider(start)), set())
+
+    def _packages_of(self, module: str) -> set[str]:
+        """The letters of its top-level name, and of the package that holds it."""
+        provider = self.modules.provider(module)
+        return {letters(module.partition(".")[0]), *([letters(provider.name)] if provider else [])}
+
+
+def _file_name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1]

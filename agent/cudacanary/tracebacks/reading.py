@@ -1,0 +1,138 @@
+"""Find the error that matters in a text, and what it names."""
+
+import re
+from itertools import pairwise
+
+from msgspec import Struct
+
+from cudacanary.model.kinds import Kind
+from cudacanary.text import shorten
+from cudacanary.tracebacks.chains import Frame, Raised, chains_in
+from cudacanary.tracebacks.paths import SITE_PACKAGES, path_at_end, split_at_site
+from cudacanary.tracebacks.tidying import tidied
+from cudacanary.tracebacks.wording import Symptom, symptom_in, symptoms
+
+_LIBRARY = re.compile(r"(?i)(?<![\w.+-])[\w.+-]{1,100}?\.(?:so(?:\.\d{1,5}){0,4}|dll|pyd)(?!\w)")
+_SYMBOL = re.compile(r"undefined symbol: ?(\w+)|symbol (\w+),? version")
+_MODULE = re.compile(r"(?:No module named|while importing|' from|module(?= '[\w.]{1,100}' has no)) '?(\w[\w.]*\w|\w)")
+_REST_OF_PATH = re.compile(r"""[^\s"':)]*""")
+_LONGEST_HEADLINE, _LONGEST_LINE = 400, 1000
+# A log that repeats itself says nothing new.
+_CHAINS_READ, _LINKS_READ = 20, 10
+
+
+class PastedError(Struct, frozen=True):
+    text: str
+    """All that was pasted, tidied."""
+    headline: str
+    symptom: Symptom | None
+    frames: tuple[Frame, ...]
+    """Those of its whole chain, the innermost of this error first."""
+    installed_files: tuple[str, ...]
+    """The paths into site-packages, the nearest to the error first."""
+    libraries: tuple[str, ...]
+    symbol: str | None
+    module: str | None
+
+    @property
+    def likely_causes(self) -> tuple[Kind, ...]:
+        return self.symptom.likely if self.symptom else ()
+
+    @property
+    def raised_in(self) -> Frame | None:
+        return _innermost(self.frames)
+
+    @property
+    def is_users_own(self) -> bool:
+        return not self.symptom and bool(self.raised_in and not self.raised_in.is_installed)
+
+    @property
+    def sites(self) -> list[str]:
+        return list(dict.fromkeys(parts[0] for parts in map(split_at_site, self.installed_files) if parts))
+
+
+def read_error(pasted: str) -> PastedError | None:
+    """None if the text holds no error."""
+    text = tidied(pasted)
+    chains, loose_frames = chains_in(text)
+    if chains:
+        chain, raised, symptom = _what_matters(chains[-_CHAINS_READ:])
+        if symptom or raised.frames or not symptom_in(text):
+            return _described(text, raised, symptom, chain)
+    if not (found := symptom_in(text)):
+        return None
+    # A library's log or a warning, which has no exception.
+    symptom, place = found
+    start = max(text.rfind("\n", 0, place) + 1, place - _LONGEST_LINE // 2)
+    line = text[start : start + _LONGEST_LINE].partition("\n")[0]
+    return _described(text, Raised(line, tuple(loose_frames)), symptom, [])
+
+
+def _what_matters(chains: list[list[Raised]]) -> tuple[list[Raised], Raised, Symptom | None]:
+    """The root cause in the last chain. Where a launcher only says that its child failed, an earlier one has it."""
+    for whole in reversed(chains):
+        chain = whole[:_LINKS_READ]
+        if known := [(raised, symptom) for raised in chain if (symptom := _symptom_of(raised))]:
+            return chain, *min(known, key=lambda pair: pair[1].vague)
+        if _is_in_users_code(chain[-1]):
+            return chain, chain[-1], None
+    return chains[-1][-_LINKS_READ:], chains[-1][-1], None
+
+
+def _symptom_of(raised: Raised) -> Symptom | None:
+    """By its first line. What follows may be anything, so it counts only where a package or an import failed."""
+    first = symptom_in(raised.headline)
+    if first and not first[0].vague:
+        return first[0]
+    if (first or not _is_in_users_code(raised)) and (found := symptom_in(raised.text)):
+        return found[0]
+    return symptoms()["failed-import"] if _is_in_an_import(raised) and not _is_in_users_code(raised) else None
+
+
+def _innermost(frames: tuple[Frame, ...]) -> Frame | None:
+    return next((frame for frame in frames if not frame.is_pythons), None)
+
+
+def _is_in_users_code(raised: Raised) -> bool:
+    frame = _innermost(raised.frames[::-1])
+    return bool(frame and not frame.is_installed)
+
+
+def _is_in_an_import(raised: Raised) -> bool:
+    """Whether a package's top level was running, and not as the program that `python -m` starts."""
+    return not raised.text.startswith("KeyboardInterrupt") and any(
+        frame.is_installed and frame.function in (None, "<module>") and "runpy" not in caller.path
+        for caller, frame in pairwise(raised.frames)
+    )
+
+
+def _described(text: str, raised: Raised, symptom: Symptom | None, chain: list[Raised]) -> PastedError:
+    frames = tuple(dict.fromkeys(frame for each in (raised, *chain) for frame in reversed(each.frames)))
+    message = _telling_line(raised, symptom) if chain else raised.text
+    files = [*_installed_files_in(message), *(frame.path for frame in frames if frame.is_installed)]
+    symbol, module = _SYMBOL.search(message), _MODULE.search(message)
+    return PastedError(
+        text,
+        shorten(" ".join(message.split()), _LONGEST_HEADLINE),
+        symptom,
+        frames,
+        tuple(dict.fromkeys(files or _installed_files_in(text))),
+        tuple(dict.fromkeys(_LIBRARY.findall(message))),
+        symbol and (symbol[1] or symbol[2]),
+        module and module[1],
+    )
+
+
+def _telling_line(raised: Raised, symptom: Symptom | None) -> str:
+    """The line that has the symptom. Some packages put a page of advice before the error that they have caught."""
+    lines = (raised.headline, *raised.text.split("\n")[1:])
+    return next((line for line in lines if symptom and re.search(symptom.pattern, line, re.IGNORECASE)), lines[0])
+
+
+def _installed_files_in(text: str) -> list[str]:
+    files, done = [], 0
+    for site in SITE_PACKAGES.finditer(text):
+        if site.start() >= done and (rest := _REST_OF_PATH.match(text, site.end())):
+            files.append(path_at_end(text[done : site.end()]) + rest[0])
+            done = rest.end()
+    return files

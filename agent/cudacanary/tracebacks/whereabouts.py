@@ -1,0 +1,160 @@
+"""Which environment of this machine an error happened in, if any. It only reads files, and none on the network."""
+
+import os
+import re
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+
+from msgspec import Struct
+
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment.locate import environment_at, is_in_the_cloud
+from cudacanary.inventory.environment.syspath import search_path
+from cudacanary.system.disk import UNWATCHED, Disk, real_path
+from cudacanary.system.host import Host, Variables
+from cudacanary.system.mounts import is_on_a_share, mounts
+from cudacanary.tracebacks.paths import is_for_windows, letters, split_at_site
+from cudacanary.tracebacks.reading import PastedError
+
+_LOOKED_AT = 40
+"""How many of the text's paths."""
+# Where images, installers and cloud machines put things, and paths that do not say whose they are.
+_COMMONPLACE = re.compile(
+    r"(?i)/(usr|opt|root|app|workspace|\.?venv|home/(ubuntu|user|jovyan|ec2-user))/"
+    r"|[a-z]:(?![/\\]*Users(?![/\\]*(Admin|User)))|(?![a-z]:)[^/]"
+)
+_TEMPORARY = re.compile(r"(?i)[/\\]te?mp[/\\]")
+
+
+class Place(StrEnum):
+    HERE = "here"
+    NAMED = "named"
+    """By the user, whatever the paths say."""
+    ELSEWHERE = "elsewhere"
+    LOOK_ALIKE = "look-alike"
+    """An environment here has its path, but not its files."""
+    NETWORK = "network"
+    UNKNOWN = "unknown"
+    """The paths name no environment, or fit several."""
+
+
+class Whereabouts(Struct, frozen=True):
+    place: Place
+    environment: Environment | None = None
+    is_doubtful: bool = False
+    """For one that is here, other machines have its path too. For one that is named, the paths are another's."""
+
+
+class Finder(Struct, frozen=True):
+    error: PastedError
+    host: Host
+    variables: Variables
+
+    def named(self, environment: Environment) -> Whereabouts:
+        fits = not self.error.sites or self._own_sites(environment)
+        return Whereabouts(Place.NAMED, environment, is_doubtful=not fits)
+
+    def find(self, known: Iterable[Environment]) -> Whereabouts:
+        if not (sites := self.error.sites[:_LOOKED_AT]):
+            return Whereabouts(Place.UNKNOWN)
+        at_paths = filter(None, map(self._environment_around, sites))
+        candidates = {each.id: each for each in (*known, *at_paths)}.values()
+        owners = [(each, own) for each in candidates if sites[0] in (own := self._own_sites(each))]
+        if not owners:
+            return Whereabouts(Place.NETWORK if self._is_on_the_network(sites[0]) else Place.ELSEWHERE)
+        # Several can see one folder: the user site, or the packages of a venv's base.
+        ranks = [(len(own), sum(site.is_relative_to(each.prefix) for site in own.values())) for each, own in owners]
+        if ranks.count(max(ranks)) > 1:
+            return Whereabouts(Place.UNKNOWN)
+        environment, own = owners[ranks.index(max(ranks))]
+        if not self._has_the_files(own):
+            return Whereabouts(Place.LOOK_ALIKE, environment)
+        return Whereabouts(Place.HERE, environment, is_doubtful=bool(_COMMONPLACE.match(sites[0])))
+
+    def _own_sites(self, environment: Environment) -> dict[str, Path]:
+        """The folders on its sys.path that the text names, by their spelling there."""
+        folders = [site.path for site in search_path(environment, self.variables, self.host, Disk())]
+        spelt = (site for site in self.error.sites[:_LOOKED_AT] if is_for_windows(site) == self.host.windows)
+        return {site: folder for site in spelt for folder in folders if self._is_spelling_of(site, folder)}
+
+    def _is_spelling_of(self, spelt: str, folder: Path) -> bool:
+        if (local := self._local(spelt)) and real_path(local) == folder:
+            return True
+        spelt, real = self._with_home(spelt), str(folder)
+        if "\ufffd" in spelt or "?" in spelt:  # a code page has eaten a name, and a byte of it can pass for a letter
+            return not real.isascii() and letters(re.sub("(?<=\ufffd)[A-Za-z](?=[\ufffd/\\\\])", "", spelt)) == letters(
+                real
+            )
+        # Python escapes what a pipe's code page lacks.
+        return self._key(spelt) in (self._key(real), self._key(real.encode("ascii", "backslashreplace").decode()))
+
+    def _key(self, path: str) -> str:
+        return re.sub(r"[\s/\\]", "", path).casefold() if self.host.windows else path
+
+    def _with_home(self, spelt: str) -> str:
+        return f"{self.host.home(self.variables)}{spelt[1:]}" if spelt.startswith("~") else spelt
+
+    def _is_on_the_network(self, spelt: str) -> bool:
+        """By the spelling alone, since a look would already ask the server."""
+        if re.match(r"[/\\]{2}", spelt):
+            return True
+        path = Path(os.path.abspath(self._with_home(spelt)))
+        if self.host.windows:
+            return is_on_a_share(path)
+        table = mounts()
+        return next((table[str(folder)] for folder in (path, *path.parents) if str(folder) in table), False)
+
+    def _local(self, spelt: str) -> Path | None:
+        """The path, if it is one of this system that is safe to look at."""
+        is_whole = not self.host.windows or re.match(r"[A-Za-z]:[/\\]|[~.\w][^:]*$", spelt)
+        if not is_whole or is_for_windows(spelt) != self.host.windows or self._is_on_the_network(spelt):
+            return None
+        return Path(os.path.abspath(self._with_home(spelt)))
+
+    def _environment_around(self, site: str) -> Environment | None:
+        """That of Lib/site-packages, or of lib/python3.12/site-packages."""
+        depth = 1 if self.host.windows else 2
+        if not (path := self._local(site)) or len(path.parents) <= depth or not UNWATCHED.is_folder(path):
+            return None
+        prefix = path.parents[depth]
+        if self.host.windows:
+            return None if is_in_the_cloud(prefix) else environment_at(prefix)
+        return environment_at(prefix / "bin" / path.parent.name) or environment_at(prefix)
+
+    def _has_the_files(self, sites: dict[str, Path]) -> bool:
+        """Whether the traceback's files are here, with the lines that it quotes. The path alone can be chance."""
+        quoted = letters(self.error.text)
+        for frame in self.error.frames[:_LOOKED_AT]:
+            if not (parts := split_at_site(frame.path)):
+                script = None if frame.is_pythons or _TEMPORARY.search(frame.path) else self._script(frame.path)
+                if script and not UNWATCHED.is_folder(script.parent):
+                    return False
+            elif parts[0] in sites:
+                if not (file := _file_spelt(letters(parts[1]), sites[parts[0]])):
+                    return False
+                if number := frame.quoted_line:
+                    line = UNWATCHED.text_of(file).split("\n")[number - 1 : number]
+                    if not (line and line[0].strip() and letters(line[0]) in quoted):
+                        return False
+        nearest = split_at_site(self.error.installed_files[0])
+        return bool(nearest and any(_starts(letters(nearest[1]), sites[nearest[0]])))
+
+    def _script(self, spelt: str) -> Path | None:
+        """A file of the user's own, where its path has survived whole."""
+        is_plain = spelt.isascii() and not re.search(r"\?|\\[ux][0-9a-f]{2}", spelt)
+        return self._local(spelt) if is_plain and re.match(r"/|~[/\\]|[A-Za-z]:[/\\]", spelt) else None
+
+
+def _starts(spelling: str, folder: Path) -> list[str]:
+    """The names in a folder with which a path's letters can begin."""
+    return [name for name in UNWATCHED.names_in(folder) if letters(name) and spelling.startswith(letters(name))]
+
+
+def _file_spelt(spelling: str, folder: Path) -> Path | None:
+    """The file under a folder whose path has these letters."""
+    for name in _starts(spelling, folder):
+        rest = spelling.removeprefix(letters(name))
+        if found := _file_spelt(rest, folder / name) if rest else folder / name:
+            return found
+    return None
