@@ -57,7 +57,10 @@ def test_of_several_faults_the_one_behind_this_error_comes_first_and_its_fix_wor
     user.check(ml)
     ml.install("hub==2.0")
     ml.install("--no-deps", "torchvision==0.27.0")
-    errors = {"add-on-mismatch": traceback_of(ml, "import torchvision"), "import-failed": traceback_of(ml, "import diffuse")}
+    errors = {
+        "add-on-mismatch": traceback_of(ml, "import torchvision"),
+        "import-failed": traceback_of(ml, "import diffuse"),
+    }
     for kind, error in errors.items():
         explanation, (report,) = explained(user, error)
         assert explanation["finding"] == report["findings"][0]["id"] == kind

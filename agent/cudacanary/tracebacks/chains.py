@@ -20,6 +20,7 @@ _TOKEN = re.compile(
 )
 _ARROW = re.compile(r"-> ?(\d{1,7})")
 _IN_SOURCE = re.compile(r"(?:except|raise|class) [\w., (]*$")
+_MACHINERY = re.compile(r"(?i)<frozen|/lib(64)?/python\d|\\lib\\|importlib|ctypes|runpy|\.pyx$")
 _LONGEST_MESSAGE = 2000
 
 
@@ -34,10 +35,9 @@ class Frame(Struct, frozen=True):
         return split_at_site(self.path) is not None
 
     @property
-    def is_pythons(self) -> bool:
-        """Whether it is in the standard library."""
-        in_library = re.search(r"(?i)<frozen|[/\\]lib(64)?[/\\](python\d|(?<=\\))|importlib|ctypes|runpy", self.path)
-        return bool(in_library) and not self.is_installed
+    def is_machinery(self) -> bool:
+        """Whether it is in the standard library or in compiled Cython, neither of which says whose fault it is."""
+        return bool(_MACHINERY.search(self.path)) and not self.is_installed
 
 
 class Raised(Struct, frozen=True):

@@ -43,7 +43,7 @@ class Matcher(Struct, frozen=True, dict=True):
             return Match.NOTHING
         if error.symbol and error.symbol in (symbol.partition("@")[0] for symbol in evidence.symbols):
             return Match.SYMBOL
-        if evidence.raised_in and self._was_raised_in(evidence.raised_in):
+        if self._was_raised_in(finding):
             return Match.FILE
         if not symptom or not symptom.may_come_from(finding.kind):
             return Match.NOTHING
@@ -54,9 +54,14 @@ class Matcher(Struct, frozen=True, dict=True):
             return Match.PACKAGE
         return Match.KIND if self._could_be_behind(finding, symptom) else Match.NOTHING
 
-    def _was_raised_in(self, file: str) -> bool:
-        ours, theirs = split_at_site(file), self.error.raised_in and split_at_site(self.error.raised_in.path)
-        return bool(ours and theirs and letters(ours[1]) == letters(theirs[1]))
+    def _was_raised_in(self, finding: Finding) -> bool:
+        if not (file := finding.evidence.raised_in):
+            return False
+        if parts := split_at_site(file):
+            return letters(parts[1]) in (letters(_inside_site(each)) for each in self._failing_files)
+        # In ctypes, say, where any package's library can fail.
+        same_file = any(frame.path == file for frame in self.error.frames[:1])
+        return same_file and bool(self._failing & set(map(letters, finding.victims or [finding.framework or ""])))
 
     def _names_a_library(self, finding: Finding) -> bool:
         files = [finding.evidence.library, *(each.name for each in finding.culprits if isinstance(each, FileRef))]
@@ -71,15 +76,14 @@ class Matcher(Struct, frozen=True, dict=True):
     def _names_the_package(self, finding: Finding, symptom: Symptom) -> bool:
         """Whether it blames the package that failed, or predicts that this one fails."""
         culprits, victims = set(map(letters, finding.blamed_packages)), set(map(letters, finding.victims))
+        evidence, module, is_victim = finding.evidence, self.error.module, bool(victims & self._failing)
         if not symptom.vague:
-            return bool(victims & self._failing) and not finding.evidence.raised_in
-        if self.error.module and (culprits | victims) & self._packages_of(self.error.module) and finding.is_alarm:
-            return not finding.evidence.library and not finding.evidence.raised_in
-        if finding.evidence.raised_in or finding.evidence.library:
+            return is_victim and not evidence.raised_in
+        if evidence.library:  # that would have failed with the loader's words, not Python's
             return False
-        return bool(
-            victims & self._failing or (finding.is_error and not self.error.module and culprits & self._failing)
-        )
+        suspects = self._packages_of(module) if module else self._failing
+        is_culprit = finding.is_alarm and bool((culprits | victims) & suspects)
+        return (is_victim and is_culprit) if evidence.raised_in else (is_victim or is_culprit)
 
     def _could_be_behind(self, finding: Finding, symptom: Symptom) -> bool:
         """For an error that does not name its cause, as "DLL load failed" does not."""
@@ -98,18 +102,23 @@ class Matcher(Struct, frozen=True, dict=True):
         return not finding.framework or not involved or letters(finding.framework) in involved
 
     @cached_property
+    def _failing_files(self) -> list[str]:
+        """The installed file that the error names, and the one that raised it."""
+        frame = self.error.raised_in
+        return [*self.error.installed_files[:1], *([frame.path] if frame and frame.is_installed else [])]
+
+    @cached_property
     def _failing(self) -> set[str]:
-        """The package in which it failed, or else the user's file."""
-        if self.error.installed_files:
-            return self._packages_at(self.error.installed_files[0])
-        return {letters(_file_name(frame.path)) for frame in self.error.frames[:1] if frame.path.endswith(".py")}
+        """The packages of those, or else the user's file."""
+        packages = {name for file in self._failing_files for name in self._packages_at(file)}
+        return packages or {letters(_file_name(frame.path)) for frame in self.error.frames[:1] if ".py" in frame.path}
 
     @cached_property
     def _passed_through(self) -> set[str]:
         return {name for file in self.error.installed_files for name in self._packages_at(file)}
 
     def _packages_at(self, file: str) -> set[str]:
-        inside = (split_at_site(file) or ("", ""))[1]
+        inside = _inside_site(file)
         return self._packages_of(re.sub(r"[/\\]+", ".", inside)) | self._run_together(inside)
 
     def _run_together(self, inside: str) -> set[str]:
@@ -126,3 +135,7 @@ class Matcher(Struct, frozen=True, dict=True):
 
 def _file_name(path: str) -> str:
     return re.split(r"[/\\]", path)[-1]
+
+
+def _inside_site(path: str) -> str:
+    return parts[1] if (parts := split_at_site(path)) else ""

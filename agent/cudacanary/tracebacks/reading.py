@@ -15,10 +15,11 @@ from cudacanary.tracebacks.wording import Symptom, symptom_in, symptoms
 _LIBRARY = re.compile(r"(?i)(?<![\w.+-])[\w.+-]{1,100}?\.(?:so(?:\.\d{1,5}){0,4}|dll|pyd)(?!\w)")
 _SYMBOL = re.compile(r"undefined symbol: ?(\w+)|symbol (\w+),? version")
 _MODULE = re.compile(r"(?:No module named|while importing|' from|module(?= '[\w.]{1,100}' has no)) '?(\w[\w.]*\w|\w)")
+_FROM_OWN_FILE = re.compile(r"cannot import name .{1,300}\((?![^)]{0,400}-packages)[^()]{1,400}\.py\)")
 _REST_OF_PATH = re.compile(r"""[^\s"':)]*""")
 _LONGEST_HEADLINE, _LONGEST_LINE = 400, 1000
 # A log that repeats itself says nothing new.
-_CHAINS_READ, _LINKS_READ = 20, 10
+_CHAINS_READ, _LINKS_READ, _FILES_READ = 20, 10, 200
 
 
 class PastedError(Struct, frozen=True):
@@ -84,13 +85,15 @@ def _symptom_of(raised: Raised) -> Symptom | None:
     first = symptom_in(raised.headline)
     if first and not first[0].vague:
         return first[0]
+    if first and _is_in_users_code(raised) and _FROM_OWN_FILE.search(raised.headline):
+        return None  # one of the user's modules imports another
     if (first or not _is_in_users_code(raised)) and (found := symptom_in(raised.text)):
         return found[0]
     return symptoms()["failed-import"] if _is_in_an_import(raised) and not _is_in_users_code(raised) else None
 
 
 def _innermost(frames: tuple[Frame, ...]) -> Frame | None:
-    return next((frame for frame in frames if not frame.is_pythons), None)
+    return next((frame for frame in frames if not frame.is_machinery), None)
 
 
 def _is_in_users_code(raised: Raised) -> bool:
@@ -116,7 +119,7 @@ def _described(text: str, raised: Raised, symptom: Symptom | None, chain: list[R
         shorten(" ".join(message.split()), _LONGEST_HEADLINE),
         symptom,
         frames,
-        tuple(dict.fromkeys(files or _installed_files_in(text))),
+        tuple(dict.fromkeys(files or _installed_files_in(text)))[:_FILES_READ],
         tuple(dict.fromkeys(_LIBRARY.findall(message))),
         symbol and (symbol[1] or symbol[2]),
         module and module[1],

@@ -9,6 +9,7 @@ _ESCAPES = re.compile(
     r"\x1b\[[0-?]{0,40}[@-~]|\x1b\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|(?:\\u001b|\\x1b|\^\[|[␛←�])?\[\d[\d;]{0,30}m"
 )
 _ENTITY = re.compile("&(?:quot|lt|gt|amp|nbsp|#39|#x27);")
+_COLAB_LINK = re.compile(r"\]\(https://localhost:\d{1,5}/#\)")
 _LOOK_ALIKES = str.maketrans(dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’", "'") | dict.fromkeys("\xa0\t│", " "))
 _QUOTING = re.compile(r"(?m)^(?: {0,3}> ?)+")
 _POWERSHELLS_OWN = re.compile(r"(?m)^ *\+ (?:CategoryInfo|FullyQualifiedErrorId) .*\n?")
@@ -18,7 +19,7 @@ _NARROWEST_CONSOLE = 40
 
 
 def tidied(text: str) -> str:
-    text = _ESCAPES.sub("", text)
+    text = _COLAB_LINK.sub("", _ESCAPES.sub("", text))
     text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text).translate(_LOOK_ALIKES)
     if text.count("\\n  File ") > text.count("\n  File "):  # a string in a JSON log
         text = re.sub(r'\\([n"\\])', lambda escape: "\n" if escape[1] == "n" else escape[1], text)

@@ -127,7 +127,7 @@ class Finder(Struct, frozen=True):
         quoted = letters(self.error.text)
         for frame in self.error.frames[:_LOOKED_AT]:
             if not (parts := split_at_site(frame.path)):
-                script = None if frame.is_pythons or _TEMPORARY.search(frame.path) else self._script(frame.path)
+                script = None if frame.is_machinery or _TEMPORARY.search(frame.path) else self._script(frame.path)
                 if script and not UNWATCHED.is_folder(script.parent):
                     return False
             elif parts[0] in sites:
