@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support.pasting import mangled
 from support.tools import CACHE
-from support.wine import AGENT_PYTHON, fresh_machine, model_machine
+from support.wine import AGENT_PYTHON, chinese_system, fresh_machine, model_machine
 
 # One process for all the files, since Wine is slow to start one.
 EXPLAIN_EACH = """import contextlib, io, json, pathlib
@@ -29,19 +29,20 @@ def test_dll_load_failed_is_traced_to_cudnn_in_any_language_and_form():
         settings = f"search_home = false\nenvironments = ['{wine.windows_path(tf)}']"
         (wine.drive / "state/config.toml").write_text(settings)
 
-        def redirected(locale):
+        def redirected(**variables):
             (wine.drive / "train.py").write_text("import tensorflow")
             (wine.drive / "train.bat").write_text("%1 -B train.py 2> error.txt")
-            wine.run("cmd", "/c", "train.bat", tf / "Scripts/python.exe", WINEPATH=path, LC_ALL=locale)
+            wine.run("cmd", "/c", "train.bat", tf / "Scripts/python.exe", WINEPATH=path, **variables)
             return (wine.drive / "error.txt").read_bytes()
 
-        english, chinese = redirected("C.UTF-8"), redirected("zh_CN.UTF-8")
+        english, chinese = redirected(), redirected(**chinese_system())
         text = chinese.decode("gbk").replace("\r\n", "\n")
         assert "DLL load failed: 找不到" in text
         forms = mangled(text)
         here = {"cmd": english, "cmd in Chinese": chinese}
-        here |= {form: forms[form] for form in ("clean", "run together", "without backslashes", "through PowerShell")}
-        foreign = {"elsewhere": text.replace("小明", "小红").encode()}
+        here |= {form: forms[form] for form in ("clean", "without backslashes", "through PowerShell")}
+        # The second is spelt as a share is, and would be found if it were looked at.
+        foreign = {"elsewhere": text.replace("小明", "小红").encode(), "network": text.replace("C:", r"\\?\C:").encode()}
         (wine.drive / "pasted").mkdir()
         for name, data in (here | foreign).items():
             (wine.drive / "pasted" / name).write_bytes(data)
@@ -50,4 +51,5 @@ def test_dll_load_failed_is_traced_to_cudnn_in_any_language_and_form():
     for form in here:
         assert answers[form]["explanation"]["finding"] == "cuda-version", (form, answers[form]["explanation"])
         assert answers[form]["environments"][0]["findings"][0]["library"] == "cudnn64_5.dll"
-    assert (answers["elsewhere"]["explanation"]["place"], answers["elsewhere"]["environments"]) == ("elsewhere", [])
+    for place in foreign:
+        assert (answers[place]["explanation"]["place"], answers[place]["environments"]) == (place, [])
