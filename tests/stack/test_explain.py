@@ -91,6 +91,7 @@ def test_a_path_in_the_text_runs_nothing_and_makes_nothing_known(user, ml, error
     assert (ran.exists(), user.listed()) == (False, {})
     assert "ml" not in user.run("history").stdout
     explained(user, error, "--env", ml.prefix, "--no-probe")
+    explained(user, error)  # a history is not the user's word either
     assert not ran.exists()
     explained(user, error, "--env", ml.prefix)
     assert ran.exists()

@@ -15,10 +15,8 @@ from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.model.past import Past
-from cudacanary.model.policy import Policy
 from cudacanary.model.report import Report, Source, Status
 from cudacanary.presentation.explanation_json import answer_to_json
 from cudacanary.presentation.explanation_text import print_answer
@@ -48,10 +46,10 @@ def explain(file: Path | None, word: str | None, *, as_json: bool, probe: bool) 
             environment, Source.COMMAND_LINE if named else Source.PROJECT
         )
         policy = entry.policy(context.settings) if probe else entry.policy(context.settings).without_probes()
-        if named or entry.id in known:
+        if named or entry.id in known or _has_history(context, entry):
             diagnosis = diagnose_one(context, entry, probe=probe)
-        else:
-            diagnosis = _diagnose_unrecorded(context, environment, policy)
+        else:  # only the text has led to it, and a record would make it known
+            diagnosis = diagnose(environment, context.variables, context.host, Past(), policy)
         answer, not_probed_because = _with_diagnosis(context, answer, entry, diagnosis), policy.no_probe_because
     if as_json:
         print(answer_to_json(answer))
@@ -60,12 +58,10 @@ def explain(file: Path | None, word: str | None, *, as_json: bool, probe: bool) 
     return int(answer.report.status is Status.BROKEN if answer.report.environments else answer.is_about_the_stack)
 
 
-def _diagnose_unrecorded(context: Context, environment: Environment, policy: Policy) -> Diagnosis:
-    """For one that only the text has led to. A record in the history would make it known."""
-    past = Past()
+def _has_history(context: Context, entry: KnownEnvironment) -> bool:
     with contextlib.suppress(CanaryError):
-        past = context.history.past(environment.id)
-    return diagnose(environment, context.variables, context.host, past, policy)
+        return context.folders.history.exists() and entry.id in context.history.environments()
+    return False
 
 
 def _with_diagnosis(context: Context, answer: Answer, entry: KnownEnvironment, diagnosis: Diagnosis) -> Answer:

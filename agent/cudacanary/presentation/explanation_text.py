@@ -7,7 +7,7 @@ from cudacanary.model.report import EnvironmentReport
 from cudacanary.presentation.report_text import print_finding
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import explain as say
-from cudacanary.sentences import reports
+from cudacanary.sentences import reports, undo
 from cudacanary.sentences.message import Message
 from cudacanary.system.quoting import command_line
 from cudacanary.tracebacks.answer import Answer
@@ -92,6 +92,9 @@ def _print_environment(
         terminal.line()
         hint = command_line(["cudacanary", "fix", environment.id, *options])
         terminal.line((reports.TO_MEND_IT(), "bold green"), " ", hint, whole=True)
+    if options := environment.undo_options:
+        hint = command_line(["cudacanary", "undo", environment.id, *options])
+        terminal.line((undo.TO_UNDO_UPGRADE(), "bold green"), " ", hint, whole=True)
 
 
 def _why_no_cause(environment: EnvironmentReport, not_probed_because: Message | None) -> Message:
