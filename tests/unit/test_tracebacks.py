@@ -78,6 +78,10 @@ def test_a_traceback_in_a_json_log_is_read():
     assert read_error(f'{{"level": "error", "message": "{escaped}"}}').sites == [SITE]
 
 
+def test_the_mark_of_a_long_path_is_not_taken_for_a_share():
+    assert read_error(traceback("OSError: [WinError 126]", rf"\\?\{SITE}\torch\__init__.py")).sites == [SITE]
+
+
 def test_each_likely_cause_has_its_sentence():
     assert {kind for symptom in symptoms().values() for kind in symptom.likely} == CAUSES.keys()
     assert {area for symptom in symptoms().values() for area in symptom.areas} <= Area.__members__.keys()

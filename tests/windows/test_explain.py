@@ -42,7 +42,10 @@ def test_dll_load_failed_is_traced_to_cudnn_in_any_language_and_form():
         here = {"cmd": english, "cmd in Chinese": chinese}
         here |= {form: forms[form] for form in ("clean", "without backslashes", "through PowerShell")}
         # The second is spelt as a share is, and would be found if it were looked at.
-        foreign = {"elsewhere": text.replace("小明", "小红").encode(), "network": text.replace("C:", r"\\?\C:").encode()}
+        foreign = {
+            "elsewhere": text.replace("小明", "小红").encode(),
+            "network": text.replace("C:", r"\\.\C:").encode(),
+        }
         (wine.drive / "pasted").mkdir()
         for name, data in (here | foreign).items():
             (wine.drive / "pasted" / name).write_bytes(data)

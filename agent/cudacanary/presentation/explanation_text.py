@@ -7,7 +7,7 @@ from cudacanary.model.report import EnvironmentReport
 from cudacanary.presentation.report_text import print_finding
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import explain as say
-from cudacanary.sentences import reports, undo
+from cudacanary.sentences import imports, reports, undo
 from cudacanary.sentences.message import Message
 from cudacanary.system.quoting import command_line
 from cudacanary.tracebacks.answer import Answer
@@ -38,7 +38,7 @@ def print_answer(answer: Answer, not_probed_because: Message | None) -> None:
 
 def _facts(error: PastedError) -> Iterator[Message]:
     if error.raised_in:
-        yield say.RAISED_IN(file=error.raised_in.path)
+        yield imports.RAISED_IN(file=error.raised_in.path)
     for library in error.libraries:
         if cuda := cuda_of(library):
             yield say.PART_OF_CUDA(library=library, cuda=cuda)

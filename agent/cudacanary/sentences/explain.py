@@ -12,7 +12,6 @@ NOT_TEXT = Sentence("the input is not text; give the error as plain text")
 NO_ERROR = Sentence("found no error in the input; give the whole traceback, down to its last line")
 
 THE_ERROR = Sentence("The error:")
-RAISED_IN = Sentence("Raised in {file}")
 PART_OF = Sentence("{library} is part of {product}.")
 PART_OF_CUDA = Sentence("{library} is part of CUDA {cuda}.")
 

@@ -10,6 +10,7 @@ _ESCAPES = re.compile(
 )
 _ENTITY = re.compile("&(?:quot|lt|gt|amp|nbsp|#39|#x27);")
 _COLAB_LINK = re.compile(r"\]\(https://localhost:\d{1,5}/#\)")
+_LONG_PATH_MARK = re.compile(r"\\\\\?\\(?=[A-Za-z]:)")
 _LOOK_ALIKES = str.maketrans(dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’", "'") | dict.fromkeys("\xa0\t│", " "))
 _QUOTING = re.compile(r"(?m)^(?: {0,3}> ?)+")
 _POWERSHELLS_OWN = re.compile(r"(?m)^ *\+ (?:CategoryInfo|FullyQualifiedErrorId) .*\n?")
@@ -23,7 +24,7 @@ def tidied(text: str) -> str:
     text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text).translate(_LOOK_ALIKES)
     if text.count("\\n  File ") > text.count("\n  File "):  # a string in a JSON log
         text = re.sub(r'\\([n"\\])', lambda escape: "\n" if escape[1] == "n" else escape[1], text)
-    text = _QUOTING.sub("", "\n".join(text.splitlines()))
+    text = _QUOTING.sub("", "\n".join(_LONG_PATH_MARK.sub("", text).splitlines()))
     text = _unwrapped(text, by_powershell="NativeCommandError" in text)
     return _POWERSHELLS_OWN.sub("", text).replace("`", "")
 
