@@ -21,6 +21,7 @@ from cudacanary.model.report import Report, Source, Status
 from cudacanary.presentation.explanation_json import answer_to_json
 from cudacanary.presentation.explanation_text import print_answer
 from cudacanary.sentences import explain as say
+from cudacanary.sentences import system
 from cudacanary.text import encoding_by_mark, megabytes
 from cudacanary.tracebacks.answer import Answer
 from cudacanary.tracebacks.matching import Matcher
@@ -89,7 +90,7 @@ def _read_file(file: Path) -> bytes:
         with file.open("rb") as stream:
             return stream.read(_LIMIT + 1)
     except OSError as error:
-        raise CanaryError(say.CANNOT_READ(file=file, reason=error.strerror)) from error
+        raise CanaryError(system.CANNOT_READ(path=file, reason=error.strerror)) from error
 
 
 def _read_standard_input() -> bytes:

@@ -5,7 +5,6 @@ from cudacanary.sentences.message import Sentence
 PASTE_IT = Sentence("Paste the error. Then press Enter and Ctrl+D.")
 PASTE_IT_ON_WINDOWS = Sentence("Paste the error. Then press Enter, Ctrl+Z and Enter.")
 WAITING = Sentence("waiting for the error on standard input")
-CANNOT_READ = Sentence("cannot read {file}: {reason}")
 EMPTY = Sentence("the input is empty; name a file that holds the error, or pipe it in with 2>&1")
 TOO_LONG = Sentence("the input is over {limit}; give only the part with the error")
 NOT_TEXT = Sentence("the input is not text; give the error as plain text")
