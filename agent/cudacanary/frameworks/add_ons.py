@@ -17,7 +17,7 @@ from cudacanary.frameworks.extension import open_binary
 from cudacanary.frameworks.recipe import Build
 from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.nvidia.catalog import component_of
+from cudacanary.inventory.nvidia.catalog import component_of, is_nvidias
 from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
 from cudacanary.model.finding import Step
@@ -26,7 +26,6 @@ from cudacanary.text import numbers_in
 if TYPE_CHECKING:
     from cudacanary.frameworks.recipe import Python
 
-NVIDIAS_OWN = re.compile(r"nvidia-.*|cuda-.*")
 _CUBLAS_BY_NAME = re.compile(rb"(libcublas\.so\.\d+|cublas64_\d+\.dll)\0")
 _DRIVERS = ("libcuda.so.1", "nvcuda.dll")
 _PYTHON_TAG = re.compile(r"\.cp(?:ython-)?(3\d+t?)m?-")
@@ -79,7 +78,7 @@ def find_add_ons(builds: Sequence[Build], inventory: Inventory) -> dict[str, lis
     stack = {d.installed for build in builds for d in packages.dependencies(build.packages).values()}
     stack.update(build.package for build in builds)
     for package in packages.all:
-        if package in stack or is_framework(package.name) or NVIDIAS_OWN.fullmatch(package.name):
+        if package in stack or is_framework(package.name) or is_nvidias(package.name):
             continue
         if hosted := _as_add_on(package, builds, inventory):
             found[hosted[0].name].append(hosted[1])
@@ -123,7 +122,7 @@ def _as_add_on(package: Package, builds: Sequence[Build], inventory: Inventory) 
 
 def _importable_binaries(package: Package, inventory: Inventory) -> Iterator[RecordedFile]:
     """A package's binaries, without its copies of NVIDIA's libraries, and its modules for other Pythons."""
-    python, sites = inventory.environment.tag.replace(".", ""), tuple(str(site.path) for site in inventory.sites)
+    python, sites = inventory.environment.short_tag, tuple(str(site.path) for site in inventory.sites)
     for record in package.binaries:
         tag = _PYTHON_TAG.search(record.path.name)
         if str(record.path).startswith(sites) and not component_of(record.path.name) and (not tag or tag[1] == python):

@@ -33,7 +33,7 @@ def find_extension(folder: Path, module: str, inventory: Inventory) -> tuple[Pat
     """The module's file that fits the environment's Python, or else one that does not."""
     environment = inventory.environment
     names = [name for name in inventory.disk.names_in(folder) if re.fullmatch(rf"{module}(\..+)?\.(so|pyd)", name)]
-    tag = environment.tag.replace(".", "")
+    tag = environment.short_tag
     suffixes = [rf"\.cpython-{tag}m?-.+\.so", r"\.abi3\.so", r"\.so"]
     if environment.windows:
         suffixes = [rf"\.cp{tag}-.+\.pyd", r"\.pyd"]

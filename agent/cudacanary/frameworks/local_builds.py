@@ -1,8 +1,8 @@
 """Which wheels were compiled on this machine. Installing one again without its flags gives a build without CUDA."""
 
-from cudacanary.frameworks.add_ons import NVIDIAS_OWN
 from cudacanary.frameworks.registry import is_framework
 from cudacanary.frameworks.standalone import Row, rows
+from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.sentences import remedies as say
 from cudacanary.sentences.message import Message
@@ -13,7 +13,7 @@ def is_built_here(wheel: Wheel) -> bool:
     if (stated := rows().get(wheel.name, Row()).built_here) is not None:
         return stated
     is_published = is_framework(wheel.name) or wheel.name in ("torchvision", "torchaudio", "torchtext", "triton")
-    if not wheel.binaries or is_published or NVIDIAS_OWN.fullmatch(wheel.name):
+    if not wheel.binaries or is_published or is_nvidias(wheel.name):
         return False
     return any("-linux_" in tag for tag in wheel.tags)
 

@@ -33,7 +33,7 @@ class WindowsPython(WindowsProcess):
         try:
             system.open(program)
         except (OSError, BadBinary):  # the Microsoft Store's is only an alias
-            self.provided |= {"python3.dll", f"python{environment.tag.replace('.', '')}.dll"}
+            self.provided |= {"python3.dll", f"python{environment.short_tag}.dll"}
         else:
             self.load(program, Step.IMPORT)
             self.provided.add("python3.dll")  # Python finds this one itself, before any extension needs it

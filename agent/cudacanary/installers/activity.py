@@ -12,6 +12,7 @@ import psutil
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cudacanary.inventory.environment import pixi_project
 from cudacanary.inventory.environment.locate import environment_at
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?")
@@ -50,8 +51,8 @@ class Activity(Struct, frozen=True):
 
 
 def _projects_of(prefix: Path) -> list[Path]:
-    if prefix.parts[-3:-1] == (".pixi", "envs"):
-        return [prefix.parents[2]]
+    if project := pixi_project(prefix):
+        return [project]
     return [prefix.parent] if prefix.name == ".venv" else []
 
 

@@ -8,6 +8,7 @@ from cudacanary.frameworks.offers import Needs, Obstacle, Offer
 from cudacanary.frameworks.recipe import Recipe
 from cudacanary.inventory.nvidia.compatibility import first_branch_for, first_cuda_for, is_known_gpu, oldest_driver
 from cudacanary.inventory.nvidia.driver import Driver
+from cudacanary.inventory.packages.versions import without_label
 from cudacanary.sentences import advice as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message, verbatim
@@ -97,7 +98,7 @@ def _oldest_driver(offer: Offer, needs: Needs) -> str:
 
 
 def _named(offer: Offer) -> Message:
-    return say.BUILD(name=offer.distribution, version=offer.version.partition("+")[0], cuda=offer.cuda)
+    return say.BUILD(name=offer.distribution, version=without_label(offer.version), cuda=offer.cuda)
 
 
 def _gpus(needs: Needs) -> Message:

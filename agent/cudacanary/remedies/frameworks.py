@@ -12,6 +12,7 @@ from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.nvidia.compatibility import driver_runs, same_cuda
 from cudacanary.inventory.nvidia.cuda_folders import cudnns_in, toolkits_in
 from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
@@ -72,7 +73,7 @@ def _versions_for_framework(facts: Facts, add_on: Package) -> str | None:
         return f"=={offered.version}"
     if need and need.exact_version and not need.allows(build.version):
         operator = ">" if numbers_in(need.exact_version) < numbers_in(build.version) else "<"
-        return f"{operator}{add_on.version.partition('+')[0]}"
+        return f"{operator}{without_label(add_on.version)}"
     return None
 
 
@@ -116,7 +117,7 @@ def build_for_this_gpu(facts: Facts) -> Plan | None:
         return _newest_that_fits(facts) if architectures else None
     tag = release.version.partition("+")[2]
     own_add_ons = (each.package for each in facts.add_ons if build.recipe.add_on_series(build, each.package.name))
-    along = [Pin(package.name, f"=={package.version.partition('+')[0]}+{tag}") for package in own_add_ons]
+    along = [Pin(package.name, f"=={without_label(package.version)}+{tag}") for package in own_add_ons]
     return switch(
         facts,
         release,
@@ -141,7 +142,7 @@ def _newest_that_fits(facts: Facts) -> Plan | None:
 
 
 def _is_offer_of(build: Build, offer: Offer) -> bool:
-    is_same_release = offer.version.partition("+")[0] == build.version.partition("+")[0]
+    is_same_release = without_label(offer.version) == without_label(build.version)
     return is_same_release and build.cuda is not None and same_cuda(build.cuda, offer.cuda)
 
 

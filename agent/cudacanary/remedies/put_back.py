@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from cudacanary.frameworks.recipe import Recipe
 from cudacanary.frameworks.registry import is_framework, recipes
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.model.culprits import PackageRef
@@ -87,7 +88,7 @@ def _strays(going_back: Collection[str], good: Snapshot, packages: InstalledPack
     """The new packages that only what is going back needs, if they are NVIDIA's or wrote over an older one's files."""
 
     def is_in_the_way(package: Package) -> bool:
-        is_cuda = package.name.startswith(("nvidia-", "cuda-")) and any(map(is_framework, going_back))
+        is_cuda = is_nvidias(package.name) and any(map(is_framework, going_back))
         return is_cuda or any(good.version_of(other.ref) for other in sharing_files(package, packages))
 
     new = {package: users_of(package, packages) for package in packages.all if not good.version_of(package.ref)}

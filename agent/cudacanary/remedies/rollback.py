@@ -13,6 +13,7 @@ from msgspec import Struct
 from cudacanary.frameworks.registry import is_framework, recipes
 from cudacanary.installers.choice import malformed
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.inventory.packages import Package
 from cudacanary.model.changes import Change, ChangeKind, changes_between, package_changes
 from cudacanary.model.culprits import Ecosystem, PackageRef
@@ -157,7 +158,7 @@ class RollbackPlanner:
 
     def _did_harm(self, package: Package, stack: list[Package]) -> bool:
         """Whether a new package is blamed, wrote over the stack's files, or is CUDA for a framework that is going."""
-        came_with_framework = package.name in self._now.stack and package.name.startswith(("nvidia-", "cuda-"))
+        came_with_framework = package.name in self._now.stack and is_nvidias(package.name)
         has_twin = any(r.is_own(package.name) and any(map(r.is_own, self._good.stack)) for r in recipes())
         if came_with_framework or has_twin or self._is_accused(package):
             return True

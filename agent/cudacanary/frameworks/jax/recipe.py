@@ -11,6 +11,7 @@ from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component, would_ship
 from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Library, Need
 from cudacanary.model.culprits import Ecosystem
@@ -69,7 +70,7 @@ class Jax(Recipe):
         jaxlib, *plugins = build.parts or (None,)
         if not build.package or not jaxlib or jaxlib.name != "jaxlib":
             return []
-        release = jaxlib.version.partition("+")[0]
+        release = without_label(jaxlib.version)
         pairings = []
         if numbers_in(release) > numbers_in(build.version):
             # Two of the three agree, and the third is the one to move.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.fatbin import fatbins
-from cudacanary.frameworks.add_ons import NVIDIAS_OWN, AddOn, Binaries, cublas_opened_by, load_add_on, read_binaries
+from cudacanary.frameworks.add_ons import AddOn, Binaries, cublas_opened_by, load_add_on, read_binaries
 from cudacanary.frameworks.cudnn import replay_cudnn
 from cudacanary.frameworks.extension import open_binary
 from cudacanary.frameworks.recipe import Build, Recipe
@@ -17,7 +17,7 @@ from cudacanary.frameworks.registry import is_framework, recipes
 from cudacanary.frameworks.standalone import Row, rows
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
+from cudacanary.inventory.nvidia.catalog import component_of, cuda_of, is_nvidias
 from cudacanary.inventory.nvidia.compatibility import cuda_for_ptx
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Need
@@ -35,7 +35,7 @@ def find_standalones(inventory: Inventory) -> Iterator[Build]:
     packages = inventory.packages
     for wheel in packages.wheels.values():
         package, row = packages.manager_of(wheel), rows().get(wheel.name, Row())
-        if is_framework(wheel.name) or NVIDIAS_OWN.fullmatch(wheel.name) or not (package.binaries or row.opens):
+        if is_framework(wheel.name) or is_nvidias(wheel.name) or not (package.binaries or row.opens):
             continue
         binaries = read_binaries(package, inventory)
         if not wheel.public_modules or _is_for_a_framework(wheel, binaries, inventory):

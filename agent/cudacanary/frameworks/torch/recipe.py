@@ -18,6 +18,7 @@ from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import would_ship
 from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Fault, FaultKind, Trace
 from cudacanary.model.finding import Step
@@ -102,7 +103,7 @@ class PyTorch(Recipe):
             process.dlopen(build.module, Step.IMPORT, share=everything_global)
 
     def variant_for(self, build: Build, architectures: list[int], driver_cuda: str | None) -> Release | None:
-        return releases.variant_for(build.version.partition("+")[0], build.cuda, architectures, driver_cuda)
+        return releases.variant_for(without_label(build.version), build.cuda, architectures, driver_cuda)
 
     def offers(self) -> list[Offer]:
         return list(releases.offers(self.index_for))

@@ -48,12 +48,16 @@ class Environment(Struct, frozen=True):
         return numbers_in(self.tag)
 
     @property
+    def short_tag(self) -> str:
+        """As file names have it: 311 or 313t."""
+        return self.tag.replace(".", "")
+
+    @property
     def name(self) -> str:
         if self.kind == "system" and self.prefix.name in ("usr", "local", ""):
             return self.python.name
-        if self.prefix.parts[-3:-1] == (".pixi", "envs") and self.prefix.parents[2] != Path.home():
-            project = self.prefix.parents[2].name
-            return project if self.prefix.name == "default" else f"{project}-{self.prefix.name}"
+        if (project := pixi_project(self.prefix)) and project != Path.home():
+            return project.name if self.prefix.name == "default" else f"{project.name}-{self.prefix.name}"
         if self.has_generic_name:
             return self.prefix.parent.name or self.prefix.name
         return self.prefix.name
@@ -72,6 +76,11 @@ class Environment(Struct, frozen=True):
 
 def is_isolated(prefix: Path) -> bool:
     return any(os.path.exists(prefix / marker) for marker in ("pyvenv.cfg", "conda-meta", "Lib/orig-prefix.txt"))
+
+
+def pixi_project(prefix: Path) -> Path | None:
+    """The folder whose .pixi holds that environment, if one does."""
+    return prefix.parents[2] if prefix.parts[-3:-1] == (".pixi", "envs") else None
 
 
 def venv_config(prefix: Path) -> dict[str, str]:

@@ -76,7 +76,7 @@ def site_folders(environment: Environment, prefix: Path) -> list[Path]:
 def _user_site(environment: Environment, variables: Variables, host: Host) -> Path:
     if environment.windows:
         base = Path(variables.get("PYTHONUSERBASE") or host.app_data(variables) / "Python")
-        return base / f"Python{environment.tag.replace('.', '')}/site-packages"
+        return base / f"Python{environment.short_tag}/site-packages"
     base = Path(variables.get("PYTHONUSERBASE") or host.home(variables) / ".local")
     return base / f"lib/python{environment.tag}/site-packages"
 
@@ -85,7 +85,7 @@ def _pinned_path(environment: Environment, disk: Disk) -> list[str] | None:
     """The lines of an embedded Python's ._pth file, which replace PYTHONPATH and turn `site` off."""
     if not environment.windows:
         return None
-    for name in (f"python{environment.tag.replace('.', '')}._pth", "python._pth"):
+    for name in (f"python{environment.short_tag}._pth", "python._pth"):
         if os.path.isfile(environment.prefix / name):
             lines = (line.partition("#")[0].strip() for line in disk.text_of(environment.prefix / name).splitlines())
             return [line.replace("\\", "/") for line in lines if line]

@@ -62,6 +62,10 @@ def component_of(file_name: str) -> Component | None:
     )
 
 
+def is_nvidias(package_name: str) -> bool:
+    return package_name.startswith(("nvidia-", "cuda-"))
+
+
 def would_ship(package_name: str, file_name: str) -> bool:
     """Whether a package of that name, installed or not, is where this library comes from."""
     if known := component_of(file_name):

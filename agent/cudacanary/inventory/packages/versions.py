@@ -41,6 +41,11 @@ def parse_version(text: str) -> Version | None:
         return None
 
 
+def without_label(version: str) -> str:
+    """A version without its local label: 2.9.0 for 2.9.0+cu128."""
+    return version.partition("+")[0]
+
+
 def tightest(versions: SpecifierSet) -> str:
     """A range as text, without the bounds that others make redundant, and with the lower one first."""
 

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment import Environment, pixi_project
 from cudacanary.inventory.environment.syspath import site_folders
 from cudacanary.system.disk import UNWATCHED, real_path
 
@@ -18,8 +18,8 @@ def project_folder(environment: Environment, home: Path) -> Path | None:
     prefix, parent = environment.prefix, environment.prefix.parent
     if named := UNWATCHED.text_of(prefix / ".project").strip():  # by Pipenv and virtualenvwrapper
         return Path(named) if os.path.isabs(named) and os.path.isdir(named) else None
-    if prefix.parts[-3:-1] == (".pixi", "envs"):
-        parent = prefix.parents[2]
+    if project := pixi_project(prefix):
+        parent = project
     elif "pypoetry" in prefix.parts:
         return _installed_by_poetry(environment)
     elif not environment.has_generic_name and not _is_in_a_project(environment):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from cudacanary.frameworks.recipe import Build
 from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin
 from cudacanary.model.policy import Policy
@@ -14,7 +15,6 @@ from cudacanary.system.quoting import command_line
 
 # Wheels of libraries and headers, with nothing to import.
 _NVIDIAS_FILES = re.compile(r"nvidia-.*")
-_FOUNDATION = re.compile(r"numpy|nvidia-.*|cuda-.*")
 
 
 def choose_imports(
@@ -68,7 +68,7 @@ def _of_packages(inventory: Inventory, also: Collection[str], record: ImportReco
         return found
 
     foundation = [
-        name for name in sorted({*packages.wheels, *users}) if _FOUNDATION.fullmatch(name) or is_framework(name)
+        name for name in sorted({*packages.wheels, *users}) if name == "numpy" or is_nvidias(name) or is_framework(name)
     ]
     # What has worked is still tried when its new release no longer says what it builds on.
     worked = record.baselines().keys()
