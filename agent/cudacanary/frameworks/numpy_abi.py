@@ -23,8 +23,7 @@ _FILES_READ = 60
 
 def numpy_2_in(inventory: Inventory) -> Package | None:
     """The installed NumPy, if it is one that refuses modules for NumPy 1."""
-    wheel = inventory.packages.wheels.get("numpy")
-    numpy = inventory.packages.manager_of(wheel) if wheel else inventory.packages.conda.get("numpy")
+    numpy = inventory.packages.managed("numpy")
     return numpy if numpy and numbers_in(numpy.version) >= (2,) else None
 
 

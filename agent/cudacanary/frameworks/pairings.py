@@ -33,14 +33,13 @@ def find_breaches(
         *_numpy_1(build, dependencies, inventory),
     ):
         stated = dependencies.get(pairing.package.name)
-        if stated and not stated.met and not stated.too_new:  # that package has to change anyway
+        if stated and stated.falls_short:  # that package has to change anyway
             continue
         if pairing.unless and pairing.unless in inventory.variables:
             continue
         if pairing.symbol and not any(shows_in(pairing, fault) for fault in faults):
             continue
-        wheel = packages.wheels.get(pairing.needs)
-        installed = packages.manager_of(wheel) if wheel else packages.conda.get(pairing.needs)
+        installed = packages.managed(pairing.needs)
         requirement = Requirement(pairing.needs, SpecifierSet(pairing.allowed))
         if not installed:
             if pairing.required:

@@ -25,8 +25,7 @@ def install_arguments(pins: Sequence[Pin], source_option: str = "--extra-index-u
 
 def _unpack_arguments(pin: Pin, folder: Path) -> list[str]:
     """For one wheel's files in a folder of their own. No source package is built."""
-    source = ["--extra-index-url", pin.source] if pin.source else []
-    return ["--no-deps", "--only-binary", ":all:", "--target", str(folder), *source, str(pin)]
+    return ["--no-deps", "--only-binary", ":all:", "--target", str(folder), *install_arguments([pin])]
 
 
 def _names(action: Action) -> list[str]:

@@ -169,7 +169,7 @@ def install_nvidia_wheels(facts: Facts, libraries: Sequence[str]) -> tuple[Plan,
 def _reinstall(facts: Facts, package: Package) -> Action:
     """The action that reinstalls a package: as it is, unless it is also too old for the framework."""
     dependency = facts.dependencies.get(package.name)
-    if dependency and dependency.installed is package and not dependency.met and not dependency.too_new:
+    if dependency and dependency.installed is package and dependency.falls_short:
         return Action(Verb.REINSTALL, (_meeting(facts, dependency.wanted),), package.ref)
     return Action(Verb.REINSTALL, (as_installed(package, facts.packages),), package.ref)
 

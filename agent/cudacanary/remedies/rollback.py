@@ -86,7 +86,7 @@ class RollbackPlanner:
 
     def plan(self) -> Rollback:
         """Raises Unsafe where it needs an installer, and none may change this environment."""
-        present = [p for p in self._packages.all if p is self._packages.installed(p.name, p.ecosystem)]
+        present = self._packages.visible
         unmoved = [package for package in present if self._good.release_of(package.ref) == package.release]
         added = [package for package in present if self._good.release_of(package.ref) is None]
         moved = [package for package in present if package not in unmoved and package not in added]

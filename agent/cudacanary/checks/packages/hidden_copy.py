@@ -44,7 +44,7 @@ def _unusable_requirements(facts: Facts) -> dict[Package, Requirement]:
     unusable = {breach.installed: breach.requirement for breach in facts.breaches if breach.installed}
     for name in sorted(facts.build.recipe.imported_requirements):
         dependency = facts.dependencies.get(name)
-        if dependency and dependency.installed and not dependency.met and not dependency.too_new:
+        if dependency and dependency.installed and dependency.falls_short:
             unusable.setdefault(dependency.installed, dependency.requirement)
     return unusable
 

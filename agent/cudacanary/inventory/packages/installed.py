@@ -62,6 +62,11 @@ class Dependency(Struct, frozen=True):
         named = (parse_version(spec.version.removesuffix(".*")) for spec in self.requirement.versions)
         return installed is not None and all(installed >= version for version in named if version)
 
+    @property
+    def falls_short(self) -> bool:
+        """Whether it is absent, or out of range without being too new."""
+        return not self.met and not self.too_new
+
 
 class InstalledPackages:
     def __init__(self, environment: Environment, sites: list[SiteFolder], host: Host, disk: Disk) -> None:
@@ -83,6 +88,11 @@ class InstalledPackages:
         ours = owner and wheel.site.origin == "environment" and wheel.installer not in ("pip", "uv")
         return owner if owner and ours else wheel
 
+    def managed(self, name: str) -> Package | None:
+        """The package that answers for that name, whichever installer brought it."""
+        wheel = self.wheels.get(name)
+        return self.manager_of(wheel) if wheel else self.conda.get(name)
+
     def providing(self, site: Path, names: re.Pattern[str]) -> Package | None:
         """The package of such a name that was last installed in that folder."""
         wheels = [wheel for wheel in self._all_wheels if names.fullmatch(wheel.name) and wheel.site.path == site]
@@ -100,6 +110,11 @@ class InstalledPackages:
     def all(self) -> list[Package]:
         wheels = [wheel for wheel in self._all_wheels if self.manager_of(wheel) is wheel]
         return [*wheels, *self.conda.values()]
+
+    @property
+    def visible(self) -> list[Package]:
+        """All but the copies that an earlier one on sys.path hides."""
+        return [package for package in self.all if package is self.installed(package.name, package.ecosystem)]
 
     def claims(self, path: Path) -> list[RecordedFile]:
         """Each package's record of a binary: more than one where packages collide."""
@@ -162,7 +177,7 @@ class InstalledPackages:
 
     def changed_since(self, state: Snapshot) -> dict[str, PackageRef]:
         """The packages that have moved, come or gone, by name. One that has gone has no version."""
-        now = {(p.name, p.ecosystem): p for p in self.all if p is self.installed(p.name, p.ecosystem)}
+        now = {(p.name, p.ecosystem): p for p in self.visible}
         gone = (PackageRef(name, None, each) for each in Ecosystem for name in state.releases(each))
         changed = {ref.name: ref for ref in gone if (ref.name, ref.ecosystem) not in now}
         return changed | {p.name: p.ref for p in now.values() if state.release_of(p.ref) != p.release}

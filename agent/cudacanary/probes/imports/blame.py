@@ -53,11 +53,21 @@ class Clues(Struct, frozen=True, dict=True):
         holders = (self.providers.get(module) for module in with_parents(self.failure.missing or ""))
         return list(dict.fromkeys([*filter(None, holders), *(package for _, package in sorted(places))]))
 
+    @property
+    def absent_module(self) -> str | None:
+        """The module that it missed, if that is not installed at all."""
+        missing = self.failure.missing
+        return missing if missing and not self.inventory.modules.is_installed(missing) else None
+
+    def on_the_way(self, tried: Package | None) -> list[Package]:
+        """The packages of the traceback, and then the one whose import was tried."""
+        return list(dict.fromkeys([*self.passed_through, *filter(None, [tried])]))
+
     def blame(self, good: Snapshot, now: Snapshot, tried: Package | None, *, anything: bool = False) -> Blame:
         """What has changed since `good`, by the best clue. With `anything`, any that moved or went may be it."""
         changed = self.inventory.packages.changed_since(good)
         changed = {name: changed[name] for name in self.failure.blamed if name in changed} or changed
-        on_the_way = list(dict.fromkeys([*self.passed_through, *filter(None, [tried])]))
+        on_the_way = self.on_the_way(tried)
         for name in (*self.named, *(package.name for package in on_the_way)):
             if name in changed:
                 return Blame((changed[name],), is_sure=True)

@@ -110,7 +110,7 @@ def _remedy(casualty: Casualty) -> Remedy:
     if unmet := _unmet_requirements(casualty):
         return Satisfy(tuple(each.wanted for each in unmet))
     packages = [culprit.name for culprit in casualty.culprits if isinstance(culprit, PackageRef)]
-    if (missing := clues.failure.missing) and not clues.inventory.modules.is_installed(missing):
+    if missing := clues.absent_module:
         return Advice(say.INSTALL_MODULE(module=missing))
     if len(packages) > 1:
         return Advice(say.MATCH_RELEASES(packages=listing(packages)))
@@ -122,9 +122,9 @@ def _remedy(casualty: Casualty) -> Remedy:
 def _unmet_requirements(casualty: Casualty) -> list[Dependency]:
     """Those of the packages on the way that the error points at."""
     clues = casualty.clues
-    on_the_way = list(dict.fromkeys([*clues.passed_through, *filter(None, [casualty.package])]))
+    on_the_way = clues.on_the_way(casualty.package)
     pointed_at = {*clues.named, *(package.name for package in clues.passed_through[:1])}
     # A module that was never installed does not say which package it belongs to.
-    lacks_module = clues.failure.missing and not clues.inventory.modules.is_installed(clues.failure.missing)
+    lacks_module = clues.absent_module
     unmet = (each for each in clues.inventory.packages.dependencies(on_the_way).values() if not each.met)
     return [each for each in unmet if each.requirement.name in pointed_at or (lacks_module and not each.installed)]
