@@ -22,7 +22,7 @@ from cudacanary.inventory.packages.installed import Dependency, InstalledPackage
 from cudacanary.inventory.packages.versions import Requirement
 from cudacanary.loaders.trace import Fault, Library, Trace
 from cudacanary.model.culprits import Culprit, DriverRef, PackageRef
-from cudacanary.model.finding import Finding, Severity, Step
+from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.kinds import Kind
 from cudacanary.model.remedies import PutBack, Remedy
 from cudacanary.model.snapshot import Snapshot, Toolchain
@@ -135,13 +135,12 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def files(self) -> Sequence[Library]:
         """Every file that was loaded or is under suspicion."""
-        suspects = (suspect for fault in self.trace.faults for suspect in fault.suspects)
-        return list({library.path: library for library in (*self.trace.libraries, *suspects)}.values())
+        return list({library.path: library for library in self.trace.files}.values())
 
     @cached_property
     def add_on_loads(self) -> Sequence[tuple[AddOn, list[FileLoad]]]:
         """Each add-on and how its files load. It is empty while the framework itself fails to load."""
-        if any(fault.certain and fault.step is Step.IMPORT for fault in self.trace.faults):
+        if self.trace.fails_at_import:
             return []
         usable = (add_on for add_on in self.add_ons if self.build.cuda or add_on.links_framework)
         return [(add_on, load_add_on(add_on, self.build, self.process, self.inventory)) for add_on in usable]

@@ -50,7 +50,7 @@ def take_snapshot(
 def _libraries(inventory: Inventory, traces: Sequence[Trace]) -> dict[str, LibrarySnapshot]:
     libraries = {}
     for trace in traces:
-        for library in (*trace.libraries, *(suspect for fault in trace.faults for suspect in fault.suspects)):
+        for library in trace.files:
             if library.name not in libraries and (stamp := inventory.disk.stamp(library.path)):
                 owner = inventory.packages.owner(library.path)
                 libraries[library.name] = LibrarySnapshot(

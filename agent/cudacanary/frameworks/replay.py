@@ -99,4 +99,4 @@ class Replayer:
 
 
 def _is_better(trace: Trace, other: Trace) -> bool:
-    return not any(fault.certain for fault in trace.faults) and len(trace.faults) < len(other.faults)
+    return not trace.fails and len(trace.faults) < len(other.faults)

@@ -27,6 +27,7 @@ from cudacanary.loaders.trace import (
     Need,
     Place,
     Trace,
+    damaged,
     missing,
     refusal,
 )
@@ -200,7 +201,7 @@ class GlibcProcess:
                 continue
             except BadBinary as error:
                 attempts.append(Attempt(path, library.place, error.about))
-                fault = Fault(FaultKind.DAMAGED, short_name, error.about(path), load.step, (library,), needed_by)
+                fault = damaged(library, error, load.step)
                 if isinstance(error, Truncated):
                     load.crashes.append(fault)
                 break

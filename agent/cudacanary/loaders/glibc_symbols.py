@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from cudacanary.binaries.elf import ElfFile, Import
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.loaders.trace import DRIVER_LIBRARIES, Fault, FaultKind, Library
+from cudacanary.loaders.trace import DRIVER_LIBRARIES, Fault, FaultKind, Library, damaged
 from cudacanary.model.finding import Step
 from cudacanary.sentences import loading as say
 from cudacanary.sentences.lists import listing
@@ -53,15 +53,11 @@ def link_faults(
             elif scope:
                 undefined[user] = _resolve(user, _imports(user, is_sealed), scope, found)
         except BadBinary as error:
-            faults.append(_damage(user.library, error, step))
+            faults.append(damaged(user.library, error, step))
         except _Corrupt as corrupt:
-            faults.append(_damage(corrupt.library, corrupt.error, step))
+            faults.append(damaged(corrupt.library, corrupt.error, step))
     # The deepest first, as the loader meets them.
     return faults + [f for user in reversed(undefined) for f in _symbol_faults(user, undefined[user], found, step)]
-
-
-def _damage(library: Library, error: BadBinary, step: Step) -> Fault:
-    return Fault(FaultKind.DAMAGED, library.name, error.about(library.path), step, (library,), library.needed_by)
 
 
 def _version_faults(user: Linked, step: Step) -> Iterator[Fault]:

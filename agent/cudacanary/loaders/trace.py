@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from cudacanary.binaries.errors import ForeignBinary
+from cudacanary.binaries.errors import BadBinary, ForeignBinary
 from cudacanary.model.finding import Step
 from cudacanary.sentences import loading as say
 from cudacanary.sentences.message import Message
@@ -124,6 +124,14 @@ def missing(
     return Fault(FaultKind.MISSING, name, evidence, step, tuple(suspects), needed_by)
 
 
+def damaged(library: Library, error: BadBinary, step: Step, code: int | None = None) -> Fault:
+    """The fault for a file that the loader chose and cannot read. `code` is Windows' error for it."""
+    evidence = error.about(library.path)
+    if code:
+        evidence = say.WITH_CODE(evidence=evidence, code=code)
+    return Fault(FaultKind.DAMAGED, library.name, evidence, step, (library,), library.needed_by)
+
+
 def refusal(error: OSError | ForeignBinary) -> Callable[[object], Message]:
     """Why the loader passes a file over and searches on."""
     if isinstance(error, FileNotFoundError | NotADirectoryError):
@@ -139,6 +147,20 @@ class Trace(Struct):
     faults: list[Fault] = field(default_factory=list)
     prelude: str | None = None
     """A line of Python that a program has to run first, or the framework does not find its libraries."""
+
+    @property
+    def fails(self) -> bool:
+        """Whether any fault is certain."""
+        return any(fault.certain for fault in self.faults)
+
+    @property
+    def fails_at_import(self) -> bool:
+        return any(fault.certain and fault.step is Step.IMPORT for fault in self.faults)
+
+    @property
+    def files(self) -> list[Library]:
+        """What was loaded, and then what is under suspicion. One file can be both."""
+        return [*self.libraries, *(suspect for fault in self.faults for suspect in fault.suspects)]
 
     def loaded(self, *prefixes: str) -> Library | None:
         return next((library for library in self.libraries if library.name.startswith(prefixes)), None)

@@ -25,6 +25,7 @@ from cudacanary.loaders.trace import (
     Need,
     Place,
     Trace,
+    damaged,
     missing,
     not_there,
     refusal,
@@ -167,7 +168,7 @@ class WindowsProcess:
                     if provider := self._find(needed, module.library, load):
                         load.links.append((module, provider, tables))
             except BadBinary as error:
-                load.faults.append(_damaged(module.library, error, step))
+                load.faults.append(damaged(module.library, error, step, code=193))
         return root, load
 
     def _find(self, wanted: str | Path, needed_by: Library | None, load: _Load) -> _Module | None:
@@ -202,7 +203,7 @@ class WindowsProcess:
                 continue
             except BadBinary as error:
                 attempts.append(Attempt(path, place, error.about))
-                load.faults.append(_damaged(library, error, load.step))
+                load.faults.append(damaged(library, error, load.step, code=193))
                 return None
             attempts.append(Attempt(path, place, None))
             return load.modules[-1]
@@ -231,7 +232,7 @@ class WindowsProcess:
             culprit = provider
             lacking = [_spelt(symbol) for symbol in symbols if not provider.file.address_of(symbol)]
         except BadBinary as error:
-            load.faults.append(_damaged(culprit.library, error, load.step))
+            load.faults.append(damaged(culprit.library, error, load.step, code=193))
             return
         if lacking:
             library = provider.library
@@ -244,8 +245,3 @@ class WindowsProcess:
 
 def _spelt(symbol: Symbol) -> str:
     return f"ordinal {symbol}" if isinstance(symbol, int) else shorten(symbol.decode("latin-1"), 80)
-
-
-def _damaged(library: Library, error: BadBinary, step: Step) -> Fault:
-    evidence = say.WITH_CODE(evidence=error.about(library.path), code=193)
-    return Fault(FaultKind.DAMAGED, library.name, evidence, step, (library,), library.needed_by)

@@ -12,7 +12,7 @@ from cudacanary.sentences import libraries as say
 
 def check(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
     build, prelude = facts.build, facts.trace.prelude
-    if prelude and not any(fault.certain for fault in facts.trace.faults):
+    if prelude and not facts.trace.fails:
         message = say.NEEDS_PRELUDE(framework=build.name, prelude=prelude)
         remedy = Advice(say.RUN_PRELUDE(prelude=prelude, variable=facts.inventory.host.library_path))
         yield Explanation(Finding(Kind.NEEDS_PRELOADING, Severity.NOTE, message, (build.ref,), remedy))

@@ -64,4 +64,4 @@ def _finding(site: SiteFolder, package: PackageRef, bad: Message, good: object, 
 
 
 def _works(build: Build, trace: Trace) -> bool:
-    return bool(build.cuda and build.module) and not build.lost_files and not any(f.certain for f in trace.faults)
+    return bool(build.cuda and build.module) and not build.lost_files and not trace.fails

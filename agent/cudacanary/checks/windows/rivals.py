@@ -36,7 +36,7 @@ class Rival(Struct, frozen=True):
 
 
 def rivals_of(facts: Facts) -> Iterator[Rival]:
-    if any(fault.certain and fault.step is Step.IMPORT for fault in facts.trace.faults):
+    if facts.trace.fails_at_import:
         return
     for own in (library for library in facts.trace.libraries if library.step is Step.IMPORT):
         for record in facts.packages.named(own.name):
