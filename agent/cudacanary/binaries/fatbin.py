@@ -5,8 +5,9 @@ NVIDIA does not publish this layout. The tests hold it against what its own tool
 
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
+from cudacanary.binaries.binary import Binary
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.sentences import loading as say
 
@@ -45,12 +46,6 @@ class Target(NamedTuple):
 
 
 Fatbin = frozenset[Target]
-
-
-class Binary(Protocol):
-    def section(self, name: bytes) -> tuple[int, int] | None: ...
-
-    def read(self, offset: int, size: int) -> bytes: ...
 
 
 def fatbins(file: Binary) -> Iterator[Fatbin]:

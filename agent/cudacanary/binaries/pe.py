@@ -75,6 +75,10 @@ class PeFile:
         rows = self._rows(_IMPORTS, "<5I", name_field=3)
         return self._by_dll((name, lookup or addresses) for lookup, _, _, name, addresses in rows)
 
+    @property
+    def needed(self) -> list[str]:
+        return list(self.imports)
+
     @cached_property
     def delay_imports(self) -> dict[str, list[int]]:
         rows = self._rows(_DELAY_IMPORTS, "<8I", name_field=1)

@@ -5,9 +5,9 @@ import os
 import re
 from typing import TYPE_CHECKING
 
+from cudacanary.binaries.binary import constants
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.binaries.search import constants
 from cudacanary.text import dotted
 
 if TYPE_CHECKING:  # pefile is slow to import, and Linux has no use for it

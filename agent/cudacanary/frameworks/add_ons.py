@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from cudacanary.binaries import fatbin
-from cudacanary.binaries.elf import ElfFile
+from cudacanary.binaries.binary import constants, open_binary
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.binaries.search import constants
-from cudacanary.frameworks.extension import open_binary
 from cudacanary.frameworks.recipe import Build
 from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.inventory import Inventory
@@ -90,7 +88,7 @@ def read_binaries(package: Package, inventory: Inventory) -> Binaries:
     for record in _importable_binaries(package, inventory):
         try:
             with contextlib.closing(open_binary(record.path)) as file:
-                needs[record.path] = file.needed if isinstance(file, ElfFile) else list(file.imports)
+                needs[record.path] = file.needed
                 if file.section(fatbin.SECTION):
                     has_gpu_code.add(record.path)
         except (OSError, BadBinary):

@@ -1,13 +1,12 @@
-"""Find the file that `import` would choose for an extension module."""
+"""Find the file that `import` would choose for an extension module, and the CUDA that it links."""
 
 import contextlib
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from cudacanary.binaries.elf import ElfFile
+from cudacanary.binaries.binary import libraries_needed
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.windows_layout import PYTHON_DLL
@@ -15,9 +14,6 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import cuda_of
 from cudacanary.sentences import loading as say
 from cudacanary.sentences.message import Message
-
-if TYPE_CHECKING:
-    from cudacanary.binaries.pe import PeFile
 
 
 class WrongPython(Struct, frozen=True):
@@ -67,22 +63,6 @@ def _wrong_on_windows(path: Path, environment: Environment) -> WrongPython | Non
     return None
 
 
-def libraries_needed(path: Path) -> list[str]:
-    """What a binary links, or nothing if it cannot be read."""
-    with contextlib.suppress(OSError, BadBinary), contextlib.closing(open_binary(path)) as file:
-        return file.needed if isinstance(file, ElfFile) else list(file.imports)
-    return []
-
-
 def linked_cuda(*paths: Path | None) -> str | None:
     names = (name for path in paths if path for name in libraries_needed(path))
     return next(filter(None, map(cuda_of, names)), None)
-
-
-def open_binary(path: Path) -> "ElfFile | PeFile":
-    """A binary of either system. Raises OSError or BadBinary."""
-    if path.suffix.lower() not in (".dll", ".pyd"):
-        return ElfFile(path)
-    from cudacanary.binaries.pe import PeFile
-
-    return PeFile(path)

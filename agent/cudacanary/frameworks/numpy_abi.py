@@ -8,9 +8,8 @@ refuses to serve it.
 import contextlib
 import re
 
+from cudacanary.binaries.binary import constants, open_binary
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.binaries.search import constants
-from cudacanary.frameworks.extension import open_binary
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.text import numbers_in

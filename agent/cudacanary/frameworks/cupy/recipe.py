@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudacanary.frameworks.extension import find_extension, libraries_needed, linked_cuda
+from cudacanary.binaries.binary import libraries_needed
+from cudacanary.frameworks.extension import find_extension, linked_cuda
 from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.recipe import Build, Recipe, lacking
 from cudacanary.inventory.environment.syspath import SiteFolder

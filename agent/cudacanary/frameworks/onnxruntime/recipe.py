@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cudacanary.binaries.binary import libraries_needed
 from cudacanary.frameworks.cudnn import replay_cudnn
-from cudacanary.frameworks.extension import find_extension, libraries_needed, linked_cuda
+from cudacanary.frameworks.extension import find_extension, linked_cuda
 from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.recipe import Build, Recipe, lacking
 from cudacanary.inventory.environment.syspath import SiteFolder

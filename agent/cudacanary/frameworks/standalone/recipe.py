@@ -7,11 +7,11 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cudacanary.binaries.binary import open_binary
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.fatbin import fatbins
 from cudacanary.frameworks.add_ons import AddOn, Binaries, cublas_opened_by, load_add_on, read_binaries
 from cudacanary.frameworks.cudnn import replay_cudnn
-from cudacanary.frameworks.extension import open_binary
 from cudacanary.frameworks.recipe import Build, Recipe
 from cudacanary.frameworks.registry import is_framework, recipes
 from cudacanary.frameworks.standalone import Row, rows

@@ -4,9 +4,9 @@ import contextlib
 import re
 from typing import TYPE_CHECKING
 
+from cudacanary.binaries.binary import constants
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.binaries.search import constants
 from cudacanary.frameworks.cudnn import is_from_another_install, replay_cudnn, require_cudnn
 from cudacanary.frameworks.extension import find_extension
 from cudacanary.frameworks.linux_python import LinuxPython
