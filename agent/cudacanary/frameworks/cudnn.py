@@ -1,15 +1,14 @@
-"""How cuDNN 8 and 9 load: a small front library opens the real ones by name on first use."""
+"""Which cuDNN a build needs, and how 8 and 9 load: a small front library opens the real ones by name on first use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from cudacanary.frameworks.linux_python import LinuxPython
-from cudacanary.frameworks.recipe import Build
-from cudacanary.inventory.nvidia.cuda_folders import cudnn_major
+from cudacanary.inventory.nvidia.catalog import would_ship
+from cudacanary.inventory.packages.installed import Dependency
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
 from cudacanary.model.finding import Step
 from cudacanary.sentences import loading as say
-from cudacanary.sentences.message import Message
 from cudacanary.system.disk import Disk, real_path
 from cudacanary.text import dotted, numbers_in
 
@@ -103,19 +102,17 @@ def _mismatch(part: Library, core: Library, disk: Disk) -> Fault | None:
     return None
 
 
-def needed_cudnn(build: Build, dll: str) -> Message:
-    """The cuDNN to get for a build that asks for that DLL, as in 'cuDNN 7.4 or a later 7 for CUDA 10.0'."""
-    major = cudnn_major(dll)
-    if build.cudnn and build.cudnn.startswith(f"{major}."):
-        return say.CUDNN_FROM(floor=build.cudnn, major=major, cuda=build.cuda)
-    return say.CUDNN_MAJOR(major=major, cuda=build.cuda)
-
-
 def is_from_another_install(library: Library, companion: Library, disk: Disk) -> bool:
     """Whether a library that ships with another is neither the copy beside that one nor its twin."""
     beside = real_path(companion.path).with_name(library.name)
     sizes = {stamp and stamp.size for stamp in map(disk.stamp, (beside, library.path))}
     return library.path.parent != companion.path.parent and len(sizes) > 1
+
+
+def cudnn_bounds(dependencies: Mapping[str, Dependency], *operators: str) -> list[str]:
+    """The versions that the requirements on cuDNN's package name with these operators."""
+    needs = (each.requirement for each in dependencies.values() if would_ship(each.requirement.name, "libcudnn.so"))
+    return [spec.version for need in needs for spec in need.versions if spec.operator in operators]
 
 
 def require_cudnn(trace: Trace, core: Library | None, user: str, built_with: Callable[[str], str | None]) -> None:

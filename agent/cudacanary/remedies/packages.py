@@ -6,8 +6,7 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from cudacanary.checks.facts import Facts
-from cudacanary.inventory.nvidia.catalog import component_of
-from cudacanary.inventory.nvidia.cuda_folders import cudnn_major
+from cudacanary.inventory.nvidia.catalog import component_of, cudnn_major
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.conda import CondaPackage
 from cudacanary.inventory.packages.installed import InstalledPackages

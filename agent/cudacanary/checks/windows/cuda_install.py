@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from cudacanary.checks.explanation import Explanation, Remaining, from_faults
 from cudacanary.checks.facts import Facts
-from cudacanary.checks.windows.getting_cuda import by_one_command, cudnn_in_downloads, download_cudnn, download_toolkit
+from cudacanary.checks.windows.getting_cuda import by_one_command, cudnn_at_hand, download_cudnn, download_toolkit
 from cudacanary.frameworks.recipe import Build
-from cudacanary.inventory.nvidia.catalog import component_of
-from cudacanary.inventory.nvidia.cuda_folders import CUDNN_DLL, cudnn_major, cudnns_in, toolkits_in
+from cudacanary.inventory.nvidia.catalog import component_of, cudnn_major
+from cudacanary.inventory.nvidia.cuda_folders import CUDNN_DLL, cudnns_in, toolkits_in
 from cudacanary.loaders.trace import Fault, FaultKind
 from cudacanary.model.culprits import Culprit, FileRef, VariableRef
 from cudacanary.model.finding import Severity, Step
@@ -99,9 +99,7 @@ def _cudnn_gap(facts: Facts, name: str) -> _Gap:
     def other_majors(folders: Sequence[Path]) -> list[str]:
         return [cudnn_major(cudnn.name) for folder in folders for cudnn in cudnns_in(folder) if cudnn.name != name]
 
-    folder, unpack = facts.cuda_folders.with_cudnn(name, facts.build.cudnn, facts.build.cuda), None
-    if not folder and (downloaded := cudnn_in_downloads(facts, name)):
-        unpack, folder = downloaded
+    folder, unpack = cudnn_at_hand(facts, name)
     return _Gap(
         product="cuDNN",
         version=cudnn_major(name),

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from cudacanary.binaries.versions import CUDNN_PARTS_NAMING_CUBLAS
 from cudacanary.checks.explanation import Explanation, Remaining, from_faults
 from cudacanary.checks.facts import Facts
-from cudacanary.checks.windows.getting_cuda import cudnn_in_downloads, download_cudnn
+from cudacanary.checks.windows.getting_cuda import cudnn_at_hand, download_cudnn
+from cudacanary.inventory.nvidia.catalog import is_renamed
 from cudacanary.inventory.nvidia.compatibility import same_cuda
-from cudacanary.inventory.nvidia.cuda_folders import is_renamed
 from cudacanary.loaders.trace import Library
 from cudacanary.model.culprits import FileRef
 from cudacanary.model.finding import Severity
@@ -44,9 +44,8 @@ def check(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
 
 def _right_cudnn(facts: Facts, front: Library) -> Remedy:
     steps: list[Remedy] = [] if front.place.variable else [Advice(say.DELETE(file=front.path))]
-    right = facts.cuda_folders.with_cudnn(front.name, facts.build.cudnn, facts.build.cuda)
-    if not right and (downloaded := cudnn_in_downloads(facts, front.name)):
-        unpack, right = downloaded
+    right, unpack = cudnn_at_hand(facts, front.name)
+    if unpack:
         steps.append(unpack)
     if not right:
         return InOrder((*steps, download_cudnn(facts, front.name)))

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cudacanary.checks.facts import Facts
-from cudacanary.frameworks.cudnn import needed_cudnn
-from cudacanary.inventory.nvidia.cuda_folders import cudnn_major
+from cudacanary.inventory.nvidia.catalog import cudnn_major
 from cudacanary.inventory.nvidia.downloads import cudnn_page, downloaded_cudnn, toolkit_page
 from cudacanary.model.remedies import (
     Advice,
@@ -15,6 +14,7 @@ from cudacanary.model.remedies import (
     Remedy,
     Unpack,
 )
+from cudacanary.sentences import loading
 from cudacanary.sentences import windows as say
 
 
@@ -27,18 +27,24 @@ def by_one_command(facts: Facts, libraries: Sequence[str], *, searches_path: boo
     return [*ways, InstallNvidiaWheels(tuple(libraries))] if searches_path else ways
 
 
-def cudnn_in_downloads(facts: Facts, dll: str) -> tuple[Unpack, Path] | None:
-    """The unpacking of a zip file that has the right cuDNN, and the folder that its DLL then lies in."""
+def cudnn_at_hand(facts: Facts, dll: str) -> tuple[Path | None, Unpack | None]:
+    """The folder with the right cuDNN, and the unpacking that has to make it, if that is still in a zip file."""
+    if folder := facts.cuda_folders.with_cudnn(dll, facts.build.cudnn, facts.build.cuda):
+        return folder, None
     home = facts.inventory.host.home(facts.inventory.variables)
     if not (found := downloaded_cudnn(home, dll, facts.build.cudnn, facts.build.cuda)):
-        return None
+        return None, None
     archive, inside = found
     folder = home / archive.stem  # people clear Downloads out
-    return Unpack(str(archive), str(folder)), folder / inside
+    return folder / inside, Unpack(str(archive), str(folder))
 
 
 def download_cudnn(facts: Facts, dll: str) -> Advice:
-    return Advice(say.DOWNLOAD_CUDNN(cudnn=needed_cudnn(facts.build, dll), page=cudnn_page(cudnn_major(dll))))
+    build, major = facts.build, cudnn_major(dll)
+    needed = loading.CUDNN_MAJOR(major=major, cuda=build.cuda)
+    if build.cudnn and build.cudnn.startswith(f"{major}."):
+        needed = loading.CUDNN_FROM(floor=build.cudnn, major=major, cuda=build.cuda)
+    return Advice(say.DOWNLOAD_CUDNN(cudnn=needed, page=cudnn_page(major)))
 
 
 def download_toolkit(version: str) -> Advice:

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from cudacanary.checks.explanation import Explanation, Remaining
 from cudacanary.checks.facts import Facts
-from cudacanary.inventory.nvidia.catalog import component_of
-from cudacanary.inventory.nvidia.cuda_folders import is_renamed
+from cudacanary.inventory.nvidia.catalog import component_of, is_renamed
 from cudacanary.model.culprits import FileRef
 from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.kinds import Kind

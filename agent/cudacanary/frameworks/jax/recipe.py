@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudacanary.frameworks.cudnn import replay_cudnn, require_cudnn
+from cudacanary.frameworks.cudnn import cudnn_bounds, replay_cudnn, require_cudnn
 from cudacanary.frameworks.extension import find_extension, linked_cuda
 from cudacanary.frameworks.recipe import Build, Pairing, Recipe, lacking
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.nvidia.catalog import component, would_ship
+from cudacanary.inventory.nvidia.catalog import component
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
@@ -144,9 +144,8 @@ def _cudnn(parts: list[Package], inventory: Inventory) -> str | None:
     for part in parts:
         if tag := re.search(r"\.cudnn(\d)(\d+)", part.version):
             return f"{tag[1]}.{tag[2]}"
-    needs = (d.requirement for d in inventory.packages.dependencies(parts, frozenset({"with-cuda"})).values())
-    specs = (spec for need in needs if would_ship(need.name, "libcudnn.so") for spec in need.versions)
-    return max((spec.version for spec in specs if spec.operator in (">=", "~=")), key=numbers_in, default=None)
+    floors = cudnn_bounds(inventory.packages.dependencies(parts, frozenset({"with-cuda"})), ">=", "~=")
+    return max(floors, key=numbers_in, default=None)
 
 
 def _preload(source: str, process: "Python", inventory: Inventory) -> None:

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudacanary.binaries.binary import libraries_needed
-from cudacanary.frameworks.cudnn import replay_cudnn
+from cudacanary.frameworks.cudnn import cudnn_bounds, replay_cudnn
 from cudacanary.frameworks.extension import find_extension, linked_cuda
 from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.recipe import Build, Recipe, lacking
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.nvidia.catalog import component, component_of, would_ship
+from cudacanary.inventory.nvidia.catalog import component, component_of
 from cudacanary.loaders.trace import Need
 from cudacanary.model.finding import Step
 from cudacanary.text import numbers_in
@@ -84,9 +84,8 @@ def _provider(folder: Path, name: str, inventory: Inventory) -> Path:
 
 def _cudnn_opened_later(build: Build, process: "Python", inventory: Inventory) -> list[str]:
     """The cuDNN that a release which links none opens for its first convolution. Its extra gives the major."""
-    needs = (d.requirement for d in inventory.packages.dependencies(build.packages, build.cuda_extras).values())
-    specs = (spec for need in needs if would_ship(need.name, "libcudnn.so") for spec in need.versions)
-    majors = [numbers_in(spec.version)[0] for spec in specs if spec.operator in (">=", "~=", "==")]
+    bounds = cudnn_bounds(inventory.packages.dependencies(build.packages, build.cuda_extras), ">=", "~=", "==")
+    majors = [numbers_in(bound)[0] for bound in bounds]
     return [f"cudnn64_{major}.dll" if process.windows else f"libcudnn.so.{major}" for major in majors[:1]]
 
 

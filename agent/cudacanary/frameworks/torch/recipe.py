@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from cudacanary.binaries.binary import constants
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.frameworks.cudnn import is_from_another_install, replay_cudnn, require_cudnn
+from cudacanary.frameworks.cudnn import cudnn_bounds, is_from_another_install, replay_cudnn, require_cudnn
 from cudacanary.frameworks.extension import find_extension
 from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.offers import Offer
@@ -16,7 +16,6 @@ from cudacanary.frameworks.torch import releases
 from cudacanary.frameworks.torch.preloads import preload
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.nvidia.catalog import would_ship
 from cudacanary.inventory.packages.conda import CondaPackage
 from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
@@ -134,9 +133,7 @@ def _built_with_cudnn(build: Build, found: str, inventory: Inventory) -> str | N
     if stated := re.search(r'"CUDNN_VERSION", "(\d[\d.]+)"', header):
         return stated[1]
     # Its requirement is never below what it was built with, so one that is met spares a long read.
-    dependencies = inventory.packages.dependencies(build.packages).values()
-    requirements = (d.requirement for d in dependencies if would_ship(d.requirement.name, "libcudnn.so"))
-    floors = (s.version for r in requirements for s in r.versions if s.operator in ("==", ">=", "~="))
+    floors = cudnn_bounds(inventory.packages.dependencies(build.packages), "==", ">=", "~=")
     floor = max(floors, key=numbers_in, default=None)
     if floor and numbers_in(found)[:2] >= numbers_in(floor)[:2]:
         return floor

@@ -1,4 +1,4 @@
-"""NVIDIA's libraries by file name, from config/libraries.toml."""
+"""NVIDIA's libraries by file name: what config/libraries.toml says of each, and what the name itself does."""
 
 import functools
 import re
@@ -85,3 +85,13 @@ def cuda_of(file_name: str) -> str | None:
 def cuda_from_suffix(digits: str) -> str:
     """The CUDA that a DLL's digits stand for: 8.0 for cudart64_80.dll, 10.1 for 101, and 12 for 12."""
     return digits if len(digits) == 2 and digits.startswith("1") else f"{digits[:-1]}.{digits[-1]}"
+
+
+def cudnn_major(dll: str) -> str:
+    return dll.removeprefix("cudnn64_").removesuffix(".dll")
+
+
+def is_renamed(name: str, own_name: str | None) -> bool:
+    """Whether a DLL's name gives another version than it gives itself. A wheel builder's added hash does not count."""
+    parts = [re.fullmatch(r"([a-z_]+)64_([\d_]+)\.dll", text or "") for text in (name, own_name)]
+    return bool(parts[0] and parts[1] and parts[0][1] == parts[1][1] and parts[0][2] != parts[1][2])

@@ -12,7 +12,7 @@ from msgspec import Struct
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.versions import CUDNN_PARTS_NAMING_CUBLAS, cuda_of_cudnn, pe_version
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.nvidia.catalog import component_of, cuda_from_suffix
+from cudacanary.inventory.nvidia.catalog import component_of, cuda_from_suffix, is_renamed
 from cudacanary.inventory.nvidia.compatibility import same_cuda
 from cudacanary.inventory.variables.windows import expand, stored_variables, with_stored
 from cudacanary.system.disk import UNWATCHED
@@ -115,10 +115,6 @@ def _explore(parents: Iterable[Path]) -> Iterator[Path]:
                     queue.append((Path(child.path), depth + 1))
 
 
-def cudnn_major(dll: str) -> str:
-    return dll.removeprefix("cudnn64_").removesuffix(".dll")
-
-
 def dlls_in(folder: Path) -> dict[str, Path]:
     return {name.lower(): folder / name for name in UNWATCHED.names_in(folder) if name.lower().endswith(".dll")}
 
@@ -150,9 +146,3 @@ def cudnns_in(folder: Path) -> list[Cudnn]:
             if file.machine != X86 and not is_renamed(match[0], file.own_name):
                 found.append(Cudnn(folder, match[0], pe_version(file) or match[1], cuda_of_cudnn(core_file)))
     return found
-
-
-def is_renamed(name: str, own_name: str | None) -> bool:
-    """Whether a DLL's name gives another version than it gives itself. A wheel builder's added hash does not count."""
-    parts = [re.fullmatch(r"([a-z_]+)64_([\d_]+)\.dll", text or "") for text in (name, own_name)]
-    return bool(parts[0] and parts[1] and parts[0][1] == parts[1][1] and parts[0][2] != parts[1][2])

@@ -4,7 +4,8 @@ import contextlib
 import re
 from pathlib import Path, PurePosixPath
 
-from cudacanary.inventory.nvidia.cuda_folders import Cudnn, cudnn_major
+from cudacanary.inventory.nvidia.catalog import cudnn_major
+from cudacanary.inventory.nvidia.cuda_folders import Cudnn
 from cudacanary.system.disk import UNWATCHED, is_online_only
 from cudacanary.system.resources import table
 
