@@ -1,1 +1,1 @@
-"""pip, uv and conda: their commands, and whether one is at work."""
+"""pip, uv, conda and pixi: their commands, and whether one is at work."""

@@ -1,1 +1,1 @@
-"""The scripts that run in child processes, and their runner."""
+"""The tests that run in child processes, and how their results weigh against the checks."""

@@ -1,4 +1,4 @@
-"""What the errors of Python, the loader and the frameworks say. All knowledge of their wording is here."""
+"""What the errors of Python, the loader and the frameworks say about their cause."""
 
 import re
 from typing import TYPE_CHECKING

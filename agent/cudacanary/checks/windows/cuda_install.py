@@ -56,7 +56,7 @@ class _Gap(Struct, frozen=True, kw_only=True):
 
 def check(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
     faults = [fault for fault in remaining.faults if _is_absent_cuda_library(fault)]
-    if not facts.inventory.host.windows or not faults:
+    if not faults:
         return
     gaps = []
     if of_toolkit := [fault.name for fault in faults if not fault.name.startswith("cudnn")]:

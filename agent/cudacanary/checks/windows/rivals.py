@@ -61,7 +61,7 @@ def _judged(facts: Facts, record: RecordedFile, own: Library) -> Iterator[Rival]
 
 def _lacks(copy: PeFile, user: Library) -> Message | None:
     with contextlib.closing(PeFile(user.path)) as file:
-        tables = [t for name, some in file.imports.items() if name.lower() == copy.path.name.lower() for t in some]
+        tables = file.imports.get(copy.path.name.lower(), [])
         lacking = [symbol for symbol in file.symbols(tables) if not copy.address_of(symbol)]
     names = (f"#{each}" if isinstance(each, int) else each[:80].decode("latin-1") for each in lacking)
     return say.RIVAL_LACKS(user=user.name, symbols=listing(names, 2)) if lacking else None

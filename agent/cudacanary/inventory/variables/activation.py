@@ -1,4 +1,4 @@
-"""The variables that activating an environment adds."""
+"""The variables that activating an environment adds, and those that the user adds on top."""
 
 import contextlib
 import json
