@@ -17,6 +17,10 @@ def test_a_test_catches_what_breaks_only_after_the_import(user, ml):
         "hub 5.0 broke your test: ValueError: no longer supported",
     )
     assert finding["fix"]["commands"][0][-1] == "hub==1.0"
+    user.variables |= {"LC_ALL": "", "LANG": "zh_CN.UTF-8", "LANGUAGE": "zh_CN"}
+    in_chinese = user.run("check", ml.prefix).stdout
+    assert "你的测试" in in_chinese
+    assert "your test" not in in_chinese
     assert sorted(path.name for path in script.parent.iterdir()) == ["smoke test.py"]
 
 

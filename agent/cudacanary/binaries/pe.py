@@ -19,8 +19,8 @@ from msgspec import Struct
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.sentences import loading as say
 
-X86, X64 = "32-bit", "64-bit"
-_MACHINES = {0x14C: X86, 0x8664: X64, 0xAA64: "ARM64"}
+X86 = "32-bit"
+_MACHINES = {0x14C: X86, 0x8664: "64-bit", 0xAA64: "ARM64"}
 _EXPORTS, _IMPORTS, _RESOURCES, _DELAY_IMPORTS = 0, 1, 2, 13
 _NAME_LIMIT = 4096
 _DLL_LIMIT, _SYMBOL_LIMIT = 1024, 1 << 18
@@ -63,7 +63,8 @@ class PeFile:
                 raise BadBinary(say.CUT_SHORT)
             self.close = opened.pop_all().close
         header = self._pe.OPTIONAL_HEADER
-        self.machine = _MACHINES.get(self._pe.FILE_HEADER.Machine, "for another processor")
+        self.machine = _MACHINES.get(self._pe.FILE_HEADER.Machine)
+        """None for a processor that has no name here."""
         self.linker: tuple[int, int] = (header.MajorLinkerVersion, header.MinorLinkerVersion)
         self.is_wines = self._data[64:80] == b"Wine builtin DLL"
         """Wine's loader makes up the exports that these lack."""

@@ -55,7 +55,10 @@ def _wrong_on_windows(path: Path, environment: Environment) -> WrongPython | Non
         contextlib.closing(PeFile(environment.python)) as python,
     ):
         if module.machine != python.machine:
-            built_for, found = (say.PYTHON_FOR(machine=file.machine) for file in (module, python))
+            built_for, found = (
+                say.PYTHON_FOR(machine=file.machine) if file.machine else say.ANOTHER_PYTHON()
+                for file in (module, python)
+            )
             return WrongPython(path, built_for, found, other_processor=True)
         for match in filter(None, map(PYTHON_DLL.fullmatch, module.imports)):
             if (version := f"{match[1]}.{match[2]}") != environment.tag:

@@ -67,7 +67,9 @@ class _Load(Struct):
 
 
 class WindowsProcess:
-    def __init__(self, system: WindowsSystem, host: Host, program: Path, machine: str, variables: Variables) -> None:
+    def __init__(
+        self, system: WindowsSystem, host: Host, program: Path, machine: str | None, variables: Variables
+    ) -> None:
         self.trace = Trace()
         self.variables = variables
         self.provided: set[str] = set()
@@ -214,7 +216,7 @@ class WindowsProcess:
     def _open(self, library: Library) -> _Module:
         file = self._system.open(library.path)
         if file.machine != self._machine:
-            raise ForeignBinary(say.OTHER_MACHINE, machine=file.machine)
+            raise ForeignBinary(say.OTHER_MACHINE if file.machine else say.OTHER_PROCESSOR, machine=file.machine)
         # People copy CUDA's DLLs into System32 too.
         foreign = MSVC_RUNTIME.fullmatch(library.name) or library.name.startswith("cu")
         opaque = library.path.parent == self._system32 and (file.is_wines or not foreign)

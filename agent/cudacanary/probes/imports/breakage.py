@@ -45,10 +45,10 @@ class Casualty(Struct, frozen=True):
         return tuple(package.ref for package in packages) or (FileRef(self.tried.module),)
 
     @property
-    def victim(self) -> tuple[str, str]:
+    def victim(self) -> tuple[str, str | Message]:
         """What is broken, without and with its version. Where its package is to blame, that is the user's file."""
         if self.tried.origin is Origin.TEST:
-            return str(say.THE_TEST()), str(say.THE_TEST())
+            return str(say.THE_TEST()), say.THE_TEST()
         is_blamed = not self.package or self.package.ref in self.blame.culprits
         if self.tried.file and (is_blamed or self.tried.origin is Origin.ON_DEMAND):
             return Path(self.tried.file).name, Path(self.tried.file).name
@@ -82,13 +82,13 @@ def _where(casualty: Casualty) -> Message:
     return say.LINE_FAILS(line=tried, file=tried.file) if tried.file else say.STATEMENT_FAILS(line=tried)
 
 
-def _message(first: Casualty, victims: list[str]) -> Message:
+def _message(first: Casualty, victims: list[str | Message]) -> Message:
     culprits, error = first.blame.culprits, first.clues.failure.error
     if not first.has_worked or not culprits:
         if first.tried.origin is Origin.TEST:
             return say.TEST_FAILS(error=error)
         return say.FAIL_TO_IMPORT(len(victims), victims=listing(victims, 2), error=error)
-    if not (others := [victim for victim in victims if victim not in map(str, culprits)]):
+    if not (others := [victim for victim in victims if str(victim) not in map(str, culprits)]):
         return say.NO_LONGER_IMPORTS(package=victims[0], error=error)
     broken = listing(others, 2)
     if not first.blame.is_sure:
