@@ -29,8 +29,8 @@ def advice(user, question, gpu, driver, python="3.11"):
         ("torch", "RTX 5090", "580.65", "torch==2.16.0", "the newest that cudacanary knows"),
         ("torch", "RTX 5090", "570.86", "torch==2.11.0+cu128", "need a newer driver"),
         ("torchvision", "GTX 1080", "580.65", "torch==2.14.1+cu126 torchvision==0.29.1+cu126", "no code for sm_61"),
-        ("torch", "K80", "470.256", "torch==2.3.1+cu118", "no code for sm_37"),
-        ("torch xformers", "A100", "580.65", "torch==2.10.0 xformers==0.0.35", "all of these add-ons"),
+        ("torch", "K80", "470.256", "torch==2.3.1+cu118 numpy<2", "no code for sm_37"),
+        ("torch xformers", "A100", "580.65", "torch==2.10.0 xformers==0.0.35", "no xformers with GPU kernels"),
         ("torch xformers", "V100", "535.54", "torch==2.7.0 xformers==0.0.30", "no code for sm_70"),
         ("TensorFlow", "V100", "580.65", "tensorflow[and-cuda]==2.22.1 nvidia-cudnn-cu12<9.11", "it fits"),
         ("jax", "H100", "535.54", "jax[cuda12]==0.10.2", "newest that fits"),
@@ -41,6 +41,7 @@ def advice(user, question, gpu, driver, python="3.11"):
         ("jax", "GTX 1080", "470.256", "", "would, with driver 525.60.13 or later"),
         ("torch", "14.0", "700.1", "", "sm_140 is beyond cudacanary's tables"),
         ("torch", "RTX 5090", "550.54", "", "needs driver 570 or later"),
+        ("torch", "RTX 4090", "470.82", "", "needs driver 520 or later"),
         ("torch", "GTX 1080", "590.44", "", "Install the 580 driver"),
     ],
 )
@@ -72,6 +73,21 @@ def test_other_systems_and_several_gpus(name, needs, expected):
     assert (offer and offer.version) == expected
 
 
+def test_tensorflow_on_windows_names_every_python_that_would_do_and_wsl():
+    choice = choose(recipe_of("tensorflow"), Needs(system="windows", gpus=(86,), driver_cuda="12.4", python="3.12"))
+    assert str(choice.why).endswith("tensorflow 2.10.1 for CUDA 11.2 would, with Python 3.7 to 3.10.")
+    assert "WSL2" in str(choice.remarks[-1])
+
+
+def test_the_python_on_path_is_asked_and_an_old_gpu_gets_its_last_driver(user):
+    (shim := user.folder / "python").write_text("#!/bin/sh\necho Python 3.9.18\n")
+    shim.chmod(0o755)
+    user.variables["PATH"] = str(user.folder)
+    answer = json.loads(user.call("advise", "jax", "--gpu", "6.1", "--json")[1])
+    assert (answer["python"], answer["commands"][0][4]) == ("3.9", "jax[cuda12]==0.4.30")
+    assert answer["remarks"][-1] == "Drivers after the 580 series no longer support this GPU."
+
+
 def test_with_no_flags_it_asks_this_machine_and_needs_no_environment(user, gpu):
     user.variables["PATH"] = str(user.folder)
     lines = user.run("advise", "onnxruntime", "--uv").stdout.splitlines()
@@ -85,6 +101,7 @@ def test_with_no_flags_it_asks_this_machine_and_needs_no_environment(user, gpu):
     [
         (["torch"], "the driver shows no GPU here"),
         (["flash-attn", "--gpu", "8.6"], "'flash-attn' is beyond cudacanary's tables, which hold torch"),
+        (["jax[cuda12]", "--gpu", "8.6"], "give a package's name alone"),
         (["torch", "jax", "--gpu", "8.6"], "ask for one at a time"),
         (["torch", "--gpu", "8.6", "--python", "311"], "is no version of Python"),
     ],

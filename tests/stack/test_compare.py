@@ -73,6 +73,26 @@ def test_a_report_of_the_first_release_is_compared_as_far_as_it_goes(user, ml, c
     assert "lists neither its Python nor its packages" in user.run("compare", ml.prefix, colleague).stdout
 
 
+def test_a_later_releases_finding_and_a_library_from_elsewhere(user, ml, colleague):
+    report = json.loads(colleague.read_text())
+    environment = report["environments"][0]
+    fix = {"summary": "", "commands": []}
+    finding = {
+        "id": "new-kind",
+        "severity": "error",
+        "title": "Something new",
+        "detail": "",
+        "culprits": [],
+        "fix": fix,
+    }
+    environment["findings"] = [finding]
+    cudnn = next(library for library in environment["frameworks"][0]["libraries"] if library["label"] == "cuDNN")
+    cudnn |= {"package": None, "path": "/usr/lib/libcudnn.so.9"}
+    colleague.write_text(json.dumps(report))
+    status, output = user.call("compare", ml.prefix, colleague)
+    assert (status, "error: Something new" in output, "(/usr/lib/libcudnn.so.9)" in output) == (1, True, True)
+
+
 def test_of_several_environments_the_one_with_the_same_name(user, ml, colleague):
     report = json.loads(colleague.read_text())
     report["environments"].insert(0, report["environments"][0] | {"name": "old", "python": "3.6"})

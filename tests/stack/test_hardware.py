@@ -51,14 +51,16 @@ def test_where_no_build_of_the_release_fits_the_newest_that_does_is_named_with_i
     ml.install("torchvision==0.29.1")
     linux.gpus("3.7", driver="470.256.02", cuda="11.4")
     (finding,) = linux.alarms(ml)
-    assert finding.fix.summary == "Install the CUDA 11.8 build, torch 2.3.1+cu118."
-    assert finding.fix.commands[0][-2:] == ("torch==2.3.1+cu118", "torchvision==0.18.1+cu118")
+    assert finding.fix.summary.startswith(
+        "Install the CUDA 11.8 build, torch 2.3.1+cu118. torch 2.3.1 for CUDA 11.8 is"
+    )
+    assert finding.fix.commands[0][-3:] == ("torch==2.3.1+cu118", "torchvision==0.18.1+cu118", "numpy<2")
 
 
 def test_where_no_build_fits_at_all_the_fix_says_so(linux, ml):
     linux.gpus("3.5", driver="470.256.02", cuda="11.4")
     (finding,) = linux.alarms(ml)
-    assert finding.fix.summary.endswith("No release of torch that cudacanary knows is built for sm_35 on Linux.")
+    assert finding.fix.summary == "No release of torch that cudacanary knows is built for sm_35 on Linux."
     assert finding.fix.commands == ()
 
 

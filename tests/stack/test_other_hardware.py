@@ -56,7 +56,8 @@ def test_a_gate_does_not_pass_on_a_cpu_build_or_on_nothing(user, ml, bare):
     ml.install("torch==2.13.0+cpu")
     done = user.run("check", ml.prefix, "--gpu", "8.6", "--driver", "580.65")
     assert (done.returncode, "torch==2.13.0+cu" in done.stdout, "cudacanary fix" in done.stdout) == (1, True, False)
-    assert user.run("check", bare.prefix, "--gpu", "8.6", "--driver", "580.65").returncode == 2
+    ml.install("torch==2.14.1")
+    assert user.run("check", ml.prefix, bare.prefix, "--gpu", "8.6", "--driver", "580.65").returncode == 2
     assert "needs a real GPU" in user.run("check", ml.prefix, "--gpu", "8.6", "--require-gpu").stderr
 
 
@@ -67,6 +68,12 @@ def test_a_gate_does_not_pass_on_a_cpu_build_or_on_nothing(user, ml, bare):
         ("sm_120", "12.0"),
         ("SM86", "8.6"),
         ("NVIDIA GeForce RTX 4060 Laptop GPU", "8.9"),
+        ("RTX 4090D", "8.9"),
+        ("GTX 1660S", "7.5"),
+        ("L40S", "8.9"),
+        ("V100S", "7.0"),
+        ("GTX 960M", "5.0"),
+        ("sm_90a", "9.0"),
         ("rtx5070ti", "12.0"),
         ("1080 Ti", "6.1"),
         ("NVIDIA A100-SXM4-80GB", "8.0"),

@@ -21,6 +21,7 @@ def test_a_test_catches_what_breaks_only_after_the_import(user, ml):
     in_chinese = user.run("check", ml.prefix).stdout
     assert "你的测试" in in_chinese
     assert "your test" not in in_chinese
+    assert "exited with" not in in_chinese
     assert sorted(path.name for path in script.parent.iterdir()) == ["smoke test.py"]
 
 

@@ -1,7 +1,7 @@
 """`cudacanary accept`."""
 
-from cudacanary.cli.check import diagnose_one
 from cudacanary.cli.context import Context
+from cudacanary.cli.diagnosing import diagnose_one
 from cudacanary.errors import CanaryError
 from cudacanary.model.kinds import Kind
 from cudacanary.presentation.terminal import Terminal

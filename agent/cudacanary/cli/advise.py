@@ -1,9 +1,9 @@
 """`cudacanary advise`."""
 
+import os
 import re
 import shutil
 from collections.abc import Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -15,7 +15,6 @@ from cudacanary.errors import CanaryError
 from cudacanary.frameworks.recipe import Recipe
 from cudacanary.frameworks.registry import recipes
 from cudacanary.installers.tools import install_arguments
-from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.model.fix import Command
 from cudacanary.model.remedies import Advice
 from cudacanary.presentation.report_text import print_commands
@@ -24,8 +23,8 @@ from cudacanary.remedies.advice import Choice, choose, needs_of
 from cudacanary.sentences import advice as say
 from cudacanary.sentences import common
 from cudacanary.sentences.lists import listing, paragraph
+from cudacanary.system.children import run_child
 from cudacanary.system.host import system_name
-from cudacanary.text import dotted
 
 _SCHEMA_VERSION = 1
 
@@ -67,6 +66,8 @@ def _framework_of(packages: Sequence[str]) -> tuple[Recipe, list[str]]:
     names = list(dict.fromkeys(name.strip().lower().replace("_", "-") for name in packages))
     frameworks = {}
     for name in names:
+        if re.search(r"[\[<>=~!]", name):
+            raise CanaryError(say.ONLY_NAMES(text=repr(name)))
         if not (recipe := add_ons.get(name) or next((each for each in recipes() if each.is_own(name)), None)):
             known = listing([*(each.name for each in recipes()), *add_ons], 20)
             raise CanaryError(say.UNKNOWN_PACKAGE(name=repr(name), known=known))
@@ -83,5 +84,6 @@ def _python(given: str | None) -> str | None:
             raise CanaryError(say.BAD_PYTHON(text=repr(given)))
         return match[1]
     program = shutil.which("python") or shutil.which("python3")
-    environment = environment_at(Path(program)) if program else None
-    return dotted(environment.version[:2]) if environment else None
+    # It is asked, because it may be a shim, such as pyenv's. Windows also looks in the working folder.
+    answer = run_child([program, "-V"], 10, variables=os.environ).stdout if program and os.path.isabs(program) else b""
+    return match[1] if (match := re.match(r"Python (3\.\d+)", answer.decode(errors="replace"))) else None

@@ -3,17 +3,18 @@
 import os
 from pathlib import Path
 
-from cudacanary.cli.check import diagnose_all
 from cudacanary.cli.context import Context
+from cudacanary.cli.diagnosing import diagnose_all
 from cudacanary.codec import to_json
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.model.comparison import Difference, Side, differences
 from cudacanary.model.report import Report
-from cudacanary.model.report_json import report_from_json
+from cudacanary.model.report_json import foreign_report_from_json
 from cudacanary.presentation.labels import with_severity
 from cudacanary.presentation.terminal import Piece, Terminal
 from cudacanary.sentences import compare as say
+from cudacanary.sentences import reports
 from cudacanary.sentences.lists import listing
 from cudacanary.text import encoding_by_mark, megabytes
 
@@ -39,18 +40,19 @@ def compare(word: str, other: str, *, as_json: bool) -> int:
 
 def _report(context: Context, word: str) -> Report | None:
     """None for an environment that could not be checked, which has had its line on stderr."""
-    if os.path.isfile(word) and not environment_at(Path(word)):
+    if os.path.exists(word) and not os.path.isdir(word) and not environment_at(Path(word)):
         return _read(Path(word))
     report, failures = diagnose_all(context, [word], probe=False)
     return None if failures else report
 
 
 def _read(path: Path) -> Report:
-    if path.stat().st_size > _LARGEST_REPORT:
+    with path.open("rb") as file:  # it may be a pipe
+        data = file.read(_LARGEST_REPORT + 1)
+    if len(data) > _LARGEST_REPORT:
         raise CanaryError(say.TOO_LARGE(path=path, limit=megabytes(_LARGEST_REPORT)))
-    data = path.read_bytes()
     try:
-        report = report_from_json(data.decode(encoding_by_mark(data)))
+        report = foreign_report_from_json(data.decode(encoding_by_mark(data)))
     except (ValueError, RecursionError) as error:
         raise CanaryError(say.NO_REPORT(path=path, reason=error)) from error
     if not report.environments:
@@ -73,13 +75,17 @@ def _print(sides: list[tuple[str, Side]], found: list[Difference]) -> None:
         terminal.line((word, "bold"), ": ", terminal.status(side.environment.status), whole=True)
         for alarm in side.environment.alarms:
             terminal.line(with_severity(alarm), indent=2)
+        if side.machine.is_described:
+            terminal.line((reports.JUDGED_FOR(machine=side.machine), "dim"), indent=2)
         if side.environment.packages is None:
             terminal.line((say.NO_PACKAGES(name=word), "dim"), indent=2)
     terminal.line()
     if not found:
         terminal.line(say.SAME())
         return
-    rows: list[list[Piece]] = [["", "", *((Path(word).name or word, "bold") for word, _ in sides)]]
+    short = [Path(word).name for word, _ in sides]
+    headings = short if all(short) and len(set(short)) == len(short) else [word for word, _ in sides]
+    rows: list[list[Piece]] = [["", "", *((heading, "bold") for heading in headings)]]
     for number, each in enumerate(found):
         heading = say.LAYERS[each.layer]() if not number or found[number - 1].layer is not each.layer else ""
         rows.append(

@@ -9,8 +9,8 @@ import click
 
 from cudacanary.cli import complain
 from cudacanary.cli.asking import ask, has_terminal
-from cudacanary.cli.check import diagnose_one
 from cudacanary.cli.context import Context
+from cudacanary.cli.diagnosing import diagnose_one
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import KeptState
@@ -24,8 +24,8 @@ from cudacanary.model.report import EnvironmentReport
 from cudacanary.presentation.language import translated_for
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.repair.holding import how_to_hold
+from cudacanary.repair.running_jobs import running_jobs
 from cudacanary.repair.undo.restoration import Restoration
-from cudacanary.repair.undo.running_jobs import running_jobs
 from cudacanary.sentences import repair as say
 from cudacanary.sentences import undo
 from cudacanary.sentences.lists import listing

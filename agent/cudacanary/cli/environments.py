@@ -10,7 +10,7 @@ import click
 from msgspec.structs import replace
 
 from cudacanary.cli import complain
-from cudacanary.cli.asking import ask
+from cudacanary.cli.asking import ask, has_terminal
 from cudacanary.cli.context import Context
 from cudacanary.desktop.launch import has_desktop, open_text
 from cudacanary.discovery.known import KnownEnvironment
@@ -33,7 +33,7 @@ from cudacanary.text import is_dotted_name
 
 
 def list_environments(*, as_json: bool) -> int:
-    from cudacanary.cli.check import explain_nothing_found
+    from cudacanary.cli.diagnosing import explain_nothing_found
 
     context = Context()
     reports, agents = _found(context), context.agents_report
@@ -175,7 +175,7 @@ def open_settings() -> int:
     path = user_folders().settings
     create_settings(path)
     Terminal().line(str(path), whole=True)
-    if sys.stdin and sys.stdin.isatty() and (os.environ.get("VISUAL") or os.environ.get("EDITOR")):
+    if has_terminal() and (os.environ.get("VISUAL") or os.environ.get("EDITOR")):
         click.edit(filename=str(path))
         load_settings(path)
     elif has_desktop() and not open_text(path):

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from cudacanary.cli import complain
 from cudacanary.cli.asking import has_terminal
-from cudacanary.cli.check import diagnose_one
 from cudacanary.cli.context import Context
+from cudacanary.cli.diagnosing import diagnose_one
 from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment

@@ -25,7 +25,7 @@ class GroupedCommands(click.Group):
         width = max(map(len, self.commands))
         for heading, names in _GROUPS.items():
             with formatter.section(text(heading)):
-                helps = ((name, self.commands[name].help or "") for name in names if name in self.commands)
+                helps = ((name, self.commands[name].help or "") for name in names)
                 formatter.write_dl([(name.ljust(width), help.partition("\n")[0]) for name, help in helps])
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cudacanary.cli import complain
-from cudacanary.cli.check import diagnose_all, with_packages
 from cudacanary.cli.context import Context
+from cudacanary.cli.diagnosing import diagnose_all, with_packages
 from cudacanary.desktop.launch import has_desktop, open_page, readable_by_browser
 from cudacanary.errors import CanaryError
 from cudacanary.model.report import EnvironmentReport, Report, Status

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import click
 from msgspec.structs import replace
 
-from cudacanary.cli.check import print_as_json
 from cudacanary.cli.context import Context
+from cudacanary.cli.diagnosing import print_as_json
 from cudacanary.errors import CanaryError
 from cudacanary.model.finding import Severity
 from cudacanary.model.past import Past

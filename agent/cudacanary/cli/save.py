@@ -1,7 +1,7 @@
 """`cudacanary save`."""
 
-from cudacanary.cli.check import diagnose_one, print_as_json
 from cudacanary.cli.context import Context
+from cudacanary.cli.diagnosing import diagnose_one, print_as_json
 from cudacanary.errors import CanaryError
 from cudacanary.installers.activity import is_being_installed
 from cudacanary.model.kinds import Kind

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from cudacanary.cli.check import print_as_json
 from cudacanary.cli.context import Context
 from cudacanary.cli.conversation import Conversation, in_window, proof_of
+from cudacanary.cli.diagnosing import print_as_json
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import Index, KeptState

@@ -7,7 +7,8 @@ from enum import Enum, auto
 from msgspec import Struct, field
 
 from cudacanary.binaries.fatbin import Target
-from cudacanary.inventory.nvidia.compatibility import driver_runs, first_cuda_for, old_generation
+from cudacanary.inventory.nvidia.compatibility import driver_runs, first_cuda_for, old_generation, same_cuda
+from cudacanary.inventory.packages.versions import without_label
 from cudacanary.model.fix import Pin
 from cudacanary.text import numbers_in
 
@@ -65,6 +66,10 @@ class Offer(Struct, frozen=True, kw_only=True):
         found = {obstacle for part in parts for obstacle in part._own_obstacles(needs)}
         return found if len(parts) > len(needs.add_ons) else {Obstacle.ADD_ON, *found}
 
+    def is_for(self, version: str, cuda: str | None) -> bool:
+        """Whether it is that release, for that CUDA or one that works with it."""
+        return without_label(self.version) == without_label(version) and cuda is not None and same_cuda(cuda, self.cuda)
+
     def with_add_ons(self, needs: Needs) -> "list[Offer]":
         add_ons = filter(None, map(self.add_ons.get, needs.add_ons))
         return [self, *(add_on for add_on in add_ons if needs.system in add_on.systems)]
@@ -77,8 +82,11 @@ class Offer(Struct, frozen=True, kw_only=True):
     def pins(self, needs: Needs) -> tuple[Pin, ...]:
         """Its own first."""
         parts = (Pin(p.distribution, f"=={p.version}", p.index, p.extras) for p in self.with_add_ons(needs))
-        others = self.constraints + (self.for_old_gpus if any(map(old_generation, needs.gpus)) else ())
-        return (*parts, *(Pin(name, f"<{limit}") for name, _, limit in (each.partition("<") for each in others)))
+        return (*parts, *self.limits(needs))
+
+    def limits(self, needs: Needs) -> list[Pin]:
+        texts = self.constraints + (self.for_old_gpus if any(map(old_generation, needs.gpus)) else ())
+        return [Pin(name, f"<{limit}") for name, _, limit in (text.partition("<") for text in texts)]
 
     def _own_obstacles(self, needs: Needs) -> Iterator[Obstacle]:
         if not all(map(self._serves, needs.gpus)):

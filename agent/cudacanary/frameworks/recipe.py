@@ -136,6 +136,8 @@ class Recipe(ABC):
     toolkit_variable: str | None = None
     """The variable that leads it to the CUDA Toolkit on Windows, where PATH does not."""
     systems: tuple[str, ...] = ("linux", "windows")
+    has_left_windows: bool = False
+    """Whether its current releases reach a GPU on Windows only through WSL2."""
     borrows_from: str | None = None
     """A framework that programs commonly import first, to get this one its CUDA libraries."""
     serves_cpu_users: bool = False

@@ -79,21 +79,19 @@ def _compiler_changes(before: Toolchain | None, after: Toolchain | None) -> Iter
 
 
 def package_changes(before: Snapshot, after: Snapshot) -> list[Change]:
-    return [
-        change
-        for ecosystem in Ecosystem
-        for change in _differences(ChangeKind.PACKAGE, before.releases(ecosystem), after.releases(ecosystem))
-    ]
+    return [change for _, change in _package_changes(before, after)]
 
 
 def moved_packages(before: Snapshot, after: Snapshot) -> list[PackageRef]:
     """The packages that differ, as they are afterwards. One that is gone has no version."""
-    refs = (
-        PackageRef(change.what, None, ecosystem)
-        for ecosystem in Ecosystem
-        for change in _differences(ChangeKind.PACKAGE, before.releases(ecosystem), after.releases(ecosystem))
-    )
+    refs = (PackageRef(change.what, None, ecosystem) for ecosystem, change in _package_changes(before, after))
     return [replace(ref, version=after.version_of(ref)) for ref in refs]
+
+
+def _package_changes(before: Snapshot, after: Snapshot) -> Iterator[tuple[Ecosystem, Change]]:
+    for ecosystem in Ecosystem:
+        for change in _differences(ChangeKind.PACKAGE, before.releases(ecosystem), after.releases(ecosystem)):
+            yield ecosystem, change
 
 
 def _differences(

@@ -1,5 +1,6 @@
 """What differs between two stacks, which may be on two machines."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
 
@@ -52,10 +53,16 @@ def _layers(side: Side) -> dict[Layer, Mapping[str, str | None]]:
     machine, environment = side.machine, side.environment
     gpus = (f"{gpu.name} ({gpu.compute_capability})" if gpu.compute_capability else gpu.name for gpu in machine.gpus)
     libraries = (library for framework in environment.frameworks for library in framework.libraries if library.path)
+    copies = defaultdict(list)
+    for library in libraries:
+        copies[library.label or library.name].append(
+            f"{library.found or library.name} ({library.package or library.path})"
+        )
     layers: dict[Layer, Mapping[str, str | None] | None] = {
-        Layer.DRIVER: {"NVIDIA": machine.driver},
-        Layer.GPU: {"GPU": ", ".join(dict.fromkeys(gpus)) or None},
-        Layer.CUDA: {library.label or library.name: library.found or library.name for library in libraries},
+        # The driver is asked only where there is a framework.
+        Layer.DRIVER: {"NVIDIA": machine.driver} if environment.frameworks else None,
+        Layer.GPU: {"GPU": ", ".join(dict.fromkeys(gpus)) or None} if environment.frameworks else None,
+        Layer.CUDA: {name: ", ".join(dict.fromkeys(each)) for name, each in copies.items()},
         Layer.FRAMEWORK: {
             each.label: f"{each.version} (CUDA {each.cuda})" if each.cuda else f"{each.version} (CPU)"
             for each in environment.frameworks

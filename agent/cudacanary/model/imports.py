@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cudacanary.model.snapshot import Snapshot
+from cudacanary.sentences.message import Message, verbatim
 
 TEST_KEY = "<test>"
 
@@ -81,6 +82,12 @@ class ImportFailure(Struct, frozen=True):
     """The packages that it was put down to. While it stands, a later change is no new suspect."""
     reach_digest: str = ""
     """As the record's, but of the packages that this failure involves."""
+    in_our_words: Message | None = None
+    """What `error` is the English of, where that is a sentence of ours and not the program's own."""
+
+    @property
+    def message(self) -> Message:
+        return self.in_our_words or verbatim(self.error)
 
 
 class LoadedFirst(Struct, frozen=True):

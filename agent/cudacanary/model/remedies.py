@@ -155,6 +155,9 @@ class BuildForThisGpu(_Remedy, frozen=True):
 class WhyNoBuild(_Remedy, frozen=True):
     """Say why no build is known that suits the GPUs and the driver."""
 
+    advice: Message
+    """What to look for, where one may exist that the tables lack."""
+
 
 class BuildForThisCuda(_Remedy, frozen=True):
     """Install a release of the framework that suits the CUDA and cuDNN on PATH. It applies where one is known."""
@@ -218,5 +221,5 @@ Remedy = (
 
 
 def another_build(advice: Message) -> Remedy:
-    """The build that suits the GPUs and the driver, or else this advice with the reason why none is known."""
-    return FirstOf((BuildForThisGpu(), InOrder((Advice(advice), WhyNoBuild()))))
+    """The build that suits the GPUs and the driver, or else the reason why none is known."""
+    return FirstOf((BuildForThisGpu(), WhyNoBuild(advice)))

@@ -83,6 +83,21 @@ def report_from_json(text: str | bytes) -> Report:
     return from_plain(Report, data | {"environments": environments})
 
 
+def foreign_report_from_json(text: str) -> Report:
+    """One that another machine printed. Raises ValueError.
+
+    A later release may have findings and sources that this one does not know, so neither's id is kept.
+    """
+    data = from_json(dict[str, Any], text)
+    if data.get("schema", _SCHEMA_VERSION) != _SCHEMA_VERSION:
+        raise ValueError(f"schema {data['schema']}")
+    for environment in data["environments"] if _objects(data, "environments") else ():
+        environment.pop("source", None)
+        for finding in environment["findings"] if _objects(environment, "findings") else ():
+            finding["id"] = Kind.PROBE_FAILED
+    return report_from_json(to_json(data))
+
+
 def environment_from_json(text: str | bytes) -> EnvironmentReport:
     """Raises ValueError."""
     return _environment_in(from_json(dict[str, Any], text))

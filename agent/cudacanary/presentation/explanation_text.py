@@ -4,17 +4,14 @@ from collections.abc import Iterator
 
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
 from cudacanary.model.report import EnvironmentReport
-from cudacanary.presentation.report_text import print_finding
+from cudacanary.presentation.report_text import print_changes, print_finding, print_next_steps
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import explain as say
-from cudacanary.sentences import imports, reports, undo
+from cudacanary.sentences import imports
 from cudacanary.sentences.message import Message
-from cudacanary.system.quoting import command_line
 from cudacanary.tracebacks.answer import Answer
 from cudacanary.tracebacks.reading import PastedError
 from cudacanary.tracebacks.whereabouts import Place
-
-_CHANGES_SHOWN = 6
 
 
 def print_answer(answer: Answer, not_probed_because: Message | None) -> None:
@@ -81,20 +78,8 @@ def _print_environment(
         terminal.line((say.OTHER_ALARMS(), "bold"))
         for alarm in others:
             print_finding(terminal, alarm)
-    if environment.alarms and environment.changes:
-        terminal.line()
-        terminal.line((reports.CHANGED_SINCE(), "bold"))
-        for change in environment.changes[:_CHANGES_SHOWN]:
-            terminal.line(change.message, indent=2)
-        if hidden := len(environment.changes[_CHANGES_SHOWN:]):
-            terminal.line((reports.MORE_IN_HISTORY(count=hidden), "dim"), indent=2)
-    if (options := environment.fix_options) is not None:
-        terminal.line()
-        hint = command_line(["cudacanary", "fix", environment.id, *options])
-        terminal.line((reports.TO_MEND_IT(), "bold green"), " ", hint, whole=True)
-    if options := environment.undo_options:
-        hint = command_line(["cudacanary", "undo", environment.id, *options])
-        terminal.line((undo.TO_UNDO_UPGRADE(), "bold green"), " ", hint, whole=True)
+    print_changes(terminal, environment)
+    print_next_steps(terminal, environment)
 
 
 def _why_no_cause(environment: EnvironmentReport, not_probed_because: Message | None) -> Message:

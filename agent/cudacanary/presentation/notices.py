@@ -62,6 +62,10 @@ class Notice(Struct, frozen=True):
     def body(self, *, clickable: bool) -> tuple[str, ...]:
         return (*self.lines, *map(_shown, self.hints(clickable=clickable)))
 
+    @property
+    def click_label(self) -> Message:
+        return say.SHOW_THE_FIX() if self.command else say.OPEN()
+
     def hints(self, *, clickable: bool) -> list[Message]:
         hints = []
         if self.command:

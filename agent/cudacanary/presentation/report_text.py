@@ -28,7 +28,7 @@ def print_report(report: Report) -> None:
             terminal.line()
         _environment(terminal, environment, with_time=report.agent is not None)
         if not report.machine.is_described:  # those commands would judge this machine's hardware
-            _commands(terminal, environment)
+            print_next_steps(terminal, environment)
         _remarks(terminal, environment, with_kept=report.agent is not None)
 
 
@@ -43,11 +43,14 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
         terminal.line(framework.message if environment.errors else describe(framework), indent=2)
     if environment.imports and not environment.errors:
         terminal.line(say.IMPORTS(detail=environment.imports.detail), indent=2)
-    serious = environment.alarms
-    for finding in serious:
+    for finding in environment.alarms:
         terminal.line()
         print_finding(terminal, finding)
-    if serious and environment.changes:
+    print_changes(terminal, environment)
+
+
+def print_changes(terminal: Terminal, environment: EnvironmentReport) -> None:
+    if environment.alarms and environment.changes:
         terminal.line()
         terminal.line((say.CHANGED_SINCE(), "bold"), indent=2)
         for change in environment.changes[:_CHANGES_SHOWN]:
@@ -56,7 +59,7 @@ def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_tim
             terminal.line((say.MORE_IN_HISTORY(count=hidden), "dim"), indent=4)
 
 
-def _commands(terminal: Terminal, environment: EnvironmentReport) -> None:
+def print_next_steps(terminal: Terminal, environment: EnvironmentReport) -> None:
     if (options := environment.fix_options) is not None:
         terminal.line()
         hint = command_line(["cudacanary", "fix", environment.id, *options])

@@ -1,4 +1,4 @@
-"""What the errors of Python, the loader and the frameworks say about their cause."""
+"""What the error of a failed probe says about its cause. config/errors.toml has the wordings for pasted errors."""
 
 import re
 from typing import TYPE_CHECKING

@@ -3,10 +3,17 @@
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.frameworks.offers import Needs, Obstacle, Offer
 from cudacanary.frameworks.recipe import Recipe
-from cudacanary.inventory.nvidia.compatibility import first_branch_for, first_cuda_for, is_known_gpu, oldest_driver
+from cudacanary.inventory.nvidia.compatibility import (
+    first_branch_for,
+    first_branch_for_gpu,
+    is_known_gpu,
+    old_generation,
+    oldest_driver,
+)
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.inventory.packages.versions import without_label
 from cudacanary.sentences import advice as say
@@ -23,6 +30,7 @@ class Choice(Struct, frozen=True):
     why: Message
     remarks: tuple[Message, ...] = ()
     """What else has to be done or known for it to work."""
+    is_beyond_tables: bool = False
 
 
 def needs_of(host: Host, driver: Driver, python: str | None, add_ons: Sequence[str]) -> Needs:
@@ -37,12 +45,21 @@ def needs_of(host: Host, driver: Driver, python: str | None, add_ons: Sequence[s
 
 
 def choose(recipe: Recipe, needs: Needs) -> Choice:
+    choice = _choose(recipe, needs)
+    if recipe.has_left_windows and needs.system == "windows":
+        return replace(choice, remarks=(*choice.remarks, say.ONLY_THROUGH_WSL(name=recipe.name)))
+    return choice
+
+
+def _choose(recipe: Recipe, needs: Needs) -> Choice:
     if not (offers := recipe.offers()):
-        return Choice(None, say.NO_TABLE(name=recipe.name))
+        return Choice(None, say.NO_TABLE(name=recipe.name), is_beyond_tables=True)
     if not (offers := [offer for offer in offers if needs.system in offer.systems]):
-        return Choice(None, say.NOT_FOR_SYSTEM(name=recipe.name, system=needs.system.capitalize()))
+        return Choice(
+            None, say.NOT_FOR_SYSTEM(name=recipe.name, system=needs.system.capitalize()), is_beyond_tables=True
+        )
     if unknown := [gpu for gpu in needs.gpus if not is_known_gpu(gpu)]:
-        return Choice(None, say.BEYOND_TABLES(gpu=f"sm_{unknown[0]}"))
+        return Choice(None, say.BEYOND_TABLES(gpu=f"sm_{unknown[0]}"), is_beyond_tables=True)
     passed_over: list[set[Obstacle]] = []
     for offer in offers:
         if not (obstacles := offer.obstacles(needs)):
@@ -80,6 +97,8 @@ def _remarks(offer: Offer, needs: Needs) -> Iterator[Message]:
         yield say.ANY_PYTHON(versions=_pythons(offer, needs))
     if not needs.driver_cuda:
         yield say.ANY_DRIVER(branch=_oldest_driver(offer, needs))
+        if old := next(filter(None, map(old_generation, needs.gpus)), None):
+            yield say.LAST_DRIVER(branch=old.last_driver)
     if offer.needs_toolkit and offer.cudnn:
         yield say.NEEDS_TOOLKIT_AND_CUDNN(cuda=offer.cuda, cudnn=offer.cudnn)
     elif offer.needs_toolkit:
@@ -92,8 +111,11 @@ def _remarks(offer: Offer, needs: Needs) -> Iterator[Message]:
 
 def _oldest_driver(offer: Offer, needs: Needs) -> str:
     in_full = [part.cuda for part in offer.with_add_ons(needs) if part.has_only_ptx(needs)]
-    in_full += filter(None, map(first_cuda_for, needs.gpus))
-    drivers = (oldest_driver(offer.cuda, needs.system), *map(first_branch_for, in_full))
+    drivers = (
+        oldest_driver(offer.cuda, needs.system),
+        *map(first_branch_for, in_full),
+        *map(first_branch_for_gpu, needs.gpus),
+    )
     return max(map(str, filter(None, drivers)), key=numbers_in)
 
 

@@ -7,9 +7,7 @@ from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from cudacanary.checks.facts import Facts
-from cudacanary.frameworks.offers import Needs, Offer
-from cudacanary.frameworks.recipe import Build
-from cudacanary.inventory.nvidia.compatibility import driver_runs, same_cuda
+from cudacanary.inventory.nvidia.compatibility import same_cuda
 from cudacanary.inventory.nvidia.cuda_folders import cudnns_in, toolkits_in
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.versions import without_label
@@ -17,15 +15,13 @@ from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.remedies import Release
-from cudacanary.remedies.advice import Choice, choose, needs_of
 from cudacanary.remedies.pins import wheel_pin
 from cudacanary.remedies.plan import Plan
 from cudacanary.remedies.put_back import put_back
 from cudacanary.remedies.safety import Unsafe, content_users, harmed_by_range, harmed_by_version, spare, users_of
 from cudacanary.sentences import remedies as say
-from cudacanary.sentences.lists import paragraph
 from cudacanary.sentences.message import Message
-from cudacanary.text import dotted, numbers_in
+from cudacanary.text import numbers_in
 
 
 def restore(facts: Facts, moved: Sequence[PackageRef]) -> Plan:
@@ -68,7 +64,9 @@ def _versions_for_framework(facts: Facts, add_on: Package) -> str | None:
     series = build.recipe.add_on_series(build, add_on.name)
     if series and not f"{add_on.version}.".startswith(f"{series}."):
         return f"=={series}.*"
-    offered = next((o.add_ons.get(add_on.name) for o in build.recipe.offers() if _is_offer_of(build, o)), None)
+    offered = next(
+        (o.add_ons.get(add_on.name) for o in build.recipe.offers() if o.is_for(build.version, build.cuda)), None
+    )
     if not series and offered and offered.version != add_on.version:
         return f"=={offered.version}"
     if need and need.exact_version and not need.allows(build.version):
@@ -103,56 +101,6 @@ def switch(facts: Facts, release: Release, summary: Message, along: Sequence[Pin
         return [*removal, *_make_room(facts, pins, build.ref), Action(Verb.INSTALL, pins, build.ref)]
 
     return Plan(summary, actions)
-
-
-def build_for_this_gpu(facts: Facts) -> Plan | None:
-    """The plan for the build that last worked on this hardware, a variant of this release, or the newest that fits."""
-    build, driver, good = facts.build, facts.driver, facts.last_good
-    cuda = good.frameworks.get(build.name)
-    same_gpus = set(good.gpus) >= {device.name for device in driver.usable}
-    if cuda and same_gpus and driver_runs(driver.cuda or cuda, cuda) and facts.moved_parts:
-        return restore_framework(facts)
-    architectures = [device.architecture for device in driver.usable if device.architecture]
-    if not (release := build.recipe.variant_for(build, architectures, driver.cuda)):
-        return _newest_that_fits(facts) if architectures else None
-    tag = release.version.partition("+")[2]
-    own_add_ons = (each.package for each in facts.add_ons if build.recipe.add_on_series(build, each.package.name))
-    along = [Pin(package.name, f"=={without_label(package.version)}+{tag}") for package in own_add_ons]
-    return switch(
-        facts,
-        release,
-        say.INSTALL_VARIANT(cuda=release.cuda, name=release.distribution, version=release.version),
-        along,
-    )
-
-
-def why_no_build(facts: Facts) -> Plan | None:
-    choice, _ = _choice(facts)
-    return None if choice.offer else Plan(choice.why)
-
-
-def _newest_that_fits(facts: Facts) -> Plan | None:
-    choice, needs = _choice(facts)
-    if not (offer := choice.offer) or _is_offer_of(facts.build, offer):
-        return None
-    _, *along = offer.pins(needs)
-    release = Release(offer.distribution, offer.version, offer.cuda, extras=offer.extras)
-    summary = say.INSTALL_VARIANT(cuda=offer.cuda, name=offer.distribution, version=offer.version)
-    return switch(facts, release, paragraph([summary, *choice.remarks]), along)
-
-
-def _is_offer_of(build: Build, offer: Offer) -> bool:
-    is_same_release = without_label(offer.version) == without_label(build.version)
-    return is_same_release and build.cuda is not None and same_cuda(build.cuda, offer.cuda)
-
-
-def _choice(facts: Facts) -> tuple[Choice, Needs]:
-    """What `advise` would say of the framework with the add-ons that it has here."""
-    inventory, recipe = facts.inventory, facts.build.recipe
-    known = dict.fromkeys(name for offer in recipe.offers() for name in offer.add_ons)
-    add_ons = [name for name in known if name in facts.packages.wheels]
-    needs = needs_of(inventory.host, facts.driver, dotted(inventory.environment.version), add_ons)
-    return choose(recipe, needs), needs
 
 
 def build_for_this_cuda(facts: Facts) -> Plan | None:

@@ -10,7 +10,7 @@ from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.model import remedies
 from cudacanary.model.fix import Action, Fix, Pin, Verb
 from cudacanary.model.remedies import Remedy
-from cudacanary.remedies import frameworks, machine, packages, variables
+from cudacanary.remedies import builds, frameworks, machine, packages, variables
 from cudacanary.remedies.plan import Plan
 from cudacanary.remedies.put_back import put_back
 from cudacanary.sentences import remedies as say
@@ -89,9 +89,9 @@ def _plan_for_packages(remedy: Remedy, facts: Facts) -> Plan | None:
         case remedies.SwitchRelease(release, message):
             return frameworks.switch(facts, release, message)
         case remedies.BuildForThisGpu():
-            return frameworks.build_for_this_gpu(facts)
-        case remedies.WhyNoBuild():
-            return frameworks.why_no_build(facts)
+            return builds.build_for_this_gpu(facts)
+        case remedies.WhyNoBuild(advice):
+            return builds.why_no_build(facts, advice)
         case remedies.BuildForThisCuda():
             return frameworks.build_for_this_cuda(facts)
     raise TypeError(f"no plan for {remedy!r}")

@@ -6,7 +6,7 @@ BUILD = Sentence("{name} {version} for CUDA {cuda}")
 IS_NEWEST = Sentence("{build} is the newest that cudacanary knows, and it fits.")
 # By what keeps the later builds from fitting.
 NEWEST_BECAUSE = {
-    "ADD_ON": Sentence("{build} is the newest that fits: no later build is known to have all of these add-ons."),
+    "ADD_ON": Sentence("{build} is the newest that fits: no xformers with GPU kernels is known for a later one."),
     "GPU": Sentence("{build} is the newest that fits: later builds have no code for {gpus}."),
     "DRIVER": Sentence("{build} is the newest that fits: later builds need a newer driver."),
     "PYTHON": Sentence("{build} is the newest that fits: later builds have no wheel for Python {python}."),
@@ -29,11 +29,17 @@ NEEDS_PRELUDE = Sentence("Run `{prelude}` before the first session, so that it f
 COMPILES_FIRST = Sentence("{names} has only PTX for this GPU, so its first run compiles for minutes.")
 ANY_PYTHON = Sentence("It needs Python {versions}.")
 ANY_DRIVER = Sentence("It needs driver {branch} or later.")
+LAST_DRIVER = Sentence("Drivers after the {branch} series no longer support this GPU.")
+ONLY_THROUGH_WSL = Sentence("On Windows, the current releases of {name} use the GPU only in WSL2.")
+ONLY_NAMES = Sentence("give a package's name alone, without a version or an extra: {text}")
+SHARES_ENVIRONMENT = Sentence(
+    "That would also change libraries that {names} uses, so give it an environment of its own."
+)
 FOR_WHAT = Sentence("For {machine}, on {system}")
 FOR_WHAT_AND_PYTHON = Sentence("For {machine}, on {system}, with Python {python}")
 UNKNOWN_PACKAGE = Sentence("{name} is beyond cudacanary's tables, which hold {known}")
 SEVERAL_FRAMEWORKS = Sentence(
     "{names} each pin their own CUDA libraries: ask for one at a time, each for its own environment"
 )
-NO_GPU = Sentence("the driver shows no GPU here. Name one, as in --gpu 8.6 or --gpu 'RTX 4090'")
+NO_GPU = Sentence("the driver shows no GPU here. Name one, as in --gpu 8.6 or --gpu RTX4090")
 BAD_PYTHON = Sentence("{text} is no version of Python. Give one such as 3.12")

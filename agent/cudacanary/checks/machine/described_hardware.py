@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cudacanary.checks.explanation import Explanation, Remaining
 from cudacanary.checks.facts import MachineFacts
-from cudacanary.inventory.nvidia.compatibility import cuda_of_driver, first_branch_for, first_cuda_for, old_generation
+from cudacanary.inventory.nvidia.compatibility import cuda_of_driver, first_branch_for_gpu, old_generation
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.model.culprits import DriverRef, GpuRef
 from cudacanary.model.finding import Finding, Severity
@@ -39,8 +39,7 @@ def misfit(driver: Driver) -> Finding | None:
             say.HOLD_DRIVER(branch=old.last_driver),
         )
         return Finding(Kind.DRIVER_DROPPED_GPU, Severity.ERROR, message, culprits, Advice(advice))
-    if (first := first_cuda_for(device.architecture)) and offered < numbers_in(first):
-        branch = first_branch_for(first)
+    if (branch := first_branch_for_gpu(device.architecture)) and numbers_in(driver.version or "") < (branch,):
         message = say.DRIVER_PREDATES_GPU(version=driver.version, gpu=device.with_architecture, branch=branch)
         advice = say.INSTALL(driver=say.DRIVER_FROM(oldest=branch))
         return Finding(Kind.DRIVER_TOO_OLD, Severity.ERROR, message, culprits, Advice(advice))

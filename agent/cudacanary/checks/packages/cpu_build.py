@@ -66,7 +66,7 @@ def _never_had_cuda(facts: Facts) -> Finding:
     build = facts.build
     by_choice = build.accelerator or build.recipe.cpu_build_is_incidental or any(n.cuda for n in facts.neighbours)
     severity = Severity.WARNING if facts.has_gpu and not by_choice else Severity.NOTE
-    if severity is Severity.WARNING and facts.driver.is_described:  # whoever names a GPU means to use it
+    if facts.driver.is_described and not any(n.cuda for n in facts.neighbours):  # whoever names a GPU means to use it
         severity = Severity.ERROR
     advice = say.INSTALL_CUDA_BUILD(framework=build.name)
     message, remedy = build.recipe.without_cuda(build, facts.inventory) or (

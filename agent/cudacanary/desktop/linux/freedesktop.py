@@ -55,7 +55,7 @@ class FreedesktopNotifier:
             self._close_alerts_for(notice.environments)
         offered = {"default": on_click, "undo": on_undo} if "actions" in capabilities else {}
         actions = {key: action for key, action in offered.items() if action}
-        labels = {"default": say.SHOW_THE_FIX() if notice.command else say.OPEN(), "undo": say.UNDO_UPGRADE()}
+        labels = {"default": notice.click_label, "undo": say.UNDO_UPGRADE()}
         body = "\n".join(notice.body(clickable="default" in actions))
         # A breakage stays on screen until it is seen.
         hints = {"urgency": ("y", _CRITICAL if notice.status is Status.BROKEN else _NORMAL)}

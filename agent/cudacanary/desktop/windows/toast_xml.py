@@ -26,7 +26,7 @@ def toast_xml(notice: Notice, report_link: str | None, undo_link: str | None) ->
         SubElement(binding, "text").text = _ZERO_WIDTH_SPACE * text.lower().startswith(_SPECIAL_STARTS) + text
     picture = data_file("icons", f"{notice.status}.png")
     SubElement(binding, "image", placement="appLogoOverride", src=f"file:///{picture}")
-    offered = ((say.SHOW_THE_FIX() if notice.command else say.OPEN(), report_link), (say.UNDO_UPGRADE(), undo_link))
+    offered = ((notice.click_label, report_link), (say.UNDO_UPGRADE(), undo_link))
     if buttons := [(label, link) for label, link in offered if link]:
         actions = SubElement(toast, "actions")
         for label, link in buttons:

@@ -37,6 +37,7 @@ class Jax(Recipe):
     platform_variable = "JAX_PLATFORMS"
     kernel_libraries = ("xla_cuda_plugin.",)
     systems = ("linux",)
+    has_left_windows = True
 
     def find(self, site: SiteFolder, inventory: Inventory) -> Build | None:
         packages = inventory.packages

@@ -51,6 +51,7 @@ class TensorFlow(Recipe):
         | {"typing-extensions", "wrapt"}
     )
     cuda_extras = frozenset({"and-cuda"})
+    has_left_windows = True
     libraries = re.compile(rf"libtensorflow_(framework|cc)\.so[.\d]*|{_MODULE}\.(so|pyd)")
     symbols = re.compile(r"10tensorflow|3tsl|4absl|3xla|15stream_executor|^TFE?_")
     kernel_libraries = ("libtensorflow_cc.", _MODULE)
@@ -143,16 +144,21 @@ class TensorFlow(Recipe):
                 version=version,
                 cuda=row["cuda"],
                 cudnn=row["cudnn"],
-                python=f"{python}-{python}",
+                python=f"{pythons[0]}-{pythons[-1]}",
                 systems=("windows",),
                 oldest_gpu=row["oldest_gpu"],
                 constraints=("numpy<2", "protobuf<3.21"),
                 needs_toolkit=True,
             )
             for row in read_table(_RELEASES)["windows"]
-            for python, version in row["wheels"].items()
+            for version, pythons in _pythons_by_release(row["wheels"]).items()
         )
         return [*super().offers(), *on_windows]
+
+
+def _pythons_by_release(wheels: dict[str, str]) -> dict[str, list[str]]:
+    newest_first = sorted(set(wheels.values()), key=numbers_in, reverse=True)
+    return {version: [python for python in wheels if wheels[python] == version] for version in newest_first}
 
 
 def _core(site: SiteFolder, inventory: Inventory) -> Path:

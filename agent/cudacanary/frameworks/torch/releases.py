@@ -18,7 +18,8 @@ from cudacanary.text import dotted, numbers_in
 Row = dict[str, Any]
 _TABLE = Path(__file__).with_name("releases.toml")
 _OWN_ADD_ONS = ("torchvision", "torchaudio")
-_FIRST_FOR_NUMPY_2 = (2, 3)
+# The wheels for Linux were ready one release earlier.
+_FIRST_FOR_NUMPY_2 = (2, 4)
 
 
 def variant_for(release: str, cuda: str | None, gpus: Sequence[int], driver_cuda: str | None) -> Release | None:

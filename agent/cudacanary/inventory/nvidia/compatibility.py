@@ -59,6 +59,12 @@ def first_cuda_for(architecture: int) -> str | None:
     return next((str(row["cuda"]) for row in rows if row["architecture"] <= architecture), None)
 
 
+def first_branch_for_gpu(architecture: int) -> int | None:
+    own = (row["cuda"] for row in table("cuda.toml")["later_minors"] if row["architecture"] == architecture)
+    cuda = next(own, first_cuda_for(architecture))
+    return first_branch_for(cuda) if cuda else None
+
+
 def is_known_gpu(architecture: int) -> bool:
     return architecture in table("gpus.toml")["architectures"]
 

@@ -10,7 +10,7 @@ from cudacanary.inventory.nvidia.driver import Device, Driver
 from cudacanary.sentences import machine as say
 from cudacanary.system.resources import table
 
-_CAPABILITY = re.compile(r"([2-9]|[1-9]\d)\.(\d)|(?:sm|compute)_?([2-9]|[1-9]\d)(\d)", re.ASCII | re.IGNORECASE)
+_CAPABILITY = re.compile(r"([2-9]|[1-9]\d)\.(\d)|(?:sm|compute)_?([2-9]|[1-9]\d)(\d)[af]?", re.ASCII | re.IGNORECASE)
 _DRIVER = re.compile(r"\d{3}(\.\d{1,3}){0,2}", re.ASCII)
 _BRANDS = re.compile(r"\b(NVIDIA|GEFORCE|TESLA|QUADRO)\b")
 
@@ -20,7 +20,7 @@ def gpu_called(name: str) -> Device:
     if match := _CAPABILITY.fullmatch(name.strip()):
         return Device("GPU " + (capability := ".".join(filter(None, match.groups()))), capability, 0)
     # People write rtx4090, 1080ti and A100-SXM4.
-    spaced = re.sub(r"(?<=[RG]TX)(?=\d)|(?<=\d)(?=TI|SUPER)|[-_]", " ", name.upper())
+    spaced = re.sub(r"(?<=[RG]TX)(?=\d)|(?<=\d)(?=TI|SUPER|[DS]$)|[-_]", " ", name.upper())
     plain = " ".join(_BRANDS.sub("", spaced).split())
     for row in table("gpus.toml")["names"]:
         if re.fullmatch(row["pattern"], plain):

@@ -61,7 +61,7 @@ def finding_for(casualties: Sequence[Casualty]) -> Finding:
     details = [*map(_where, casualties[:_IMPORTS_SHOWN])]
     if more := len(casualties[_IMPORTS_SHOWN:]):
         details.append(say.MORE_IMPORTS(more, count=more))
-    details += [verbatim(text) for text in (failure.error, failure.more) if text]
+    details += [verbatim(text) for text in (failure.error and failure.message, failure.more) if text]
     details += [say.RAISED_IN(file=failure.raised_in)] if failure.raised_in else []
     return Finding(
         Kind.TEST_FAILED if first.tried.origin is Origin.TEST else Kind.IMPORT_FAILED,
@@ -83,7 +83,7 @@ def _where(casualty: Casualty) -> Message:
 
 
 def _message(first: Casualty, victims: list[str | Message]) -> Message:
-    culprits, error = first.blame.culprits, first.clues.failure.error
+    culprits, error = first.blame.culprits, first.clues.failure.message
     if not first.has_worked or not culprits:
         if first.tried.origin is Origin.TEST:
             return say.TEST_FAILS(error=error)

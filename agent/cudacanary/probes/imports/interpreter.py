@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.codec import to_json
 from cudacanary.inventory.inventory import Inventory
@@ -101,7 +102,8 @@ def _add_death(results: Results, key: str, done: Finished, inventory: Inventory)
         said, _, dump = output.partition("Fatal Python error")
         last_words = "".join(said.strip().splitlines()[-1:])[:500]
         frames = _CRASH_FRAME.findall(dump or output)
-        results.failed[key] = failure_of(str(done.ending("Python")), frames, inventory, more=last_words)
+        ending = done.ending("Python")
+        results.failed[key] = replace(failure_of(str(ending), frames, inventory, more=last_words), in_our_words=ending)
 
 
 def failure_of(

@@ -30,10 +30,10 @@ def notes_on(scope: Scope, results: Results) -> Iterator[Finding]:
         yield Finding.note(Kind.CHECK_FAILED, say.NOT_CHECKED(what=what), results.unchecked[unchecked[0]])
     for module, keys in scope.few_failing_names(results).items():
         message = say.FEW_NAMES(len(keys), names=listing((key.partition(":")[2] for key in keys), 2), module=module)
-        yield Finding.note(Kind.IMPORT_FAILED, message, verbatim(results.failed[keys[0]].error))
+        yield Finding.note(Kind.IMPORT_FAILED, message, results.failed[keys[0]].message)
     failing = (key for key in scope.imports if key in results.failed and not scope.counts(key))
     if harmless := [key for key in failing if not results.fails_in(key, scope.frameworks)]:
-        errors = (say.FAILS_WITH(what=_named(key), error=results.failed[key].error) for key in harmless)
+        errors = (say.FAILS_WITH(what=_named(key), error=results.failed[key].message) for key in harmless)
         yield Finding.note(
             Kind.IMPORT_FAILED, say.NO_ALARM(len(harmless), names=listing(map(_named, harmless))), *errors
         )

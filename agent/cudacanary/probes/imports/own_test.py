@@ -14,7 +14,7 @@ from cudacanary.probes.imports.results import Results
 from cudacanary.probes.symptoms import lacks_memory
 from cudacanary.sentences import common
 from cudacanary.sentences import imports as say
-from cudacanary.sentences.message import Message, verbatim
+from cudacanary.sentences.message import Message
 from cudacanary.system.children import Finished, run_child
 from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.host import Variables
@@ -40,7 +40,7 @@ def run_own_test(command: Sequence[str], seconds: int, inventory: Inventory, var
         return _failed(done.ending(say.IT()) if done.flooded else say.TEST_HUNG(seconds=seconds))
     failure = _read_failure(done, folder, inventory)
     if done.was_killed or lacks_memory(failure.error):
-        return Results(unchecked={TEST_KEY: verbatim(failure.error)})
+        return Results(unchecked={TEST_KEY: failure.message})
     return Results(failed={TEST_KEY: failure})
 
 
@@ -48,11 +48,11 @@ def _program(word: str, folder: Path, inventory: Inventory) -> str | None:
     if word in ("python", "python3"):
         return str(inventory.environment.python)
     path = os.pathsep.join(map(str, inventory.host.folders(inventory.variables, "PATH")))
-    return shutil.which(folder / os.path.expanduser(word) if os.path.dirname(word) else word, path=path)
+    return shutil.which(str(folder / os.path.expanduser(word)) if os.path.dirname(word) else word, path=path)
 
 
 def _failed(why: Message) -> Results:
-    return Results(failed={TEST_KEY: ImportFailure(str(why))})
+    return Results(failed={TEST_KEY: ImportFailure(str(why), in_our_words=why)})
 
 
 def _read_failure(done: Finished, folder: Path, inventory: Inventory) -> ImportFailure:
@@ -60,7 +60,7 @@ def _read_failure(done: Finished, folder: Path, inventory: Inventory) -> ImportF
     ending = done.ending(say.IT())
     if not (errors := _EXCEPTION.findall(output)) or done.crashed:
         said = common.WITH_LAST_WORDS(ending=ending, last_words=done.last_words) if done.last_words else ending
-        return ImportFailure(str(said))
+        return ImportFailure(str(said), in_our_words=said)
     error = errors[0 if "was the direct cause" in output else -1].strip()[:500]
     frames = [(str(folder / (file or other)), function) for file, function, other in reversed(_FRAME.findall(output))]
     missing = _NO_MODULE.search(error)
