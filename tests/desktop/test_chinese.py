@@ -20,7 +20,7 @@ def test_the_alert_the_menu_and_stored_results(user, ml, gpu, desktop, panel):
     user.wait_for_status("ok")
     ml.install("nvidia-nccl-cu12==2.21.5")
     alert = desktop.wait_for_alert(1)
-    assert alert.splitlines()[:2] == [f"ml：PyTorch 无法正常运行 | {CAUSE}", "变动：新增了 nvidia-nccl-cu12 2.21.5"]
+    assert alert.splitlines()[:2] == [f"ml：PyTorch 无法正常运行 | {CAUSE}", "变动：nvidia-nccl-cu12 2.21.5（新增）"]
     user.wait_for_status("broken")
     assert "修复…" in wait_for(lambda: desktop.menu().get("✗ ml：故障"))
     assert desktop.tooltip() == "ml 无法正常运行"
