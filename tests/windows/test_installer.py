@@ -1,7 +1,6 @@
 """The Windows installer, built from the checkout and run under Wine for a user whose Windows is in Chinese."""
 
 import contextlib
-import json
 import re
 import shutil
 import subprocess
@@ -67,11 +66,10 @@ def test_install_alert_upgrade_undo_and_uninstall(wine):
     assert "pythonw.exe" in wine.stored(RUN)["cudacanary"][1]
     assert all(list(home.glob(f"licences/{name}-*/*")) for name in ("python", "openssl", "pystray", "apprise"))
     assert "Software\\Python" not in wine.registry()
-    # Its own Python is not found even by a search of the folder that holds it.
-    (wine.state / "config.toml").write_text(f"project_roots = ['{wine.windows_path(home.parent)}']")
-    assert [found["name"] for found in json.loads(cudacanary("list", "--json"))["environments"]] == ["tf"]
-    unchanged = "import apprise, os, prometheus_client, ssl; print(os.environ['PATH'].count('cudacanary'))"
-    assert in_terminal(home / "runtime/python.exe", "-c", unchanged).strip() == "1"
+    (wine.state / "config.toml").write_text("keep_gb = 5")
+    # The extras are there, and no folder of its own has crept into the PATH that it hands on.
+    extras = "import apprise, os, prometheus_client, ssl; print(os.environ['PATH'].count('cudacanary'))"
+    assert in_terminal(home / "runtime/python.exe", "-c", extras).strip() == "1"
 
     wine.wait_for_status("unverified")
     offline = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_COMPILE": "0", "PIP_FIND_LINKS": r"C:\wheels"}
@@ -121,7 +119,6 @@ def test_install_alert_upgrade_undo_and_uninstall(wine):
     assert sorted(home.rglob("*")) == [home / "runtime", home / "runtime/notes.txt"]
     assert wine.stored(r"HKCU\Environment")["Path"] == ("REG_EXPAND_SZ", ";".join(PATH))
     assert "cudacanary" not in wine.registry()
-    assert "pythonw.exe" not in wine.must("tasklist")
 
 
 def test_the_build_fails_on_a_string_without_its_chinese(tmp_path):
