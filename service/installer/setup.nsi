@@ -103,9 +103,11 @@ Section
   ; Only the old uninstaller knows the old files. _?= makes it run in place, so that it can be waited for.
   ${If} ${FileExists} "$INSTDIR\uninstall.exe"
     DetailPrint "$(RemovingOld)"
+    SetDetailsPrint listonly
     again:
     ExecWait '"$INSTDIR\uninstall.exe" /S /UPGRADE _?=$INSTDIR' $0
     !insertmacro RetryIfInUse again
+    SetDetailsPrint both
   ${EndIf}
 
   ; These come first, so that an install that stops half-way can be removed.
