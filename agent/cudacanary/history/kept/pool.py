@@ -106,6 +106,9 @@ class Pool(Struct, frozen=True):
         """Link a file that only this environment has. Raises OSError where links do not reach from there to here."""
         own = {"venv": "pyvenv.cfg", "conda": "conda-meta/history"}.get(environment.kind)
         source = environment.prefix / own if own and (environment.prefix / own).exists() else environment.python
+        with contextlib.suppress(OSError):  # Windows refuses to remove a link to a Python that is running
+            if os.path.samefile(source, self.folder / _WITNESS):
+                return
         os.link(source, draft := self.spare_path())
         os.replace(draft, self.folder / _WITNESS)
         draft.unlink(missing_ok=True)  # a rename does nothing between two links to one file
