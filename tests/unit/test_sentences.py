@@ -49,6 +49,10 @@ def test_every_sentence_is_used_and_every_call_fills_its_places():
     assert [key for key, keywords in calls if keywords != places(SENTENCES[key])] == []
 
 
+def test_a_reason_that_ends_in_a_full_stop_gets_no_second():
+    assert str(Sentence("Not kept: {reason:clause}.")(reason="Access is denied.")) == "Not kept: Access is denied."
+
+
 def test_braces_in_a_value_stay_text():
     inner = Sentence("{name} is damaged")(name="{path}")
     assert str(Sentence("Also, {title:lower}")(title=inner)) == "Also, {path} is damaged"

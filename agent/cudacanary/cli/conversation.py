@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 
 import click
+from rich.console import Console
 
 from cudacanary.cli import complain
 from cudacanary.cli.asking import ask, has_terminal
@@ -36,6 +37,7 @@ from cudacanary.system.quoting import command_line
 
 def in_window(converse: Callable[[Context], int]) -> int:
     """Converse in a terminal that the tray opened, which has the agent's variables and closes when this ends."""
+    Console().set_window_title("cudacanary")
     try:
         context = Context()
         if context.settings.read_login_shell:
@@ -120,7 +122,8 @@ class Conversation:
         with contextlib.suppress(CanaryError, OSError):
             with kept_lock(self.context.folders):
                 keeping.store().put_last(before.digest)
-            keeping.keep(now.footprint, files)
+            if keeping.keep(now.footprint, files).digest == before.digest:  # as when a fix only unpacks an archive
+                return
         if keeping.store().index.numbered(before.number):
             command = self.own_command("undo", "--to", str(before.number))
             self.terminal.line(undo.TO_UNDO_THIS(command=command), whole=True)

@@ -5,7 +5,7 @@ from cudacanary.sentences.message import Sentence
 NEW_TERMINAL = Sentence("Then open a new terminal.")
 BOTH_INSTALL = Sentence("Both packages install {folder}.")
 AND_MORE = Sentence("{first} (and {count} more)")
-STATEMENT = Sentence("{clause}.")
+STATEMENT = Sentence("{clause:clause}.")
 WHERE_LOOKED = Sentence(
     "the settings, PATH, the folders of conda, pyenv, uv, Poetry and their like, and your project folders"
 )

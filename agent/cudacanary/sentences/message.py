@@ -34,20 +34,19 @@ class Message(Struct, frozen=True, omit_defaults=True):
             template = catalog.gettext(self.template)
         else:
             template = self.plural if self.plural and self.count != 1 else self.template
-        values = {
-            name: _Part(value.rendered(catalog)) if isinstance(value, Message) else value
-            for name, value in self.arguments
-        }
-        return template.format_map(values)
+        texts = (
+            (name, value.rendered(catalog) if isinstance(value, Message) else value) for name, value in self.arguments
+        )
+        return template.format_map({name: _Part(text) for name, text in texts})
 
 
 class _Part(str):
-    """One message inside another, which the outer template can fit to its place."""
+    """An argument's text, which the template can fit to its place."""
 
     def __format__(self, spec: str) -> str:
         if spec == "lower":  # to carry on from the words before it
             return self[:1].lower() + self[1:]
-        if spec == "clause":
+        if spec == "clause":  # Windows ends its own messages with a full stop
             return self.rstrip(".。")
         return shorten(printable(self), int(spec)) if spec else str(self)
 

@@ -24,7 +24,7 @@ TO_RETURN = Sentence("To return to it: {command}")
 NOTHING_KEPT = Sentence("no earlier state of {name} is kept. The agent keeps them, and so does `cudacanary save`")
 NOTHING_KEPT_BECAUSE = Sentence("no earlier state of {name} is kept: {reason}")
 NOT_KEPT = Sentence("state {number} of {name} is not kept. The kept ones are {numbers}")
-USE_THE_INDEX = Sentence("{reason}. `{command}` goes back through the package index")
+USE_THE_INDEX = Sentence("{reason:clause}. `{command}` goes back through the package index")
 LIST_UNREADABLE = Sentence("the list of the files of state {number} cannot be read")
 ALREADY_THERE = Sentence("{name} already has the files of state {number}.")
 WILL_RETURN = Sentence("Undo returns {name} to state {number}, which was kept on {time}:")
@@ -50,8 +50,10 @@ SET_ASIDE = Plural(
     "Files that no package owns stood in the way, and are now {paths}",
 )
 WAITS_FOR_INSTALLER = Sentence("an undo of {name} was interrupted, and is finished once the installer there has ended")
-TAKEN_BACK = Sentence("cannot write {path}: {reason}. {name} is as it was before")
-HALF_DONE = Sentence("cannot write {path}: {reason}. {name} is half restored, and cudacanary's next run carries on")
+TAKEN_BACK = Sentence("cannot write {path}: {reason:clause}. {name} is as it was before")
+HALF_DONE = Sentence(
+    "cannot write {path}: {reason:clause}. {name} is half restored, and cudacanary's next run carries on"
+)
 JOURNAL_UNREADABLE = Sentence("the journal of an interrupted undo cannot be read; run that `undo` again")
 FINISHED_INTERRUPTED = Sentence("finished an undo of {name} that had been interrupted.")
 IS_BACK = Sentence("{name} is back in state {number}.")

@@ -7,8 +7,8 @@ DOWNLOAD_TOOLKIT = Sentence(
     "new terminal."
 )
 DOWNLOAD_CUDNN = Sentence(
-    "Download the zip file of {cudnn} from {page} into your Downloads folder. Then run `cudacanary fix` again: it "
-    "unpacks the file and puts it on PATH."
+    "Download the zip file of {cudnn} from {page} into your Downloads folder. Then have cudacanary fix this "
+    "environment again: it unpacks the file and puts it on PATH."
 )
 VARIABLE_LEADS_ELSEWHERE = Sentence("{build} needs {needs}, but {variable} does not lead to it")
 OFF_DLL_PATH = Sentence("{build} needs {needs}, and Python does not search PATH for it")
