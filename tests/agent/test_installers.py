@@ -103,8 +103,8 @@ def test_the_agent_notices_nothing_of_a_try(user, ml, desktop, unchanged):
     user.run("add", ml.prefix)
     unchanged()
     user.start_agent("--no-tray")
-    before = user.wait_for_status("unverified")["environments"]
-    history = user.run("history").stdout
+    user.wait_for_status("unverified")
+    before, history = user.status()["environments"], user.run("history").stdout
     assert user.run("try", ml.prefix, "--", "nvidia-nccl-cu12==2.21.5").returncode == 1
     assert (user.status()["environments"], user.run("history").stdout, desktop.alerts()) == (
         before,

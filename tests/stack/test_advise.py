@@ -52,7 +52,7 @@ def test_the_newest_that_fits_or_why_none_does(user, question, gpu, driver, pins
 
 def test_python_decides_too(user):
     assert advice(user, "torch", "8.6", "580.65", "3.9.18")[0] == "torch==2.8.0"
-    assert advice(user, "tensorflow", "K80", "470.256", "3.12")[1].endswith("would, with Python 3.9 to 3.11.")
+    assert advice(user, "tensorflow", "K80", "470.256", "3.12")[1].endswith("would, with Python 3.9 to 3.10.")
     assert "would, with Python" in advice(user, "torch", "8.6", "580.65", "3.40")[1]
 
 
