@@ -25,7 +25,8 @@ def test_a_full_disk_neither_loses_nor_repeats_an_alert(user, story):
         change()
         story.desktop.wait_for_alert(number)  # it may have no room to publish that it is idle
     (inside / "ballast").unlink()
-    user.wait_for_status("ok")
+    # If not one block was free, Python took another folder for temporary files. Otherwise the GPU test was put off.
+    user.wait_for_status("ok", "unverified")
     with user.rescan():
         story.ml.install("six")
     user.wait_for_report(lambda report: report["status"] == "ok" and not report["agent"]["problems"])
