@@ -224,7 +224,17 @@ def test_consoles_and_system_errors_in_other_languages(wine, tf):
         assert wine.run(AGENT_PYTHON, "-c", code, line, PYTHONIOENCODING=encoding, LANGUAGE="zh_CN").returncode == 1
         text = output.read_text(encoding)
         assert name in text
+        assert ("cannot be pasted" in text) == (encoding == "cp1252")
         assert "error: tensorflow-gpu 1.2.1 needs CUDA 8.0 and cuDNN 5" in text
+
+
+def test_a_pipe_carries_only_what_the_consoles_code_page_reads_alike(wine):
+    code = (
+        "import ctypes, sys; from cudacanary.system.streams import carries; kernel = ctypes.windll.kernel32\n"
+        "kernel.FreeConsole(), kernel.AllocConsole()\n"
+        "for page in (1252, 65001): kernel.SetConsoleOutputCP(page); print(carries(sys.stdout, chr(233)))"
+    )
+    assert wine.must(AGENT_PYTHON, "-c", code).split() == ["True", "False"]
 
 
 def test_the_run_key_starts_the_agent_at_boot(wine):
