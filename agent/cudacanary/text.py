@@ -25,13 +25,18 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 3].rstrip() + "..."
 
 
-def wrapped(text: str, columns: int) -> list[str]:
-    """Its lines. A Chinese character takes two columns."""
-    import textwrap
+def width_of(text: str) -> int:
+    """In a terminal's columns, of which a Chinese character takes two."""
     import unicodedata
 
-    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
-    return textwrap.wrap(text, columns * len(text) // (len(text) + wide or 1) or 1, break_on_hyphens=False)
+    return len(text) + (0 if text.isascii() else sum(unicodedata.east_asian_width(each) in "WF" for each in text))
+
+
+def wrapped(text: str, columns: int) -> list[str]:
+    """Its lines."""
+    import textwrap
+
+    return textwrap.wrap(text, columns * len(text) // (width_of(text) or 1) or 1, break_on_hyphens=False)
 
 
 def megabytes(size: int) -> str:

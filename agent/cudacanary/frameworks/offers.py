@@ -60,6 +60,11 @@ class Offer(Struct, frozen=True, kw_only=True):
     prelude: str = ""
     """What a program must run for it to find the libraries of those wheels."""
 
+    @property
+    def python_range(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        first, last = self.python.split("-")
+        return numbers_in(first), numbers_in(last)
+
     def obstacles(self, needs: Needs) -> set[Obstacle]:
         """Its own, and those of the add-ons that are wanted."""
         parts = self.with_add_ons(needs)
@@ -96,7 +101,7 @@ class Offer(Struct, frozen=True, kw_only=True):
             lacks_compiler = self.has_only_ptx(needs) and numbers_in(offered) < numbers_in(self.cuda)
             if lacks_compiler or not driver_runs(offered, self.cuda):
                 yield Obstacle.DRIVER
-        first, last = map(numbers_in, self.python.split("-"))
+        first, last = self.python_range
         if needs.python and not first <= numbers_in(needs.python)[:2] <= last:
             yield Obstacle.PYTHON
         if needs.glibc and numbers_in(needs.glibc) < numbers_in(self.glibc):

@@ -128,6 +128,6 @@ def _gpus(needs: Needs) -> Message:
 
 
 def _pythons(offer: Offer, needs: Needs) -> Message:
-    ranges = [[*map(numbers_in, part.python.split("-"))] for part in offer.with_add_ons(needs)]
+    ranges = [part.python_range for part in offer.with_add_ons(needs)]
     first, last = dotted(max(first for first, _ in ranges)), dotted(min(last for _, last in ranges))
     return verbatim(first) if first == last else say.RANGE(first=first, last=last)

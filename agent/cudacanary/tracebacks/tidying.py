@@ -2,7 +2,8 @@
 
 import html
 import re
-import unicodedata
+
+from cudacanary.text import width_of
 
 # A colour often loses its escape character on the way, or has it spelt out.
 _ESCAPES = re.compile(
@@ -38,11 +39,7 @@ def _unwrapped(text: str, *, by_powershell: bool) -> str:
         return text
     pieces = []
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
-        is_full = _columns(line) >= width - (not line.isascii())  # a wide character may not have fitted
+        is_full = width_of(line) >= width - (not line.isascii())  # a wide character may not have fitted
         was_broken = is_full or (by_powershell and line.endswith(" "))
         pieces.append(line if was_broken and not _STARTS_A_LINE.match(following) else line + "\n")
     return "".join(pieces)
-
-
-def _columns(line: str) -> int:
-    return len(line) + (0 if line.isascii() else sum(unicodedata.east_asian_width(each) in "WF" for each in line))
