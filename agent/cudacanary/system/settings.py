@@ -26,9 +26,10 @@ LONGEST_TEST_S = 1800
 _MOST_KEEP_GB = 1_000_000
 LANGUAGES = ("auto", "en", "zh_CN")
 _PROBE_POLICIES = ("trusted", "named", "never")
-# A string with both kinds of quote in it needs its escapes, and is passed over.
-_BOTH_QUOTES = r""""(?=(?:[^"\\]|\\.)*')(?:[^"\\]|\\["\\]|\\[uU])*\""""
-_STRING_OR_COMMENT = re.compile(rf"""'[^']*'|#.*|{_BOTH_QUOTES}|"([^"]*)\"""")
+_STRING_OR_COMMENT = re.compile(r"""'[^']*'|#.*|"([^"]*)\"""")
+_CONTROL_ESCAPE = re.compile(r"(?<!\\)(\\\\)*\\[bfnrt]")
+# A test command can hold a program, whose line breaks are meant.
+_CODE = re.compile(r"[;'\"]|\w\(|\bimport ")
 
 
 class OwnSettings(Struct, frozen=True):
@@ -107,14 +108,13 @@ def read_settings_file(path: Path) -> tuple[str, str] | None:
 def load_settings(path: Path) -> Settings:
     text, _ = read_settings_file(path) or ("", "")
     lines = text.split("\n")
-    for number, line in enumerate(lines, 1):
-        if mended := _with_single_quotes(line):
-            advice = say.BACKSLASH_AS(mended=mended)
-            if "://" in mended:  # an address may hold a password, and this is logged
-                advice = say.BACKSLASH()
-            raise SettingsMistake(path, number, advice)
     try:
         data = tomllib.loads(text)
+        for number, line in enumerate(lines, 1):
+            # Some Windows paths are valid TOML and mean something else: "C:\new" holds a line break.
+            strings = (each for each in _strings_in(line) if _CONTROL_ESCAPE.search(each) and not _CODE.search(each))
+            if mistaken := next(strings, None):
+                raise SettingsMistake(path, number, _backslash_advice(mistaken))
         _check_top_level(data)
         return from_plain(Settings, data)
     except tomllib.TOMLDecodeError as error:
@@ -122,21 +122,25 @@ def load_settings(path: Path) -> Settings:
         where = re.search(r" \(at (?:line (\d+).*|end of document)\)", str(error))
         number = int(where[1]) if where and where[1] else text.rstrip().count("\n") + 1
         what = str(error)[: where.start() if where else None]
+        if mistaken := next(
+            (each for each in _strings_in(lines[number - 1]) if "\\" in each.replace("\\\\", "")), None
+        ):
+            raise SettingsMistake(path, number, _backslash_advice(mistaken)) from error
         advice = say.SYNTAX(what=what, advice=_syntax_advice(what, lines[number - 1]))
         raise SettingsMistake(path, number, advice) from error
     except _Mistake as mistake:
         raise SettingsMistake(path, _line_of(mistake.keys, text), mistake.advice) from None
 
 
-def _with_single_quotes(line: str) -> str | None:
-    r"""The line's first string with a stray backslash, as it should be written.
+def _strings_in(line: str) -> list[str]:
+    """What stands between double quotes, as it is written."""
+    return [match[1] for match in _STRING_OR_COMMENT.finditer(line) if match[1]]
 
-    Some Windows paths are valid TOML and mean something else: "C:\new" holds a line break.
-    """
-    for match in _STRING_OR_COMMENT.finditer(line):
-        if match[1] and "\\" in re.sub(r"\\(\\|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})", "", match[1]):
-            return "'" + match[1].replace("\\\\", "\\") + "'"
-    return None
+
+def _backslash_advice(string: str) -> Message:
+    if "://" in string:  # an address may hold a password, and this is logged
+        return say.BACKSLASH()
+    return say.BACKSLASH_AS(mended="'" + string.replace("\\\\", "\\") + "'")
 
 
 def _syntax_advice(what: str, line: str) -> Message:

@@ -93,3 +93,15 @@ def test_doubled_backslashes_and_those_in_comments_are_no_mistake(tmp_path):
 def test_a_path_with_both_kinds_of_quote_reads_as_toml_has_it(tmp_path):
     (tmp_path / "config.toml").write_text(r"""environments = ["/it's \"both\"", 'C:\new']""")
     assert load_settings(tmp_path / "config.toml").environments == ('/it\'s "both"', r"C:\new")
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (r'"print(\"hi\")"', 'print("hi")'),
+        (r'"import torch\nprint(torch.ones(1))"', "import torch\nprint(torch.ones(1))"),
+    ],
+)
+def test_escapes_in_a_test_command_are_no_mistake(tmp_path, written, meant):
+    (tmp_path / "c.toml").write_text(f'[environment.ml]\ntest = ["python", "-c", {written}]')
+    assert load_settings(tmp_path / "c.toml").environment["ml"].test == ("python", "-c", meant)
