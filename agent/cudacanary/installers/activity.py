@@ -14,12 +14,16 @@ from msgspec.structs import replace
 
 from cudacanary.inventory.environment import pixi_project
 from cudacanary.inventory.environment.locate import environment_at
+from cudacanary.system.disk import UNWATCHED
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?")
 _TOOLS = {"pip", "uv", "conda", "mamba", "micromamba", "poetry", "pdm", "pipenv", "pixi"}
 _WRITING_VERBS = {"install", "uninstall", "reinstall", "sync", "add", "remove", "update", "upgrade", "create"}
 # These change the driver and the system's libraries under every environment. drvinst installs Windows' drivers.
 _SYSTEM_INSTALLERS = {"dpkg", "pacman", "dnf", "dnf5", "zypper", "nvidia-installer", "drvinst"}
+# What Poetry, PDM and Pipenv call an environment that lies apart from its project.
+_HASHED_NAME = re.compile(r"-[\w-]{8}(-(py)?\d\.\d+)?$")
+_PIXIS_MARKER = "conda-meta/.pixi-environment-fingerprint"
 
 
 class Activity(Struct, frozen=True):
@@ -30,6 +34,9 @@ class Activity(Struct, frozen=True):
     name: str | None = None
     project: Path | None = None
     everywhere: bool = False
+    """Whether it is the system's, and changes the driver or the libraries under every environment."""
+    hides_target: bool = False
+    """Whether it may keep its environment under a name that only it can work out, as Poetry does."""
     deleting: tuple[Path, ...] = ()
     is_own: bool = False
     """Whether this user runs it."""
@@ -43,11 +50,17 @@ class Activity(Struct, frozen=True):
         return (self.prefixes or tuple(in_project)) if self.is_own else ()
 
     def touches(self, prefix: Path) -> bool:
+        """Whether it may change how an environment works."""
+        return self.everywhere or self.hides_target or self.writes_in(prefix)
+
+    def writes_in(self, prefix: Path) -> bool:
+        """Whether it may be changing an environment's own files."""
         in_project = self.project is not None and any(
             folder in (self.project, *self.project.parents) for folder in _projects_of(prefix)
         )
         is_named = prefix in self.prefixes or prefix.name == self.name
-        return self.everywhere or is_named or in_project or any(map(prefix.is_relative_to, self.deleting))
+        may_be_hidden = self.hides_target and bool(_HASHED_NAME.search(prefix.name))
+        return is_named or in_project or may_be_hidden or any(map(prefix.is_relative_to, self.deleting))
 
 
 def _projects_of(prefix: Path) -> list[Path]:
@@ -73,7 +86,7 @@ def running_installers() -> list[Activity]:
 
 def is_being_installed(prefix: Path) -> bool:
     """Whether an installer is at work on this very environment."""
-    return any(not installer.everywhere and installer.touches(prefix) for installer in running_installers())
+    return any(installer.writes_in(prefix) for installer in running_installers())
 
 
 def _program_of(process: psutil.Process) -> str:
@@ -94,6 +107,8 @@ def _activity(process: psutil.Process) -> Activity | None:
         locks = [Path(file.path).parent for file in process.open_files() if Path(file.path).name == ".lock"]
         if prefixes := tuple(lock for lock in locks if environment_at(lock)):
             return Activity(tool, prefixes)
+    elif tool == "pixi" and (prefixes := _marked_by_pixi(Path(process.cwd()))):
+        return Activity(tool, prefixes)
     words = [word for word in arguments if not word.startswith("-")]
     if not tool or not _WRITING_VERBS & set(words) or words[0] == "run":
         return None
@@ -113,10 +128,15 @@ def _activity(process: psutil.Process) -> Activity | None:
     if name := next(_values(arguments, "-n", "--name"), None):
         return Activity(tool, name=name)
     active = prefixes_of(*map(variables.get, ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")))
-    # Poetry and its like keep environments under names that only they can work out.
-    everywhere = tool in ("poetry", "pdm", "pipenv")
+    hides_target = tool in ("poetry", "pdm", "pipenv")
     syncs_project = tool in ("uv", "poetry", "pdm") and words[0] in _WRITING_VERBS
-    return Activity(tool, active, project=folder, everywhere=everywhere, syncs_project=syncs_project)
+    return Activity(tool, active, project=folder, hides_target=hides_target, syncs_project=syncs_project)
+
+
+def _marked_by_pixi(folder: Path) -> tuple[Path, ...]:
+    """The environments of the project around a folder that pixi is writing, as `pixi run` and `pixi shell` may."""
+    prefixes = (prefix for project in (folder, *folder.parents) for prefix in project.glob(".pixi/envs/*"))
+    return tuple(prefix for prefix in prefixes if UNWATCHED.text_of(prefix / _PIXIS_MARKER) == "pixi:installing!")
 
 
 def _tool_and_arguments(argv: Sequence[str]) -> tuple[str, Sequence[str]]:
