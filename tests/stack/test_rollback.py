@@ -106,10 +106,10 @@ def test_rollback_takes_kept_files_first_covers_the_imports_and_says_what_it_lef
     assert contents(project.prefix) == broken
 
 
-def test_rollback_turns_to_the_index_for_a_package_whose_kept_file_was_changed(user, ml):
+def test_rollback_turns_to_the_index_for_a_package_whose_kept_file_is_lost(user, ml):
     ml.install("hub==1.0", "diffuse==1.0")
     user.run("save", ml.prefix)
-    (ml.site / "hub/__init__.py").write_text("")
+    next(user.state.glob(f".kept/*/files/{(ml.site / 'hub/__init__.py').stat().st_ino}-*")).unlink()
     ml.install("hub==2.0", "nvidia-nccl-cu12==2.21.5")
     done = user.run("fix", ml.prefix, "--rollback", "--yes")
     assert ("--no-deps hub==1.0" in done.stdout, "from kept files" in done.stdout) == (True, True)

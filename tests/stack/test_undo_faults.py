@@ -1,7 +1,6 @@
 """An undo that meets trouble leaves one state or the other, and kept files are never in the way."""
 
 import json
-import os
 import random
 import re
 import subprocess
@@ -9,31 +8,15 @@ import sys
 
 import pytest
 
+from support.fate import fated
 from support.namespace import in_a_namespace
 from support.tools import CUDACANARY, contents, replace_file, run
 from support.toy_stack import wheel
-from support.upgrade import add, install_kernels, save, undo, upgrade
-
-# Runs the command line, and meets its fate at the nth call that changes a file. With 0 it prints how many there are.
-_FATED = """import atexit, os, sys
-moment, fate, calls = int(sys.argv.pop(1)), sys.argv.pop(1), 0
-def count(event, arguments):
-    global calls
-    if event in ("os.link", "os.remove", "os.rename", "os.rmdir", "os.mkdir", "os.symlink"):
-        calls += 1
-        if calls == moment:
-            if fate == "kill":
-                os.kill(os.getpid(), 9)
-            raise OSError(28, "No space left on device", str(arguments[0]))
-        if not moment:
-            print(calls, arguments[0] if event != "os.link" else arguments[1], file=sys.stderr)
-sys.addaudithook(count)
-import cudacanary.__main__"""
+from support.upgrade import install_kernels, save, undo, upgrade
 
 
 def fated_undo(user, venv, moment, fate):
-    words = ["undo", venv.prefix, "--yes", "--no-probe"]
-    return run([sys.executable, "-B", "-c", _FATED, moment, fate, *words], env=user.variables, cwd=user.home)
+    return fated(user, moment, fate, "undo", venv.prefix, "--yes", "--no-probe")
 
 
 @pytest.fixture
@@ -80,7 +63,7 @@ def test_an_interrupted_undo_waits_for_its_drive_and_yields_to_a_later_install_o
     project.install("six==1.16.0", "hub==1.0")
     save(user, project)
     project.uninstall("six", "hub")
-    once_six_is_begun = "event == 'os.link' and 'six-1.16.0.dist-info' in str(given[1])"
+    once_six_is_begun = "event == 'os.rename' and 'six-1.16.0.dist-info' in str(given[1])"
     dies = f"import os, sys; sys.addaudithook(lambda event, given: {once_six_is_begun} and os._exit(9))"
     words = ["undo", project.prefix, "--yes", "--no-probe"]
     assert (
@@ -97,40 +80,30 @@ def test_an_interrupted_undo_waits_for_its_drive_and_yields_to_a_later_install_o
     ]
 
 
-def test_a_disk_that_fills_half_way_leaves_it_as_it_was(user, project, both):
-    _, broken, changing, _ = both
-    done = fated_undo(user, project, changing[-1], "fail")
-    assert (done.returncode, done.stderr.endswith("No space left on device. work is as it was before\n")) == (
-        2,
-        True,
-    ), done.stderr
-    assert contents(project.prefix) == broken
+def test_a_write_that_fails_half_way_leaves_it_as_it_was(user, project, both):
+    good, broken, changing, _ = both
+    failures = 0
+    for moment in random.Random(5).sample(changing, 8):
+        done = fated_undo(user, project, moment, "fail")
+        if done.returncode == 0:  # only some tidying failed, or a link for which a copy served
+            assert contents(project.prefix) == good
+            undo(user, project)
+        else:
+            assert done.stderr.endswith("No space left on device. work is as it was before\n"), done.stderr
+            failures += 1
+        assert contents(project.prefix) == broken
+    assert failures >= 3
 
 
-def test_a_kept_file_that_was_changed_in_place_comes_from_the_index_or_stops_the_undo(user, either):
-    add(either, "hub==1.0")
-    source = (file := either.site / "hub/__init__.py").read_bytes()
-    save(user, either)
-    file.write_bytes(source.swapcase())
-    add(either, "hub==2.0")
-    broken = contents(either.prefix)
-    done = undo(user, either)
-    assert (done.returncode, contents(either.prefix)) == (2, broken)
-    assert "hub/__init__.py of hub 1.0 changed after it was kept, and could not be fetched" in done.stderr
-    assert user.run("undo", either.prefix, "--yes", "--no-probe").returncode == 0
-    assert file.read_bytes() == source
-
-
-def test_an_edit_in_a_package_that_has_not_moved_stays_and_a_touch_is_no_change(user, ml):
-    install_kernels(ml, "1.0", "this GPU")
-    ml.install("hub==1.0")
-    save(user, ml)
-    (ml.site / "kernels/ops.py").write_text("patched = True")
-    os.utime(ml.site / "hub/__init__.py")
-    ml.install("hub==2.0")
-    done = undo(user, ml)
-    assert "kernels/ops.py of kernels 1.0 was edited in place" in done.stdout
-    assert ml.runs("from kernels.ops import patched; from hub import cached_download")
+def test_where_links_fail_it_copies_there_and_back(user, project, both):
+    good, broken, _, _ = both
+    project.install("numpy==2.2.6")  # a state that is not yet kept
+    with_numpy = contents(project.prefix)
+    for expected in (broken, with_numpy):
+        done = fated_undo(user, project, 1, "no links")
+        assert (done.stderr, contents(project.prefix)) == ("", expected)
+    fated(user, 1, "no links", "undo", project.prefix, "--yes", "--no-probe", "--to", "1")
+    assert contents(project.prefix) == good
 
 
 def test_a_read_only_environment_is_refused(user, ml):
@@ -203,35 +176,61 @@ def test_where_no_link_reaches_it_says_so(user, ml):
     )
 
 
-def test_kept_files_make_way_on_a_disk_that_is_nearly_full(user, ml):
+def test_on_a_full_disk_a_save_goes_only_where_that_frees_room_and_with_a_word(user, ml):
+    install_ballast(user, ml, "1")
     said = on_a_drive(
         user,
         "100m",
         "canary save drive/work/ml --no-probe",
-        "head -c 200m /dev/zero > drive/data",
-        "canary save drive/work/ml --no-probe",
+        "head -c 200m /dev/zero > drive/data 2> /dev/null || true",
+        "canary save drive/work/ml --no-probe 2>&1",
+        "canary history drive/work/ml",
+        "rm -r drive/work/ml/lib/*/site-packages/ballast*",
+        "echo removed",
+        "canary save drive/work/ml --no-probe 2>&1",
         "echo files: $(ls drive/.cudacanary-kept-*/*)",
     )
-    assert ("too little for an upgrade" in said, "status 2\nfiles: witness\n" in said) == (True, True), said
+    before, after = said.split("removed")
+    assert ("too little for an upgrade" in before, "  kept" in before, "no longer" in before) == (True, True, False), (
+        said
+    )
+    assert re.search("Saved state 1 of .*/ml is no longer kept: its disk was nearly full", after), said
+    assert "files: witness\n" in after
 
 
-def install_ballast(venv, version):
-    wheel(venv.prefix.parent, "ballast", version, {"ballast.bin": bytes(3 << 20)})
-    venv.install(venv.prefix.parent / f"ballast-{version}-py3-none-any.whl")
+def test_an_undo_on_a_tight_disk_keeps_the_build_that_it_takes_out(user, ml):
+    install_kernels(ml, "2.0", "hours of work")
+    said = on_a_drive(
+        user,
+        "100m",
+        "mv drive/work/ml/lib/*/site-packages/kernels* drive/",
+        "canary save drive/work/ml --no-probe",
+        "mv drive/kernels* drive/work/ml/lib/*/site-packages",
+        "head -c 200m /dev/zero > drive/data 2> /dev/null || true; truncate -s -4m drive/data",
+        "canary undo drive/work/ml --yes --no-probe",
+        "canary undo drive/work/ml --yes --no-probe",
+        "drive/work/ml/bin/python -c 'import kernels; kernels.main()'",
+    )
+    assert ("kernels 2.0 may be on no index" in said, "\nhours of work\n" in said) == (True, True), said
+
+
+def install_ballast(user, venv, version):
+    wheel(user.folder, "ballast", version, {"ballast.bin": bytes(3 << 20)})
+    venv.install("--find-links", user.folder, f"ballast=={version}")
 
 
 def test_status_and_the_page_show_the_space_and_keep_gb_caps_it(user, ml):
     user.configure(f"keep_gb = {4 / 1024}")
-    install_ballast(ml, "1")
+    install_ballast(user, ml, "1")
     save(user, ml)
     assert "The files kept for `undo` hold 0 MB." in user.run("status").stdout
-    install_ballast(ml, "2")
+    install_ballast(user, ml, "2")
     assert user.status()["kept_bytes"] >> 20 == 3
     user.run("report", ml.prefix, "--no-probe", "-o", user.folder / "page.html")
     assert "state 1, in 3 MB" in (user.folder / "page.html").read_text()
     save(user, ml)
-    install_ballast(ml, "3")
-    save(user, ml)
+    install_ballast(user, ml, "3")
+    assert "Saved state 1 of" in user.run("save", ml.prefix, "--no-probe").stderr
     assert (user.status()["kept_bytes"] >> 20, user.check(ml, "--no-probe")["kept"]["states"]) == (3, [2, 3])
 
 

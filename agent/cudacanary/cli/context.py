@@ -17,6 +17,7 @@ from cudacanary.inventory.environment import Environment
 from cudacanary.model.report import EnvironmentReport, Report, Source
 from cudacanary.monitor.status_reader import read_status
 from cudacanary.sentences import commands as say
+from cudacanary.sentences.message import Message
 from cudacanary.system.folders import user_folders
 from cudacanary.system.host import this_host
 from cudacanary.system.settings import Settings, covers, load_settings
@@ -109,13 +110,26 @@ class Context:
         """What is in an environment now, read without running any of it."""
         from cudacanary.inventory.inventory import take_inventory
 
-        own = known.policy(self.settings).variables
-        return take_inventory(self.resolve(known.id), self.variables, self.host, run_scripts=False, own=own)
+        policy, environment = known.policy(self.settings), self.resolve(known.id)
+        return take_inventory(
+            environment, self.variables, self.host, run_scripts=False, own=policy.variables, project=policy.project
+        )
 
     def keeping(self, known: KnownEnvironment) -> "Keeping":
         from cudacanary.history.kept.keeping import Keeping
 
         return Keeping(self.resolve(known.id), self.folders, self.host, self.settings.keep_bytes)
+
+    def tell_of_housekeeping(self) -> None:
+        """Say which saves have had to go, and which of the user's files were rescued."""
+        from cudacanary.history.kept.untold import pass_on
+
+        def tell(words: list[Message]) -> bool:
+            for message in words:
+                complain(message)
+            return True
+
+        pass_on(self.folders, tell)
 
     def with_kept(self, report: EnvironmentReport, *, measure: bool = False) -> EnvironmentReport:
         if not self.folders.kept.exists():

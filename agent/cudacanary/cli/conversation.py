@@ -4,6 +4,8 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
 
 import click
 from rich.console import Console
@@ -66,6 +68,10 @@ class Conversation:
         """Made anew each time, since a change can bring another Python and so another site-packages."""
         return self.context.keeping(self.known)
 
+    @cached_property
+    def project(self) -> Path | None:
+        return self.context.inventory(self.known).project.folder
+
     def diagnose(self, *, probe: bool = True, to_keep: bool = False) -> Diagnosis:
         return diagnose_one(self.context, self.known, probe=probe and self.probe, to_keep=to_keep)
 
@@ -103,10 +109,14 @@ class Conversation:
         restored = restoration.carry_out(now.footprint, self.context.inventory(self.known))
         self.has_changed, self.state_before = True, self.state_before or restored.before
         for remark in restored.remarks:
-            self.terminal.line((remark, "bold yellow"))
+            self.warn(remark)
+
+    def warn(self, message: Message) -> None:
+        """It is not wrapped, since it may hold a path to copy."""
+        self.terminal.line((message, "bold yellow"), whole=True)
 
     def say_how_to_hold(self, packages: Sequence[PackageRef]) -> None:
-        for heading, *lines in how_to_hold(self.environment, packages):
+        for heading, *lines in how_to_hold(self.environment, self.project, packages):
             self.terminal.line(heading, whole=True)
             for line in lines:
                 self.terminal.line(line, indent=2, whole=True)

@@ -13,7 +13,7 @@ from cudacanary.model.finding import Cause, Finding
 from cudacanary.model.fix import Command, Fix, VariableChange
 from cudacanary.model.remedies import PutBack
 from cudacanary.presentation.report_text import print_commands, print_evidence, print_finding, print_fix
-from cudacanary.repair.holding import project_folder
+from cudacanary.repair.own_work import OwnWork
 from cudacanary.repair.rehearsal.narrowing import Narrowing
 from cudacanary.repair.rehearsal.throwaway import Original
 from cudacanary.repair.runner import obstacle, run_visibly, unfetchable
@@ -42,7 +42,7 @@ class _Fix(Conversation):
         super().__init__(context, word, yes=yes, probe=probe)
         self._may_set_variables, self._has_set_variables = set_variables, False
         self._first = self._now = self.first_look()
-        self._folder = project_folder(self.environment) or self.environment.prefix
+        self._folder = self.project if self.project and self.project.is_dir() else self.environment.prefix
         self._went_only_part_way = False
 
     def run(self, *, rollback: bool) -> int:
@@ -54,6 +54,7 @@ class _Fix(Conversation):
             self._sum_up(rollback=rollback)
         finally:  # a fix that failed half-way is the one most worth taking back
             self.keep_result(self._now)
+            self.context.tell_of_housekeeping()
             if self._has_set_variables:
                 self.terminal.line(say.RESTART_FOR_VARIABLES())
                 self.terminal.line(say.TO_UNDO_VARIABLES(command=self.own_command("undo", "--variables")), whole=True)
@@ -143,6 +144,8 @@ class _Fix(Conversation):
             terminal.line((say.ITS_COMMANDS(), "bold"), indent=2)
             print_commands(terminal, plan.commands)
             self._require_no_obstacle(plan.commands)
+        for warning in restoration.warnings() if restoration else ():
+            self.warn(warning)
         if restoration and (reason := restoration.obstacle()):
             raise self.refusal(reason)
         if not plan.steps:
@@ -157,8 +160,13 @@ class _Fix(Conversation):
         terminal.line()
 
     def _require_no_obstacle(self, commands: Sequence[Command]) -> None:
-        if reason := obstacle(commands, self.context.inventory(self.known), self._folder):
+        own_work = OwnWork(self.keeping)
+        if reason := obstacle(commands, self.context.inventory(self.known), self._folder) or own_work.obstacle(
+            commands
+        ):
             raise self.refusal(reason)
+        for warning in own_work.warnings(commands):
+            self.warn(warning)
 
     def _require_fetchable(self, later_commands: Sequence[Command]) -> None:
         """What comes before these may rely on them to put things right."""
@@ -175,7 +183,12 @@ class _Fix(Conversation):
                 self.state_before = self.keeping.keep(self._now.footprint, for_fix=True)
             except CanaryError as error:
                 self.terminal.line((say.CANNOT_BE_UNDONE(reason=error.message), "dim"))
-        self.has_changed = True
+        if commands:
+            with OwnWork(self.keeping).guarded(self.state_before, self.warn):
+                self.has_changed = True
+                self._run_each(commands)
+
+    def _run_each(self, commands: Sequence[Command]) -> None:
         for command in commands:
             self.terminal.line(("$ ", "dim"), (command_line(command.argv), "cyan"), whole=True)
             try:

@@ -10,6 +10,7 @@ from cudacanary.history.kept.index import find_index, read_indexes
 from cudacanary.history.store import Entry, History
 from cudacanary.history.timeline_json import Timeline, timelines_to_json
 from cudacanary.inventory.environment.locate import environment_at
+from cudacanary.model.report import timestamp
 from cudacanary.presentation.labels import local_time, with_severity
 from cudacanary.presentation.terminal import Piece, Terminal
 from cudacanary.sentences import commands as say
@@ -23,16 +24,20 @@ def history(word: str | None, *, as_json: bool) -> int:
     context = Context()
     indexes, timelines = read_indexes(context.folders), []
     for id in [_identify(context, word)] if word else context.history.environments():
-        if entries := context.history.timeline(id):
-            found, environment = find_index(indexes, id), environment_at(Path(id))
+        entries, found, environment = context.history.timeline(id), find_index(indexes, id), environment_at(Path(id))
+        listed = {entry.number for entry in entries}
+        older = [state for state in found[1].saves if listed.isdisjoint(state.numbers)] if found else []
+        if entries or (older and environment):
             name = environment.name if environment else entries[-1].report.name
-            timelines.append(Timeline(id, name, entries, found[1].numbers if found else []))
+            saves = {state.number: timestamp(state.kept_at) for state in older}
+            timelines.append(Timeline(id, name, entries, found[1].numbers if found else [], saves))
     if as_json:
         print(timelines_to_json(timelines))
     else:
         _print(timelines, in_full=bool(word))
     if count := context.history.unreadable:
         complain(say.UNREADABLE_STATES(count, count=count))
+    context.tell_of_housekeeping()
     return 0
 
 
@@ -56,6 +61,8 @@ def _print(timelines: Sequence[Timeline], *, in_full: bool) -> None:
         if timeline is not timelines[0]:
             terminal.line()
         terminal.line((timeline.name, "bold"), (f"  {timeline.id}", "dim"), whole=True)
+        for number, time in timeline.older_saves.items():
+            terminal.line((f"{number:>3}", "bold"), f"  {local_time(time)}  ", (undo.OLDER_SAVE(), "bold cyan"))
         for entry in timeline.entries if in_full else timeline.entries[-_ENTRIES_SHOWN:]:
             _entry(terminal, entry, timeline.kept, in_full=in_full, first=entry is timeline.entries[0])
 

@@ -24,6 +24,8 @@ def save(word: str, *, as_json: bool, probe: bool) -> int:
         rollback = command_line(["cudacanary", "fix", known.id, "--rollback"])
         reason = say.NOT_SAVED(name=known.name, reason=error.message)
         raise CanaryError(say.USE_THE_INDEX(reason=reason, command=rollback)) from error
+    finally:
+        context.tell_of_housekeeping()
     nudge_agent(context.folders)
     report = context.with_kept(diagnosis.report)
     if as_json:

@@ -6,6 +6,7 @@ import shutil
 import time
 
 from cudacanary.cli import complain
+from cudacanary.cli.context import Context
 from cudacanary.cli.control import stop_agent
 from cudacanary.cli.environments import show_and_offer_tests
 from cudacanary.desktop.launch import has_own_session, readable_by_browser, start_detached
@@ -99,8 +100,9 @@ def uninstall(*, stop: bool) -> int:
         forget_toasts()
         remove_leftovers(folders)
         with kept_lock(folders):  # nothing would ever free them
-            enforce_limits(folders, 0)
-        for folder in (folders.requests, folders.news):
+            enforce_limits(folders, 0, say.BEING_UNINSTALLED())
+        Context().tell_of_housekeeping()
+        for folder in (folders.requests, folders.news, folders.untold):
             shutil.rmtree(folder, ignore_errors=True)
         if not (folders.history.exists() or folders.top or folders.of_other_machines()):
             folders.owner.unlink(missing_ok=True)

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Collection
-from datetime import UTC, datetime
+from functools import cache
 
 from cudacanary.cli.context import Context
 from cudacanary.cli.conversation import Conversation, in_window, proof_of
@@ -14,6 +14,7 @@ from cudacanary.history.kept.index import Index, KeptState
 from cudacanary.history.kept.manifest import Manifest
 from cudacanary.installers.activity import is_being_installed
 from cudacanary.model.changes import Change, ChangeKind, changes_between, moved_packages
+from cudacanary.model.report import timestamp
 from cudacanary.presentation.labels import local_time
 from cudacanary.repair.undo.restoration import Restoration
 from cudacanary.sentences import repair
@@ -45,12 +46,19 @@ class _Undo(Conversation):
             raise CanaryError(repair.BEING_CHANGED(name=self.name))
         now, store = self.first_look(probe=False, to_keep=True), self.keeping.store()
         present = self.keeping.present() if store.index.states else None
-        state = self._chosen(store.index, present, number)
-        number = number or state.number
-        if not present or state.digest == present.digest:
+        blamed = {name for error in now.report.errors for name in error.blamed_packages}
+        states = self._candidates(store.index, present, number)
+        if not present or states[0].digest == present.digest:
             self.terminal.line(say.ALREADY_THERE(name=self.name, number=number))
             return now
-        restoration = Restoration.of_whole_state(self.keeping, present, store.manifest(state), store.pool)
+
+        @cache
+        def way_to(state: KeptState) -> Restoration:
+            return Restoration.of_whole_state(self.keeping, present, store.manifest(state), store.pool, blamed)
+
+        # The user means the latest install, and not a patch that they have made since.
+        state = next((state for state in states if not way_to(state).only_takes_edits_back), states[0])
+        restoration, number = way_to(state), number or state.number
         self._show(restoration, state, number, now)
         if reason := restoration.obstacle():
             raise self.refusal(reason)
@@ -60,18 +68,18 @@ class _Undo(Conversation):
         self.terminal.line((say.IS_BACK(name=self.name, number=number), "bold green"))
         after = self._check_again()
         if not after.report.errors:
-            blamed = {name for error in now.report.errors for name in error.blamed_packages}
             moved = moved_packages(now.snapshot, after.snapshot)
             culprits = [package for package in moved if package.name in blamed]
             self.say_how_to_hold(culprits if culprits and len(moved) > _MOST_TO_HOLD else moved)
         self.keep_result(after, restoration.target if restoration.is_reached() else None)
+        self.context.tell_of_housekeeping()
         return after
 
-    def _chosen(self, index: Index, present: Manifest | None, number: int | None) -> KeptState:
-        """The state with that number, or else the last one before the present. Raises CanaryError."""
-        earlier = [state for state in index.states if present and state.digest != present.digest]
-        if state := (index.numbered(number) if number else next(reversed(earlier), None)):
-            return state
+    def _candidates(self, index: Index, present: Manifest | None, number: int | None) -> list[KeptState]:
+        """The state with that number, or else those before the present, the latest first. Raises CanaryError."""
+        earlier = [state for state in reversed(index.states) if present and state.digest != present.digest]
+        if states := ([state for state in index.states if number in state.numbers] if number else earlier):
+            return states
         if number and index.states:
             raise self.refusal(say.NOT_KEPT(number=number, name=self.name, numbers=listing(index.numbers, 10)))
         problem = index.problem if self.keeping.limit else say.TURNED_OFF()
@@ -81,13 +89,13 @@ class _Undo(Conversation):
         raise CanaryError(say.USE_THE_INDEX(reason=reason, command=self.own_command("fix", "--rollback")))
 
     def _show(self, restoration: Restoration, state: KeptState, number: int, now: Diagnosis) -> None:
-        time = local_time(datetime.fromtimestamp(state.kept_at, UTC).isoformat())
+        time = local_time(timestamp(state.kept_at))
         self.terminal.line((say.WILL_RETURN(name=self.name, number=number, time=time), "bold"))
         for change in restoration.changes:
             self.terminal.line(_described(change), indent=2)
         self.section(repair.CANNOT_UNDO(), self._beyond_reach(number, now, {each.what for each in restoration.changes}))
         for warning in restoration.warnings():
-            self.terminal.line((warning, "bold yellow"))
+            self.warn(warning)
 
     def _beyond_reach(self, number: int, now: Diagnosis, restored: Collection[str]) -> list[Change]:
         """What has changed outside the environment's own packages, such as the driver or a variable."""

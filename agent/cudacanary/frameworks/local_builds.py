@@ -18,6 +18,14 @@ def is_built_here(wheel: Wheel) -> bool:
     return any("-linux_" in tag for tag in wheel.tags)
 
 
+def may_exist_only_here(wheel: Wheel) -> bool:
+    """Whether no download may bring these very files again. An editable install's code lies in its own folder."""
+    source = wheel.direct_url
+    if source.url.startswith("file:"):
+        return not source.is_editable
+    return is_built_here(wheel) or bool(source.vcs_info and wheel.binaries)
+
+
 def how_to_build(name: str, version: str) -> Message:
     if flags := rows().get(name, Row()).build_flags:
         return say.BUILD_WITH_FLAGS(name=name, version=version, flags=flags)

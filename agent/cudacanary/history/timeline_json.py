@@ -1,6 +1,6 @@
 """The public JSON of `history --json`. docs/commands.md describes it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -17,11 +17,18 @@ class Timeline(Struct, frozen=True):
     entries: Sequence[Entry]
     kept: Collection[int]
     """The numbers of the states whose files are kept."""
+    older_saves: Mapping[int, str]
+    """When each save was made that has no entry: it is older than they are, or the environment was built anew."""
 
 
 def timelines_to_json(timelines: Sequence[Timeline]) -> str:
     environments = [
-        {"name": each.name, "id": each.id, "states": [_state_out(entry, each.kept) for entry in each.entries]}
+        {
+            "name": each.name,
+            "id": each.id,
+            "states": [_state_out(entry, each.kept) for entry in each.entries],
+            "older_saves": [{"number": number, "saved_at": time} for number, time in each.older_saves.items()],
+        }
         for each in timelines
     ]
     return to_json({"schema": _SCHEMA_VERSION, "environments": environments}, indent=2)

@@ -260,5 +260,8 @@ def overall_status(statuses: Iterable[Status]) -> Status:
     return min(statuses, key=list(Status).index, default=Status.UNVERIFIED)
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+def timestamp(seconds: float | None = None) -> str:
+    """A time since the epoch in ISO 8601, by default the present one."""
+    return (datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)).isoformat(
+        timespec="seconds"
+    )

@@ -76,7 +76,7 @@ class Agent:
         )
         self._channels = Channels(deliver, folders, lambda: self._inputs.settings, time.monotonic)
         self._witness = InstallerWitness(History(folders), lambda: self._inbox.put(self._rediscover))
-        self._keeper = Keeper(folders, self._say_once)
+        self._keeper = Keeper(folders, self._say_once, self._deliver)
         world = World(
             clock=time.monotonic,
             variables=lambda: self._inputs.variables,

@@ -14,6 +14,7 @@ from cudacanary.codec import from_json, to_json
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import read_indexes
 from cudacanary.history.kept.summary import kept_for, total_held
+from cudacanary.history.kept.untold import pass_on
 from cudacanary.history.store import History
 from cudacanary.model.report import EnvironmentReport, Kept, Report
 from cudacanary.monitor.scheduling.state import State
@@ -36,8 +37,10 @@ class _Job(Struct, frozen=True):
 
 
 class Keeper:
-    def __init__(self, folders: Folders, offer_once: Callable[[str, Notice], None]) -> None:
-        self._folders, self._offer_once = folders, offer_once
+    def __init__(
+        self, folders: Folders, offer_once: Callable[[str, Notice], None], deliver: Callable[[Notice], bool]
+    ) -> None:
+        self._folders, self._offer_once, self._deliver = folders, offer_once, deliver
         self._indexes = read_indexes(folders)
         self._summaries: dict[str, Kept | None] = {}
         """Each asks the disk and the history, so with hundreds of environments only those in doubt are made anew."""
@@ -68,7 +71,11 @@ class Keeper:
                 return
             self._end(job, child, state)
         # An environment that is gone takes its files along.
-        circumstances = limit, {id for id in state.environments if os.path.exists(id)}
+        existing = {id for id in state.environments if os.path.exists(id)}
+        cramped = {index.id for index in self._indexes.values() if index.lacking_bytes}
+        circumstances = limit, existing, cramped
+        # While nothing changes, a second try at making way would free nothing.
+        must_make_way = now >= self._may_tidy_at and bool(cramped & (state.environments.keys() - set(at_rest)))
         self._footprints = {id: seen for id, seen in self._footprints.items() if id in state.environments}
         unkept = [id for id in at_rest if self._kept_under.get(id) != limit]
         if not limit:
@@ -76,7 +83,7 @@ class Keeper:
         if limit and unkept:
             self._kept_under[unkept[0]] = limit
             self._start(_Job(limit, unkept[0], self._footprints[unkept[0]]))
-        elif circumstances != self._tidied_for or (now >= self._may_tidy_at and self._must_make_way()):
+        elif circumstances != self._tidied_for or must_make_way:
             self._tidied_for, self._may_tidy_at = circumstances, now + _TIDY_AGAIN_S
             if self._folders.kept.exists():
                 self._start(_Job(limit))
@@ -104,9 +111,6 @@ class Keeper:
         for changed in {id, *(index.id for index in {*before.values()} ^ {*self._indexes.values()})}:
             self._summaries.pop(changed, None)
 
-    def _must_make_way(self) -> bool:
-        return any(index.disk_is_nearly_full for index in self._indexes.values())
-
     def _start(self, job: _Job) -> None:
         try:
             self._running = job, Child([sys.executable, "-P", "-m", __name__], stdin=to_json(job).encode())
@@ -122,6 +126,7 @@ class Keeper:
             self._reread_indexes(job.environment)
         else:
             self.look_again()
+        pass_on(self._folders, lambda words: self._deliver(notices.housekeeping(words)))
         for id, environment in state.environments.items():
             report = self.described(environment.report)
             if report.kept and report.kept.problem and environment.is_shown:

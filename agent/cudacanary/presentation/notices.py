@@ -129,6 +129,11 @@ def not_kept(report: EnvironmentReport, reason: Message) -> Notice:
     return Notice(say.NO_UNDO(), lines, Status.UNVERIFIED, verbatim(report.name), (report.id,))
 
 
+def housekeeping(words: Sequence[Message]) -> Notice:
+    """For saves that had to go, and for the user's files that were rescued."""
+    return Notice(say.KEPT_FILES_WENT(), tuple(words), Status.UNVERIFIED)
+
+
 def settings_mistake(error: CanaryError) -> Notice:
     what = error.where_and_what if isinstance(error, SettingsMistake) else error.message
     return Notice(say.SETTINGS_MISTAKE(), (what, say.LAST_SETTINGS_STAND()), Status.WARNING)

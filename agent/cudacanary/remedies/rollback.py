@@ -14,7 +14,7 @@ from cudacanary.frameworks.registry import is_framework, recipes
 from cudacanary.installers.choice import malformed
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import is_nvidias
-from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages import BINARY_NAME, Package
 from cudacanary.model.changes import Change, ChangeKind, changes_between, package_changes
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.finding import Finding
@@ -40,7 +40,7 @@ class KeptSource(Protocol):
 
     def can_remove(self, package: PackageRef) -> bool: ...
 
-    def has_other_files_of(self, package: PackageRef) -> bool:
+    def has_other_files_of(self, package: PackageRef, *, edits_count: bool) -> bool:
         """Whether the same release was kept with other files, as one that has been compiled again is."""
 
 
@@ -97,7 +97,8 @@ class RollbackPlanner:
         restored = [package for package in returning if self._restore(package.ref)]
         self._restore_the_lost()
         harmful = [p for p in added if self._did_harm(p, [*stack, *restored]) or self._would_be_stranded(p, restored)]
-        altered = [package for package in stack if self._is_altered(package)]
+        # A patch by hand is meant. It is suspected only where no package has to go back or go.
+        altered = [package for package in stack if self._is_altered(package, edits_count=not (self._steps or harmful))]
         outside = list(self._changes_outside_packages())
         if not (self._steps or harmful or altered or outside):
             harmful = [package for package in added if self._runs_at_start(package)]
@@ -194,14 +195,14 @@ class RollbackPlanner:
         raised_in = {Path(error.evidence.raised_in) for error in self._errors if error.evidence.raised_in}
         return bool(raised_in) and any(file.path in raised_in for file in self._code_of(package))
 
-    def _is_altered(self, package: Package) -> bool:
+    def _is_altered(self, package: Package, *, edits_count: bool) -> bool:
         """Whether a file is gone, or was written later and differs. Packagers patch some after recording them."""
+        is_suspect = package.name in self._good.stack or self._is_accused(package)
         if self._kept and self._is_own(package.ref) and self._kept.can_restore(package.ref):
-            return self._kept.has_other_files_of(package.ref)
+            return self._kept.has_other_files_of(package.ref, edits_count=edits_count and is_suspect)
         files = self._code_of(package)
-        # People patch the packages above their framework on purpose.
-        edits_count = package.name in self._good.stack or self._is_accused(package)
-        edited = (file for file in files if edits_count and file.sha256 and file.touched)
+        counting = (file for file in files if is_suspect and (edits_count or BINARY_NAME.search(file.path.name)))
+        edited = (file for file in counting if file.sha256 and file.touched)
         return not all(file.exists for file in files) or any(file.differs(thorough=True) for file in edited)
 
     def _paths(self, packages: Iterable[Package]) -> set[Path]:

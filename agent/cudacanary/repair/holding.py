@@ -14,18 +14,13 @@ Advice = list[Message]
 """A heading, and then lines to copy."""
 
 
-def project_folder(environment: Environment) -> Path | None:
-    parent = environment.prefix.parent
-    return parent if os.path.isfile(parent / "pyproject.toml") else None
-
-
-def how_to_hold(environment: Environment, packages: Sequence[PackageRef]) -> list[Advice]:
+def how_to_hold(environment: Environment, project: Path | None, packages: Sequence[PackageRef]) -> list[Advice]:
     """`packages` are as the repair left them. One that it removed has no version."""
     wheels, from_conda = (
         [each for each in packages if each.ecosystem is kind] for kind in (Ecosystem.WHEEL, Ecosystem.CONDA)
     )
     advice = [
-        list(_for_wheels(environment, wheels)),
+        list(_for_wheels(environment, project, wheels)),
         [say.HOLD_IN_CONDA(file=environment.prefix / "conda-meta/pinned"), *map(verbatim, _pins(from_conda))],
     ]
     if os.path.exists(environment.prefix / "conda-meta/pixi"):
@@ -38,8 +33,7 @@ def how_to_hold(environment: Environment, packages: Sequence[PackageRef]) -> lis
     return [lines for lines in advice if len(lines) > 1]
 
 
-def _for_wheels(environment: Environment, wheels: Sequence[PackageRef]) -> Iterator[Message]:
-    project = project_folder(environment)
+def _for_wheels(environment: Environment, project: Path | None, wheels: Sequence[PackageRef]) -> Iterator[Message]:
     place = project or say.ITS_PROJECT()
     if project and os.path.isfile(project / "uv.lock"):
         tool, index = "uv", say.UV_INDEX()

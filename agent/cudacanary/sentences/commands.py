@@ -41,6 +41,7 @@ NO_SYSTEMD = Sentence("No systemd answers for this user, so the unit works only 
 ENABLE_LINGER = Sentence("To keep it running while you are logged out: loginctl enable-linger")
 STARTED = Sentence("The agent is running. `cudacanary status` shows what it finds.")
 DID_NOT_START = Sentence("the agent did not start; `cudacanary run` shows why")
+BEING_UNINSTALLED = Sentence("the service is being uninstalled")
 UNINSTALLED = Sentence("cudacanary no longer starts at login. Your settings and history are kept.")
 NOTHING = Sentence("nothing")
 STALE_ENTRY = Sentence("{place} starts {program}, where cudacanary is no longer installed.")

@@ -44,7 +44,23 @@ OTHER_PYTHON = Sentence("that state's files are for Python {then}, and the envir
 NEVER_LISTED = Sentence("{package} has no list of its files, so that package stays as it is.")
 CANNOT_RESTORE = Sentence("{files} of {package} changed after it was kept, and could not be fetched from an index")
 NO_LONGER_KEPT = Sentence("that state is no longer kept")
-STAYS_EDITED = Sentence("Not restored: {files} of {package} was edited in place, and could not be fetched.")
+BEHIND_A_LINK = Sentence("{package} stays as it is, since {link} is a link to a folder outside the environment.")
+WOULD_WRITE_THROUGH = Sentence(
+    "an installer could write into the folder that {link} leads to. Replace that link by a copy of {package} first"
+)
+EDITS_STAY = Plural("Your edit of {package} stays: {files}", "Your edits of {package} stay: {files}")
+EDITS_GO = Plural(
+    "Your edit of {package} goes, and you get a copy of it: {files}",
+    "Your edits of {package} go, and you get copies of them: {files}",
+)
+EDITS_RETURN = Plural(
+    "{package} comes back with the edit that was made after it was kept: {files}",
+    "{package} comes back with the edits that were made after it was kept: {files}",
+)
+BUILDS_ARE_SAVED = Plural(
+    "{packages} may be on no index, so the state that has it is saved.",
+    "{packages} may be on no index, so the state that has them is saved.",
+)
 SET_ASIDE = Plural(
     "A file that no package owns stood in the way, and is now {paths}",
     "Files that no package owns stood in the way, and are now {paths}",
@@ -60,11 +76,25 @@ IS_BACK = Sentence("{name} is back in state {number}.")
 IS_BROKEN_THERE = Sentence("It is broken:")
 TO_UNDO_THIS = Sentence("To take this back: {command}")
 
+# What the housekeeping tells.
+SAVES_DROPPED = Plural(
+    "Saved state {numbers} of {id} is no longer kept: {reason:clause}.",
+    "Saved states {numbers} of {id} are no longer kept: {reason:clause}.",
+)
+ON_ANOTHER_DRIVE = Sentence("the environment has moved to another drive")
+POOL_GONE = Sentence("the folder {folder} is gone")
+MISSING_FOR = Sentence("the environment has been missing for {days} days")
+MACHINE_ABSENT = Sentence("its machine has not used this home folder for {days} days")
+EDITS_RESCUED = Plural("Your edited file of {package} is now {paths}", "Your edited files of {package} are now {paths}")
+BUILD_RESCUED = Sentence("The files of {package} may exist nowhere else, and are now in {folder}")
+INDEX_DAMAGED = Sentence("The index of some kept files cannot be read, so `undo` cannot use them. They are in {folder}")
+
 SPACE_HELD = Sentence("The files kept for `undo` hold {size}.")
 KEPT_STATES = Plural("Kept for `undo`: state {numbers}, in {size}", "Kept for `undo`: states {numbers}, in {size}")
 NOT_KEEPING = Sentence("Not kept for `undo`: {reason}")
 TO_UNDO_UPGRADE = Sentence("To undo this upgrade:")
 IS_KEPT = Sentence("kept")
+OLDER_SAVE = Sentence("saved before this history begins")
 SAME_RELEASES = Sentence("no package has another release")
 NO_VARIABLES_SET = Sentence("`fix` has changed no variable for {name}")
 VARIABLES_WILL_RETURN = Sentence("Undo takes back these changes to your variables:")

@@ -89,6 +89,14 @@ class Folders(Struct, frozen=True):
         return self.state / ".kept"
 
     @property
+    def rescued(self) -> Path:
+        return self.state / "rescued"
+
+    @property
+    def untold(self) -> Path:
+        return self.state / "untold"
+
+    @property
     def kept_lock(self) -> Path:
         return self.state / "kept.lock"
 

@@ -41,7 +41,7 @@ def test_a_scan_has_the_kept_files_of_its_own_environment_looked_up_and_no_other
     looked_up = []
     monkeypatch.setattr(keeper, "kept_for", lambda report, *_: looked_up.append(report.id))
     report = Report(Status.OK, environments=tuple(EnvironmentReport(id, id, id, Status.OK) for id in "abc"))
-    kept = keeper.Keeper(user_folders(), print)
+    kept = keeper.Keeper(user_folders(), print, print)
     kept.added_to(report)
     kept.scanned("b", Footprint())
     kept.added_to(report)

@@ -1,5 +1,6 @@
 """Keep an environment's present state, within the limits."""
 
+import contextlib
 import shutil
 
 from msgspec import Struct
@@ -59,7 +60,8 @@ class Keeping(Struct, frozen=True):
                 store.give_up(error.message)
                 enforce_limits(self.folders, self.limit)
                 raise
-            store.drop_outdated(History(self.folders).working_states(self.environment.id))
+            with contextlib.suppress(OSError):  # what cannot be rescued now stays kept
+                store.drop_outdated(History(self.folders).working_states(self.environment.id))
             enforce_limits(self.folders, self.limit)
         return state
 

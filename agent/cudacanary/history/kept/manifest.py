@@ -17,8 +17,12 @@ from cudacanary.codec import to_json
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.system.disk import UNWATCHED
 
-# Tools write into these, which would change them under a link too.
-_WRITTEN_IN_PLACE = re.compile(r"\.(pth|egg-link)$|conda-meta[\\/]history$")
+# Tools write into these, which would change them under a link too. A .pth file anywhere else holds a model's weights.
+_WRITTEN_IN_PLACE = re.compile(
+    r"-packages[\\/][^\\/]+\.(pth|egg-link)$|conda-meta[\\/](history|pixi|\.pixi-environment-fingerprint)$"
+)
+# Each install of a package writes these anew, and nobody edits them.
+_INSTALL_RECORD = re.compile(r"(RECORD|PKG-INFO|\.egg(-link|-info)?|conda-meta[\\/].+\.json)$")
 
 
 class Form(IntEnum):
@@ -38,6 +42,8 @@ class KeptFile(Struct, frozen=True, array_like=True):
     mode: int = 0
     sha256: str | None = None
     """As its package recorded it."""
+    is_edited: bool = False
+    """Whether somebody had changed it since its package was installed."""
 
     @classmethod
     def at(cls, path: str, sha256: str | None = None) -> Self | None:
@@ -70,6 +76,17 @@ class Owner(Struct, frozen=True):
     is_from_index: bool = False
     is_listed: bool = True
     """False where it has no list of its files, so that only its metadata is known."""
+    is_own_build: bool | None = None
+    """Whether it was built on this machine or came from a local file. None in a list that does not say."""
+    outside_link: str | None = None
+    """A folder of its that is a link out of the environment, as to a checkout. What lies there is not listed."""
+
+    @property
+    def is_irreplaceable(self) -> bool:
+        """Whether its files may exist nowhere else."""
+        if self.is_own_build is None:
+            return self.key.ecosystem is Ecosystem.WHEEL and not self.is_from_index
+        return self.is_own_build
 
     def __str__(self) -> str:
         return f"{self.key.name} {self.release}".strip()
@@ -95,6 +112,16 @@ class Manifest(Struct, frozen=True, dict=True):
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files.values())
+
+    def has_same_install(self, other: "Manifest", package: PackageKey) -> bool:
+        """Whether no installer has touched a package between two states. A copy of its files is the same install."""
+
+        def records(state: Manifest) -> set[tuple[str, int, int]]:
+            paths = state.packages[package].paths if package in state.packages else ()
+            files = ((path, state.files[path]) for path in paths if _INSTALL_RECORD.search(path))
+            return {(path, file.size, file.modified_ns) for path, file in files}
+
+        return bool(own := records(self)) and own == records(other)
 
     def without(self, packages: Collection[PackageKey]) -> Self:
         """The state without some packages. A file stays if another package owns it too."""

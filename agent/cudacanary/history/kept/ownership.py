@@ -1,8 +1,9 @@
 """List the files that an environment's packages own. No other file is ever kept, replaced or deleted."""
 
+import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from cudacanary.errors import CanaryError
-from cudacanary.history.kept.manifest import KeptFile, Manifest, Owner, PackageKey, bytecode_of
+from cudacanary.frameworks.local_builds import may_exist_only_here
+from cudacanary.history.kept.manifest import Form, KeptFile, Manifest, Owner, PackageKey, bytecode_of, sha256_of
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.syspath import SiteFolder, site_folders
 from cudacanary.inventory.packages.installed import InstalledPackages
@@ -26,16 +28,39 @@ INSTALLERS_OWN = PackageKey("", Ecosystem.CONDA)
 
 # What `setup.py install` and `setup.py develop` leave, which is how many CUDA extensions are built.
 _EGG = re.compile(r"([\w.]+?)(?:-([^-]+).*)?\.egg|([\w.-]+)\.egg-link")
+_EGGS_CODE = re.compile(r"\.(py[cd]?|so[.\d]*|dll)$")
+_CONDAS_RECORDS = ("history", "pixi", ".pixi-environment-fingerprint")
+# A larger file of its recorded size is not hashed: after `cp -r`, half of an environment is newer than its record.
+_LARGEST_HASHED = 4 << 20
+# setuptools compiles and copies an egg's files after it has written the record.
+_UNHASHED_SLACK_S = 60
+
+_Recorded = tuple[int | None, str | None]
+"""A file's size and hash, as far as its package recorded them."""
+_UNRECORDED: _Recorded = (None, None)
 
 
 class _Claim(Struct):
     owner: Owner
-    files: dict[str, str | None]
-    """Absolute paths, each with its recorded hash."""
+    files: dict[str, _Recorded]
+    """By their absolute paths."""
+    installed_at: float = math.inf
+
+    def finds_edited(self, path: str, file: KeptFile) -> bool:
+        """Whether the file at one of its paths is not the one that it installed."""
+        size, sha256 = self.files.get(path, _UNRECORDED)
+        age = file.modified_ns / 1e9 - self.installed_at
+        if file.form is Form.SYMLINK or path.endswith(".pyc"):
+            return False
+        if not sha256:
+            return age > _UNHASHED_SLACK_S
+        if size is not None and size != file.size:
+            return True
+        return age > 0 and file.size <= _LARGEST_HASHED and sha256_of(path) != sha256
 
 
 def list_files(environment: Environment, host: Host) -> Manifest:
-    """Raises CanaryError where the files lie outside the environment, and OSError."""
+    """Raises CanaryError where site-packages lies outside the environment, and OSError."""
     prefix = environment.prefix
     folders = dict.fromkeys(real_path(path) for path in site_folders(environment, prefix) if path.is_dir())
     relative = _RelativePaths(prefix)
@@ -47,13 +72,17 @@ def list_files(environment: Environment, host: Host) -> Manifest:
     for claim in _claims(environment, sites, host):
         own = {}
         # Installers remove with a package what Python has compiled from it since.
-        for absolute, sha256 in (dict.fromkeys(bytecode_of(claim.files)) | claim.files).items():
+        for absolute, (_, sha256) in (dict.fromkeys(bytecode_of(claim.files), _UNRECORDED) | claim.files).items():
             if (path := relative.of(absolute)) and (file := KeptFile.at(absolute, sha256)):
-                is_disputed = path in files and files[path].sha256 != sha256
-                own[path] = replace(file, sha256=None) if is_disputed else file
+                # Of packages that share a path, one that knows the file as its own is enough.
+                rival = files.get(path)
+                is_edited = (not rival or rival.is_edited) and claim.finds_edited(absolute, file)
+                is_disputed = rival and rival.sha256 != sha256
+                own[path] = replace(file, sha256=None if is_disputed else sha256, is_edited=is_edited)
         files |= own
         earlier = owners[claim.owner.key].paths if claim.owner.key in owners else ()
-        owners[claim.owner.key] = replace(claim.owner, paths=tuple(dict.fromkeys([*earlier, *own])))
+        paths, link = tuple(dict.fromkeys([*earlier, *own])), relative.link_out_of(claim.files)
+        owners[claim.owner.key] = replace(claim.owner, paths=paths, outside_link=link)
     site_paths = tuple(os.path.relpath(folder, prefix) for folder in folders)
     return Manifest(environment.tag, site_paths, tuple(owners.values()), files)
 
@@ -89,21 +118,28 @@ class _RelativePaths:
             return None
         folder, name = os.path.split(path)
         real = os.path.join(self._real(folder), name)
-        if not real.startswith(self._start):
-            raise CanaryError(say.LEADS_OUTSIDE(path=folder))
-        return real[len(self._start) :]
+        return real[len(self._start) :] if real.startswith(self._start) else None
+
+    def link_out_of(self, paths: Iterable[str]) -> str | None:
+        """The highest of these paths' folders that has its name in the environment and lies elsewhere."""
+        folders = (os.path.join(folder, "") for folder in set(map(os.path.dirname, paths)))
+        inside = (folder for folder in folders if folder.startswith(self._start))
+        leading_out = (folder[:-1] for folder in inside if not self.of(folder + "any"))
+        return min(leading_out, key=len, default=None)
 
 
 def _claims(environment: Environment, sites: list[SiteFolder], host: Host) -> Iterator[_Claim]:
     """Of two records with one name, the one that stands comes last."""
     packages = InstalledPackages(environment, sites, host, UNWATCHED)
-    records = [environment.prefix / "conda-meta/history", *(site.path / "easy-install.pth" for site in sites)]
-    yield _Claim(Owner(INSTALLERS_OWN, "", ()), dict.fromkeys(map(str, records)))
+    records = [
+        *(environment.prefix / "conda-meta" / name for name in _CONDAS_RECORDS),
+        *(site.path / "easy-install.pth" for site in sites),
+    ]
+    yield _Claim(Owner(INSTALLERS_OWN, "", ()), dict.fromkeys(map(str, records), _UNRECORDED))
     for package in packages.conda.values():
-        files = {os.path.normpath(file.path): file.sha256 for file in package.files()}
-        yield _Claim(
-            Owner(PackageKey(package.name, package.ecosystem), package.release, ()), files | {str(package.record): None}
-        )
+        files = {os.path.normpath(file.path): (file.size, file.sha256) for file in package.files()}
+        owner = Owner(PackageKey(package.name, package.ecosystem), package.release, ())
+        yield _Claim(owner, files | {str(package.record): _UNRECORDED}, package.installed_at)
     for site in sites:
         yield from _eggs(site.path)
         for wheel in sorted(every_wheel_in(site), key=lambda wheel: wheel.installed_at):
@@ -112,20 +148,30 @@ def _claims(environment: Environment, sites: list[SiteFolder], host: Host) -> It
 
 
 def _wheel(wheel: Wheel) -> _Claim:
-    listed = wheel.hashes()
-    for line in UNWATCHED.text_of(wheel.info / "installed-files.txt").splitlines():
-        listed[os.path.normpath(wheel.info / line)] = None
-    owner = Owner(PackageKey(wheel.name, wheel.ecosystem), wheel.version, (), wheel.is_from_index, bool(listed))
-    return _Claim(owner, _all_in(wheel.info) | listed)
+    listed, old_list = wheel.sizes_and_hashes(), wheel.info / "installed-files.txt"
+    for line in UNWATCHED.text_of(old_list).splitlines():
+        listed[os.path.normpath(wheel.info / line)] = _UNRECORDED
+    key = PackageKey(wheel.name, wheel.ecosystem)
+    owner = Owner(key, wheel.version, (), wheel.is_from_index, bool(listed), may_exist_only_here(wheel))
+    files = dict.fromkeys(_all_in(wheel.info), _UNRECORDED) | listed
+    return _Claim(owner, files, wheel.installed_at or _time_of(old_list))
 
 
 def _eggs(site: Path) -> Iterator[_Claim]:
+    """An egg lists only the sources that it was built from. Any other file in it, such as weights, is the user's."""
     for match in filter(None, map(_EGG.fullmatch, UNWATCHED.names_in(site))):
-        key = PackageKey(canonicalize_name(match[1] or match[3]), Ecosystem.WHEEL)
-        yield _Claim(Owner(key, match[2] or "", ()), _all_in(site / match[0]))
+        egg, key = site / match[0], PackageKey(canonicalize_name(match[1] or match[3]), Ecosystem.WHEEL)
+        sources = {line.rpartition("/")[2] for line in UNWATCHED.text_of(egg / "EGG-INFO/SOURCES.txt").splitlines()}
+        shipped = (path for path in _all_in(egg) if _EGGS_CODE.search(path) or os.path.basename(path) in sources)
+        files = dict.fromkeys([str(egg), *_all_in(egg / "EGG-INFO"), *shipped], _UNRECORDED)
+        owner = Owner(key, match[2] or "", (), is_own_build=bool(match[1]))
+        yield _Claim(owner, files, _time_of(egg / "EGG-INFO/PKG-INFO"))
 
 
-def _all_in(path: Path) -> dict[str, str | None]:
-    """The files in a folder, or the path itself where it is a file."""
-    inside = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
-    return dict.fromkeys([str(path), *inside])
+def _all_in(path: Path) -> list[str]:
+    """The files in a folder, and the path itself, which may be a file."""
+    return [str(path), *(os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)]
+
+
+def _time_of(record: Path) -> float:
+    return stamp.modified_ns / 1e9 if (stamp := UNWATCHED.stamp(record)) else math.inf

@@ -1,6 +1,7 @@
 """The folder that holds one environment's kept files. States share each file that they have in common."""
 
 import contextlib
+import filecmp
 import hashlib
 import os
 import secrets
@@ -14,14 +15,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from cudacanary.errors import CanaryError
+from cudacanary.history.kept.index import WITNESS
 from cudacanary.history.kept.manifest import Form, KeptFile, sha256_of
 from cudacanary.inventory.environment import Environment
 from cudacanary.sentences import undo as say
 from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.folders import PRIVATE
 from cudacanary.system.host import user_name
-
-_WITNESS = "witness"
 
 
 class Pool(Struct, frozen=True):
@@ -34,21 +34,23 @@ class Pool(Struct, frozen=True):
         """A new name for something that is not to stay. The next `drop_all_but` removes it."""
         return self.folder / f"spare-{secrets.token_hex(8)}"
 
-    def add(self, files: dict[str, KeptFile], prefix: Path) -> None:
+    def add(self, files: dict[str, KeptFile], prefix: Path, *, may_copy: bool) -> None:
         """Keep the files at these paths. Raises OSError."""
         present = set(os.listdir(self.folder))
         for path, file in files.items():
             if file.form is Form.SYMLINK or file.name in present:
                 continue
             present.add(file.name)
-            if file.form is Form.COPY:
-                os.replace(shutil.copyfile(prefix / path, self.spare_path()), self.path_of(file))
-                continue
+            keep = copy_whole if file.form is Form.COPY else link_or_copy if may_copy else os.link
             try:
-                os.link(os.path.join(prefix, path), self.path_of(file))
+                keep(os.path.join(prefix, path), self.path_of(file))
             except FileNotFoundError:
                 if not path.endswith(".pyc"):  # a running program may have just replaced that
                     raise
+
+    def has(self, file: KeptFile) -> bool:
+        """Whether it is here, as it was kept or not."""
+        return file.form is Form.SYMLINK or os.path.isfile(self.path_of(file))
 
     def is_intact(self, file: KeptFile) -> bool:
         """Whether it is here as it was kept. A write through any other link changes it here too, and its time."""
@@ -66,65 +68,81 @@ class Pool(Struct, frozen=True):
             return False
 
     def stands_at(self, file: KeptFile, path: str) -> bool:
-        """Whether this very file is at a path. A hard link counts even if it has been written to."""
+        """Whether this very file is at a path, or a copy with its time. A link counts even if it was written to."""
         with contextlib.suppress(OSError):
-            if file.form is Form.HARD_LINK:
-                return os.path.samestat(os.lstat(path), os.lstat(self.path_of(file)))
-            return (there := KeptFile.at(path)) is not None and there.name == file.name
+            if file.form is not Form.HARD_LINK:
+                return (there := KeptFile.at(path)) is not None and there.name == file.name
+            found, kept = os.lstat(path), os.lstat(self.path_of(file))
+            return os.path.samestat(found, kept) or (
+                found.st_mtime_ns == kept.st_mtime_ns and filecmp.cmp(path, self.path_of(file), shallow=False)
+            )
         return False
 
     def place(self, file: KeptFile, path: str) -> None:
         """Put a file at a free path, whole or not at all. Raises OSError."""
         if file.form is Form.HARD_LINK:
-            os.link(self.path_of(file), path)
+            link_or_copy(self.path_of(file), path)
         elif file.form is Form.SYMLINK:
             os.symlink(file.name, path)
         else:
-            draft = shutil.copyfile(self.path_of(file), self.spare_path())
-            os.utime(draft, ns=(file.modified_ns, file.modified_ns))
-            os.chmod(draft, file.mode)
-            os.replace(draft, path)
+            copy_whole(self.path_of(file), path)
+            os.utime(path, ns=(file.modified_ns, file.modified_ns))
+            os.chmod(path, file.mode)
 
     def drop_all_but(self, names: Collection[str]) -> None:
         for name in UNWATCHED.unsorted_names_in(self.folder):
-            if name not in names and name != _WITNESS:
+            if name not in names and name != WITNESS:
                 try:
                     os.unlink(os.path.join(self.folder, name))
                 except OSError:  # a folder, or on Windows a library that is loaded, which can go another time
                     shutil.rmtree(self.folder / name, ignore_errors=True)
 
-    def held_bytes(self) -> int:
-        """The size of the files that nothing else links to."""
-        statuses = []
+    def last_copies(self) -> dict[str, os.stat_result]:
+        """The files that nothing outside the pool links to, by name. One that was edited in place can have two."""
+        statuses = {}
         for name in UNWATCHED.unsorted_names_in(self.folder):
             with contextlib.suppress(OSError):
-                statuses.append(os.lstat(os.path.join(self.folder, name)))
-        own_links = Counter(status.st_ino for status in statuses)
-        return sum({each.st_ino: each.st_size for each in statuses if each.st_nlink <= own_links[each.st_ino]}.values())
+                statuses[name] = os.lstat(os.path.join(self.folder, name))
+        own_links = Counter(status.st_ino for status in statuses.values())
+        return {name: status for name, status in statuses.items() if status.st_nlink <= own_links[status.st_ino]}
+
+    def held_bytes(self) -> int:
+        return sum({status.st_ino: status.st_size for status in self.last_copies().values()}.values())
 
     def link_witness(self, environment: Environment) -> None:
         """Link a file that only this environment has. Raises OSError where links do not reach from there to here."""
         own = {"venv": "pyvenv.cfg", "conda": "conda-meta/history"}.get(environment.kind)
         source = environment.prefix / own if own and (environment.prefix / own).exists() else environment.python
         with contextlib.suppress(OSError):  # Windows refuses to remove a link to a Python that is running
-            if os.path.samefile(source, self.folder / _WITNESS):
+            if os.path.samefile(source, self.folder / WITNESS):
                 return
         os.link(source, draft := self.spare_path())
-        os.replace(draft, self.folder / _WITNESS)
+        os.replace(draft, self.folder / WITNESS)
         draft.unlink(missing_ok=True)  # a rename does nothing between two links to one file
-
-    @property
-    def environment_lives(self) -> bool:
-        """Whether its environment still exists under some name, as it does after a rename and not after a deletion."""
-        try:
-            return os.stat(self.folder / _WITNESS).st_nlink > 1
-        except OSError:
-            return False
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         if UNWATCHED.names_in(self.folder.parent) == [".gitignore"]:
             shutil.rmtree(self.folder.parent, ignore_errors=True)
+
+
+def copy_whole(source: str | Path, target: str | Path) -> None:
+    """Copy a file with its time and mode, so that no crash leaves half of it under the target's name."""
+    draft = Path(target).with_name(f"spare-{secrets.token_hex(8)}")
+    try:
+        os.replace(shutil.copy2(source, draft), target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """A link cannot cross drives, and Windows refuses one in a folder that OneDrive syncs."""
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        raise
+    except OSError:
+        copy_whole(source, target)
 
 
 def new_pool(environment: Environment, home: Path) -> Pool:

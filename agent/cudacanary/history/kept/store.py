@@ -4,7 +4,8 @@ import contextlib
 import secrets
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -13,19 +14,21 @@ from msgspec.structs import replace
 
 from cudacanary.codec import from_json, to_json
 from cudacanary.errors import CanaryError
-from cudacanary.history.kept.index import INDEX_NAME, Index, KeptState, find_index, read_indexes
-from cudacanary.history.kept.manifest import Manifest
+from cudacanary.history.kept.index import INDEX_NAMES, Index, KeptState, find_index, read_indexes
+from cudacanary.history.kept.manifest import Form, Manifest, Owner, source_of_bytecode
 from cudacanary.history.kept.pool import Pool, new_pool
+from cudacanary.history.kept.rescue import rescue
+from cudacanary.history.kept.untold import leave_word
 from cudacanary.history.store import History, WorkingState
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.birth import birth_of
 from cudacanary.sentences import undo as say
+from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
 from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.folders import JOURNAL_NAME, PRIVATE, Folders, write_private
 
 _LOCK_WAIT_S = 120
-SAVES_KEPT = 10
 _NUMBERS_KEPT = 50
 
 
@@ -45,17 +48,17 @@ def kept_lock(folders: Folders) -> Iterator[None]:
 
 
 class KeptStore:
-    def __init__(self, folder: Path, index: Index) -> None:
-        self.folder, self.index = folder, index
+    def __init__(self, folders: Folders, folder: Path, index: Index) -> None:
+        self._folders, self.folder, self.index = folders, folder, index
 
     @classmethod
     def of(cls, folders: Folders, environment: Environment) -> Self:
         """An environment's store. A new one is written only once something is kept."""
-        id, birth = environment.id, birth_of(environment)
-        folder, index = find_index(read_indexes(folders), id) or (folders.kept / secrets.token_hex(6), Index(id, birth))
+        id, birth, indexes = environment.id, birth_of(environment), read_indexes(folders)
+        folder, index = find_index(indexes, id) or (folders.kept / secrets.token_hex(6), Index(id, birth))
         if index.id != id:  # it is for a place that is gone, and would stay for ever
             (folder / JOURNAL_NAME).unlink(missing_ok=True)
-        return cls(folder, replace(index, id=id, birth=birth, missing_since=None))
+        return cls(folders, folder, replace(index, id=id, birth=birth, missing_since=None))
 
     @property
     def pool(self) -> Pool:
@@ -81,12 +84,13 @@ class KeptStore:
         *,
         saved: bool = False,
         for_fix: bool = False,
+        may_copy: bool = False,
     ) -> KeptState:
         """Keep the present files, as those of the history's latest state. Raises CanaryError."""
         try:
             self._open_pool(environment)
-            self.pool.add(present.files, environment.prefix)
-            write_private(self._manifest_path(present.digest), to_json(present))
+            self.pool.add(present.files, environment.prefix, may_copy=may_copy)
+            write_private(self._manifest_path(present.digest), to_json(present), durable=True)
             others = [state for state in self.index.states if state.digest != present.digest]
             number = history.latest_number(environment.id, unless_in={n for state in others for n in state.numbers})
             if number is None:
@@ -109,6 +113,11 @@ class KeptStore:
         """Make a state the one that `undo` returns to, unless the environment is in it."""
         self.update(states=tuple(sorted(self.index.states, key=lambda state: state.digest == digest)))
 
+    def save(self, digest: str) -> None:
+        """Make a kept state one that stays."""
+        states = (replace(state, is_saved=True) if state.digest == digest else state for state in self.index.states)
+        self.update(states=tuple(states))
+
     def drop_outdated(self, working: Sequence[WorkingState]) -> None:
         """Keep the latest two, the last that worked with and without tests, the saved, and the one before a fix."""
         states, index = self.index.states, self.index
@@ -118,28 +127,52 @@ class KeptStore:
         wanted = [
             *states[-2:],
             *(state for state in states if state.has_worked),
-            *[state for state in states if state.is_saved][-SAVES_KEPT:],
+            *(state for state in states if state.is_saved),
             *[state for state in states if state.is_before_fix][-1:],
         ]
         self.retain([state for state in states if state in wanted])
 
-    def retain(self, states: Sequence[KeptState]) -> None:
-        """Free all that these states do not need. That comes before any write, since the disk may be full."""
+    def retain(self, states: Sequence[KeptState], why: Message | None = None) -> None:
+        """Free all that these states do not need, except the user's own work. `why` is told for a save that goes.
+
+        Raises OSError.
+        """
         if self.journal.exists():
             return
-        names: set[str] = set()
+        needed: set[str] = set()
         readable = []
-        for state in states:
-            with contextlib.suppress(CanaryError):
-                names.update(file.name for file in self.manifest(state).files.values())
-                readable.append(state)
-        needed = {self._manifest_path(state.digest).name for state in readable}
+        for state, manifest in self._manifests(states):
+            needed.update(file.name for file in manifest.files.values())
+            readable.append(state)
+        digests = {state.digest for state in readable}
+        going = [state for state in self.index.states if state.digest not in digests]
+        words = self._free_all_but(needed, going) if self.index.pool else []
         for name in UNWATCHED.names_in(self.folder):
-            if name not in (*needed, INDEX_NAME, "files"):
+            if name not in (*INDEX_NAMES, "files") and name.removesuffix(".json") not in digests:
                 (self.folder / name).unlink(missing_ok=True)
-        if self.index.pool:
-            self.pool.drop_all_but(names)
+        if saves := [state.number for state in going if state.is_saved]:
+            reason = why or say.LIST_UNREADABLE(number=saves[0])
+            words.insert(0, say.SAVES_DROPPED(len(saves), numbers=listing(saves, 10), id=self.index.id, reason=reason))
+        for message in words:
+            leave_word(self._folders, message)
         self.update(states=tuple(readable), held_bytes=self.pool.held_bytes() if self.index.pool else 0)
+
+    def holdings(self) -> Counter[frozenset[str]]:
+        """The bytes that are freed once all of some states have gone, by their digests. A saved build never is."""
+        last_copies = self.pool.last_copies() if self.index.pool else {}
+        holders: dict[int, set[str]] = defaultdict(set)
+        staying: set[str] = set()
+        for state, manifest in self._manifests(self.index.states if last_copies else ()):
+            for name in last_copies.keys() & {file.name for file in manifest.files.values()}:
+                holders[last_copies[name].st_ino].add(state.digest)
+            builds = (owner for owner in manifest.owners if state.is_saved and owner.is_irreplaceable)
+            staying.update(manifest.files[path].name for owner in builds for path in owner.paths)
+        holdings: Counter[frozenset[str]] = Counter()
+        for inode, size in {
+            each.st_ino: each.st_size for name, each in last_copies.items() if name not in staying
+        }.items():
+            holdings[frozenset(holders[inode])] += size
+        return holdings
 
     def give_up(self, reason: Message) -> None:
         """Note why the latest state is not kept, and free what was linked for it."""
@@ -147,15 +180,17 @@ class KeptStore:
             self.index = replace(self.index, problem=reason)
             self.retain(self.index.states)
 
-    def remove(self) -> None:
-        if self.index.pool:
-            self.pool.remove()
+    def remove(self, why: Message) -> None:
+        """Raises OSError."""
+        self.journal.unlink(missing_ok=True)
+        self._close_pool(why)
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def update(self, **fields: object) -> None:
         self.index = replace(self.index, **fields)
         self.folder.mkdir(mode=PRIVATE, exist_ok=True)
-        write_private(self.folder / INDEX_NAME, to_json(self.index))
+        for name in INDEX_NAMES:
+            write_private(self.folder / name, to_json(self.index), durable=True)
 
     def _open_pool(self, environment: Environment) -> None:
         """A new pool takes the place of one that is gone, or that the environment has moved away from."""
@@ -164,9 +199,50 @@ class KeptStore:
             if device == environment.prefix.stat().st_dev:
                 self.pool.link_witness(environment)
                 return
-            self.pool.remove()
+            self._close_pool(say.ON_ANOTHER_DRIVE() if device else say.POOL_GONE(folder=self.pool.folder))
         self.update(pool="", states=())
         self.update(pool=str(new_pool(environment, self.folder).folder))
+
+    def _close_pool(self, why: Message) -> None:
+        if self.index.pool:
+            self.retain((), why)
+            self.pool.remove()
+
+    def _manifests(self, states: Sequence[KeptState]) -> Iterator[tuple[KeptState, Manifest]]:
+        """Those that can be read, one at a time: each takes megabytes."""
+        for state in states:
+            with contextlib.suppress(CanaryError):
+                yield state, self.manifest(state)
+
+    def _free_all_but(self, needed: Collection[str], going: Sequence[KeptState]) -> list[Message]:
+        """Empty the pool of the rest, and return a word on each piece of the user's work that it had to rescue."""
+        pool, last_copies = self.pool, self.pool.last_copies() if going else {}
+        still_kept = {status.st_ino for name, status in last_copies.items() if name in needed}
+        doomed = {name for name, status in last_copies.items() if status.st_ino not in still_kept}
+        work: list[tuple[Owner | str, dict[str, str], bool]] = []
+        unread = {state.digest for state in going if state.is_saved}
+        for state, manifest in self._manifests(going if doomed else ()):
+            unread.discard(state.digest)
+            for owner in manifest.owners:
+                listed = ((path, manifest.files[path]) for path in owner.paths if not source_of_bytecode(path))
+                files = {path: file for path, file in listed if file.form is not Form.SYMLINK}
+                lost = {path: file for path, file in files.items() if file.name in doomed}
+                if lost and state.is_saved and owner.is_irreplaceable:
+                    work.append((owner, {path: file.name for path, file in files.items() if pool.has(file)}, True))
+                elif edits := {p: file.name for p, file in lost.items() if file.is_edited or not pool.is_intact(file)}:
+                    work.append((owner, edits, False))
+        if unread and doomed:  # nothing tells which of them matter
+            work.append((f"state {self.folder.name}", {name: name for name in doomed}, True))
+        # The rest goes first, since the disk may be full.
+        pool.drop_all_but({*needed, *(name for _, names, _ in work for name in names.values())})
+        rescued = [
+            rescue(
+                self._folders, owner, {path: str(pool.folder / name) for path, name in names.items()}, is_build=whole
+            )
+            for owner, names, whole in work
+        ]
+        pool.drop_all_but(needed)
+        return [each.message for each in rescued if each.is_new]
 
     def _manifest_path(self, digest: str) -> Path:
         return self.folder / f"{digest}.json"

@@ -60,7 +60,9 @@ class CondaPackage(Package):
             entry = details.get(name, {})
             # A link has no content of its own, and conda rewrites files that name their prefix.
             exact = entry.get("path_type") == "hardlink" and "prefix_placeholder" not in entry
-            size, digest = (entry.get(key) if exact else None for key in ("size_in_bytes", "sha256_in_prefix"))
+            # pixi leaves the first of the two hashes out where they are the same.
+            digest = entry.get("sha256_in_prefix") or entry.get("sha256")
+            size, digest = (entry.get("size_in_bytes"), digest) if exact else (None, None)
             files.append(RecordedFile(self, self.prefix / name, size if isinstance(size, int) else None, digest))
         return files
 

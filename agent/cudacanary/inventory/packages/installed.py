@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment import Environment, stated_version
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.inventory.packages.conda import conda_packages
@@ -23,7 +23,7 @@ from cudacanary.sentences import packages as say
 from cudacanary.sentences.message import Message
 from cudacanary.system.disk import Disk
 from cudacanary.system.host import Host
-from cudacanary.text import dotted
+from cudacanary.text import dotted, numbers_in
 
 # Installers do not record extras, so one that brings a GPU stack is assumed to be in use.
 _GPU_EXTRA_WORDS = ("cuda", "cudnn", "gpu", "ctk")
@@ -205,7 +205,7 @@ def _merge(first: Requirement, second: Requirement) -> Requirement:
 
 
 def _markers(environment: Environment, host: Host) -> dict[str, str]:
-    full_version = environment.config.get("version") or dotted((*environment.version, 0))
+    full_version = dotted((*(numbers_in(stated_version(environment.config)) or environment.version), 0)[:3])
     return {
         "python_version": dotted(environment.version),
         "python_full_version": full_version,

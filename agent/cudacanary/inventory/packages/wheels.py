@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import Struct
 from packaging import requirements as pep508
 from packaging.utils import canonicalize_name
 
+from cudacanary.codec import from_json
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
 from cudacanary.inventory.packages.versions import Requirement, parse_range
@@ -36,6 +38,19 @@ _PUBLIC_MODULES = 3
 _MODULE_LINE = re.compile(r"(?m)^([^\W\d]\w*)(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd)),")
 
 
+class DirectUrl(Struct, frozen=True):
+    """Where a wheel came from, as direct_url.json says."""
+
+    url: str = ""
+    dir_info: dict[str, bool] | None = None
+    """Present for one that was built from a local folder."""
+    vcs_info: dict[str, object] | None = None
+
+    @property
+    def is_editable(self) -> bool:
+        return bool(self.dir_info and self.dir_info.get("editable"))
+
+
 class Wheel(Package):
     ecosystem = Ecosystem.WHEEL
 
@@ -57,6 +72,14 @@ class Wheel(Package):
     def is_from_index(self) -> bool:
         """Whether it came from a package index, and not from a folder, a file or a repository."""
         return not os.path.exists(self.info / "direct_url.json")
+
+    @cached_property
+    def direct_url(self) -> DirectUrl:
+        """Empty for a wheel from an index."""
+        try:
+            return from_json(DirectUrl, UNWATCHED.text_of(self.info / "direct_url.json"))
+        except ValueError:
+            return DirectUrl()
 
     @cached_property
     def tags(self) -> list[str]:
@@ -145,9 +168,9 @@ class Wheel(Package):
     def files(self) -> list[RecordedFile]:
         return self._recorded(str.splitlines)
 
-    def hashes(self) -> dict[str, str | None]:
+    def sizes_and_hashes(self) -> dict[str, tuple[int | None, str | None]]:
         """The same as `files`, by path. For a whole environment, making a Path of each would take a second."""
-        return {path: sha256 for path, _, sha256 in self._rows(str.splitlines)}
+        return {path: (size, sha256) for path, size, sha256 in self._rows(str.splitlines)}
 
     def _recorded(self, lines_of: Callable[[str], Iterable[str]]) -> list[RecordedFile]:
         return [RecordedFile(self, Path(path), size, sha256) for path, size, sha256 in self._rows(lines_of)]

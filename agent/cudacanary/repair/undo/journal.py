@@ -51,6 +51,7 @@ class Finished(Struct, frozen=True):
 def carry_out(journal: Journal, file: Path) -> list[str]:
     """Returns the paths to which files were set aside. The caller holds the lock. Raises CanaryError."""
     with interrupts_held():
+        journal.exchange().clear_stage()
         try:
             write_private(file, to_json(journal), durable=True)
         except OSError as error:
@@ -116,7 +117,9 @@ def _all_or_nothing(journal: Journal, swaps: Sequence[Swap], file: Path) -> list
             exchange.take_back(swaps)
         except OSError:
             raise CanaryError(say.HALF_DONE(path=path, reason=reason, name=journal.name)) from error
+        exchange.clear_stage()
         file.unlink()
         raise CanaryError(say.TAKEN_BACK(path=path, reason=reason, name=journal.name)) from error
+    exchange.clear_stage()
     file.unlink()
     return list(exchange.set_aside.values())

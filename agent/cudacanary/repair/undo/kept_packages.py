@@ -5,8 +5,10 @@ from functools import cache
 
 from cudacanary.history.kept.keeping import Keeping
 from cudacanary.history.kept.manifest import Manifest, PackageKey, source_of_bytecode
+from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.snapshot import Snapshot
+from cudacanary.repair.undo.edits import edits_since
 from cudacanary.repair.undo.restoration import Restoration
 
 
@@ -18,7 +20,7 @@ class KeptPackages:
         self._keeping, self._good, store = keeping, good, keeping.store()
         states = dict.fromkeys(filter(None, map(store.index.numbered, numbers)))
         self._pool, self._manifests = store.pool, [store.manifest(state) for state in states]
-        self._present = keeping.present()
+        self._present, self._prefix = keeping.present(), keeping.environment.prefix
         self._source_of = cache(self._first_with_intact)
 
     def can_restore(self, package: PackageRef) -> bool:
@@ -26,16 +28,17 @@ class KeptPackages:
 
     def can_remove(self, package: PackageRef) -> bool:
         owner = self._present.packages.get(_key(package))
-        return owner is not None and owner.is_listed
+        return owner is not None and owner.is_listed and not owner.outside_link
 
-    def has_other_files_of(self, package: PackageRef) -> bool:
-        if not (source := self._source_of(_key(package))):
+    def has_other_files_of(self, package: PackageRef, *, edits_count: bool) -> bool:
+        if not (source := self._source_of(key := _key(package))):
             return False
-        paths = (path for path in source.packages[_key(package)].paths if not source_of_bytecode(path))
-        return any(
-            path not in self._present.files or self._present.files[path].name != source.files[path].name
-            for path in paths
-        )
+        present = self._present.files
+        edits = edits_since(source.without(source.packages.keys() - {key}), self._present, self._prefix)
+        # A library that was swapped is no hand patch.
+        spared = {path for paths in edits.values() for path in paths if not (edits_count or BINARY_NAME.search(path))}
+        paths = (path for path in source.packages[key].paths if not source_of_bytecode(path) and path not in spared)
+        return any(path not in present or present[path].name != source.files[path].name for path in paths)
 
     def restoration(self, restored: Iterable[PackageRef], removed: Iterable[PackageRef]) -> Restoration:
         keys = list(map(_key, restored))
@@ -46,13 +49,22 @@ class KeptPackages:
 
     def _first_with_intact(self, key: PackageKey) -> Manifest | None:
         release = self._good.releases(key.ecosystem).get(key.name)
+        if (now := self._present.packages.get(key)) and now.outside_link:
+            return None
         for manifest in self._manifests:
             owner = manifest.packages.get(key)
             if owner and owner.release == release and owner.is_listed and manifest.python == self._present.python:
                 files = (manifest.files[path] for path in owner.paths if not source_of_bytecode(path))
-                if all(map(self._pool.is_intact, files)):
+                if not owner.outside_link and (
+                    all(map(self._pool.is_intact, files)) or self._was_edited(key, manifest)
+                ):
                     return manifest
         return None
+
+    def _was_edited(self, key: PackageKey, state: Manifest) -> bool:
+        """Whether all that has changed in a package's kept files is the user's edits, which come back with it."""
+        target = self._present.with_packages_of(state, [key])
+        return not Restoration(self._keeping, self._present, target, self._pool).damaged
 
 
 def _key(package: PackageRef) -> PackageKey:

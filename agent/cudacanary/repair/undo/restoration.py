@@ -2,25 +2,28 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import KeptState
 from cudacanary.history.kept.keeping import Keeping
-from cudacanary.history.kept.manifest import KeptFile, Manifest, Owner
+from cudacanary.history.kept.manifest import Form, KeptFile, Manifest, Owner
 from cudacanary.history.kept.ownership import INSTALLERS_OWN, with_half_installed
 from cudacanary.history.kept.pool import Pool
+from cudacanary.history.kept.rescue import rescue
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.history.store import History
 from cudacanary.installers.activity import is_being_installed
 from cudacanary.inventory.environment.birth import birth_of
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.model.changes import Change, ChangeKind
+from cudacanary.repair.undo.edits import Edits, edits_since, with_edits, without_blamed_libraries
 from cudacanary.repair.undo.journal import Journal, carry_out, records_in
 from cudacanary.repair.undo.refetch import can_be_fetched, refetch
 from cudacanary.repair.undo.swaps import Swap, locked_folder, swaps_between
@@ -43,22 +46,36 @@ class Restoration(Struct, frozen=True, dict=True):
     target: Manifest
     pool: Pool
     staying: tuple[Owner, ...] = ()
-    """The packages that cannot be exchanged, because nothing lists their files."""
+    """The packages that cannot be exchanged, because nothing lists their files or a link leads out to them."""
+    edits_that_stay: Edits = field(default_factory=dict)
 
     @classmethod
-    def of_whole_state(cls, keeping: Keeping, present: Manifest, state: Manifest, pool: Pool) -> Self:
-        present = with_half_installed(present, state, keeping.environment.prefix)
+    def of_whole_state(
+        cls, keeping: Keeping, present: Manifest, state: Manifest, pool: Pool, blamed: Collection[str]
+    ) -> Self:
+        """Edits since that state stay, unless they are all that has changed. `blamed` are the errors' packages."""
+        prefix = keeping.environment.prefix
+        present = with_half_installed(present, state, prefix)
         moving = {swap.package for swap in swaps_between(present, state)}
         staying = {
             owner.key: owner
             for owner in (*state.owners, *present.owners)
-            if owner.key in moving and not owner.is_listed
+            if owner.key in moving and (not owner.is_listed or owner.outside_link)
         }
-        return cls(keeping, present, state.with_packages_of(present, staying), pool, tuple(staying.values()))
+        target = state.with_packages_of(present, staying)
+        edits = without_blamed_libraries(edits_since(target, present, prefix), blamed)
+        sparing = cls(keeping, present, with_edits(target, present, edits), pool, tuple(staying.values()), edits)
+        return sparing if sparing.changes else replace(sparing, target=target, edits_that_stay={})
 
     @cached_property
     def swaps(self) -> list[Swap]:
-        return swaps_between(self.present, self.target)
+        """A kept file that is in its place needs none, even if no package owns it now."""
+        prefix, swaps = self.keeping.environment.prefix, swaps_between(self.present, self.target)
+        return [
+            swap
+            for swap in swaps
+            if swap.going or not (swap.coming and self.pool.stands_at(swap.coming, os.path.join(prefix, swap.path)))
+        ]
 
     @cached_property
     def changes(self) -> list[Change]:
@@ -71,19 +88,71 @@ class Restoration(Struct, frozen=True, dict=True):
         return sorted(changes, key=lambda change: (change.after is None, change.what))
 
     @cached_property
-    def damaged(self) -> dict[Owner, dict[str, KeptFile]]:
+    def edits_that_go(self) -> Edits:
+        """The edited files that it takes out of the environment."""
+        since = edits_since(self.target, self.present, self.keeping.environment.prefix)
+        edited = {path for paths in since.values() for path in paths}
+        going = {swap.path: swap.going for swap in self.swaps if swap.going and swap.going.form is not Form.SYMLINK}
+        paths = {path for path, file in going.items() if file.is_edited or path in edited}
+        return {owner: own for owner in self.present.owners if (own := sorted(paths.intersection(owner.paths)))}
+
+    @property
+    def only_takes_edits_back(self) -> bool:
+        edits = {path for paths in self.edits_that_go.values() for path in paths if not BINARY_NAME.search(path)}
+        return bool(edits) and all(
+            swap.path in edits or swap.is_bytecode or swap.package == INSTALLERS_OWN for swap in self.swaps
+        )
+
+    @cached_property
+    def builds_that_go(self) -> list[Owner]:
+        """The packages that it takes out or replaces, and that no index has."""
+        builds = (owner for owner in self.present.owners if owner.is_irreplaceable)
+        return [owner for owner in builds if not self.present.has_same_install(self.target, owner.key)]
+
+    @cached_property
+    def _changed_in_pool(self) -> dict[Owner, dict[str, KeptFile]]:
         """The kept files that it needs, and that have been written to or lost since."""
-        damaged: dict[Owner, dict[str, KeptFile]] = defaultdict(dict)
+        changed: dict[Owner, dict[str, KeptFile]] = defaultdict(dict)
         for swap in self.swaps:
             if swap.coming and not swap.is_bytecode and not self.pool.is_intact(swap.coming):
-                damaged[self.target.packages[swap.package]][swap.path] = swap.coming
+                changed[self.target.packages[swap.package]][swap.path] = swap.coming
+        return changed
+
+    @cached_property
+    def damaged(self) -> dict[Owner, dict[str, KeptFile]]:
+        """Those of them that must be fetched. The others were edited in place, and come back with the edit."""
+        prefix, damaged = self.keeping.environment.prefix, {}
+        for owner, files in self._changed_in_pool.items():
+            # Poetry writes a package's files into those of another that has the same paths.
+            shared = {path for other in self.present.owners if other.key != owner.key for path in other.paths}
+            is_overwritten = can_be_fetched(owner) and any(map(BINARY_NAME.search, files))
+            if lost := {
+                path: file
+                for path, file in files.items()
+                if is_overwritten
+                or path in shared
+                or not self.pool.has(file)
+                or self.pool.stands_at(file, os.path.join(prefix, path))
+            }:
+                damaged[owner] = lost
         return damaged
 
     def warnings(self) -> Iterator[Message]:
-        yield from (say.NEVER_LISTED(package=owner) for owner in self.staying)
-        for owner, files in self.damaged.items():
-            sentence = say.WILL_BE_FETCHED if can_be_fetched(owner) else say.CANNOT_BE_FETCHED
-            yield sentence(files=listing(files), package=owner)
+        for owner in self.staying:
+            link = owner.outside_link
+            yield say.BEHIND_A_LINK(package=owner, link=link) if link else say.NEVER_LISTED(package=owner)
+        for owner, paths in self.edits_that_stay.items():
+            yield say.EDITS_STAY(len(paths), files=listing(paths), package=owner)
+        for owner, paths in self.edits_that_go.items():
+            yield say.EDITS_GO(len(paths), files=listing(paths), package=owner)
+        for owner, files in self._changed_in_pool.items():
+            if lost := self.damaged.get(owner, {}):
+                sentence = say.WILL_BE_FETCHED if can_be_fetched(owner) else say.CANNOT_BE_FETCHED
+                yield sentence(files=listing(lost), package=owner)
+            if edited := [path for path in files if path not in lost]:
+                yield say.EDITS_RETURN(len(edited), files=listing(edited), package=owner)
+        if builds := self.builds_that_go:
+            yield say.BUILDS_ARE_SAVED(len(builds), packages=listing(builds))
 
     def obstacle(self) -> Message | None:
         environment = self.keeping.environment
@@ -98,14 +167,16 @@ class Restoration(Struct, frozen=True, dict=True):
         environment, folders = self.keeping.environment, self.keeping.folders
         with kept_lock(folders):
             try:
-                swaps, remarks = self._with_intact_files(inventory)
+                swaps = self._with_fetched_files(inventory)
                 store = self.keeping.store()
                 if seen.moved() or is_being_installed(environment.prefix) or store.journal.exists():
                     raise CanaryError(repair.BEING_CHANGED(name=environment.name))
-                before = store.keep(environment, self.present, History(folders))
+                is_precious = bool(self.builds_that_go)
+                before = store.keep(environment, self.present, History(folders), saved=is_precious, may_copy=True)
                 # The agent may have dropped a state while the user made up their mind.
-                if not all(store.pool.is_intact(swap.coming) for swap in swaps if swap.coming and not swap.is_bytecode):
+                if not all(store.pool.has(swap.coming) for swap in swaps if swap.coming and not swap.is_bytecode):
                     raise CanaryError(say.NO_LONGER_KEPT())
+                remarks = self._rescue_edits()
             except CanaryError as error:
                 unchanged = repair.UNCHANGED(name=environment.name)
                 raise CanaryError(repair.REASON_AND_STATE(reason=error.message, state=unchanged)) from error
@@ -129,18 +200,22 @@ class Restoration(Struct, frozen=True, dict=True):
         found = ((KeptFile.at(os.path.join(prefix, swap.path)), swap.coming) for swap in swaps)
         return all((there and there.name) == (wanted and wanted.name) for there, wanted in found)
 
-    def _with_intact_files(self, inventory: Inventory) -> tuple[Sequence[Swap], list[Message]]:
-        """The swaps with fetched files in place of the damaged ones, and a remark on each file that has to stay."""
+    def _with_fetched_files(self, inventory: Inventory) -> list[Swap]:
+        """The swaps with fetched files in place of the damaged ones. Raises CanaryError."""
         fetched: dict[str, KeptFile] = {}
-        staying: set[str] = set()
-        remarks = []
         for owner, files in self.damaged.items():
             fetched |= refetch(owner, files, self.target, self.pool, inventory)
-            lost = [path for path in files if path not in fetched]
-            # One that was edited, in a package that has not moved, is no worse for staying as it is.
-            if not all(self.pool.stands_at(files[path], str(inventory.environment.prefix / path)) for path in lost):
+            if lost := [path for path in files if path not in fetched]:
                 raise CanaryError(say.CANNOT_RESTORE(files=listing(lost), package=owner))
-            staying.update(lost)
-            remarks += [say.STAYS_EDITED(files=listing(lost), package=owner)] if lost else []
-        swaps = (swap for swap in self.swaps if swap.path not in staying)
-        return [replace(swap, coming=fetched.get(swap.path, swap.coming)) for swap in swaps], remarks
+        return [replace(swap, coming=fetched.get(swap.path, swap.coming)) for swap in self.swaps]
+
+    def _rescue_edits(self) -> list[Message]:
+        """Copy the edits that go, and say where to. Raises CanaryError."""
+        prefix, folders = self.keeping.environment.prefix, self.keeping.folders
+        try:
+            return [
+                rescue(folders, owner, {path: os.path.join(prefix, path) for path in paths}).message
+                for owner, paths in self.edits_that_go.items()
+            ]
+        except OSError as error:
+            raise CanaryError(say.CANNOT_LINK(path=error.filename, reason=error.strerror)) from error

@@ -2,8 +2,10 @@
 
 import contextlib
 import filecmp
+import hashlib
 import itertools
 import os
+import shutil
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
@@ -20,7 +22,7 @@ from cudacanary.history.kept.manifest import (
 )
 from cudacanary.history.kept.pool import Pool
 
-_ASIDE = ".cudacanary-saved"
+_ASIDE, _STAGE = ".cudacanary-saved", ".cudacanary-undo"
 
 
 class Swap(Struct, frozen=True, array_like=True):
@@ -60,36 +62,44 @@ def swaps_between(present: Manifest, target: Manifest) -> list[Swap]:
 
 def locked_folder(swaps: Iterable[Swap], prefix: Path) -> str | None:
     """A folder that would have to be written to, and cannot be."""
-    folders = {os.path.dirname(swap.path) for swap in swaps if not swap.is_bytecode}
+    folders = {"", *(os.path.dirname(swap.path) for swap in swaps if not swap.is_bytecode)}
     existing = {next(p for p in (prefix / folder, *(prefix / folder).parents) if p.exists()) for folder in folders}
     return next((str(folder) for folder in sorted(existing) if not os.access(folder, os.W_OK)), None)
 
 
 class Exchange:
-    """Carries swaps out in one environment. Each method raises OSError."""
+    """Carries swaps out in one environment. Each method raises OSError.
+
+    All that comes is staged inside the environment before anything goes, and all that goes waits there until the end.
+    So the exchange itself and the way back are only renames, which need neither room nor links.
+    """
 
     def __init__(self, prefix: Path, pool: Pool, sites: Collection[str]) -> None:
         self._prefix, self._pool, self._sites = prefix, pool, sites
+        self._stage = prefix / _STAGE
         self.set_aside: dict[str, str] = {}
-        """The new path of each file that stood in the way and that no package owns, by its old one."""
+        """The new path of each file or link that stood in the way and that no package owns, by its old one."""
 
     def carry_out(self, swaps: Sequence[Swap]) -> None:
         """All that goes is taken out first, since a file may come where a folder was."""
-        going = [swap for swap in swaps if swap.going and not swap.is_bytecode]
-        for swap in going:
-            if swap.going and self._pool.stands_at(swap.going, self._absolute(swap.path)):
-                self._remove(swap.path)
-        for path in bytecode_of({swap.path for swap in going}, self._prefix):
-            self._remove(path)
-        needed = _folders_of(swap.path for swap in swaps if swap.coming) | {*self._sites}
-        caches = (os.path.join(os.path.dirname(swap.path), "__pycache__", "any") for swap in going)
-        # An empty folder would still import, as a namespace package.
-        for folder in sorted(_folders_of(caches) - needed, key=len, reverse=True):
-            with contextlib.suppress(OSError):
-                os.rmdir(self._absolute(folder))
-        for swap in swaps:
-            if swap.coming and not swap.is_bytecode:
-                self._place(swap.coming, swap.path)
+        going = {swap.path: swap.going for swap in swaps if swap.going and not swap.is_bytecode}
+        coming = {swap.path: swap.coming for swap in swaps if swap.coming and not swap.is_bytecode}
+        self._stage.mkdir(exist_ok=True)
+        for path, file in coming.items():
+            if not os.path.lexists(staged := self._staged(file, path)):
+                self._pool.place(file, staged)
+        behind_links = self._behind_links(going)
+        removable = {path: file for path, file in going.items() if os.path.dirname(path) not in behind_links}
+        for path, file in removable.items():
+            if self._pool.stands_at(file, self._absolute(path)):
+                _move(self._absolute(path), self._staged(file, path))
+        for path in bytecode_of(removable, self._prefix):
+            os.unlink(self._absolute(path))
+        self._remove_emptied_folders(removable, needed=_folders_of(coming) | {*self._sites})
+        for folder in sorted(_folders_of(coming), key=len):
+            self._make_folder(folder)
+        for path, file in coming.items():
+            self._place(file, path)
         for swap in swaps:
             if swap.coming and swap.is_bytecode and self._pool.is_intact(swap.coming):
                 with contextlib.suppress(OSError):  # Python writes it anew
@@ -97,11 +107,25 @@ class Exchange:
                     self._pool.place(swap.coming, self._absolute(swap.path))
 
     def take_back(self, swaps: Sequence[Swap]) -> None:
+        """Reverse those of the swaps that have begun."""
         aside, self.set_aside = self.set_aside, {}
-        self.carry_out([swap.reversed() for swap in swaps])
+
+        def has_begun(swap: Swap) -> bool:
+            return not swap.going or not self._pool.stands_at(swap.going, self._absolute(swap.path))
+
+        if self._stage.exists():
+            self.carry_out([swap.reversed() for swap in swaps if has_begun(swap)])
         for old, new in aside.items():
             if not os.path.lexists(old):
                 os.rename(new, old)
+
+    def clear_stage(self) -> None:
+        """This raises nothing."""
+        shutil.rmtree(self._stage, ignore_errors=True)
+        with contextlib.suppress(OSError):  # Windows does not delete a library that is loaded, but lets it be moved
+            for name in os.listdir(self._stage):
+                os.replace(self._stage / name, self._pool.spare_path())
+            self._stage.rmdir()
 
     def overtaken(self, swaps: Iterable[Swap]) -> set[PackageKey]:
         """The packages that some installer has written anew since these swaps were planned."""
@@ -115,26 +139,60 @@ class Exchange:
     def _absolute(self, path: str) -> str:
         return os.path.join(self._prefix, path)
 
-    def _remove(self, path: str) -> None:
-        try:
-            os.unlink(self._absolute(path))
-        except PermissionError:  # Windows does not delete a library that is loaded, but lets it be moved
-            os.replace(self._absolute(path), self._pool.spare_path())
+    def _staged(self, file: KeptFile, path: str) -> str:
+        return os.path.join(self._stage, hashlib.sha256(ascii((file.name, path)).encode()).hexdigest()[:24])
+
+    def _behind_links(self, paths: Iterable[str]) -> set[str]:
+        """Those of the paths' folders that a link now leads to. A state lists each file under its real folders."""
+        folders = _folders_of(paths)
+        links = [folder for folder in folders if _is_link(self._absolute(folder))]
+        return {folder for folder in folders for link in links if Path(folder).is_relative_to(link)}
+
+    def _remove_emptied_folders(self, paths: Iterable[str], needed: set[str]) -> None:
+        """An empty folder would still import, as a namespace package."""
+        caches = (os.path.join(os.path.dirname(path), "__pycache__", "any") for path in paths)
+        for folder in sorted(_folders_of(caches) - needed, key=len, reverse=True):
+            with contextlib.suppress(OSError):
+                os.rmdir(self._absolute(folder))
+
+    def _make_folder(self, relative: str) -> None:
+        """A link in its place may lead to the user's checkout, so nothing is written through one."""
+        path = self._absolute(relative)
+        if _is_link(path) or os.path.isfile(path):
+            self._put_aside(path)
+        if not os.path.isdir(path):
+            os.mkdir(path)
 
     def _place(self, file: KeptFile, relative: str) -> None:
         path = self._absolute(relative)
         if os.path.lexists(path):
             if self._pool.stands_at(file, path) or self._has_content_of(file, path):
                 return
-            names = (f"{path}{_ASIDE}{number or ''}" for number in itertools.count())
-            os.rename(path, aside := next(name for name in names if not os.path.lexists(name)))
-            self.set_aside[path] = aside
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        self._pool.place(file, path)
+            self._put_aside(path)
+        os.rename(self._staged(file, relative), path)
+
+    def _put_aside(self, path: str) -> None:
+        names = (f"{path}{_ASIDE}{number or ''}" for number in itertools.count())
+        os.rename(path, aside := next(name for name in names if not os.path.lexists(name)))
+        self.set_aside[path] = aside
 
     def _has_content_of(self, file: KeptFile, path: str) -> bool:
         is_plain = file.form is not Form.SYMLINK and os.path.isfile(path) and not os.path.islink(path)
         return is_plain and filecmp.cmp(path, self._pool.path_of(file), shallow=False)
+
+
+def _move(source: str, target: str) -> None:
+    if os.path.lexists(target):  # a rename does nothing between two links to one file
+        os.unlink(target)
+    os.rename(source, target)
+
+
+def _is_link(path: str) -> bool:
+    """Whether it is a symbolic link, or a junction on Windows."""
+    try:
+        return bool(os.readlink(path))
+    except (OSError, ValueError):
+        return False
 
 
 def _folders_of(paths: Iterable[str]) -> set[str]:

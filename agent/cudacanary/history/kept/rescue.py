@@ -1,0 +1,62 @@
+"""The `rescued` folder, for the last copies of the user's own work: edited files, and builds that no index has.
+
+They lie there under their own names, and cudacanary never deletes them.
+"""
+
+import filecmp
+import itertools
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from cudacanary.history.kept.manifest import Owner
+from cudacanary.history.kept.pool import copy_whole, link_or_copy
+from cudacanary.sentences import undo as say
+from cudacanary.sentences.lists import listing
+from cudacanary.sentences.message import Message
+from cudacanary.system.folders import Folders
+
+
+class Rescued(Struct, frozen=True):
+    """Some files of one package."""
+
+    package: str
+    folder: Path
+    paths: tuple[str, ...]
+    """Relative to the folder, as they were to the environment."""
+    is_build: bool
+    is_new: bool
+    """False where the folder already had these very files."""
+
+    @property
+    def message(self) -> Message:
+        if self.is_build:
+            return say.BUILD_RESCUED(package=self.package, folder=self.folder)
+        paths = listing(self.folder / path for path in self.paths)
+        return say.EDITS_RESCUED(len(self.paths), package=self.package, paths=paths)
+
+    def discard(self) -> None:
+        """Take back a rescue that turned out to be needless."""
+        if self.is_new:
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def rescue(folders: Folders, package: Owner | str, files: Mapping[str, str], *, is_build: bool = False) -> Rescued:
+    """Put files in a folder named after their package. `files` says where each path's content is. Raises OSError."""
+    label = re.sub(r"[^\w.+]+", "-", str(package)).strip(".")
+    for number in itertools.count(1):
+        folder = folders.rescued / (label if number == 1 else f"{label}_{number}")
+        if not folder.exists():
+            break
+        if all((folder / path).is_file() and filecmp.cmp(folder / path, file, False) for path, file in files.items()):
+            return Rescued(str(package), folder, tuple(files), is_build, is_new=False)
+    # An edit is copied, since the next one would go through a link. A build can take gigabytes.
+    keep = link_or_copy if is_build else copy_whole
+    for path, file in files.items():
+        os.makedirs((folder / path).parent, exist_ok=True)
+        keep(file, folder / path)
+    return Rescued(str(package), folder, tuple(files), is_build, is_new=True)
