@@ -160,3 +160,29 @@ def test_try_with_real_micromamba(user):
         "numpy=1.26",
     ]
     assert tried(user, prefix, *words)[1]["numpy"].startswith("1.26")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git pull",
+        "hg pull",
+        "make",
+        "env six",
+        "./update.sh",
+        "python train.py",
+        "cd work && pip list",
+        "apt install six",
+    ],
+)
+def test_another_programs_command_is_refused_and_nothing_is_installed(user, ml, command):
+    done = user.run("try", ml.prefix, "--no-probe", "--", *command.split())
+    assert (done.returncode, "only these can be rehearsed" in done.stderr, "installing" in done.stderr) == (
+        2,
+        True,
+        False,
+    )
+
+
+def test_an_installed_package_with_a_program_of_its_name_is_still_a_package(user, ml):
+    assert user.run("try", ml.prefix, "--no-probe", "--", "pip", "six==1.16.0").returncode == 0

@@ -91,6 +91,10 @@ ENOUGH = Sentence("On the copy, putting back {packages} was enough.")
 NOT_NARROWED = Sentence("That could not be narrowed down: {reason}.")
 NONE_IS_ENOUGH = Sentence("on the copy, putting all of them back did not mend it")
 NOT_REHEARSABLE = Sentence("`{command}` cannot be rehearsed. These can: {commands}")
+NO_PACKAGES = Sentence(
+    "`{command}` looks like a command, and only these can be rehearsed: {commands}. "
+    "If those words are packages, put `pip install` before them"
+)
 NO_SUCH_PROGRAM = Sentence("{program} is not on PATH")
 NOT_CONDA = Sentence("it is no conda environment, so `{program}` does not install into it")
 NO_PROJECT = Sentence("`uv {verb}` needs a pyproject.toml, and neither {folder} nor the environment's folder has one")

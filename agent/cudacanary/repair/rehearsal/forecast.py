@@ -47,7 +47,7 @@ def forecast(
     original: Original, words: Sequence[str], folders: Folders, past: Past, progress: Callable[[Message], None]
 ) -> Forecast:
     """`words` are a command as the user would type it, or the arguments of `pip install`. Raises CanaryError."""
-    command = TypedCommand.read(words, original.environment)
+    command = TypedCommand.read(words, original)
     progress(say.COPYING())
     may_link = not any(word.startswith("--link-mode") for word in words)
     with throwaway_copy(original, folders, command.installer, may_link=may_link) as copy:

@@ -2,18 +2,20 @@
 
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from msgspec import Struct
+from packaging.utils import canonicalize_name
 
 from cudacanary.errors import CanaryError
 from cudacanary.installers.choice import conda_named, program_on_path
 from cudacanary.installers.tools import Conda, Pip, Uv
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.repair.outside_writes import option_that_writes_outside
 from cudacanary.repair.rehearsal.local_sources import LocalSources
 from cudacanary.repair.rehearsal.requirements import Requirements
@@ -44,6 +46,25 @@ _VERBS = {
 }
 # After an installer's name, one of these makes a command, and not a list of packages to install.
 _COMMAND_WORDS = {*_CONDA_VERBS, "sync", "add", "run", "lock", "env", "create", "tool", "venv", "download", "-m"}
+# The program that these belong to need not be on PATH.
+_OTHER_VERBS = {
+    "pull",
+    "checkout",
+    "switch",
+    "merge",
+    "rebase",
+    "clone",
+    "fetch",
+    "reset",
+    "launch",
+    "exec",
+    "activate",
+}
+_SHELL_WORDS = {"cd", "source", "export", "set", "call", "start", "sudo", "git", "make", "bash", "sh", "py"}
+_SHELL_OPERATORS = {"&&", "||", "|", ";", "&"}
+_SCRIPT = re.compile(r"(?i)\.(py|sh|bat|cmd|ps1|exe)$")
+_BARE_NAME = re.compile(r"(?!.*\.(whl|zip|gz)$)[A-Za-z0-9][\w.-]*")
+_TAKES_A_VALUE = {"-r", "--requirement", "-c", "--constraint", "-e", "--editable", "-f", "--find-links", "--group"}
 _EXAMPLES = ("pip install", "uv pip install", "uv sync", "uv add", "conda install")
 
 
@@ -60,13 +81,15 @@ class TypedCommand(Struct, frozen=True):
     arguments: tuple[str, ...]
 
     @classmethod
-    def read(cls, words: Sequence[str], environment: Environment) -> Self:
+    def read(cls, words: Sequence[str], original: Original) -> Self:
         """Words that are no command are the arguments of `pip install`. Raises CanaryError."""
         match = _PROGRAM.fullmatch(os.path.basename(words[0]))
         name = (match[1] or match[2]).lower() if match else ""
-        family, verb, arguments = _Family.PIP, "install", words
+        family, verb, arguments, environment = _Family.PIP, "install", words, original.environment
         if name and _COMMAND_WORDS & set(words[1:]):
             family, verb, arguments = _split([name, *words[1:]])
+        elif _may_be_a_command(words, original):
+            raise CanaryError(say.NO_PACKAGES(command=" ".join(words[:3]), commands=separated(_EXAMPLES)))
         if family is _Family.CONDA:
             arguments = list(_without_own_name(arguments, environment))
         elif option := option_that_writes_outside(arguments):
@@ -118,6 +141,22 @@ class TypedCommand(Struct, frozen=True):
         if project := next((folder for folder in folders if (folder / "pyproject.toml").is_file()), None):
             return project
         raise CanaryError(say.NO_PROJECT(verb=self.verb, folder=here))
+
+
+def _may_be_a_command(words: Sequence[str], original: Original) -> bool:
+    """Whether words that name no installer may be another program's command line, such as `git pull`.
+
+    An index may have a stranger's package under each of them. A package that is installed already is no stranger's.
+    """
+    operands = [word for before, word in zip(["", *words], words, strict=False) if before not in _TAKES_A_VALUE]
+    names = [word for word in operands if _BARE_NAME.fullmatch(word)]
+    if _SHELL_OPERATORS & set(words) or (_OTHER_VERBS | _COMMAND_WORDS) & set(names[1:]):
+        return True
+    inventory = take_inventory(original.environment, original.variables, original.host, run_scripts=False)
+    path = inventory.variables.get("PATH")
+    is_program = words[0] in _SHELL_WORDS or _SCRIPT.search(words[0]) or shutil.which(words[0], path=path)
+    is_installed = bool(names) and all(canonicalize_name(name) in inventory.packages.wheels for name in names)
+    return bool(is_program) and not is_installed
 
 
 def _split(words: Sequence[str]) -> tuple[_Family, str, list[str]]:
