@@ -90,10 +90,12 @@ def traceback_of(venv, code):
 def explain(user, pasted, *flags):
     """The exit status and the output. It runs in this process, as `User.check` does."""
     data = pasted if isinstance(pasted, bytes) else pasted.encode()
+    (file := user.folder / "pasted").write_bytes(data)
     with (
+        file.open() as stdin,
         mock.patch.dict(os.environ, user.variables, clear=True),
         mock.patch.object(sys, "argv", ["cudacanary", "explain", *map(str, flags)]),
-        mock.patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(data))),
+        mock.patch.object(sys, "stdin", stdin),
         contextlib.chdir(user.home),
         contextlib.redirect_stdout(io.StringIO()) as output,
     ):

@@ -26,6 +26,10 @@ def main() -> None:
     except (CanaryError, OSError) as error:
         complain(error)
         status = 2
+        if sys.argv[1:2] == ["explain"]:
+            from cudacanary.cli.error_input import pass_input_on
+
+            pass_input_on(sys.argv[2:])
     gc.freeze()  # the last collection would only delay the exit
     sys.exit(status)
 

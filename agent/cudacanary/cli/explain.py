@@ -2,7 +2,6 @@
 
 import contextlib
 import sys
-import threading
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,6 +10,7 @@ from cudacanary.cli import complain
 from cudacanary.cli.asking import has_terminal
 from cudacanary.cli.context import Context
 from cudacanary.cli.diagnosing import diagnose_one
+from cudacanary.cli.error_input import WINDOW, read_input
 from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
@@ -21,22 +21,17 @@ from cudacanary.model.report import Report, Source, Status
 from cudacanary.presentation.explanation_json import answer_to_json
 from cudacanary.presentation.explanation_text import print_answer
 from cudacanary.sentences import explain as say
-from cudacanary.sentences import system
-from cudacanary.text import encoding_by_mark, megabytes
+from cudacanary.text import megabytes
 from cudacanary.tracebacks.answer import Answer
 from cudacanary.tracebacks.matching import Matcher
-from cudacanary.tracebacks.reading import read_error
+from cudacanary.tracebacks.reading import PastedError, read_error
 from cudacanary.tracebacks.whereabouts import Finder, Place
-
-_LIMIT = 1 << 20
-_PATIENCE_SECONDS = 3
 
 
 def explain(file: Path | None, word: str | None, *, as_json: bool, probe: bool) -> int:
     context = Context()
     named = context.resolve(word) if word else None  # before the user is asked to paste
-    if not (error := read_error(_read_text(file))):
-        raise CanaryError(say.NO_ERROR())
+    error = _error_in(file)
     known = {each.id: each for each in context.known()} if error.sites and not named else {}
     finder = Finder(error, context.host, context.variables)
     where = finder.named(named) if named else finder.find(filter(None, (environment_at(Path(id)) for id in known)))
@@ -73,36 +68,13 @@ def _with_diagnosis(context: Context, answer: Answer, entry: KnownEnvironment, d
     return replace(answer, report=Report(report.status, diagnosis.machine, (report,)), finding=cause)
 
 
-def _read_text(file: Path | None) -> str:
-    data = _read_file(file) if file and str(file) != "-" else _read_standard_input()
-    if len(data) > _LIMIT:
-        raise CanaryError(say.TOO_LONG(limit=megabytes(_LIMIT)))
-    text = data.decode(encoding_by_mark(data), errors="replace")
-    if "\0" in text:
-        raise CanaryError(say.NOT_TEXT())
-    if not text.strip():
-        raise CanaryError(say.EMPTY())
-    return text
-
-
-def _read_file(file: Path) -> bytes:
-    try:
-        with file.open("rb") as stream:
-            return stream.read(_LIMIT + 1)
-    except OSError as error:
-        raise CanaryError(system.CANNOT_READ(path=file, reason=error.strerror)) from error
-
-
-def _read_standard_input() -> bytes:
-    if not sys.stdin:
-        return b""
-    if has_terminal():
+def _error_in(file: Path | None) -> PastedError:
+    """Raises CanaryError."""
+    if str(file or "-") == "-" and has_terminal():
         complain(say.PASTE_IT_ON_WINDOWS() if sys.platform == "win32" else say.PASTE_IT())
-        return sys.stdin.buffer.read(_LIMIT + 1)
-    # An editor's console and Git Bash are pipes to us, and may never close.
-    reminder = threading.Timer(_PATIENCE_SECONDS, complain, [say.WAITING()])
-    reminder.start()
-    try:
-        return sys.stdin.buffer.read(_LIMIT + 1)
-    finally:
-        reminder.cancel()
+    excerpt = read_input(file)
+    if not excerpt.is_whole:
+        complain(say.ONLY_THE_END(size=megabytes(WINDOW)))
+    if error := read_error(excerpt.end) or (read_error(excerpt.earlier) if excerpt.earlier else None):
+        return error
+    raise CanaryError(say.NO_ERROR())

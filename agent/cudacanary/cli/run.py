@@ -19,6 +19,7 @@ from cudacanary.desktop.session import Desktop, open_desktop
 from cudacanary.desktop.startup import restarting, starts_at_login
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
+from cudacanary.masking import masked
 from cudacanary.model.report import Report, Status
 from cudacanary.monitor.agent import Agent
 from cudacanary.presentation.notices import Notice, command_failed
@@ -109,6 +110,9 @@ class _Wiring:
 class _OneLine(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return printable(super().formatMessage(record))
+
+    def format(self, record: logging.LogRecord) -> str:
+        return masked(super().format(record))
 
 
 class _PrivateLog(logging.handlers.RotatingFileHandler):

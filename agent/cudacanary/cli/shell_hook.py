@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from string import Template
 
+from cudacanary.masking import masked
 from cudacanary.monitor.delivery import news
 from cudacanary.system.folders import PRIVATE, user_folders
 from cudacanary.system.own_command import own_command
@@ -41,5 +42,5 @@ def shell_hook(shell: str) -> int:
 
 def show_news(folder: Path) -> int:
     for versions in news.take(folder):
-        print(versions[0] if carries(sys.stdout, versions[0]) else versions[-1])
+        print(masked(versions[0] if carries(sys.stdout, versions[0]) else versions[-1]))
     return 0

@@ -17,6 +17,7 @@ from cudacanary.inventory.project.locate import project_folder
 from cudacanary.inventory.variables.activation import activated, activation_files, with_own
 from cudacanary.inventory.variables.startup_files import find_source, startup_files
 from cudacanary.inventory.variables.windows import stored_in, stored_variables
+from cudacanary.masking import learn_secrets
 from cudacanary.sentences import environments as say
 from cudacanary.sentences.message import Message
 from cudacanary.system.disk import UNWATCHED, Disk
@@ -77,6 +78,7 @@ def take_inventory(
     disk = Disk()
     variables = activated(environment, variables, host, disk, run_scripts=run_scripts)
     variables = with_own(variables, own or {}, host)
+    learn_secrets(variables)
     sites = search_path(environment, variables, host, disk)
     packages = InstalledPackages(environment, sites, host, disk)
     disk.note(environment.python)

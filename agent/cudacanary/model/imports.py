@@ -5,9 +5,10 @@ from enum import StrEnum
 from typing import Self
 
 from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
-from cudacanary.model.snapshot import Snapshot
+from cudacanary.masking import masked
+from cudacanary.model.snapshot import Snapshot, digest_of
 from cudacanary.sentences.message import Message, verbatim
 
 TEST_KEY = "<test>"
@@ -85,6 +86,10 @@ class ImportFailure(Struct, frozen=True):
     in_our_words: Message | None = None
     """What `error` is the English of, where that is a sentence of ours and not the program's own."""
 
+    def __post_init__(self) -> None:
+        force_setattr(self, "error", masked(self.error))
+        force_setattr(self, "more", masked(self.more))
+
     @property
     def message(self) -> Message:
         return self.in_our_words or verbatim(self.error)
@@ -125,7 +130,10 @@ class ImportRecord(Struct, frozen=True):
     accepted: tuple[str, ...] = ()
     """What the user has said may fail."""
     test: tuple[str, ...] = ()
-    """The command that the results under TEST_KEY are of."""
+    """The digest of the command that the results under TEST_KEY are of, whose arguments may be secret.
+
+    An older record has the command's words.
+    """
     loaded_first: dict[str, LoadedFirst] = field(default_factory=dict)
     """By the id of each order of imports that has had one."""
 
@@ -143,8 +151,9 @@ class ImportRecord(Struct, frozen=True):
 
     def for_test(self, command: tuple[str, ...]) -> Self:
         """The record without what it knows of another test command."""
-        if command == self.test:
-            return self
+        digest = (digest_of(command),) if command else ()
+        if self.test in (digest, command):
+            return replace(self, test=digest)
 
         def others(keys: Iterable[str]) -> tuple[str, ...]:
             return tuple(key for key in keys if key != TEST_KEY)
@@ -155,7 +164,7 @@ class ImportRecord(Struct, frozen=True):
             failures={key: self.failures[key] for key in others(self.failures)},
             earlier=tuple(Baseline(each.state, others(each.keys)) for each in self.earlier),
             accepted=others(self.accepted),
-            test=command,
+            test=digest,
         )
 
     def accepting(self, state: Snapshot) -> "ImportRecord":

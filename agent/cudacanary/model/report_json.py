@@ -5,6 +5,7 @@ compared, but has no remedies and no typed culprits. The text is English. So the
 the `messages` that it was made from, which are not public, and by which it can be shown in another language.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,12 +13,14 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from cudacanary.codec import from_json, from_plain, to_json
+from cudacanary.masking import masked, without_arguments
 from cudacanary.model.changes import Change
 from cudacanary.model.culprits import PackageRef, StoredRef
 from cudacanary.model.finding import CULPRITS_SHOWN, Evidence, Finding, Severity, Step
 from cudacanary.model.fix import Command, Fix, VariableChange
 from cudacanary.model.kinds import Kind
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Kept, LibraryReport, Probe, Report
+from cudacanary.sentences import imports
 from cudacanary.sentences.message import Message, verbatim
 
 _SCHEMA_VERSION = 1
@@ -54,7 +57,7 @@ class _Texts:
             raise ValueError(error) from error
 
     def __call__(self, text: str) -> Message:
-        return self._messages.get(text) or verbatim(text)
+        return self._messages.get(masked(text)) or verbatim(text)
 
 
 def report_to_json(report: Report, *, indent: int | None = None) -> str:
@@ -127,12 +130,16 @@ def finding_out(finding: Finding) -> FindingJson:
 
 def _finding_in(stored: FindingJson, texts: _Texts) -> Finding:
     fix = Fix(texts(stored.fix.summary), tuple(map(Command, stored.fix.commands)), stored.fix.variables)
+    details = [texts(line) for line in stored.detail.split("\n") if line]
+    # An older history has the test's whole command.
+    if stored.id is Kind.TEST_FAILED and (whole := re.match(r"`(.*)` fails\.$", stored.detail, re.MULTILINE)):
+        details[0] = imports.COMMAND_FAILS(command=without_arguments(whole[1].split()))
     return Finding(
         stored.id,
         stored.severity,
         texts(stored.title),
         culprits=tuple(StoredRef(text.partition(" ")[0], text) for text in stored.culprits),
-        details=tuple(texts(line) for line in stored.detail.split("\n") if line),
+        details=tuple(details),
         evidence=Evidence(stored.library),
         framework=stored.framework,
         step=stored.step,

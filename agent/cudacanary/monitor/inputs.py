@@ -12,6 +12,7 @@ from cudacanary.discovery.search import Discovery, Memory, discover
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.inventory.variables.windows import stored_variables
+from cudacanary.masking import learn_secrets
 from cudacanary.model.kinds import Kind, Trait
 from cudacanary.monitor.scheduling.events import Candidate
 from cudacanary.monitor.terminal import NewTerminal
@@ -67,6 +68,7 @@ class ScanInputs:
         if self.settings.read_login_shell:
             self._terminal.read()
             self.variables = self._terminal.variables or self.variables
+            learn_secrets(self.variables)
             self.footprint.stamps.update(self._terminal.footprint.stamps)
             if self._terminal.problem:
                 self.shell_problem = say.LAST_VARIABLES_STAND(problem=self._terminal.problem.message)

@@ -3,7 +3,9 @@
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
+from cudacanary.masking import masked
 from cudacanary.text import printable, shorten
 
 
@@ -23,6 +25,11 @@ class Message(Struct, frozen=True, omit_defaults=True):
     plural: str | None = None
     """The template for a count other than 1."""
     count: int = 1
+
+    def __post_init__(self) -> None:
+        """This also runs for one that is read from a file, which an earlier release may have left unmasked."""
+        safe = tuple((name, masked(value) if isinstance(value, str) else value) for name, value in self.arguments)
+        force_setattr(self, "arguments", safe)
 
     def __str__(self) -> str:
         return self.rendered(None)

@@ -1,5 +1,6 @@
 """The one way to read a file or a folder. Each read is noted in a footprint first, so that a change to it is seen."""
 
+import contextlib
 import os
 import stat
 from pathlib import Path
@@ -66,6 +67,14 @@ class Disk:
                 return file.read(min(limit, os.fstat(file.fileno()).st_size or 1 << 20))
         except OSError:
             return ""
+
+    def bytes_of(self, path: Path, limit: int = _TEXT_LIMIT) -> bytes:
+        """The same as `text_of`, for a file that may be in another encoding."""
+        with contextlib.suppress(OSError):
+            if self.is_file(path):
+                with open(path, "rb") as file:
+                    return file.read(limit)
+        return b""
 
     def toml_of(self, path: Path, limit: int = _TEXT_LIMIT) -> dict[str, Any]:
         """Another tool's settings, or none where they are no TOML. That tool says what is wrong with them."""

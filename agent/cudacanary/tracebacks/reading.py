@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from cudacanary.masking import masked
 from cudacanary.model.kinds import Kind
 from cudacanary.text import shorten
 from cudacanary.tracebacks.chains import Frame, Raised, chains_in
@@ -116,7 +117,7 @@ def _described(text: str, raised: Raised, symptom: Symptom | None, chain: list[R
     symbol, module = _SYMBOL.search(message), _MODULE.search(message)
     return PastedError(
         text,
-        shorten(" ".join(message.split()), _LONGEST_HEADLINE),
+        shorten(masked(" ".join(message.split())), _LONGEST_HEADLINE),
         symptom,
         frames,
         tuple(dict.fromkeys(files or _installed_files_in(text)))[:_FILES_READ],

@@ -14,13 +14,16 @@ from typing import Any
 
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import environment_at
+from cudacanary.masking import learn_secrets
 from cudacanary.system.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
+from cudacanary.text import encoding_by_mark
 
 _STEERING = re.compile(
     r"LD_LIBRARY_PATH|LD_PRELOAD|PATH|PYTHONPATH|PYTHONNOUSERSITE|CUDA_HOME|CUDA_PATH|CUDA_VISIBLE_DEVICES|JAX_PLATFORMS"
 )
 _REFERENCE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
+_RELATIVE = re.compile(r"\.|\w(?!:)")
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
@@ -31,6 +34,8 @@ def launch_variables(
     declared = dict(_of_kernels(environment, host, variables, disk))
     if project:
         declared[project / ".env"] = _of_dotenv(project / ".env", disk)
+    for values in declared.values():
+        learn_secrets(values)
     steering = {file: _steering(values, host) for file, values in declared.items()}
     return {file: values for file, values in steering.items() if values}
 
@@ -59,14 +64,20 @@ def _of_kernels(
 
 
 def _of_dotenv(file: Path, disk: Disk) -> dict[str, Any]:
-    if UNWATCHED.is_folder(file) or not _STEERING.search(text := disk.text_of(file)):  # a venv can have this name
+    """A relative folder in a search path is one of the project's."""
+    if UNWATCHED.is_folder(file) or not (data := disk.bytes_of(file)):  # a venv can have this name
         return {}
     import logging
 
     import dotenv
 
     logging.getLogger("dotenv").setLevel(logging.ERROR)  # it warns of each line that it cannot read
-    return dotenv.dotenv_values(stream=io.StringIO(text), interpolate=False)
+    text = data.decode(encoding_by_mark(data), errors="replace")
+    values = dotenv.dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
+    for name in values.keys() & {"PYTHONPATH", "LD_LIBRARY_PATH"}:
+        entries = (values[name] or "").split(os.pathsep)
+        values[name] = os.pathsep.join(str(file.parent / each) if _RELATIVE.match(each) else each for each in entries)
+    return values
 
 
 def _steering(values: dict[str, Any], host: Host) -> dict[str, str]:

@@ -26,7 +26,7 @@ def results_that_hold(scope: Scope) -> Results:
     return held
 
 
-def next_record(scope: Scope, results: Results, casualties: Sequence[Casualty], test: tuple[str, ...]) -> ImportRecord:
+def next_record(scope: Scope, results: Results, casualties: Sequence[Casualty]) -> ImportRecord:
     errors = {
         each.key: replace(each.clues.failure, blamed=tuple(package.name for package in each.blame.packages))
         for each in casualties
@@ -52,7 +52,7 @@ def next_record(scope: Scope, results: Results, casualties: Sequence[Casualty], 
         providers=providers(scope, results),
         excused=tuple(others),
         accepted=tuple(key for key in record.accepted if key in scope.imports and key not in results.worked),
-        test=test,
+        test=record.test,
     )
 
 

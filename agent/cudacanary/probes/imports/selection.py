@@ -8,10 +8,10 @@ from cudacanary.frameworks.recipe import Build
 from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import is_nvidias
+from cudacanary.masking import without_arguments
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin
 from cudacanary.model.policy import Policy
-from cudacanary.system.quoting import command_line
 
 # Wheels of libraries and headers, with nothing to import.
 _NVIDIAS_FILES = re.compile(r"nvidia-.*")
@@ -37,7 +37,7 @@ def choose_imports(
     for each in candidates:
         chosen.setdefault(each.key, each)
     if policy.test:
-        chosen[TEST_KEY] = Import(command_line(policy.test), origin=Origin.TEST)
+        chosen[TEST_KEY] = Import(without_arguments(policy.test), origin=Origin.TEST)
     return chosen
 
 

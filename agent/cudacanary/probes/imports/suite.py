@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from cudacanary.checks.facts import Facts
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.masking import without_arguments
 from cudacanary.model.finding import Finding
 from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin, module_of
 from cudacanary.model.past import Past
@@ -26,7 +27,6 @@ from cudacanary.probes.imports.verdict import with_casualties, with_suspicions_s
 from cudacanary.probes.session import ProbeSession
 from cudacanary.probes.symptoms import lacks_driver
 from cudacanary.sentences import imports as say
-from cudacanary.system.quoting import command_line
 
 
 class ImportSuite:
@@ -96,7 +96,7 @@ class ImportSuite:
             if TEST_KEY not in results.tried:
                 results.unchecked[TEST_KEY] = obstacle
             return
-        session.progress(say.TESTING(command=command_line(policy.test)))
+        session.progress(say.TESTING(command=without_arguments(policy.test)))
         variables, before = session.seeing_only(session.gpus.idle), self._scope.record.failures.get(TEST_KEY)
         results.update(run_own_test(policy.test, policy.test_seconds, session.inventory, variables))
         if TEST_KEY in results.failed and not before:  # a new failure counts if it comes twice
@@ -120,7 +120,7 @@ class ImportSuite:
         return outcome_of(self._scope, self._results)
 
     def record(self) -> ImportRecord:
-        record = next_record(self._scope, self._results, self._casualties(), self._policy.test)
+        record = next_record(self._scope, self._results, self._casualties())
         return replace(record, loaded_first=self._loaded_first)
 
     def _casualties(self) -> list[Casualty]:
