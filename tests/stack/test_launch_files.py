@@ -54,3 +54,12 @@ def test_an_import_that_works_with_the_variables_in_dotenv_works(user, project):
     project.write("train.py", "import diffuse")
     project.write(".env", f"EXTRA={user.folder}/extra\nPYTHONPATH=${{EXTRA}}")
     assert alarms(user.check(project)) == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_relative_pythonpath_in_a_dotenv_is_the_projects_however_the_file_was_saved(user, project, encoding):
+    project.install("--target", project.prefix.parent / "libs", "hub==1.0")
+    project.install("--no-deps", "diffuse==1.0")
+    project.write("train.py", "import diffuse")
+    (project.prefix.parent / ".env").write_text("PYTHONPATH=libs\r\n", encoding)
+    assert [each["title"] for each in user.check(project)["findings"] if each["severity"] == "error"] == []

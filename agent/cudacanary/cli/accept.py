@@ -7,6 +7,8 @@ from cudacanary.model.kinds import Kind
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import commands as say
 from cudacanary.system.instance import Request, agent_is_running, send_request
+from cudacanary.system.settings import OwnSettings
+from cudacanary.system.settings_editor import edit_environment
 
 
 def accept(word: str) -> int:
@@ -23,6 +25,11 @@ def accept(word: str) -> int:
         return int(bool(before.errors))
     context.history.accept(known.id)
     after = diagnose_one(context, known, probe=False).report
+    if after.unused_gpu:  # the CPU is meant, and will be in every later release too
+        heading = context.heading_for(known)
+        muted = context.settings.environment.get(heading, OwnSettings()).mute
+        edit_environment(context.folders.settings, heading, {"mute": [*map(str, muted), str(Kind.NO_CUDA_BUILD)]})
+        after = diagnose_one(Context(), known, probe=False).report
     remaining = {alarm.title for alarm in after.alarms}
     for title, alarm in {alarm.title: alarm for report in reports for alarm in report.alarms}.items():
         if title not in remaining:

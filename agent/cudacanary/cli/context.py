@@ -20,7 +20,7 @@ from cudacanary.sentences import commands as say
 from cudacanary.sentences.message import Message
 from cudacanary.system.folders import user_folders
 from cudacanary.system.host import this_host
-from cudacanary.system.settings import Settings, covers, load_settings
+from cudacanary.system.settings import Settings, as_path, covers, load_settings
 
 if TYPE_CHECKING:
     from cudacanary.discovery.search import Discovery
@@ -114,6 +114,11 @@ class Context:
         return take_inventory(
             environment, self.variables, self.host, run_scripts=False, own=policy.variables, project=policy.project
         )
+
+    def heading_for(self, known: KnownEnvironment) -> str:
+        """That of an environment's table in the settings, which may not exist yet."""
+        headings = (key for key in self.settings.environment if known.name == key or str(as_path(key)) == known.id)
+        return next(headings, known.id)
 
     def keeping(self, known: KnownEnvironment) -> "Keeping":
         from cudacanary.history.kept.keeping import Keeping

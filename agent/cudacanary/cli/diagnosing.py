@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cudacanary.cli import complain
 from cudacanary.cli.context import Context
-from cudacanary.diagnosis.pipeline import diagnose
+from cudacanary.diagnosis.pipeline import diagnose, has_held_still
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
@@ -89,7 +89,8 @@ def diagnose_one(context: Context, known: KnownEnvironment, *, probe: bool, to_k
         policy = policy if probe else policy.without_probes()
         diagnosis = diagnose(environment, context.variables, context.host, past, policy, progress)
     report = diagnosis.report
-    if diagnosis.footprint.moved() or (report.errors and _is_being_installed(environment)):
+    is_current = has_held_still(diagnosis, environment, context.variables, context.host, past, policy)
+    if not is_current or ((report.errors or diagnosis.footprint.moved()) and _is_being_installed(environment)):
         note = Finding.note(Kind.INSTALL_IN_PROGRESS, say.BEING_CHANGED())
         report = replace(report, findings=(*report.findings, note))
     elif remember:

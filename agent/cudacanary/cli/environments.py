@@ -111,8 +111,7 @@ def add(word: str, *, project: Path | None = None, imports: Sequence[str] = (), 
     context = Context()
     known, path = context.named(word), context.folders.settings
     if own := _own_settings(project, imports, test):
-        headings = (key for key in context.settings.environment if known.name == key or str(as_path(key)) == known.id)
-        edit_environment(path, next(headings, known.id), own)
+        edit_environment(path, context.heading_for(known), own)
         Terminal().line(say.SET_FOR(keys=listing(own), name=known.name))
     edit_list(path, "ignore", drop=lambda entry: str(as_path(entry)) == known.id)
     if any(from_settings(entry).id == known.id for entry in context.settings.environments):

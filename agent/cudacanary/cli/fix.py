@@ -63,7 +63,7 @@ class _Fix(Conversation):
     def _fix_each_cause(self) -> None:
         shown: set[Cause] = set()
         while len(shown) < _MOST_FIXES:
-            finding = next((f for f in self._now.report.findings if f.is_for_fix and f.cause not in shown), None)
+            finding = next((f for f in self._now.report.alarms if f.cause not in shown), None)
             if not finding:
                 return
             shown.add(finding.cause)

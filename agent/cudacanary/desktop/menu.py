@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from cudacanary.desktop.pystray_base import pystray
-from cudacanary.model.report import AgentStatus, EnvironmentReport, Report
+from cudacanary.model.report import AgentStatus, EnvironmentReport, Report, Status
 from cudacanary.presentation.labels import MARKS, STATUS_WORDS, by_urgency, distinct_name, local_time
 from cudacanary.presentation.language import translated
 from cudacanary.sentences import agent as say
@@ -67,7 +67,7 @@ def _folded(entries: list[Any], room: int = _ENVIRONMENTS_SHOWN) -> list[Any]:
 
 def _environment(environment: EnvironmentReport, report: Report, actions: Actions) -> Any:
     items = []
-    if environment.alarms:
+    if environment.alarms and environment.status is not Status.CHECKING:
         items += [
             *_text(environment.alarms[0].heading),
             _button(say.SHOW_THE_FIX(), lambda: actions.open_report(environment.id)),
@@ -80,7 +80,8 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
                 _button(say.UNDO_UPGRADE(), functools.partial(run, "undo", "--window", *options, environment.id))
             )
         if environment.may_be_meant:
-            items.append(_button(say.ACCEPT(), lambda: actions.command("accept", environment.id)))
+            label = say.ACCEPT_CPU() if environment.alarms == [environment.unused_gpu] else say.ACCEPT()
+            items.append(_button(label, lambda: actions.command("accept", environment.id)))
         items.append(pystray.Menu.SEPARATOR)
     items += [item for framework in environment.frameworks for item in _text(framework)]
     if environment.findings and not environment.frameworks:

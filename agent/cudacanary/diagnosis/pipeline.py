@@ -1,6 +1,6 @@
 """One diagnosis from end to end: inventory, checks, probes, remedies, report."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,11 +9,13 @@ from cudacanary.diagnosis.examination import examine
 from cudacanary.diagnosis.fixes import with_fixes
 from cudacanary.diagnosis.merge import merged
 from cudacanary.diagnosis.probing import has_imports_to_test, probe
+from cudacanary.diagnosis.ranking import most_pressing_first, worst_first
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.diagnosis.summary import Summary
 from cudacanary.diagnosis.unused import soften_unused
 from cudacanary.frameworks.registry import recipes_for
 from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment.birth import birth_of
 from cudacanary.inventory.environment.locate import is_away, is_in_the_cloud
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.driver import Driver
@@ -46,11 +48,11 @@ def diagnose(
     probed = probe(examination, past, policy, progress)
     findings = with_fixes(probed.findings, inventory, checked.facts) + list(examination.of_launch_files)
     softened = soften_unused(findings, examination, past, policy.imports)
-    findings = _worst_first(softened.findings)
-    findings = _worst_first(replace(f, severity=Severity.NOTE) if f.kind in policy.muted else f for f in findings)
+    findings = worst_first(softened.findings)
+    findings = worst_first(replace(f, severity=Severity.NOTE) if f.kind in policy.muted else f for f in findings)
     if not examination.builds and not any(finding.is_error for finding in findings):
         findings.append(_no_framework(inventory))
-    frameworks = []
+    frameworks, snapshot = [], replace(checked.snapshot, unproven=tuple(softened.unproven))
     for build in examination.builds:
         summary, plain = checked.summaries.get(build.name, Summary()), build.report(probed.frameworks[build.name])
         incidental = plain.incidental or build.name in softened.incidental
@@ -63,7 +65,7 @@ def diagnose(
         status=status_of(findings, () if probed.retry_later else probed.frameworks.values()),
         checked_at=timestamp(),
         frameworks=tuple(frameworks),
-        findings=tuple(merged(findings)),
+        findings=tuple(most_pressing_first(merged(findings), inventory, past.alarms_before(snapshot))),
         imports=probed.imports,
     )
     has_imports = has_imports_to_test(examination, past, policy)
@@ -71,14 +73,15 @@ def diagnose(
     return Diagnosis(
         report,
         examination.driver.machine,
-        replace(checked.snapshot, unproven=tuple(softened.unproven)),
+        snapshot,
         inventory.disk.footprint,
         proof=probed.proof,
         retry_later=probed.retry_later,
         import_record=probed.import_record,
         has_imports=has_imports,
         is_provisional=probed.is_cut_short or (policy.probes_follow and (has_imports or bool(frameworks))),
-        installs_digest=digest_of([(package.name, package.installed_at) for package in inventory.packages.all]),
+        installs_digest=_installs_digest(inventory),
+        birth=birth_of(environment),
         variables_digest=digest_of([sorted(each.items()) for each in all_variables]),
     )
 
@@ -97,8 +100,21 @@ def diagnose_absent(id: str) -> Diagnosis:
     return Diagnosis(report, footprint=disk.footprint)
 
 
-def _worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
+def has_held_still(
+    diagnosis: Diagnosis, environment: Environment, variables: Variables, host: Host, past: Past, policy: Policy
+) -> bool:
+    """Whether a diagnosis still describes the environment. A file that moved meanwhile may be no part of it."""
+    if not diagnosis.footprint.moved():
+        return True
+    if diagnosis.report.errors:
+        return False
+    now = examine(environment, variables, host, past, policy, None)
+    is_same = now.checked.snapshot.digest == diagnosis.snapshot.digest
+    return is_same and _installs_digest(now.inventory) == diagnosis.installs_digest
+
+
+def _installs_digest(inventory: Inventory) -> str:
+    return digest_of([(package.name, package.installed_at) for package in inventory.packages.all])
 
 
 def _no_framework(inventory: Inventory) -> Finding:

@@ -28,6 +28,8 @@ class Diagnosis(Struct, frozen=True):
     """It changes with every install, even one of the same version."""
     variables_digest: str = ""
     """It changes with any variable. Some are secrets, so it is never stored."""
+    birth: tuple[str, ...] = ()
+    """What tells the environment from an earlier one in its place."""
 
     @property
     def state_digest(self) -> str:

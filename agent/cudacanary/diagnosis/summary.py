@@ -9,6 +9,7 @@ from cudacanary.frameworks.add_ons import AddOn, FileLoad
 from cudacanary.inventory.nvidia.catalog import component_of, would_ship
 from cudacanary.inventory.packages.versions import tightest
 from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.inventory.project.own_code import source_of
 from cudacanary.loaders.trace import MSVC_RUNTIME, Fault, Library
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.report import LibraryReport
@@ -26,12 +27,21 @@ class Summary(Struct, frozen=True):
 
 
 def summarise(facts: Facts) -> Summary:
-    imports = (_import_of(facts, add_on, loads) for add_on, loads in facts.add_on_loads if add_on.links_framework)
+    imports = (
+        _import_of(facts, add_on, loads)
+        for add_on, loads in facts.add_on_loads
+        if add_on.links_framework and not (isinstance(add_on.package, Wheel) and _is_users_own(add_on.package, facts))
+    )
     add_ons = [add_on.package for add_on in facts.add_ons]
     owners = (facts.owner_of(library) for library in facts.trace.libraries if component_of(library.name))
     members = (*facts.stack, *filter(None, owners), *add_ons)
     stack = frozenset((facts.packages.manager_of(each) if isinstance(each, Wheel) else each).name for each in members)
     return Summary(_libraries(facts), tuple(each.ref for each in add_ons), tuple(imports), facts.trace.prelude, stack)
+
+
+def _is_users_own(wheel: Wheel, facts: Facts) -> bool:
+    """The first test spares a check of the files from reading the project."""
+    return source_of(wheel) is not None and facts.inventory.own_code.includes(wheel)
 
 
 def _import_of(facts: Facts, add_on: AddOn, loads: list[FileLoad]) -> AddOnImport:

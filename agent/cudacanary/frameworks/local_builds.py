@@ -9,13 +9,9 @@ from cudacanary.sentences.message import Message
 
 
 def is_built_here(wheel: Wheel) -> bool:
-    """A published wheel's tag says manylinux, except inside PyTorch's own. On Windows a tag tells nothing."""
     if (stated := rows().get(wheel.name, Row()).built_here) is not None:
         return stated
-    is_published = is_framework(wheel.name) or wheel.name in ("torchvision", "torchaudio", "torchtext", "triton")
-    if not wheel.binaries or is_published or is_nvidias(wheel.name):
-        return False
-    return any("-linux_" in tag for tag in wheel.tags)
+    return _may_be_built_here(wheel) and (wheel.was_built_by_installer or not wheel.is_from_index)
 
 
 def may_exist_only_here(wheel: Wheel) -> bool:
@@ -23,7 +19,14 @@ def may_exist_only_here(wheel: Wheel) -> bool:
     source = wheel.direct_url
     if source.url.startswith("file:"):
         return not source.is_editable
-    return is_built_here(wheel) or bool(source.vcs_info and wheel.binaries)
+    return is_built_here(wheel) or _may_be_built_here(wheel) or bool(source.vcs_info and wheel.binaries)
+
+
+def _may_be_built_here(wheel: Wheel) -> bool:
+    is_published = is_framework(wheel.name) or wheel.name in ("torchvision", "torchaudio", "torchtext", "triton")
+    if not wheel.binaries or is_published or is_nvidias(wheel.name):
+        return False
+    return wheel.has_plain_linux_tag or wheel.was_built_by_installer
 
 
 def how_to_build(name: str, version: str) -> Message:

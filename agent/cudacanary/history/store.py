@@ -74,6 +74,7 @@ class _AlertRow(Struct):
     causes: tuple[Cause, ...] | None = None
     """The same as `reasons`, with each culprit apart. The first release did not write it."""
     broken: tuple[str, ...] = ()
+    birth: tuple[str, ...] = ()
 
 
 class History:
@@ -100,7 +101,10 @@ class History:
             broken = takewhile(lambda row: not row[0], _states(database, environment))
             since = baselines(((report, state) for _, report, state in broken), last_good)
             quiet = (state for good, report, state in _states(database, environment) if good and report.is_quiet)
-            return Past(last_good, proof, since, next(quiet, None), _imports(database, environment))
+            alarms: dict[str, tuple[str, ...]] = {}
+            for _, report, state in takewhile(lambda _: len(alarms) < 2, _states(database, environment)):
+                alarms.setdefault(state.digest, tuple(str(alarm.cause) for alarm in report.alarms))
+            return Past(last_good, proof, since, next(quiet, None), _imports(database, environment), alarms)
 
     def accept(self, environment: str) -> None:
         """Make the latest state the first that counts, and excuse the imports that fail in it."""
@@ -198,13 +202,7 @@ class History:
         return {id: state for id, state in pairs if id and state}
 
     def save_alert_states(self, states: Mapping[str, AlertState]) -> None:
-        rows = [
-            (
-                key_of(id),
-                to_json(_AlertRow(tuple(map(str, state.announced)), state.standing, state.announced, state.broken)),
-            )
-            for id, state in states.items()
-        ]
+        rows = [(key_of(id), to_json(_alert_row(state))) for id, state in states.items()]
         with transaction(self._folders) as database:
             database.executemany("INSERT OR REPLACE INTO told VALUES (?, ?)", rows)
 
@@ -253,10 +251,14 @@ def _decoded(kind: type[T], text: str) -> T | None:
     return _readable(partial(from_json, kind), text)
 
 
+def _alert_row(state: AlertState) -> _AlertRow:
+    return _AlertRow(tuple(map(str, state.announced)), state.standing, state.announced, state.broken, state.birth)
+
+
 def _alert_state(text: str) -> AlertState:
     row = from_json(_AlertRow, text)
     if row.causes is not None:
-        return AlertState(row.causes, row.standing, row.broken)
+        return AlertState(row.causes, row.standing, row.broken, row.birth)
     # A reason is an id and its culprits, with spaces between. Taken as one, they still give the same text.
     reasons = (reason.split(" ", 1) for reason in row.reasons)
     return AlertState(tuple(Cause(Kind(id), tuple(culprits)) for id, *culprits in reasons), row.standing)

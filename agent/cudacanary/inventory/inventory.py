@@ -14,6 +14,7 @@ from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.inventory.packages.modules import Modules
 from cudacanary.inventory.project import Project
 from cudacanary.inventory.project.locate import project_folder
+from cudacanary.inventory.project.own_code import OwnCode
 from cudacanary.inventory.variables.activation import activated, activation_files, with_own
 from cudacanary.inventory.variables.startup_files import find_source, startup_files
 from cudacanary.inventory.variables.windows import stored_in, stored_variables
@@ -39,6 +40,10 @@ class Inventory(Struct, frozen=True, dict=True):
     @cached_property
     def modules(self) -> Modules:
         return Modules(self.packages, self.sites)
+
+    @property
+    def own_code(self) -> OwnCode:
+        return OwnCode(self.project, self.sites)
 
     def with_variables_of(self, file: Path, own: Variables) -> "Inventory":
         variables = with_own(self.variables, own, self.host)

@@ -22,6 +22,8 @@ class AlertState(Struct, frozen=True):
     standing: Standing = Standing.CURRENT
     broken: tuple[str, ...] = ()
     """What the alerts called broken, for the notice of its repair."""
+    birth: tuple[str, ...] = ()
+    """That of the environment which they were about."""
 
     def has_announced(self, cause: Cause) -> bool:
         return any(known.includes(cause) for known in self.announced)

@@ -106,10 +106,6 @@ class Finding(Struct, frozen=True):
         return self.outside_environment or self.kind.has(Trait.MACHINE_WIDE)
 
     @property
-    def is_for_fix(self) -> bool:
-        return self.is_alarm and not self.kind.has(Trait.USERS_CHOICE)
-
-    @property
     def commands(self) -> tuple[Command, ...]:
         return self.fix.commands if self.fix else ()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Self
+from typing import Literal, Self
 
 from msgspec import Struct, field
 from msgspec.structs import force_setattr, replace
@@ -31,6 +31,18 @@ class Origin(StrEnum):
     """It is no import, but the test command from the settings."""
 
 
+class Preparation(Struct, frozen=True, array_like=True):
+    """One thing that a program does before an import, and that a test can do too."""
+
+    action: Literal["set", "default", "prepend", "append"]
+    """The first two are for a variable, and the others put a folder on sys.path."""
+    subject: str
+    value: str = ""
+
+
+Setup = tuple[Preparation, ...]
+
+
 class Import(Struct, frozen=True):
     """`import module`, or `from module import name`."""
 
@@ -41,6 +53,7 @@ class Import(Struct, frozen=True):
     """The project's file that has it."""
     after: tuple[str, ...] = ()
     """The keys of the imports above it in that file."""
+    setup: Setup = ()
 
     @property
     def key(self) -> str:

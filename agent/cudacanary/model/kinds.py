@@ -32,8 +32,6 @@ class Trait(Flag):
     """Two that miss the same product of NVIDIA's are one cause."""
     MERGES_BY_FRAMEWORK = auto()
     """All errors of the kind for one framework are one cause, with one joint fix."""
-    USERS_CHOICE = auto()
-    """Acting on it is a decision and no repair, so `fix` and the agent leave it alone."""
     REMEMBERED = auto()
     """The import tests find it, and a scan without them repeats it until something changes that it depends on."""
     SETTLED_BY_IMPORT = auto()
@@ -85,6 +83,7 @@ class Kind(StrEnum):
     IMPORT_FAILED = "import-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
     TEST_FAILED = "test-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
     IMPORT_ORDER = "import-order", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
+    IMPORT_SKIPPED = "import-skipped", Area.PROJECT
     NUMPY_ABI = "numpy-abi", Area.PROJECT, _SUSPICION
     REQUIREMENT_BROKEN = "requirement-broken", Area.PROJECT, _SUSPICION
     FILES_LOST = "files-lost", Area.PROJECT, Trait.WARNS_OF_CHANGE
@@ -98,7 +97,7 @@ class Kind(StrEnum):
     DEPENDENCY_DRIFT = "dependency-drift", Area.FRAMEWORK
     CPU_UNSUPPORTED = "cpu-unsupported", Area.FRAMEWORK
     GPU_BUILD_REPLACED = "gpu-build-replaced", Area.FRAMEWORK
-    NO_CUDA_BUILD = "no-cuda-build", Area.FRAMEWORK, Trait.USERS_CHOICE
+    NO_CUDA_BUILD = "no-cuda-build", Area.FRAMEWORK
     FRAMEWORK_GONE = "framework-gone", Area.FRAMEWORK
     PACKAGE_SHADOWED = "package-shadowed", Area.FRAMEWORK
     PACKAGE_INCOMPLETE = "package-incomplete", Area.FRAMEWORK

@@ -33,6 +33,11 @@ class Past(Struct, frozen=True):
     last_quiet: Snapshot | None = None
     """The last good state that had no warning of a change either. Such a warning stands until this moves on."""
     imports: ImportRecord = field(default_factory=ImportRecord)
+    alarms: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The causes of the alarms in the latest two states, by their digests, the latest first."""
+
+    def alarms_before(self, state: Snapshot) -> tuple[str, ...]:
+        return next((causes for digest, causes in self.alarms.items() if digest != state.digest), ())
 
     def when_working(self, framework: str) -> Snapshot | None:
         return self.baselines.get(framework, self.last_good)

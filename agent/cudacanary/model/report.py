@@ -188,8 +188,13 @@ class EnvironmentReport(Struct, frozen=True):
     def may_be_meant(self) -> bool:
         """Whether it has an alarm that `accept` would end."""
         ends = Trait.REMEMBERED | Trait.WARNS_OF_CHANGE
-        by_comparison = (Kind.FRAMEWORK_GONE, Kind.CUDA_SUPPORT_LOST, Kind.GPU_BUILD_REPLACED)
-        return any(alarm.kind.traits & ends or alarm.kind in by_comparison for alarm in self.alarms)
+        choices = (Kind.FRAMEWORK_GONE, Kind.CUDA_SUPPORT_LOST, Kind.GPU_BUILD_REPLACED, Kind.NO_CUDA_BUILD)
+        return any(alarm.kind.traits & ends or alarm.kind in choices for alarm in self.alarms)
+
+    @property
+    def unused_gpu(self) -> Finding | None:
+        """The warning that a framework has no CUDA although the machine has a GPU."""
+        return next((alarm for alarm in self.alarms if alarm.kind is Kind.NO_CUDA_BUILD), None)
 
     @property
     def gpu_test_passed(self) -> bool:
@@ -208,7 +213,7 @@ class EnvironmentReport(Struct, frozen=True):
     @property
     def fix_options(self) -> tuple[str, ...] | None:
         """The options with which `fix` would mend it, or None where it could only show advice."""
-        if any(finding.fix and finding.fix.can_be_carried_out and finding.is_for_fix for finding in self.findings):
+        if any(finding.fix and finding.fix.can_be_carried_out for finding in self.alarms):
             return ()
         return ("--rollback",) if self.may_roll_back else None
 

@@ -13,7 +13,6 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.inventory.variables.windows import stored_variables
 from cudacanary.masking import learn_secrets
-from cudacanary.model.kinds import Kind, Trait
 from cudacanary.monitor.scheduling.events import Candidate
 from cudacanary.monitor.terminal import NewTerminal
 from cudacanary.sentences import agent as say
@@ -25,8 +24,6 @@ from cudacanary.system.host import Host
 from cudacanary.system.settings import Settings, load_settings
 
 _log = logging.getLogger(__name__)
-# What the user has chosen, such as an environment that never had CUDA, must not colour the icon.
-_AGENT_MUTES = tuple(kind for kind in Kind if kind.has(Trait.USERS_CHOICE))
 
 
 class ScanInputs:
@@ -86,9 +83,4 @@ class ScanInputs:
             self.discovery = discover(self.host, (os.environ, self.variables), self.settings, memory)
 
     def candidates(self, environments: Iterable[KnownEnvironment]) -> list[Candidate]:
-        candidates = []
-        for known in environments:
-            policy = known.policy(self.settings)
-            policy = replace(policy, muted=(*policy.muted, *_AGENT_MUTES))
-            candidates.append(Candidate(known, policy, known.needs_adding(self.settings)))
-        return candidates
+        return [Candidate(each, each.policy(self.settings), each.needs_adding(self.settings)) for each in environments]

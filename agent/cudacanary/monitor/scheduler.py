@@ -22,6 +22,7 @@ from cudacanary.monitor.scheduling import events
 from cudacanary.monitor.scheduling.events import Candidate, Effect, Event
 from cudacanary.monitor.scheduling.state import POLL_S, State
 from cudacanary.monitor.scheduling.step import step
+from cudacanary.presentation import notices
 from cudacanary.presentation.notices import Notice
 from cudacanary.sentences import agent as say
 from cudacanary.sentences.message import Message
@@ -136,6 +137,8 @@ class Scheduler:
                 return events.Announced(effect, self._world.deliver(notice))
             case events.Offer(id, notice):
                 self.offer_once(f"tests offered in {to_json(id)}", notice)
+            case events.TellOfUnusedGpu(reports):
+                self._tell_of_unused_gpu(reports)
             case events.SaveAlerts():
                 self._save_alerts()
         return None
@@ -144,6 +147,17 @@ class Scheduler:
         with contextlib.suppress(CanaryError):
             if milestone not in self._history.milestones() and self._world.deliver(notice):
                 self._history.is_first(milestone)
+
+    def _tell_of_unused_gpu(self, reports: Sequence[EnvironmentReport]) -> None:
+        with contextlib.suppress(CanaryError):
+            told, by_milestone = (
+                self._history.milestones(),
+                {f"no CUDA in {to_json(each.id)}": each for each in reports},
+            )
+            news = {milestone: report for milestone, report in by_milestone.items() if milestone not in told}
+            if news and self._world.deliver(notices.unused_gpu(list(news.values()))):
+                for milestone in news:
+                    self._history.is_first(milestone)
 
     def _past(self, id: str) -> Past:
         try:

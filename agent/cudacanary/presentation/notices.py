@@ -31,6 +31,8 @@ class Notice(Struct, frozen=True):
     undo: tuple[str, ...] = ()
     """The options with which `undo` takes the upgrade back, where the earlier files are kept."""
     offers_tests: bool = False
+    may_be_meant: bool = False
+    """Whether to say how to accept that the CPU is meant."""
     is_recovery: bool = False
     program: tuple[str, ...] = ("cudacanary",)
     """What starts cudacanary in the user's terminal."""
@@ -72,6 +74,8 @@ class Notice(Struct, frozen=True):
             hints.append((say.CLICK_OR_RUN if clickable else say.RUN_FOR_FIX)(command=self._to_paste(*self.command)))
         if self.undo:
             hints.append(say.RUN_TO_UNDO(command=self._to_paste("undo", *self.environments, *self.undo)))
+        if self.may_be_meant:
+            hints.append(say.IF_CPU_IS_MEANT(command=self._to_paste("accept", self.environment or "ENV")))
         if self.offers_tests:
             hints.append(say.TO_ALLOW_TESTS(command=self._to_paste("add", *self.environments)))
         return hints
@@ -122,6 +126,13 @@ def already_broken(reports: Sequence[EnvironmentReport]) -> Notice:
 def offer_to_test(report: EnvironmentReport) -> Notice:
     lines = (say.ONLY_FILES_CHECKED(), _changed(report))
     return Notice(say.TEST_IT(), lines, Status.UNVERIFIED, verbatim(report.name), (report.id,), offers_tests=True)
+
+
+def unused_gpu(reports: Sequence[EnvironmentReport]) -> Notice:
+    """For frameworks that have never had CUDA, on a machine with a GPU."""
+    lines = tuple(dict.fromkeys(report.unused_gpu.heading for report in reports if report.unused_gpu))
+    names, command = _names(reports), _command(reports)
+    return Notice(say.GPU_UNUSED(), lines, Status.WARNING, names, _ids(reports), command, may_be_meant=True)
 
 
 def not_kept(report: EnvironmentReport, reason: Message) -> Notice:

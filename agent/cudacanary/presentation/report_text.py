@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.fix import Command, Fix
 from cudacanary.model.kinds import Area, Kind
-from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome, Report
+from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome, Report, Status
 from cudacanary.presentation.labels import SEVERITY_WORDS, kept_lines, local_time, with_severity
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import common, undo
@@ -26,19 +26,25 @@ def print_report(report: Report) -> None:
     for number, environment in enumerate(report.environments):
         if number:
             terminal.line()
-        _environment(terminal, environment, with_time=report.agent is not None)
+        _heading(terminal, environment, with_time=report.agent is not None)
+        if environment.status is Status.CHECKING:  # what it has is from before the change
+            continue
+        _verdict(terminal, environment)
         if not report.machine.is_described:  # those commands would judge this machine's hardware
             print_next_steps(terminal, environment)
         _remarks(terminal, environment, with_kept=report.agent is not None)
 
 
-def _environment(terminal: Terminal, environment: EnvironmentReport, *, with_time: bool) -> None:
+def _heading(terminal: Terminal, environment: EnvironmentReport, *, with_time: bool) -> None:
     place: str | Message = environment.id
-    if with_time and environment.checked_at:
+    if with_time and environment.checked_at and environment.status is not Status.CHECKING:
         place = say.PLACE_AND_TIME(place=place, time=local_time(environment.checked_at))
     terminal.line(
         (environment.name, "bold"), ": ", terminal.status(environment.status), "  ", (place, "dim"), whole=True
     )
+
+
+def _verdict(terminal: Terminal, environment: EnvironmentReport) -> None:
     for framework in environment.frameworks:
         terminal.line(framework.message if environment.errors else describe(framework), indent=2)
     if environment.imports and not environment.errors:

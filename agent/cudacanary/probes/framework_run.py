@@ -1,5 +1,6 @@
 """Run scripts/run_steps.py in an environment, leaving no trace in it."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from cudacanary.model.finding import Step
+from cudacanary.probes.guard import Guard, why_guarded
 from cudacanary.probes.script_run import run_script
 from cudacanary.probes.symptoms import lacks_memory
 from cudacanary.sentences import probes as say
@@ -15,6 +17,7 @@ from cudacanary.system.host import Variables
 
 # A first import from a network disk, without bytecode, can take a minute.
 _TIME_LIMIT_S = 180
+_NO_GUARD = Guard()
 
 
 class Failure(Struct, frozen=True):
@@ -44,6 +47,8 @@ class Trial(Struct, frozen=True):
     """Whether the GPU step found no room, which says nothing about the stack."""
     starved: Message | None = None
     """How it ended, where it was killed or the machine lacked memory. That says nothing either."""
+    left_out: Message | None = None
+    """Why the guard stopped it, which says nothing either and will happen again."""
     gpu: str | None = None
     """The name of the GPU on which every sum was right."""
 
@@ -55,16 +60,20 @@ def try_framework(
     device: Literal["gpu", "cpu", "none"],
     seconds: float = _TIME_LIMIT_S,
     prelude: str | None = None,
+    guard: Guard = _NO_GUARD,
 ) -> Trial:
-    return _run(python, variables, seconds, ["framework", name, device, *([prelude] if prelude else [])])
+    if device == "gpu" and guard.home and sys.platform != "win32":
+        # The driver keeps its own cache: without it, each test would compile a framework's PTX for minutes.
+        variables = {"CUDA_CACHE_PATH": f"{guard.home}/.nv/ComputeCache", **variables}
+    return _run(python, variables, guard, seconds, ["framework", name, device, *([prelude] if prelude else [])])
 
 
-def try_add_on(modules: Sequence[str], files: Sequence[str], python: Path, variables: Variables) -> Trial:
-    return _run(python, variables, _TIME_LIMIT_S, ["add-on", ",".join(modules), *files])
+def try_add_on(modules: Sequence[str], files: Sequence[str], python: Path, variables: Variables, guard: Guard) -> Trial:
+    return _run(python, variables, guard, _TIME_LIMIT_S, ["add-on", ",".join(modules), *files])
 
 
-def _run(python: Path, variables: Variables, seconds: float, arguments: Sequence[str]) -> Trial:
-    events, done = run_script("run_steps.py", arguments, python, variables, seconds)
+def _run(python: Path, variables: Variables, guard: Guard, seconds: float, arguments: Sequence[str]) -> Trial:
+    events, done = run_script("run_steps.py", arguments, python, variables, guard, seconds)
     steps = [Step(event["started"]) for event in events if "started" in event]
     last = events[-1] if events else {}
     if last.get("finished"):
@@ -76,6 +85,8 @@ def _run(python: Path, variables: Variables, seconds: float, arguments: Sequence
         timed_out, ending = done.status is None and not done.flooded, done.ending("Python")
         error = say.HUNG_FOR(seconds=f"{seconds:g}") if timed_out else ending
         return Trial(tuple(passed), Failure(failed, error, done.last_words, crashed=done.crashed, timed_out=timed_out))
+    if reason := why_guarded(last):
+        return Trial(tuple(passed), left_out=reason)
     if failed is Step.GPU and last["crowded_out"]:
         return Trial(tuple(passed), crowded_out=True)
     if lacks_memory(last["error"]):

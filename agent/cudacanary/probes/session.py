@@ -1,6 +1,7 @@
 """The frameworks' tests of one diagnosis. A failure that no check predicted counts only if it comes twice."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from cudacanary.model.kinds import Area, Kind
 from cudacanary.model.report import Outcome, Probe
 from cudacanary.probes.framework_run import Trial, try_add_on, try_framework
 from cudacanary.probes.gpus import Gpus
+from cudacanary.probes.guard import Guard
 from cudacanary.probes.script_run import has_room
 from cudacanary.probes.symptoms import lacks_driver
 from cudacanary.sentences import probes as say
@@ -34,7 +36,7 @@ class AddOnImport(Struct, frozen=True):
     """Whether the framework's last working state had no release of it."""
 
 
-class ProbeSession(Struct):
+class ProbeSession(Struct, dict=True):
     inventory: Inventory
     gpus: Gpus
     has_gpu: bool
@@ -44,6 +46,10 @@ class ProbeSession(Struct):
     progress: Callable[[Message], None]
     retry_later: bool = False
     """Set when a test was put off, as it is for a busy GPU."""
+
+    @cached_property
+    def guard(self) -> Guard:
+        return Guard.of(self.inventory, self.launch_variables)
 
     def try_build(self, build: Build, prelude: str | None, predicted: Collection[Finding]) -> tuple[Trial, Probe]:
         """Run a framework's test. `predicted` are the findings that the checks have for it."""
@@ -66,6 +72,8 @@ class ProbeSession(Struct):
             trial = self._run(build, device, prelude)
         if trial.starved:
             return trial, self._put_off(say.STARVED(ending=trial.starved))
+        if trial.left_out:
+            return trial, Probe(Outcome.SKIPPED, trial.left_out)
         if trial.failure:
             return trial, Probe(Outcome.FAILED, trial.failure.error)
         if device and Step.GPU in trial.passed:
@@ -82,9 +90,9 @@ class ProbeSession(Struct):
     def try_add_on(self, add_on: AddOnImport, build: Build, *, is_suspected: bool) -> Trial:
         self.progress(say.IMPORTING(package=add_on.package))
         modules, python = [build.name, *add_on.modules], self.inventory.environment.python
-        trial = try_add_on(modules, add_on.suspects, python, self.seeing_only(None))
+        trial = try_add_on(modules, add_on.suspects, python, self.seeing_only(None), self.guard)
         if trial.starved or (trial.failure and not is_suspected):
-            trial = try_add_on(modules, add_on.suspects, python, self.seeing_only(None))
+            trial = try_add_on(modules, add_on.suspects, python, self.seeing_only(None), self.guard)
         self.retry_later |= bool(trial.starved)
         return trial
 
@@ -107,8 +115,10 @@ class ProbeSession(Struct):
         label, python, variables = build.recipe.label, self.inventory.environment.python, self.seeing_only(device)
         self.progress(say.RUNNING_ON(label=label, gpu=device.name) if device else say.RUNNING(label=label))
         if not build.recipe.has_gpu_test:
-            return try_add_on([build.recipe.module], [], python, variables)
-        return try_framework(build.name, python, variables, "gpu" if device else "none", prelude=prelude)
+            return try_add_on([build.recipe.module], [], python, variables, self.guard)
+        return try_framework(
+            build.name, python, variables, "gpu" if device else "none", prelude=prelude, guard=self.guard
+        )
 
     def _put_off(self, reason: Message) -> Probe:
         self.retry_later = True

@@ -69,7 +69,7 @@ class Weighing:
             if not self._session or not can_import:
                 return
             trial = self._session.try_add_on(add_on, build, is_suspected=bool(predictions))
-            if trial.starved:
+            if trial.starved or trial.left_out:
                 return
             failure = trial.failure
             if failure and not (failure.step is Step.LATER and self._may_do_without(add_on)):

@@ -39,6 +39,11 @@ NO_PROJECT_FOLDER = Sentence("its project {folder} does not exist")
 NO_SUCH_PROGRAM = Sentence("there is no program {program}")
 TEST_HUNG = Sentence("it had not ended after {seconds} s; `test_seconds` allows it longer")
 IMPORT_HUNG = Sentence("The import hung.")
+HANGS = Sentence("the import hangs")
+WOULD_WRITE = Sentence("it insists on writing {path}, and the tests change none of your files")
+WOULD_RUN_OWN_CODE = Sentence("it imports {path}, and the tests run none of your own code")
+WANTS_THE_KEYBOARD = Sentence("it waits for an answer from the keyboard")
+SUPPLIED_BY_PROJECT = Sentence("it lacks {name}, which your code supplies before the import")
 TOO_MANY_CRASHES = Sentence("Python died before it got there.")
 TOO_MANY_FAILURES = Sentence("It failed after many others had, and was not tried by itself.")
 NEEDS_IDLE_GPU = Sentence("With the GPU hidden it gave {error}. It waits for a try with the GPU, but {reason}.")
@@ -52,13 +57,18 @@ NO_ALARM = Plural(
     "{names} fails, but is not known to be needed or to have worked",
     "{names} fail, but are not known to be needed or to have worked",
 )
+NOT_TESTED = Plural("The import of {names} could not be tested", "The imports of {names} could not be tested")
+OLD_SCRIPTS = Plural(
+    "{files} has an import that fails, but is older than {newer} and is not known to have worked",
+    "{files} have imports that fail, but are older than {newer} and are not known to have worked",
+)
 FAILS_WITH = Sentence("{what}: {error}")
 PROJECT_UNREAD = Plural(
     "1 file or folder of the project was not searched for imports",
     "{count} files or folders of the project were not searched for imports",
 )
 UNREAD_FILES = Sentence(
-    "Beyond a limit, online only, or no valid notebook: {files}. `imports` in the settings can name theirs."
+    "Beyond a limit, online only, or not readable as Python: {files}. `imports` in the settings can name theirs."
 )
 SOME_FAIL = Plural("1 fails", "{count} fail")
 WORK = Plural("1 works", "{count} work")

@@ -16,6 +16,7 @@ from cudacanary.sentences import system as say
 from cudacanary.sentences.message import Message
 from cudacanary.system.host import Variables
 from cudacanary.system.interrupts import interrupts_held
+from cudacanary.system.orphans import put_in_a_job
 
 _OUTPUT_LIMIT = 4 << 20
 # A child that prints without end would fill the disk before its time ran out.
@@ -122,6 +123,7 @@ class Child:
                 stderr=self._stderr,
                 **hidden_child_options(),
             )
+            files.callback(put_in_a_job(self._process.pid))
             self._files = files.pop_all()
 
     @property

@@ -73,17 +73,86 @@ def test_notebooks_and_files_as_people_save_them(tmp_path):
             ("code", "import two\none?"),
         ),
         "b.py": b"\xef\xbb\xbfimport three\r\n",
-        "c.py": "# 训练\nimport four\n".encode("gbk"),
+        "c.py": "# -*- coding: gbk -*-\nimport four  # 训练\n".encode("gbk"),
         "d.py": "from five import (\n    x,\n)\nprint 'Python 2'\n",
+        "e.pyw": "import six",
     }
-    assert list(imports_of(tmp_path, files)) == ["one", "two", "three", "four", "five:x"]
+    assert list(imports_of(tmp_path, files)) == ["one", "two", "three", "four", "five:x", "six"]
 
 
 def test_what_lies_beyond_a_limit_or_is_no_notebook_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "FILE_LIMIT", 2)
     files = {"a.ipynb": "{", "b.py": "import b1", "c.py": "#" * (2 << 20), "d.py": "import d1", "e.py": "import e1"}
+    files["a.py"] = "import a1  # 没有说明编码".encode("gbk")
     assert list(imports_of(tmp_path, files)) == ["b1", "d1"]
-    assert [path.name for path in Project(tmp_path).sources.unread] == ["a.ipynb", "c.py", "e.py"]
+    assert [path.name for path in Project(tmp_path).sources.unread] == ["a.ipynb", "a.py", "c.py", "e.py"]
+
+
+def test_a_crowded_folder_hides_no_script_and_one_beyond_the_limit_is_named(tmp_path, monkeypatch):
+    for number in range(6000):
+        (tmp_path / f"{number}.jpg").touch()
+    assert len(imports_of(tmp_path, {f"train{number}.py": f"import m{number}" for number in range(40)})) == 40
+    monkeypatch.setattr(sources, "ENTRY_LIMIT", 100)
+    assert Project(tmp_path).sources.unread == [tmp_path]
+
+
+def setup_for(folder, files, key="keras"):
+    """What is prepared for an import, with paths relative to the project's parent, and whether it is wanted."""
+    imports_of(folder / "work", files)
+    (each,) = (each for each in Project(folder / "work").imports if each.key == key)
+    steps = [" ".join([step.action, step.subject.removeprefix(f"{folder}/"), step.value]) for step in each.setup]
+    return [step.strip() for step in steps], each.is_wanted
+
+
+@pytest.mark.parametrize(
+    ("above", "steps"),
+    [
+        ("os.environ['BACKEND'] = 'torch'", ["set BACKEND torch"]),
+        ("name = 'to' + 'rch'\nenviron.setdefault('BACKEND', name)", ["default BACKEND torch"]),
+        ("os.environ.update({'A': '1'}, B='2')", ["set A 1", "set B 2"]),
+        ("os.environ['CUDA_VISIBLE_DEVICES'] = str(gpu)", []),
+        ("sys.path.insert(0, '../fork')", ["prepend fork"]),
+        ("sys.path.append(os.path.join(os.path.dirname(os.path.abspath(__file__)), '..', 'fork'))", ["append fork"]),
+        (
+            "up = Path(__file__).resolve().parents[1]\nif up not in sys.path: sys.path.insert(0, str(up / 'fork'))",
+            ["prepend fork"],
+        ),
+        ("sys.path.insert(0, str(Path(__file__).parent))", []),
+        ("import torch\ntorch.backends.cudnn.benchmark = True", []),
+    ],
+)
+def test_what_a_script_prepares_above_an_import_is_worked_out(tmp_path, above, steps):
+    (tmp_path / "fork").mkdir()
+    assert setup_for(tmp_path, {"train.py": f"{above}\nimport keras\nos.environ['LATE'] = '1'"}) == (steps, True)
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "os.environ['BACKEND'] = sys.argv[1]",
+        "if fast: os.environ['BACKEND'] = 'jax'",
+        "load_dotenv()",
+        "sys.path.insert(0, find_fork())",
+        "sys.modules['old'] = shim",
+        "import numpy as np\nnp.float = float",
+        "def prepare(): os.environ['A'] = '1'\nprepare()",
+    ],
+)
+def test_after_a_preparation_that_cannot_be_worked_out_an_import_counts_only_once_it_has_worked(tmp_path, above):
+    assert setup_for(tmp_path, {"train.py": f"{above}\nimport keras"}) == ([], False)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train.py": "import config, keras", "config.py": "os.environ['BACKEND'] = 'torch'"},
+        {"train.py": "os.environ['BACKEND'] = 'torch'\nimport model", "model.py": "import keras"},
+        {"a.ipynb": notebook(("code", "%env BACKEND=torch"), ("code", "import keras"))},
+    ],
+    ids=["by its own module", "by the program that imports it", "by a notebook's magic"],
+)
+def test_a_variable_is_followed_through_the_project(tmp_path, files):
+    assert setup_for(tmp_path, files) == (["set BACKEND torch"], True)
 
 
 @pytest.mark.parametrize(

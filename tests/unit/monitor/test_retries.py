@@ -42,9 +42,9 @@ def test_a_fault_of_the_driver_that_is_gone_at_the_second_asking_is_no_alert(age
     agent.change("a", [DRIVER])
     agent.run(2)
     assert [scan.diagnosis.report.errors for scan in agent.scans] == [[DRIVER]]
-    assert overall(agent) is Status.OK
+    assert overall(agent) is Status.CHECKING
     mend_unseen(agent)
-    assert agent.run() == []
+    assert (agent.run(), overall(agent)) == ([], Status.OK)
 
 
 def test_one_environment_asks_the_driver_ever_more_slowly_and_all_recover_with_it(agent):

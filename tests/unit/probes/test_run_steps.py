@@ -13,6 +13,7 @@ FOLDER = Path(known_answers.__file__).parent
 SCRIPT = SCRIPTS / "run_steps.py"
 RUN_THERE = [
     SCRIPT,
+    SCRIPTS / "guard.py",
     SCRIPTS / "try_imports.py",
     FOLDER / "known_answers.py",
     *(FOLDER / name / "probe.py" for name in FRAMEWORKS),

@@ -85,6 +85,24 @@ class Wheel(Package):
     def tags(self) -> list[str]:
         return re.findall(r"(?m)^Tag: (\S+)", UNWATCHED.text_of(self.info / "WHEEL"))
 
+    @property
+    def has_plain_linux_tag(self) -> bool:
+        """A build from source has it. So do many published wheels, which were only renamed to manylinux."""
+        return any("-linux_" in tag for tag in self.tags)
+
+    @cached_property
+    def was_built_by_installer(self) -> bool:
+        """uv notes that in the record. pip does not, but keeps in its cache each wheel that it has built."""
+        if os.path.exists(self.info / "uv_build.json"):
+            return True
+        if self.installer != "pip" or not self.has_plain_linux_tag:
+            return False
+        import platformdirs
+
+        cache = Path(os.environ.get("PIP_CACHE_DIR") or platformdirs.user_cache_dir("pip"))
+        built = (file.name.split("-") for file in cache.glob("wheels/*/*/*/*/*-*.whl"))
+        return any((canonicalize_name(name), version) == (self.name, self.version) for name, version, *_ in built)
+
     @cached_property
     def runs_at_start(self) -> bool:
         return bool(re.search(r"(?m)^([^/\n]+\.pth|sitecustomize\.py),", self._record_text))

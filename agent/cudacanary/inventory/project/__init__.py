@@ -10,6 +10,8 @@ from msgspec import Struct
 from cudacanary.model.imports import Import
 
 if TYPE_CHECKING:
+    from cudacanary.inventory.project.import_order import Program
+    from cudacanary.inventory.project.outline import Step
     from cudacanary.inventory.project.sources import Sources
 
 
@@ -29,7 +31,27 @@ class Project(Struct, frozen=True, dict=True):
         """Its imports of anything but its own modules, in the order of its files."""
         from cudacanary.inventory.project.import_lines import imports_in
 
-        return imports_in(self.sources)
+        return imports_in(self.sources, self._outlines, self.programs.values())
+
+    @cached_property
+    def programs(self) -> "dict[Path, Program]":
+        from cudacanary.inventory.project.import_order import programs_in
+
+        return programs_in(self.sources, self._outlines)
+
+    @cached_property
+    def supplied_names(self) -> set[str]:
+        """The modules and attributes that it puts in place itself, as people do for a name that an upgrade removed."""
+        from cudacanary.inventory.project.preparations import Unknown
+
+        steps = (step.what for outline in self._outlines.values() for step in outline)
+        return {step.supplies for step in steps if isinstance(step, Unknown) and step.supplies}
+
+    @cached_property
+    def _outlines(self) -> "dict[Path, list[Step]]":
+        from cudacanary.inventory.project.outline import outline_of
+
+        return {file: outline_of(file, code, self.sources.folder) for file, code in self.sources.code.items()}
 
     def file_with(self, pattern: re.Pattern[str]) -> Path | None:
         return next((path for path, code in self.sources.code.items() if pattern.search(code)), None)

@@ -1,65 +1,56 @@
-"""The import statements of a project's files, read with `ast`."""
+"""The imports that a project makes of other people's packages."""
 
-import ast
-import re
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
-from msgspec.structs import replace
-
+from cudacanary.inventory.project.import_order import Program
+from cudacanary.inventory.project.outline import Line, Step
 from cudacanary.inventory.project.sources import Sources
-from cudacanary.model.imports import Import, Origin
-
-_UNINDENTED_IMPORT = re.compile(r"(?m)^(?:from [\w.]+ import \([^)]*\)|(?:import|from) .*)")
-IS_MAIN = "__name__ == '__main__'"
+from cudacanary.model.imports import Import, Origin, Setup
 
 
-def imports_in(sources: Sources) -> list[Import]:
-    """Each once. One that some file makes at its top counts as made there."""
+def imports_in(sources: Sources, outlines: Mapping[Path, list[Step]], programs: Iterable[Program]) -> list[Import]:
+    """Each once. One that some file makes at its top counts as made there.
+
+    Under `try`, `with` or `if`, the project is ready to do without one.
+    """
     found: dict[str, Import] = {}
     anywhere = {name for names in sources.own_modules.values() for name in names}
-    for path, code in sources.code.items():
+    settings = _settings_of(programs)
+    for path, outline in outlines.items():
         folders = (folder for folder in path.parents if folder.is_relative_to(sources.folder))
         own = sources.top_modules.union(*(sources.own_modules[folder] for folder in folders))
         above: list[str] = []
-        for line in _unguarded(statements_in(code), Origin.PROJECT):
-            if (top := line.module.partition(".")[0]) in own:
+        for step in outline:
+            line = step.what
+            if not isinstance(line, Line) or not step.origin or line.level or (top := line.module.split(".")[0]) in own:
                 continue
+            key = Import(line.module, line.name).key
+            setup, is_known = settings.get((str(path), key), ((), True))
             # A file that changes sys.path may mean a module of that name elsewhere in the project.
-            each = replace(line, origin=Origin.ON_DEMAND) if top in anywhere and "sys.path" in code else line
-            if each.key not in found or (each.is_wanted and not found[each.key].is_wanted):
-                found[each.key] = replace(each, file=str(path), after=tuple(above))
+            is_sure = is_known and not (top in anywhere and "sys.path" in sources.code[path])
+            origin = step.origin if is_sure else Origin.ON_DEMAND
+            each = Import(line.module, line.name, origin, str(path), tuple(above), setup)
+            if key not in found or (each.is_wanted, bool(setup)) > (found[key].is_wanted, bool(found[key].setup)):
+                found[key] = each
             if each.is_wanted:
-                above.append(each.key)
+                above.append(key)
     return list(found.values())
 
 
-def statements_in(code: str) -> list[ast.stmt]:
-    """A file's statements. Where it is half written, or for a later Python, its plain import lines still count."""
-    if (whole := _parsed(code)) is not None:
-        return whole
-    return [statement for line in _UNINDENTED_IMPORT.findall(code) for statement in _parsed(line) or ()]
+def _settings_of(programs: Iterable[Program]) -> dict[tuple[str | None, str], tuple[Setup, bool]]:
+    """By file and key, what is prepared for an import, and whether that is all known.
 
-
-def _parsed(code: str) -> list[ast.stmt] | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of invalid escapes, which are the project's business
-            return ast.parse(code).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-
-
-def _unguarded(statements: list[ast.stmt], origin: Origin) -> Iterator[Import]:
-    """The imports that nothing guards. Under `try`, `with` or `if`, the project is ready to do without one."""
-    for statement in statements:
-        match statement:
-            case ast.Import(names):
-                yield from (Import(alias.name, origin=origin) for alias in names)
-            case ast.ImportFrom(str(module), names, 0):
-                yield from (Import(module, None if alias.name == "*" else alias.name, origin) for alias in names)
-            case ast.FunctionDef() | ast.AsyncFunctionDef():
-                yield from _unguarded(statement.body, Origin.ON_DEMAND)
-            case ast.ClassDef():
-                yield from _unguarded(statement.body, origin)
-            case ast.If(ast.Compare(ast.Name("__name__")) as test) if ast.unparse(test) == IS_MAIN:
-                yield from _unguarded(statement.body, origin)
+    Of several programs that reach it, the one that prepares the most counts.
+    """
+    settings: dict[tuple[str | None, str], tuple[Setup, bool]] = {}
+    for program in programs:
+        seen = set()
+        for number, each in enumerate(program.imports):
+            if (each.file, each.key) in seen:  # only its first import does anything
+                continue
+            seen.add((each.file, each.key))
+            is_known = program.known_up_to is None or number < program.known_up_to
+            setup, was_known = settings.get((each.file, each.key), (each.setup, True))
+            settings[each.file, each.key] = max(setup, each.setup, key=len), is_known and was_known
+    return settings

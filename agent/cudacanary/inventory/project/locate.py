@@ -8,7 +8,7 @@ from cudacanary.inventory.environment import Environment, pixi_project
 from cudacanary.inventory.environment.syspath import site_folders
 from cudacanary.system.disk import UNWATCHED, real_path
 
-_MARKERS = re.compile(r"pyproject\.toml|requirements\.txt|setup\.py|Pipfile|environment\.ya?ml|\.git|.*\.(py|ipynb)")
+_MARKERS = re.compile(r"pyproject\.toml|requirements\.txt|setup\.py|Pipfile|environment\.ya?ml|\.git|.*\.(pyw?|ipynb)")
 # These hold anyone's files.
 _SHARED_FOLDERS = ("", "opt", "usr", "local", "tmp", "srv", "mnt", "home", "Users", "Downloads")
 

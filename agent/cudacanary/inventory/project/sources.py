@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import tokenize
 from collections import defaultdict
 from itertools import islice
 from pathlib import Path
@@ -14,11 +15,12 @@ from cudacanary.system.disk import UNWATCHED, is_online_only
 
 FILE_LIMIT, FOLDER_LIMIT = 1000, 2000
 # A notebook holds its pictures too.
-SIZE_LIMITS = {".py": 1 << 20, ".ipynb": 50 << 20}
-# A folder with more is a data set.
-_ENTRY_LIMIT = 5000
+SIZE_LIMITS = {".py": 1 << 20, ".pyw": 1 << 20, ".ipynb": 50 << 20}
+# A folder with more is a data set. Listing this many takes a third of a second.
+ENTRY_LIMIT = 500_000
 _SKIPPED = ("__pycache__", "node_modules", "site-packages", "build", "dist", "wandb", "mlruns")
 _INSTALLED_CODE = re.compile(r"pyvenv\.cfg|conda-meta|python\.exe|.*\.dist-info")
+_SETS_VARIABLE = re.compile(r"(?m)^([ \t]*)%(?:set_)?env +(\w+)[= ] *([^$\n{]*?) *$")
 _MAGIC = re.compile(r"(?m)^([ \t]*)[%!].*")
 
 
@@ -29,7 +31,7 @@ class Sources(Struct):
     own_modules: defaultdict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
     """The names that can be imported from each folder."""
     unread: list[Path] = field(default_factory=list)
-    """The files and folders that lie beyond a limit, and the notebooks that are no JSON."""
+    """The files and folders that lie beyond a limit or cannot be read."""
 
     @property
     def top_modules(self) -> set[str]:
@@ -41,11 +43,12 @@ def read_sources(root: Path) -> Sources:
     sources, queue = Sources(root), [root]
     for number, folder in enumerate(queue):
         if number >= FOLDER_LIMIT:
-            sources.unread.append(folder)
+            sources.unread += queue[number:]
             break
-        entries = _entries(folder)
+        entries, is_whole = _entries(folder)
         if folder != root and any(_INSTALLED_CODE.fullmatch(entry.name) for entry in entries):
             continue
+        sources.unread += [] if is_whole else [folder]
         for entry in entries:
             path = Path(entry.path)
             if entry.is_dir(follow_symlinks=False):
@@ -55,30 +58,45 @@ def read_sources(root: Path) -> Sources:
     return sources
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def _entries(folder: Path) -> tuple[list[os.DirEntry[str]], bool]:
+    """Those that may be code or hold some, and whether the whole folder could be listed."""
+
+    def matters(entry: os.DirEntry[str]) -> bool:
+        if entry.name.startswith(".") or entry.name in _SKIPPED:
+            return False
+        return entry.name.endswith((*SIZE_LIMITS, ".cfg", ".exe")) or entry.is_dir(follow_symlinks=False)
+
     with contextlib.suppress(OSError, ValueError), os.scandir(folder) as listing:
-        wanted = (e for e in islice(listing, _ENTRY_LIMIT) if not e.name.startswith(".") and e.name not in _SKIPPED)
-        return sorted(wanted, key=lambda entry: entry.name)
-    return []
+        wanted = sorted(filter(matters, islice(listing, ENTRY_LIMIT)), key=lambda entry: entry.name)
+        return wanted, next(listing, None) is None
+    return [], not os.path.exists(folder)
 
 
 def _add(sources: Sources, path: Path) -> None:
-    if path.suffix == ".py":  # a folder without an __init__.py gives way to an installed package of its name
+    if path.suffix != ".ipynb":  # a folder without an __init__.py gives way to an installed package of its name
         module = path.parent if path.stem == "__init__" else path.with_suffix("")
         sources.own_modules[module.parent].add(module.name)
     limit, stamp = SIZE_LIMITS[path.suffix], UNWATCHED.stamp(path)
+    if not UNWATCHED.is_file(path):  # opening a pipe would block
+        return
     if len(sources.code) >= FILE_LIMIT or (stamp and stamp.size > limit) or is_online_only(path):
         sources.unread.append(path)
         return
-    text = UNWATCHED.text_of(path, limit)
     try:
-        sources.code[path] = _code_cells(text) if path.suffix == ".ipynb" and text else text
-    except (ValueError, LookupError, TypeError, RecursionError):
+        sources.code[path] = _code_cells(path) if path.suffix == ".ipynb" else _script(path)
+    except (OSError, SyntaxError, ValueError, LookupError, TypeError, RecursionError):
         sources.unread.append(path)
 
 
-def _code_cells(notebook: str) -> str:
+def _script(path: Path) -> str:
+    with tokenize.open(path) as file:
+        return file.read()
+
+
+def _code_cells(path: Path) -> str:
     """A notebook's code without IPython's own commands. A cell that starts with %% is in another language."""
-    cells = ("".join(cell["source"]) for cell in json.loads(notebook)["cells"] if cell["cell_type"] == "code")
+    notebook = json.loads(path.read_bytes() or b'{"cells": []}')
+    cells = ("".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code")
     python = (cell for cell in cells if not re.match(r"\s*%%(?!time|capture)", cell))
-    return _MAGIC.sub(r"\1pass", "\n".join(python))
+    code = _SETS_VARIABLE.sub(lambda match: f"{match[1]}os.environ[{match[2]!r}] = {match[3]!r}", "\n".join(python))
+    return _MAGIC.sub(r"\1pass", code)

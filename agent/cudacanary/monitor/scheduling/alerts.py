@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from cudacanary.inventory.environment.birth import is_same_life
 from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.finding import Finding
 from cudacanary.model.kinds import Kind, Trait
@@ -24,7 +25,10 @@ Alerts = Mapping[str, AlertState]
 
 
 def state_of(environment: WatchedEnvironment, alerts: Alerts) -> AlertState:
-    return alerts.get(environment.known.id, AlertState())
+    """The errors of a new environment in the place of an old one are news, even if they are the same."""
+    state = alerts.get(environment.known.id, AlertState())
+    is_another = state.birth and environment.birth and not is_same_life(state.birth, environment.birth)
+    return AlertState() if is_another and environment.report.errors else state
 
 
 def was_already_broken(environment: WatchedEnvironment, alerts: Alerts) -> bool:
@@ -49,6 +53,8 @@ def updated_in_silence(environments: Sequence[WatchedEnvironment], alerts: Alert
             )
             if _is_conclusive(environment):
                 state = _without_mended(state, report)
+        if state.announced and report.errors:
+            state = replace(state, birth=environment.birth or state.birth)
         if state != state_of(environment, alerts):
             updated[report.id] = state
     return updated

@@ -65,6 +65,9 @@ class WatchedEnvironment(Struct, frozen=True):
     candidate: Candidate
     phase: Phase
     result: EnvironmentReport | None = None
+    is_outdated: bool = False
+    """Whether something has changed since the result, and no scan has yet said what that did."""
+    birth: tuple[str, ...] = ()
     is_final: bool = False
     """Whether the probes have had their say in the result, or never will. Until then only an error is news."""
     probed_in: str | None = None
@@ -102,6 +105,11 @@ class WatchedEnvironment(Struct, frozen=True):
         known = self.known
         report = self.result or EnvironmentReport(known.name, str(known.prefix), known.id, Status.CHECKING)
         return replace(report, source=known.source, needs_adding=self.candidate.needs_adding)
+
+    @property
+    def shown_report(self) -> EnvironmentReport:
+        """An outdated verdict is not shown as the present one."""
+        return replace(self.report, status=Status.CHECKING) if self.is_outdated else self.report
 
     @property
     def is_scanning(self) -> bool:
@@ -142,7 +150,7 @@ class WatchedEnvironment(Struct, frozen=True):
     def after_change(self, now: float) -> Self:
         if isinstance(self.phase, Checking):  # that scan's own footprint will tell whether it saw this change
             return self
-        return replace(self, phase=timers.after_change(self._settling, now), changed_at=now)
+        return replace(self, phase=timers.after_change(self._settling, now), changed_at=now, is_outdated=True)
 
     def with_scan_wanted(self, when: float, *, reprobe: bool, every_test: bool = False) -> Self:
         probed_in = None if reprobe else self.probed_in
@@ -195,10 +203,11 @@ class WatchedEnvironment(Struct, frozen=True):
         status = Status.BROKEN if errors else Status.UNVERIFIED
         result = replace(self.report, status=status, checked_at=at, findings=(*errors, note))
         failed = replace(self, failure=reason, is_final=False, probed_in=None, changed_at=None, doubts_driver=False)
-        return replace(failed, phase=AwaitingRetry(now + FAILURE_RETRY_S), result=result)
+        return replace(failed, phase=AwaitingRetry(now + FAILURE_RETRY_S), result=result, is_outdated=False)
 
     def after_result(self, diagnosis: Diagnosis, now: float) -> Self:
         accepted = replace(self, discards=0, changing_since=None, doubts_driver=False, failure=None)
+        accepted = replace(accepted, birth=diagnosis.birth or self.birth, is_outdated=False)
         report = diagnosis.report
         if self._is_news(report):
             accepted = replace(accepted, broken_at=now)
@@ -218,7 +227,8 @@ class WatchedEnvironment(Struct, frozen=True):
             result = replace(report, status=Status.CHECKING)
         # Nothing says which imports a variable can reach.
         every_test = self.wants_every_test or self.probed_variables not in (None, diagnosis.variables_digest)
-        return replace(accepted, result=result, wants_every_test=every_test)._awaiting_probes(now)
+        waiting = replace(accepted, result=result, wants_every_test=every_test, is_outdated=not report.errors)
+        return waiting._awaiting_probes(now)
 
     def _is_news(self, report: EnvironmentReport) -> bool:
         """Whether it has an error that the result lacks."""
@@ -263,7 +273,7 @@ class WatchedEnvironment(Struct, frozen=True):
 
     def _at_rest(self) -> Self:
         phase = Idle() if self.probe_again_at is None else AwaitingProbe(self.probe_again_at)
-        return replace(self, phase=phase, changed_at=None, has_given_way=False)
+        return replace(self, phase=phase, changed_at=None, has_given_way=False, is_outdated=False)
 
     @property
     def _settling(self) -> Settling | None:

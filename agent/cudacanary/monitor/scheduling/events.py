@@ -8,6 +8,7 @@ from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.model.alerts import AlertState
 from cudacanary.model.policy import Policy
+from cudacanary.model.report import EnvironmentReport
 from cudacanary.presentation.notices import Notice
 from cudacanary.sentences.message import Message
 
@@ -138,8 +139,14 @@ class Offer(Struct, frozen=True):
     notice: Notice
 
 
+class TellOfUnusedGpu(Struct, frozen=True):
+    """Say that these have no CUDA, leaving out each of which that has been said before."""
+
+    reports: Sequence[EnvironmentReport]
+
+
 class SaveAlerts(Struct, frozen=True):
     """The state's alerts have changed, and must outlast a restart."""
 
 
-Effect = StartScan | CancelScan | Record | Announce | Offer | SaveAlerts
+Effect = StartScan | CancelScan | Record | Announce | Offer | TellOfUnusedGpu | SaveAlerts

@@ -28,6 +28,8 @@ class State(Struct, frozen=True):
     """When to try again, while an alert is waiting because nothing took it."""
     driver_retry: Backoff = DRIVER_RETRY
     """When to ask the driver again, while it has a fault."""
+    has_news_of_unused_gpu: bool = False
+    """Whether a scan has found a framework without CUDA. One notice names all of those, once the scans are done."""
     paused: bool = False
     machine: Machine = field(default_factory=Machine)
     scans: int = 0
@@ -78,12 +80,14 @@ class State(Struct, frozen=True):
         """What the icon and `status` show.
 
         An environment that may yet turn out to be for the GPU counts as checking. One that was broken from the
-        start counts only if there is no other.
+        start counts only if there is no other. A side project without CUDA counts only if none uses the GPU.
         """
         everything = self.environments.values()
         shown = [each for each in everything if each.is_shown]
         unknown = [each for each in everything if not each.result]
         counted = [each for each in (*shown, *unknown) if not was_already_broken(each, self.alerts)]
-        statuses = [each.report.status for each in counted or shown]
+        if any(each.report.gpu_test_passed for each in counted):
+            counted = [each for each in counted if each.known.named or each.report.alarms != [each.report.unused_gpu]]
+        statuses = [each.shown_report.status for each in counted or shown]
         status = overall_status([*statuses, Status.WARNING] if self.unscannable else statuses)
-        return Report(status, self.machine, tuple(each.report for each in shown), agent)
+        return Report(status, self.machine, tuple(each.shown_report for each in shown), agent)

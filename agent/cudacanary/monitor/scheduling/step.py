@@ -96,6 +96,8 @@ def _recorded(state: State, event: events.Recorded, now: float) -> Result:
     environment = before.after_result(diagnosis, now)
     if diagnosis.report.frameworks:
         state = replace(state, machine=diagnosis.machine)
+    if diagnosis.report.unused_gpu:
+        state = replace(state, has_news_of_unused_gpu=True)
     if driver_faults(before.report) - driver_faults(diagnosis.report):  # so the others may be mended too
         others = (each for each in state.hit_by_driver if each.is_at_rest)
         state = _with(state, *(each.with_scan_wanted(now, reprobe=False) for each in others))
@@ -153,6 +155,10 @@ def _tick(state: State, tick: events.Tick, now: float) -> Result:
     effects: list[Effect] = []
     if state.delivery.is_over(now):
         state, effects = _alert(state, now)
+    if state.has_news_of_unused_gpu and state.is_idle:
+        reports = (each.report for each in state.environments.values() if each.is_shown)
+        effects.append(events.TellOfUnusedGpu([each for each in reports if each.unused_gpu and not each.errors]))
+        state = replace(state, has_news_of_unused_gpu=False)
     # One scan of each kind runs at a time, so that a slow probe never holds up the checks.
     if not state.in_phase(Checking) and (environment := _most_urgent(state.in_phase(Settling, AwaitingRetry), now)):
         policy = environment.candidate.policy

@@ -2,24 +2,27 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cudacanary.codec import to_json
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.model.imports import ImportFailure
+from cudacanary.model.imports import ImportFailure, Setup
+from cudacanary.probes.guard import why_guarded
 from cudacanary.probes.imports.results import Results
 from cudacanary.probes.script_run import run_script
+from cudacanary.probes.session import ProbeSession
 from cudacanary.probes.symptoms import lacks_memory
 from cudacanary.sentences import imports as say
-from cudacanary.sentences.message import verbatim
+from cudacanary.sentences.message import Message, verbatim
 from cudacanary.system.children import Finished
 from cudacanary.system.host import Variables
 
-# A first import from a network disk, without bytecode, can take a minute.
-IMPORT_LIMIT_S, _RUN_LIMIT_S = 120, 600
+# An import hangs once it has asked for no new module for this long. One library from a network disk takes less.
+IMPORT_LIMIT_S, _RUN_LIMIT_S = 60, 600
+_COMPILERS = re.compile(r"cpp_extension|distutils|setuptools")
 _UNATTENDED = {
     "HF_HUB_OFFLINE": "1",
     "TRANSFORMERS_OFFLINE": "1",
@@ -42,9 +45,11 @@ class Job(Struct, frozen=True):
     lazy: Sequence[str] = ()
     """The modules whose lazy names to try afterwards."""
     known: Sequence[str] = ()
-    """The keys of the names that have worked."""
+    """The keys that have worked."""
     done: Sequence[str] = ()
     """The keys of the names that an earlier run has tried."""
+    setups: Mapping[str, Setup] = field(default_factory=dict)
+    """What to prepare before a key or a module. Each of them is the start of the longest."""
     seconds: float = IMPORT_LIMIT_S
     framework: str | None = None
     """The module at whose import the run ends, unless one of the `rivals` is loaded by then."""
@@ -60,11 +65,13 @@ class Run(Struct, frozen=True):
     """The key at which it stopped or died, or None where it got through or never began."""
     rivals: dict[str, str | None]
     """Those that were loaded before the framework, each with the key of the import that did it."""
+    has_hung: bool = False
 
 
-def run_job(job: Job, inventory: Inventory, variables: Variables) -> Run:
+def run_job(job: Job, session: ProbeSession, variables: Variables) -> Run:
+    inventory, variables = session.inventory, {**variables, **_UNATTENDED}
     python = inventory.environment.python
-    events, done = run_script("try_imports.py", [], python, {**variables, **_UNATTENDED}, _RUN_LIMIT_S, to_json(job))
+    events, done = run_script("try_imports.py", [], python, variables, session.guard, _RUN_LIMIT_S, to_json(job))
     results, last, rivals = Results(), None, {}
     for event in events:
         match event:
@@ -76,6 +83,8 @@ def run_job(job: Job, inventory: Inventory, variables: Variables) -> Run:
                 last = key
             case {"worked": key}:
                 results.worked.add(key)
+            case {"failed": key, "error": error} if reason := why_guarded(event) or _why_unlike_a_run(error, inventory):
+                results.left_out[key] = reason
             case {"failed": key, "error": error} if lacks_memory(error):
                 results.unchecked[key] = verbatim(error)
             case {"failed": key, "error": error, "frames": frames, "file": file}:
@@ -88,16 +97,34 @@ def run_job(job: Job, inventory: Inventory, variables: Variables) -> Run:
     if not events:
         results.unchecked = dict.fromkeys(job.keys, done.ending("Python"))
     elif last and last not in results.tried:
-        _add_death(results, last, done, inventory)
-    return Run(results, last, rivals)
+        _add_death(results, last, done, inventory, has_worked=last in job.known)
+    return Run(results, last, rivals, _has_hung(done))
 
 
-def _add_death(results: Results, key: str, done: Finished, inventory: Inventory) -> None:
+def _why_unlike_a_run(error: str, inventory: Inventory) -> Message | None:
+    """Why the project would not get an error that the test has got."""
+    if error.startswith("EOFError: EOF when reading a line"):
+        return say.WANTS_THE_KEYBOARD()
+    missed = re.search(r"(?:No module named|cannot import name|has no attribute) '([\w.]+)'", error)
+    if missed and missed[1] in inventory.project.supplied_names:
+        return say.SUPPLIED_BY_PROJECT(name=missed[1])
+    return None
+
+
+def _has_hung(done: Finished) -> bool:
+    return done.status == 1 and b"Timeout (" in done.stderr
+
+
+def _add_death(results: Results, key: str, done: Finished, inventory: Inventory, *, has_worked: bool) -> None:
     output = done.stderr.decode(errors="replace")
     if done.was_killed or done.status is None:
         results.unchecked[key] = done.ending("Python")
-    elif done.status == 1 and "Timeout (" in output:
-        results.unchecked[key] = say.IMPORT_HUNG()
+    elif _has_hung(done):
+        frames = _CRASH_FRAME.findall(output.rpartition("Timeout (")[2].rpartition("\nThread 0x")[2])
+        if has_worked and not any(_COMPILERS.search(file) for file, _ in frames):
+            results.failed[key] = replace(failure_of(str(say.HANGS()), frames, inventory), in_our_words=say.HANGS())
+        else:
+            results.unchecked[key] = say.IMPORT_HUNG()
     else:
         said, _, dump = output.partition("Fatal Python error")
         last_words = "".join(said.strip().splitlines()[-1:])[:500]

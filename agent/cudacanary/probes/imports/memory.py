@@ -37,7 +37,9 @@ def next_record(scope: Scope, results: Results, casualties: Sequence[Casualty]) 
     def is_still_owed(key: str) -> bool:
         """Whether an import that has worked is broken, or has yet to be tried."""
         is_unlisted = scope.is_lazy_name(key) and module_of(key) not in results.listed
-        is_due = key in errors or key in scope.imports or key in results.unchecked or is_unlisted
+        is_due = (
+            key in errors or key in scope.imports or key in results.unchecked or key in results.left_out or is_unlisted
+        )
         return is_due and key not in results.worked
 
     record = scope.record

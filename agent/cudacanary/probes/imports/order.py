@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from cudacanary.checks.facts import Facts
 from cudacanary.checks.windows.rivals import Rival, rivals_of
-from cudacanary.inventory.project.import_order import import_orders
 from cudacanary.model.finding import Evidence, Finding, Severity
 from cudacanary.model.imports import Import, LoadedFirst
 from cudacanary.model.kinds import Kind
@@ -39,16 +38,16 @@ class Order(Struct, frozen=True):
         return digest_of([str(self.facts.build), *self.lines])
 
     def run(self, session: ProbeSession) -> LoadedFirst | None:
-        inventory, module = session.inventory, self.facts.build.recipe.module
+        module = self.facts.build.recipe.module
         # A folder that a package adds to the search goes before Windows' own, though not before the framework's.
         searched = [each.own.name for each in self.rivals.values() if not self.facts.owner_of(each.own)]
         job = Job(list(self.lines), framework=module, rivals=list(self.rivals), searched=searched)
-        run = run_job(job, inventory, session.seeing_only(None))
+        run = run_job(job, session, session.seeing_only(None))
         if not run.rivals:
             return None
         failures = (failure for key, failure in run.results.failed.items() if run.results.fails_in(key, [module]))
         error = next((failure.error for failure in failures), None)
-        if error and module not in run_job(Job([module]), inventory, session.seeing_only(None)).results.worked:
+        if error and module not in run_job(Job([module]), session, session.seeing_only(None)).results.worked:
             return None  # it fails in any order, and its own test says why
         path = min(run.rivals, key=lambda path: not self.rivals[path].cannot_load)
         return LoadedFirst(path, run.rivals[path], error)
@@ -60,9 +59,9 @@ def orders_to_try(frameworks: Iterable[Facts]) -> Iterator[Order]:
         if not (rivals := {str(rival.path): rival for rival in rivals_of(facts)}):
             continue
         orders: dict[tuple[str, ...], Order] = {}
-        for program, lines in import_orders(facts.inventory.project.sources).items():
-            if before := _up_to_framework(lines, facts):
-                orders.setdefault(tuple(before), Order(facts, rivals, before, [])).programs.append(program)
+        for file, program in facts.inventory.project.programs.items():
+            if before := _up_to_framework(program.imports, facts):
+                orders.setdefault(tuple(before), Order(facts, rivals, before, [])).programs.append(file)
         # A package may also import a rival's that it does not require, as pandas does PyArrow.
         yield from sorted(orders.values(), key=lambda order: not _leading_to_rival(order))[:_MOST_ORDERS]
 

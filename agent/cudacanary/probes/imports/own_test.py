@@ -18,6 +18,7 @@ from cudacanary.sentences.message import Message
 from cudacanary.system.children import Finished, run_child
 from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.host import Variables
+from cudacanary.system.orphans import orphans_ended
 
 _FRAME = re.compile(r'(?m)File "(.+)", line \d+, in (\S+)|^(\S+\.py):\d+: ')
 # pytest puts an E before it.
@@ -33,7 +34,8 @@ def run_own_test(command: Sequence[str], seconds: int, inventory: Inventory, var
         return _failed(say.NO_SUCH_PROGRAM(program=command[0]))
     variables = {**variables, "PYTHONDONTWRITEBYTECODE": "1", "PYTHONIOENCODING": "utf-8"}
     flags = python_flags(variables) if program == str(inventory.environment.python) else []
-    done = run_child([program, *flags, *command[1:]], seconds, variables=variables, folder=folder)
+    with orphans_ended():
+        done = run_child([program, *flags, *command[1:]], seconds, variables=variables, folder=folder)
     if done.status == 0:
         return Results(worked={TEST_KEY})
     if done.status is None:

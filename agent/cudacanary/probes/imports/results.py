@@ -9,12 +9,14 @@ from cudacanary.sentences.message import Message
 
 
 class Results(Struct):
-    """Each import is in one of the first three, by its key, or in none where it was not tried."""
+    """Each import is in one of the first four, by its key, or in none where it was not tried."""
 
     worked: set[str] = field(default_factory=set)
     failed: dict[str, ImportFailure] = field(default_factory=dict)
     unchecked: dict[str, Message] = field(default_factory=dict)
     """With the reason why there is no answer."""
+    left_out: dict[str, Message] = field(default_factory=dict)
+    """With the reason why no test can stand for the real import, as when it would write to the user's files."""
     sought: set[str] = field(default_factory=set)
     """The top-level modules that they asked for."""
     listed: set[str] = field(default_factory=set)
@@ -22,7 +24,7 @@ class Results(Struct):
 
     @property
     def tried(self) -> set[str]:
-        return {*self.worked, *self.failed, *self.unchecked}
+        return {*self.worked, *self.failed, *self.unchecked, *self.left_out}
 
     def fails_in(self, key: str, modules: Collection[str]) -> bool:
         """Whether a failed import is that of one of these modules, or failed while it was importing one."""
@@ -33,11 +35,13 @@ class Results(Struct):
             self.worked.discard(key)
             self.failed.pop(key, None)
             self.unchecked.pop(key, None)
+            self.left_out.pop(key, None)
 
     def update(self, later: "Results") -> None:
         self.forget(later.tried)
         self.worked |= later.worked
         self.failed |= later.failed
         self.unchecked |= later.unchecked
+        self.left_out |= later.left_out
         self.sought |= later.sought
         self.listed |= later.listed

@@ -1,18 +1,24 @@
 """The imports of one diagnosis, and which of their failures are errors."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from functools import cached_property
+from pathlib import Path
 
 from msgspec import Struct
 
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, module_of
+from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin, Setup, module_of
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.probes.imports.results import Results
+from cudacanary.system.disk import UNWATCHED
 
 # Some of a package's hundreds of lazy names break with most upgrades, and nobody notices.
 _FEW_NAMES, _FEW_SHARE = 2, 0.1
+# More than a clone or an unpacking takes.
+_MUCH_NEWER_S = 600
+_OLD_FOLDER = re.compile(r"(?i)_*(old|legacy|archived?|deprecated|obsolete|backups?|bak|attic|unused)([_-].*)?")
 
 
 class Scope(Struct, frozen=True, kw_only=True, dict=True):
@@ -53,7 +59,50 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
         """The keys of the failures that count, in the order of the imports. The test and the lazy names come last."""
         few = {key for keys in self.few_failing_names(results).values() for key in keys}
         in_order = dict.fromkeys([*(key for key in self.imports if key != TEST_KEY), *results.failed])
-        return [key for key in in_order if key in results.failed and self.counts(key) and key not in few]
+        excused = few | self.of_old_scripts(results).keys()
+        return [key for key in in_order if key in results.failed and self.counts(key) and key not in excused]
+
+    def setup_of(self, key: str) -> Setup:
+        each = self.imports.get(key) or self.imports.get(module_of(key))
+        return each.setup if each else ()
+
+    def newer_programs(self, key: str) -> list[Path]:
+        """For an import of the project's that has never worked, the programs that are newer than all that make it."""
+        each = self.imports.get(key)
+        if key in self.baselines or not each or each.origin is not Origin.PROJECT:
+            return []
+        ages = self._ages
+        newest = max((ages[file] for file, keys in self._needs.items() if key in keys), default=None)
+        return [file for file in ages if newest is not None and ages[file] > newest + _MUCH_NEWER_S]
+
+    def of_old_scripts(self, results: Results) -> dict[str, Path]:
+        """The failures that only old scripts have, each with a newer program whose imports work."""
+
+        def works(program: Path) -> bool:
+            keys = self._needs[program]
+            return bool(keys) and all(key in results.worked or key in self.baselines for key in keys)
+
+        newer = {key: next(filter(works, self.newer_programs(key)), None) for key in results.failed}
+        return {key: program for key, program in newer.items() if program}
+
+    @cached_property
+    def _needs(self) -> dict[Path, set[str]]:
+        """The keys that each program cannot do without."""
+        return {
+            file: {each.key for each in program.imports if each.is_wanted and each.key in self.imports}
+            for file, program in self.inventory.project.programs.items()
+        }
+
+    @cached_property
+    def _ages(self) -> dict[Path, float]:
+        """When each program was last changed. A clone gives all the same time, so a folder's name counts too."""
+        project = self.inventory.project
+
+        def time_of(file: Path) -> float:
+            is_put_away = any(map(_OLD_FOLDER.fullmatch, file.relative_to(project.sources.folder).parts[:-1]))
+            return stamp.modified_ns / 1e9 if not is_put_away and (stamp := UNWATCHED.stamp(file)) else 0
+
+        return {file: time_of(file) for file in project.programs}
 
     def few_failing_names(self, results: Results) -> dict[str, list[str]]:
         """By module, the lazy names that have stopped working, where they are only a few."""

@@ -4,10 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from cudacanary.frameworks.recipe import Build
 from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import is_nvidias
+from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.inventory.project.own_code import source_of
 from cudacanary.masking import without_arguments
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin
@@ -22,9 +26,9 @@ def choose_imports(
 ) -> dict[str, Import]:
     """The imports by their keys. `also` names packages to try, whatever they build on."""
     modules, baselines = inventory.modules, record.baselines()
-    of_project = (
+    of_project = [
         each for each in inventory.project.imports if each.key in baselines or modules.is_installed(each.dotted)
-    )
+    ]
     candidates = [
         *map(_from_settings, policy.imports),
         *of_project,
@@ -34,8 +38,12 @@ def choose_imports(
         *map(Import, _removed_but_needed(inventory, record)),
     ]
     chosen: dict[str, Import] = {}
+    # The project's programs prepare for a package, and not for one line that imports it.
+    setups = {each.module.partition(".")[0]: each.setup for each in reversed(of_project) if each.setup}
+    usual = next((each.setup for each in of_project if each.setup), ())
     for each in candidates:
-        chosen.setdefault(each.key, each)
+        if each.key not in chosen:
+            chosen[each.key] = each if each.file else replace(each, setup=setups.get(each.module.split(".")[0], usual))
     if policy.test:
         chosen[TEST_KEY] = Import(without_arguments(policy.test), origin=Origin.TEST)
     return chosen
@@ -81,9 +89,23 @@ def _of_packages(inventory: Inventory, also: Collection[str], record: ImportReco
     names = sorted(dict.fromkeys([*with_users(foundation), *asked]), key=lambda name: name not in reached)
     wheels = (packages.wheels[name] for name in names if name in packages.wheels and not _NVIDIAS_FILES.fullmatch(name))
     # The frameworks' own imports are chosen already, and their other parts are not meant to be imported.
-    public = (module for wheel in wheels if not is_framework(wheel.name) for module in wheel.public_modules)
+    public = (module for wheel in wheels if not is_framework(wheel.name) for module in _for_import(wheel, inventory))
     own = inventory.project.sources.top_modules
     return [module for module in public if module.partition(".")[0] not in own]
+
+
+def _for_import(wheel: Wheel, inventory: Inventory) -> list[str]:
+    """Of a package from a local folder, only the compiled parts. The rest may be the user's scripts."""
+    if inventory.own_code.includes(wheel):
+        return []
+    if not source_of(wheel):
+        return wheel.public_modules
+    compiled = {
+        file.path.relative_to(wheel.site.path).parts[0].partition(".")[0]
+        for file in wheel.binaries
+        if file.path.is_relative_to(wheel.site.path)
+    }
+    return [module for module in wheel.public_modules if module.partition(".")[0] in compiled]
 
 
 def _removed_but_needed(inventory: Inventory, record: ImportRecord) -> Iterator[str]:

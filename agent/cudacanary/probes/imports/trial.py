@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from cudacanary.inventory.nvidia.driver import Device
 from cudacanary.inventory.variables.activation import with_own
-from cudacanary.model.imports import module_of
-from cudacanary.probes.imports.interpreter import Job, Run, run_job
+from cudacanary.model.imports import Setup, module_of
+from cudacanary.probes.imports.interpreter import IMPORT_LIMIT_S, Job, Run, run_job
 from cudacanary.probes.imports.results import Results
 from cudacanary.probes.imports.scope import Scope
 from cudacanary.probes.session import ProbeSession
@@ -18,7 +18,9 @@ from cudacanary.sentences.message import Message
 from cudacanary.system.host import Variables
 
 # Each new interpreter may have to import a framework again.
-_MOST_RESTARTS, _MOST_CONFIRMATIONS = 12, 8
+_MOST_RESTARTS, _MOST_CONFIRMATIONS, _MOST_SETUPS = 12, 8, 4
+# Once one import has hung, those that need it will too.
+_LIMIT_AFTER_A_HANG_S = 10
 
 
 class ImportTrial(Struct):
@@ -29,10 +31,10 @@ class ImportTrial(Struct):
     _confirmed: set[str] = field(default_factory=set)
 
     def run(self, keys: Sequence[str], lazy: Sequence[str], *, until_first_failure: bool) -> None:
-        results, known = self.results, list(self.scope.baselines)
-        news = [key for key in keys if self.scope.counts(key) and key not in self.scope.record.failures]
-        stop_at = news if until_first_failure else []
-        for _ in range(_MOST_RESTARTS):
+        results, scope, seconds, setups_left = self.results, self.scope, IMPORT_LIMIT_S, _MOST_SETUPS
+        news = [key for key in keys if scope.counts(key) and key not in scope.record.failures]
+        stop_at = [key for key in news if not scope.newer_programs(key)] if until_first_failure else []
+        for _ in range(_MOST_RESTARTS + _MOST_SETUPS):
             tried = results.tried
             waiting = [key for key in keys if key not in tried]
             unlisted = [
@@ -40,11 +42,19 @@ class ImportTrial(Struct):
             ]
             if not waiting and not unlisted:
                 break
-            run = self._run(Job(waiting, stop_at, unlisted, known, list(tried)), gpu=None)
+            # Programs that prepare different things cannot share an interpreter. In the end, the rest go unprepared.
+            setups = self._one_programs_setups([*waiting, *unlisted]) if setups_left else {}
+            is_last = not setups_left or setups.keys() >= {*waiting, *unlisted}
+            if not is_last:
+                waiting, unlisted = ([key for key in some if key in setups] for some in (waiting, unlisted))
+            run = self._run(Job(waiting, stop_at, unlisted, done=list(tried), setups=setups, seconds=seconds), gpu=None)
             results.update(run.results)
+            seconds = min(seconds, _LIMIT_AFTER_A_HANG_S) if run.has_hung else seconds
             if (key := run.ended_at) is None:
-                break
-            if key in stop_at and key in results.failed:
+                if is_last:
+                    break
+                setups_left -= 1
+            elif key in stop_at and key in results.failed:
                 if results.fails_in(key, self.scope.frameworks):  # its own test says more, and follows the others
                     stop_at = []
                     continue
@@ -55,6 +65,16 @@ class ImportTrial(Struct):
                     return
         self._confirm_the_rest()
         results.unchecked |= {key: say.TOO_MANY_CRASHES() for key in set(keys) - results.tried}
+
+    def _one_programs_setups(self, keys: Iterable[str]) -> dict[str, Setup]:
+        """The setup of the first key, and of each other that only stops short of it or carries on from it."""
+        longest: Setup = ()
+        setups = {}
+        for key in keys:
+            setup = self.scope.setup_of(key)
+            if setup[: len(longest)] == longest[: len(setup)]:
+                setups[key], longest = setup, max(longest, setup, key=len)
+        return setups
 
     def _standing(self) -> set[str]:
         """The failures that the last run had too, in the same words. One that did not count then was not confirmed."""
@@ -70,7 +90,8 @@ class ImportTrial(Struct):
             if key in self._confirmed or key in standing:
                 continue
             if self.scope.counts(key):
-                groups[failure.error if key in self.scope.imports else module_of(key)].append(key)
+                cause = failure.error if key in self.scope.imports else module_of(key)
+                groups[cause, self.scope.setup_of(key)].append(key)
             elif key in self.scope.imports and not self.results.fails_in(key, self.scope.frameworks):
                 never_worked.append(key)
         for number, keys in enumerate(groups.values()):
@@ -79,7 +100,9 @@ class ImportTrial(Struct):
             else:
                 self._leave_unchecked(keys, say.TOO_MANY_FAILURES())
         if never_worked:  # some import only by themselves or with a GPU, and they too should get a baseline
-            again = self._run(Job(never_worked), self.session.gpus.idle).results
+            again = self._run(
+                Job(never_worked, setups=self._one_programs_setups(never_worked)), self.session.gpus.idle
+            ).results
             self.results.update(Results(again.worked, sought=again.sought))
 
     def _confirm(self, keys: Sequence[str]) -> None:
@@ -88,14 +111,15 @@ class ImportTrial(Struct):
             self._leave_unchecked(keys, say.NEEDS_IDLE_GPU(error=self.results.failed[keys[0]].error, reason=obstacle))
             return
         above = self.scope.imports[keys[0]].after if keys[0] in self.scope.imports else ()
-        job = Job([*(key for key in above if key in self.results.worked), *keys], keys)
+        before = [key for key in above if key in self.results.worked]
+        job = Job([*before, *keys], keys, setups=self._one_programs_setups([*keys, *before]))
         run = self._run(job, self.session.gpus.idle)
         if run.ended_at == keys[0]:  # it may get what it lacks from the variables of a kernel.json or a .env
             launched = (self._run(job, self.session.gpus.idle, own) for own in self.session.launch_variables)
-            run = next((each for each in launched if keys[0] in each.results.worked), run)
+            run = next((each for each in launched if keys[0] in {*each.results.worked, *each.results.left_out}), run)
         again = run.results
-        rest = [key for key in keys if key not in again.worked]
-        self.results.update(Results(again.worked, sought=again.sought))
+        rest = [key for key in keys if key not in again.worked and key not in again.left_out]
+        self.results.update(Results(again.worked, left_out=again.left_out, sought=again.sought))
         if failure := again.failed.get(run.ended_at or ""):
             self.results.failed |= dict.fromkeys(rest, replace(failure, sought=tuple(sorted(again.sought))))
             self._confirmed.update(rest)
@@ -106,5 +130,5 @@ class ImportTrial(Struct):
         self.results.update(Results(unchecked=dict.fromkeys(keys, reason)))
 
     def _run(self, job: Job, gpu: Device | None, own: Variables | None = None) -> Run:
-        inventory = self.session.inventory
-        return run_job(job, inventory, with_own(self.session.seeing_only(gpu), own or {}, inventory.host))
+        variables = with_own(self.session.seeing_only(gpu), own or {}, self.session.inventory.host)
+        return run_job(replace(job, known=list(self.scope.baselines)), self.session, variables)

@@ -1,7 +1,7 @@
 """Take a framework through its GPU test, or import an add-on, in the watched environment's own interpreter.
 
-    run_steps.py LOG framework NAME DEVICE [PRELUDE]
-    run_steps.py LOG add-on MODULE,MODULE [FILE...]
+    guard.py SETTINGS run_steps.py LOG framework NAME DEVICE [PRELUDE]
+    guard.py SETTINGS run_steps.py LOG add-on MODULE,MODULE [FILE...]
 
 DEVICE is "gpu", "cpu" or "none". A test is a generator that yields the name of each step before it takes it. Each is
 appended to LOG at once, so that a crash shows where it happened.
@@ -18,7 +18,7 @@ import traceback
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Dict, Iterator
+    from typing import Any, Callable, Dict, Iterator
 
 FRAMEWORKS_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), os.pardir, os.pardir, "frameworks")
 # Where frameworks bury the cause in a long message.
@@ -78,7 +78,7 @@ def described(error: BaseException) -> "Dict[str, Any]":
     }
 
 
-def main(log_path: str, mode: str, *arguments: str) -> None:
+def main(refusal_behind: "Callable[[BaseException], object]", log_path: str, mode: str, *arguments: str) -> None:
     if sys.platform != "win32":
         import resource
 
@@ -94,11 +94,7 @@ def main(log_path: str, mode: str, *arguments: str) -> None:
         for step in steps:
             log({"started": step})
     except BaseException as error:
-        log(described(first_cause(error)))
+        log(dict(described(first_cause(error)), guarded=refusal_behind(error)))
     else:
         log({"finished": True, "computed": answers.confirmed})
     os._exit(0)  # tearing a framework down takes seconds and proves nothing
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

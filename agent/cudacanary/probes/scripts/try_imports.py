@@ -1,6 +1,6 @@
 """Import modules one after another in the watched environment's own interpreter.
 
-    try_imports.py LOG < JOB
+    guard.py SETTINGS try_imports.py LOG < JOB
 
 JOB is JSON with the fields of `Job` in probes/imports/interpreter.py. An import's key is "module" or
 "module:name". Each event is appended to LOG at once, so that a crash shows where it happened.
@@ -27,16 +27,26 @@ BELOW_NORMAL_PRIORITY_CLASS = 0x4000
 
 
 class Listener:
-    """A finder that finds nothing. It reports each top-level module that is asked for, even an optional one."""
+    """A finder that finds nothing. It reports each top-level module that is asked for, even an optional one.
 
-    def __init__(self, log: "Callable[..., None]") -> None:
-        self.log = log
+    It also ends an import that hangs. One that goes on asking for new modules is only slow.
+    """
+
+    def __init__(self, log: "Callable[..., None]", seconds: float) -> None:
+        self.log, self.seconds, self.wound_at = log, seconds, 0.0
+        self.process = os.getpid()  # a fork has no timer thread to wait for
         self.seen = set()  # type: Set[str]
 
+    def wind_up(self) -> None:
+        self.wound_at = time.monotonic()
+        faulthandler.dump_traceback_later(self.seconds, exit=True)
+
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> None:
+        if name not in self.seen and time.monotonic() > self.wound_at + 1 and os.getpid() == self.process:
+            self.wind_up()
         if path is None and name not in self.seen:
-            self.seen.add(name)
             self.log(sought=name)
+        self.seen.add(name)
 
 
 class RivalWatch:
@@ -138,6 +148,14 @@ def described(error: BaseException) -> "Dict[str, Any]":
     }
 
 
+def take_step(action: str, subject: str, value: str) -> None:
+    """Do what the project does above an import. `Preparation` in model/imports.py lists the actions."""
+    if action == "set" or (action == "default" and subject not in os.environ):
+        os.environ[subject] = value
+    elif action in ("prepend", "append"):
+        sys.path.insert(0 if action == "prepend" else len(sys.path), subject)
+
+
 def keep_out_of_the_way() -> None:
     if sys.platform == "win32":
         import ctypes
@@ -150,7 +168,7 @@ def keep_out_of_the_way() -> None:
         os.nice(5)
 
 
-def main(log_path: str) -> None:
+def main(refusal_behind: "Callable[[BaseException], object]", log_path: str) -> None:
     keep_out_of_the_way()
     job, own_id = json.load(sys.stdin), os.getpid()
 
@@ -161,7 +179,8 @@ def main(log_path: str) -> None:
 
     gc.set_threshold(1000000)  # imports make objects that stay, and collecting takes a tenth of their time
     del sys.argv[1:]  # some packages parse them
-    sys.meta_path.insert(0, Listener(log))
+    listener, steps_taken = Listener(log, job["seconds"]), 0
+    sys.meta_path.insert(0, listener)
     watch = RivalWatch(job, log)
     if job["rivals"]:
         sys.meta_path.insert(0, watch)
@@ -170,11 +189,14 @@ def main(log_path: str) -> None:
         module, _, name = key.partition(":")
         log(started=key)
         watch.move_on(key)
-        faulthandler.dump_traceback_later(job["seconds"], exit=True)
+        listener.wind_up()
+        for step in job["setups"].get(key, job["setups"].get(module, []))[steps_taken:]:
+            take_step(*step)
+            steps_taken += 1
         try:
             exec("from {} import {}".format(module, name) if name else "import " + module, {})
         except BaseException as error:
-            log(failed=key, **described(error))
+            log(failed=key, guarded=refusal_behind(error), **described(error))
             if key in job["stop_at"]:
                 break
         else:
@@ -182,7 +204,3 @@ def main(log_path: str) -> None:
     else:
         log(finished=True)
     os._exit(0)  # tearing a framework down takes seconds and proves nothing
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

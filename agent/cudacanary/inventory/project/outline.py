@@ -1,0 +1,100 @@
+"""What matters in each of a project's files, read with `ast`: its imports, and what it prepares for them."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from cudacanary.inventory.project.preparations import Reader, Unknown
+from cudacanary.model.imports import Origin, Preparation
+
+_UNINDENTED_IMPORT = re.compile(r"(?m)^(?:from [\w.]+ import \([^)]*\)|(?:import|from) .*)")
+_IS_MAIN = "__name__ == '__main__'"
+
+
+class Line(Struct, frozen=True):
+    """`import module`, or `from module import name` with so many dots before the module."""
+
+    module: str
+    name: str | None
+    level: int
+
+
+class Step(Struct, frozen=True):
+    what: Line | Preparation | Unknown
+    origin: Origin | None
+    """PROJECT for what is sure to run, and ON_DEMAND in a function. None under `try`, `with` or `if`."""
+    only_as_program: bool
+
+
+def outline_of(file: Path, code: str, project: Path) -> list[Step]:
+    """A file's steps in their order. The imports in functions come last."""
+    walk = _Walk(Reader(file, project))
+    steps = list(walk.steps(_statements_in(code), Origin.PROJECT, only_as_program=False))
+    for function, origin, only_as_program in walk.functions:  # it grows
+        inside = walk.steps(function.body, origin and Origin.ON_DEMAND, only_as_program=only_as_program)
+        steps += [step for step in inside if isinstance(step.what, Line)]
+    return steps
+
+
+class _Walk:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self.functions: list[tuple[ast.FunctionDef | ast.AsyncFunctionDef, Origin | None, bool]] = []
+
+    def steps(self, nodes: Iterable[ast.AST], origin: Origin | None, *, only_as_program: bool) -> Iterator[Step]:
+        for node in nodes:
+            match node:
+                case ast.Import() | ast.ImportFrom():
+                    self._reader.note_import(node)
+                    yield from (Step(line, origin, only_as_program) for line in _lines_of(node))
+                case ast.FunctionDef() | ast.AsyncFunctionDef():
+                    self.functions.append((node, origin, only_as_program))
+                case ast.ClassDef():
+                    yield from self.steps(node.body, origin, only_as_program=only_as_program)
+                case ast.If(ast.Compare(ast.Name("__name__")) as test) if ast.unparse(test) == _IS_MAIN:
+                    yield from self.steps(node.body, origin, only_as_program=True)
+                case ast.If(ast.Name("TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING")) | ast.expr():
+                    pass
+                case ast.Assign() | ast.AugAssign() | ast.Expr():
+                    if origin is not Origin.ON_DEMAND:
+                        yield from (Step(each, origin, only_as_program) for each in self._prepared_by(node, origin))
+                case _:
+                    yield from self.steps(ast.iter_child_nodes(node), None, only_as_program=only_as_program)
+
+    def _prepared_by(self, statement: ast.AST, origin: Origin | None) -> Iterator[Preparation | Unknown]:
+        """Nothing says whether a variable is set under a condition, or by a function that is called here."""
+        for each in self._reader.preparations(statement):
+            is_variable = isinstance(each, Preparation) and each.action in ("set", "default")
+            yield Unknown() if is_variable and not origin else each
+        match statement:
+            case ast.Expr(ast.Call(ast.Name(name))):
+                inside = (node for each, *_ in self.functions if each.name == name for node in ast.walk(each))
+                for each in (each for node in inside for each in self._reader.preparations(node)):
+                    yield each if isinstance(each, Unknown) else Unknown()
+
+
+def _lines_of(statement: ast.Import | ast.ImportFrom) -> Iterator[Line]:
+    for alias in statement.names:
+        if isinstance(statement, ast.ImportFrom) and statement.module:
+            yield Line(statement.module, None if alias.name == "*" else alias.name, statement.level)
+        else:
+            yield Line(alias.name, None, getattr(statement, "level", 0))
+
+
+def _statements_in(code: str) -> list[ast.stmt]:
+    """Where a file is half written, or for a later Python, its plain import lines still count."""
+    if (whole := _parsed(code)) is not None:
+        return whole
+    return [statement for line in _UNINDENTED_IMPORT.findall(code) for statement in _parsed(line) or ()]
+
+
+def _parsed(code: str) -> list[ast.stmt] | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of invalid escapes, which are the project's business
+            return ast.parse(code).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None

@@ -1,0 +1,173 @@
+"""Run another of these scripts so that what it imports leaves the user's files alone, and runs none of their code.
+
+    guard.py SETTINGS SCRIPT [ARGUMENT...]
+
+It calls the `main` of SCRIPT with `refusal_behind` and the arguments.
+
+SETTINGS is a JSON file with the fields of `Guard` in probes/guard.py, and lies in the scratch folder. Where symbolic
+links can be made, the home folder and the working folder are mirrors of the real ones: links that turn into copies
+before Python writes to them. Any other write to the user's folders is refused, as on a read-only disk. This prevents
+accidents, and is no defence against code that means harm.
+
+This file must run on Python 3.5 with no other package. Before 3.8 there are no audit hooks, so it only makes mirrors.
+"""
+
+import _thread
+import errno
+import json
+import os
+import runpy
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Dict, Iterable, List, Optional, Set, Tuple  # noqa: F401
+
+LARGEST_COPY, MOST_LINKS = 64 << 20, 5000
+XDG_FOLDERS = {
+    "XDG_CACHE_HOME": ".cache",
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+}
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# For each audit event that changes a file, which of its arguments are the paths.
+CHANGES = {
+    "open": (0,),
+    "os.chmod": (0,),
+    "os.link": (1,),
+    "os.mkdir": (0,),
+    "os.remove": (0,),
+    "os.rename": (0, 1),
+    "os.rmdir": (0,),
+    "os.symlink": (1,),
+    "os.truncate": (0,),
+    "os.utime": (0,),
+    "shutil.rmtree": (0,),
+    "sqlite3.connect": (0,),
+}
+
+
+class WriteRefused(PermissionError):
+    guarded = "write"
+
+
+class OwnCodeRefused(ImportError):
+    guarded = "own code"
+
+
+def refusal_behind(error: BaseException) -> "Optional[List[str]]":
+    """What was refused, and the path, where that is what led to an error."""
+    chain = [error]
+    for each in chain:
+        if isinstance(each, (WriteRefused, OwnCodeRefused)):
+            return [each.guarded, getattr(each, "filename", None) or str(each)]
+        chain += [earlier for earlier in (each.__cause__, each.__context__) if earlier and earlier not in chain]
+    return None
+
+
+def depth_in(path: str, folders: "Iterable[str]") -> int:
+    """The length of the longest of the folders that holds a path, or 0."""
+    path = os.path.normcase(path) + os.sep
+    return max([0] + [len(each) for each in folders if path.startswith(os.path.normcase(each) + os.sep)])
+
+
+def mirror(real: str, copy: str) -> None:
+    os.mkdir(copy)
+    names = os.listdir(real) if os.path.isdir(real) and os.access(real, os.R_OK) else []
+    # Of a data set, only what may be settings.
+    for name in sorted(names, key=lambda name: not name.startswith("."))[:MOST_LINKS]:
+        os.symlink(os.path.join(real, name), os.path.join(copy, name))
+
+
+class Guard:
+    def __init__(self, settings: "Dict[str, Any]", scratch: str) -> None:
+        self.scratch, self.protected, self.own = scratch, settings["protected"], settings["own"]
+        self.installed = settings["installed"] + [os.path.realpath(sys.prefix), os.path.realpath(sys.base_prefix)]
+        self.busy_threads = set()  # type: Set[int]
+
+    def is_own(self, path: str) -> bool:
+        if not self.own or path.startswith("<"):
+            return False
+        path = os.path.realpath(path)
+        return depth_in(path, self.own) > depth_in(path, self.installed)
+
+    def mirror_home(self, home: str) -> None:
+        """The folders for settings and caches get mirrors of their own, for the programs that an import starts."""
+        os.environ["HOME"] = os.path.join(self.scratch, "home")
+        mirror(home, os.environ["HOME"])
+        for variable, name in XDG_FOLDERS.items():
+            self.unshare(os.path.join(os.environ["HOME"], name))
+            if os.environ.get(variable):
+                mirror(os.environ[variable], os.path.join(self.scratch, variable))
+                os.environ[variable] = os.path.join(self.scratch, variable)
+
+    def unshare(self, path: str) -> None:
+        """Replace each link on the way to a path in a mirror, so that a write there changes nothing real."""
+        current = self.scratch
+        for name in os.path.relpath(path, self.scratch).split(os.sep):
+            current = os.path.join(current, name)
+            if not os.path.islink(current) or depth_in(os.path.realpath(current), [self.scratch]):
+                continue
+            real = os.path.realpath(current)
+            if os.path.isfile(real) and os.path.getsize(real) > LARGEST_COPY:
+                raise WriteRefused(errno.EACCES, os.strerror(errno.EACCES), real)
+            os.unlink(current)
+            if os.path.isdir(real):
+                mirror(real, current)
+            elif os.path.isfile(real):
+                with open(real, "rb") as source, open(current, "wb") as copy:
+                    copy.write(source.read())
+
+    def on_event(self, event: str, arguments: "Tuple[Any, ...]") -> None:
+        if event in ("exec", "import"):
+            # Python's code has its file in the first, and a compiled module in the second.
+            file = getattr(arguments[0], "co_filename", None) if event == "exec" else arguments[1]
+            if file and self.is_own(file):
+                raise OwnCodeRefused(file)
+        elif event in CHANGES and (event != "open" or arguments[2] & WRITING):
+            thread = _thread.get_ident()
+            if thread in self.busy_threads:
+                return
+            self.busy_threads.add(thread)
+            try:
+                for path in (arguments[number] for number in CHANGES[event]):
+                    if not isinstance(path, int):
+                        self.before_change(event, os.path.abspath(os.fsdecode(path)))
+            finally:
+                self.busy_threads.discard(thread)
+
+    def before_change(self, event: str, path: str) -> None:
+        if event == "os.mkdir" and os.path.lexists(path):  # the caller may be ready for that error
+            return
+        if depth_in(path, [self.scratch]):
+            self.unshare(path)
+            return
+        real = os.path.realpath(path)
+        is_only_read = event == "sqlite3.connect" and os.path.exists(real)
+        if depth_in(real, self.protected) and not depth_in(real, [self.scratch]) and not is_only_read:
+            raise WriteRefused(errno.EACCES, os.strerror(errno.EACCES), path)
+
+
+def main() -> None:
+    with open(sys.argv[1]) as file:
+        settings = json.load(file)
+    guard = Guard(settings, os.path.dirname(sys.argv[1]))
+    if sys.platform != "win32":
+        if settings["home"]:
+            guard.mirror_home(settings["home"])
+        if settings["project"]:
+            mirror(settings["project"], os.path.join(guard.scratch, "project"))
+            os.chdir(os.path.join(guard.scratch, "project"))
+    own = settings["hidden_path"] + [folder for folder in sys.path if folder and guard.is_own(folder)]
+    sys.path[:] = [folder for folder in sys.path if folder and folder not in own]
+    if hasattr(sys, "addaudithook"):
+        # Last, so that an installed module of the same name is taken. One that only they have is then refused.
+        sys.path.extend(own)
+        sys.addaudithook(guard.on_event)
+    del sys.argv[:2]
+    runpy.run_path(sys.argv[0])["main"](refusal_behind, *sys.argv[1:])
+
+
+if __name__ == "__main__":
+    main()
