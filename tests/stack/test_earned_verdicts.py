@@ -5,8 +5,8 @@ import pytest
 from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.nvidia.driver import Device, Driver
+from cudacanary.model.baselines import Baselines, Proof
 from cudacanary.model.finding import Step
-from cudacanary.model.past import Past, Proof
 from cudacanary.model.policy import Policy
 from cudacanary.probes.gpus import Gpus, unfit_spares
 from cudacanary.probes.weighing import Weighing
@@ -44,7 +44,7 @@ def test_only_a_kernel_that_ran_on_that_gpu_disproves_a_lack_of_code(linux, ml, 
 
 
 def test_a_pass_is_remembered_with_its_gpu(user, ml, gpu):
-    diagnosis = diagnose(locate(ml.prefix), user.variables, this_host(), Past(), Policy(True, None))
+    diagnosis = diagnose(locate(ml.prefix), user.variables, this_host(), Baselines(), Policy(True, None))
     assert diagnosis.proof.ran_on == {"torch": ("NVIDIA Stand-in",)}
 
 
@@ -86,7 +86,7 @@ def test_a_gpu_that_a_job_filled_meanwhile_explains_a_library_that_cannot_start(
 
 def test_a_retry_imports_nothing_while_the_gpu_is_still_busy(user, ml, gpu):
     user.variables |= {"STANDIN": "busy", "TOY_ON_IMPORT": once(user, "pass")}
-    diagnosis = diagnose(locate(ml.prefix), user.variables, this_host(), Past(), Policy(True, None, is_retry=True))
+    diagnosis = diagnose(locate(ml.prefix), user.variables, this_host(), Baselines(), Policy(True, None, is_retry=True))
     assert (diagnosis.retry_later, (user.folder / "has-run").exists()) == (True, False)
 
 

@@ -7,8 +7,8 @@ from cudacanary.checks.libraries import overwritten
 from cudacanary.diagnosis import file_checks
 from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.inventory.environment.locate import locate
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.kinds import Kind
-from cudacanary.model.past import Past
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import Status
 from cudacanary.remedies import planner
@@ -17,7 +17,7 @@ from cudacanary.system.host import this_host
 
 def report_of(ml):
     policy = Policy(may_run_code=False, no_probe_because=None).without_probes()
-    return diagnose(locate(ml.prefix), ml.variables, this_host(), Past(), policy).report
+    return diagnose(locate(ml.prefix), ml.variables, this_host(), Baselines(), policy).report
 
 
 def fail(*_):

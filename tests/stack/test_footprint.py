@@ -12,7 +12,7 @@ import json, os, sys
 from pathlib import Path
 from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.inventory.environment.locate import locate
-from cudacanary.model.past import Past
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
 from cudacanary.system.host import this_host
 
@@ -23,7 +23,7 @@ def hook(event, arguments):
 
 environment, policy = locate(Path(sys.argv[1])), Policy(False, None).without_probes()
 sys.addaudithook(hook)
-footprint = diagnose(environment, os.environ, this_host(), Past(), policy).footprint
+footprint = diagnose(environment, os.environ, this_host(), Baselines(), policy).footprint
 print(json.dumps([list(read), list(footprint.stamps)]))
 """
 

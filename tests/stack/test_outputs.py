@@ -55,7 +55,13 @@ def test_a_broken_import(user, project, gpu, transcript):
     transcript("save work")
     transcript("try work -- hub==2.0")
     project.install("hub==2.0", "six==1.17.0")
-    for command in ("report work --markdown", "fix work --yes", "undo work --yes", "fix work --rollback --yes", "status"):
+    for command in (
+        "report work --markdown",
+        "fix work --yes",
+        "undo work --yes",
+        "fix work --rollback --yes",
+        "status",
+    ):
         transcript(command)
 
 

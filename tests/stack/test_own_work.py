@@ -266,7 +266,7 @@ def test_a_save_outlives_a_venv_that_is_built_anew(user, bare, ml):
     must([sys.executable, "-m", "venv", "--without-pip", bare.prefix])
     bare.install("six")
     save(user, bare)
-    assert "saved before this history begins" in user.run("history", bare.prefix).stdout
+    assert "kept before this history begins" in user.run("history", bare.prefix).stdout
     undo(user, bare, "--to", number)
     assert bare.versions() == {"kernels": "1.0"}
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from cudacanary.diagnosis.file_checks import check_files
 from cudacanary.diagnosis.fixes import with_fixes
 from cudacanary.frameworks.registry import find_builds
-from cudacanary.model.past import Past
+from cudacanary.model.baselines import Baselines, GoodState
 from cudacanary.model.report_json import finding_out
 
 
@@ -16,7 +16,8 @@ class Examination(NamedTuple):
 
 
 def examine(inventory, driver, last_good):
-    checked = check_files(inventory, find_builds(inventory), Past(last_good), lambda: driver, inventory.variables)
+    baselines = Baselines((GoodState(last_good),) if last_good else ())
+    checked = check_files(inventory, find_builds(inventory), baselines, lambda: driver, inventory.variables)
     findings = [finding_out(finding) for finding in with_fixes(checked.findings, inventory, checked.facts)]
     assert checked.snapshot.frameworks
     assert not [finding for finding in findings if finding.id == "check-failed"]

@@ -6,8 +6,8 @@ from pathlib import Path
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
+from cudacanary.model.baselines import Baselines, Proof
 from cudacanary.model.kinds import Trait
-from cudacanary.model.past import Past, Proof
 from cudacanary.model.report import Outcome, Source
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.monitor.scheduler import Scheduler, World
@@ -111,11 +111,11 @@ class HistoryInMemory:
         was_first, self._is_first = self._is_first, False
         return was_first
 
-    def past(self, environment):
-        return Past()
+    def baselines(self, environment):
+        return Baselines()
 
     def record(self, diagnosis, seen_by):
-        return diagnosis.report
+        pass
 
 
 class Simulation:

@@ -7,7 +7,7 @@ from cudacanary.frameworks.registry import find_builds
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
 from cudacanary.inventory.nvidia.driver import Device, Driver
-from cudacanary.model.past import Past
+from cudacanary.model.baselines import Baselines
 from cudacanary.system.host import this_host
 from support.examination import examine
 from support.native import library
@@ -65,7 +65,7 @@ class Linux:
     def checked(self, environment):
         """The checks' own result, before it is made text."""
         inventory = self._inventory(environment)
-        return check_files(inventory, find_builds(inventory), Past(), lambda: self.driver, inventory.variables)
+        return check_files(inventory, find_builds(inventory), Baselines(), lambda: self.driver, inventory.variables)
 
     def remember(self, environment):
         assert self.alarms(environment) == []

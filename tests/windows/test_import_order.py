@@ -8,8 +8,8 @@ from cudacanary.diagnosis.file_checks import check_files
 from cudacanary.frameworks.registry import find_builds
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.imports import LoadedFirst
-from cudacanary.model.past import Past
 from cudacanary.probes.imports.order import findings_for, orders_to_try
 from cudacanary.system.host import Host
 from support.mingw import dll
@@ -37,7 +37,9 @@ class App:
             write(self.folder / name, code)
         host = Host("windows", "AMD64", self.pc.root)
         inventory = take_inventory(locate(self.prefix), self.pc.variables, host, run_scripts=False)
-        checked = check_files(inventory, find_builds(inventory), Past(), lambda: self.pc.driver, inventory.variables)
+        checked = check_files(
+            inventory, find_builds(inventory), Baselines(), lambda: self.pc.driver, inventory.variables
+        )
         return list(orders_to_try(checked.facts.values()))
 
     def finding(self, error=None):

@@ -19,7 +19,7 @@ from cudacanary.installers.activity import running_installers
 from cudacanary.installers.choice import conda_named
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
-from cudacanary.model.past import Past
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
 from cudacanary.monitor import scan
 from cudacanary.repair.rehearsal import scratch
@@ -96,7 +96,7 @@ def test_a_copy_for_try_gets_a_short_path_even_on_another_drive(pc, monkeypatch)
 
 def test_a_log_in_system32_is_no_change_and_a_dll_is(pc, host, tf):
     os.utime(pc.system32, (0, 0))
-    footprint = pipeline.diagnose(locate(tf), pc.variables, host, Past(), FILES_ONLY).footprint
+    footprint = pipeline.diagnose(locate(tf), pc.variables, host, Baselines(), FILES_ONLY).footprint
     write(pc.system32 / "PerfStringBackup.INI")
     assert not footprint.moved()
     dll(pc.system32 / "cudnn64_5.dll")
@@ -111,7 +111,7 @@ def test_the_agent_never_looks_at_a_share_on_path(pc, host, tf, monkeypatch):
     for module in (scan, managers):
         monkeypatch.setattr(module, "is_on_a_share", lambda path: path.is_relative_to(share))
     monkeypatch.setattr("cudacanary.system.host.this_host", lambda: host)
-    diagnosis = scan._scan(scan.ScanRequest(str(tf), pc.variables, Past(), FILES_ONLY, 0))
+    diagnosis = scan._scan(scan.ScanRequest(str(tf), pc.variables, Baselines(), FILES_ONLY, 0))
     assert "cudnn64_5.dll" in diagnosis.snapshot.libraries
     assert not [path for path in diagnosis.footprint.stamps if path.startswith(str(share))]
     assert found(pc, host) == [tf]
@@ -147,5 +147,5 @@ def test_an_online_only_environment_is_neither_found_nor_read(pc, host, tf, monk
     stat, in_the_cloud = Path.stat, SimpleNamespace(st_file_attributes=0x400000)
     monkeypatch.setattr(Path, "stat", lambda p, **more: in_the_cloud if p == tf / "python.exe" else stat(p, **more))
     assert found(pc, host) == []
-    (note,) = scan._scan(scan.ScanRequest(str(tf), pc.variables, Past(), FILES_ONLY, 0)).report.findings
+    (note,) = scan._scan(scan.ScanRequest(str(tf), pc.variables, Baselines(), FILES_ONLY, 0)).report.findings
     assert note.kind == "environment-away"

@@ -134,8 +134,8 @@ class Conversation:
                 keeping.store().put_last(before.digest)
             if keeping.keep(now.footprint, files).digest == before.digest:  # as when a fix only unpacks an archive
                 return
-        if keeping.store().index.numbered(before.number):
-            command = self.own_command("undo", "--to", str(before.number))
+        if number := keeping.store().numbering().number_of(before):
+            command = self.own_command("undo", "--to", str(number))
             self.terminal.line(undo.TO_UNDO_THIS(command=command), whole=True)
 
     def own_command(self, name: str, *options: str) -> str:

@@ -14,9 +14,9 @@ from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.nvidia.driver import Driver
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding
 from cudacanary.model.kinds import Kind, Trait
-from cudacanary.model.past import Past
 from cudacanary.model.report import EnvironmentReport, Machine, Report, overall_status
 from cudacanary.model.report_json import report_to_json
 from cudacanary.model.snapshot import Snapshot
@@ -71,7 +71,9 @@ def _diagnose_for(described: Driver, context: Context, known: KnownEnvironment, 
     """What has worked here says nothing about other hardware, so the history is neither read nor written."""
     policy = known.policy(context.settings)
     policy = replace(policy, may_run_code=policy.may_run_code and may_run_code, no_probe_because=say.OTHER_HARDWARE())
-    return diagnose(context.resolve(known.id), context.variables, context.host, Past(), policy, described=described)
+    return diagnose(
+        context.resolve(known.id), context.variables, context.host, Baselines(), policy, described=described
+    )
 
 
 def diagnose_one(context: Context, known: KnownEnvironment, *, probe: bool, to_keep: bool = False) -> Diagnosis:
@@ -81,21 +83,22 @@ def diagnose_one(context: Context, known: KnownEnvironment, *, probe: bool, to_k
     """
     environment, policy = context.resolve(known.id), known.policy(context.settings)
     try:
-        past, remember = context.history.past(environment.id), True
+        baselines, remember = context.history.baselines(environment.id), True
     except CanaryError as error:
         complain(error)
-        past, remember = Past(), False
+        baselines, remember = Baselines(), False
     with _progress(known.name) as progress:
         policy = policy if probe else policy.without_probes()
-        diagnosis = diagnose(environment, context.variables, context.host, past, policy, progress)
+        diagnosis = diagnose(environment, context.variables, context.host, baselines, policy, progress)
     report = diagnosis.report
-    is_current = has_held_still(diagnosis, environment, context.variables, context.host, past, policy)
+    is_current = has_held_still(diagnosis, environment, context.variables, context.host, baselines, policy)
     if not is_current or ((report.errors or diagnosis.footprint.moved()) and _is_being_installed(environment)):
         note = Finding.note(Kind.INSTALL_IN_PROGRESS, say.BEING_CHANGED())
         report = replace(report, findings=(*report.findings, note))
     elif remember:
         try:
-            report = context.with_kept(context.history.record(diagnosis, "check", even_without_framework=to_keep))
+            context.history.record(diagnosis, "check", even_without_framework=to_keep)
+            report = context.with_kept(report)
         except CanaryError as error:
             complain(error)
     _tell_agent_of_mends(context, report, has_probed=policy.no_probe_because is None)

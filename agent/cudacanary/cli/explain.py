@@ -16,7 +16,7 @@ from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment.locate import environment_at
-from cudacanary.model.past import Past
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.report import Report, Source, Status
 from cudacanary.presentation.explanation_json import answer_to_json
 from cudacanary.presentation.explanation_text import print_answer
@@ -45,7 +45,7 @@ def explain(file: Path | None, word: str | None, *, as_json: bool, probe: bool) 
         if named or entry.id in known or _has_history(context, entry):
             diagnosis = diagnose_one(context, entry, probe=probe)
         else:  # only the text has led to it, and a record would make it known
-            diagnosis = diagnose(environment, context.variables, context.host, Past(), policy)
+            diagnosis = diagnose(environment, context.variables, context.host, Baselines(), policy)
         answer, not_probed_because = _with_diagnosis(context, answer, entry, diagnosis), policy.no_probe_because
     if as_json:
         print(answer_to_json(answer))

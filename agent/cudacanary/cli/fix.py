@@ -113,7 +113,7 @@ class _Fix(Conversation):
         narrowing = Narrowing(
             original,
             context.folders,
-            context.history.past(self.known.id),
+            context.history.baselines(self.known.id),
             self._now.report,
             finding,
             remedy,

@@ -7,6 +7,7 @@ from cudacanary.cli import complain
 from cudacanary.cli.context import Context
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import find_index, read_indexes
+from cudacanary.history.kept.summary import Numbering
 from cudacanary.history.store import Entry, History
 from cudacanary.history.timeline_json import Timeline, timelines_to_json
 from cudacanary.inventory.environment.locate import environment_at
@@ -25,12 +26,16 @@ def history(word: str | None, *, as_json: bool) -> int:
     indexes, timelines = read_indexes(context.folders), []
     for id in [_identify(context, word)] if word else context.history.environments():
         entries, found, environment = context.history.timeline(id), find_index(indexes, id), environment_at(Path(id))
+        numbering = Numbering.of(found[1], context.history, id) if found else Numbering({})
         listed = {entry.number for entry in entries}
-        older = [state for state in found[1].saves if listed.isdisjoint(state.numbers)] if found else []
+        older = {
+            rows[-1].number: timestamp(state.kept_at)
+            for state, rows in numbering.rows.items()
+            if listed.isdisjoint(row.number for row in rows)
+        }
         if entries or (older and environment):
             name = environment.name if environment else entries[-1].report.name
-            saves = {state.number: timestamp(state.kept_at) for state in older}
-            timelines.append(Timeline(id, name, entries, found[1].numbers if found else [], saves))
+            timelines.append(Timeline(id, name, entries, numbering.numbers, older))
     if as_json:
         print(timelines_to_json(timelines))
     else:
@@ -61,8 +66,8 @@ def _print(timelines: Sequence[Timeline], *, in_full: bool) -> None:
         if timeline is not timelines[0]:
             terminal.line()
         terminal.line((timeline.name, "bold"), (f"  {timeline.id}", "dim"), whole=True)
-        for number, time in timeline.older_saves.items():
-            terminal.line((f"{number:>3}", "bold"), f"  {local_time(time)}  ", (undo.OLDER_SAVE(), "bold cyan"))
+        for number, time in timeline.older_kept.items():
+            terminal.line((f"{number:>3}", "bold"), f"  {local_time(time)}  ", (undo.OLDER_KEPT(), "bold cyan"))
         for entry in timeline.entries if in_full else timeline.entries[-_ENTRIES_SHOWN:]:
             _entry(terminal, entry, timeline.kept, in_full=in_full, first=entry is timeline.entries[0])
 

@@ -71,8 +71,7 @@ def _agents(context: Context, word: str | None) -> Report:
 
 def _with_packages(context: Context, report: EnvironmentReport) -> EnvironmentReport:
     with contextlib.suppress(CanaryError):  # the timeline says what is wrong with the history
-        number = context.history.latest_number(report.id)
-        if number and (snapshot := context.history.snapshot(report.id, number)):
+        if snapshot := context.history.snapshot(report.id):
             return with_packages(report, snapshot)
     return report
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from cudacanary.cli.context import Context
 from cudacanary.cli.diagnosing import print_as_json
 from cudacanary.errors import CanaryError
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Severity
-from cudacanary.model.past import Past
 from cudacanary.model.report import Status
 from cudacanary.presentation.language import translated_for
 from cudacanary.presentation.report_text import describe, print_evidence
@@ -31,7 +31,7 @@ def rehearse(word: str, arguments: Sequence[str], *, as_json: bool, probe: bool)
     known = context.named(word)
     policy = known.policy(context.settings)
     policy = policy if probe else policy.without_probes()
-    past = context.history.past(known.id) if context.folders.history.exists() else Past()
+    baselines = context.history.baselines(known.id) if context.folders.history.exists() else Baselines()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the copy is removed
 
     def progress(doing: Message) -> None:
@@ -39,7 +39,7 @@ def rehearse(word: str, arguments: Sequence[str], *, as_json: bool, probe: bool)
 
     try:
         original = Original(context.resolve(known.id), context.variables, context.host, policy)
-        outcome = forecast(original, arguments, context.folders, replace(past, proof=None), progress)
+        outcome = forecast(original, arguments, context.folders, replace(baselines, proof=None), progress)
     except CanaryError as error:
         raise CanaryError(say.NOT_REHEARSED(reason=error, name=known.name)) from error
     if as_json:

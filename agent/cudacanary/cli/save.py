@@ -19,7 +19,8 @@ def save(word: str, *, as_json: bool, probe: bool) -> int:
     if diagnosis.report.has(Kind.INSTALL_IN_PROGRESS) or is_being_installed(known.prefix):
         raise CanaryError(repair.BEING_CHANGED(name=known.name))
     try:
-        state = context.keeping(known).keep(diagnosis.footprint, saved=True)
+        state = (keeping := context.keeping(known)).keep(diagnosis.footprint, saved=True)
+        number = keeping.store().numbering().number_of(state)
     except CanaryError as error:
         rollback = command_line(["cudacanary", "fix", known.id, "--rollback"])
         reason = say.NOT_SAVED(name=known.name, reason=error.message)
@@ -32,9 +33,9 @@ def save(word: str, *, as_json: bool, probe: bool) -> int:
         print_as_json(report, diagnosis.machine)
     else:
         terminal = Terminal()
-        terminal.line(say.SAVED(name=known.name, number=state.number))
+        terminal.line(say.SAVED(name=known.name, number=number))
         if report.errors:
             terminal.line((say.SAVED_BROKEN(title=report.errors[0].heading), "bold red"))
-        command = command_line(["cudacanary", "undo", known.id, "--to", str(state.number)])
+        command = command_line(["cudacanary", "undo", known.id, "--to", str(number)])
         terminal.line(say.TO_RETURN(command=command), whole=True)
     return int(bool(report.errors))

@@ -12,6 +12,7 @@ from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import Index, KeptState
 from cudacanary.history.kept.manifest import Manifest
+from cudacanary.history.kept.summary import Numbering
 from cudacanary.installers.activity import is_being_installed
 from cudacanary.model.changes import Change, ChangeKind, changes_between, moved_packages
 from cudacanary.model.report import timestamp
@@ -47,7 +48,8 @@ class _Undo(Conversation):
         now, store = self.first_look(probe=False, to_keep=True), self.keeping.store()
         present = self.keeping.present() if store.index.states else None
         blamed = {name for error in now.report.errors for name in error.blamed_packages}
-        states = self._candidates(store.index, present, number)
+        numbering = store.numbering()
+        states = self._candidates(store.index, numbering, present, number)
         if not present or states[0].digest == present.digest:
             self.terminal.line(say.ALREADY_THERE(name=self.name, number=number))
             return now
@@ -58,7 +60,7 @@ class _Undo(Conversation):
 
         # The user means the latest install, and not a patch that they have made since.
         state = next((state for state in states if not way_to(state).only_takes_edits_back), states[0])
-        restoration, number = way_to(state), number or state.number
+        restoration, number = way_to(state), number or numbering.number_of(state) or 0
         self._show(restoration, state, number, now)
         if reason := restoration.obstacle():
             raise self.refusal(reason)
@@ -75,13 +77,15 @@ class _Undo(Conversation):
         self.context.tell_of_housekeeping()
         return after
 
-    def _candidates(self, index: Index, present: Manifest | None, number: int | None) -> list[KeptState]:
+    def _candidates(
+        self, index: Index, numbering: Numbering, present: Manifest | None, number: int | None
+    ) -> list[KeptState]:
         """The state with that number, or else those before the present, the latest first. Raises CanaryError."""
         earlier = [state for state in reversed(index.states) if present and state.digest != present.digest]
-        if states := ([state for state in index.states if number in state.numbers] if number else earlier):
+        if states := (list(filter(None, [numbering.state(number)])) if number else earlier):
             return states
         if number and index.states:
-            raise self.refusal(say.NOT_KEPT(number=number, name=self.name, numbers=listing(index.numbers, 10)))
+            raise self.refusal(say.NOT_KEPT(number=number, name=self.name, numbers=listing(numbering.numbers, 10)))
         problem = index.problem if self.keeping.limit else say.TURNED_OFF()
         reason = (
             say.NOTHING_KEPT_BECAUSE(name=self.name, reason=problem) if problem else say.NOTHING_KEPT(name=self.name)

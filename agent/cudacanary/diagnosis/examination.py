@@ -16,10 +16,10 @@ from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.inventory.variables.activation import with_own
 from cudacanary.inventory.variables.launch_files import launch_variables
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.culprits import FileRef
 from cudacanary.model.finding import Cause, Finding
 from cudacanary.model.kinds import Kind
-from cudacanary.model.past import Past
 from cudacanary.model.policy import Policy
 from cudacanary.probes.driver_helper import asking_driver
 from cudacanary.sentences import diagnosis as say
@@ -41,19 +41,24 @@ class Examination(Struct, frozen=True):
 
 
 def examine(
-    environment: Environment, variables: Variables, host: Host, past: Past, policy: Policy, described: Driver | None
+    environment: Environment,
+    variables: Variables,
+    host: Host,
+    baselines: Baselines,
+    policy: Policy,
+    described: Driver | None,
 ) -> Examination:
     inventory = take_inventory(
         environment, variables, host, run_scripts=policy.may_run_code, own=policy.variables, project=policy.project
     )
     # Activation can set LD_PRELOAD and its like, which would make the driver's helper run the environment's code.
     for_helper = inventory.variables if policy.may_run_code else with_own(variables, policy.variables, host)
-    plain = _examine(inventory, for_helper, past, described)
+    plain = _examine(inventory, for_helper, baselines, described)
     if not plain.builds:
         return plain
     files = launch_variables(environment, inventory.project.folder, host, inventory.variables, inventory.disk)
     launched = {
-        file: _examine(inventory.with_variables_of(file, own), for_helper, past, described)
+        file: _examine(inventory.with_variables_of(file, own), for_helper, baselines, described)
         for file, own in files.items()
     }
     if errors := _errors(plain):
@@ -71,15 +76,17 @@ def examine(
     return replace(plain, of_launch_files=tuple(found), launch_variables=tuple(files.values()))
 
 
-def _examine(inventory: Inventory, for_helper: Variables, past: Past, described: Driver | None) -> Examination:
+def _examine(
+    inventory: Inventory, for_helper: Variables, baselines: Baselines, described: Driver | None
+) -> Examination:
     builds = find_builds(inventory)
     for_helper = {
         **for_helper,
         **{name: inventory.variables[name] for name in _DEVICE_VARIABLES if name in inventory.variables},
     }
-    must_ask = not described and (builds or past.last_good)
+    must_ask = not described and (builds or baselines.for_environment())
     with asking_driver(for_helper) if must_ask else contextlib.nullcontext(lambda: described or Driver()) as ask_driver:
-        checked = check_files(inventory, builds, past, ask_driver, for_helper)
+        checked = check_files(inventory, builds, baselines, ask_driver, for_helper)
         return Examination(inventory, builds, ask_driver(), checked)
 
 

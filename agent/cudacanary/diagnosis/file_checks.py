@@ -20,9 +20,9 @@ from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.inventory.nvidia.pci import nvidia_devices
 from cudacanary.inventory.nvidia.toolchain import find_toolchain
 from cudacanary.loaders.trace import Trace
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding
 from cudacanary.model.kinds import Kind
-from cudacanary.model.past import Past
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.sentences import common
 from cudacanary.sentences import diagnosis as say
@@ -45,7 +45,7 @@ class Checked(Struct, frozen=True):
 def check_files(
     inventory: Inventory,
     builds: Sequence[Build],
-    past: Past,
+    baselines: Baselines,
     ask_driver: Callable[[], Driver],
     helper_variables: Variables,
 ) -> Checked:
@@ -62,7 +62,9 @@ def check_files(
         else:
             processes, findings = _replay_all(replayer, builds, inventory)
         driver = ask_driver()
-        has_gpu = bool(driver.devices or past.had_gpu or nvidia_devices(inventory.host) or inventory.kernel.wsl_driver)
+        has_gpu = bool(
+            driver.devices or baselines.had_gpu or nvidia_devices(inventory.host) or inventory.kernel.wsl_driver
+        )
         traces = [process.trace for process in processes.values()]
         if any(build.cuda for build in builds):
             findings += check_machine(_machine_facts(inventory, driver, has_gpu, traces, helper_variables))
@@ -77,8 +79,8 @@ def check_files(
                 replay=replayer.replay,
                 driver=driver,
                 has_gpu=has_gpu,
-                last_good=past.when_working(build.name) or Snapshot(),
-                last_quiet=past.last_quiet or Snapshot(),
+                last_good=baselines.for_framework(build.name) or Snapshot(),
+                last_quiet=baselines.for_warnings() or Snapshot(),
                 toolchain=toolchain,
                 add_ons=add_ons.get(build.name, []),
                 neighbours=[other for other in builds if other is not build],
@@ -92,7 +94,11 @@ def check_files(
     if not no_python:
         required = {package.name for each in facts.values() for package in each.stack}
         around = EnvironmentFacts(
-            inventory=inventory, builds=builds, stack=required, last_good=past.last_good, last_quiet=past.last_quiet
+            inventory=inventory,
+            builds=builds,
+            stack=required,
+            last_good=baselines.for_environment(),
+            last_quiet=baselines.for_warnings(),
         )
         findings += check_environment(around, findings)
     all_add_ons = [add_on for each in add_ons.values() for add_on in each]

@@ -19,9 +19,10 @@ from cudacanary.inventory.environment.birth import birth_of
 from cudacanary.inventory.environment.locate import is_away, is_in_the_cloud
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.driver import Driver
+from cudacanary.model.baselines import Baselines
+from cudacanary.model.changes import changes_between
 from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.kinds import Kind
-from cudacanary.model.past import Past
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import EnvironmentReport, Status, status_of, timestamp
 from cudacanary.model.snapshot import digest_of
@@ -36,18 +37,18 @@ def diagnose(
     environment: Environment,
     variables: Variables,
     host: Host,
-    past: Past,
+    baselines: Baselines,
     policy: Policy,
     progress: Callable[[Message], None] = lambda _: None,
     described: Driver | None = None,
 ) -> Diagnosis:
     """With `described`, the files are judged for that driver and its GPU in place of this machine's."""
     progress(say.READING())
-    examination = examine(environment, variables, host, past, policy, described)
+    examination = examine(environment, variables, host, baselines, policy, described)
     inventory, checked = examination.inventory, examination.checked
-    probed = probe(examination, past, policy, progress)
+    probed = probe(examination, baselines, policy, progress)
     findings = with_fixes(probed.findings, inventory, checked.facts) + list(examination.of_launch_files)
-    softened = soften_unused(findings, examination, past, policy.imports)
+    softened = soften_unused(findings, examination, baselines, policy.imports)
     findings = worst_first(softened.findings)
     findings = worst_first(replace(f, severity=Severity.NOTE) if f.kind in policy.muted else f for f in findings)
     if not examination.builds and not any(finding.is_error for finding in findings):
@@ -65,10 +66,14 @@ def diagnose(
         status=status_of(findings, () if probed.retry_later else probed.frameworks.values()),
         checked_at=timestamp(),
         frameworks=tuple(frameworks),
-        findings=tuple(most_pressing_first(merged(findings), inventory, past.alarms_before(snapshot))),
+        findings=tuple(most_pressing_first(merged(findings), inventory, baselines.alarms_before(snapshot))),
         imports=probed.imports,
     )
-    has_imports = has_imports_to_test(examination, past, policy)
+    if good := baselines.for_errors(snapshot, report.errors):
+        report = replace(
+            report, changes=changes_between(good.snapshot, snapshot, report.findings), compared_with=good.number
+        )
+    has_imports = has_imports_to_test(examination, baselines, policy)
     all_variables = (inventory.variables, *examination.launch_variables)
     return Diagnosis(
         report,
@@ -101,14 +106,19 @@ def diagnose_absent(id: str) -> Diagnosis:
 
 
 def has_held_still(
-    diagnosis: Diagnosis, environment: Environment, variables: Variables, host: Host, past: Past, policy: Policy
+    diagnosis: Diagnosis,
+    environment: Environment,
+    variables: Variables,
+    host: Host,
+    baselines: Baselines,
+    policy: Policy,
 ) -> bool:
     """Whether a diagnosis still describes the environment. A file that moved meanwhile may be no part of it."""
     if not diagnosis.footprint.moved():
         return True
     if diagnosis.report.errors:
         return False
-    now = examine(environment, variables, host, past, policy, None)
+    now = examine(environment, variables, host, baselines, policy, None)
     is_same = now.checked.snapshot.digest == diagnosis.snapshot.digest
     return is_same and _installs_digest(now.inventory) == diagnosis.installs_digest
 

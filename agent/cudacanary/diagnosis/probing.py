@@ -9,10 +9,10 @@ from cudacanary.diagnosis.examination import Examination
 from cudacanary.diagnosis.file_checks import Checked
 from cudacanary.diagnosis.summary import Summary
 from cudacanary.frameworks.recipe import Build
+from cudacanary.model.baselines import Baselines, Proof
 from cudacanary.model.finding import Finding
 from cudacanary.model.imports import ImportRecord
 from cudacanary.model.kinds import Kind, Trait
-from cudacanary.model.past import Past, Proof
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import Outcome, Probe
 from cudacanary.probes.gpus import Gpus, unfit_spares
@@ -35,31 +35,37 @@ class Probed(Struct, frozen=True):
     is_cut_short: bool = False
 
 
-def has_imports_to_test(examination: Examination, past: Past, policy: Policy) -> bool:
+def has_imports_to_test(examination: Examination, baselines: Baselines, policy: Policy) -> bool:
     is_for_gpu = any(build.cuda or not build.recipe.cpu_build_is_incidental for build in examination.builds)
-    return is_for_gpu or bool(policy.imports or policy.test or past.imports.baselines())
+    return is_for_gpu or bool(policy.imports or policy.test or baselines.imports.last_working)
 
 
-def probe(examination: Examination, past: Past, policy: Policy, progress: Callable[[Message], None]) -> Probed:
+def probe(
+    examination: Examination, baselines: Baselines, policy: Policy, progress: Callable[[Message], None]
+) -> Probed:
     """The imports come first, since a broken one is the news that people wait for."""
     checked, builds, skipped = examination.checked, examination.builds, policy.no_probe_because
     if any(finding.kind is Kind.PYTHON_MISSING for finding in checked.findings):
         return Probed(checked.findings, _all_skipped(builds, say.PYTHON_CANNOT_START()))
     session = None if skipped else _session(examination, progress)
-    needs_gpu = policy.is_retry and not past.imports.has_errors
+    needs_gpu = policy.is_retry and not baselines.imports.has_errors
     if session and needs_gpu and session.gpus.fit and (busy := session.why_no_idle_gpu()):
-        return Probed(_without_probes(examination, past, hold_back=True), _all_skipped(builds, busy), retry_later=True)
-    suite = _import_suite(examination, past, policy, will_run=session is not None)
+        return Probed(
+            _without_probes(examination, baselines, hold_back=True), _all_skipped(builds, busy), retry_later=True
+        )
+    suite = _import_suite(examination, baselines, policy, will_run=session is not None)
     if suite and session:
         suite.run(session)
         if suite.is_cut_short:
-            findings = _without_probes(examination, past, hold_back=True)
+            findings = _without_probes(examination, baselines, hold_back=True)
             frameworks = _all_skipped(builds, say.NEW_FAILURE_FIRST())
             return Probed(suite.weigh(findings), frameworks, suite.outcome(), None, suite.record(), is_cut_short=True)
     if not session:
-        findings = _without_probes(examination, past, hold_back=policy.probes_follow)
+        findings = _without_probes(examination, baselines, hold_back=policy.probes_follow)
         return Probed(suite.weigh(findings) if suite else findings, _all_skipped(builds, verbatim(skipped)))
-    weighing = Weighing(checked.findings, checked.snapshot, past.proof, session, suite.working_modules if suite else ())
+    weighing = Weighing(
+        checked.findings, checked.snapshot, baselines.proof, session, suite.working_modules if suite else ()
+    )
     if any(build.cuda for build in builds):
         weighing.findings += session.gpus.failures()
     results = {build.name: result for build in builds if (result := _weigh(weighing, build, checked))}
@@ -76,25 +82,32 @@ def _session(examination: Examination, progress: Callable[[Message], None]) -> P
     return ProbeSession(inventory, gpus, checked.has_gpu, examination.launch_variables, progress)
 
 
-def _import_suite(examination: Examination, past: Past, policy: Policy, *, will_run: bool) -> "ImportSuite | None":
+def _import_suite(
+    examination: Examination, baselines: Baselines, policy: Policy, *, will_run: bool
+) -> "ImportSuite | None":
     """None where it would have nothing to say, which keeps a check of the files quick."""
     checked = examination.checked
     suspicions = (f for f in checked.findings if f.is_alarm and f.kind.has(Trait.SETTLED_BY_IMPORT))
     suspects = {victim for finding in suspicions for victim in finding.victims}
-    if not (will_run or past.imports.has_errors or past.imports.loaded_first or (suspects and past.imports.working)):
+    if not (
+        will_run
+        or baselines.imports.has_errors
+        or baselines.imports.loaded_first
+        or (suspects and baselines.imports.working)
+    ):
         return None
-    if not has_imports_to_test(examination, past, policy):
+    if not has_imports_to_test(examination, baselines, policy):
         return None
     from cudacanary.probes.imports.suite import ImportSuite
 
     add_ons = {add_on.name for summary in checked.summaries.values() for add_on in summary.add_ons}
     inventory, builds, replayed = examination.inventory, examination.builds, checked.facts.values()
-    return ImportSuite(inventory, builds, policy, past, checked.snapshot, add_ons, suspects, replayed)
+    return ImportSuite(inventory, builds, policy, baselines, checked.snapshot, add_ons, suspects, replayed)
 
 
-def _without_probes(examination: Examination, past: Past, *, hold_back: bool) -> list[Finding]:
+def _without_probes(examination: Examination, baselines: Baselines, *, hold_back: bool) -> list[Finding]:
     checked = examination.checked
-    weighing = Weighing(checked.findings, checked.snapshot, past.proof, None)
+    weighing = Weighing(checked.findings, checked.snapshot, baselines.proof, None)
     for build in examination.builds:
         _weigh(weighing, build, checked)
     if hold_back:

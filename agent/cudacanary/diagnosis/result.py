@@ -2,8 +2,8 @@
 
 from msgspec import Struct, field
 
+from cudacanary.model.baselines import Proof
 from cudacanary.model.imports import ImportRecord
-from cudacanary.model.past import Proof
 from cudacanary.model.report import EnvironmentReport, Machine
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.system.footprint import Footprint

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from cudacanary.diagnosis.examination import Examination
 from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.recipe import Build
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding, Severity, Step
 from cudacanary.model.kinds import Trait
-from cudacanary.model.past import Past
 from cudacanary.sentences import diagnosis as say
 from cudacanary.sentences.lists import listing
 
@@ -23,12 +23,14 @@ class Softened(Struct):
     """Those of them that nothing here uses."""
 
 
-def soften_unused(findings: list[Finding], examination: Examination, past: Past, imports: Sequence[str]) -> Softened:
+def soften_unused(
+    findings: list[Finding], examination: Examination, baselines: Baselines, imports: Sequence[str]
+) -> Softened:
     """`imports` are those from the settings."""
     result = Softened(findings)
     for build in examination.builds:
         ours = [finding for finding in result.findings if finding.framework == build.name and finding.is_alarm]
-        good = past.when_working(build.name)
+        good = baselines.for_framework(build.name)
         if not ours or (good and good.had_working(build.name)):
             continue
         if users := _only_brought_along_by(build, examination, imports):

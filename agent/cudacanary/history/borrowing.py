@@ -29,5 +29,5 @@ def borrow_last_good(database: sqlite3.Connection, environment: str, other_histo
     except (sqlite3.Error, ValueError):  # that machine reports its own history's faults
         return
     values = [*key, first_seen, seen_by, state.digest, to_json(state), report]
-    database.execute("INSERT INTO states VALUES (NULL, ?, ?, ?, ?, TRUE, ?, ?, NULL)", values)
+    database.execute("INSERT INTO states VALUES (NULL, ?, ?, ?, ?, TRUE, ?, ?, NULL, NULL)", values)
     database.executemany("INSERT INTO births VALUES (?, ?, ?)", births)

@@ -11,32 +11,28 @@ from cudacanary.model.report import timestamp
 from cudacanary.sentences import system as say
 from cudacanary.system.folders import Folders
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS states (
-    number INTEGER PRIMARY KEY,
-    environment TEXT NOT NULL,
-    first_seen TEXT NOT NULL,
-    seen_by TEXT NOT NULL,
-    digest TEXT NOT NULL,
-    good INTEGER NOT NULL,
-    snapshot TEXT NOT NULL,
-    report TEXT NOT NULL,
-    proof TEXT
-);
-CREATE INDEX IF NOT EXISTS states_by_environment ON states (environment, number);
-CREATE TABLE IF NOT EXISTS told (environment TEXT PRIMARY KEY, state TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS milestones (name TEXT PRIMARY KEY);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
-# The first release made no such tables, and is not disturbed by them.
-_ADDED_TABLES = """
-CREATE TABLE IF NOT EXISTS baselines (environment TEXT PRIMARY KEY, imports TEXT, first_state INTEGER);
-CREATE TABLE IF NOT EXISTS births (environment TEXT PRIMARY KEY, id TEXT NOT NULL, birth TEXT NOT NULL);
-"""
+# Format 1 has some or all of these tables, and lacks the column `manifest`.
+_SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS states (
+        number INTEGER PRIMARY KEY,
+        environment TEXT NOT NULL,
+        first_seen TEXT NOT NULL,
+        seen_by TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        good INTEGER NOT NULL,
+        snapshot TEXT NOT NULL,
+        report TEXT NOT NULL,
+        proof TEXT
+    )""",
+    "ALTER TABLE states ADD COLUMN manifest TEXT",
+    "CREATE INDEX IF NOT EXISTS states_by_environment ON states (environment, number)",
+    "CREATE TABLE IF NOT EXISTS told (environment TEXT PRIMARY KEY, state TEXT NOT NULL)",
+    "CREATE TABLE IF NOT EXISTS milestones (name TEXT PRIMARY KEY)",
+    "CREATE TABLE IF NOT EXISTS baselines (environment TEXT PRIMARY KEY, imports TEXT, first_state INTEGER)",
+    "CREATE TABLE IF NOT EXISTS births (environment TEXT PRIMARY KEY, id TEXT NOT NULL, birth TEXT NOT NULL)",
+)
 
 
 @contextlib.contextmanager
@@ -50,6 +46,7 @@ def transaction(folders: Folders) -> Iterator[sqlite3.Connection]:
     try:
         with contextlib.closing(_connect(path)) as database, database:
             database.execute("BEGIN IMMEDIATE")
+            _bring_up_to_date(database, folders)
             yield database
     except (sqlite3.Error, OSError) as error:
         if type(error) is not sqlite3.DatabaseError:  # its subclasses are for a full disk, a lock or a mistake of ours
@@ -71,14 +68,20 @@ def _connect(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(path, timeout=10, isolation_level=None)
     # Bytes that are not UTF-8 then spoil their own row, and not the whole query.
     database.text_factory = lambda data: data.decode(errors="replace")
-    try:
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
-            raise CanaryError(say.HISTORY_TOO_NEW(path=path))
-        if version == 0:
-            database.executescript(_SCHEMA)
-        database.executescript(_ADDED_TABLES)
-    except BaseException:
-        database.close()
-        raise
     return database
+
+
+def _bring_up_to_date(database: sqlite3.Connection, folders: Folders) -> None:
+    """Create the tables, or migrate those of an earlier format. Raises CanaryError for a later one."""
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if version > FORMAT_VERSION:
+        raise CanaryError(say.HISTORY_TOO_NEW(path=folders.history))
+    if version == FORMAT_VERSION:
+        return
+    for statement in _SCHEMA:
+        database.execute(statement)
+    if version == 1:
+        from cudacanary.history.migration import migrate_format_1
+
+        migrate_format_1(database, folders)
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

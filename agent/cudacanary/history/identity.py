@@ -8,7 +8,10 @@ from cudacanary.codec import from_json, to_json
 from cudacanary.history.database import key_of
 from cudacanary.inventory.environment.birth import Birth, birth_at, is_same_environment, is_same_life
 
-_TABLES = ("states", "baselines", "births")
+
+def former_key(id: str) -> str:
+    """The key of the rows of the environments that stood at a path before the present one."""
+    return to_json([id])
 
 
 def follow(database: sqlite3.Connection, id: str) -> None:
@@ -21,7 +24,7 @@ def follow(database: sqlite3.Connection, id: str) -> None:
             return
         if not is_same_life(birth, births[key][1]):
             # The one that stood here may have been renamed, and come for its rows later.
-            _refile(database, key, to_json([id]))
+            _refile(database, key, former_key(id))
     if not database.execute("SELECT 1 FROM states WHERE environment = ?", [key]).fetchone():
         for old_key, (old_id, old_birth) in _births(database).items():
             if old_key != key and is_same_environment(id, birth, old_id, old_birth):
@@ -41,8 +44,9 @@ def _births(database: sqlite3.Connection) -> dict[str, tuple[str, Birth]]:
 
 
 def _refile(database: sqlite3.Connection, old_key: str, new_key: str) -> None:
-    for table in _TABLES:
-        database.execute(f"DELETE FROM {table} WHERE environment = ?", [new_key])
+    """A row with kept files is never deleted, since a save is known by its number."""
+    for table, condition in (("states", "manifest IS NULL"), ("baselines", "TRUE"), ("births", "TRUE")):
+        database.execute(f"DELETE FROM {table} WHERE environment = ? AND {condition}", [new_key])
         database.execute(f"UPDATE {table} SET environment = ? WHERE environment = ?", [new_key, old_key])
 
 

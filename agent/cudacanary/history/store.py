@@ -2,10 +2,9 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from enum import Enum, auto
 from functools import partial
-from itertools import takewhile
 from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -13,16 +12,13 @@ from msgspec.structs import replace
 
 from cudacanary.codec import from_json, to_json
 from cudacanary.diagnosis.result import Diagnosis
-from cudacanary.history.baseline import baselines
 from cudacanary.history.borrowing import borrow_last_good
 from cudacanary.history.database import key_of, transaction
-from cudacanary.history.identity import follow
-from cudacanary.model.alerts import AlertState, Standing
+from cudacanary.history.identity import follow, former_key
+from cudacanary.model.alerts import AlertState
+from cudacanary.model.baselines import Baselines, GoodState, Proof, StoredState, Verdict, to_retain
 from cudacanary.model.changes import Change, changes_between
-from cudacanary.model.finding import Cause, Finding
 from cudacanary.model.imports import ImportRecord
-from cudacanary.model.kinds import Kind, Trait
-from cudacanary.model.past import Past, Proof
 from cudacanary.model.report import EnvironmentReport, timestamp
 from cudacanary.model.report_json import environment_from_json, environment_to_json
 from cudacanary.model.snapshot import Snapshot
@@ -46,13 +42,6 @@ class Entry(Struct, frozen=True):
     """Since the entry before it."""
 
 
-class WorkingState(NamedTuple):
-    """A state in which every check ran and none found an error."""
-
-    number: int
-    was_tested: bool
-
-
 class _Latest(NamedTuple):
     number: int
     digest: str
@@ -64,17 +53,6 @@ class _Write(Enum):
     NOTHING = auto()
     OVER_LATEST = auto()
     NEW_ROW = auto()
-
-
-class _AlertRow(Struct):
-    """An alert state as the `told` table has it."""
-
-    reasons: tuple[str, ...] = ()
-    standing: Standing = Standing.CURRENT
-    causes: tuple[Cause, ...] | None = None
-    """The same as `reasons`, with each culprit apart. The first release did not write it."""
-    broken: tuple[str, ...] = ()
-    birth: tuple[str, ...] = ()
 
 
 class History:
@@ -94,17 +72,13 @@ class History:
             follow(database, environment)
             yield database
 
-    def past(self, environment: str) -> Past:
+    def baselines(self, environment: str) -> Baselines:
+        query = f"SELECT number, snapshot FROM {_STATES_THAT_COUNT} AND good AND proof NOT NULL ORDER BY number DESC"
         with self._about(environment) as database:
+            rows = ((number, _decoded(Snapshot, text)) for number, text in database.execute(query, _named(environment)))
+            tested = next((GoodState(snapshot, number) for number, snapshot in rows if snapshot), None)
             proof = _latest(Proof, "proof", "proof NOT NULL", database, environment)
-            last_good = _latest(Snapshot, "snapshot", "good", database, environment)
-            broken = takewhile(lambda row: not row[0], _states(database, environment))
-            since = baselines(((report, state) for _, report, state in broken), last_good)
-            quiet = (state for good, report, state in _states(database, environment) if good and report.is_quiet)
-            alarms: dict[str, tuple[str, ...]] = {}
-            for _, report, state in takewhile(lambda _: len(alarms) < 2, _states(database, environment)):
-                alarms.setdefault(state.digest, tuple(str(alarm.cause) for alarm in report.alarms))
-            return Past(last_good, proof, since, next(quiet, None), _imports(database, environment), alarms)
+            return Baselines.of(_states(database, environment), tested, _imports(database, environment), proof)
 
     def accept(self, environment: str) -> None:
         """Make the latest state the first that counts, and excuse the imports that fail in it."""
@@ -117,42 +91,60 @@ class History:
                 {"key": key_of(environment), "imports": imports},
             )
 
-    def working_states(self, environment: str) -> list[WorkingState]:
-        """Those to go back to, the best first: one that was never tested does not displace one known to work."""
-        query = f"SELECT number, proof NOT NULL FROM {_STATES_THAT_COUNT} AND good ORDER BY 2 DESC, number DESC"
-        with self._about(environment) as database:
-            return [
-                WorkingState(number, bool(tested))
-                for number, tested in database.execute(query, {"key": key_of(environment)})
-            ]
+    def kept_states(self, environment: str, kept_at: Mapping[str, float]) -> dict[str, list[Verdict]]:
+        """The rows of each of an environment's kept states, oldest first. `kept_at` has their times, by their digests.
 
-    def snapshot(self, environment: str, number: int) -> Snapshot | None:
-        query = "SELECT snapshot FROM states WHERE environment = ? AND number = ?"
+        Kept files without a row, as after the loss of a history, get one that gives them a number and no verdict.
+        """
+        query = f"""SELECT number, number IN (SELECT number FROM {_STATES_THAT_COUNT} AND good), proof NOT NULL
+            FROM states WHERE manifest = :digest AND environment IN (:key, :former) ORDER BY number"""
+        insert = "INSERT INTO states VALUES (NULL, :former, :time, 'check', '', FALSE, '{}', '{}', NULL, :digest)"
+        rows = {}
+        with self._about(environment) as database:
+            for digest, time in kept_at.items():
+                values = {**_named(environment), "digest": digest, "time": timestamp(time)}
+                if not database.execute(query, values).fetchone():
+                    database.execute(insert, values)
+                rows[digest] = [Verdict(*row) for row in database.execute(query, values)]
+        return rows
+
+    def link_files(self, environment: str, digest: str, others: Collection[str]) -> bool:
+        """Note that the latest state's files are kept, and that only those `others` still are. False without a state.
+
+        Files can change where no snapshot shows it, as when an extension is compiled again. That makes a new state.
+        """
+        repeat = """INSERT INTO states
+            SELECT NULL, environment, :time, seen_by, digest, good, snapshot, report, NULL, :digest
+            FROM states WHERE number = :number"""
+        values: dict[str, object] = {**_named(environment), "digest": digest, "time": timestamp()}
+        with self._about(environment) as database:
+            linked = database.execute("SELECT DISTINCT manifest FROM states WHERE environment = :key", values)
+            for (dropped,) in linked.fetchall():
+                if dropped not in (None, digest, *others):
+                    query = "UPDATE states SET manifest = NULL WHERE environment = :key AND manifest = :dropped"
+                    database.execute(query, values | {"dropped": dropped})
+            query = "SELECT number, manifest FROM states WHERE environment = :key ORDER BY number DESC"
+            if not (row := database.execute(query, values).fetchone()):
+                return False
+            link = "UPDATE states SET manifest = :digest WHERE number = :number"
+            database.execute(link if row[1] in (None, digest) else repeat, values | {"number": row[0]})
+        return True
+
+    def snapshot(self, environment: str, number: int | None = None) -> Snapshot | None:
+        """That of the state with a number, or of the latest."""
+        query = (
+            "SELECT snapshot FROM states WHERE environment = ? AND number = coalesce(?, number) ORDER BY number DESC"
+        )
         with self._about(environment) as database:
             row = database.execute(query, [key_of(environment), number]).fetchone()
         return _decoded(Snapshot, row[0]) if row else None
 
-    def latest_number(self, environment: str, *, unless_in: Collection[int] = ()) -> int | None:
-        """The number of the latest state. It is stored again, as untested, for as long as its number is taken.
-
-        Files can change where no snapshot shows it, as when an extension is compiled again.
-        """
-        latest = "SELECT max(number) FROM states WHERE environment = ?"
-        repeat = """INSERT INTO states SELECT NULL, environment, ?, seen_by, digest, good, snapshot, report, NULL
-            FROM states WHERE number = ?"""
-        with self._about(environment) as database:
-            number: int | None = database.execute(latest, [key_of(environment)]).fetchone()[0]
-            while number in unless_in:
-                number = database.execute(repeat, [timestamp(), number]).lastrowid
-        return number
-
     def record(
         self, diagnosis: Diagnosis, seen_by: Literal["agent", "check"], *, even_without_framework: bool = False
-    ) -> EnvironmentReport:
-        """Store a diagnosis, and return its report with the changes since the last good state."""
-        report, snapshot = diagnosis.report, diagnosis.snapshot
+    ) -> None:
+        report, snapshot = replace(diagnosis.report, changes=(), compared_with=None), diagnosis.snapshot
         if not (report.frameworks or report.errors or diagnosis.has_imports or even_without_framework):
-            return report
+            return
         key, proof = key_of(report.id), to_json(diagnosis.proof) if diagnosis.proof else None
         columns = [snapshot.digest, report.is_good, to_json(snapshot), environment_to_json(report), proof]
         with self._about(report.id) as database:
@@ -164,15 +156,13 @@ class History:
             if diagnosis.import_record:
                 query = "INSERT INTO baselines VALUES (?, ?, NULL) ON CONFLICT (environment) DO UPDATE SET imports = ?2"
                 database.execute(query, [key, to_json(diagnosis.import_record)])
-            if write is _Write.OVER_LATEST:  # this comes first, since it can take away what looked good
+            if write is _Write.OVER_LATEST:
                 query = "UPDATE states SET digest = ?, good = ?, snapshot = ?, report = ?, proof = ? WHERE number = ?"
                 database.execute(query, [*columns, row[0]])
-            last_good = _last_without(report.errors, database, report.id)
             if write is _Write.NEW_ROW:
                 values = [key, report.checked_at, seen_by, *columns]
-                database.execute("INSERT INTO states VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+                database.execute("INSERT INTO states VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", values)
                 _prune(database, key)
-        return replace(report, changes=changes_between(last_good, snapshot, report.findings) if last_good else ())
 
     def environments(self) -> list[str]:
         with transaction(self._folders) as database:
@@ -198,11 +188,11 @@ class History:
     def alert_states(self) -> dict[str, AlertState]:
         with transaction(self._folders) as database:
             rows = database.execute("SELECT environment, state FROM told").fetchall()
-        pairs = ((_decoded(str, key), _readable(_alert_state, text)) for key, text in rows)
+        pairs = ((_decoded(str, key), _decoded(AlertState, text)) for key, text in rows)
         return {id: state for id, state in pairs if id and state}
 
     def save_alert_states(self, states: Mapping[str, AlertState]) -> None:
-        rows = [(key_of(id), to_json(_alert_row(state))) for id, state in states.items()]
+        rows = [(key_of(id), to_json(state)) for id, state in states.items()]
         with transaction(self._folders) as database:
             database.executemany("INSERT OR REPLACE INTO told VALUES (?, ?)", rows)
 
@@ -233,11 +223,9 @@ def _what_to_write(latest: _Latest, diagnosis: Diagnosis) -> _Write:
     return _Write.OVER_LATEST if latest.good == report.is_good else _Write.NEW_ROW
 
 
-def _last_without(errors: Sequence[Finding], database: sqlite3.Connection, environment: str) -> Snapshot | None:
-    """The last good state. If a test found one of the errors, a state that was never tested may have had it too."""
-    needs_test = any(error.kind.has(Trait.FOUND_BY_RUNNING) for error in errors)
-    tested = _latest(Snapshot, "snapshot", "good AND proof NOT NULL", database, environment) if needs_test else None
-    return tested or _latest(Snapshot, "snapshot", "good", database, environment)
+def _named(environment: str) -> dict[str, str]:
+    """The parameters `key` and `former` of a query."""
+    return {"key": key_of(environment), "former": former_key(environment)}
 
 
 def _readable(read: Callable[[str], T], text: str) -> T | None:
@@ -251,19 +239,6 @@ def _decoded(kind: type[T], text: str) -> T | None:
     return _readable(partial(from_json, kind), text)
 
 
-def _alert_row(state: AlertState) -> _AlertRow:
-    return _AlertRow(tuple(map(str, state.announced)), state.standing, state.announced, state.broken, state.birth)
-
-
-def _alert_state(text: str) -> AlertState:
-    row = from_json(_AlertRow, text)
-    if row.causes is not None:
-        return AlertState(row.causes, row.standing, row.broken, row.birth)
-    # A reason is an id and its culprits, with spaces between. Taken as one, they still give the same text.
-    reasons = (reason.split(" ", 1) for reason in row.reasons)
-    return AlertState(tuple(Cause(Kind(id), tuple(culprits)) for id, *culprits in reasons), row.standing)
-
-
 def _latest(kind: type[T], column: str, condition: str, database: sqlite3.Connection, environment: str) -> T | None:
     """A column of the latest readable row that meets a condition."""
     query = f"SELECT {column} FROM {_STATES_THAT_COUNT} AND {condition} ORDER BY number DESC"
@@ -271,13 +246,13 @@ def _latest(kind: type[T], column: str, condition: str, database: sqlite3.Connec
     return next(filter(None, (_decoded(kind, text) for (text,) in rows)), None)
 
 
-def _states(database: sqlite3.Connection, environment: str) -> Iterator[tuple[bool, EnvironmentReport, Snapshot]]:
-    """The readable ones, newest first, each with whether it is good."""
-    query = f"SELECT good, report, snapshot FROM {_STATES_THAT_COUNT} ORDER BY number DESC"
-    for good, report_text, snapshot_text in database.execute(query, {"key": key_of(environment)}):
+def _states(database: sqlite3.Connection, environment: str) -> Iterator[StoredState]:
+    """The readable states, newest first."""
+    query = f"SELECT number, good, report, snapshot FROM {_STATES_THAT_COUNT} ORDER BY number DESC"
+    for number, good, report_text, snapshot_text in database.execute(query, _named(environment)):
         report, snapshot = _readable(environment_from_json, report_text), _decoded(Snapshot, snapshot_text)
         if report and snapshot:
-            yield good, report, snapshot
+            yield StoredState(number, snapshot, report, bool(good))
 
 
 def _imports(database: sqlite3.Connection, environment: str) -> ImportRecord:
@@ -286,11 +261,8 @@ def _imports(database: sqlite3.Connection, environment: str) -> ImportRecord:
 
 
 def _prune(database: sqlite3.Connection, key: str) -> None:
-    """Keep the latest states, and the last good one both with and without tests."""
-    database.execute(
-        """DELETE FROM states WHERE environment = :key
-           AND number NOT IN (SELECT number FROM states WHERE environment = :key ORDER BY number DESC LIMIT :kept)
-           AND number NOT IN
-               (SELECT max(number) FROM states WHERE environment = :key AND good GROUP BY proof IS NULL)""",
-        {"key": key, "kept": STATES_KEPT},
-    )
+    """Delete the old states, except the baselines and those whose files are kept."""
+    query = "SELECT number, good, proof NOT NULL FROM states WHERE environment = ? ORDER BY number"
+    states = [Verdict(*row) for row in database.execute(query, [key])]
+    old = {state.number for state in states[:-STATES_KEPT]} - to_retain(states)
+    database.executemany("DELETE FROM states WHERE number = ? AND manifest IS NULL", [(number,) for number in old])

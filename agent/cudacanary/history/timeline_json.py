@@ -17,8 +17,8 @@ class Timeline(Struct, frozen=True):
     entries: Sequence[Entry]
     kept: Collection[int]
     """The numbers of the states whose files are kept."""
-    older_saves: Mapping[int, str]
-    """When each save was made that has no entry: it is older than they are, or the environment was built anew."""
+    older_kept: Mapping[int, str]
+    """The times of the kept states that have no entry, since the history or the environment was made anew."""
 
 
 def timelines_to_json(timelines: Sequence[Timeline]) -> str:
@@ -27,7 +27,7 @@ def timelines_to_json(timelines: Sequence[Timeline]) -> str:
             "name": each.name,
             "id": each.id,
             "states": [_state_out(entry, each.kept) for entry in each.entries],
-            "older_saves": [{"number": number, "saved_at": time} for number, time in each.older_saves.items()],
+            "older_kept": [{"number": number, "kept_at": time} for number, time in each.older_kept.items()],
         }
         for each in timelines
     ]

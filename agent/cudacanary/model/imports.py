@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import cached_property
 from typing import Literal, Self
 
 from msgspec import Struct, field
@@ -125,7 +126,7 @@ class Baseline(Struct, frozen=True):
     keys: tuple[str, ...]
 
 
-class ImportRecord(Struct, frozen=True):
+class ImportRecord(Struct, frozen=True, dict=True):
     state: Snapshot = field(default_factory=Snapshot)
     """The packages and variables of the latest run."""
     working: tuple[str, ...] = ()
@@ -158,7 +159,8 @@ class ImportRecord(Struct, frozen=True):
     def all_that_worked(self) -> tuple[Baseline, ...]:
         return (*self.earlier, Baseline(self.state, self.working))
 
-    def baselines(self) -> dict[str, Snapshot]:
+    @cached_property
+    def last_working(self) -> dict[str, Snapshot]:
         """For each import that has worked, the last state in which it did."""
         return {key: each.state for each in self.all_that_worked for key in each.keys}
 

@@ -151,6 +151,8 @@ class EnvironmentReport(Struct, frozen=True):
     imports: Probe | None = None
     """How the import tests and the user's own test ended, where they ran."""
     kept: Kept | None = None
+    compared_with: int | None = None
+    """The number of the state that `changes` are since."""
     python: str | None = None
     packages: dict[str, str] | None = None
     """Every package's version. Only commands fill this in, and the Python: the agent and the history have snapshots."""

@@ -14,7 +14,7 @@ from msgspec import Struct
 from cudacanary.codec import from_json, to_json
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
-from cudacanary.model.past import Past
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
 from cudacanary.sentences import agent as say
 from cudacanary.sentences import common
@@ -29,7 +29,7 @@ _CHECKS_LIMIT_S, _PROBES_LIMIT_S = 900, 3600
 class ScanRequest(Struct, frozen=True):
     environment: str
     variables: dict[str, str]
-    past: Past
+    baselines: Baselines
     policy: Policy
     quiet_s: float
     """For how long the environment must have been left alone."""
@@ -103,7 +103,7 @@ def _scan(request: ScanRequest) -> Diagnosis | None:
         return absent
     if not probes and changed_within(request.quiet_s, environment):
         return None
-    diagnosis = diagnose(environment, request.variables, this_host(), request.past, request.policy)
+    diagnosis = diagnose(environment, request.variables, this_host(), request.baselines, request.policy)
     if environment.windows and not is_on_a_share(place):
         # The agent looks at all of a footprint, and a look at a share that is down holds it up for 20 s or more.
         for path in [path for path in diagnosis.footprint.stamps if is_on_a_share(Path(path))]:

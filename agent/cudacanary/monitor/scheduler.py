@@ -15,7 +15,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.installers.activity import Activity
 from cudacanary.inventory.environment.locate import is_away
-from cudacanary.model.past import Past
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.report import EnvironmentReport, timestamp
 from cudacanary.monitor.scan import Scan, ScanRequest
 from cudacanary.monitor.scheduling import events
@@ -124,7 +124,7 @@ class Scheduler:
         match effect:
             case events.StartScan(id, policy, quiet_s):
                 try:
-                    request = ScanRequest(id, self._world.variables(), self._past(id), policy, quiet_s)
+                    request = ScanRequest(id, self._world.variables(), self._baselines(id), policy, quiet_s)
                     self._scans[id] = self._world.start_scan(request)
                 except OSError as error:
                     return events.ScanFailed(id, say.SCAN_CANNOT_START(error=error), timestamp())
@@ -159,16 +159,17 @@ class Scheduler:
                 for milestone in news:
                     self._history.is_first(milestone)
 
-    def _past(self, id: str) -> Past:
+    def _baselines(self, id: str) -> Baselines:
         try:
-            return self._history.past(id)
+            return self._history.baselines(id)
         except CanaryError as error:
             self._history_failed(error)
-            return Past()
+            return Baselines()
 
     def _recorded(self, diagnosis: Diagnosis) -> Diagnosis:
         try:
-            report = self._world.with_kept(self._history.record(diagnosis, "agent"))
+            self._history.record(diagnosis, "agent")
+            report = self._world.with_kept(diagnosis.report)
             diagnosis, self.problem = replace(diagnosis, report=report), None
         except CanaryError as error:
             self._history_failed(error)

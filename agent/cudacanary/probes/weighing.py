@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from cudacanary.frameworks.recipe import Build
+from cudacanary.model.baselines import Proof
 from cudacanary.model.culprits import GpuRef, PackageRef
 from cudacanary.model.finding import Evidence, Finding, Severity, Step
 from cudacanary.model.kinds import Area, Kind, Trait
-from cudacanary.model.past import Proof
 from cudacanary.model.remedies import Advice, FirstOf, MatchAddOn
 from cudacanary.model.report import Probe
 from cudacanary.model.snapshot import Snapshot

@@ -25,18 +25,17 @@ class WayBack(NamedTuple):
 def way_back(now: Diagnosis, inventory: Inventory, history: History, keeping: Keeping) -> WayBack:
     """Raises CanaryError."""
     environment = inventory.environment
-    working = [state.number for state in history.working_states(environment.id)]
-    imported = set(history.past(environment.id).imports.providers.values())
-    readable = ((number, good) for number in working if (good := history.snapshot(environment.id, number)))
-    number, good = next(readable, (0, None))
-    if not good:
+    baselines = history.baselines(environment.id)
+    imported = set(baselines.imports.providers.values())
+    if not (baseline := baselines.for_errors(now.snapshot, now.report.errors)):
         raise CanaryError(say.NEVER_WORKED(name=environment.name))
-    # A kept state that was never tested may be later, and yet hold the very releases that worked.
-    sources = sorted(working, key=lambda other: (other > number, abs(other - number)))
-    kept = None
-    if keeping.limit and any(map(keeping.store().index.numbered, sources)):
-        with contextlib.suppress(CanaryError):  # the packages can still be downloaded
-            kept = KeptPackages(keeping, good, sources)
+    good, kept = baseline.snapshot, None
+    with contextlib.suppress(CanaryError):  # the packages can still be downloaded
+        numbering = keeping.store().numbering()
+        if keeping.limit and (
+            states := list(filter(None, map(numbering.state, numbering.good_numbers(baseline.number))))
+        ):
+            kept = KeptPackages(keeping, good, states)
     try:
         plan = RollbackPlanner(good, now.snapshot, now.report.errors, inventory, imported, kept).plan()
     except Unsafe as unsafe:

@@ -4,6 +4,7 @@ import sqlite3
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from cudacanary.codec import from_json
 from cudacanary.diagnosis.result import Diagnosis
@@ -11,10 +12,10 @@ from cudacanary.errors import CanaryError
 from cudacanary.history import store
 from cudacanary.history.store import History
 from cudacanary.model.alerts import AlertState
-from cudacanary.model.changes import Change, ChangeKind
+from cudacanary.model.baselines import Proof
+from cudacanary.model.changes import Change, ChangeKind, changes_between
 from cudacanary.model.finding import Step
 from cudacanary.model.kinds import Kind
-from cudacanary.model.past import Proof
 from cudacanary.model.report_json import environment_from_json, environment_to_json
 from cudacanary.model.snapshot import LibrarySnapshot, Snapshot, Toolchain
 from cudacanary.system.folders import Folders
@@ -31,7 +32,9 @@ def folders(tmp_path):
 def seen(history, *findings, probed=False, library=None, **wheels):
     snapshot = Snapshot(wheels=wheels, libraries={"liba.so": library} if library else {})
     proof = Proof(snapshot.digest) if probed else None
-    return history.record(Diagnosis(report("ml", *findings), snapshot=snapshot, proof=proof), "check")
+    good = history.baselines("/ml").for_errors(snapshot, report("ml", *findings).errors)
+    history.record(Diagnosis(report("ml", *findings), snapshot=snapshot, proof=proof), "check")
+    return replace(report("ml", *findings), changes=changes_between(good.snapshot, snapshot, findings) if good else ())
 
 
 def test_changes_are_since_the_last_good_state_with_the_culprit_first(folders):
@@ -64,7 +67,7 @@ def test_a_state_that_fails_its_probe_was_never_good(folders):
     seen(history, a="2")
     assert seen(history, error("torch"), probed=True, a="2").changes == (Change("a", "1", "2", PACKAGE),)
     seen(history, a="2")
-    assert history.past("/ml").last_good.wheels == {"a": "1"}
+    assert history.baselines("/ml").for_environment().wheels == {"a": "1"}
     assert len(history.timeline("/ml")) == 2
 
 
@@ -72,7 +75,7 @@ def test_a_state_whose_checks_did_not_all_run_is_not_good(folders):
     history = History(folders)
     seen(history, a="1")
     seen(history, CHECK_FAILED, probed=True, a="2")
-    assert history.past("/ml").when_working("torch").wheels == {"a": "1"}
+    assert history.baselines("/ml").for_framework("torch").wheels == {"a": "1"}
 
 
 def test_a_framework_keeps_its_own_baseline_while_another_stays_broken(folders):
@@ -81,9 +84,9 @@ def test_a_framework_keeps_its_own_baseline_while_another_stays_broken(folders):
     seen(history, other, torch="2")
     seen(history, other, error("driver"), torch="3")
     seen(history, other, error("nccl", framework="torch"), torch="4")
-    past = history.past("/ml")
-    assert past.when_working("torch").wheels == {"torch": "2"}
-    assert past.when_working("tensorflow").wheels == past.last_good.wheels == {"torch": "1"}
+    baselines = history.baselines("/ml")
+    assert baselines.for_framework("torch").wheels == {"torch": "2"}
+    assert baselines.for_framework("tensorflow").wheels == baselines.for_environment().wheels == {"torch": "1"}
 
 
 def test_pruning_keeps_the_last_good_state(folders, monkeypatch):
@@ -93,7 +96,7 @@ def test_pruning_keeps_the_last_good_state(folders, monkeypatch):
     for version in range(9):
         seen(history, error("a"), a=str(version))
     assert len(history.timeline("/ml")) == 4
-    assert history.past("/ml").last_good.wheels == {"a": "good"}
+    assert history.baselines("/ml").for_environment().wheels == {"a": "good"}
 
 
 def test_a_corrupt_database_is_set_aside(user, ml):
@@ -115,7 +118,7 @@ def test_an_unreadable_row_is_passed_over_and_the_rest_stands(folders, column, t
     with contextlib.closing(sqlite3.connect(folders.history)) as database, database:
         database.execute(f"UPDATE states SET {column} = ? WHERE number = 2", [text])
         database.execute("""UPDATE told SET state = '[' WHERE environment = '"/other"'""")
-    assert history.past("/ml").last_good.wheels == {"a": "1"}
+    assert history.baselines("/ml").for_environment().wheels == {"a": "1"}
     assert len(history.timeline("/ml")) == (2 if column == "proof" else 1)
     assert history.alert_states() == {"/ml": AlertState((error("a").cause,))}
     assert seen(history, error("a"), a="3").changes == (Change("a", "1", "3", PACKAGE),)
@@ -127,7 +130,7 @@ def test_a_database_from_a_later_release_is_left_alone(folders):
         database.execute("PRAGMA user_version = 99")
     before = folders.history.read_bytes()
     with pytest.raises(CanaryError, match="later cudacanary"):
-        History(folders).past("/ml")
+        History(folders).baselines("/ml")
     assert folders.history.read_bytes() == before
 
 
@@ -142,13 +145,16 @@ def test_format_1_opens_whole(folders):
     history = History(folders)
     (id,) = history.environments()
     good, broken = history.timeline(id)
-    past = history.past(id)
+    baselines = history.baselines(id)
     assert (good.report.status, broken.report.status) == ("ok", "broken")
     assert broken.changes == (Change("nvidia-nccl-cu12", None, "2.21.5", PACKAGE),)
     assert broken.report.findings[0].fix.commands[0].argv[-1] == "nvidia-nccl-cu12"
-    assert past.last_good.libraries["libcudnn_graph.so.9"].version == "9.24.0"
-    assert (past.last_good.driver, past.last_good.frameworks) == ("580.95.05", {"torch": "13.0"})
-    assert past.proof.passed == {"torch": ()}
+    assert baselines.for_environment().libraries["libcudnn_graph.so.9"].version == "9.24.0"
+    assert (baselines.for_environment().driver, baselines.for_environment().frameworks) == (
+        "580.95.05",
+        {"torch": "13.0"},
+    )
+    assert baselines.proof.passed == {"torch": ()}
     assert broken.report.findings[0].step is Step.IMPORT
     assert not history.is_first("discovery")
 
@@ -181,4 +187,4 @@ def test_finding_the_compilers_does_not_make_a_state_that_failed_its_probe_good(
     seen(history, error("torch"), probed=True, a="2")
     snapshot = Snapshot(wheels={"a": "2"}, toolchain=Toolchain("/cuda/bin/nvcc", "13.0"))
     history.record(Diagnosis(report("ml"), snapshot=snapshot), "check")
-    assert history.past("/ml").last_good.wheels == {"a": "1"}
+    assert history.baselines("/ml").for_environment().wheels == {"a": "1"}

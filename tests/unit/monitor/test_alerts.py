@@ -71,7 +71,7 @@ def test_a_check_that_fails_is_no_repair_and_no_good_state(agent, fault):
     assert agent.run() == []
     assert agent.report("a").has(Kind.CHECK_FAILED)
     assert agent.report("a").status is not Status.OK
-    assert agent.history.past("/a").last_good.wheels == {"package": "0"}
+    assert agent.history.baselines("/a").for_environment().wheels == {"package": "0"}
     agent.change("a", fault=None)
     assert agent.run() == []
     assert agent.after(a=[]) == REPAIRED

@@ -3,14 +3,12 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cudacanary.codec import from_json
-from cudacanary.history.store import WorkingState
 from cudacanary.inventory.environment.birth import Birth, birth_at, is_same_environment
 from cudacanary.sentences.message import Message
 from cudacanary.system.disk import UNWATCHED
@@ -27,18 +25,11 @@ _NEARLY_FULL = 2 << 30
 class KeptState(Struct, frozen=True):
     digest: str
     """Its manifest's."""
-    numbers: tuple[int, ...]
-    """The states in the history that had these very files, oldest first."""
     size: int
     kept_at: float
     is_saved: bool = False
     """By `save`, or by an `undo` or `fix` that took out a build which no index has."""
     is_before_fix: bool = False
-    has_worked: bool = False
-
-    @property
-    def number(self) -> int:
-        return self.numbers[-1]
 
 
 class Index(Struct, frozen=True):
@@ -52,17 +43,6 @@ class Index(Struct, frozen=True):
     problem: Message | str | None = None
     """Why the latest state could not be kept."""
     missing_since: float | None = None
-
-    @property
-    def numbers(self) -> list[int]:
-        return sorted(number for state in self.states for number in state.numbers)
-
-    def numbered(self, number: int) -> KeptState | None:
-        return next((state for state in self.states if number in state.numbers), None)
-
-    def best_of(self, working: Sequence[WorkingState]) -> int | None:
-        """The first of these states that is kept."""
-        return next((state.number for state in working if self.numbered(state.number)), None)
 
     @property
     def saves(self) -> tuple[KeptState, ...]:

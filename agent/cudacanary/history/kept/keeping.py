@@ -11,7 +11,6 @@ from cudacanary.history.kept.limits import enforce_limits
 from cudacanary.history.kept.manifest import Manifest
 from cudacanary.history.kept.ownership import list_files
 from cudacanary.history.kept.store import KeptStore, kept_lock
-from cudacanary.history.store import History
 from cudacanary.inventory.environment import Environment
 from cudacanary.sentences import undo as say
 from cudacanary.system.folders import Folders
@@ -53,7 +52,7 @@ class Keeping(Struct, frozen=True):
                 self._require_room(present)
                 if seen.moved():
                     raise CanaryError(say.CHANGED_MEANWHILE())
-                state = store.keep(self.environment, present, History(self.folders), saved=saved, for_fix=for_fix)
+                state = store.keep(self.environment, present, saved=saved, for_fix=for_fix)
             except CanaryError as error:
                 if seen.moved():  # whatever went wrong, it says nothing about the next state
                     raise CanaryError(say.CHANGED_MEANWHILE()) from error
@@ -61,7 +60,7 @@ class Keeping(Struct, frozen=True):
                 enforce_limits(self.folders, self.limit)
                 raise
             with contextlib.suppress(OSError):  # what cannot be rescued now stays kept
-                store.drop_outdated(History(self.folders).working_states(self.environment.id))
+                store.drop_outdated()
             enforce_limits(self.folders, self.limit)
         return state
 

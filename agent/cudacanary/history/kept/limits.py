@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import Index, KeptState, find_index, read_indexes
 from cudacanary.history.kept.store import KeptStore, kept_lock
 from cudacanary.history.kept.untold import leave_word
@@ -75,13 +76,21 @@ def _free(lacking: int, stores: Sequence[KeptStore], why: Message) -> None:
     if lacking <= 0:
         return
     holdings = {store: store.holdings() for store in stores}
+    baselines: set[KeptState] = set()
+    with contextlib.suppress(CanaryError):  # on a full disk the history may be of no use
+        baselines.update(state for store in stores for state in store.numbering().baselines)
+
+    def worth(held: _Held) -> tuple[bool, bool, bool, float]:
+        """The latest state holds nothing until the next change, and is what that is undone to."""
+        store, state = held
+        return state == store.index.states[-1], state in baselines, state.is_saved, state.kept_at
 
     def freed_by(states: Collection[_Held]) -> int:
         digests = {store: {state.digest for holder, state in states if holder is store} for store in stores}
         return sum(size for store in stores for holders, size in holdings[store].items() if holders <= digests[store])
 
     going = [(store, state) for store in stores for state in store.index.states]
-    for held in sorted(going, key=lambda held: _worth(*held), reverse=True):
+    for held in sorted(going, key=worth, reverse=True):
         others = [other for other in going if other != held]
         if (freed := freed_by(others)) >= lacking or freed_by(going) - freed <= min(_WORTH_FREEING, lacking // 10):
             going = others
@@ -89,13 +98,8 @@ def _free(lacking: int, stores: Sequence[KeptStore], why: Message) -> None:
         if dropped := [state for holder, state in going if holder is store]:
             with contextlib.suppress(OSError):
                 store.retain([state for state in store.index.states if state not in dropped], why)
-                if any(state.has_worked for state in dropped) or not store.index.states:
+                if baselines.intersection(dropped) or not store.index.states:
                     store.update(problem=why)
-
-
-def _worth(store: KeptStore, state: KeptState) -> tuple[bool, bool, bool, float]:
-    """The least goes first. The latest state holds nothing until the next change, and is what that is undone to."""
-    return state == store.index.states[-1], state.has_worked, state.is_saved, state.kept_at
 
 
 def _why_abandoned(store: KeptStore, indexes: dict[Path, Index]) -> Message | None:

@@ -18,10 +18,12 @@ from cudacanary.history.kept.index import INDEX_NAMES, Index, KeptState, find_in
 from cudacanary.history.kept.manifest import Form, Manifest, Owner, source_of_bytecode
 from cudacanary.history.kept.pool import Pool, new_pool
 from cudacanary.history.kept.rescue import rescue
+from cudacanary.history.kept.summary import Numbering
 from cudacanary.history.kept.untold import leave_word
-from cudacanary.history.store import History, WorkingState
+from cudacanary.history.store import History
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.birth import birth_of
+from cudacanary.model.report import timestamp
 from cudacanary.sentences import undo as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
@@ -29,7 +31,6 @@ from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.folders import JOURNAL_NAME, PRIVATE, Folders, write_private
 
 _LOCK_WAIT_S = 120
-_NUMBERS_KEPT = 50
 
 
 @contextlib.contextmanager
@@ -69,18 +70,21 @@ class KeptStore:
         """While this exists, an undo has yet to be finished, and needs the files as they are."""
         return self.folder / JOURNAL_NAME
 
+    def numbering(self) -> Numbering:
+        """Raises CanaryError."""
+        return Numbering.of(self.index, History(self._folders))
+
     def manifest(self, state: KeptState) -> Manifest:
         """Raises CanaryError."""
         try:
             return from_json(Manifest, self._manifest_path(state.digest).read_bytes())
         except (OSError, ValueError) as error:
-            raise CanaryError(say.LIST_UNREADABLE(number=state.number)) from error
+            raise CanaryError(say.LIST_UNREADABLE(number=self._name_of(state))) from error
 
     def keep(
         self,
         environment: Environment,
         present: Manifest,
-        history: History,
         *,
         saved: bool = False,
         for_fix: bool = False,
@@ -92,13 +96,11 @@ class KeptStore:
             self.pool.add(present.files, environment.prefix, may_copy=may_copy)
             write_private(self._manifest_path(present.digest), to_json(present), durable=True)
             others = [state for state in self.index.states if state.digest != present.digest]
-            number = history.latest_number(environment.id, unless_in={n for state in others for n in state.numbers})
-            if number is None:
+            if not History(self._folders).link_files(environment.id, present.digest, [each.digest for each in others]):
                 raise CanaryError(say.NOT_IN_HISTORY())
             earlier = next((state for state in self.index.states if state.digest == present.digest), None)
             state = KeptState(
                 present.digest,
-                tuple(dict.fromkeys([*(earlier.numbers if earlier else ()), number]))[-_NUMBERS_KEPT:],
                 present.size,
                 time.time(),
                 is_saved=saved or bool(earlier and earlier.is_saved),
@@ -118,15 +120,12 @@ class KeptStore:
         states = (replace(state, is_saved=True) if state.digest == digest else state for state in self.index.states)
         self.update(states=tuple(states))
 
-    def drop_outdated(self, working: Sequence[WorkingState]) -> None:
-        """Keep the latest two, the last that worked with and without tests, the saved, and the one before a fix."""
-        states, index = self.index.states, self.index
-        tested = index.best_of([state for state in working if state.was_tested])
-        good = index.best_of(sorted(working, reverse=True))
-        states = tuple(replace(state, has_worked=bool({tested, good} & {*state.numbers})) for state in states)
+    def drop_outdated(self) -> None:
+        """Keep only the latest two states, the baselines, the saves, and the state before the latest fix."""
+        states = self.index.states
         wanted = [
             *states[-2:],
-            *(state for state in states if state.has_worked),
+            *self.numbering().baselines,
             *(state for state in states if state.is_saved),
             *[state for state in states if state.is_before_fix][-1:],
         ]
@@ -146,11 +145,12 @@ class KeptStore:
             readable.append(state)
         digests = {state.digest for state in readable}
         going = [state for state in self.index.states if state.digest not in digests]
+        saves = [self._name_of(state) for state in going if state.is_saved]
         words = self._free_all_but(needed, going) if self.index.pool else []
         for name in UNWATCHED.names_in(self.folder):
             if name not in (*INDEX_NAMES, "files") and name.removesuffix(".json") not in digests:
                 (self.folder / name).unlink(missing_ok=True)
-        if saves := [state.number for state in going if state.is_saved]:
+        if saves:
             reason = why or say.LIST_UNREADABLE(number=saves[0])
             words.insert(0, say.SAVES_DROPPED(len(saves), numbers=listing(saves, 10), id=self.index.id, reason=reason))
         for message in words:
@@ -207,6 +207,12 @@ class KeptStore:
         if self.index.pool:
             self.retain((), why)
             self.pool.remove()
+
+    def _name_of(self, state: KeptState) -> object:
+        """A state's number, or its time where the history cannot be used, as on a full disk."""
+        with contextlib.suppress(CanaryError):
+            return self.numbering().number_of(state)
+        return timestamp(state.kept_at)
 
     def _manifests(self, states: Sequence[KeptState]) -> Iterator[tuple[KeptState, Manifest]]:
         """Those that can be read, one at a time: each takes megabytes."""

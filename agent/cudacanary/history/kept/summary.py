@@ -1,13 +1,51 @@
-"""What reports say about kept files."""
+"""What the history says about kept states, and what reports say about them."""
 
 import contextlib
 from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
 
 from cudacanary.errors import CanaryError
-from cudacanary.history.kept.index import Index, find_index
+from cudacanary.history.kept.index import Index, KeptState, find_index
 from cudacanary.history.store import History
+from cudacanary.model.baselines import Verdict, best_first, to_retain
 from cudacanary.model.report import EnvironmentReport, Kept
 from cudacanary.sentences.message import verbatim
+
+
+class Numbering(Struct, frozen=True):
+    """The history's rows for each kept state. Several states can have had the very same files."""
+
+    rows: dict[KeptState, list[Verdict]]
+
+    @classmethod
+    def of(cls, index: Index, history: History, id: str | None = None) -> Self:
+        """`id` is the environment's, if it has been renamed since the index was written. Raises CanaryError."""
+        times = {state.digest: state.kept_at for state in index.states}
+        rows = history.kept_states(id or index.id, times) if times else {}
+        return cls({state: rows[state.digest] for state in index.states})
+
+    @property
+    def numbers(self) -> list[int]:
+        return sorted(row.number for rows in self.rows.values() for row in rows)
+
+    def number_of(self, state: KeptState) -> int | None:
+        """Its latest number, or None if it is no longer kept."""
+        return next((rows[-1].number for each, rows in self.rows.items() if each.digest == state.digest), None)
+
+    def state(self, number: int | None) -> KeptState | None:
+        return next((state for state, rows in self.rows.items() if any(row.number == number for row in rows)), None)
+
+    def good_numbers(self, baseline: int | None) -> list[int]:
+        """Those of the kept states that worked, the best first. That is the baseline, if its files are kept."""
+        numbers = best_first(row for rows in self.rows.values() for row in rows)
+        return sorted(numbers, key=lambda number: number != baseline)
+
+    @property
+    def baselines(self) -> set[KeptState]:
+        """The kept states that are the best to go back to."""
+        return set(filter(None, map(self.state, to_retain(row for rows in self.rows.values() for row in rows))))
 
 
 def kept_for(
@@ -15,12 +53,12 @@ def kept_for(
 ) -> Kept | None:
     if not (found := find_index(indexes, report.id)):
         return None
-    index, undo_to = found[1], None
-    if report.may_roll_back:
-        with contextlib.suppress(CanaryError):  # whoever needs the history says so
-            undo_to = index.best_of(history.working_states(report.id))
+    index, numbering = found[1], Numbering({})
+    with contextlib.suppress(CanaryError):  # whoever needs the history says so
+        numbering = Numbering.of(index, history, report.id)
+    undo_to = next(iter(numbering.good_numbers(report.compared_with)), None) if report.may_roll_back else None
     held = _held_now(index) if measure else index.held_bytes
-    return Kept(tuple(index.numbers), held, undo_to, verbatim(index.problem) if index.problem else None)
+    return Kept(tuple(numbering.numbers), held, undo_to, verbatim(index.problem) if index.problem else None)
 
 
 def total_held(indexes: dict[Path, Index], *, measure: bool = False) -> int | None:

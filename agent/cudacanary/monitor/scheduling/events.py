@@ -82,7 +82,7 @@ class ScanFailed(Struct, frozen=True):
 
 
 class Recorded(Struct, frozen=True):
-    """The answer to `Record`: the same diagnosis, with its changes since the last good state."""
+    """The answer to `Record`: the same diagnosis, with what is kept of the environment."""
 
     id: str
     diagnosis: Diagnosis

@@ -33,9 +33,9 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
     suspects: Collection[str]
     """The packages that the checks think a change has broken."""
 
-    @cached_property
-    def baselines(self) -> dict[str, Snapshot]:
-        return self.record.baselines()
+    @property
+    def last_working(self) -> dict[str, Snapshot]:
+        return self.record.last_working
 
     @property
     def lazy_modules(self) -> list[str]:
@@ -50,7 +50,7 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
         each = self.imports.get(key)
         if key in self.record.accepted:
             return False
-        if key in self.baselines or (each and each.is_wanted):
+        if key in self.last_working or (each and each.is_wanted):
             return True
         package = self.inventory.modules.provider(key) if each and each.has_names_to_try else None
         return package is not None and package.name in self.suspects and key not in self.record.excused
@@ -69,7 +69,7 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
     def newer_programs(self, key: str) -> list[Path]:
         """For an import of the project's that has never worked, the programs that are newer than all that make it."""
         each = self.imports.get(key)
-        if key in self.baselines or not each or each.origin is not Origin.PROJECT:
+        if key in self.last_working or not each or each.origin is not Origin.PROJECT:
             return []
         ages = self._ages
         newest = max((ages[file] for file, keys in self._needs.items() if key in keys), default=None)
@@ -80,7 +80,7 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
 
         def works(program: Path) -> bool:
             keys = self._needs[program]
-            return bool(keys) and all(key in results.worked or key in self.baselines for key in keys)
+            return bool(keys) and all(key in results.worked or key in self.last_working for key in keys)
 
         newer = {key: next(filter(works, self.newer_programs(key)), None) for key in results.failed}
         return {key: program for key, program in newer.items() if program}
@@ -106,10 +106,10 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
 
     def few_failing_names(self, results: Results) -> dict[str, list[str]]:
         """By module, the lazy names that have stopped working, where they are only a few."""
-        known = Counter(module_of(key) for key in self.baselines if self.is_lazy_name(key))
+        known = Counter(module_of(key) for key in self.last_working if self.is_lazy_name(key))
         failing = defaultdict(list)
         for key in results.failed:
-            if key in self.baselines and self.is_lazy_name(key):
+            if key in self.last_working and self.is_lazy_name(key):
                 failing[module_of(key)].append(key)
         return {
             module: keys

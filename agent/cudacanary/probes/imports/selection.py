@@ -25,10 +25,8 @@ def choose_imports(
     inventory: Inventory, builds: Sequence[Build], policy: Policy, also: Collection[str], record: ImportRecord
 ) -> dict[str, Import]:
     """The imports by their keys. `also` names packages to try, whatever they build on."""
-    modules, baselines = inventory.modules, record.baselines()
-    of_project = [
-        each for each in inventory.project.imports if each.key in baselines or modules.is_installed(each.dotted)
-    ]
+    modules, worked = inventory.modules, record.last_working
+    of_project = [each for each in inventory.project.imports if each.key in worked or modules.is_installed(each.dotted)]
     candidates = [
         *map(_from_settings, policy.imports),
         *of_project,
@@ -79,7 +77,7 @@ def _of_packages(inventory: Inventory, also: Collection[str], record: ImportReco
         name for name in sorted({*packages.wheels, *users}) if name == "numpy" or is_nvidias(name) or is_framework(name)
     ]
     # What has worked is still tried when its new release no longer says what it builds on.
-    worked = record.baselines().keys()
+    worked = record.last_working.keys()
     asked = [
         name
         for name, wheel in packages.wheels.items()
@@ -110,7 +108,7 @@ def _for_import(wheel: Wheel, inventory: Inventory) -> list[str]:
 
 def _removed_but_needed(inventory: Inventory, record: ImportRecord) -> Iterator[str]:
     packages = inventory.packages
-    for key in record.baselines():
+    for key in record.last_working:
         name = record.providers.get(key)
         if name and name not in packages.wheels and packages.dependents(name, Ecosystem.WHEEL):
             yield key

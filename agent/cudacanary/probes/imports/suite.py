@@ -8,9 +8,9 @@ from cudacanary.checks.facts import Facts
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.masking import without_arguments
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding
 from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin, module_of
-from cudacanary.model.past import Past
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import Probe
 from cudacanary.model.snapshot import Snapshot
@@ -37,14 +37,14 @@ class ImportSuite:
         inventory: Inventory,
         builds: Sequence[Build],
         policy: Policy,
-        past: Past,
+        baselines: Baselines,
         state: Snapshot,
         add_ons: Collection[str],
         suspects: Collection[str],
         replayed: Iterable[Facts],
     ) -> None:
-        self._builds, self._policy, self._last_quiet = builds, policy, past.last_quiet
-        record = past.imports.for_test(policy.test)
+        record = baselines.imports.for_test(policy.test)
+        self._builds, self._policy, self._baselines = builds, policy, replace(baselines, imports=record)
         self._scope = Scope(
             inventory=inventory,
             state=state.packages_and_variables,
@@ -71,7 +71,7 @@ class ImportSuite:
         keys = [key for key in scope.imports if key != TEST_KEY]
         # An error is tried again in any case, since its mend may lie outside the packages.
         settled = results.tried - set(scope.errors_in(results))
-        unsettled = {module_of(key) for key in scope.baselines if key not in settled}
+        unsettled = {module_of(key) for key in scope.last_working if key not in settled}
         lazy = [module for module in scope.lazy_modules if module not in settled or module in unsettled]
         keys = [key for key in keys if key not in settled] if in_a_hurry else keys
         session.progress(say.IMPORTING())
@@ -137,7 +137,7 @@ class ImportSuite:
         package = None if key == TEST_KEY else scope.inventory.modules.provider(tried.dotted)
         if tried.file:  # the user may mend it there
             scope.inventory.disk.note(tried.file)
-        good, has_worked = scope.baselines.get(key) or self._last_quiet, key in scope.baselines
+        good, has_worked = self._baselines.for_import(key), key in scope.last_working
         blame = clues.blame(good, scope.state, package, anything=key == TEST_KEY) if good else Blame()
         # Without a baseline it may have failed all along. It certainly has if its package is new.
         if not has_worked and (not blame.is_sure or (good and package and not good.version_of(package.ref))):

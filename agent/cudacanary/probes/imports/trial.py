@@ -131,4 +131,4 @@ class ImportTrial(Struct):
 
     def _run(self, job: Job, gpu: Device | None, own: Variables | None = None) -> Run:
         variables = with_own(self.session.seeing_only(gpu), own or {}, self.session.inventory.host)
-        return run_job(replace(job, known=list(self.scope.baselines)), self.session, variables)
+        return run_job(replace(job, known=list(self.scope.last_working)), self.session, variables)

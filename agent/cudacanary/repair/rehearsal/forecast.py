@@ -8,13 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cudacanary.codec import from_plain, to_json
-from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
-from cudacanary.history.baseline import baselines
 from cudacanary.inventory.packages.versions import parse_version
+from cudacanary.model.baselines import Baselines, StoredState
 from cudacanary.model.changes import Change, ChangeKind, changes_between
 from cudacanary.model.finding import Finding, Severity
-from cudacanary.model.past import Past
 from cudacanary.model.report import EnvironmentReport, Machine
 from cudacanary.repair.rehearsal.clone import Clone, relocated
 from cudacanary.repair.rehearsal.throwaway import Original, throwaway_copy
@@ -44,7 +42,11 @@ class Forecast(Struct, frozen=True):
 
 
 def forecast(
-    original: Original, words: Sequence[str], folders: Folders, past: Past, progress: Callable[[Message], None]
+    original: Original,
+    words: Sequence[str],
+    folders: Folders,
+    baselines: Baselines,
+    progress: Callable[[Message], None],
 ) -> Forecast:
     """`words` are a command as the user would type it, or the arguments of `pip install`. Raises CanaryError."""
     command = TypedCommand.read(words, original)
@@ -52,12 +54,13 @@ def forecast(
     may_link = not any(word.startswith("--link-mode") for word in words)
     with throwaway_copy(original, folders, command.installer, may_link=may_link) as copy:
         progress(say.CHECKING_ORIGINAL())
-        before = copy.diagnose(past)
+        before = copy.diagnose(baselines)
         progress(say.INSTALLING())
         if status := run_visibly(*command.aimed_at(copy, original, progress)):
             raise CanaryError(say.INSTALL_FAILED(status=status))
         progress(say.CHECKING_COPY())
-        after = copy.diagnose(_followed_by(past, before))
+        unchanged = StoredState(None, before.snapshot, before.report, before.report.is_good)
+        after = copy.diagnose(baselines.followed_by(unchanged, before.import_record, before.proof))
     changes = changes_between(before.snapshot, after.snapshot, after.report.findings)
     report = replace(after.report, changes=changes, constraints=tuple(_constraints(after.report.alarms, changes)))
     report, earlier = (_as_original(each, copy.clone, original.environment.name) for each in (report, before.report))
@@ -75,15 +78,6 @@ def _as_original(report: EnvironmentReport, clone: Clone, name: str) -> Environm
         return relocated(value, clone.target, clone.source) if isinstance(value, str) else value
 
     return replace(from_plain(EnvironmentReport, restore(json.loads(to_json(report)))), name=name)
-
-
-def _followed_by(past: Past, latest: Diagnosis) -> Past:
-    """The past with the copy's state before the install, which is what the install is compared with."""
-    imports = latest.import_record or past.imports
-    if latest.report.is_good:
-        return Past(latest.snapshot, latest.proof, last_quiet=latest.snapshot, imports=imports)
-    newer = baselines([(latest.report, latest.snapshot)], past.last_good)
-    return Past(past.last_good, latest.proof, past.baselines | newer, latest.snapshot, imports)
 
 
 def _constraints(alarms: Sequence[Finding], changes: Sequence[Change]) -> Iterator[str]:

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.finding import Finding
 from cudacanary.model.fix import Fix
-from cudacanary.model.past import Past
 from cudacanary.model.remedies import PutBack
 from cudacanary.model.report import EnvironmentReport
 from cudacanary.remedies.put_back import put_back
@@ -45,7 +45,7 @@ def smallest_part(items: Sequence[T], is_enough: Callable[[Sequence[T]], bool], 
 class Narrowing(Struct, frozen=True):
     original: Original
     folders: Folders
-    past: Past
+    baselines: Baselines
     report: EnvironmentReport
     finding: Finding
     remedy: PutBack
@@ -75,7 +75,7 @@ class Narrowing(Struct, frozen=True):
             for command in self._fix(packages, copy.setting.inventory()).commands:
                 if run_child(command.argv, _INSTALL_LIMIT_S, variables=copy.variables, folder=Path.cwd()).status != 0:
                     return False
-            after = copy.diagnose(replace(self.past, proof=None)).report
+            after = copy.diagnose(replace(self.baselines, proof=None)).report
         others = [error.cause for error in self.report.errors if error is not self.finding]
         is_conclusive = after.is_complete and (after.imports_passed or bool(after.errors))
         return is_conclusive and all(any(cause.includes(error.cause) for cause in others) for error in after.errors)

@@ -18,7 +18,7 @@ from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.inventory.packages.wheels import Wheel, wheels_in
-from cudacanary.model.past import Past
+from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
 from cudacanary.repair.outside_writes import setting_that_writes_outside
 from cudacanary.repair.rehearsal.clone import Clone, relocated
@@ -64,10 +64,10 @@ class Throwaway(Struct, frozen=True):
         """The folder that holds it, and goes with it."""
         return self.clone.target.parent
 
-    def diagnose(self, past: Past) -> Diagnosis:
+    def diagnose(self, baselines: Baselines) -> Diagnosis:
         setting = self.setting
         environment = locate(setting.environment.python)  # an install can bring another Python
-        return diagnose(environment, setting.variables, setting.host, past, setting.policy)
+        return diagnose(environment, setting.variables, setting.host, baselines, setting.policy)
 
 
 def pip_or_else_uv(inventory: Inventory) -> Pip | Uv:

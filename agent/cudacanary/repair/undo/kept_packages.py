@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
+from cudacanary.history.kept.index import KeptState
 from cudacanary.history.kept.keeping import Keeping
 from cudacanary.history.kept.manifest import Manifest, PackageKey, source_of_bytecode
 from cudacanary.inventory.packages import BINARY_NAME
@@ -15,11 +16,10 @@ from cudacanary.repair.undo.restoration import Restoration
 class KeptPackages:
     """A package can come from any kept state that worked and has its good release."""
 
-    def __init__(self, keeping: Keeping, good: Snapshot, numbers: Iterable[int]) -> None:
-        """`numbers` are those states', the best first. Raises CanaryError."""
+    def __init__(self, keeping: Keeping, good: Snapshot, states: Iterable[KeptState]) -> None:
+        """`states` come the best first. Raises CanaryError."""
         self._keeping, self._good, store = keeping, good, keeping.store()
-        states = dict.fromkeys(filter(None, map(store.index.numbered, numbers)))
-        self._pool, self._manifests = store.pool, [store.manifest(state) for state in states]
+        self._pool, self._manifests = store.pool, [store.manifest(state) for state in dict.fromkeys(states)]
         self._present, self._prefix = keeping.present(), keeping.environment.prefix
         self._source_of = cache(self._first_with_intact)
 

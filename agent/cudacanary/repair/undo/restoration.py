@@ -17,7 +17,6 @@ from cudacanary.history.kept.ownership import INSTALLERS_OWN, with_half_installe
 from cudacanary.history.kept.pool import Pool
 from cudacanary.history.kept.rescue import rescue
 from cudacanary.history.kept.store import kept_lock
-from cudacanary.history.store import History
 from cudacanary.installers.activity import is_being_installed
 from cudacanary.inventory.environment.birth import birth_of
 from cudacanary.inventory.inventory import Inventory
@@ -172,7 +171,7 @@ class Restoration(Struct, frozen=True, dict=True):
                 if seen.moved() or is_being_installed(environment.prefix) or store.journal.exists():
                     raise CanaryError(repair.BEING_CHANGED(name=environment.name))
                 is_precious = bool(self.builds_that_go)
-                before = store.keep(environment, self.present, History(folders), saved=is_precious, may_copy=True)
+                before = store.keep(environment, self.present, saved=is_precious, may_copy=True)
                 # The agent may have dropped a state while the user made up their mind.
                 if not all(store.pool.has(swap.coming) for swap in swaps if swap.coming and not swap.is_bytecode):
                     raise CanaryError(say.NO_LONGER_KEPT())

@@ -1,0 +1,179 @@
+"""Which earlier state a diagnosis compares with. Every rule for "the state that worked" is here."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from cudacanary.model.finding import Finding, Step
+from cudacanary.model.imports import ImportRecord
+from cudacanary.model.kinds import Area, Trait
+from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome
+from cudacanary.model.snapshot import Snapshot
+
+
+class Proof(Struct, frozen=True):
+    """The steps that each framework got through in a real run, in the state with this digest."""
+
+    digest: str
+    passed: dict[str, tuple[Step, ...]] = field(default_factory=dict)
+    add_ons: dict[str, str] = field(default_factory=dict)
+    """Each add-on that has loaded, and the framework that it loaded with. These outlast the digest."""
+    stack_digest: str | None = None
+    without_kernels: tuple[str, ...] = ()
+    """The names of the add-ons whose import passes over the compiled files that do not fit."""
+    ran_on: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The names of the GPUs on which each framework has run a kernel of its own."""
+
+    def holds_for(self, snapshot: Snapshot) -> bool:
+        """Whether it still counts. A package outside the stack does not bring back what a run has disproved."""
+        return self.stack_digest == snapshot.stack_digest or self.digest == snapshot.digest
+
+
+class GoodState(Struct, frozen=True):
+    """A state in which every check ran and none found an error."""
+
+    snapshot: Snapshot
+    number: int | None = None
+    """Its number in the history."""
+
+
+class StoredState(NamedTuple):
+    number: int | None
+    snapshot: Snapshot
+    report: EnvironmentReport
+    is_good: bool
+
+
+class Verdict(NamedTuple):
+    """A state's row in the history, without its content."""
+
+    number: int
+    is_good: bool
+    was_tested: bool
+
+
+class Baselines(Struct, frozen=True):
+    """What the history knows about an environment when a diagnosis begins."""
+
+    good: tuple[GoodState, ...] = ()
+    """The latest two good states, the latest first."""
+    tested: GoodState | None = None
+    """The latest good state in which the tests ran."""
+    without_warnings: Snapshot | None = None
+    """The latest good state that had no warning about a change."""
+    frameworks: dict[str, Snapshot] = field(default_factory=dict)
+    """The latest working state of each framework that has worked since the latest good state."""
+    imports: ImportRecord = field(default_factory=ImportRecord)
+    proof: Proof | None = None
+    alarms: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The causes of the alarms in the latest two states, by their digests, the latest first."""
+
+    @classmethod
+    def of(
+        cls, states: Iterable[StoredState], tested: GoodState | None, imports: ImportRecord, proof: Proof | None
+    ) -> Self:
+        """Choose the baselines among the states, which come newest first. It reads no more of them than it needs."""
+        good: list[GoodState] = []
+        broken: list[StoredState] = []
+        alarms: dict[str, tuple[str, ...]] = {}
+        without_warnings = None
+        for state in states:
+            if len(alarms) < 2:
+                alarms.setdefault(state.snapshot.digest, tuple(str(alarm.cause) for alarm in state.report.alarms))
+            if not state.is_good:
+                broken += [] if good else [state]
+                continue
+            good.append(GoodState(state.snapshot, state.number))
+            without_warnings = without_warnings or (state.snapshot if state.report.is_quiet else None)
+            if without_warnings and len(good) >= 2:
+                break
+        frameworks = _working_frameworks(broken, good[0].snapshot if good else None)
+        return cls(tuple(good[:2]), tested, without_warnings, frameworks, imports, proof, alarms)
+
+    def for_environment(self) -> Snapshot | None:
+        """The state that the checks compare with, and that a fix goes back to."""
+        return state.snapshot if (state := self._best()) else None
+
+    def for_framework(self, name: str) -> Snapshot | None:
+        """The same, unless the framework has worked since, while something else was broken."""
+        return self.frameworks.get(name) or self.for_environment()
+
+    def for_import(self, key: str) -> Snapshot | None:
+        """The last state in which an import worked. For one that never has, the same as for a warning."""
+        return self.imports.last_working.get(key) or self.without_warnings
+
+    def for_warnings(self) -> Snapshot | None:
+        """The state that a warning about a change compares with. The warning stays until it is fixed or accepted."""
+        return self.without_warnings
+
+    def for_errors(self, now: Snapshot, errors: Iterable[Finding]) -> GoodState | None:
+        """The state that a report with these errors lists its changes from, and that a rollback returns to."""
+        errors = list(errors)
+        # An untested state may have had an error that only a test shows. The present one has just shown that it does.
+        if self.tested and any(error.kind.has(Trait.FOUND_BY_RUNNING) for error in errors):
+            return self.tested
+        others = (
+            state for state in self.good if not errors or state == self.tested or state.snapshot.digest != now.digest
+        )
+        return replace(self, good=tuple(others))._best()
+
+    def alarms_before(self, now: Snapshot) -> tuple[str, ...]:
+        """The causes of the alarms in the latest state that is not this one."""
+        return next((causes for digest, causes in self.alarms.items() if digest != now.digest), ())
+
+    @property
+    def had_gpu(self) -> bool:
+        states = (*(state.snapshot for state in self.good[:1]), *self.frameworks.values())
+        return any(state.gpus for state in states)
+
+    def followed_by(self, state: StoredState, imports: ImportRecord | None, proof: Proof | None) -> Self:
+        """The baselines after one more state that is not stored, such as that of a trial's copy."""
+        after = replace(self, imports=imports or self.imports, proof=proof, without_warnings=state.snapshot)
+        if state.is_good:
+            good = GoodState(state.snapshot)
+            return replace(after, good=(good,), tested=good if proof else None, frameworks={})
+        return replace(after, frameworks=self.frameworks | _working_frameworks([state], self.for_environment()))
+
+    def _best(self) -> GoodState | None:
+        """The latest tested state, unless a later good one has frameworks or add-ons that it lacks."""
+        if not self.good or not self.tested:
+            return self.good[0] if self.good else self.tested
+        latest, tested = self.good[0].snapshot, self.tested.snapshot
+        is_same_stack = latest.frameworks == tested.frameworks and set(latest.stack) <= set(tested.stack)
+        return self.tested if is_same_stack else self.good[0]
+
+
+def best_first(states: Iterable[Verdict]) -> list[int]:
+    """The numbers of the good ones among these states: the tested first, and then the latest."""
+    ranked = sorted((state for state in states if state.is_good), key=lambda state: (state.was_tested, state.number))
+    return [state.number for state in reversed(ranked)]
+
+
+def to_retain(states: Iterable[Verdict]) -> set[int]:
+    """The numbers of those that must not be dropped: the latest good one, and the latest tested one."""
+    numbers = best_first(states)
+    return {numbers[0], max(numbers)} if numbers else set()
+
+
+def _working_frameworks(states: Iterable[StoredState], last_good: Snapshot | None) -> dict[str, Snapshot]:
+    """For each framework, the latest of these broken states in which it worked."""
+    whole: dict[str, Snapshot] = {}
+    but_for_add_ons: dict[str, Snapshot] = {}
+    for _, snapshot, report, _ in (state for state in states if state.report.is_complete):
+        for framework in filter(_loads, report.frameworks):
+            name = framework.name
+            errors = [e for e in report.errors if e.framework in (None, name) and e.kind.area is not Area.PROJECT]
+            if not errors:
+                whole.setdefault(name, snapshot)
+            elif all(error.kind.area is Area.ADD_ON for error in errors):
+                but_for_add_ons.setdefault(name, snapshot.without({add_on.name for add_on in framework.add_ons}))
+    # A state in which the add-ons worked too is the better one, however old.
+    proven = last_good.frameworks if last_good else {}
+    return {name: state for name, state in but_for_add_ons.items() if name not in proven} | whole
+
+
+def _loads(framework: FrameworkReport) -> bool:
+    """Whether its libraries load. Its findings do not tell: a cause that hits several is listed for the first only."""
+    return framework.probe.outcome is not Outcome.FAILED and not any(row.problem for row in framework.libraries)
