@@ -25,7 +25,7 @@ def outwait(user, ml, gpu, desktop):
     def outwait():
         shutil.rmtree(witness.prefix)
         report = user.wait_for_report(lambda report: not report["environments"][1]["frameworks"])
-        assert report["environments"][0]["status"] == "ok"
+        assert report["environments"][0]["findings"] == []
 
     return outwait
 

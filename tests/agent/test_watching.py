@@ -74,12 +74,6 @@ def test_a_deleted_environment_is_no_alarm_and_is_watched_again_when_it_returns(
     assert "is missing from" in desktop.wait_for_alert(1, seconds=15)
 
 
-def test_an_environment_that_never_had_cuda_does_not_colour_the_icon(user, ml, gpu):
-    ml.install("torch==2.13.0+cpu")
-    user.start_agent(ml.prefix, "--no-tray")
-    assert user.wait_for_status("unverified", "warning", "broken")["status"] == "unverified"
-
-
 def test_without_names_the_agent_follows_path_in_the_profile(user, ml, gpu):
     user.start_agent()
     assert user.wait_for_status("unverified")["environments"] == []

@@ -156,3 +156,8 @@ def test_a_framework_that_only_came_along_and_never_worked_is_no_alarm_until_the
         assert (alarms(report), [each["incidental"] for each in report["frameworks"]]) == ([], [False, True])
     project.write("serve.py", "import serving, cupy")
     assert alarms(user.check(project, "--no-probe"))[0]["framework"] == "cupy"
+
+
+def test_a_missing_name_that_sounds_like_a_lack_of_memory_is_an_error(user, project):
+    project.write("train.py", "from torch import OutOfMemoryError")
+    assert "cannot import name 'OutOfMemoryError'" in alarms(user.check(project))[0]["title"]

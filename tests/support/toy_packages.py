@@ -77,4 +77,5 @@ def build_packages(folder):
     loads = "import ctypes\nctypes.CDLL(__path__[0] + '/libllama.so')"
     for version, needs in (("1.0", [library(folder / "cudart-9/libcudart.so.9.2")]), ("2.0", [])):
         files = {"llama/libllama.so": library(folder / f"llama-{version}/libllama.so", needs=needs)}
+        files[f"llama-{version}.dist-info/uv_build.json"] = b"{}"  # as uv marks what it has compiled
         package("llama", version, loads, files=files, tag=f"py3-none-linux_{os.uname().machine}")

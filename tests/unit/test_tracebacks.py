@@ -1,6 +1,7 @@
 """Reading errors. The texts are made up, in the forms that the frameworks and the shells give."""
 
 import re
+import sys
 import time
 
 import pytest
@@ -8,9 +9,10 @@ import pytest
 from cudacanary.model.kinds import Area
 from cudacanary.sentences.explain import CAUSES
 from cudacanary.text import encoding_by_mark
-from cudacanary.tracebacks.reading import read_error
+from cudacanary.tracebacks.reading import exception_in, read_error
 from cudacanary.tracebacks.wording import symptoms
 from support.pasting import mangled
+from support.tools import run
 
 SITE = r"C:\Users\Jo Bloggs\miniconda3\envs\experiments-with-a-long-name\lib\site-packages"
 HANDLING = "\nDuring handling of the above exception, another exception occurred:\n\n"
@@ -48,6 +50,9 @@ torch.distributed.elastic.multiprocessing.errors.ChildFailedError: train.py FAIL
         (NO_KERNEL + LAUNCHER, "no-kernel"),
         (NO_KERNEL + traceback("KeyError: 'lr'"), None),
         (traceback("KeyError: 'lr'") + HANDLING + NO_KERNEL, "no-kernel"),
+        (traceback(f"ImportError: cannot import name 'OutOfMemoryError' from 'torch' ({TORCH})"), "failed-import"),
+        (traceback("torch.OutOfMemoryError: CUDA out of memory"), "out-of-memory"),
+        (traceback("RuntimeError: CUDA error: all CUDA-capable devices are busy or unavailable"), "gpu-busy"),
         (NOISE, "missing-library"),
         (NOISE + traceback("KeyError: 'lr'") + NOISE, None),
         (traceback("RuntimeError: CUDA error: CUBLAS_STATUS_NOT_SUPPORTED"), "gpu-call-fails"),
@@ -65,11 +70,34 @@ torch.distributed.elastic.multiprocessing.errors.ChildFailedError: train.py FAIL
             "dll-does-not-start",
         ),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_the_error_that_matters_is_picked(text, symptom):
     found = read_error(text).symptom
     assert (found and found.key) == symptom
+
+
+@pytest.mark.parametrize(
+    ("code", "headline"),
+    [
+        ("class DistributionNotFound(Exception): ...\nraise DistributionNotFound('six')", "DistributionNotFound: six"),
+        ("class Stop(Exception): ...\nraise Stop", "Stop"),
+        ("import struct; struct.pack('x', 1)", "error: pack expected 0 items for packing (got 1)"),
+        ("raise ValueError(\n    'no KeyError: here'\n    ' at all'\n)", "ValueError: no KeyError: here at all"),
+        ("raise ImportError('\\nit needs a backend\\nor another')", "ImportError: it needs a backend"),
+        (
+            "class Model:\n  def __init__(self): import absent\n  def __del__(self): self.handle\nModel()",
+            "ModuleNotFoundError: No module named 'absent'",
+        ),
+    ],
+    ids=["any name", "no message", "lower case", "raise on several lines", "message on the next line", "destructor"],
+)
+@pytest.mark.parametrize("prefix", ["", "[rank0]: "])
+def test_the_exception_of_a_real_run_is_found(tmp_path, code, headline, prefix):
+    (tmp_path / "train.py").write_text(code)
+    output = "".join(prefix + line for line in run([sys.executable, tmp_path / "train.py"]).stderr.splitlines(True))
+    raised, frames = exception_in(output)
+    assert (raised.headline, frames[0].path) == (headline, str(tmp_path / "train.py"))
 
 
 def test_a_traceback_in_a_json_log_is_read():

@@ -12,7 +12,7 @@ import pytest
 from cudacanary.system.quoting import scripts
 from support.mingw import dll
 from support.native import nvidia_file
-from support.tools import CACHE, SCRIPTS, cached, contents, fingerprint, must, replace_file, wait_for
+from support.tools import CACHE, cached, contents, fingerprint, must, replace_file, wait_for
 from support.toy_pc import install, write
 from support.toy_stack import wheel
 from support.user import alarms
@@ -141,9 +141,7 @@ def test_undo_is_byte_for_byte_even_after_a_kill_and_with_a_library_loaded(wine,
     assert (done.returncode, "running from this environment" in done.stdout) == (0, True), done.stdout + done.stderr
     assert contents(tf) == good
 
-    dies = (
-        "import os, sys; sys.addaudithook(lambda event, given: event == 'os.link' and 'v6' in given[1] and os._exit(9))"
-    )
+    dies = "import os, sys; sys.addaudithook(lambda event, given: event == 'os.rename' and 'v6' in given[1] and os._exit(9))"
     assert wine.run(AGENT_PYTHON, "-c", f"{dies}; import cudacanary.__main__", "undo", tf, "-y").returncode == 9
     assert contents(tf) not in (good, upgraded)
     assert "finished an undo" in wine.cudacanary("history", tf).stderr
@@ -187,21 +185,15 @@ def test_without_an_icon_the_alert_goes_through_plyer(wine, tf):
 
 
 def test_the_framework_and_driver_probes_compute_on_windows(wine, tf):
-    log = wine.drive / "probe.log"
-    wine.must(
-        tf / "Scripts/python.exe",
-        "-B",
-        SCRIPTS / "run_steps.py",
-        log,
-        "framework",
-        "tensorflow",
-        "cpu",
-        WINEPATH=f"{CUDA};{CUDNN_5}",
-    )
-    assert json.loads(log.read_text().splitlines()[-1]) == {
-        "finished": True,
-        "computed": ["matmul", "addition", "convolution"],
-    }
+    code = f"""from pathlib import Path
+from cudacanary.probes.framework_run import try_framework
+import os
+print(*try_framework("tensorflow", Path({wine.windows_path(tf / "Scripts/python.exe")!r}), os.environ, "cpu").computed)"""
+    assert wine.must(AGENT_PYTHON, "-c", code, WINEPATH=f"{CUDA};{CUDNN_5}").split() == [
+        "matmul",
+        "addition",
+        "convolution",
+    ]
 
     driver = wine.drive / "py311/nvcuda.dll"  # beside the agent's Python, where TensorFlow does not look
     include = nvidia_file("nvidia-cuda-runtime-cu12", "cuda.h").parent
@@ -373,3 +365,14 @@ def test_a_package_that_loads_its_cudnn_before_the_framework_is_named(wine):
 
     write(site / "speech/__init__.py")  # it now only holds the file
     assert alarms(wine.check(prefix)) == []
+
+
+def test_a_child_takes_the_processes_that_it_has_detached_along(wine):
+    detach = (
+        "import subprocess, sys; print(subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(99)']).pid)"
+    )
+    code = f"""import os, sys, psutil
+from cudacanary.system.children import run_child
+pid = int(run_child([sys._base_executable, "-c", {detach!r}], 60, variables=os.environ).stdout)
+print(not psutil.pid_exists(pid) or not psutil.wait_procs([psutil.Process(pid)], 20)[1])"""
+    assert wine.must(AGENT_PYTHON, "-c", code).strip() == "True"

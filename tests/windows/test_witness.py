@@ -2,6 +2,7 @@
 
 import os
 
+from cudacanary.history.kept.index import Index
 from cudacanary.history.kept.pool import Pool
 from cudacanary.inventory.environment.locate import locate
 from support.toy_pc import Pc
@@ -17,4 +18,4 @@ def test_no_link_to_a_running_python_has_to_be_removed(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "unlink", refuse)
     pool.link_witness(environment)
-    assert pool.environment_lives
+    assert Index("", (), str(pool.folder)).environment_lives

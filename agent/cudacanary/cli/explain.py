@@ -15,6 +15,9 @@ from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
+from cudacanary.explaining.answer import Answer
+from cudacanary.explaining.matching import Matcher
+from cudacanary.explaining.whereabouts import Finder, Place
 from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.report import Report, Source, Status
@@ -22,10 +25,7 @@ from cudacanary.presentation.explanation_json import answer_to_json
 from cudacanary.presentation.explanation_text import print_answer
 from cudacanary.sentences import explain as say
 from cudacanary.text import megabytes
-from cudacanary.tracebacks.answer import Answer
-from cudacanary.tracebacks.matching import Matcher
 from cudacanary.tracebacks.reading import PastedError, read_error
-from cudacanary.tracebacks.whereabouts import Finder, Place
 
 
 def explain(file: Path | None, word: str | None, *, as_json: bool, probe: bool) -> int:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from cudacanary.codec import from_json, to_json
+from cudacanary.explaining.answer import Answer
 from cudacanary.model.report_json import report_to_json
 from cudacanary.sentences import explain as say
-from cudacanary.tracebacks.answer import Answer
 
 
 def answer_to_json(answer: Answer) -> str:

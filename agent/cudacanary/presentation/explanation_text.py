@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from cudacanary.explaining.answer import Answer
+from cudacanary.explaining.whereabouts import Place
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
 from cudacanary.model.report import EnvironmentReport
 from cudacanary.presentation.report_text import print_changes, print_finding, print_next_steps
@@ -9,9 +11,7 @@ from cudacanary.presentation.terminal import Terminal
 from cudacanary.sentences import explain as say
 from cudacanary.sentences import imports
 from cudacanary.sentences.message import Message
-from cudacanary.tracebacks.answer import Answer
 from cudacanary.tracebacks.reading import PastedError
-from cudacanary.tracebacks.whereabouts import Place
 
 
 def print_answer(answer: Answer, not_probed_because: Message | None) -> None:
@@ -45,7 +45,7 @@ def _facts(error: PastedError) -> Iterator[Message]:
 
 def _why_not_the_stack(error: PastedError) -> Message:
     if error.symptom:
-        return say.OUT_OF_MEMORY() if error.symptom.key == "out-of-memory" else say.MISUSE()
+        return {"out-of-memory": say.OUT_OF_MEMORY(), "gpu-busy": say.GPU_BUSY()}.get(error.symptom.key, say.MISUSE())
     return say.USERS_OWN() if error.is_users_own else say.NO_SIGN()
 
 

@@ -1,22 +1,28 @@
 """Run scripts/run_steps.py in an environment, leaving no trace in it."""
 
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from cudacanary.masking import masked
 from cudacanary.model.finding import Step
 from cudacanary.probes.guard import Guard, why_guarded
 from cudacanary.probes.script_run import run_script
-from cudacanary.probes.symptoms import lacks_memory
 from cudacanary.sentences import probes as say
 from cudacanary.sentences.message import Message, verbatim
 from cudacanary.system.host import Variables
+from cudacanary.tracebacks.chains import Raised, chain_from_record
+from cudacanary.tracebacks.wording import has_symptom
 
 # A first import from a network disk, without bytecode, can take a minute.
 _TIME_LIMIT_S = 180
+# Where ONNX Runtime, CuPy and TensorFlow put the cause in a long message.
+_BURIED_CAUSE = re.compile(r"((?:CUDA|CUDNN|CUBLAS) failure[^;\n]*)|Original error:\s*(.+)|\nNode: '.*'\n(.+)")
 _NO_GUARD = Guard()
 
 
@@ -87,8 +93,24 @@ def _run(python: Path, variables: Variables, guard: Guard, seconds: float, argum
         return Trial(tuple(passed), Failure(failed, error, done.last_words, crashed=done.crashed, timed_out=timed_out))
     if reason := why_guarded(last):
         return Trial(tuple(passed), left_out=reason)
-    if failed is Step.GPU and last["crowded_out"]:
+    chain = chain_from_record(last["error"])
+    if failed is Step.GPU and any(has_symptom(each.text, "out-of-memory", "gpu-busy") for each in chain):
         return Trial(tuple(passed), crowded_out=True)
-    if lacks_memory(last["error"]):
-        return Trial(tuple(passed), starved=verbatim(last["error"]))
-    return Trial(tuple(passed), Failure(failed, verbatim(last["error"]), last["more"], last["raised_in"]))
+    failure = failure_from(failed, chain)
+    if has_symptom(failure.error, "out-of-memory"):
+        return Trial(tuple(passed), starved=failure.error)
+    return Trial(tuple(passed), failure)
+
+
+def failure_from(step: Step, chain: Sequence[Raised]) -> Failure:
+    """A failure whose error is the root cause, dug out from under banners and C++ signatures."""
+    root, text = chain[0], masked(chain[0].text)
+    lines = [line.strip() for line in text.splitlines() if line.strip("= ")]
+    if buried := _BURIED_CAUSE.search(text):
+        headline = f"{text.partition(':')[0]}: {buried[buried.lastindex or 0].strip()}"
+    else:
+        headline = replace(root, text="\n".join(lines)).headline
+        lines = [line for line in lines[1:] if line not in headline]
+    more = [*lines, *(masked(each.headline) for each in chain[1:][-1:])]
+    raised_in = root.frames[-1].path if root.frames else None
+    return Failure(step, verbatim(headline[:500]), "\n".join(more)[:2000], raised_in)

@@ -17,10 +17,10 @@ from cudacanary.probes.framework_run import Trial, try_add_on, try_framework
 from cudacanary.probes.gpus import Gpus
 from cudacanary.probes.guard import Guard
 from cudacanary.probes.script_run import has_room
-from cudacanary.probes.symptoms import lacks_driver
 from cudacanary.sentences import probes as say
 from cudacanary.sentences.message import Message
 from cudacanary.system.host import Variables
+from cudacanary.tracebacks.wording import has_symptom
 
 
 class AddOnImport(Struct, frozen=True):
@@ -60,7 +60,7 @@ class ProbeSession(Struct, dict=True):
         device = self.gpus.working if has_cuda and build.recipe.has_gpu_test else None
         trial = self._run(build, device, prelude)
         if failure := trial.failure:
-            if lacks_driver(failure.error) and self.gpus.driver.init_code is None:
+            if has_symptom(failure.error, "no-driver") and self.gpus.driver.init_code is None:
                 return Trial(), Probe(Outcome.SKIPPED, say.NEEDS_DRIVER())
             if failure.timed_out and failure.step is Step.GPU and Kind.GPU_NEEDS_COMPILING in kinds:
                 return Trial(trial.passed), Probe(Outcome.SKIPPED, say.COMPILING_TOO_SLOW())

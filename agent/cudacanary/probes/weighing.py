@@ -1,10 +1,11 @@
 """Weigh what the probes see, and have seen, against what the checks predicted."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.recipe import Build, Recipe
 from cudacanary.model.baselines import Proof
 from cudacanary.model.culprits import GpuRef, PackageRef
 from cudacanary.model.finding import Evidence, Finding, Severity, Step
@@ -14,9 +15,9 @@ from cudacanary.model.report import Probe
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.probes.framework_run import Failure, Trial
 from cudacanary.probes.session import AddOnImport, ProbeSession
-from cudacanary.probes.symptoms import does_not_fit, mentions
 from cudacanary.sentences import probes as say
 from cudacanary.sentences.message import Message
+from cudacanary.tracebacks.wording import has_symptom
 
 _FAILURES = {Step.IMPORT: say.FAILS_TO_IMPORT, Step.LIBRARIES: say.CANNOT_START_CUDNN, Step.GPU: say.FAILS_ON_GPU}
 
@@ -109,7 +110,7 @@ class Weighing:
         later = list(Step)[list(Step).index(failure.step) + 1 :]
         errors = [f for f in ours if f.is_error and f.step not in later]
         risks = [f for f in ours if f.severity is Severity.WARNING and f.step is failure.step]
-        named = [f for f in ours if f.kind.area is Area.REQUIREMENT and mentions(failure, f.culprits[0].name)]
+        named = [f for f in ours if f.kind.area is Area.REQUIREMENT and _mentions(failure, f.culprits[0].name)]
         if causes := errors + risks + named:
             self._amend(causes[0], Severity.ERROR, say.IN_A_REAL_RUN(message=message))
             return
@@ -124,7 +125,7 @@ class Weighing:
     ) -> None:
         message, is_ours = (
             say.FAILS_TO_IMPORT(subject=package, error=failure.error),
-            does_not_fit(failure, build.recipe),
+            _does_not_fit(failure, build.recipe),
         )
         if predictions:
             severity = Severity.ERROR if is_ours else predictions[0].severity
@@ -148,6 +149,20 @@ class Weighing:
     def _amend(self, finding: Finding, severity: Severity, detail: Message) -> None:
         amended = replace(finding, severity=severity, details=(*finding.details, detail))
         self.findings[self.findings.index(finding)] = amended
+
+
+def _does_not_fit(failure: Failure, recipe: Recipe) -> bool:
+    """Whether an add-on's import failed because of the framework or CUDA, and not for a reason of its own."""
+    absent = re.findall(r"(lib[^\s/]+): cannot open", str(failure.error))
+    lacks_library = any(recipe.has_library(name) or re.match(r"lib(cu(?!da\.so)|nv(?!idia))", name) for name in absent)
+    does_not_link = ("frameworks-symbol", "nccl-symbol", "missing-symbol", "dll-lacks-function", "dll-does-not-load")
+    return failure.crashed or lacks_library or has_symptom(failure.error, *does_not_link)
+
+
+def _mentions(failure: Failure, name: str) -> bool:
+    """Whether the error, or the file that raised it, names a package."""
+    text = f"{failure.error} {failure.raised_in or ''} {failure.more}"
+    return bool(re.search(rf"(?i)\b{re.escape(name.replace('-', '_'))}\b", text))
 
 
 def _gpus_in(finding: Finding) -> set[str]:

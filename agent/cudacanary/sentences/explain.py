@@ -18,12 +18,13 @@ PART_OF_CUDA = Sentence("{library} is part of CUDA {cuda}.")
 OUT_OF_MEMORY = Sentence(
     "This is not a fault of the GPU stack: memory ran out. Use a smaller batch or model, or end other jobs."
 )
+GPU_BUSY = Sentence("This is not a fault of the GPU stack: another program has the GPU to itself. Wait for it to end.")
 MISUSE = Sentence(
     "This is not a fault of the GPU stack: the program gave the framework tensors whose shapes, types, devices or "
     "values do not fit."
 )
 USERS_OWN = Sentence("This is not a fault of the GPU stack: it was raised in the program's own code.")
-NO_SIGN = Sentence("Nothing in this error points at the GPU stack. Look at the call that raised it.")
+NO_SIGN = Sentence("cudacanary does not know this error, and cannot tell whether the stack is at fault.")
 
 ELSEWHERE = Sentence("No environment here has {site}, so it happened on another machine, or in one that is gone.")
 ON_THE_NETWORK = Sentence("{site} is on the network, so it was not looked at.")

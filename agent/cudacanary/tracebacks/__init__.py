@@ -1,4 +1,4 @@
-"""Reading an error that somebody has pasted, and tying it to an environment and a finding.
+"""Read and classify errors, whether a test's script has logged them or somebody has pasted them.
 
-The text is a stranger's. Every pattern that runs over it is linear, and its paths are nobody's word to run anything.
+The text is a stranger's, so every pattern that runs over it takes linear time.
 """

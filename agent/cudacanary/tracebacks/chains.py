@@ -1,6 +1,8 @@
 """Split a text into its exceptions and their frames. Nothing relies on where a line starts."""
 
 import re
+from collections.abc import Iterator
+from typing import Any
 
 from msgspec import Struct
 
@@ -9,6 +11,7 @@ from cudacanary.tracebacks.paths import path_at_end, split_at_site
 _TOKEN = re.compile(
     r"""
     (?P<start>Traceback\ \(most\ recent\ call\ last\))
+    | (?P<afterword>Exception\ ignored\ (?:in|on|while)\b|Error\ in\ atexit)
     | (?P<link>During\ handling\ of\ the\ above|was\ the\ direct\ cause\ of)
     | (?P<file>\.pyx?|<[\w. -]{1,60}>|Cell\ In\ ?\[\d{1,6}\])
       (?: ["']?,\s{0,3}line\s{1,3}(?P<line>\d{1,7}) | :\d{1,7} | (?=\ in\b) )
@@ -19,9 +22,15 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _ARROW = re.compile(r"-> ?(\d{1,7})")
-_IN_SOURCE = re.compile(r"(?:except|raise|class) [\w., (]*$")
+_IN_SOURCE = re.compile(r"(?:except|raise|class) [\w., (]*\Z")
+# Where Python puts the exception, any class's name will do. pytest puts an E before it.
+_ANY_TYPE = re.compile(
+    r"(?:E +)?(?:[\w<>]{1,60}\.){0,12}(?P<type>[A-Z]\w{1,80}|(?<=\.)error)(?::(?=\s|\Z)|(?=\n|\Z)(?<![A-Z_]))"
+)
+# An exception that a message only names is none of its own. A pasted text may have lost its line breaks.
+_REST_OF_LINE = re.compile(r"(?:(?!Traceback \(|File \").){0,1000}")
 _MACHINERY = re.compile(r"(?i)<frozen|/lib(64)?/python\d|\\lib\\|importlib|ctypes|runpy|\.pyx$")
-_LONGEST_MESSAGE = 2000
+_LONGEST_MESSAGE, _LONGEST_LINE, _MOST_SOURCE_LINES = 2000, 1000, 16
 
 
 class Frame(Struct, frozen=True):
@@ -47,6 +56,10 @@ class Raised(Struct, frozen=True):
     """Its type and its message, and whatever follows them up to the next frame."""
     frames: tuple[Frame, ...]
     """The outermost first."""
+    missing: str | None = None
+    """For an ImportError that a script has logged, the module that was not found or that lacked a name."""
+    file: str | None = None
+    """For such an error, the file that did not load."""
 
     @property
     def headline(self) -> str:
@@ -55,32 +68,102 @@ class Raised(Struct, frozen=True):
         first = message.strip().partition("\n")[0]
         return " ".join(f"{name}: {first}".split()) if first else name.partition("\n")[0]
 
+    @property
+    def in_one_line(self) -> str:
+        return " ".join(self.text.split())
+
 
 def chains_in(text: str) -> tuple[list[list[Raised]], list[Frame]]:
-    """The chains of exceptions, each with its root cause first. And the frames that no exception follows."""
-    tokens = [token for token in _TOKEN.finditer(text) if not _is_source_code(token)]
+    """The chains of exceptions, each with its root cause first. And the frames that no exception follows.
+
+    What a destructor raises while Python ends is only an afterword, and is left out if there is any other error.
+    """
+    tokens = list(_tokens(text))
     chains: list[list[Raised]] = [[]]
+    afterwords: set[int] = set()
     frames: list[Frame] = []
-    is_linked, done = False, 0
+    is_linked, is_afterword, done = False, False, 0
     for number, token in enumerate(tokens):
-        following = tokens[number + 1].start() if number + 1 < len(tokens) else len(text)
-        after = text[token.end() : following]
-        if token["file"]:
+        following = tokens[number + 1] if number + 1 < len(tokens) else None
+        after = text[token.end() : following.start() if following else len(text)]
+        if _is(token, "file"):
             frames.append(_frame(token, text[done : token.end("file")], after))
-        elif token["link"]:
+        elif _is(token, "link"):
             is_linked = True
-        elif token["start"]:
+        elif _is(token, "start") or _is(token, "afterword"):
             frames = []
-            if not is_linked:
+            if not is_linked and not is_afterword:
                 chains.append([])
-        elif not after.strip(": ") and number + 1 < len(tokens) and not tokens[number + 1]["file"]:
+            is_afterword = _is(token, "afterword")
+            afterwords |= {len(chains) - 1} if is_afterword else set()
+        elif not after.strip(": ") and following and not _is(following, "file"):
             is_linked = True  # it only wraps another, as in "ImportError: Traceback"
         else:
             inherited = chains[-1][-1].frames if chains[-1] else ()
-            chains[-1].append(Raised((token[0] + after)[:_LONGEST_MESSAGE], tuple(frames) or inherited))
-            frames, is_linked = [], False
+            whole = text[token.start("type") : token.end()] + _without_prefix(after, token)
+            chains[-1].append(Raised(whole[:_LONGEST_MESSAGE], tuple(frames) or inherited))
+            frames, is_linked, is_afterword = [], False, False
         done = token.end()
-    return [chain for chain in chains if chain], frames
+    errors = [chain for number, chain in enumerate(chains) if chain and number not in afterwords]
+    return errors or [chain for chain in chains if chain], frames
+
+
+def chain_from_record(record: list[dict[str, Any]]) -> list[Raised]:
+    """The chain that probes/scripts/guard.py has written out, with its root cause first."""
+    return [
+        Raised(
+            f"{each['type']}: {each['message']}".removesuffix(": "),
+            tuple(Frame(path, function, None) for path, function in each["frames"]),
+            each["missing"],
+            each["file"],
+        )
+        for each in record
+    ]
+
+
+def _without_prefix(message: str, exception: re.Match[str]) -> str:
+    """A message without what a launcher puts before each of its lines, such as `[rank0]: `."""
+    before = exception.string[max(0, exception.start() - _LONGEST_LINE) : exception.start()].rpartition("\n")[2]
+    return message[:_LONGEST_MESSAGE].replace(f"\n{before}", "\n")
+
+
+def _is(token: re.Match[str], kind: str) -> bool:
+    return bool(token.groupdict().get(kind))
+
+
+def _tokens(text: str) -> Iterator[re.Match[str]]:
+    """The parts of the tracebacks in their order. The lines of source under a frame hold none."""
+    position = 0
+    while token := _TOKEN.search(text, position):
+        position = token.end()
+        if _is_source_code(token):
+            continue
+        yield token
+        if token["file"] and (exception := _exception_after(token)):
+            position = _REST_OF_LINE.match(text, exception.end()).end()  # type: ignore[union-attr]
+            yield exception
+
+
+def _exception_after(frame: re.Match[str]) -> re.Match[str] | None:
+    """The first line after a frame that starts where its traceback does, if that line names an exception."""
+    text = frame.string
+    earliest = max(0, frame.start() - _LONGEST_LINE)
+    line = max(earliest, text.rfind("\n", earliest, frame.start()) + 1)
+    column = max(0, text.find("File ", line, frame.start() + 1) - line - 2)
+    position = frame.end()
+    for _ in range(_MOST_SOURCE_LINES):
+        if (position := text.find("\n", position, position + _LONGEST_LINE) + 1) == 0:
+            return None
+        end = text.find("\n", position, position + _LONGEST_LINE)
+        token = _TOKEN.search(text, position, end if end >= 0 else position + _LONGEST_LINE)
+        if end < 0 or position + column < end:
+            if exception := _ANY_TYPE.match(text, position + column):
+                return None if token and token["start"] else exception
+            if token and not token["type"]:
+                return None
+            if token and text[position + column : position + column + 1].strip():  # the indentation is lost
+                return None
+    return None
 
 
 def _is_source_code(token: re.Match[str]) -> bool:

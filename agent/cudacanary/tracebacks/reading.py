@@ -1,6 +1,7 @@
 """Find the error that matters in a text, and what it names."""
 
 import re
+from collections.abc import Iterable
 from itertools import pairwise
 
 from msgspec import Struct
@@ -70,6 +71,21 @@ def read_error(pasted: str) -> PastedError | None:
     return _described(text, Raised(line, tuple(loose_frames)), symptom, [])
 
 
+def exception_in(output: str) -> tuple[Raised, list[Frame]] | None:
+    """The exception that matters in a program's output, and every frame that led to it, the innermost first."""
+    chains, loose_frames = chains_in(tidied(output))
+    if not chains:
+        return None
+    chain, raised, _ = _what_matters(chains[-_CHAINS_READ:])
+    # pytest names the innermost frame after the exception.
+    return raised, list(dict.fromkeys([*reversed(loose_frames), *frames_of([raised, *chain])]))
+
+
+def frames_of(chain: Iterable[Raised]) -> list[Frame]:
+    """The frames of some exceptions, each one's innermost first."""
+    return list(dict.fromkeys(frame for raised in chain for frame in reversed(raised.frames)))
+
+
 def _what_matters(chains: list[list[Raised]]) -> tuple[list[Raised], Raised, Symptom | None]:
     """The root cause in the last chain. Where a launcher only says that its child failed, an earlier one has it."""
     for whole in reversed(chains):
@@ -111,7 +127,7 @@ def _is_in_an_import(raised: Raised) -> bool:
 
 
 def _described(text: str, raised: Raised, symptom: Symptom | None, chain: list[Raised]) -> PastedError:
-    frames = tuple(dict.fromkeys(frame for each in (raised, *chain) for frame in reversed(each.frames)))
+    frames = tuple(frames_of([raised, *chain]))
     message = _telling_line(raised, symptom) if chain else raised.text
     files = [*_installed_files_in(message), *(frame.path for frame in frames if frame.is_installed)]
     symbol, module = _SYMBOL.search(message), _MODULE.search(message)

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from itertools import islice
 
 from msgspec import Struct
 
@@ -10,10 +11,13 @@ from cudacanary.model.finding import Step
 from cudacanary.model.kinds import Kind
 from cudacanary.system.resources import table
 
+_MATCHES_READ, _LONGEST_LINE = 20, 400
+
 
 class Symptom(Struct, frozen=True):
     key: str
     pattern: str
+    unless: str | None = None
     likely: tuple[Kind, ...] = ()
     areas: tuple[str, ...] = ()
     step: Step | None = None
@@ -31,6 +35,13 @@ def symptoms() -> dict[str, Symptom]:
 def symptom_in(text: str) -> tuple[Symptom, int] | None:
     """The first of the table that the text has, and where."""
     for symptom in symptoms().values():
-        if match := re.search(symptom.pattern, text, re.IGNORECASE):
-            return symptom, match.start()
+        for match in islice(re.finditer(symptom.pattern, text, re.IGNORECASE), _MATCHES_READ):
+            before = text[max(0, match.start() - _LONGEST_LINE) : match.start()].rpartition("\n")[2]
+            if not (symptom.unless and re.search(symptom.unless, before)):
+                return symptom, match.start()
     return None
+
+
+def has_symptom(error: object, *keys: str) -> bool:
+    """Whether an error's symptom is one of these rows of the table."""
+    return (found := symptom_in(str(error))) is not None and found[0].key in keys

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
@@ -83,3 +84,13 @@ def test_conda_scripts_run_only_when_allowed(user):
     environment = Environment(user.folder / "env", user.folder / "env/bin/python", "conda", "3.11")
     ran, read = (activated(environment, user.variables, this_host(), Disk(), run_scripts=r) for r in (True, False))
     assert (ran["CUDA_HOME"], read.get("CUDA_HOME")) == (str(user.folder), None)
+
+
+@pytest.mark.parametrize(("place", "expected"), [("desktop", None), ("Slurm job", "3"), ("container", "1")])
+def test_a_new_terminal_keeps_the_variables_that_no_start_up_file_sets(user, place, expected):
+    (user.folder / "proc/1").mkdir(parents=True)
+    (user.folder / "proc/1/environ").write_text("CUDA_VISIBLE_DEVICES=1\0HOME=/root\0")
+    (user.folder / (".dockerenv" if place == "container" else "other")).touch()
+    own = user.variables | {"CUDA_VISIBLE_DEVICES": "3"} | ({"SLURM_JOB_ID": "7"} if place == "Slurm job" else {})
+    variables = login_variables(replace(this_host(), root=user.folder), own, Disk())
+    assert (variables.get("CUDA_VISIBLE_DEVICES"), variables["HOME"]) == (expected, str(user.home))

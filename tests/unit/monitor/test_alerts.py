@@ -137,3 +137,11 @@ def test_the_worst_status_wins_but_ok_outweighs_unverified():
     assert overall_status([Status.OK, Status.UNVERIFIED]) is Status.OK
     assert overall_status([Status.OK, Status.WARNING]) is Status.WARNING
     assert overall_status([Status.CHECKING, Status.BROKEN]) is Status.BROKEN
+
+
+def test_side_projects_without_cuda_get_one_notice_and_leave_the_icon_to_the_one_that_uses_the_gpu(tmp_path):
+    cpu_only = replace(error("torch", Kind.NO_CUDA_BUILD), severity=Severity.WARNING)
+    truths = [Truth("a"), *(Truth(name, Source.CONDA, [cpu_only]) for name in "bc")]
+    agent = Simulation(*truths, history=History(Folders(tmp_path, tmp_path)))
+    assert (agent.run(), agent.after(b=[cpu_only])) == (["b and c: your GPU goes unused"], [])
+    assert agent.scheduler.state.report(AgentStatus(True)).status is Status.OK

@@ -7,6 +7,10 @@ from pathlib import Path
 import pytest
 
 from cudacanary.frameworks import FRAMEWORKS, known_answers
+from cudacanary.model.finding import Step
+from cudacanary.probes.framework_run import failure_from
+from cudacanary.tracebacks.chains import chain_from_record
+from cudacanary.tracebacks.wording import has_symptom
 from support.tools import SCRIPTS
 
 FOLDER = Path(known_answers.__file__).parent
@@ -60,5 +64,6 @@ def test_the_known_answers_would_expose_a_transposed_or_idle_result():
     ],
 )
 def test_the_cause_is_dug_out_of_a_long_message(message, headline, crowded_out):
-    event = runpy.run_path(str(SCRIPT))["described"](RuntimeError(message))
-    assert (event["error"], event["crowded_out"]) == (f"RuntimeError: {headline}", crowded_out)
+    chain = chain_from_record(runpy.run_path(str(SCRIPTS / "guard.py"))["describe"](RuntimeError(message))["error"])
+    assert str(failure_from(Step.GPU, chain).error) == f"RuntimeError: {headline}"
+    assert has_symptom(chain[0].text, "out-of-memory") == crowded_out

@@ -3,22 +3,26 @@
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cudacanary.codec import to_json
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.masking import masked
 from cudacanary.model.imports import ImportFailure, Setup
 from cudacanary.probes.guard import why_guarded
 from cudacanary.probes.imports.results import Results
 from cudacanary.probes.script_run import run_script
 from cudacanary.probes.session import ProbeSession
-from cudacanary.probes.symptoms import lacks_memory
 from cudacanary.sentences import imports as say
 from cudacanary.sentences.message import Message, verbatim
 from cudacanary.system.children import Finished
 from cudacanary.system.host import Variables
+from cudacanary.tracebacks.chains import Frame, chain_from_record, chains_in
+from cudacanary.tracebacks.reading import frames_of
+from cudacanary.tracebacks.wording import has_symptom
 
 # An import hangs once it has asked for no new module for this long. One library from a network disk takes less.
 IMPORT_LIMIT_S, _RUN_LIMIT_S = 60, 600
@@ -34,8 +38,6 @@ _UNATTENDED = {
     "MPLBACKEND": "Agg",
     "QT_QPA_PLATFORM": "offscreen",
 }
-# As faulthandler prints it, the innermost first.
-_CRASH_FRAME = re.compile(r'File "(.+)", line \d+ in (\S+)')
 
 
 class Job(Struct, frozen=True):
@@ -50,7 +52,8 @@ class Job(Struct, frozen=True):
     """The keys of the names that an earlier run has tried."""
     setups: Mapping[str, Setup] = field(default_factory=dict)
     """What to prepare before a key or a module. Each of them is the start of the longest."""
-    seconds: float = IMPORT_LIMIT_S
+    seconds: float | None = None
+    """A limit other than the usual one."""
     framework: str | None = None
     """The module at whose import the run ends, unless one of the `rivals` is loaded by then."""
     rivals: Sequence[str] = ()
@@ -70,7 +73,7 @@ class Run(Struct, frozen=True):
 
 def run_job(job: Job, session: ProbeSession, variables: Variables) -> Run:
     inventory, variables = session.inventory, {**variables, **_UNATTENDED}
-    python = inventory.environment.python
+    python, job = inventory.environment.python, replace(job, seconds=job.seconds or IMPORT_LIMIT_S)
     events, done = run_script("try_imports.py", [], python, variables, session.guard, _RUN_LIMIT_S, to_json(job))
     results, last, rivals = Results(), None, {}
     for event in events:
@@ -83,13 +86,8 @@ def run_job(job: Job, session: ProbeSession, variables: Variables) -> Run:
                 last = key
             case {"worked": key}:
                 results.worked.add(key)
-            case {"failed": key, "error": error} if reason := why_guarded(event) or _why_unlike_a_run(error, inventory):
-                results.left_out[key] = reason
-            case {"failed": key, "error": error} if lacks_memory(error):
-                results.unchecked[key] = verbatim(error)
-            case {"failed": key, "error": error, "frames": frames, "file": file}:
-                frames = [*([(file, "")] if file else []), *frames]
-                results.failed[key] = failure_of(error, frames, inventory, event["missing"], event["more"])
+            case {"failed": key}:
+                _add_failure(results, key, event, inventory)
             case {"rivals": loaded}:
                 rivals = loaded
             case {"finished": True}:
@@ -99,6 +97,18 @@ def run_job(job: Job, session: ProbeSession, variables: Variables) -> Run:
     elif last and last not in results.tried:
         _add_death(results, last, done, inventory, has_worked=last in job.known)
     return Run(results, last, rivals, _has_hung(done))
+
+
+def _add_failure(results: Results, key: str, event: dict[str, Any], inventory: Inventory) -> None:
+    root, *others = chain = chain_from_record(event["error"])
+    error, more = (masked(text)[:500] for text in (root.in_one_line, others[-1].in_one_line if others else ""))
+    if reason := why_guarded(event) or _why_unlike_a_run(error, inventory):
+        results.left_out[key] = reason
+    elif has_symptom(error, "out-of-memory"):
+        results.unchecked[key] = verbatim(error)
+    else:
+        frames = [*([Frame(root.file, None, None)] if root.file else []), *frames_of(chain)]
+        results.failed[key] = failure_of(error, frames, inventory, root.missing, more)
 
 
 def _why_unlike_a_run(error: str, inventory: Inventory) -> Message | None:
@@ -120,26 +130,26 @@ def _add_death(results: Results, key: str, done: Finished, inventory: Inventory,
     if done.was_killed or done.status is None:
         results.unchecked[key] = done.ending("Python")
     elif _has_hung(done):
-        frames = _CRASH_FRAME.findall(output.rpartition("Timeout (")[2].rpartition("\nThread 0x")[2])
-        if has_worked and not any(_COMPILERS.search(file) for file, _ in frames):
+        _, frames = chains_in(output.rpartition("Timeout (")[2].rpartition("\nThread 0x")[2])  # the main thread's
+        if has_worked and not any(_COMPILERS.search(frame.path) for frame in frames):
             results.failed[key] = replace(failure_of(str(say.HANGS()), frames, inventory), in_our_words=say.HANGS())
         else:
             results.unchecked[key] = say.IMPORT_HUNG()
     else:
         said, _, dump = output.partition("Fatal Python error")
         last_words = "".join(said.strip().splitlines()[-1:])[:500]
-        frames = _CRASH_FRAME.findall(dump or output)
+        _, frames = chains_in(dump or output)  # faulthandler prints the innermost first
         ending = done.ending("Python")
         results.failed[key] = replace(failure_of(str(ending), frames, inventory, more=last_words), in_our_words=ending)
 
 
 def failure_of(
-    error: str, frames: Sequence[Sequence[str]], inventory: Inventory, missing: str | None = None, more: str = ""
+    error: str, frames: Sequence[Frame], inventory: Inventory, missing: str | None = None, more: str = ""
 ) -> ImportFailure:
-    """`frames` are each a file and a function, the innermost first."""
-    names = {file: inventory.modules.name_of(file) for file in dict.fromkeys(file for file, _ in frames)}
+    """An error with the installed modules that it passed through. `frames` has the innermost first."""
+    names = {file: inventory.modules.name_of(file) for file in dict.fromkeys(frame.path for frame in frames)}
     installed = {file: name for file, name in names.items() if name}
-    under_way = (installed[file] for file, function in frames if function == "<module>" and file in installed)
+    under_way = (installed[each.path] for each in frames if each.function == "<module>" and each.path in installed)
     modules, raised_in = tuple(dict.fromkeys(installed.values())), next(iter(installed), None)
     if raised_in:  # Python adds it to "cannot import name", and a title has no room for it
         error = error.replace(f" ({raised_in})", "")

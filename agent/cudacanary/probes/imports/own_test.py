@@ -6,12 +6,14 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from cudacanary.inventory.environment.syspath import python_flags
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.masking import masked
 from cudacanary.model.imports import TEST_KEY, ImportFailure
 from cudacanary.probes.imports.interpreter import failure_of
 from cudacanary.probes.imports.results import Results
-from cudacanary.probes.symptoms import lacks_memory
 from cudacanary.sentences import common
 from cudacanary.sentences import imports as say
 from cudacanary.sentences.message import Message
@@ -19,10 +21,10 @@ from cudacanary.system.children import Finished, run_child
 from cudacanary.system.disk import UNWATCHED
 from cudacanary.system.host import Variables
 from cudacanary.system.orphans import orphans_ended
+from cudacanary.tracebacks.reading import exception_in
+from cudacanary.tracebacks.wording import has_symptom
 
-_FRAME = re.compile(r'(?m)File "(.+)", line \d+, in (\S+)|^(\S+\.py):\d+: ')
-# pytest puts an E before it.
-_EXCEPTION = re.compile(r"(?m)^(?:E +)?([A-Za-z_][\w.]*(?:Error|Exception)\b.*)")
+_OUTPUT_READ = 1 << 19
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
@@ -40,8 +42,8 @@ def run_own_test(command: Sequence[str], seconds: int, inventory: Inventory, var
         return Results(worked={TEST_KEY})
     if done.status is None:
         return _failed(done.ending(say.IT()) if done.flooded else say.TEST_HUNG(seconds=seconds))
-    failure = _read_failure(done, folder, inventory)
-    if done.was_killed or lacks_memory(failure.error):
+    failure = _failure(done, folder, inventory)
+    if done.was_killed or has_symptom(failure.error, "out-of-memory"):
         return Results(unchecked={TEST_KEY: failure.message})
     return Results(failed={TEST_KEY: failure})
 
@@ -57,13 +59,14 @@ def _failed(why: Message) -> Results:
     return Results(failed={TEST_KEY: ImportFailure(str(why), in_our_words=why)})
 
 
-def _read_failure(done: Finished, folder: Path, inventory: Inventory) -> ImportFailure:
-    output = "\n".join(stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
-    ending = done.ending(say.IT())
-    if not (errors := _EXCEPTION.findall(output)) or done.crashed:
+def _failure(done: Finished, folder: Path, inventory: Inventory) -> ImportFailure:
+    found = exception_in(
+        "\n".join(each[-_OUTPUT_READ:].decode(errors="replace") for each in (done.stdout, done.stderr))
+    )
+    if not found or done.crashed:
+        ending = done.ending(say.IT())
         said = common.WITH_LAST_WORDS(ending=ending, last_words=done.last_words) if done.last_words else ending
         return ImportFailure(str(said), in_our_words=said)
-    error = errors[0 if "was the direct cause" in output else -1].strip()[:500]
-    frames = [(str(folder / (file or other)), function) for file, function, other in reversed(_FRAME.findall(output))]
-    missing = _NO_MODULE.search(error)
+    error, missing = masked(found[0].headline)[:500], _NO_MODULE.search(found[0].headline)
+    frames = [replace(frame, path=str(folder / frame.path)) for frame in found[1]]
     return failure_of(error, frames, inventory, missing[1] if missing else None)

@@ -25,8 +25,8 @@ from cudacanary.probes.imports.selection import choose_imports
 from cudacanary.probes.imports.trial import ImportTrial
 from cudacanary.probes.imports.verdict import with_casualties, with_suspicions_settled
 from cudacanary.probes.session import ProbeSession
-from cudacanary.probes.symptoms import lacks_driver
 from cudacanary.sentences import imports as say
+from cudacanary.tracebacks.wording import has_symptom
 
 
 class ImportSuite:
@@ -83,7 +83,7 @@ class ImportSuite:
         results.forget(key for key in results.failed if key in keys or module_of(key) in lazy)
         results.update(trial.results)
         if session.gpus.driver.init_code is None:  # as on a build server, where this says nothing about the packages
-            results.forget(key for key, failure in results.failed.items() if lacks_driver(failure.error))
+            results.forget(key for key, failure in results.failed.items() if has_symptom(failure.error, "no-driver"))
         self._has_run, self.is_cut_short = True, trial.is_cut_short
         if not self.is_cut_short:
             self._loaded_first = {id: first for id, order in self._orders.items() if (first := order.run(session))}

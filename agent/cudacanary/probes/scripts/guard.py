@@ -2,7 +2,7 @@
 
     guard.py SETTINGS SCRIPT [ARGUMENT...]
 
-It calls the `main` of SCRIPT with `refusal_behind` and the arguments.
+It calls the `main` of SCRIPT with `describe` and the arguments.
 
 SETTINGS is a JSON file with the fields of `Guard` in probes/guard.py, and lies in the scratch folder. Where symbolic
 links can be made, the home folder and the working folder are mirrors of the real ones: links that turn into copies
@@ -18,12 +18,13 @@ import json
 import os
 import runpy
 import sys
+import traceback
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Dict, Iterable, List, Optional, Set, Tuple  # noqa: F401
 
-LARGEST_COPY, MOST_LINKS = 64 << 20, 5000
+LARGEST_COPY, MOST_LINKS, LONGEST_MESSAGE = 64 << 20, 5000, 50000
 XDG_FOLDERS = {
     "XDG_CACHE_HOME": ".cache",
     "XDG_CONFIG_HOME": ".config",
@@ -64,6 +65,29 @@ def refusal_behind(error: BaseException) -> "Optional[List[str]]":
             return [each.guarded, getattr(each, "filename", None) or str(each)]
         chain += [earlier for earlier in (each.__cause__, each.__context__) if earlier and earlier not in chain]
     return None
+
+
+def describe(error: BaseException) -> "Dict[str, Any]":
+    """An error as a script logs it: its chain of causes with the root first, and what this guard has refused."""
+    chain = [error]
+    while True:
+        # TensorFlow pastes the traceback of the error that it has caught into its own.
+        quotes_it = "Traceback (most recent call last)" in str(chain[0])
+        cause = chain[0].__cause__ or (chain[0].__context__ if quotes_it else None)
+        if cause is None or cause in chain:
+            break
+        chain.insert(0, cause)
+    records = [
+        {
+            "type": type(each).__name__,
+            "message": str(each)[:LONGEST_MESSAGE],
+            "frames": [(frame[0], frame[2]) for frame in traceback.extract_tb(each.__traceback__)],
+            "missing": getattr(each, "name", None) if isinstance(each, ImportError) else None,
+            "file": getattr(each, "path" if isinstance(each, ImportError) else "filename", None),
+        }
+        for each in chain
+    ]
+    return {"error": records, "guarded": refusal_behind(error)}
 
 
 def depth_in(path: str, folders: "Iterable[str]") -> int:
@@ -166,7 +190,7 @@ def main() -> None:
         sys.path.extend(own)
         sys.addaudithook(guard.on_event)
     del sys.argv[:2]
-    runpy.run_path(sys.argv[0])["main"](refusal_behind, *sys.argv[1:])
+    runpy.run_path(sys.argv[0])["main"](describe, *sys.argv[1:])
 
 
 if __name__ == "__main__":

@@ -12,18 +12,13 @@ import contextlib
 import importlib.util
 import json
 import os
-import re
 import sys
-import traceback
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Dict, Iterator
 
 FRAMEWORKS_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), os.pardir, os.pardir, "frameworks")
-# Where frameworks bury the cause in a long message.
-BURIED_CAUSES = (r"((?:CUDA|CUDNN|CUBLAS) failure[^;\n]*)", r"Original error:\s*(.+)", r"\nNode: '.*'\n(.+)")
-OUT_OF_MEMORY = r"out.?of.?memory|_alloc_failed|busy or unavailable|resource.?exhausted|failed to allocate"
 
 
 def load(*parts: str) -> "Any":
@@ -55,30 +50,7 @@ def add_on_steps(modules: str, *files: str) -> "Iterator[str]":
         ctypes.CDLL(file)
 
 
-def first_cause(error: BaseException) -> BaseException:
-    """The error that started it, where the message is a whole traceback, as it is when TensorFlow's import fails."""
-    if "Traceback (most recent call last)" in str(error):
-        while error.__context__:
-            error = error.__context__
-    return error
-
-
-def described(error: BaseException) -> "Dict[str, Any]":
-    """An error as an event for the log, with its cause dug out from under banners and C++ signatures."""
-    text = "".join(traceback.format_exception_only(type(error), error)).strip()
-    lines = [line.strip() for line in text.splitlines() if line.strip("= ")]
-    cause = next(filter(None, (re.search(pattern, text) for pattern in BURIED_CAUSES)), None)
-    headline = "{}: {}".format(type(error).__name__, cause.group(1).strip()) if cause else lines.pop(0)
-    frames = traceback.extract_tb(error.__traceback__)
-    return {
-        "error": headline[:500],
-        "more": "\n".join(lines)[:2000],
-        "raised_in": frames[-1][0] if frames else None,
-        "crowded_out": bool(re.search(OUT_OF_MEMORY, text, re.IGNORECASE)),
-    }
-
-
-def main(refusal_behind: "Callable[[BaseException], object]", log_path: str, mode: str, *arguments: str) -> None:
+def main(describe: "Callable[[BaseException], Dict[str, Any]]", log_path: str, mode: str, *arguments: str) -> None:
     if sys.platform != "win32":
         import resource
 
@@ -86,7 +58,7 @@ def main(refusal_behind: "Callable[[BaseException], object]", log_path: str, mod
 
     def log(event: "Any") -> None:
         with open(log_path, "a") as file:
-            file.write(json.dumps(event) + "\n")
+            file.write(json.dumps(event, default=str) + "\n")
 
     answers = load("known_answers.py").KnownAnswers()
     steps = add_on_steps(*arguments) if mode == "add-on" else framework_steps(answers, *arguments)
@@ -94,7 +66,7 @@ def main(refusal_behind: "Callable[[BaseException], object]", log_path: str, mod
         for step in steps:
             log({"started": step})
     except BaseException as error:
-        log(dict(described(first_cause(error)), guarded=refusal_behind(error)))
+        log(describe(error))
     else:
         log({"finished": True, "computed": answers.confirmed})
     os._exit(0)  # tearing a framework down takes seconds and proves nothing

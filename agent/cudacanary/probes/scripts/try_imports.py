@@ -15,7 +15,6 @@ import json
 import os
 import sys
 import time
-import traceback
 import zlib
 
 TYPE_CHECKING = False
@@ -119,35 +118,6 @@ def keys_to_try(job: "Dict[str, Any]", log: "Callable[..., None]") -> "Iterator[
             log(listed=module)
 
 
-def causes_of(error: BaseException) -> "List[BaseException]":
-    """An error's chain, with the one that started it first. TensorFlow pastes that one's traceback into its own."""
-    chain = [error]
-    while True:
-        quotes_it = "Traceback (most recent call last)" in str(chain[0])
-        cause = chain[0].__cause__ or (chain[0].__context__ if quotes_it else None)
-        if cause is None or cause in chain:
-            return chain
-        chain.insert(0, cause)
-
-
-def one_line(error: BaseException) -> str:
-    return " ".join("{}: {}".format(type(error).__name__, error).split()).rstrip(":")[:500]
-
-
-def described(error: BaseException) -> "Dict[str, Any]":
-    chain = causes_of(error)
-    first = chain[0]
-    frames = [(frame[0], frame[2]) for each in chain for frame in reversed(traceback.extract_tb(each.__traceback__))]
-    is_import_error = isinstance(first, ImportError)
-    return {
-        "error": one_line(first),
-        "more": one_line(error) if error is not first else "",
-        "frames": frames,
-        "missing": getattr(first, "name", None) if is_import_error else None,
-        "file": getattr(first, "path" if is_import_error else "filename", None),
-    }
-
-
 def take_step(action: str, subject: str, value: str) -> None:
     """Do what the project does above an import. `Preparation` in model/imports.py lists the actions."""
     if action == "set" or (action == "default" and subject not in os.environ):
@@ -168,7 +138,7 @@ def keep_out_of_the_way() -> None:
         os.nice(5)
 
 
-def main(refusal_behind: "Callable[[BaseException], object]", log_path: str) -> None:
+def main(describe: "Callable[[BaseException], Dict[str, Any]]", log_path: str) -> None:
     keep_out_of_the_way()
     job, own_id = json.load(sys.stdin), os.getpid()
 
@@ -196,7 +166,7 @@ def main(refusal_behind: "Callable[[BaseException], object]", log_path: str) -> 
         try:
             exec("from {} import {}".format(module, name) if name else "import " + module, {})
         except BaseException as error:
-            log(failed=key, guarded=refusal_behind(error), **described(error))
+            log(failed=key, **describe(error))
             if key in job["stop_at"]:
                 break
         else:

@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
+from cudacanary.explaining.whereabouts import Whereabouts
 from cudacanary.model.finding import Finding
 from cudacanary.model.kinds import Kind
 from cudacanary.model.report import Report
 from cudacanary.tracebacks.reading import PastedError
-from cudacanary.tracebacks.whereabouts import Whereabouts
 
 
 class Answer(Struct, frozen=True):
