@@ -3,6 +3,7 @@
     python tests/benchmark.py check ENV MODULE [PEER_COMMAND...]
     python tests/benchmark.py upgrade ENV IMPORT_LINE BREAKING_PIN HARMLESS_PIN
     python tests/benchmark.py undo ENV IMPORT_LINE PIN...
+    python tests/benchmark.py trial ENV PIN...
     python tests/benchmark.py status
     python tests/benchmark.py job
     python tests/benchmark.py scale [COUNT...]
@@ -11,6 +12,7 @@
 `check` needs a real environment, and MODULE is its framework. `upgrade` makes a project with that line around a copy
 of a real environment, and installs each pin from the package index, the breaking one with pip.
 `undo` installs the pins in such a copy, and takes them back in each of three ways.
+`trial` installs them in the same way, and moves a throwaway copy between the two states.
 The others use the tests' toy stack, and gcc.
 """
 
@@ -23,11 +25,20 @@ import statistics
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
 from uv import find_uv_bin
 
+from cudacanary.history.kept.keeping import Keeping
+from cudacanary.history.kept.ownership import list_files
+from cudacanary.inventory.environment.locate import locate
+from cudacanary.model.policy import Policy
+from cudacanary.repair.trials.trial_copy import Original, pip_or_else_uv, trial_copy
+from cudacanary.repair.undo.swaps import swaps_between
+from cudacanary.system.folders import Folders
+from cudacanary.system.host import this_host
 from support.native import standin_driver
 from support.tools import must, wait_for
 from support.toy_stack import NCCL, build_wheels
@@ -148,6 +159,32 @@ def undo(user, prefix, line, *pins):
         print(f"{took:6.1f} s  {name}; the next imports take {imported:.1f} s")
 
 
+def trial(user, prefix, *pins):
+    venv = user.copy_of(Path(prefix).absolute(), "home/work/.venv")
+    user.run("save", venv.prefix, "--no-probe")
+    venv.install(*pins)
+    environment, folders = locate(venv.prefix), Folders(user.state, user.state)
+    store = Keeping(environment, folders, this_host(), 1).store()
+    kept = store.manifest(store.index.states[0])
+    variables = user.variables | {"PATH": f"{os.path.dirname(find_uv_bin())}:{user.variables['PATH']}"}
+    original, present = (
+        Original(environment, variables, this_host(), Policy(True, None)),
+        list_files(environment, this_host()),
+    )
+    print(f"{len(present.files)} files, of which {len(swaps_between(present, kept))} differ in the kept state")
+    for _ in range(4):  # the first warms the cache
+        times = [time.perf_counter()]
+        with trial_copy(original, folders, pip_or_else_uv, files=present) as copy:
+            for state in (None, kept, present):
+                state and copy.move_to(state, store.pool)
+                times.append(time.perf_counter())
+        print(
+            "{:.1f} s for the copy, {:.1f} s to the kept state, {:.1f} s back".format(
+                *(b - a for a, b in pairwise(times))
+            )
+        )
+
+
 def status(user):
     user.start_agent(toy(user).prefix, "--no-tray")
     user.wait_for_status("ok")
@@ -254,7 +291,7 @@ def cycles(user, count="200"):
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (check, upgrade, undo, status, job, scale, cycles)}
+    benchmarks = {function.__name__: function for function in (check, upgrade, undo, trial, status, job, scale, cycles)}
     if not sys.argv[1:] or sys.argv[1] not in benchmarks:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(User(Path(scratch), quiet=True)) as someone:

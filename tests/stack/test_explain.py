@@ -135,7 +135,7 @@ def test_an_error_that_is_not_about_the_stack_is_said_to_be_so(user, ml):
         "program's own code": "import torch\n{}['batch']",
         "memory ran out": inside_torch("RuntimeError('CUDA out of memory. Tried to allocate 2.00 GiB')"),
         "do not fit": inside_torch("RuntimeError('mat1 and mat2 shapes cannot be multiplied (1x2 and 3x4)')"),
-        "Nothing in this error points": "import torch\ntorch.tensor([[1.0]]) @ torch.tensor([[1.0], [1.0, 2.0]])",
+        "cannot tell whether": "import torch\ntorch.tensor([[1.0]]) @ torch.tensor([[1.0], [1.0, 2.0]])",
     }
     errors = {reason: traceback_of(ml, code) for reason, code in scripts.items()}
     for reason, error in errors.items():

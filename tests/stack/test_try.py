@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 from cudacanary.installers.tools import Pip
-from cudacanary.repair.rehearsal.clone import Clone
-from cudacanary.repair.rehearsal.link_safety import unlinks_before_writing
+from cudacanary.repair.trials.clone import Clone
+from cudacanary.repair.trials.link_safety import unlinks_before_writing
 from support.namespace import in_a_namespace
 from support.tools import CUDACANARY, must, run, valid_report, wait_for
 
@@ -101,8 +101,8 @@ def test_links_and_variables_do_not_lead_the_installer_back(user, ml, unchanged)
 
 def test_large_binaries_are_linked_only_for_an_installer_that_unlinks(user, ml, unchanged):
     unchanged()
-    clone = Clone(ml.prefix, user.folder / "copy")
-    clone.copy_small_files()
+    clone = Clone(ml.prefix, user.folder / "copy", links_small_files=False)
+    clone.make()
     site = clone.target / ml.site.relative_to(ml.prefix)
     careless = user.folder / "careless"
     careless.write_text(f"#!/bin/sh\nfor file in '{site}'/cudacanary*/*.so; do printf new > \"$file\"; done\n")
@@ -116,8 +116,8 @@ def test_large_binaries_are_linked_only_for_an_installer_that_unlinks(user, ml, 
 
 
 def test_the_copys_scripts_run_the_copy(user, toys):
-    clone = Clone(toys / "ml", user.folder / "copy")
-    clone.copy_small_files()
+    clone = Clone(toys / "ml", user.folder / "copy", links_small_files=False)
+    clone.make()
     assert str(clone.target) in must([clone.target / "bin/pip", "--version"])
 
 

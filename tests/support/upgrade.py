@@ -41,10 +41,13 @@ def save(user, venv):
     return json.loads(done.stdout)["environments"][0]["kept"]["states"][-1]
 
 
+def offline(user):
+    """Variables with which no installer finds an index."""
+    return user.variables | {"PIP_FIND_LINKS": str(user.home), "UV_OFFLINE": "1", "UV_CONFIG_FILE": "/dev/null"}
+
+
 def undo(user, venv, *words):
-    """With no index to turn to."""
-    variables = user.variables | {"PIP_FIND_LINKS": str(user.home), "UV_OFFLINE": "1", "UV_CONFIG_FILE": "/dev/null"}
-    return user.run("undo", venv.prefix, "--yes", "--no-probe", *words, env=variables)
+    return user.run("undo", venv.prefix, "--yes", "--no-probe", *words, env=offline(user))
 
 
 def states(user, venv):

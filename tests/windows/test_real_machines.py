@@ -22,7 +22,7 @@ from cudacanary.inventory.inventory import take_inventory
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
 from cudacanary.monitor import scan
-from cudacanary.repair.rehearsal import scratch
+from cudacanary.repair.trials import scratch
 from cudacanary.sentences.message import verbatim
 from cudacanary.system import children, folders
 from cudacanary.system.host import Host

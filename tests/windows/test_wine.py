@@ -141,7 +141,9 @@ def test_undo_is_byte_for_byte_even_after_a_kill_and_with_a_library_loaded(wine,
     assert (done.returncode, "running from this environment" in done.stdout) == (0, True), done.stdout + done.stderr
     assert contents(tf) == good
 
-    dies = "import os, sys; sys.addaudithook(lambda event, given: event == 'os.rename' and 'v6' in given[1] and os._exit(9))"
+    dies = (
+        "import os, sys; sys.addaudithook(lambda e, given: e == 'os.rename' and 'v6' in str(given[1]) and os._exit(9))"
+    )
     assert wine.run(AGENT_PYTHON, "-c", f"{dies}; import cudacanary.__main__", "undo", tf, "-y").returncode == 9
     assert contents(tf) not in (good, upgraded)
     assert "finished an undo" in wine.cudacanary("history", tf).stderr
@@ -188,7 +190,8 @@ def test_the_framework_and_driver_probes_compute_on_windows(wine, tf):
     code = f"""from pathlib import Path
 from cudacanary.probes.framework_run import try_framework
 import os
-print(*try_framework("tensorflow", Path({wine.windows_path(tf / "Scripts/python.exe")!r}), os.environ, "cpu").computed)"""
+python = Path({wine.windows_path(tf / "Scripts/python.exe")!r})
+print(*try_framework("tensorflow", python, os.environ, "cpu").computed)"""
     assert wine.must(AGENT_PYTHON, "-c", code, WINEPATH=f"{CUDA};{CUDNN_5}").split() == [
         "matmul",
         "addition",

@@ -1,7 +1,6 @@
 """`cudacanary accept`."""
 
-from cudacanary.cli.context import Context
-from cudacanary.cli.diagnosing import diagnose_one
+from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.errors import CanaryError
 from cudacanary.model.kinds import Kind
 from cudacanary.presentation.terminal import Terminal
@@ -9,10 +8,11 @@ from cudacanary.sentences import commands as say
 from cudacanary.system.instance import Request, agent_is_running, send_request
 from cudacanary.system.settings import OwnSettings
 from cudacanary.system.settings_editor import edit_environment
+from cudacanary.workflows.diagnosing import diagnose_one
 
 
 def accept(word: str) -> int:
-    context, terminal = Context(), Terminal()
+    context, terminal = terminal_context(), Terminal()
     known = context.named(word)
     # Neither look runs any code: the tests' failures are remembered, and the tray offers this for any environment.
     before = diagnose_one(context, known, probe=False).report
@@ -29,7 +29,7 @@ def accept(word: str) -> int:
         heading = context.heading_for(known)
         muted = context.settings.environment.get(heading, OwnSettings()).mute
         edit_environment(context.folders.settings, heading, {"mute": [*map(str, muted), str(Kind.NO_CUDA_BUILD)]})
-        after = diagnose_one(Context(), known, probe=False).report
+        after = diagnose_one(terminal_context(), known, probe=False).report
     remaining = {alarm.title for alarm in after.alarms}
     for title, alarm in {alarm.title: alarm for report in reports for alarm in report.alarms}.items():
         if title not in remaining:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cudacanary.checks.machine.described_hardware import misfit
-from cudacanary.cli.context import Context
 from cudacanary.cli.hardware import hardware
+from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.codec import to_json
 from cudacanary.errors import CanaryError
 from cudacanary.frameworks.recipe import Recipe
@@ -32,7 +32,7 @@ _SCHEMA_VERSION = 1
 def advise(
     packages: Sequence[str], gpu: str | None, driver: str | None, python: str | None, *, uv: bool, as_json: bool
 ) -> int:
-    context = Context()
+    context = terminal_context()
     recipe, add_ons = _framework_of(packages)
     described = hardware(context, gpu, driver)
     needs = needs_of(context.host, described, _python(python), add_ons)

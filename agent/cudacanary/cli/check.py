@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from cudacanary.cli import complain
-from cudacanary.cli.context import Context
 from cudacanary.cli.diagnosing import diagnose_all, explain_nothing_found
+from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.model.report import Status
 from cudacanary.model.report_json import report_to_json
 
@@ -12,7 +12,7 @@ from cudacanary.model.report_json import report_to_json
 def check(
     words: Sequence[str], gpu: str | None, driver: str | None, *, as_json: bool, probe: bool, require_gpu: bool
 ) -> int:
-    context, described = Context(), None
+    context, described = terminal_context(), None
     if gpu is not None or driver is not None:
         from cudacanary.cli.hardware import hardware
 

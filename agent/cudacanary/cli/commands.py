@@ -108,11 +108,9 @@ def why(environment: str, library: str) -> int:
 @_no_probe
 @click.option("--window", is_flag=True, hidden=True)
 def fix(environment: str, yes: bool, rollback: bool, set_variables: bool, no_probe: bool, window: bool) -> int:
-    from cudacanary.cli.fix import fix, fix_in_window
+    from cudacanary.cli.repair import fix
 
-    if window:
-        return fix_in_window(environment, rollback=rollback)
-    return fix(environment, yes=yes, rollback=rollback, probe=not no_probe, set_variables=set_variables)
+    return fix(environment, yes, rollback, set_variables, no_probe, window)
 
 
 @cli.command(help=text(about.SAVE))
@@ -138,15 +136,9 @@ def undo(
 ) -> int:
     if variables and (to or as_json):
         raise click.UsageError(text(say.VARIABLES_ALONE))
-    if variables:
-        from cudacanary.cli.undo_variables import undo_variables
+    from cudacanary.cli.repair import undo
 
-        return undo_variables(environment, yes=yes)
-    from cudacanary.cli.undo import undo, undo_in_window
-
-    if window:
-        return undo_in_window(environment, to)
-    return undo(environment, to, yes=yes, probe=not no_probe, as_json=as_json)
+    return undo(environment, to, yes, variables, as_json, no_probe, window)
 
 
 @cli.command("try", help=text(about.REHEARSE, about.REHEARSE_MORE), epilog=_REHEARSE_EXAMPLES)

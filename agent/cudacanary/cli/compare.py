@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from cudacanary.cli.context import Context
 from cudacanary.cli.diagnosing import diagnose_all
+from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.codec import to_json
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment.locate import environment_at
@@ -17,13 +17,14 @@ from cudacanary.sentences import compare as say
 from cudacanary.sentences import reports
 from cudacanary.sentences.lists import listing
 from cudacanary.text import encoding_by_mark, megabytes
+from cudacanary.workflows.context import Context
 
 _SCHEMA_VERSION = 1
 _LARGEST_REPORT = 16 << 20
 
 
 def compare(word: str, other: str, *, as_json: bool) -> int:
-    context = Context()
+    context = terminal_context()
     if not (own := _report(context, word)) or not (others := _report(context, other)):
         return 2
     first, second = _side(own, word, others), _side(others, other, own)

@@ -10,8 +10,7 @@ import click
 from msgspec.structs import replace
 
 from cudacanary.cli import complain
-from cudacanary.cli.asking import ask, has_terminal
-from cudacanary.cli.context import Context
+from cudacanary.cli.terminal_dialog import TerminalDialog, terminal_context
 from cudacanary.desktop.launch import has_desktop, open_text
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.discovery.search import from_settings
@@ -30,12 +29,13 @@ from cudacanary.system.folders import user_folders
 from cudacanary.system.settings import as_path, covers, load_settings
 from cudacanary.system.settings_editor import create_settings, edit_environment, edit_list
 from cudacanary.text import is_dotted_name
+from cudacanary.workflows.context import Context
 
 
 def list_environments(*, as_json: bool) -> int:
     from cudacanary.cli.diagnosing import explain_nothing_found
 
-    context = Context()
+    context = terminal_context()
     reports, agents = _found(context), context.agents_report
     if as_json:
         print(
@@ -52,7 +52,7 @@ def list_environments(*, as_json: bool) -> int:
 
 def show_and_offer_tests() -> None:
     """Show what was found, and ask whether to test those that wait for the user's word."""
-    context, terminal = Context(), Terminal()
+    context, terminal = terminal_context(), Terminal()
     if not (reports := _found(context)):
         terminal.line(say.NONE_YET())
         return
@@ -62,7 +62,7 @@ def show_and_offer_tests() -> None:
         return
     terminal.line()
     terminal.line(say.ONLY_FILES_CHECKED(len(names), names=listing(names)))
-    if ask(say.TEST_THEM(len(names))):
+    if TerminalDialog().ask(say.TEST_THEM(len(names))):
         add_all()
     else:
         terminal.line(say.TO_TEST_ALL(), whole=True)
@@ -108,7 +108,7 @@ def _print_table(reports: list[EnvironmentReport]) -> None:
 
 
 def add(word: str, *, project: Path | None = None, imports: Sequence[str] = (), test: str | None = None) -> int:
-    context = Context()
+    context = terminal_context()
     known, path = context.named(word), context.folders.settings
     if own := _own_settings(project, imports, test):
         edit_environment(path, context.heading_for(known), own)
@@ -123,7 +123,7 @@ def add(word: str, *, project: Path | None = None, imports: Sequence[str] = (), 
 
 
 def add_all() -> int:
-    if not (waiting := [report for report in _found(Context()) if report.needs_adding]):
+    if not (waiting := [report for report in _found(terminal_context()) if report.needs_adding]):
         Terminal().line(say.NONE_WAITS())
     for report in waiting:
         add(report.id)
@@ -153,7 +153,7 @@ def _own_settings(project: Path | None, imports: Sequence[str], test: str | None
 
 
 def remove(word: str) -> int:
-    context = Context()
+    context = terminal_context()
     path, settings = context.folders.settings, context.settings
     try:
         known = context.named(word)
@@ -174,7 +174,7 @@ def open_settings() -> int:
     path = user_folders().settings
     create_settings(path)
     Terminal().line(str(path), whole=True)
-    if has_terminal() and (os.environ.get("VISUAL") or os.environ.get("EDITOR")):
+    if TerminalDialog().can_ask and (os.environ.get("VISUAL") or os.environ.get("EDITOR")):
         click.edit(filename=str(path))
         load_settings(path)
     elif has_desktop() and not open_text(path):

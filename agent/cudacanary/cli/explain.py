@@ -7,10 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cudacanary.cli import complain
-from cudacanary.cli.asking import has_terminal
-from cudacanary.cli.context import Context
-from cudacanary.cli.diagnosing import diagnose_one
 from cudacanary.cli.error_input import WINDOW, read_input
+from cudacanary.cli.terminal_dialog import TerminalDialog, terminal_context
 from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
@@ -26,10 +24,12 @@ from cudacanary.presentation.explanation_text import print_answer
 from cudacanary.sentences import explain as say
 from cudacanary.text import megabytes
 from cudacanary.tracebacks.reading import PastedError, read_error
+from cudacanary.workflows.context import Context
+from cudacanary.workflows.diagnosing import diagnose_one
 
 
 def explain(file: Path | None, word: str | None, *, as_json: bool, probe: bool) -> int:
-    context = Context()
+    context = terminal_context()
     named = context.resolve(word) if word else None  # before the user is asked to paste
     error = _error_in(file)
     known = {each.id: each for each in context.known()} if error.sites and not named else {}
@@ -70,7 +70,7 @@ def _with_diagnosis(context: Context, answer: Answer, entry: KnownEnvironment, d
 
 def _error_in(file: Path | None) -> PastedError:
     """Raises CanaryError."""
-    if str(file or "-") == "-" and has_terminal():
+    if str(file or "-") == "-" and TerminalDialog().can_ask:
         complain(say.PASTE_IT_ON_WINDOWS() if sys.platform == "win32" else say.PASTE_IT())
     excerpt = read_input(file)
     if not excerpt.is_whole:

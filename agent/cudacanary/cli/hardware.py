@@ -1,9 +1,9 @@
 """What --gpu and --driver stand for."""
 
-from cudacanary.cli.context import Context
 from cudacanary.inventory.nvidia.described import combined, driver_of_version, gpu_called
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.probes.driver_helper import asking_driver
+from cudacanary.workflows.context import Context
 
 
 def hardware(context: Context, gpu: str | None, driver: str | None) -> Driver:

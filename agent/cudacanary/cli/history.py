@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from cudacanary.cli import complain
-from cudacanary.cli.context import Context
+from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import find_index, read_indexes
 from cudacanary.history.kept.summary import Numbering
@@ -16,13 +16,14 @@ from cudacanary.presentation.labels import local_time, with_severity
 from cudacanary.presentation.terminal import Piece, Terminal
 from cudacanary.sentences import commands as say
 from cudacanary.sentences import undo
+from cudacanary.workflows.context import Context
 
 # For every environment at once, only the recent past, and not every package of a large install.
 _ENTRIES_SHOWN, _CHANGES_SHOWN = 10, 8
 
 
 def history(word: str | None, *, as_json: bool) -> int:
-    context = Context()
+    context = terminal_context()
     indexes, timelines = read_indexes(context.folders), []
     for id in [_identify(context, word)] if word else context.history.environments():
         entries, found, environment = context.history.timeline(id), find_index(indexes, id), environment_at(Path(id))

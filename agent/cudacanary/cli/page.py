@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cudacanary.cli import complain
-from cudacanary.cli.context import Context
 from cudacanary.cli.diagnosing import diagnose_all, with_packages
+from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.desktop.launch import has_desktop, open_page, readable_by_browser
 from cudacanary.errors import CanaryError
 from cudacanary.model.report import EnvironmentReport, Report, Status
@@ -20,12 +20,13 @@ from cudacanary.sentences import common
 from cudacanary.system.folders import write_private
 from cudacanary.system.host import system_name, user_name
 from cudacanary.system.streams import carries
+from cudacanary.workflows.context import Context
 
 
 def report(
     word: str | None, output: Path | None, *, markdown: bool, english: bool, from_agent: bool, probe: bool
 ) -> int:
-    context = Context()
+    context = terminal_context()
     if from_agent:
         found = _agents(context, word)
     else:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import click
 from msgspec.structs import replace
 
-from cudacanary.cli.context import Context
 from cudacanary.cli.diagnosing import print_as_json
+from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.errors import CanaryError
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Severity
@@ -16,8 +16,8 @@ from cudacanary.model.report import Status
 from cudacanary.presentation.language import translated_for
 from cudacanary.presentation.report_text import describe, print_evidence
 from cudacanary.presentation.terminal import Terminal
-from cudacanary.repair.rehearsal.forecast import Forecast, forecast
-from cudacanary.repair.rehearsal.throwaway import Original
+from cudacanary.repair.trials.forecast import Forecast, forecast
+from cudacanary.repair.trials.trial_copy import Original
 from cudacanary.sentences import repair as say
 from cudacanary.sentences import reports
 from cudacanary.sentences.lists import listing
@@ -27,7 +27,7 @@ from cudacanary.text import printable
 
 
 def rehearse(word: str, arguments: Sequence[str], *, as_json: bool, probe: bool) -> int:
-    context = Context()
+    context = terminal_context()
     known = context.named(word)
     policy = known.policy(context.settings)
     policy = policy if probe else policy.without_probes()

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cudacanary.cli import complain
-from cudacanary.cli.context import Context
+from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.desktop.launch import open_in_terminal, run_in_background, start_detached, terminal_program
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.desktop.session import Desktop, open_desktop
@@ -28,12 +28,13 @@ from cudacanary.system.folders import Folders
 from cudacanary.system.instance import Request, only_instance
 from cudacanary.system.own_command import run_command
 from cudacanary.text import printable
+from cudacanary.workflows.context import Context
 
 _log = logging.getLogger(__name__)
 
 
 def run(words: Sequence[str], *, tray: bool) -> int:
-    context = Context()
+    context = terminal_context()
     only = []
     for word in words:
         try:

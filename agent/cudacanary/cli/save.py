@@ -1,7 +1,7 @@
 """`cudacanary save`."""
 
-from cudacanary.cli.context import Context
-from cudacanary.cli.diagnosing import diagnose_one, print_as_json
+from cudacanary.cli.diagnosing import print_as_json
+from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.errors import CanaryError
 from cudacanary.installers.activity import is_being_installed
 from cudacanary.model.kinds import Kind
@@ -10,10 +10,11 @@ from cudacanary.sentences import repair
 from cudacanary.sentences import undo as say
 from cudacanary.system.instance import nudge_agent
 from cudacanary.system.quoting import command_line
+from cudacanary.workflows.diagnosing import diagnose_one
 
 
 def save(word: str, *, as_json: bool, probe: bool) -> int:
-    context = Context()
+    context = terminal_context()
     known = context.named(word)
     diagnosis = diagnose_one(context, known, probe=probe, to_keep=True)
     if diagnosis.report.has(Kind.INSTALL_IN_PROGRESS) or is_being_installed(known.prefix):

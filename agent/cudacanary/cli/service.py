@@ -6,9 +6,9 @@ import shutil
 import time
 
 from cudacanary.cli import complain
-from cudacanary.cli.context import Context
 from cudacanary.cli.control import stop_agent
 from cudacanary.cli.environments import show_and_offer_tests
+from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.desktop.launch import has_own_session, readable_by_browser, start_detached
 from cudacanary.desktop.startup import entries, restarting
 from cudacanary.desktop.startup.systemd import SystemdUnit
@@ -18,7 +18,7 @@ from cudacanary.history.kept.limits import enforce_limits
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.inventory.nvidia.kernel import Kernel
 from cudacanary.presentation.terminal import Terminal
-from cudacanary.repair.rehearsal.scratch import remove_leftovers
+from cudacanary.repair.trials.scratch import remove_leftovers
 from cudacanary.sentences import commands as say
 from cudacanary.system.children import run_child
 from cudacanary.system.disk import UNWATCHED
@@ -101,7 +101,7 @@ def uninstall(*, stop: bool) -> int:
         remove_leftovers(folders)
         with kept_lock(folders):  # nothing would ever free them
             enforce_limits(folders, 0, say.BEING_UNINSTALLED())
-        Context().tell_of_housekeeping()
+        terminal_context().tell_of_housekeeping()
         for folder in (folders.requests, folders.news, folders.untold):
             shutil.rmtree(folder, ignore_errors=True)
         if not (folders.history.exists() or folders.top or folders.of_other_machines()):

@@ -9,7 +9,7 @@ from rich.cells import set_cell_size
 
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.checks.packages.interpreter import check_interpreter
-from cudacanary.cli.context import Context
+from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.errors import CanaryError
 from cudacanary.frameworks.registry import find_builds
 from cudacanary.frameworks.replay import Replayer
@@ -25,7 +25,7 @@ from cudacanary.sentences.message import Message
 
 
 def why(word: str, library: str) -> int:
-    context = Context()
+    context = terminal_context()
     inventory = context.inventory(context.named(word))
     environment, builds = inventory.environment, find_builds(inventory)
     if not builds:

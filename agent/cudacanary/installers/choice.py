@@ -21,7 +21,7 @@ _WINDOWS_PROGRAMS = ("Scripts", "Library/bin")
 
 
 def command_for(action: Action, inventory: Inventory) -> Command | ManualStep:
-    if objection := next(filter(None, map(malformed, action.pins)), None):
+    if objection := next(filter(None, map(objection_to, action.pins)), None):
         return ManualStep(objection)
     prefix = inventory.environment.prefix
     if UNWATCHED.exists(prefix / "conda-meta/pixi"):
@@ -32,8 +32,10 @@ def command_for(action: Action, inventory: Inventory) -> Command | ManualStep:
     return installer if isinstance(installer, ManualStep) else installer.carry_out(action)
 
 
-def malformed(pin: Pin) -> Message | None:
+def objection_to(pin: Pin) -> Message | None:
     """Why a pin may not go on a command line. Its text comes from metadata, and must not turn into an option."""
+    if pin.refusal:
+        return pin.refusal
     if _PLAIN_SPEC.fullmatch(str(pin)) and (not pin.source or _PLAIN_SOURCE.fullmatch(pin.source)):
         return None
     return say.MALFORMED_PIN(text=repr(str(pin)))

@@ -33,6 +33,10 @@ class Pin(Struct, frozen=True):
     source: str | None = None
     """An extra index or a channel."""
     extras: tuple[str, ...] = ()
+    release: str | None = None
+    """The one release that it stands for, as a snapshot records it."""
+    refusal: Message | None = None
+    """Why no installer may be asked for it, as for a local build. Kept files may still have it."""
 
     def __str__(self) -> str:
         extras = f"[{','.join(self.extras)}]" if self.extras else ""
@@ -84,6 +88,14 @@ class Fix(Struct, frozen=True):
     """A second way that can be carried out. The summary names it last."""
     stands_alone: bool = False
     """Whether it is so slight, as opening a new terminal is, that no other way is worth naming."""
+    needs_kept_files: tuple[Action, ...] = ()
+    """The actions of a fix that has no commands, because no index has one of its packages."""
+
+    @property
+    def actions(self) -> tuple[Action, ...]:
+        """All that it does to packages. Empty where one of its commands does something else."""
+        actions = tuple(command.action for command in self.commands if command.action)
+        return (actions if len(actions) == len(self.commands) else ()) or self.needs_kept_files
 
     @property
     def can_be_carried_out(self) -> bool:

@@ -24,7 +24,7 @@ def newly_unmet(actions: Sequence[Action], packages: InstalledPackages) -> list[
 
 
 def with_files_reclaimed(actions: Sequence[Action], packages: InstalledPackages) -> list[Action]:
-    """The actions, and then a reinstall of each package that would lose files to them. Raises Unsafe.
+    """The actions, and then a reinstall of each package that would lose files to them.
 
     When an installer removes a package or changes its release, it deletes every file that the package lists.
     """

@@ -15,9 +15,9 @@ from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.remedies import Release
+from cudacanary.remedies.going_back import plan_return
 from cudacanary.remedies.pins import wheel_pin
 from cudacanary.remedies.plan import Plan
-from cudacanary.remedies.put_back import put_back
 from cudacanary.remedies.safety import Unsafe, content_users, harmed_by_range, harmed_by_version, spare, users_of
 from cudacanary.sentences import remedies as say
 from cudacanary.sentences.message import Message
@@ -25,7 +25,7 @@ from cudacanary.text import numbers_in
 
 
 def restore(facts: Facts, moved: Sequence[PackageRef]) -> Plan:
-    plan = put_back(moved, facts.last_good, facts.inventory)
+    plan = plan_return(facts.last_good, moved, facts.inventory)
     room = _make_room(facts, [Pin(package.name) for package in moved], moved[0])
     return Plan(plan.summary, lambda: [*room, *plan.actions()])
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.installers.choice import command_for
 from cudacanary.installers.tools import ManualStep
@@ -26,12 +27,20 @@ class Plan(Struct, frozen=True):
         """Every plan passes through here, and is checked against all installed requirements and shared files."""
         try:
             actions = self.actions()
-            commands_for(actions, inventory)  # this refuses a pin that cannot be read
+            # A pin that cannot be read is refused here, before anything parses it.
+            commands_for([_without_refusals(action) for action in actions], inventory)
             unmet = [say.WILL_BE_UNMET(user=user, need=need) for user, need in newly_unmet(actions, inventory.packages)]
-            commands = commands_for(with_files_reclaimed(actions, inventory.packages), inventory)
+            actions = with_files_reclaimed(actions, inventory.packages)
+            if refusal := next((pin.refusal for action in actions for pin in action.pins if pin.refusal), None):
+                return Fix(paragraph([self.summary, refusal]), needs_kept_files=tuple(actions))
+            commands = commands_for(actions, inventory)
             return Fix(paragraph([self.summary, *unmet[:_UNMET_SHOWN]]), commands)
         except Unsafe as unsafe:
             return Fix(paragraph([self.summary, unsafe.message]))
+
+
+def _without_refusals(action: Action) -> Action:
+    return replace(action, pins=tuple(replace(pin, refusal=None) for pin in action.pins))
 
 
 def commands_for(actions: Sequence[Action], inventory: Inventory) -> tuple[Command, ...]:

@@ -11,8 +11,8 @@ from cudacanary.model import remedies
 from cudacanary.model.fix import Action, Fix, Pin, Verb
 from cudacanary.model.remedies import Remedy
 from cudacanary.remedies import builds, frameworks, machine, packages, variables
+from cudacanary.remedies.going_back import plan_return
 from cudacanary.remedies.plan import Plan
-from cudacanary.remedies.put_back import put_back
 from cudacanary.sentences import remedies as say
 from cudacanary.sentences.lists import paragraph
 
@@ -47,7 +47,7 @@ def fix_for(remedy: Remedy, inventory: Inventory, facts: Facts | None) -> Fix | 
         case remedies.ReconnectPython():
             return machine.reconnect_python(inventory)
         case remedies.PutBack(culprits, state):
-            return put_back(culprits, state, inventory).as_fix(inventory)
+            return plan_return(state, culprits, inventory).as_fix(inventory)
     plan = _plan_for_packages(remedy, facts) if facts else _plan_without_framework(remedy, inventory.packages)
     return plan.as_fix(inventory) if plan else None
 
@@ -125,4 +125,5 @@ def _in_order(fixes: Sequence[Fix]) -> Fix | None:
         tuple(command for fix in fixes for command in fix.commands),
         tuple(change for fix in fixes for change in fix.variables),
         stands_alone=all(fix.stands_alone for fix in fixes),
+        needs_kept_files=() if any(fix.commands for fix in fixes) else fixes[0].needs_kept_files,
     )

@@ -1,29 +1,26 @@
-"""Plan the way from an environment's present packages back to a snapshot. Nothing is run here."""
+"""Choose the packages that a rollback restores, reinstalls or removes. Nothing is run here."""
 
 import functools
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct
 
 from cudacanary.frameworks.registry import is_framework, recipes
-from cudacanary.installers.choice import malformed
+from cudacanary.installers.choice import objection_to
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.inventory.packages import BINARY_NAME, Package
 from cudacanary.model.changes import Change, ChangeKind, changes_between, package_changes
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.finding import Finding
-from cudacanary.model.fix import Action, Command, Pin, Verb
+from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.remedies.fallout import code_of
-from cudacanary.remedies.pins import as_installed, as_it_was
-from cudacanary.remedies.plan import commands_for
-from cudacanary.remedies.put_back import with_all_that_must_follow
+from cudacanary.remedies.going_back import Return, with_all_that_must_follow
+from cudacanary.remedies.pins import as_installed
 from cudacanary.remedies.safety import Claim, Unsafe, harmed_by_version, users_of
 from cudacanary.sentences import remedies as say
 from cudacanary.sentences.lists import listing
@@ -36,9 +33,7 @@ _RUNS_AT_START = re.compile(r".*\.pth|(site|user)customize\.py")
 class KeptSource(Protocol):
     """What kept files can do without an installer."""
 
-    def can_restore(self, package: PackageRef) -> bool: ...
-
-    def can_remove(self, package: PackageRef) -> bool: ...
+    def can_carry_out(self, verb: Verb, pin: Pin, package: PackageRef) -> bool: ...
 
     def has_other_files_of(self, package: PackageRef, *, edits_count: bool) -> bool:
         """Whether the same release was kept with other files, as one that has been compiled again is."""
@@ -46,10 +41,7 @@ class KeptSource(Protocol):
 
 class Rollback(Struct, frozen=True):
     steps: tuple[Message, ...]
-    from_kept: tuple[PackageRef, ...]
-    """The packages that come from kept files. That, and the removals, come before the commands."""
-    removed: tuple[PackageRef, ...]
-    commands: tuple[Command, ...]
+    actions: tuple[Action, ...]
     beyond_reach: tuple[Message, ...]
     """What has changed and cannot be restored."""
     left: tuple[Change, ...]
@@ -75,17 +67,14 @@ class RollbackPlanner:
         self._reach = {*imported, *self._packages.dependencies(roots)}
         self._stack = {*good.stack, *(self._reach & {*good.wheels, *good.conda})}
         """What worked, and is to be as it was."""
-        self._from_kept: list[PackageRef] = []
-        self._removed: list[PackageRef] = []
+        self._way = Return(good, inventory)
         self._handled: set[str] = set()
         self._is_whole = True
         self._steps: list[Message] = []
         self._beyond_reach: list[Message] = []
-        self._pins: defaultdict[tuple[Verb, Ecosystem], list[Pin]] = defaultdict(list)
         self._code_of = functools.cache(code_of)
 
     def plan(self) -> Rollback:
-        """Raises Unsafe where it needs an installer, and none may change this environment."""
         present = self._packages.visible
         unmoved = [package for package in present if self._good.release_of(package.ref) == package.release]
         added = [package for package in present if self._good.release_of(package.ref) is None]
@@ -107,14 +96,11 @@ class RollbackPlanner:
         for package in unmoved:
             if package in altered or self._paths([package]) & (disturbed if package in stack else gone):
                 step = say.STEP_REINSTALL(package=package)
-                self._attempt(Verb.REINSTALL, package.ref, step, partial(as_installed, package, self._packages))
-        commands = commands_for(list(self._actions()), self._inventory)
+                self._attempt(Verb.REINSTALL, package.ref, step)
         left = [change for change in package_changes(self._good, self._now) if change.what not in self._handled]
         return Rollback(
             steps=tuple(self._steps),
-            from_kept=tuple(self._from_kept),
-            removed=tuple(self._removed),
-            commands=commands,
+            actions=tuple(self._way.actions()),
             beyond_reach=(*self._beyond_reach, *outside),
             left=tuple(left),
             is_whole=self._is_whole,
@@ -149,7 +135,7 @@ class RollbackPlanner:
             if package.version
             else say.STEP_RESTORE(name=name, version=version)
         )
-        return self._attempt(Verb.RESTORE, package, step, partial(as_it_was, package, self._good, self._packages))
+        return self._attempt(Verb.RESTORE, package, step)
 
     def _restore_the_lost(self) -> None:
         for ecosystem in Ecosystem:
@@ -186,7 +172,7 @@ class RollbackPlanner:
         while needed := next(filter(staying_users, going), None):
             self._beyond_reach.append(say.STAYS_INSTALLED(package=needed, users=listing(staying_users(needed))))
             going.remove(needed)
-        return [p for p in going if self._attempt(Verb.REMOVE, p.ref, say.STEP_REMOVE(package=p), partial(Pin, p.name))]
+        return [p for p in going if self._attempt(Verb.REMOVE, p.ref, say.STEP_REMOVE(package=p))]
 
     def _is_accused(self, package: Package) -> bool:
         """Whether an error blames it, or was raised in one of its files."""
@@ -198,7 +184,7 @@ class RollbackPlanner:
     def _is_altered(self, package: Package, *, edits_count: bool) -> bool:
         """Whether a file is gone, or was written later and differs. Packagers patch some after recording them."""
         is_suspect = package.name in self._good.stack or self._is_accused(package)
-        if self._kept and self._is_own(package.ref) and self._kept.can_restore(package.ref):
+        if self._kept and self._kept.can_carry_out(Verb.REINSTALL, as_installed(package, self._packages), package.ref):
             return self._kept.has_other_files_of(package.ref, edits_count=edits_count and is_suspect)
         files = self._code_of(package)
         counting = (file for file in files if is_suspect and (edits_count or BINARY_NAME.search(file.path.name)))
@@ -208,53 +194,24 @@ class RollbackPlanner:
     def _paths(self, packages: Iterable[Package]) -> set[Path]:
         return {file.path for package in packages for file in self._code_of(package)}
 
-    def _attempt(self, verb: Verb, package: PackageRef, step: Message, make_pin: Callable[[], Pin]) -> bool:
-        """Add a step to the plan, by kept files if they can take it, or else say why it cannot be taken."""
+    def _attempt(self, verb: Verb, package: PackageRef, step: Message) -> bool:
+        """Add a step to the plan, or else say why neither kept files nor an installer can take it."""
         self._handled.add(package.name)
-        if self._kept and self._is_own(package):
-            is_removal = verb is Verb.REMOVE
-            if self._kept.can_remove(package) if is_removal else self._kept.can_restore(package):
-                (self._removed if is_removal else self._from_kept).append(package)
-                self._steps.append(step if is_removal else say.STEP_FROM_KEPT(step=step))
-                return True
         try:
-            pin = make_pin()
-            if objection := malformed(pin):
+            pin = self._way.pin_for(verb, package)
+            is_kept = self._kept is not None and self._kept.can_carry_out(verb, pin, package)
+            if not is_kept and (objection := objection_to(pin)):
                 raise Unsafe(objection)
         except Unsafe as unsafe:
             self._beyond_reach.append(say.CANNOT_TAKE_STEP(step=step, reason=unsafe.message))
             self._is_whole = False
             return False
-        self._pins[verb, package.ecosystem].append(pin)
-        self._steps.append(step)
+        self._way.pins[verb, package] = pin
+        self._steps.append(say.STEP_FROM_KEPT(step=step) if is_kept and verb is not Verb.REMOVE else step)
         return True
-
-    def _is_own(self, package: PackageRef) -> bool:
-        """Whether it lies in the environment, and not in the user's site or on PYTHONPATH."""
-        return all(site.origin == "environment" for site in self._inventory.sites if str(site.path) == package.site)
 
     def _changes_outside_packages(self) -> Iterator[Message]:
         for change in changes_between(self._good, self._now):
             is_a_packages = change.kind is ChangeKind.LIBRARY and self._good.libraries[change.what].owner
             if change.kind is not ChangeKind.PACKAGE and not is_a_packages:
                 yield verbatim(change)
-
-    def _actions(self) -> Iterator[Action]:
-        """The actions in order.
-
-        Removals come first, since each takes shared files, and conda's files go under pip's.
-        """
-        order = [(Verb.REMOVE, Ecosystem.WHEEL), (Verb.REMOVE, Ecosystem.CONDA)]
-        order += [
-            (verb, ecosystem)
-            for ecosystem in (Ecosystem.CONDA, Ecosystem.WHEEL)
-            for verb in (Verb.RESTORE, Verb.REINSTALL)
-        ]
-        site = next((wheel.ref.site for wheel in self._packages.wheels.values() if is_framework(wheel.name)), None)
-        for verb, ecosystem in order:
-            by_index = defaultdict(list)
-            for pin in self._pins[verb, ecosystem]:
-                # uv takes a name only from the first index that has it, and PyTorch's has a few versions of many.
-                by_index[pin.source if ecosystem is Ecosystem.WHEEL else None].append(pin)
-            for pins in by_index.values():
-                yield Action(verb, tuple(pins), PackageRef(pins[0].name, None, ecosystem, site))

@@ -4,6 +4,7 @@ from cudacanary.sentences.message import Sentence
 
 PRESS_ANY_KEY = Sentence("Press any key to close this window.")
 BEING_CHANGED = Sentence("{name} is being changed by another program; try again when that has finished")
+KEPT_FILES_DO_IT = Sentence("Kept files do that, with no download and no installer:")
 NOT_MENDED = Sentence("That did not mend it.")
 ROLLBACK_WILL = Sentence("A rollback will:")
 CANNOT_UNDO = Sentence("It cannot undo:")

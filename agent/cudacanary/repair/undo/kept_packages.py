@@ -1,71 +1,108 @@
-"""Single packages from kept states, for a rollback that leaves the others as they are."""
+"""Carry out a fix's actions with kept files in place of an installer, which needs no network."""
 
-from collections.abc import Iterable
+import contextlib
+import email.parser
+import re
+from collections.abc import Iterable, Sequence
 from functools import cache
+from pathlib import Path
+from typing import Self
 
+from packaging.utils import canonicalize_name
+
+from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import KeptState
 from cudacanary.history.kept.keeping import Keeping
 from cudacanary.history.kept.manifest import Manifest, PackageKey, source_of_bytecode
 from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.model.culprits import PackageRef
-from cudacanary.model.snapshot import Snapshot
+from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.repair.undo.edits import edits_since
 from cudacanary.repair.undo.restoration import Restoration
+from cudacanary.system.disk import UNWATCHED
 
 
 class KeptPackages:
-    """A package can come from any kept state that worked and has its good release."""
+    """A package can come from any kept state that worked and that has the wanted release."""
 
-    def __init__(self, keeping: Keeping, good: Snapshot, states: Iterable[KeptState]) -> None:
+    def __init__(self, keeping: Keeping, states: Iterable[KeptState]) -> None:
         """`states` come the best first. Raises CanaryError."""
-        self._keeping, self._good, store = keeping, good, keeping.store()
-        self._pool, self._manifests = store.pool, [store.manifest(state) for state in dict.fromkeys(states)]
-        self._present, self._prefix = keeping.present(), keeping.environment.prefix
-        self._source_of = cache(self._first_with_intact)
+        store = keeping.store()
+        self._keeping, self._prefix, self._pool = keeping, keeping.environment.prefix, store.pool
+        self._manifests, self.present = list(map(store.manifest, dict.fromkeys(states))), keeping.present()
+        self._source_of = cache(self._first_with)
 
-    def can_restore(self, package: PackageRef) -> bool:
-        return self._source_of(_key(package)) is not None
+    @classmethod
+    def that_worked(cls, keeping: Keeping, baseline: int | None) -> Self | None:
+        """Those of an environment, with the baseline's first. None where no such state is kept or can be read."""
+        with contextlib.suppress(CanaryError):  # the packages can still be downloaded
+            numbering = keeping.store().numbering()
+            if keeping.limit and (states := list(filter(None, map(numbering.state, numbering.good_numbers(baseline))))):
+                return cls(keeping, states)
+        return None
 
-    def can_remove(self, package: PackageRef) -> bool:
-        owner = self._present.packages.get(_key(package))
-        return owner is not None and owner.is_listed and not owner.outside_link
+    def can_carry_out(self, verb: Verb, pin: Pin, beside: PackageRef) -> bool:
+        """Whether it can install or remove a pin in the folder of another package."""
+        key = PackageKey(pin.name, beside.ecosystem)
+        now = self.present.packages.get(key)
+        if (beside.site and not Path(beside.site).is_relative_to(self._prefix)) or (now and now.outside_link):
+            return False
+        if verb is Verb.REMOVE:
+            return now is not None and now.is_listed
+        return not pin.extras and self._source_of(key, pin.release) is not None
 
     def has_other_files_of(self, package: PackageRef, *, edits_count: bool) -> bool:
-        if not (source := self._source_of(key := _key(package))):
+        key, present = PackageKey(package.name, package.ecosystem), self.present
+        if key not in present.packages or not (source := self._source_of(key, present.packages[key].release)):
             return False
-        present = self._present.files
-        edits = edits_since(source.without(source.packages.keys() - {key}), self._present, self._prefix)
+        edits = edits_since(source.without(source.packages.keys() - {key}), present, self._prefix)
         # A library that was swapped is no hand patch.
         spared = {path for paths in edits.values() for path in paths if not (edits_count or BINARY_NAME.search(path))}
         paths = (path for path in source.packages[key].paths if not source_of_bytecode(path) and path not in spared)
-        return any(path not in present or present[path].name != source.files[path].name for path in paths)
+        return any(path not in present.files or present.files[path].name != source.files[path].name for path in paths)
 
-    def restoration(self, restored: Iterable[PackageRef], removed: Iterable[PackageRef]) -> Restoration:
-        keys = list(map(_key, restored))
-        target = self._present.without(list(map(_key, removed)))
+    def restoration(self, actions: Sequence[Action]) -> Restoration:
+        """The exchange of files that has the effect of these actions, each of which it must be able to carry out."""
+        removed = []
+        sources: dict[PackageKey, Manifest] = {}
+        for action in actions:
+            for pin in action.pins:
+                key = PackageKey(pin.name, action.beside.ecosystem)
+                if action.verb is Verb.REMOVE:
+                    removed.append(key)
+                elif source := self._source_of(key, pin.release):
+                    required = self._lost_requirements(key, source) if action.verb is Verb.INSTALL else []
+                    sources |= dict.fromkeys([key, *required], source)
+        target = self.present.without(removed)
         for manifest in reversed(self._manifests):
-            target = target.with_packages_of(manifest, [key for key in keys if self._source_of(key) is manifest])
-        return Restoration(self._keeping, self._present, target, self._pool)
+            target = target.with_packages_of(manifest, [key for key, source in sources.items() if source is manifest])
+        return Restoration(self._keeping, self.present, target, self._pool)
 
-    def _first_with_intact(self, key: PackageKey) -> Manifest | None:
-        release = self._good.releases(key.ecosystem).get(key.name)
-        if (now := self._present.packages.get(key)) and now.outside_link:
-            return None
+    def _lost_requirements(self, package: PackageKey, state: Manifest) -> list[PackageKey]:
+        """A kept wheel's requirements, direct or not, that have been removed since. An installer would add these."""
+        found = [package]
+        for key in found:  # it grows
+            for path in (path for path in state.packages[key].paths if path.endswith("METADATA")):
+                text = UNWATCHED.text_of(Path(self._pool.path_of(state.files[path])))
+                lines = email.parser.HeaderParser().parsestr(text).get_all("Requires-Dist", [])
+                names = (re.split(r"[^\w.-]", line, maxsplit=1)[0] for line in lines if "extra ==" not in line)
+                keys = {PackageKey(canonicalize_name(name), key.ecosystem) for name in names}
+                found += (keys & state.packages.keys()) - self.present.packages.keys() - set(found)
+        return found[1:]
+
+    def _first_with(self, key: PackageKey, release: str | None) -> Manifest | None:
+        """The best state that has this release of a package, with no file that would have to be fetched."""
         for manifest in self._manifests:
             owner = manifest.packages.get(key)
-            if owner and owner.release == release and owner.is_listed and manifest.python == self._present.python:
-                files = (manifest.files[path] for path in owner.paths if not source_of_bytecode(path))
-                if not owner.outside_link and (
-                    all(map(self._pool.is_intact, files)) or self._was_edited(key, manifest)
-                ):
-                    return manifest
+            if not owner or owner.release != release or manifest.python != self.present.python:
+                continue
+            files = (manifest.files[path] for path in owner.paths if not source_of_bytecode(path))
+            is_whole = all(map(self._pool.is_intact, files)) or self._was_only_edited(key, manifest)
+            if is_whole and owner.is_listed and not owner.outside_link:
+                return manifest
         return None
 
-    def _was_edited(self, key: PackageKey, state: Manifest) -> bool:
+    def _was_only_edited(self, key: PackageKey, state: Manifest) -> bool:
         """Whether all that has changed in a package's kept files is the user's edits, which come back with it."""
-        target = self._present.with_packages_of(state, [key])
-        return not Restoration(self._keeping, self._present, target, self._pool).damaged
-
-
-def _key(package: PackageRef) -> PackageKey:
-    return PackageKey(package.name, package.ecosystem)
+        target = self.present.with_packages_of(state, [key])
+        return not Restoration(self._keeping, self.present, target, self._pool).damaged

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cudacanary.history.kept.manifest import KeptFile, Manifest, Owner, sha256_of
 from cudacanary.history.kept.pool import Pool
-from cudacanary.installers.choice import malformed, pip_or_uv
+from cudacanary.installers.choice import objection_to, pip_or_uv
 from cudacanary.installers.tools import ManualStep
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.model.fix import Pin
@@ -19,7 +19,7 @@ _FETCH_LIMIT_S = 3600
 
 def can_be_fetched(owner: Owner) -> bool:
     """An index may have a stranger's package under the name of a local one."""
-    return owner.is_from_index and not malformed(_pin(owner))
+    return owner.is_from_index and not objection_to(_pin(owner))
 
 
 def refetch(

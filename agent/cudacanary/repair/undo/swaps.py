@@ -95,7 +95,7 @@ class Exchange:
                 _move(self._absolute(path), self._staged(file, path))
         for path in bytecode_of(removable, self._prefix):
             os.unlink(self._absolute(path))
-        self._remove_emptied_folders(removable, needed=_folders_of(coming) | {*self._sites})
+        remove_emptied_folders(self._prefix, removable, needed=_folders_of(coming) | {*self._sites})
         for folder in sorted(_folders_of(coming), key=len):
             self._make_folder(folder)
         for path, file in coming.items():
@@ -148,13 +148,6 @@ class Exchange:
         links = [folder for folder in folders if _is_link(self._absolute(folder))]
         return {folder for folder in folders for link in links if Path(folder).is_relative_to(link)}
 
-    def _remove_emptied_folders(self, paths: Iterable[str], needed: set[str]) -> None:
-        """An empty folder would still import, as a namespace package."""
-        caches = (os.path.join(os.path.dirname(path), "__pycache__", "any") for path in paths)
-        for folder in sorted(_folders_of(caches) - needed, key=len, reverse=True):
-            with contextlib.suppress(OSError):
-                os.rmdir(self._absolute(folder))
-
     def _make_folder(self, relative: str) -> None:
         """A link in its place may lead to the user's checkout, so nothing is written through one."""
         path = self._absolute(relative)
@@ -179,6 +172,14 @@ class Exchange:
     def _has_content_of(self, file: KeptFile, path: str) -> bool:
         is_plain = file.form is not Form.SYMLINK and os.path.isfile(path) and not os.path.islink(path)
         return is_plain and filecmp.cmp(path, self._pool.path_of(file), shallow=False)
+
+
+def remove_emptied_folders(prefix: Path, paths: Iterable[str], needed: Collection[str]) -> None:
+    """Remove the empty folders above files that have gone. Such a folder would still import, as a namespace package."""
+    caches = (os.path.join(os.path.dirname(path), "__pycache__", "any") for path in paths)
+    for folder in sorted(_folders_of(caches).difference(needed), key=len, reverse=True):
+        with contextlib.suppress(OSError):
+            os.rmdir(prefix / folder)
 
 
 def _move(source: str, target: str) -> None:

@@ -1,4 +1,4 @@
-"""What the commands share: this machine, the user's settings, and what ENV arguments stand for."""
+"""What every workflow and command starts from: this machine, the user's settings and their environments."""
 
 import contextlib
 import os
@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from cudacanary.cli import complain
 from cudacanary.discovery.known import KnownEnvironment, resolve
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
@@ -21,6 +20,7 @@ from cudacanary.sentences.message import Message
 from cudacanary.system.folders import user_folders
 from cudacanary.system.host import this_host
 from cudacanary.system.settings import Settings, as_path, covers, load_settings
+from cudacanary.workflows.dialog import Dialog
 
 if TYPE_CHECKING:
     from cudacanary.discovery.search import Discovery
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 
 class Context:
-    def __init__(self) -> None:
-        self.host = this_host()
+    def __init__(self, dialog: Dialog) -> None:
+        self.dialog, self.host = dialog, this_host()
         self.folders = user_folders()
         self.history = History(self.folders)
         self.finished_undos = list(filter(None, map(self._finish_interrupted_undo, self.folders.journals())))
@@ -43,10 +43,10 @@ class Context:
         try:
             finished = finish_interrupted(journal, self.folders)
         except CanaryError as error:
-            complain(error)
+            self.dialog.complain(error)
             return None
         if finished:
-            complain(finished.message)
+            self.dialog.complain(finished.message)
         return finished.id if finished else None
 
     @cached_property
@@ -131,7 +131,7 @@ class Context:
 
         def tell(words: list[Message]) -> bool:
             for message in words:
-                complain(message)
+                self.dialog.complain(message)
             return True
 
         pass_on(self.folders, tell)

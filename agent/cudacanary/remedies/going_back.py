@@ -1,6 +1,10 @@
-"""The plan that makes some packages as they were, with whatever has to move with them."""
+"""Plan the way back to a baseline, for a fix and for a rollback."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cudacanary.frameworks.recipe import Recipe
 from cudacanary.frameworks.registry import is_framework, recipes
@@ -8,23 +12,66 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import InstalledPackages
-from cudacanary.model.culprits import PackageRef
+from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.remedies.fallout import by_ecosystem, sharing_files
-from cudacanary.remedies.pins import as_it_was
+from cudacanary.remedies.fallout import sharing_files
+from cudacanary.remedies.pins import as_installed, as_it_was
 from cudacanary.remedies.plan import Plan
 from cudacanary.remedies.safety import Unsafe, content_users, users_of
 from cudacanary.sentences import remedies as say
 from cudacanary.sentences.lists import listing
 
 
-def put_back(culprits: Sequence[PackageRef], good: Snapshot, inventory: Inventory) -> Plan:
-    packages = inventory.packages
-    moving = with_all_that_must_follow(culprits, good, packages)
-    returning = [package for package in moving if good.version_of(package)]
+class Return(Struct):
+    """The changes that take some packages back to a baseline. A fix and a rollback differ only in what they put in."""
+
+    baseline: Snapshot
+    inventory: Inventory
+    pins: dict[tuple[Verb, PackageRef], Pin] = field(default_factory=dict)
+
+    def pin_for(self, verb: Verb, package: PackageRef) -> Pin:
+        """Raises Unsafe for the removal of a package that the project imports."""
+        packages = self.inventory.packages
+        if verb is Verb.REINSTALL:
+            return as_installed(packages.find(package), packages)
+        if verb is not Verb.REMOVE:
+            return as_it_was(package, self.baseline, packages)
+        for each in self.inventory.project.imports:
+            if each.is_wanted and (holder := self.inventory.modules.provider(each.dotted)) and holder.ref == package:
+                raise Unsafe(say.PROJECT_IMPORTS_IT(file=each.file, name=package.name))
+        return Pin(package.name)
+
+    def actions(self) -> list[Action]:
+        """The actions in order. Removals come first, since they take shared files. conda's files go under pip's."""
+
+        def place(verb: Verb, package: PackageRef) -> tuple[bool, bool, bool, bool]:
+            is_removal, is_wheel = verb is Verb.REMOVE, package.ecosystem is Ecosystem.WHEEL
+            return not is_removal, is_wheel != is_removal, verb is Verb.REINSTALL, not self.pins[verb, package].source
+
+        groups: dict[tuple[Verb, Ecosystem, str | None], list[PackageRef]] = defaultdict(list)
+        for verb, package in sorted(self.pins, key=lambda key: place(*key)):
+            # uv takes a name only from the first index that has it, and PyTorch's has a few versions of many.
+            index = self.pins[verb, package].source if package.ecosystem is Ecosystem.WHEEL else None
+            groups[verb, package.ecosystem, index].append(package)
+        return [
+            Action(verb, tuple(self.pins[verb, package] for package in group), self._beside(group[0]))
+            for (verb, _, _), group in groups.items()
+        ]
+
+    def _beside(self, package: PackageRef) -> PackageRef:
+        """A wheel that is gone returns to the framework's folder."""
+        wheels = self.inventory.packages.wheels.values()
+        site = package.site or next((wheel.ref.site for wheel in wheels if is_framework(wheel.name)), None)
+        return replace(package, site=site) if package.ecosystem is Ecosystem.WHEEL else package
+
+
+def plan_return(baseline: Snapshot, culprits: Sequence[PackageRef], inventory: Inventory) -> Plan:
+    """The plan that puts these packages back as they were, with all that has to move with them."""
+    moving = with_all_that_must_follow(culprits, baseline, inventory.packages)
+    returning = [package for package in moving if baseline.version_of(package)]
     leaving = [package for package in moving if package not in returning]
-    old = listing(f"{package.name} {good.version_of(package)}" for package in returning)
+    old = listing(f"{package.name} {baseline.version_of(package)}" for package in returning)
     if not returning:
         summary = say.REMOVE(packages=listing(leaving))
     else:
@@ -33,19 +80,12 @@ def put_back(culprits: Sequence[PackageRef], good: Snapshot, inventory: Inventor
         )
 
     def actions() -> list[Action]:
-        for each in inventory.project.imports if leaving else ():
-            if each.is_wanted and (package := inventory.modules.provider(each.dotted)) and package.ref in leaving:
-                raise Unsafe(say.PROJECT_IMPORTS_IT(file=each.file, name=package.name))
-        installs = [
-            Action(Verb.INSTALL, tuple(as_it_was(package, good, packages) for package in group), group[0])
-            for group in by_ecosystem(returning)
-        ]
         # A framework for a new CUDA brings wheels that overwrite the old CUDA's. They have to leave with it.
-        removed = list(dict.fromkeys([*leaving, *_strays({package.name for package in moving}, good, packages)]))
-        removals = [
-            Action(Verb.REMOVE, tuple(Pin(each.name) for each in group), group[0]) for group in by_ecosystem(removed)
-        ]
-        return [*removals, *installs]
+        strays = _strays({package.name for package in moving}, baseline, inventory.packages)
+        way = Return(baseline, inventory)
+        for verb, packages in ((Verb.REMOVE, [*leaving, *strays]), (Verb.INSTALL, returning)):
+            way.pins |= {(verb, package): way.pin_for(verb, package) for package in packages}
+        return way.actions()
 
     return Plan(summary, actions)
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,6 +14,9 @@ from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.frameworks.registry import find_builds
+from cudacanary.history.kept.manifest import Form, Manifest, bytecode_of, source_of_bytecode
+from cudacanary.history.kept.ownership import list_files
+from cudacanary.history.kept.pool import Pool
 from cudacanary.installers.choice import pip_or_uv
 from cudacanary.installers.tools import Conda, ManualStep, Pip, Uv
 from cudacanary.inventory.environment import Environment
@@ -21,9 +26,10 @@ from cudacanary.inventory.packages.wheels import Wheel, wheels_in
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
 from cudacanary.repair.outside_writes import setting_that_writes_outside
-from cudacanary.repair.rehearsal.clone import Clone, relocated
-from cudacanary.repair.rehearsal.link_safety import unlinks_before_writing
-from cudacanary.repair.rehearsal.scratch import scratch_folder
+from cudacanary.repair.trials.clone import Clone, relocated
+from cudacanary.repair.trials.link_safety import unlinks_before_writing
+from cudacanary.repair.trials.scratch import scratch_folder
+from cudacanary.repair.undo.swaps import remove_emptied_folders, swaps_between
 from cudacanary.sentences import common
 from cudacanary.sentences import repair as say
 from cudacanary.system.children import run_child
@@ -35,6 +41,7 @@ _WHERE_IT_INSTALLS = (
 )
 # pip would uninstall the older copy of a package from what the first two name, and uv write to the others' project.
 _LEAD_OUTSIDE = ("PYTHONPATH", "PYTHONHOME", "UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY")
+T = TypeVar("T")
 Installer = Pip | Uv | Conda
 
 
@@ -51,13 +58,55 @@ class Original(Struct, frozen=True):
         return take_inventory(self.environment, self.variables, self.host, run_scripts=False, own=own, project=project)
 
 
-class Throwaway(Struct, frozen=True):
+class TrialCopy(Struct):
+    """A throwaway copy, which can be moved from one set of packages to the next."""
+
+    original: Original
     setting: Original
     """The copy, with the original's variables and policy moved over to it."""
     clone: Clone
     installer: Installer
     variables: Variables
     """For the installer."""
+    _original_files: Manifest | None = None
+    _files: Manifest | None = None
+    """What it holds now, where that is known."""
+    _is_as_made: bool = True
+
+    @property
+    def original_files(self) -> Manifest:
+        """The original's present state. Raises CanaryError."""
+        self._original_files = self._original_files or list_files(self.original.environment, self.original.host)
+        return self._original_files
+
+    def move_to(self, state: Manifest, pool: Pool | None = None) -> None:
+        """Give it the files of a state, by exchanging only those that differ. Each is the pool's or the original's."""
+        prefix, host = self.clone.target, self.setting.host
+        now = self._files or (self.original_files if self._is_as_made else list_files(locate(self.python), host))
+        swaps = swaps_between(now, state)
+        going = {swap.path for swap in swaps if swap.going}
+        for path in {*going, *bytecode_of(going, prefix)}:
+            (prefix / path).unlink(missing_ok=True)
+        remove_emptied_folders(prefix, going, needed=state.sites)
+        for path, file in ((swap.path, swap.coming) for swap in swaps if swap.coming):
+            source = pool.path_of(file) if pool and pool.has(file) else os.path.join(self.clone.source, path)
+            os.makedirs(os.path.dirname(target := os.path.join(prefix, path)), exist_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(target)
+            if file.form is Form.SYMLINK:
+                os.symlink(relocated(file.name, self.clone.source, prefix), target)
+            elif os.path.exists(source) or not source_of_bytecode(path):
+                self.clone.add_file(source, target, file.size)
+        self._files = state
+
+    def install(self, run: Callable[[], T]) -> T:
+        """Call a function that has an installer change it."""
+        self._files, self._is_as_made = None, False
+        return run()
+
+    @property
+    def python(self) -> Path:
+        return self.setting.environment.python
 
     @property
     def scratch(self) -> Path:
@@ -66,7 +115,7 @@ class Throwaway(Struct, frozen=True):
 
     def diagnose(self, baselines: Baselines) -> Diagnosis:
         setting = self.setting
-        environment = locate(setting.environment.python)  # an install can bring another Python
+        environment = locate(self.python)  # an install can bring another Python
         return diagnose(environment, setting.variables, setting.host, baselines, setting.policy)
 
 
@@ -79,23 +128,34 @@ def pip_or_else_uv(inventory: Inventory) -> Pip | Uv:
 
 
 @contextlib.contextmanager
-def throwaway_copy(
-    original: Original, folders: Folders, installer_for: Callable[[Inventory], Installer], *, may_link: bool = True
-) -> Iterator[Throwaway]:
-    """Raises CanaryError, also for an OSError in the block."""
+def trial_copy(
+    original: Original,
+    folders: Folders,
+    installer_for: Callable[[Inventory], Installer],
+    *,
+    may_link: bool = True,
+    files: Manifest | None = None,
+) -> Iterator[TrialCopy]:
+    """A copy for the time of a block. `files` are the original's, if the caller has listed them.
+
+    Raises CanaryError, also for an OSError in the block.
+    """
     inventory, prefix = original.inventory(), original.environment.prefix
     _refuse_what_cannot_be_contained(inventory, installer_for(inventory))
     with scratch_folder(folders, prefix) as scratch:
         try:
-            clone = Clone(prefix, scratch / (prefix.name or "env"))
-            clone.copy_small_files()
+            clone = Clone(prefix, scratch / (prefix.name or "env"), links_small_files=not original.policy.test)
+            clone.make()
             # The copy has no project around it. An empty folder stands for none.
             (no_project := scratch / "no project").mkdir()
             setting = _moved(original, clone, inventory.project.folder or no_project)
             copied = setting.inventory()
-            copy = Throwaway(setting, clone, installer_for(copied), _contained(copied.variables, clone))
+            copy = TrialCopy(
+                original, setting, clone, installer_for(copied), _contained(copied.variables, clone), files
+            )
             site = _site_of(copy)
-            clone.add_binaries(link=may_link and not original.host.windows and _unlinks_first(copy, site))
+            if not (may_link and not original.host.windows and _unlinks_first(copy, site)):
+                clone.unshare()
             yield copy
         except OSError as error:
             raise CanaryError(say.CANNOT_COPY(path=error.filename or prefix, reason=error.strerror)) from error
@@ -142,13 +202,13 @@ def _contained(variables: Variables, clone: Clone) -> dict[str, str]:
     }
 
 
-def _unlinks_first(copy: Throwaway, site: Path) -> bool:
+def _unlinks_first(copy: TrialCopy, site: Path) -> bool:
     if isinstance(copy.installer, Conda):  # its own files are links into its cache, so it never writes into one
         return True
     return unlinks_before_writing(copy.installer, site, copy.scratch, copy.variables, Path.cwd())
 
 
-def _site_of(copy: Throwaway) -> Path:
+def _site_of(copy: TrialCopy) -> Path:
     """Where the copy installs, by its own Python's word: some find their way back to where they were installed."""
     python = copy.setting.environment.python
     done = run_child([python, "-c", _WHERE_IT_INSTALLS], 60, variables=copy.variables, folder=copy.scratch)

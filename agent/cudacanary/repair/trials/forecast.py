@@ -14,10 +14,10 @@ from cudacanary.model.baselines import Baselines, StoredState
 from cudacanary.model.changes import Change, ChangeKind, changes_between
 from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.report import EnvironmentReport, Machine
-from cudacanary.repair.rehearsal.clone import Clone, relocated
-from cudacanary.repair.rehearsal.throwaway import Original, throwaway_copy
-from cudacanary.repair.rehearsal.typed_command import TypedCommand
 from cudacanary.repair.runner import run_visibly
+from cudacanary.repair.trials.clone import Clone, relocated
+from cudacanary.repair.trials.trial_copy import Original, trial_copy
+from cudacanary.repair.trials.typed_command import TypedCommand
 from cudacanary.sentences import repair as say
 from cudacanary.sentences.message import Message
 from cudacanary.system.folders import Folders
@@ -52,11 +52,11 @@ def forecast(
     command = TypedCommand.read(words, original)
     progress(say.COPYING())
     may_link = not any(word.startswith("--link-mode") for word in words)
-    with throwaway_copy(original, folders, command.installer, may_link=may_link) as copy:
+    with trial_copy(original, folders, command.installer, may_link=may_link) as copy:
         progress(say.CHECKING_ORIGINAL())
         before = copy.diagnose(baselines)
         progress(say.INSTALLING())
-        if status := run_visibly(*command.aimed_at(copy, original, progress)):
+        if status := copy.install(lambda: run_visibly(*command.aimed_at(copy, original, progress))):
             raise CanaryError(say.INSTALL_FAILED(status=status))
         progress(say.CHECKING_COPY())
         unchanged = StoredState(None, before.snapshot, before.report, before.report.is_good)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cudacanary.errors import CanaryError
-from cudacanary.repair.rehearsal.local_sources import LocalSources, is_buildable, path_of_url
+from cudacanary.repair.trials.local_sources import LocalSources, is_buildable, path_of_url
 from cudacanary.sentences import repair as say
 from cudacanary.system.host import Variables
 from cudacanary.text import encoding_by_mark

@@ -15,8 +15,10 @@ from cudacanary.model.finding import Finding
 from cudacanary.model.fix import Fix
 from cudacanary.model.remedies import PutBack
 from cudacanary.model.report import EnvironmentReport
-from cudacanary.remedies.put_back import put_back
-from cudacanary.repair.rehearsal.throwaway import Original, pip_or_else_uv, throwaway_copy
+from cudacanary.remedies.going_back import plan_return
+from cudacanary.repair.steps import Steps
+from cudacanary.repair.trials.trial_copy import Original, TrialCopy, pip_or_else_uv, trial_copy
+from cudacanary.repair.undo.kept_packages import KeptPackages
 from cudacanary.sentences import repair as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
@@ -49,33 +51,46 @@ class Narrowing(Struct, frozen=True):
     report: EnvironmentReport
     finding: Finding
     remedy: PutBack
+    kept: KeptPackages | None
     progress: Callable[[Message], None]
 
     def smallest_fix(self) -> tuple[list[PackageRef], Fix]:
         """The packages that have to go back, and the fix that does it. Raises CanaryError."""
+        inventory = self.original.inventory()
         outcomes: dict[frozenset[PackageRef], bool] = {}
+        with trial_copy(
+            self.original, self.folders, pip_or_else_uv, files=self.kept.present if self.kept else None
+        ) as copy:
 
-        def is_enough(packages: Sequence[PackageRef]) -> bool:
-            if frozenset(packages) not in outcomes:
-                outcomes[frozenset(packages)] = self._mends_copy(packages)
-            return outcomes[frozenset(packages)]
+            def is_enough(packages: Sequence[PackageRef]) -> bool:
+                if frozenset(packages) not in outcomes:
+                    self.progress(say.TRYING_WITHOUT(packages=listing(each.name for each in packages)))
+                    outcomes[frozenset(packages)] = self._put_back(packages, inventory, copy) and self._is_mended(copy)
+                return outcomes[frozenset(packages)]
 
-        needed = smallest_part(self.remedy.packages, is_enough)
-        if not is_enough(needed):
-            raise CanaryError(say.NONE_IS_ENOUGH())
-        return needed, self._fix(needed, self.original.inventory())
+            needed = smallest_part(self.remedy.packages, is_enough)
+            if not is_enough(needed):
+                raise CanaryError(say.NONE_IS_ENOUGH())
+        return needed, self._fix(needed, inventory)
 
     def _fix(self, packages: Sequence[PackageRef], inventory: Inventory) -> Fix:
         changed = inventory.packages.changed_since(self.remedy.state)  # in a copy, they lie in another folder
-        return put_back([changed[each.name] for each in packages], self.remedy.state, inventory).as_fix(inventory)
+        return plan_return(self.remedy.state, [changed[each.name] for each in packages], inventory).as_fix(inventory)
 
-    def _mends_copy(self, packages: Sequence[PackageRef]) -> bool:
-        self.progress(say.TRYING_WITHOUT(packages=listing(each.name for each in packages)))
-        with throwaway_copy(self.original, self.folders, pip_or_else_uv) as copy:
-            for command in self._fix(packages, copy.setting.inventory()).commands:
-                if run_child(command.argv, _INSTALL_LIMIT_S, variables=copy.variables, folder=Path.cwd()).status != 0:
-                    return False
-            after = copy.diagnose(replace(self.baselines, proof=None)).report
+    def _put_back(self, packages: Sequence[PackageRef], inventory: Inventory, copy: TrialCopy) -> bool:
+        """Make the copy the original with these packages put back. Returns whether that succeeded."""
+        if restoration := Steps.of_fix(self._fix(packages, inventory), inventory, self.kept).restoration:
+            copy.move_to(restoration.target, restoration.pool)
+            return True
+        copy.move_to(copy.original_files)
+        commands = self._fix(packages, copy.setting.inventory()).commands
+        runs = (
+            run_child(each.argv, _INSTALL_LIMIT_S, variables=copy.variables, folder=Path.cwd()) for each in commands
+        )
+        return copy.install(lambda: all(done.status == 0 for done in runs))
+
+    def _is_mended(self, copy: TrialCopy) -> bool:
+        after = copy.diagnose(replace(self.baselines, proof=None)).report
         others = [error.cause for error in self.report.errors if error is not self.finding]
         is_conclusive = after.is_complete and (after.imports_passed or bool(after.errors))
         return is_conclusive and all(any(cause.includes(error.cause) for cause in others) for error in after.errors)

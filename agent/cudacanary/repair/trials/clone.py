@@ -5,18 +5,18 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct, field
 
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.sentences import repair as say
 from cudacanary.system.disk import real_path
 from cudacanary.text import megabytes
 
 _LARGE = 256 << 10
+_LIBRARY = re.compile(r"\.(so(\.[\w.]+)?|a)$")
 _SPARE_ROOM = 200 << 20
 _END_OF_NAME = r"(?![\w.-]*[\w-])"
 _MAGICS = (b"\x7fELF", b"!<ar")
@@ -28,40 +28,47 @@ _NAMES_THE_PREFIX = re.compile(
 
 
 class Clone(Struct):
-    """A copy of an environment. It is made in two steps, so that the installer can be tried in between."""
+    """A copy of an environment, in which the installed files start as hard links."""
 
     source: Path
     target: Path
-    _binaries: list[tuple[str, str, int]] = field(default_factory=list)
-    _links_outward: list[tuple[str, str]] = field(default_factory=list)
+    links_small_files: bool
+    """False where a program may run in it that writes into any file. None writes into a large library."""
+    _may_link: bool = os.name != "nt"  # Windows deletes no link to a library that is loaded
+    _links: dict[str, int] = field(default_factory=dict)
+    """The size of each file that it shares with the original or with the kept files, by its path in the copy."""
 
-    def copy_small_files(self) -> None:
-        small = []
-        for source, target, size in self._walk(str(self.source), str(self.target), ()):
-            if size >= _LARGE and "site-packages" in source and _is_binary(source):
-                self._binaries.append((source, target, size))
-            elif size >= _LARGE and BINARY_NAME.search(source) and os.name != "nt":
-                # The interpreter may need it to start. It is copied later if it must not stay a link.
-                self._link_or_copy(source, target)
-                self._binaries.append((source, target, size))
-            else:
-                small.append((source, target, size))
-        self._require_room(small)
-        for source, target, size in small:
-            self._copy(source, target, size)
+    def make(self) -> None:
+        self._may_link &= self.source.stat().st_dev == self.target.parent.stat().st_dev
+        files = list(self._walk(str(self.source), str(self.target), ()))
+        self._require_room(size for _, target, size in files if not self._is_shared(target, size))
+        for source, target, size in files:
+            self.add_file(source, target, size)
 
-    def add_binaries(self, *, link: bool) -> None:
-        """Add the large files. With `link`, the installer must be one that unlinks a file before it writes it."""
-        if link and self.source.stat().st_dev == self.target.stat().st_dev:
-            for source, target, _ in self._binaries:
-                self._link_or_copy(source, target)
-            return
-        outward = [(source, target, os.path.getsize(source)) for source, target in self._links_outward if not link]
-        self._require_room([*self._binaries, *outward])
-        for source, target, _ in (*self._binaries, *outward):
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(target)
-            shutil.copy2(source, target)
+    def add_file(self, source: str, target: str, size: int) -> None:
+        """Put a file at a free path of the copy."""
+        if self._is_shared(target, size):
+            with contextlib.suppress(OSError):  # as for another user's file
+                os.link(source, target)
+                self._links[target] = size
+                return
+        self._copy(source, target, size)
+
+    def unshare(self) -> None:
+        """Replace every link by a copy, for an installer that writes into the files that it replaces."""
+        self._may_link = False
+        self._require_room(self._links.values())
+        while self._links:
+            path, _ = self._links.popitem()
+            os.replace(shutil.copy2(path, f"{path}.copy"), path)
+
+    def _is_shared(self, path: str, size: int) -> bool:
+        folder, name = os.path.split(path)
+        if not self._may_link or _NAMES_THE_PREFIX.fullmatch(name):
+            return False
+        # Outside site-packages, conda's scripts append to some files.
+        is_installed = self.links_small_files and "site-packages" in folder
+        return is_installed or (size >= _LARGE and bool(_LIBRARY.search(name)))
 
     def _walk(self, source: str, target: str, above: tuple[str, ...]) -> Iterator[tuple[str, str, int]]:
         """Makes the folders and the symbolic links, and yields the files."""
@@ -92,11 +99,12 @@ class Clone(Struct):
             leads_outside = os.path.isabs(text) and not Path(text).is_relative_to(self.source)
             os.symlink(text if is_local or leads_outside else real, copy)
             if "site-packages" in link:
-                self._links_outward.append((link, copy))
+                self._links[copy] = real.stat().st_size
         return True
 
     def _copy(self, source: str, target: str, size: int) -> None:
-        folder, name = os.path.split(source)
+        """Copy a file, and put the copy's prefix wherever it names the original's."""
+        folder, name = os.path.split(target)
         is_script = os.path.basename(folder) in ("bin", "Scripts") and size < _LARGE
         content = (
             Path(source).read_bytes() if is_script or (size < 16 << 20 and _NAMES_THE_PREFIX.fullmatch(name)) else b""
@@ -109,16 +117,8 @@ class Clone(Struct):
         Path(target).write_bytes(re.sub(re.escape(old) + _END_OF_NAME.encode(), lambda _: new, content))
         shutil.copystat(source, target)
 
-    def _link_or_copy(self, source: str, target: str) -> None:
-        try:
-            os.link(source, target)
-        except FileExistsError:
-            pass
-        except OSError:  # another file system, or another user's file
-            shutil.copy2(source, target)
-
-    def _require_room(self, files: list[tuple[str, str, int]]) -> None:
-        needed, free = _SPARE_ROOM + sum(size for _, _, size in files), shutil.disk_usage(self.target).free
+    def _require_room(self, sizes: Iterable[int]) -> None:
+        needed, free = _SPARE_ROOM + sum(sizes), shutil.disk_usage(self.target).free
         if free < needed:
             raise CanaryError(
                 say.NO_ROOM_FOR_COPY(needed=megabytes(needed), folder=self.target.parents[1], free=megabytes(free))
@@ -127,8 +127,3 @@ class Clone(Struct):
 
 def relocated(text: str, old: str | Path, new: str | Path) -> str:
     return re.sub(re.escape(str(old)) + _END_OF_NAME, lambda _: str(new), text)
-
-
-def _is_binary(path: str) -> bool:
-    with open(path, "rb") as file:
-        return file.read(4) in _MAGICS or path.lower().endswith((".dll", ".pyd", ".lib"))

@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import is_isolated
 from cudacanary.inventory.packages import BINARY_NAME
-from cudacanary.repair.rehearsal.clone import relocated
+from cudacanary.repair.trials.clone import relocated
 from cudacanary.sentences import repair as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message

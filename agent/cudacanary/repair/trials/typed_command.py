@@ -17,9 +17,9 @@ from cudacanary.installers.tools import Conda, Pip, Uv
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.repair.outside_writes import option_that_writes_outside
-from cudacanary.repair.rehearsal.local_sources import LocalSources
-from cudacanary.repair.rehearsal.requirements import Requirements
-from cudacanary.repair.rehearsal.throwaway import Installer, Original, Throwaway, pip_or_else_uv
+from cudacanary.repair.trials.local_sources import LocalSources
+from cudacanary.repair.trials.requirements import Requirements
+from cudacanary.repair.trials.trial_copy import Installer, Original, TrialCopy, pip_or_else_uv
 from cudacanary.sentences import repair as say
 from cudacanary.sentences.lists import separated
 from cudacanary.sentences.message import Message
@@ -109,7 +109,7 @@ class TypedCommand(Struct, frozen=True):
             return Uv(os.path.abspath(uv), str(environment.python))
         raise CanaryError(say.NO_SUCH_PROGRAM(program=self.program))
 
-    def aimed_at(self, copy: Throwaway, original: Original, progress: Callable[[Message], None]) -> Aimed:
+    def aimed_at(self, copy: TrialCopy, original: Original, progress: Callable[[Message], None]) -> Aimed:
         """Whatever it would build or write to is copied first."""
         installer, verb, folder = copy.installer, self.verb, Path.cwd()
         if isinstance(installer, Conda):

@@ -1,0 +1,125 @@
+"""A workflow's dialog with the user, in a terminal."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+
+import click
+
+from cudacanary.cli import complain
+from cudacanary.errors import CanaryError
+from cudacanary.model.finding import Finding
+from cudacanary.model.fix import Command, Fix
+from cudacanary.presentation.language import translated_for
+from cudacanary.presentation.report_text import print_commands, print_evidence, print_fix
+from cudacanary.presentation.terminal import Piece, Terminal
+from cudacanary.sentences import repair as say
+from cudacanary.sentences.message import Message, verbatim
+from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.quoting import command_line
+from cudacanary.text import printable
+from cudacanary.workflows.context import Context
+from cudacanary.workflows.dialog import Tone
+
+_STYLES = {
+    Tone.HEADING: "bold",
+    Tone.QUIET: "dim",
+    Tone.GOOD: "bold green",
+    Tone.WARNING: "bold yellow",
+    Tone.BAD: "bold red",
+}
+
+
+class TerminalDialog:
+    @cached_property
+    def _terminal(self) -> Terminal:
+        return Terminal()
+
+    @property
+    def can_ask(self) -> bool:
+        return bool(sys.stdin and sys.stdin.isatty())
+
+    def show(
+        self,
+        message: Message,
+        tone: Tone = Tone.PLAIN,
+        then: Message | None = None,
+        *,
+        indent: int = 0,
+        copyable: bool = False,
+    ) -> None:
+        rest: list[Piece] = [" ", then] if then else []
+        self._terminal.line((message, _STYLES.get(tone, "")), *rest, indent=indent, whole=copyable)
+
+    def show_list(self, heading: Message, items: Iterable[object]) -> None:
+        if texts := list(map(verbatim, items)):
+            self.show(heading, Tone.HEADING, indent=2)
+            for text in texts:
+                self.show(text, indent=4)
+
+    def show_finding(self, finding: Finding) -> None:
+        print_evidence(self._terminal, finding)
+
+    def show_fix(self, fix: Fix | None) -> None:
+        print_fix(self._terminal, fix)
+
+    def show_commands(self, commands: Sequence[Command]) -> None:
+        print_commands(self._terminal, commands)
+
+    def show_running(self, command: Command) -> None:
+        self._terminal.line(("$ ", "dim"), (command_line(command.argv), "cyan"), whole=True)
+
+    def end_section(self) -> None:
+        self._terminal.line()
+
+    def ask(self, question: Message) -> bool | None:
+        if not self.can_ask:
+            return None
+        try:
+            return click.confirm(translated_for(sys.stdout, question), default=False)
+        except click.Abort as abort:
+            if not isinstance(abort.__context__, EOFError):
+                raise
+        print()
+        return None  # Windows calls its NUL device a terminal too
+
+    @contextlib.contextmanager
+    def progress(self, subject: str) -> Iterator[Callable[[Message], None]]:
+        if not (sys.stderr and sys.stderr.isatty()):
+            yield lambda _: None
+            return
+        from rich.console import Console
+        from rich.text import Text
+
+        with Console(stderr=True).status("") as spinner:
+            yield lambda doing: spinner.update(Text(printable(f"{subject}: {translated_for(sys.stderr, doing)}")))
+
+    def complain(self, problem: object) -> None:
+        complain(problem)
+
+
+def terminal_context() -> Context:
+    return Context(TerminalDialog())
+
+
+def in_window(run: Callable[[Context], int]) -> int:
+    """Run a workflow in a terminal that the tray has opened, and keep that open until a key is pressed."""
+    from rich.console import Console
+
+    from cudacanary.inventory.variables.login import login_variables
+
+    Console().set_window_title("cudacanary")
+    try:
+        context = terminal_context()
+        if context.settings.read_login_shell:  # the window has the agent's variables
+            with contextlib.suppress(CanaryError):
+                context.variables = login_variables(context.host, os.environ, UNWATCHED)
+        return run(context)
+    except CanaryError as error:
+        complain(error)
+        return 2
+    finally:
+        click.echo()
+        click.pause(translated_for(sys.stdout, say.PRESS_ANY_KEY()))

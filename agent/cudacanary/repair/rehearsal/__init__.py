@@ -1,1 +1,0 @@
-"""Installs in a throwaway copy of an environment: for `try`, and to find the smallest fix."""

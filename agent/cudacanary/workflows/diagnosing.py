@@ -1,0 +1,64 @@
+"""Diagnose an environment, and record the result in the history."""
+
+import contextlib
+
+from msgspec.structs import replace
+
+from cudacanary.diagnosis.pipeline import diagnose, has_held_still
+from cudacanary.diagnosis.result import Diagnosis
+from cudacanary.discovery.known import KnownEnvironment
+from cudacanary.errors import CanaryError
+from cudacanary.inventory.environment import Environment
+from cudacanary.model.baselines import Baselines
+from cudacanary.model.finding import Finding
+from cudacanary.model.kinds import Kind, Trait
+from cudacanary.model.report import EnvironmentReport
+from cudacanary.sentences import commands as say
+from cudacanary.system.instance import Request, agent_is_running, send_request
+from cudacanary.workflows.context import Context
+
+
+def diagnose_one(context: Context, known: KnownEnvironment, *, probe: bool, to_keep: bool = False) -> Diagnosis:
+    """Diagnose and record. A history that cannot be used costs the comparison, not the diagnosis.
+
+    A state that is `to_keep` needs its number, and so is recorded even if it has no framework.
+    """
+    environment, policy = context.resolve(known.id), known.policy(context.settings)
+    try:
+        baselines, remember = context.history.baselines(environment.id), True
+    except CanaryError as error:
+        context.dialog.complain(error)
+        baselines, remember = Baselines(), False
+    with context.dialog.progress(known.name) as progress:
+        policy = policy if probe else policy.without_probes()
+        diagnosis = diagnose(environment, context.variables, context.host, baselines, policy, progress)
+    report = diagnosis.report
+    is_current = has_held_still(diagnosis, environment, context.variables, context.host, baselines, policy)
+    if not is_current or ((report.errors or diagnosis.footprint.moved()) and _is_being_installed(environment)):
+        note = Finding.note(Kind.INSTALL_IN_PROGRESS, say.BEING_CHANGED())
+        report = replace(report, findings=(*report.findings, note))
+    elif remember:
+        try:
+            context.history.record(diagnosis, "check", even_without_framework=to_keep)
+            report = context.with_kept(report)
+        except CanaryError as error:
+            context.dialog.complain(error)
+    _tell_agent_of_mends(context, report, has_probed=policy.no_probe_because is None)
+    return replace(diagnosis, report=report)
+
+
+def _tell_agent_of_mends(context: Context, report: EnvironmentReport, *, has_probed: bool) -> None:
+    """Have the agent look again if it shows an error that is gone here. Its own variables may still bring it."""
+    if not agent_is_running(context.folders):
+        return
+    shown = (error for each in context.agents_report.environments if each.id == report.id for error in each.errors)
+    gone = {error.kind for error in shown} - {error.kind for error in report.errors}
+    if any(has_probed or not kind.has(Trait.FOUND_BY_RUNNING) for kind in gone):
+        with contextlib.suppress(CanaryError, OSError):  # it tries again by itself
+            send_request(context.folders, Request.RETRY)
+
+
+def _is_being_installed(environment: Environment) -> bool:
+    from cudacanary.installers.activity import is_being_installed
+
+    return is_being_installed(environment.prefix)
