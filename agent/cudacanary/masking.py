@@ -7,47 +7,55 @@ from collections.abc import Mapping, Sequence
 
 MASK = "***"
 _SHORTEST_SECRET = 6
+# A shorter secret may also be a word or a folder's name, and is masked only where it stands by itself.
+_UNMISTAKABLE = 16
 _TELLING_NAME = re.compile(
-    r"(?i)(token|secret|passw(or)?d|passphrase|credentials?|(api|access|secret|private)key"
+    r"(?i)(?<!eos.)(?<!bos.)(?<!pad.)(?<!unk.)(?<!stop.)(?<!mask.)"
+    r"(token|secret|passw(or)?d|passphrase|credentials?|(api|access|secret|private)key"
     r"|(?<![a-z])(key|pass|pwd|pw|auth))(?![a-z])(?![_-](file|path|dir|sock|url|type|name|id)$)"
 )
 # Models have tokens and dictionaries have keys, so in running text those two words say too little by themselves.
 _SECRET_WORD = (
-    r"passw(?:or)?d|passphrase|secret|(?:api|access|secret|private)[_-]?key|(?:hf|api|auth|access|hub)[_-]?token"
+    r"passw(?:or)?d|passphrase|(?<=[a-z]_)pass|(?<=[;_])pwd|secret|(?:api|access|secret|private)[_-]?key"
+    r"|(?:hf|api|auth|access|hub)[_-]?token"
 )
-# Each has the text before the secret in its one group.
+_PASSWORD_IN_ADDRESS = r"(://[^\s/:@]{0,200}:)(?!\d{1,5}/)([^\s]{1,500})(?=@)"
+# The first group of each is the text before the secret.
 _PATTERNS = (
-    r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)",  # a password in an address
+    _PASSWORD_IN_ADDRESS,
     r"(://)[\w.~-]{16,500}(?=@)",  # a token in the place of a user's name
-    r"(://[^\s/]{1,200}/t/)[\w-]{16,}",  # a conda channel's
+    r"(://[^\s/]{1,200}/t/|hooks\.slack\.com/services/|discord\.com/api/webhooks/)[\w/-]{16,}?(?=/[a-z-]+\b|[^\w/-]|$)",
     r"(?i:([?&][\w-]{0,20}(?:token|key|sig|signature|credential)=))[^\s&'\"]{8,}",
-    rf"(?i:((?:{_SECRET_WORD})['\"]?(?:: |=| = )(?:b?['\"])))[^'\"\n]{{1,500}}",
-    rf"(?i:((?:{_SECRET_WORD})=))(?!None\b|True\b|False\b|b?['\"])[^\s&;,)'\"`]+",
-    r"(?i:(--[\w-]{0,30}(?:token|key|secret|password|passwd)(?:=| +)['\"]?))[^\s'\"`-][^\s'\"`]{7,}",
-    r"(?i:((?:token|key)['\"]?(?:: |=| = )['\"]?|\bbearer +|\bauthorization['\"]?: ['\"]?\w+ ))"
-    r"(?=[\w+/=-]*\d)(?=[\w+/=-]*[A-Z]|[0-9a-f]{20})[\w+/=-]{20,}",
-    # Hugging Face, GitHub, GitLab, OpenAI and Anthropic, Slack, PyPI, W&B, NGC, Replicate and Groq
-    r"\b(hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abprs]-|pypi-|wandb_v1_|nvapi-|r8_|gsk_)"
-    r"(?=[\w-]*[A-Z\d])[\w-]{20,}",
-    r"\b(AKIA|ASIA|AIza)[\w-]{16,}",  # AWS and Google
+    rf"(?i:((?:{_SECRET_WORD})['\"]? ?[:=] ?b?['\"]))[^'\"\n]{{1,500}}",
+    rf"(?i:((?:{_SECRET_WORD})(?:=| = )))(?!None\b|True\b|False\b|b?['\"])[^\s&;,)'\"`]+",
+    r"(?i:(--[\w-]{0,30}(?:token|key|secret|password|passwd)(?:=| +)['\"]?))[^\s'\"`<\[-][^\s'\"`]{7,}",
+    r"(?i:((?:token|key)['\"]? ?[:=] ?['\"]?|\bbearer +|\bauthorization['\"]?: ?['\"]?\w+ ))"
+    r"(?=[\w+/=-]*[A-Za-z\d]{16})(?=[\w+/=-]*\d)[\w+/=-]{20,}",
+    # Hugging Face, GitHub, Replicate and Groq
+    r"\b(hf_|gh[pousr]_|r8_|gsk_)[A-Za-z\d]{20,}",
+    # GitHub, OpenAI and Anthropic, Slack, PyPI, W&B and NGC. Unlike a name, a token has a long run without a hyphen.
+    r"\b(github_pat_|sk-|xox[abprs]-|pypi-|wandb_v1_|nvapi-)(?=[\w-]*[A-Za-z\d]{16})(?=[\w-]*[A-Z\d])[\w-]{20,}",
+    r"\b(glpat-|AIza)[\w-]{20,}",  # GitLab and Google
+    r"\b(AKIA|ASIA)[A-Z\d]{16}\b",  # AWS
     r"\b(eyJ)[\w-]{10,}\.[\w-]{10,}\.[\w-]*",  # a JSON web token
     r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]+",
 )
 # One of these is in every match. Most texts have none, and are spared the patterns.
 _HINTS = re.compile(
-    r"://|token|key|secret|passw|passph|sig|cred|bearer|author|hf_|gh._|gith|glpat|sk-|xox|pypi-|wandb_|nvapi|r8_|gsk_"
+    r"://|token|key|secret|pass|pwd|sig|cred|bearer|author|hf_|gh._|gith|glpat|sk-|xox|pypi-|wandb_|nvapi|r8_|gsk_"
     r"|akia|asia|aiza|eyj"
 )
 
+# To mask "password" would also hide the word that gives the next secret away.
+_NO_SECRETS = ("enabled", "disabled", "default", "password", "secret", "python")
 _known: set[str] = set()
 
 
 def masked(text: str) -> str:
     """The text without the secrets that this process has learnt, and without all that has the form of one."""
     _learn_own_variables()
-    for secret in sorted(
-        (secret for secret in tuple(_known) if secret[:_SHORTEST_SECRET] in text), key=len, reverse=True
-    ):
+    present = (secret for secret in tuple(_known) if secret[:_SHORTEST_SECRET] in text)
+    for secret in sorted(present, key=len, reverse=True):
         text = _without(secret, text)
     if _HINTS.search(text.lower()):
         for pattern in _compiled():
@@ -56,10 +64,12 @@ def masked(text: str) -> str:
 
 
 def learn_secrets(variables: Mapping[str, object]) -> None:
-    """Mask from now on the values of those that have a telling name."""
+    """Mask from now on the values of the variables that have a telling name, and the passwords in any address."""
     for name, value in variables.items():
         if isinstance(value, str) and _TELLING_NAME.search(name) and not _is_a_path(value):
             _learn(value)
+        elif isinstance(value, str) and "@" in value and (address := re.search(_PASSWORD_IN_ADDRESS, value)):
+            _learn(address[2])
 
 
 def without_arguments(command: Sequence[str]) -> str:
@@ -70,7 +80,7 @@ def without_arguments(command: Sequence[str]) -> str:
     for before, word in zip(["", *command], command, strict=False):
         name, equals, value = word.partition("=")
         learn_secrets({name: value} if equals else {before: word} if before.startswith("-") else {})
-        if re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[^\s./\\=-]{8,}", word):
+        if re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z\d+]{16,}=*", word):
             _learn(word)
     shown = list(command[:1])
     if command[1:2] and command[1] == "-m":
@@ -81,7 +91,7 @@ def without_arguments(command: Sequence[str]) -> str:
 
 
 def _learn(value: str) -> None:
-    if len(value := value.strip()) >= _SHORTEST_SECRET and value.lower() not in ("enabled", "disabled", "default"):
+    if len(value := value.strip()) >= _SHORTEST_SECRET and value.lower() not in _NO_SECRETS:
         # An error is put on one line, and may quote the value as Python writes it.
         _known.update({value, " ".join(value.split()), repr(value)[1:-1]})
 
@@ -92,8 +102,8 @@ def _is_a_path(value: str) -> bool:
 
 
 def _without(secret: str, text: str) -> str:
-    if secret.isalpha() and secret.islower():  # a plain word may also be a folder's name, in a command to copy
-        return re.sub(rf"(?<![\w/\\.-]){re.escape(secret)}(?![\w/\\-])", MASK, text)
+    if len(secret) < _UNMISTAKABLE:
+        return re.sub(rf"(?<![\w/\\.-]){re.escape(secret)}(?![\w/\\-]|\.\w)", MASK, text)
     text = text.replace(secret, MASK)
     # A text that was shortened can end in the middle of one.
     start, end = text.rfind(secret[:_SHORTEST_SECRET]), len(text.removesuffix("..."))

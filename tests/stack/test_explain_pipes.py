@@ -41,7 +41,7 @@ def test_a_long_job_runs_to_its_end_and_its_error_is_explained_in_bounded_memory
     assert peak_kb < 150_000  # the job writes 220 MB
 
 
-@pytest.mark.parametrize("words", [[], ["--env", "absent"], ["--no-such-flag"]])
+@pytest.mark.parametrize("words", [[], ["--env", "absent"], ["--no-such-flag", "x"], ["."], ["--help"]])
 def test_the_output_is_shown_whole_and_the_job_survives_a_mistake_in_the_command(user, words):
     feeder, reader = fed_by(user, [JOB, "10000"], *words)
     shown = reader.communicate(timeout=120)[1]

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from support.constants import cudacanary_with
-from support.tools import fingerprint, must, run
+from support.tools import fingerprint, must, replace_file, run
 from support.toy_stack import wheel
 from support.user import alarms
 
@@ -52,6 +52,9 @@ def assert_runs_and_is_not_red(user, project):
         "import shutil; shutil.rmtree(home / '.config/tool')",
         "import os; assert os.system('mkdir -p ~/.cache/tool && touch ~/.cache/tool/x ~/.toolrc') == 0",
         "import sqlite3; sqlite3.connect(home / '.config/tool/db').execute('create table t (x)')",
+        "import sqlite3; sqlite3.connect(f'file:{home}/.config/tool/db?', uri=True).execute('create table t (x)')",
+        "import os; assert open('../notes').read() == 'mine'; os.system('echo x > config.yaml')",
+        "import os; os.makedirs(os.environ['HF_HOME'] + '/modules')",
         "assert open('config.yaml').read() == 'mine'; open('config.yaml', 'w'); open('log', 'w')",
     ],
 )
@@ -59,6 +62,7 @@ def test_an_import_reads_the_users_files_and_its_writes_go_elsewhere(user, proje
     for file in (user.home / ".config/tool/settings", user.home / "notes", project.prefix.parent / "config.yaml"):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("mine")
+    user.variables["HF_HOME"] = str(user.home / "models")
     install("tool", f"import pathlib; home = pathlib.Path.home(); {code}")
     project.write("train.py", "import tool")
     before = fingerprint(user.home)
@@ -69,7 +73,11 @@ def test_an_import_reads_the_users_files_and_its_writes_go_elsewhere(user, proje
 def test_an_import_that_insists_on_writing_into_the_environment_is_a_note(user, project, install):
     install("tool", "open(__path__[0] + '/first-run', 'w')")
     install("modest", "try: open(__path__[0] + '/first-run', 'w')\nexcept OSError: pass")
-    project.write("train.py", "import tool, modest")
+    install(
+        "forgetful",
+        "import os\ntry: os.mkdir(__path__[0] + '/data')\nexcept OSError: pass\nos.listdir(__path__[0] + '/data')",
+    )
+    project.write("train.py", "import tool, modest, forgetful")
     before = fingerprint(project.prefix)
     report = user.check(project)
     assert (alarms(report), report["imports"]["detail"], fingerprint(project.prefix)) == ([], "2 work", before)
@@ -114,6 +122,22 @@ def test_the_projects_own_code_never_runs_even_if_a_package_imports_it(user, pro
     report = user.check(venv)
     assert (alarms(report), (user.folder / "ran").exists()) == ([], False)
     assert "prepare.py, and the tests run none of your own code" in note(report, "import-skipped")
+
+
+def test_a_script_in_a_package_from_a_file_is_not_run_and_a_vendored_package_is_tested(user, project):
+    wheel(user.folder, "mine", "0.1", {"prepare.py": f"open('{user.folder}/ran', 'w')".encode()}, ["torch"])
+    wheel(user.folder, "fork", "0.1", {"fork/__init__.py": b"from hub import cached_download"})
+    project.install(*user.folder.glob("*.whl"), "hub==2.0")
+    source = {"url": (project.prefix.parent / "third_party/fork").as_uri(), "dir_info": {}}
+    replace_file(project.site / "fork-0.1.dist-info/direct_url.json", json.dumps(source).encode())
+    project.write("train.py", "import fork")
+    assert (alarms(user.check(project))[0]["victims"], (user.folder / "ran").exists()) == (["fork"], False)
+
+
+def test_a_later_plot_does_not_make_a_broken_main_script_old(user, project):
+    os.utime(project.write("train.py", "from torch import gone"), (0, 86400))
+    project.write("plot.py", "import torch")
+    assert len(alarms(user.check(project))) == 1
 
 
 @pytest.mark.parametrize("where", ["settings", "script", "module"])

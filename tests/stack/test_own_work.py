@@ -145,6 +145,20 @@ def test_fix_rescues_the_edits_that_its_installer_removes_and_no_others(user, ml
     assert ml.runs("from diffuse import patched")
 
 
+def test_fix_rescues_an_added_file_that_its_installer_overwrites_and_no_other(user, ml):
+    for version, files in (("1", {"lib/conf.py": b""}), ("2", {})):
+        source = b"" if version == "1" else b"raise ImportError('too new')"
+        wheel(user.folder, "lib", version, files | {"lib/__init__.py": source}, ["torch"])
+    user.variables["PIP_FIND_LINKS"] += f" {user.folder}"
+    ml.pip("install", "lib==1")
+    user.check(ml)
+    ml.pip("install", "lib==2")
+    (ml.site / "lib/conf.py").write_text(PATCH)
+    (ml.site / "lib/mine.py").write_text("stays = True")
+    assert_patch_is_rescued_and_named(user, user.run("fix", ml.prefix, "--yes"))
+    assert ml.runs("import lib.mine")
+
+
 def link_to_a_checkout(user, folder):
     checkout = folder.rename(user.home / "checkout")
     folder.symlink_to(checkout)

@@ -109,10 +109,9 @@ def test_large_binaries_are_linked_only_for_an_installer_that_unlinks(user, ml, 
     careless.chmod(0o755)
     for python, unlinks in ((careless, False), (clone.target / "bin/python", True)):
         assert unlinks_before_writing(Pip(str(python)), site, user.folder, user.variables, user.home) == unlinks
-    for link in (True, False):
-        clone.add_binaries(link=link)
-        assert (site / "big.so").samefile(ml.site / "big.so") == link
-    assert not (site / "torch/__init__.py").samefile(ml.site / "torch/__init__.py")
+    assert [(site / name).samefile(ml.site / name) for name in ("big.so", "torch/__init__.py")] == [True, False]
+    clone.unshare()
+    assert not (site / "big.so").samefile(ml.site / "big.so")
 
 
 def test_the_copys_scripts_run_the_copy(user, toys):

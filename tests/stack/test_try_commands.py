@@ -167,6 +167,7 @@ def test_try_with_real_micromamba(user):
     [
         "git pull",
         "hg pull",
+        "yolo train",
         "make",
         "env six",
         "./update.sh",

@@ -18,11 +18,14 @@ def nothing_learnt(monkeypatch):
 @pytest.mark.parametrize(
     "text",
     [
-        *(
-            f"refused {start}{{}}."
-            for start in ("hf_", "ghp_", "github_pat_", "glpat-", "sk-ant-", "xoxb-", "AKIA", "AIza")
-        ),
+        *(f"refused {start}{{}}." for start in ("hf_", "ghp_", "github_pat_", "glpat-", "sk-ant-", "xoxb-", "AIza")),
         "postgres://me:{}@db/runs",
+        "postgres://me:ab/{}@db/runs",
+        '{{"api_key":"{}"}}',
+        "PASSWORD = {}",
+        "{{'db_pass': '{}'}}",
+        "Server=db;Pwd={};",
+        "https://hooks.slack.com/services/T0/B0/{}",
         "redis://:p@ss{}@db",
         "git+https://{}@example.com/repo",
         "https://conda.example.com/t/{}/channel",
@@ -53,6 +56,9 @@ def test_a_secret_of_a_known_form_is_masked_once(text):
         "git+ssh://git@example.com/repo.git and https://download.pytorch.org/whl/cu121",
         "task-specific-fine-tuning-2024-10-01/flask-0123456789012345678901",
         "Password: required",
+        "/home/me/hf_finetune_llama3_8b_lora/.venv and sk-learn-experiments-2024-final",
+        "/data/ASIAN_faces_dataset_v2_train on https://pypi-mirror-internal-prod-01.corp.com:8080/a@b",
+        "--eos-token <|im_end|> has no key: 'model_layers_0_input_layernorm_Scale'",
     ],
 )
 def test_the_usual_words_of_an_error_stay(text):
@@ -69,8 +75,9 @@ def test_the_value_of_a_variable_with_a_telling_name_is_masked_even_when_it_is_c
 
 
 def test_a_password_that_is_a_plain_word_spoils_no_path():
-    learn_secrets({"DB_PASSWORD": "ubuntu"})
-    assert masked("ubuntu was refused in /home/ubuntu/ml") == "*** was refused in /home/ubuntu/ml"
+    learn_secrets({"DB_PASSWORD": "ubuntu", "DB_PASS": "python3", "PW": "password", "DB": "mysql://me:S3cretPw@db"})
+    assert masked("ubuntu was refused by /home/ubuntu/bin/python3") == "*** was refused by /home/ubuntu/bin/python3"
+    assert masked("password=Oth3rPw is not S3cretPw") == "password=*** is not ***"
 
 
 @pytest.mark.parametrize(
@@ -87,8 +94,8 @@ def test_a_command_is_shown_without_its_arguments(command, shown):
 
 
 def test_an_error_that_quotes_a_commands_secrets_is_masked():
-    without_arguments(["python", "x.py", "--pw", "open-sesame", "auth=let.me.in", "S3cretPw", "--model", "gpt2-large"])
-    assert masked("open-sesame let.me.in S3cretPw gpt2-large") == "*** *** *** gpt2-large"
+    without_arguments(["python", "x.py", "--pw", "open-sesame", "auth=let.me.in", RANDOM, "--model", "resnet50"])
+    assert masked(f"open-sesame let.me.in {RANDOM} resnet50") == "*** *** *** resnet50"
 
 
 def test_a_stored_message_is_masked_when_it_is_read():

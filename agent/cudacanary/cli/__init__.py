@@ -26,10 +26,10 @@ def main() -> None:
     except (CanaryError, OSError) as error:
         complain(error)
         status = 2
-        if sys.argv[1:2] == ["explain"]:
-            from cudacanary.cli.error_input import pass_input_on
+    if sys.argv[1:2] == ["explain"] and (status == 2 or {"-h", "--help"} & {*sys.argv}):
+        from cudacanary.cli.error_input import pass_input_on
 
-            pass_input_on(sys.argv[2:])
+        pass_input_on(sys.argv[2:])
     gc.freeze()  # the last collection would only delay the exit
     sys.exit(status)
 

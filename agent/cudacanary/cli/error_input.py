@@ -23,7 +23,7 @@ from cudacanary.text import encoding_by_mark
 
 WINDOW = 1 << 20
 """How much of the end is read for an error, in characters."""
-_CHUNK = 1 << 16
+_CHUNK, _FULL_BUFFER, _LONGEST_WORD = 1 << 16, 4096, 1000
 _PATIENCE_SECONDS = 3
 _ERROR_MARKS = ("Traceback (most recent call last)", "Error: ")
 # A progress bar is drawn again after each carriage return, and only the last one is left on a screen.
@@ -73,16 +73,25 @@ def read_input(file: Path | None) -> Excerpt:
 
 
 def pass_input_on(words: Sequence[str]) -> None:
-    """Show the rest of the pipe that feeds `explain`, after that has given up. `words` are its arguments."""
-    names_a_file = any(not word.startswith("-") and before != "--env" for before, word in pairwise(["", *words]))
-    if not names_a_file and sys.stdin and _is_a_pipe(stream := cast(BufferedIOBase, sys.stdin.buffer)):
-        for _ in _passed_on(stream):
-            pass
+    """Show the rest of the pipe that feeds `explain`, after that has ended early. `words` are its arguments."""
+    if not sys.stdin or not _is_a_pipe(stream := cast(BufferedIOBase, sys.stdin.buffer)):
+        return
+    files = [word for before, word in pairwise(["", *words]) if not word.startswith("-") and before != "--env"]
+    first: list[bytes] = []
+    reader = threading.Thread(target=lambda: first.append(os.read(stream.fileno(), _CHUNK)), daemon=True)
+    reader.start()
+    # Where it was not asked to read the pipe, that may be an editor's console, which says nothing and never closes.
+    is_unasked = {"-h", "--help"} & {*words} or any(not os.path.isdir(file) for file in files)
+    reader.join(_PATIENCE_SECONDS if is_unasked else None)
+    for _ in _passed_on(stream, first[0]) if first else ():
+        pass
 
 
 def _excerpt_of(stream: BufferedIOBase) -> Excerpt:
     excerpt, decoder = Excerpt(), None
-    for chunk in _passed_on(stream) if _is_a_pipe(stream) else iter(lambda: stream.read1(_CHUNK), b""):
+    for chunk in (
+        _passed_on(stream, _first_chunk(stream)) if _is_a_pipe(stream) else iter(lambda: stream.read1(_CHUNK), b"")
+    ):
         decoder = decoder or codecs.getincrementaldecoder(encoding_by_mark(chunk))("replace")
         is_first = excerpt.is_whole and not excerpt.end
         excerpt.add(decoder.decode(chunk))
@@ -101,30 +110,36 @@ def _is_a_pipe(stream: BufferedIOBase) -> bool:
     return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
 
 
-def _passed_on(pipe: BufferedIOBase) -> Iterator[bytes]:
-    """A pipe's chunks to its end, each shown on standard error as it comes."""
+def _first_chunk(pipe: BufferedIOBase) -> bytes:
     # An editor's console and Git Bash are pipes to us, and may never close.
     reminder = threading.Timer(_PATIENCE_SECONDS, complain, [say.WAITING()])
     reminder.start()
     try:
-        chunk = pipe.read1(_CHUNK)
+        return pipe.read1(_CHUNK)
     finally:
         reminder.cancel()
+
+
+def _passed_on(pipe: BufferedIOBase, chunk: bytes) -> Iterator[bytes]:
+    """A pipe's chunks from this one to its end, each shown on standard error as it comes."""
     # Ctrl+C reaches the job too. It may catch that to save its work, and print while it does.
     handler = signal.signal(signal.SIGINT, lambda *_: complain(say.STILL_READING()))
     try:
-        ends_a_line = True
+        ends_a_line, held = True, b""
         while chunk:
-            # Latin-1 gives every byte back as it was.
-            _show(masked(chunk.decode("latin-1")).encode("latin-1"))
+            # A full buffer can end in the middle of a secret, so its last word waits for the rest.
+            text = held + chunk
+            held = text[-_LONGEST_WORD:].split()[-1] if len(chunk) >= _FULL_BUFFER and not text[-1:].isspace() else b""
+            _show(text[: len(text) - len(held)])
             yield chunk
             ends_a_line, chunk = chunk.endswith(b"\n"), pipe.read1(_CHUNK)
-        _show(b"" if ends_a_line else b"\n")
+        _show(held + (b"" if ends_a_line else b"\n"))
     finally:
         signal.signal(signal.SIGINT, handler)
 
 
 def _show(data: bytes) -> None:
+    data = masked(data.decode("latin-1")).encode("latin-1")  # which gives every byte back as it was
     with contextlib.suppress(OSError):  # the job goes on, whatever has become of the terminal
         while data:
             data = data[os.write(2, data) :]

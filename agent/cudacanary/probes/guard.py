@@ -19,6 +19,7 @@ from cudacanary.system.host import Variables
 
 # Variables such as HF_HOME and YOLO_CONFIG_DIR move a package's settings out of the home folder.
 _NAMES_A_FOLDER = re.compile(r"(?!XDG_RUNTIME_DIR)(\w+_(HOME|DIR|CACHE)|(LOCAL)?APPDATA|MPLCONFIGDIR)")
+_FOR_SETTINGS = re.compile(r"(XDG_\w+|HF|KERAS|TORCH)_HOME|\w+_(CONFIG_DIR|CACHE|CACHE_DIR)|MPLCONFIGDIR")
 
 
 class Guard(Struct, frozen=True):
@@ -30,6 +31,8 @@ class Guard(Struct, frozen=True):
     """The folders and files whose code must not run."""
     installed: tuple[str, ...] = ()
     """The folders among those that hold other people's code."""
+    mirrored: tuple[str, ...] = ()
+    """The variables that name a folder for settings or caches, which gets a mirror as the home folder does."""
     hidden_path: tuple[str, ...] = ()
     """The entries of PYTHONPATH that Python must start without, since it would run a sitecustomize.py there."""
 
@@ -50,10 +53,11 @@ class Guard(Struct, frozen=True):
         on_path = (site.path for site in sites if site.origin == "PYTHONPATH" and site.path not in installed)
         return cls(
             str(home),
-            str(project) if project else None,
+            str(real_path(project)) if project else None,
             tuple(dict.fromkeys(str(folder) for folder in protected if folder != folder.parent)),
             tuple(map(str, own)),
             tuple(map(str, installed)),
+            tuple(name for name, value in variables.items() if _FOR_SETTINGS.fullmatch(name) and os.path.isabs(value)),
             tuple(str(folder) for folder in on_path if any(map(folder.is_relative_to, own))),
         )
 

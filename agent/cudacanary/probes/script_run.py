@@ -64,6 +64,9 @@ def run_script(
             argv = [*start, settings, _SCRIPTS / name, log, *arguments]
             done = run_child(argv, seconds, variables=variables, folder=empty, stdin=stdin.encode())
         text = UNWATCHED.text_of(log, limit=64 << 20)
-    for mirror, real in (("home", guard.home), ("project", guard.project)):  # an error names the real place
+    for mirror, real in (
+        ("home", guard.home),
+        ("around", guard.project and os.path.dirname(guard.project)),
+    ):  # an error names the real place
         text = text.replace(to_json(str(scratch / mirror))[1:-1], to_json(real or "")[1:-1])
     return [json.loads(line) for line in text.splitlines() if line.endswith("}")], done

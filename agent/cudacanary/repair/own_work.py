@@ -1,14 +1,14 @@
 """Keep the user's own work out of the way of the installers that `fix` runs."""
 
 import contextlib
-import filecmp
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import KeptState
 from cudacanary.history.kept.keeping import Keeping
 from cudacanary.history.kept.manifest import Form, Manifest, Owner, source_of_bytecode
-from cudacanary.history.kept.rescue import Rescued, rescue
+from cudacanary.history.kept.rescue import SMALL_FILE, Rescued, rescue
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.model.fix import Command, Verb
 from cudacanary.sentences import undo as say
@@ -17,7 +17,7 @@ from cudacanary.sentences.message import Message
 
 
 class OwnWork:
-    """The edited files, the local builds and the links to checkouts in an environment, before some commands run."""
+    """An environment's edited and added files, local builds and links to checkouts, before some commands run."""
 
     def __init__(self, keeping: Keeping) -> None:
         self._keeping, self._prefix = keeping, keeping.environment.prefix
@@ -43,12 +43,16 @@ class OwnWork:
                 yield say.EDITS_GO(len(paths), files=listing(paths), package=owner)
 
     @contextlib.contextmanager
-    def guarded(self, kept: KeptState | None, tell: Callable[[Message], None]) -> Iterator[None]:
+    def guarded(
+        self, commands: Sequence[Command], kept: KeptState | None, tell: Callable[[Message], None]
+    ) -> Iterator[None]:
         """Around the commands. What they take out is rescued, or is saved with the `kept` state. Raises CanaryError."""
         builds = [owner for owner in self._present.owners if owner.is_irreplaceable]
         is_kept = kept is not None and kept.digest == self._present.digest
         try:
-            copies = [self._rescue(owner, paths) for owner in self._present.owners if (paths := self._edits_of(owner))]
+            added = self._added_files({name for command in commands for name in command.package_names})
+            own = ((owner, [*self._edits_of(owner), *added.get(owner, ())]) for owner in self._present.owners)
+            copies = [self._rescue(owner, paths) for owner, paths in own if paths]
             copies += [self._rescue(owner, self._files_of(owner), is_build=True) for owner in builds if not is_kept]
         except OSError as error:
             raise CanaryError(say.CANNOT_LINK(path=error.filename, reason=error.strerror)) from error
@@ -56,10 +60,8 @@ class OwnWork:
             yield
         finally:
             for copy in copies:
-                if self._is_in_place(copy):
-                    copy.discard()
-                else:
-                    tell(copy.message)
+                if lost := copy.without_those_in(self._prefix):
+                    tell(lost.message)
             if is_kept and (gone := [owner for owner in builds if not self._is_installed(owner)]):
                 with contextlib.suppress(CanaryError, OSError), kept_lock(self._keeping.folders):
                     self._keeping.store().save(self._present.digest)
@@ -76,11 +78,29 @@ class OwnWork:
         files = {path: str(self._prefix / path) for path in paths}
         return rescue(self._keeping.folders, owner, files, is_build=is_build)
 
-    def _is_in_place(self, copy: Rescued) -> bool:
-        try:
-            return all(filecmp.cmp(self._prefix / path, copy.folder / path) for path in copy.paths)
-        except OSError:
-            return False
+    def _added_files(self, named: Collection[str]) -> dict[Owner, list[str]]:
+        """The files that no package owns, by the package in whose folder they lie.
+
+        An installer overwrites one that is in its way, and deletes an egg's folder whole. Large files count only in
+        the packages that it is told to change, since they may have to be copied.
+        """
+        sites = [os.path.join(site, "") for site in self._present.sites]
+        added: dict[Owner, list[str]] = {}
+        tops = {
+            site + path.removeprefix(site).partition(os.sep)[0]: owner
+            for owner in sorted(self._present.owners, key=lambda owner: owner.key.name in named)
+            for path in owner.paths
+            for site in sites
+            if path.startswith(site)
+        }
+        for top, owner in tops.items():
+            found = (os.path.join(folder, name) for folder, _, names in os.walk(self._prefix / top) for name in names)
+            unowned = (path for path in found if path[len(str(self._prefix)) + 1 :] not in self._present.files)
+            for path in unowned if not owner.outside_link else ():
+                is_plain = not path.endswith(".pyc") and os.path.isfile(path) and not os.path.islink(path)
+                if is_plain and (owner.key.name in named or os.path.getsize(path) <= SMALL_FILE):
+                    added.setdefault(owner, []).append(os.path.relpath(path, self._prefix))
+        return added
 
     def _is_installed(self, owner: Owner) -> bool:
         pool = self._keeping.store().pool

@@ -85,7 +85,7 @@ ON_ANOTHER_DRIVE = Sentence("the environment has moved to another drive")
 POOL_GONE = Sentence("the folder {folder} is gone")
 MISSING_FOR = Sentence("the environment has been missing for {days} days")
 MACHINE_ABSENT = Sentence("its machine has not used this home folder for {days} days")
-EDITS_RESCUED = Plural("Your edited file of {package} is now {paths}", "Your edited files of {package} are now {paths}")
+EDITS_RESCUED = Plural("Your file in {package} is now {paths}", "Your files in {package} are now {paths}")
 BUILD_RESCUED = Sentence("The files of {package} may exist nowhere else, and are now in {folder}")
 INDEX_DAMAGED = Sentence("The index of some kept files cannot be read, so `undo` cannot use them. They are in {folder}")
 

@@ -104,7 +104,7 @@ class Repair:
                 self.state_before = self.keeping.keep(now.footprint, for_fix=True)
             except CanaryError as error:
                 self.dialog.show(say.CANNOT_BE_UNDONE(reason=error.message), Tone.QUIET)
-        with OwnWork(self.keeping).guarded(self.state_before, self.warn):
+        with OwnWork(self.keeping).guarded(steps.commands, self.state_before, self.warn):
             self.has_changed = True
             for command in steps.commands:
                 self._run(command)

@@ -109,6 +109,7 @@ def setup_for(folder, files, key="keras"):
     [
         ("os.environ['BACKEND'] = 'torch'", ["set BACKEND torch"]),
         ("name = 'to' + 'rch'\nenviron.setdefault('BACKEND', name)", ["default BACKEND torch"]),
+        ("from os import environ as env\nenv['BACKEND'] = 'torch'", ["set BACKEND torch"]),
         ("os.environ.update({'A': '1'}, B='2')", ["set A 1", "set B 2"]),
         ("os.environ['CUDA_VISIBLE_DEVICES'] = str(gpu)", []),
         ("sys.path.insert(0, '../fork')", ["prepend fork"]),
@@ -131,7 +132,7 @@ def test_what_a_script_prepares_above_an_import_is_worked_out(tmp_path, above, s
     [
         "os.environ['BACKEND'] = sys.argv[1]",
         "if fast: os.environ['BACKEND'] = 'jax'",
-        "load_dotenv()",
+        "load_dotenv(override=True)",
         "sys.path.insert(0, find_fork())",
         "sys.modules['old'] = shim",
         "import numpy as np\nnp.float = float",
@@ -153,6 +154,13 @@ def test_after_a_preparation_that_cannot_be_worked_out_an_import_counts_only_onc
 )
 def test_a_variable_is_followed_through_the_project(tmp_path, files):
     assert setup_for(tmp_path, files) == (["set BACKEND torch"], True)
+
+
+def test_a_dotenv_is_replayed_and_a_call_into_a_module_that_prepares_is_not(tmp_path):
+    files = {"train.py": "load_dotenv()\nimport keras", ".env": "BACKEND=torch"}
+    assert setup_for(tmp_path, files) == (["default BACKEND torch"], True)
+    files = {"train.py": "import util\nutil.setup()\nimport keras", "util.py": "def setup(): os.environ['A'] = '1'"}
+    assert setup_for(tmp_path, files) == ([], False)
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,10 @@ import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.history.kept.manifest import Owner
 from cudacanary.history.kept.pool import copy_whole, link_or_copy
@@ -19,6 +21,8 @@ from cudacanary.sentences import undo as say
 from cudacanary.sentences.lists import listing
 from cudacanary.sentences.message import Message
 from cudacanary.system.folders import Folders
+
+SMALL_FILE = 1 << 20
 
 
 class Rescued(Struct, frozen=True):
@@ -39,10 +43,18 @@ class Rescued(Struct, frozen=True):
         paths = listing(self.folder / path for path in self.paths)
         return say.EDITS_RESCUED(len(self.paths), package=self.package, paths=paths)
 
-    def discard(self) -> None:
-        """Take back a rescue that turned out to be needless."""
-        if self.is_new:
+    def without_those_in(self, prefix: Path) -> Self | None:
+        """Take back the rescue of the files that an environment still has. A build stays whole or goes whole."""
+
+        def is_in_place(path: str) -> bool:
+            return (prefix / path).is_file() and filecmp.cmp(prefix / path, self.folder / path)
+
+        gone = tuple(path for path in self.paths if not is_in_place(path))
+        if self.is_new and not gone:
             shutil.rmtree(self.folder, ignore_errors=True)
+        for path in {*self.paths} - {*gone} if self.is_new and gone and not self.is_build else ():
+            (self.folder / path).unlink()
+        return replace(self, paths=gone) if gone else None
 
 
 def rescue(folders: Folders, package: Owner | str, files: Mapping[str, str], *, is_build: bool = False) -> Rescued:
@@ -54,9 +66,9 @@ def rescue(folders: Folders, package: Owner | str, files: Mapping[str, str], *, 
             break
         if all((folder / path).is_file() and filecmp.cmp(folder / path, file, False) for path, file in files.items()):
             return Rescued(str(package), folder, tuple(files), is_build, is_new=False)
-    # An edit is copied, since the next one would go through a link. A build can take gigabytes.
-    keep = link_or_copy if is_build else copy_whole
     for path, file in files.items():
         os.makedirs((folder / path).parent, exist_ok=True)
+        # A small file is copied, since the next edit would go through a link. Builds and weights can take gigabytes.
+        keep = link_or_copy if is_build or os.path.getsize(file) > SMALL_FILE else copy_whole
         keep(file, folder / path)
     return Rescued(str(package), folder, tuple(files), is_build, is_new=True)

@@ -42,10 +42,14 @@ class Project(Struct, frozen=True, dict=True):
     @cached_property
     def supplied_names(self) -> set[str]:
         """The modules and attributes that it puts in place itself, as people do for a name that an upgrade removed."""
-        from cudacanary.inventory.project.preparations import Unknown
+        from cudacanary.inventory.project.preparations import Call, Unknown
 
-        steps = (step.what for outline in self._outlines.values() for step in outline)
-        return {step.supplies for step in steps if isinstance(step, Unknown) and step.supplies}
+        steps = [step.what for outline in self._outlines.values() for step in outline]
+        called = {step.name for step in steps if isinstance(step, Call) and not step.defines}
+        by_functions = (
+            name for step in steps if isinstance(step, Call) and step.name in called for name in step.supplies
+        )
+        return {*by_functions, *(step.supplies for step in steps if isinstance(step, Unknown) and step.supplies)}
 
     @cached_property
     def _outlines(self) -> "dict[Path, list[Step]]":

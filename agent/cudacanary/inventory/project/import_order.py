@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from cudacanary.inventory.project.outline import Line, Step
-from cudacanary.inventory.project.preparations import Unknown
+from cudacanary.inventory.project.preparations import Call, Unknown
 from cudacanary.inventory.project.sources import Sources
 from cudacanary.model.imports import Import, Origin, Preparation, Setup
 
@@ -28,6 +28,7 @@ def programs_in(sources: Sources, outlines: Mapping[Path, list[Step]]) -> dict[P
             continue
         program, seen = programs.setdefault(file, Program()), {file}
         setup: Setup = ()
+        preparing: set[str] = set()
         stack = [_steps(file, outlines[file], sources, is_sure=True, is_main=True)]
         while stack:  # no recursion, since a chain of modules can be long
             match step := next(stack[-1], None):
@@ -37,6 +38,10 @@ def programs_in(sources: Sources, outlines: Mapping[Path, list[Step]]) -> dict[P
                     program.imports.append(Import(step.module, step.name, step.origin, step.file, setup=setup))
                 case Preparation() if step not in setup:
                     setup = (*setup, step)
+                case Call(name, defines=True):
+                    preparing.add(name)
+                case Call(name) if name in preparing and program.known_up_to is None:
+                    program.known_up_to = len(program.imports)
                 case Unknown() if program.known_up_to is None:
                     program.known_up_to = len(program.imports)
                 case (module, is_sure) if module not in seen:
@@ -48,12 +53,12 @@ def programs_in(sources: Sources, outlines: Mapping[Path, list[Step]]) -> dict[P
 
 def _steps(
     file: Path, outline: list[Step], sources: Sources, *, is_sure: bool, is_main: bool
-) -> Iterator[Import | Preparation | Unknown | tuple[Path, bool]]:
+) -> Iterator[Import | Preparation | Unknown | Call | tuple[Path, bool]]:
     """Its imports of packages, its preparations, and the project's files that it imports."""
     around = [*(folder for folder in file.parents if folder.is_relative_to(sources.folder)), sources.folder / "src"]
     for step in (step for step in outline if is_main or not step.only_as_program):
         if not isinstance(line := step.what, Line):
-            yield line if is_sure else Unknown()
+            yield line if is_sure or isinstance(line, Call) else Unknown()
             continue
         sure = is_sure and step.origin is Origin.PROJECT
         each = Import(line.module, line.name, Origin.PROJECT if sure else Origin.ON_DEMAND, str(file))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cudacanary.inventory.project.preparations import Reader, Unknown
+from cudacanary.inventory.project.preparations import Call, Reader, Unknown
 from cudacanary.model.imports import Origin, Preparation
 
 _UNINDENTED_IMPORT = re.compile(r"(?m)^(?:from [\w.]+ import \([^)]*\)|(?:import|from) .*)")
@@ -24,7 +24,7 @@ class Line(Struct, frozen=True):
 
 
 class Step(Struct, frozen=True):
-    what: Line | Preparation | Unknown
+    what: Line | Preparation | Unknown | Call
     origin: Origin | None
     """PROJECT for what is sure to run, and ON_DEMAND in a function. None under `try`, `with` or `if`."""
     only_as_program: bool
@@ -53,6 +53,11 @@ class _Walk:
                     yield from (Step(line, origin, only_as_program) for line in _lines_of(node))
                 case ast.FunctionDef() | ast.AsyncFunctionDef():
                     self.functions.append((node, origin, only_as_program))
+                    if origin is not Origin.ON_DEMAND and (inside := self._inside(node)):
+                        supplied = tuple(
+                            each.supplies for each in inside if isinstance(each, Unknown) and each.supplies
+                        )
+                        yield Step(Call(node.name, defines=True, supplies=supplied), origin, only_as_program)
                 case ast.ClassDef():
                     yield from self.steps(node.body, origin, only_as_program=only_as_program)
                 case ast.If(ast.Compare(ast.Name("__name__")) as test) if ast.unparse(test) == _IS_MAIN:
@@ -65,16 +70,20 @@ class _Walk:
                 case _:
                     yield from self.steps(ast.iter_child_nodes(node), None, only_as_program=only_as_program)
 
-    def _prepared_by(self, statement: ast.AST, origin: Origin | None) -> Iterator[Preparation | Unknown]:
-        """Nothing says whether a variable is set under a condition, or by a function that is called here."""
+    def _prepared_by(self, statement: ast.AST, origin: Origin | None) -> Iterator[Preparation | Unknown | Call]:
+        """Nothing says whether a variable under a condition is set."""
         for each in self._reader.preparations(statement):
             is_variable = isinstance(each, Preparation) and each.action in ("set", "default")
             yield Unknown() if is_variable and not origin else each
         match statement:
-            case ast.Expr(ast.Call(ast.Name(name))):
-                inside = (node for each, *_ in self.functions if each.name == name for node in ast.walk(each))
-                for each in (each for node in inside for each in self._reader.preparations(node)):
-                    yield each if isinstance(each, Unknown) else Unknown()
+            case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(attr=name))):
+                yield Call(name)
+
+    def _inside(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[Preparation | Unknown]:
+        statements = (node for node in ast.walk(function) if isinstance(node, ast.Expr | ast.Assign))
+        plain_names = (ast.Name, ast.Tuple)  # a function's own names are none of the module's
+        preparing = (each for each in statements if not isinstance(getattr(each, "targets", [None])[0], plain_names))
+        return [each for statement in preparing for each in self._reader.preparations(statement)]
 
 
 def _lines_of(statement: ast.Import | ast.ImportFrom) -> Iterator[Line]:

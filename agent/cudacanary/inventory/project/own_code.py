@@ -1,6 +1,7 @@
 """Tell the user's own code from the packages that it uses, however it was installed."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -11,6 +12,10 @@ from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.inventory.project import Project
 from cudacanary.system.disk import UNWATCHED, real_path
+
+_VENDORS = re.compile(
+    r"(?i)_?(third.?party|3rd.?party|vendor(ed|s)?|extern(als?)?|deps|submodules|repositories|forks?)"
+)
 
 
 def is_source_folder(site: SiteFolder) -> bool:
@@ -35,12 +40,15 @@ class OwnCode(Struct, frozen=True):
     sites: list[SiteFolder]
 
     def includes(self, wheel: Wheel) -> bool:
-        """A compiled package from a folder is taken for somebody else's, unless that folder is the project."""
+        """A package from a folder is somebody else's if it is compiled or vendored, unless it is the project."""
         source, folder = source_of(wheel), self.project.folder and real_path(self.project.folder)
         if not folder:
             return source is not None and not wheel.binaries
         if source:
-            return source == folder or (source.is_relative_to(folder) and not wheel.binaries)
+            if source == folder or not source.is_relative_to(folder):
+                return source == folder
+            is_vendored = any(map(_VENDORS.fullmatch, source.relative_to(folder).parts)) or (source / ".git").exists()
+            return not (wheel.binaries or is_vendored)
         return not wheel.is_from_index and not self.project.sources.top_modules.isdisjoint(wheel.modules)
 
     def paths(self, wheels: list[Wheel]) -> Iterator[Path]:

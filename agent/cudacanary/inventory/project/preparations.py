@@ -12,7 +12,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from cudacanary.inventory.variables.launch_files import dotenv_values
 from cudacanary.model.imports import Preparation
+from cudacanary.system.disk import UNWATCHED
 
 # The tests choose the GPU and stay offline. The rest change nothing about an import, and would cost an interpreter.
 _IGNORED_VARIABLES = re.compile(
@@ -41,6 +43,14 @@ class Unknown(Struct, frozen=True):
     """The module or attribute that it puts in place, where that is known."""
 
 
+class Call(Struct, frozen=True):
+    """A call of a function by this name. With `defines`, it is the definition of one that prepares something."""
+
+    name: str
+    defines: bool = False
+    supplies: tuple[str, ...] = ()
+
+
 class Reader:
     """Reads one file's statements in order, and remembers the texts that its names stand for."""
 
@@ -48,16 +58,20 @@ class Reader:
         self._file, self._project = file, project
         self._names = {"__file__": str(file)}
         self._modules: set[str] = set()
+        self._names_for_environ = {"environ"}
 
     def note_import(self, statement: ast.Import | ast.ImportFrom) -> None:
         self._modules.update(alias.asname or alias.name.partition(".")[0] for alias in statement.names)
+        self._names_for_environ.update(
+            alias.asname for alias in statement.names if alias.name == "environ" and alias.asname
+        )
 
     def preparations(self, statement: ast.AST) -> Iterator[Preparation | Unknown]:
         match statement:
             case ast.Assign([ast.Name(name)], value):
                 if (text := self._text(value)) is not None:
                     self._names[name] = text
-            case ast.Assign([ast.Subscript(table, key)], value) if ast.unparse(table).endswith("environ"):
+            case ast.Assign([ast.Subscript(table, key)], value) if self._dotted(table).endswith("environ"):
                 yield from self._variable("set", key, value)
             case ast.Assign([ast.Subscript(table, key)]) if ast.unparse(table) == "sys.modules":
                 yield Unknown(self._text(key))
@@ -67,8 +81,12 @@ class Reader:
                 yield Unknown()
             case ast.Assign([ast.Attribute(holder, attribute)]) if self._patches(holder):
                 yield Unknown(attribute)
-            case ast.Expr(ast.Call() as call) if _MAY_PREPARE.search(name := ast.unparse(call.func)):
+            case ast.Expr(ast.Call() as call) if _MAY_PREPARE.search(name := self._dotted(call.func)):
                 yield from self._call(name, call)
+
+    def _dotted(self, node: ast.expr) -> str:
+        first, dot, rest = ast.unparse(node).partition(".")
+        return ("environ" if first in self._names_for_environ else first) + dot + rest
 
     def _patches(self, holder: ast.expr) -> bool:
         """Whether it is an imported module. The switches of `torch.backends` and the like are no patches."""
@@ -88,6 +106,10 @@ class Reader:
                 yield from self._folder("prepend", folder)
             case ["path", "append"], [folder]:
                 yield from self._folder("append", folder)
+            case [*_, "load_dotenv"], [] if not call.keywords:
+                for variable, text in dotenv_values(self._project / ".env", UNWATCHED).items():
+                    known = ast.Constant(text if text and "$" not in text else None)
+                    yield from self._variable("default", ast.Constant(variable), known) if text else ()
             case (["setattr"], [_, key, _]) | (["modules", "setdefault"], [key, _]):
                 yield Unknown(self._text(key))
             case _:

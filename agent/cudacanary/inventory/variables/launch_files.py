@@ -33,7 +33,7 @@ def launch_variables(
     """The steering variables of each file that has any, with references written as the settings write them."""
     declared = dict(_of_kernels(environment, host, variables, disk))
     if project:
-        declared[project / ".env"] = _of_dotenv(project / ".env", disk)
+        declared[project / ".env"] = dotenv_values(project / ".env", disk)
     for values in declared.values():
         learn_secrets(values)
     steering = {file: _steering(values, host) for file, values in declared.items()}
@@ -63,8 +63,8 @@ def _of_kernels(
                     yield file, dict(kernel.get("env") or {})
 
 
-def _of_dotenv(file: Path, disk: Disk) -> dict[str, Any]:
-    """A relative folder in a search path is one of the project's."""
+def dotenv_values(file: Path, disk: Disk) -> dict[str, Any]:
+    """The variables in a .env. A relative folder in a search path counts from the project."""
     if UNWATCHED.is_folder(file) or not (data := disk.bytes_of(file)):  # a venv can have this name
         return {}
     import logging

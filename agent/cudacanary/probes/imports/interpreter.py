@@ -87,7 +87,7 @@ def run_job(job: Job, session: ProbeSession, variables: Variables) -> Run:
             case {"worked": key}:
                 results.worked.add(key)
             case {"failed": key}:
-                _add_failure(results, key, event, inventory)
+                _add_failure(results, key, event, inventory, has_worked=key in job.known)
             case {"rivals": loaded}:
                 rivals = loaded
             case {"finished": True}:
@@ -99,10 +99,12 @@ def run_job(job: Job, session: ProbeSession, variables: Variables) -> Run:
     return Run(results, last, rivals, _has_hung(done))
 
 
-def _add_failure(results: Results, key: str, event: dict[str, Any], inventory: Inventory) -> None:
+def _add_failure(results: Results, key: str, event: dict[str, Any], inventory: Inventory, *, has_worked: bool) -> None:
     root, *others = chain = chain_from_record(event["error"])
     error, more = (masked(text)[:500] for text in (root.in_one_line, others[-1].in_one_line if others else ""))
-    if reason := why_guarded(event) or _why_unlike_a_run(error, inventory):
+    if (reason := why_guarded(event)) and has_worked and event["guarded"][0] == "write":  # it may hide a regression
+        results.unchecked[key] = reason
+    elif reason := reason or _why_unlike_a_run(error, inventory):
         results.left_out[key] = reason
     elif has_symptom(error, "out-of-memory"):
         results.unchecked[key] = verbatim(error)

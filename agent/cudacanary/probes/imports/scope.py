@@ -16,8 +16,9 @@ from cudacanary.system.disk import UNWATCHED
 
 # Some of a package's hundreds of lazy names break with most upgrades, and nobody notices.
 _FEW_NAMES, _FEW_SHARE = 2, 0.1
-# More than a clone or an unpacking takes.
-_MUCH_NEWER_S = 600
+# The scripts of one day's work are equally new.
+_MUCH_NEWER_S = 20 * 3600
+_MAIN_SCRIPT = re.compile(r"train|main|app")
 _OLD_FOLDER = re.compile(r"(?i)_*(old|legacy|archived?|deprecated|obsolete|backups?|bak|attic|unused)([_-].*)?")
 
 
@@ -72,8 +73,11 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
         if key in self.last_working or not each or each.origin is not Origin.PROJECT:
             return []
         ages = self._ages
-        newest = max((ages[file] for file, keys in self._needs.items() if key in keys), default=None)
-        return [file for file in ages if newest is not None and ages[file] > newest + _MUCH_NEWER_S]
+        users = [file for file, keys in self._needs.items() if key in keys]
+        newer = [file for file in ages if users and ages[file] > max(map(ages.__getitem__, users)) + _MUCH_NEWER_S]
+        # Only its successor makes a main script old, and not a plot that was added later.
+        is_main = any(ages[file] and _MAIN_SCRIPT.fullmatch(file.stem) for file in users)
+        return [file for file in newer if not is_main or _MAIN_SCRIPT.match(file.stem)]
 
     def of_old_scripts(self, results: Results) -> dict[str, Path]:
         """The failures that only old scripts have, each with a newer program whose imports work."""

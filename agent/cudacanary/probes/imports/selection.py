@@ -97,7 +97,10 @@ def _for_import(wheel: Wheel, inventory: Inventory) -> list[str]:
     if inventory.own_code.includes(wheel):
         return []
     if not source_of(wheel):
-        return wheel.public_modules
+        # So may one from a file, a repository or `setup.py install`, where a script is a module by itself.
+        is_published = wheel.is_from_index and wheel.info.suffix == ".dist-info"
+        scripts = [] if is_published else [each for each in wheel.modules if (wheel.site.path / f"{each}.py").exists()]
+        return [module for module in wheel.public_modules if module not in scripts]
     compiled = {
         file.path.relative_to(wheel.site.path).parts[0].partition(".")[0]
         for file in wheel.binaries

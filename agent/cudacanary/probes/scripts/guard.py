@@ -13,6 +13,7 @@ This file must run on Python 3.5 with no other package. Before 3.8 there are no 
 """
 
 import _thread
+import contextlib
 import errno
 import json
 import os
@@ -25,12 +26,8 @@ if TYPE_CHECKING:
     from typing import Any, Dict, Iterable, List, Optional, Set, Tuple  # noqa: F401
 
 LARGEST_COPY, MOST_LINKS, LONGEST_MESSAGE = 64 << 20, 5000, 50000
-XDG_FOLDERS = {
-    "XDG_CACHE_HOME": ".cache",
-    "XDG_CONFIG_HOME": ".config",
-    "XDG_DATA_HOME": ".local/share",
-    "XDG_STATE_HOME": ".local/state",
-}
+SMALL_FILE, MOST_COPIES = 64 << 10, 200
+USUAL_FOLDERS = (".cache", ".config", ".local/share", ".local/state")
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # For each audit event that changes a file, which of its arguments are the paths.
 CHANGES = {
@@ -47,10 +44,15 @@ CHANGES = {
     "shutil.rmtree": (0,),
     "sqlite3.connect": (0,),
 }
+refused_paths = []  # type: List[str]
 
 
 class WriteRefused(PermissionError):
     guarded = "write"
+
+    def __init__(self, number: int, reason: str, path: str) -> None:
+        super().__init__(number, reason, path)
+        refused_paths.append(path)
 
 
 class OwnCodeRefused(ImportError):
@@ -64,7 +66,9 @@ def refusal_behind(error: BaseException) -> "Optional[List[str]]":
         if isinstance(each, (WriteRefused, OwnCodeRefused)):
             return [each.guarded, getattr(each, "filename", None) or str(each)]
         chain += [earlier for earlier in (each.__cause__, each.__context__) if earlier and earlier not in chain]
-    return None
+    # The package may have passed over the refusal, and then missed the file.
+    missed = [str(each.filename) for each in chain if isinstance(each, FileNotFoundError)]
+    return next((["write", path] for path in refused_paths if any(depth_in(each, [path]) for each in missed)), None)
 
 
 def describe(error: BaseException) -> "Dict[str, Any]":
@@ -116,15 +120,30 @@ class Guard:
         path = os.path.realpath(path)
         return depth_in(path, self.own) > depth_in(path, self.installed)
 
-    def mirror_home(self, home: str) -> None:
+    def mirror_home(self, home: str, variables: "Iterable[str]") -> None:
         """The folders for settings and caches get mirrors of their own, for the programs that an import starts."""
         os.environ["HOME"] = os.path.join(self.scratch, "home")
         mirror(home, os.environ["HOME"])
-        for variable, name in XDG_FOLDERS.items():
+        for name in USUAL_FOLDERS:
             self.unshare(os.path.join(os.environ["HOME"], name))
-            if os.environ.get(variable):
+        for variable in variables:
+            if os.environ.get(variable) and not depth_in(os.environ[variable], [self.scratch]):
                 mirror(os.environ[variable], os.path.join(self.scratch, variable))
                 os.environ[variable] = os.path.join(self.scratch, variable)
+
+    def enter_project(self, project: str) -> None:
+        """Work in a mirror of the project, within one of the folder around it. Its small files are copies at once."""
+        around, name = os.path.split(project)
+        mirror(around, os.path.join(self.scratch, "around"))
+        copy = os.path.join(self.scratch, "around", name)
+        if os.path.lexists(copy):
+            os.unlink(copy)
+        mirror(project, copy)
+        files = [path for path in (os.path.join(copy, name) for name in os.listdir(copy)) if os.path.isfile(path)]
+        for path in [path for path in files if os.path.getsize(path) <= SMALL_FILE][:MOST_COPIES]:
+            with contextlib.suppress(OSError):
+                self.unshare(path)
+        os.chdir(copy)
 
     def unshare(self, path: str) -> None:
         """Replace each link on the way to a path in a mirror, so that a write there changes nothing real."""
@@ -142,6 +161,7 @@ class Guard:
             elif os.path.isfile(real):
                 with open(real, "rb") as source, open(current, "wb") as copy:
                     copy.write(source.read())
+                os.chmod(current, os.stat(real).st_mode)
 
     def on_event(self, event: str, arguments: "Tuple[Any, ...]") -> None:
         if event in ("exec", "import"):
@@ -157,7 +177,10 @@ class Guard:
             try:
                 for path in (arguments[number] for number in CHANGES[event]):
                     if not isinstance(path, int):
-                        self.before_change(event, os.path.abspath(os.fsdecode(path)))
+                        name = os.fsdecode(path)
+                        if event == "sqlite3.connect" and name.startswith("file:"):
+                            name = name[len("file:") :].partition("?")[0]
+                        self.before_change(event, os.path.abspath(name))
             finally:
                 self.busy_threads.discard(thread)
 
@@ -179,10 +202,9 @@ def main() -> None:
     guard = Guard(settings, os.path.dirname(sys.argv[1]))
     if sys.platform != "win32":
         if settings["home"]:
-            guard.mirror_home(settings["home"])
+            guard.mirror_home(settings["home"], settings["mirrored"])
         if settings["project"]:
-            mirror(settings["project"], os.path.join(guard.scratch, "project"))
-            os.chdir(os.path.join(guard.scratch, "project"))
+            guard.enter_project(settings["project"])
     own = settings["hidden_path"] + [folder for folder in sys.path if folder and guard.is_own(folder)]
     sys.path[:] = [folder for folder in sys.path if folder and folder not in own]
     if hasattr(sys, "addaudithook"):

@@ -48,17 +48,21 @@ _VERBS = {
 _COMMAND_WORDS = {*_CONDA_VERBS, "sync", "add", "run", "lock", "env", "create", "tool", "venv", "download", "-m"}
 # The program that these belong to need not be on PATH.
 _OTHER_VERBS = {
-    "pull",
-    "checkout",
-    "switch",
-    "merge",
-    "rebase",
-    "clone",
-    "fetch",
-    "reset",
-    "launch",
-    "exec",
-    "activate",
+    *(
+        "activate",
+        "build",
+        "checkout",
+        "clone",
+        "deploy",
+        "exec",
+        "fetch",
+        "init",
+        "launch",
+        "login",
+        "merge",
+        "predict",
+    ),
+    *("pull", "push", "rebase", "repro", "reset", "serve", "setup", "start", "switch", "test", "train", "up"),
 }
 _SHELL_WORDS = {"cd", "source", "export", "set", "call", "start", "sudo", "git", "make", "bash", "sh", "py"}
 _SHELL_OPERATORS = {"&&", "||", "|", ";", "&"}
