@@ -13,7 +13,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from cudacanary.checks.machine.described_hardware import misfit
+from cudacanary.checks.hardware import misfit
 from cudacanary.frameworks.registry import recipe_of
 from cudacanary.installers.tools import install_arguments
 from cudacanary.inventory.nvidia.described import combined, driver_of_version, gpu_called

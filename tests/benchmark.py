@@ -31,13 +31,13 @@ from pathlib import Path
 import psutil
 from uv import find_uv_bin
 
-from cudacanary.history.kept.keeping import Keeping
 from cudacanary.history.kept.ownership import list_files
+from cudacanary.history.kept.saver import StateSaver
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.model.policy import Policy
 from cudacanary.repair.trials.trial_copy import Original, pip_or_else_uv, trial_copy
 from cudacanary.repair.undo.swaps import swaps_between
-from cudacanary.system.folders import Folders
+from cudacanary.system.files.folders import Folders
 from cudacanary.system.host import this_host
 from support.native import standin_driver
 from support.tools import must, wait_for
@@ -164,7 +164,7 @@ def trial(user, prefix, *pins):
     user.run("save", venv.prefix, "--no-probe")
     venv.install(*pins)
     environment, folders = locate(venv.prefix), Folders(user.state, user.state)
-    store = Keeping(environment, folders, this_host(), 1).store()
+    store = StateSaver(environment, folders, this_host(), 1).store()
     kept = store.manifest(store.index.states[0])
     variables = user.variables | {"PATH": f"{os.path.dirname(find_uv_bin())}:{user.variables['PATH']}"}
     original, present = (

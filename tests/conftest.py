@@ -34,6 +34,8 @@ def _tier_of(item):
 def pytest_collection_modifyitems(items):
     for item in items:
         item.add_marker(_tier_of(item))
+        if _tier_of(item) == "real" or "wine" in item.fixturenames:
+            item.add_marker("full")
     items.sort(key=lambda item: _TIERS.index(_tier_of(item)))
 
 

@@ -1,6 +1,6 @@
 """The error that reaches the user as one line."""
 
-from cudacanary.sentences.message import Message
+from cudacanary.messages import Message
 
 
 class CanaryError(Exception):

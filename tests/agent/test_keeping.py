@@ -17,7 +17,7 @@ def test_it_keeps_the_last_good_state_and_the_one_before_the_latest_change(user,
             ml.install(pin)
     assert [state["kept"] for state in states(user, ml)] == [True, False, True, True]
     assert story.desktop.alerts()[0].endswith(f"cudacanary undo {ml.prefix} --to 1")
-    assert "Kept for `undo`: states 4, 3 and 1, in 0 MB" in user.run("status").stdout
+    assert "You can undo to states 4, 3 and 1. Their files take 0 MB" in user.run("status").stdout
     assert undo(user, ml, "--to", "1").returncode == 0
     assert contents(ml.prefix) == good
     story.hears(BROKEN, REPAIRED)

@@ -8,9 +8,9 @@ from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.model.report import Source
 from cudacanary.monitor.agent import Agent
-from cudacanary.system.folders import user_folders
+from cudacanary.system.files.folders import user_folders
 from cudacanary.system.host import this_host
-from cudacanary.system.instance import Request
+from cudacanary.system.processes.instance import Request
 from support.tools import wait_for
 from support.toy_stack import NCCL
 

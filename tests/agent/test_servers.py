@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from cudacanary.errors import CanaryError
 from cudacanary.monitor.delivery import remote
 from cudacanary.presentation.notices import sample
-from cudacanary.system.resources import data_file
+from cudacanary.system.files.resources import data_file
 from support.desktop import Processes
 from support.tools import must, require, wait_for
 from support.toy_stack import NCCL
@@ -62,7 +62,7 @@ def test_each_address_hears_once_even_one_that_was_down(user, ml, webhook):
     ((_, message),) = wait_for(lambda: webhook.received)
     assert message["title"] == f"[{socket.gethostname()}] ml: PyTorch is broken"
     assert (message["type"], "nvidia-nvjitlink >=13.2,<14" in message["message"]) == ("failure", True)
-    assert user.wait_for_problems() == ["the json address in `notify` did not take an alert"]
+    assert user.wait_for_problems() == ["the json address in `notify` refused an alert"]
 
     ml.install("--no-deps", "nvidia-nvjitlink==13.2.0")
     wait_for(lambda: webhook.titles("/up")[1:])

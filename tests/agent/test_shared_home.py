@@ -7,9 +7,9 @@ import time
 import pytest
 
 from cudacanary.history.kept.limits import free_for_absent_machines
-from cudacanary.inventory.nvidia.pci import nvidia_devices
-from cudacanary.system import machine_name
-from cudacanary.system.folders import Folders, user_folders
+from cudacanary.inventory.nvidia.kernel import nvidia_devices
+from cudacanary.system import host as machine_name
+from cudacanary.system.files.folders import Folders, user_folders
 from cudacanary.system.host import this_host
 from support.namespace import in_a_namespace
 from support.tools import CUDACANARY, run, valid_report, wait_for

@@ -43,7 +43,7 @@ def test_a_cpu_build_beside_a_gpu_gets_one_notice_and_can_be_accepted(user, ml, 
     for _ in range(2):
         user.run("stop")
         story.start("warning")
-        story.hears("ml: your GPU goes unused")
+        story.hears("ml: your GPU is not being used")
     assert f"fix {ml.prefix}" in story.desktop.alerts()[0]
     user.run("accept", ml.prefix)
     user.wait_for_status("unverified")

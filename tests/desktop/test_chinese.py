@@ -63,15 +63,14 @@ def test_the_commands(user, ml, gpu):
         assert not PROSE.search("\n".join(ours if words[0] == "fix" else [done.stdout, done.stderr])), done
 
 
-def test_an_output_that_would_garble_a_command_says_so(user, ml):
+def test_a_pipe_gets_utf_8_unless_the_user_has_chosen_otherwise(user, ml):
     speak_chinese(user)
     ml.install("nvidia-nccl-cu12==2.21.5")
     prefix = ml.prefix.rename(user.folder / "小明")
-    for encoding, is_whole in (("gbk", True), ("cp1252", False), ("ascii", False)):
-        variables = user.variables | {"PYTHONIOENCODING": encoding}
-        text = user.run("check", prefix, "--no-probe", env=variables, encoding=encoding).stdout
-        assert (f"cudacanary fix '{prefix}'" in text, CAUSE in text) == (is_whole, is_whole)
-        assert ("cannot be pasted" in text, IN_ENGLISH in text) == (not is_whole, not is_whole)
+    for chosen, encoding in (({"PYTHONIOENCODING": "gbk"}, "gbk"), ({}, "utf-8")):
+        text = user.run("check", prefix, "--no-probe", env=user.variables | chosen, encoding=encoding).stdout
+        assert f"cudacanary fix '{prefix}'" in text
+        assert CAUSE in text
 
 
 def test_the_reason_why_an_alert_could_not_be_shown(user):

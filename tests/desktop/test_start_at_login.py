@@ -8,7 +8,7 @@ import pytest
 
 from cudacanary.desktop.launch import has_own_session
 from cudacanary.inventory.nvidia.kernel import Kernel
-from cudacanary.system.disk import Disk
+from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import Host
 from support.tools import must, require, run, wait_for
 

@@ -11,7 +11,7 @@ import pytest
 
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.fatbin import common_targets, fatbins
-from cudacanary.frameworks.registry import find_builds
+from cudacanary.frameworks.builds import find_builds
 from cudacanary.frameworks.replay import Replayer
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory

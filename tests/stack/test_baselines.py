@@ -10,8 +10,8 @@ import pytest
 
 from cudacanary.history import store
 from cudacanary.history.store import History
-from cudacanary.model.kinds import Kind
-from cudacanary.system.folders import Folders
+from cudacanary.model.finding import Kind
+from cudacanary.system.files.folders import Folders
 from support.reports import error
 from support.upgrade import save, states, undo
 from support.user import alarms

@@ -7,7 +7,7 @@ import pytest
 
 from cudacanary.inventory.nvidia.driver import Device
 from cudacanary.model.report import Outcome
-from cudacanary.probes.driver_helper import asking_driver, driver_matmul
+from cudacanary.probes.gpus import asking_driver, driver_matmul
 from cudacanary.probes.scripts import call_driver as script
 from support.user import alarms
 

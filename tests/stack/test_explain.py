@@ -67,7 +67,7 @@ def test_of_several_faults_the_one_behind_this_error_comes_first_and_its_fix_wor
         assert {alarm["id"] for alarm in alarms(report)} == errors.keys()
 
     status, text = explain(user, errors["import-failed"], "--no-probe")
-    cause, others = text.split("The cause:")[1].split("Other alarms")
+    cause, others = text.split("The cause:")[1].split("Other errors")
     assert (status, "hub==1.0" in cause, "torchvision" in cause, "torchvision" in others) == (1, True, False, True)
     user.apply(report["findings"][0])
     assert ml.runs("import diffuse")
@@ -81,7 +81,7 @@ def test_once_it_is_mended_or_broken_otherwise_only_guesses_are_left(user, ml, e
     (ml.site / CUSPARSE).unlink()
     status, text = explain(user, error)
     assert (status, "none of them explains this one" in text, "The cause" in text) == (1, True, False)
-    assert "libcusparse.so.12" in text.split("Other alarms")[1]
+    assert "libcusparse.so.12" in text.split("Other errors")[1]
 
 
 def test_a_path_in_the_text_runs_nothing_and_makes_nothing_known(user, ml, error):

@@ -76,3 +76,18 @@ def test_the_error_is_found_in_a_log_as_it_is_really_written(user, log):
     done = user.run("explain", "log", "--json")
     assert json.loads(done.stdout)["explanation"]["error"] == "ImportError: libcudnn.so.9: no"
     assert ("looks at its last 1 MB" in done.stderr) == (len(log) > 1 << 20)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("gbk", "找不到指定的模块。"),
+        ("cp1252", "Le module spécifié est introuvable."),
+        ("utf-16", "找不到指定的模块。"),
+    ],
+)
+def test_an_error_in_a_windows_encoding_is_read_whole(user, encoding, words):
+    (user.home / "log").write_bytes(
+        TRACEBACK.replace("libcudnn.so.9: no", f"DLL load failed: {words}").encode(encoding)
+    )
+    assert json.loads(user.run("explain", "log", "--json").stdout)["explanation"]["error"].endswith(words)

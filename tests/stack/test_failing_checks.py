@@ -2,16 +2,14 @@
 
 import pytest
 
-from cudacanary.checks import phases
-from cudacanary.checks.libraries import overwritten
-from cudacanary.diagnosis import file_checks
+from cudacanary.checks import library_files, runner
+from cudacanary.diagnosis import file_checks, findings
 from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.model.baselines import Baselines
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Kind
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import Status
-from cudacanary.remedies import planner
 from cudacanary.system.host import this_host
 
 
@@ -26,13 +24,13 @@ def fail(*_):
 
 def test_a_check_that_raises_after_explaining_a_fault_leaves_it_to_the_others(ml, monkeypatch):
     def explain_and_fail(facts, remaining):
-        yield from overwritten.check(facts, remaining)
+        yield from library_files.overwritten_library(facts, remaining)
         fail()
 
     ml.install("nvidia-nccl-cu12==2.21.5")
     assert [error.kind for error in report_of(ml).errors] == [Kind.LIBRARY_OVERWRITTEN]
-    checks = tuple(explain_and_fail if check is overwritten.check else check for check in phases.CAUSES)
-    monkeypatch.setattr(phases, "CAUSES", checks)
+    checks = tuple(explain_and_fail if check is library_files.overwritten_library else check for check in runner.CAUSES)
+    monkeypatch.setattr(runner, "CAUSES", checks)
     report = report_of(ml)
     assert (report.status, report.is_complete) == (Status.BROKEN, False)
     assert [error.kind for error in report.errors] == [Kind.LIBRARY_INCOMPATIBLE]
@@ -40,7 +38,7 @@ def test_a_check_that_raises_after_explaining_a_fault_leaves_it_to_the_others(ml
 
 def test_a_planner_that_raises_leaves_the_error_without_its_fix(ml, monkeypatch):
     ml.install("nvidia-nccl-cu12==2.21.5")
-    monkeypatch.setattr(planner, "fix_for", fail)
+    monkeypatch.setattr(findings, "fix_for", fail)
     report = report_of(ml)
     assert [(error.kind, error.fix) for error in report.errors] == [(Kind.LIBRARY_OVERWRITTEN, None)]
     assert not report.is_complete
@@ -49,8 +47,8 @@ def test_a_planner_that_raises_leaves_the_error_without_its_fix(ml, monkeypatch)
 @pytest.mark.parametrize(
     ("module", "name", "replacement"),
     [
-        pytest.param(phases, "ADVISORIES", (fail,), id="a check"),
-        pytest.param(phases, "MACHINE", (fail,), id="a check of the machine"),
+        pytest.param(runner, "ADVISORIES", (fail,), id="a check"),
+        pytest.param(runner, "MACHINE", (fail,), id="a check of the machine"),
         pytest.param(file_checks, "summarise", fail, id="the summary"),
         pytest.param(file_checks.Replayer, "run", fail, id="the replay"),
     ],

@@ -35,11 +35,11 @@ def test_fix_mends_one_cause_after_another(user, either):
     assert done.returncode == 0
     assert done.stdout.count("error: ") == 2
     assert "nvidia-nccl-cu12" in done.stderr  # the installer's own output
-    assert "ml is repaired. No error remains, and its imports work. No GPU test ran.\n" in done.stdout
+    assert "ml is repaired. Imports: " in done.stdout
     assert "PIP_CONSTRAINT and UV_CONSTRAINT name:\n  nvidia-cudnn-cu13==9.24.0.1\n" in done.stdout
     assert either.works()
     assert user.run("fix", either.prefix, "--yes").stdout == "ml has no error, and is unchanged.\n"
-    assert done.stdout.endswith(f"To take this back: cudacanary undo {either.prefix} --to 1\n")
+    assert done.stdout.endswith(f"To reverse this: cudacanary undo {either.prefix} --to 1\n")
     undo(user, either)
     assert contents(either.prefix) == broken
 

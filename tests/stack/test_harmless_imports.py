@@ -66,7 +66,7 @@ def test_an_import_reads_the_users_files_and_its_writes_go_elsewhere(user, proje
     install("tool", f"import pathlib; home = pathlib.Path.home(); {code}")
     project.write("train.py", "import tool")
     before = fingerprint(user.home)
-    assert user.check(project)["imports"] == {"outcome": "passed", "detail": "2 work"}
+    assert user.check(project)["imports"] == {"outcome": "passed", "detail": "2 tested, all work"}
     assert fingerprint(user.home) == before
 
 
@@ -80,8 +80,12 @@ def test_an_import_that_insists_on_writing_into_the_environment_is_a_note(user, 
     project.write("train.py", "import tool, modest, forgetful")
     before = fingerprint(project.prefix)
     report = user.check(project)
-    assert (alarms(report), report["imports"]["detail"], fingerprint(project.prefix)) == ([], "2 work", before)
-    assert f"tool: it insists on writing {project.site}/tool/first-run" in note(report, "import-skipped")
+    assert (alarms(report), report["imports"]["detail"], fingerprint(project.prefix)) == (
+        [],
+        "2 tested, all work",
+        before,
+    )
+    assert f"tool: it must write {project.site}/tool/first-run" in note(report, "import-skipped")
 
 
 def test_a_server_that_an_import_detaches_is_ended(user, project, install):
@@ -131,7 +135,7 @@ def test_a_script_in_a_package_from_a_file_is_not_run_and_a_vendored_package_is_
     source = {"url": (project.prefix.parent / "third_party/fork").as_uri(), "dir_info": {}}
     replace_file(project.site / "fork-0.1.dist-info/direct_url.json", json.dumps(source).encode())
     project.write("train.py", "import fork")
-    assert (alarms(user.check(project))[0]["victims"], (user.folder / "ran").exists()) == (["fork"], False)
+    assert (alarms(user.check(project))[0]["victims"], (user.folder / "ran").exists()) == (["train.py", "fork"], False)
 
 
 def test_a_later_plot_does_not_make_a_broken_main_script_old(user, project):
@@ -148,7 +152,7 @@ def test_keras_on_pytorch_works_however_its_backend_is_chosen_and_is_watched(use
     (user.home / ".keras/keras.json").write_text('"torch"' if where == "settings" else '"tensorflow"')
     project.write("config.py", choice if where == "module" else "")
     project.write("train.py", f"{choice if where == 'script' else ''}import config\nimport keras")
-    assert assert_runs_and_is_not_red(user, project)["imports"] == {"outcome": "passed", "detail": "2 work"}
+    assert assert_runs_and_is_not_red(user, project)["imports"] == {"outcome": "passed", "detail": "2 tested, all work"}
     install("keras", "raise ImportError('too new')", "2.0")
     assert alarms(user.check(project))[0]["culprits"] == ["keras 2.0"]
 
@@ -163,7 +167,7 @@ def test_each_of_many_programs_gets_what_it_prepares(user, project, install):
     for number in range(7):
         install(f"lib{number}", f"import os; assert os.environ['MODE'] == '{number}'")
         project.write(f"run{number}.py", f"import os; os.environ['MODE'] = '{number}'\nimport lib{number}")
-    assert user.check(project)["imports"] == {"outcome": "passed", "detail": "8 work"}
+    assert user.check(project)["imports"] == {"outcome": "passed", "detail": "8 tested, all work"}
 
 
 def test_a_fork_that_a_script_puts_first_is_the_one_that_counts(user, project, install):

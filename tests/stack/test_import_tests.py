@@ -21,7 +21,7 @@ def test_one_cause_that_breaks_three_packages_is_one_finding_and_its_fix_works(u
     project.install("--reinstall", "six")
     assert alarms(user.check(project, "--no-probe")) == [finding]
     done = user.run("fix", project.prefix, "--yes")
-    assert "work is repaired. No error remains, and its imports work." in done.stdout
+    assert "work is repaired. Imports: " in done.stdout
     assert project.runs("import diffuse, speech, vision, six")
 
 
@@ -114,7 +114,7 @@ def test_a_failure_that_only_sharing_an_interpreter_causes_is_none(user, project
 
 def test_a_failure_counts_only_once_an_idle_gpu_was_in_sight(user, project, gpu):
     project.install("hub==1.0", "gpu-only")
-    assert user.check(project)["imports"] == {"outcome": "passed", "detail": "2 work"}
+    assert user.check(project)["imports"] == {"outcome": "passed", "detail": "2 tested, all work"}
     project.install("hub==2.0")
     user.variables["STANDIN"] = "busy"
     assert "Could not check gpu_only" in user.run("check", project.prefix).stdout

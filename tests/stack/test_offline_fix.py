@@ -6,11 +6,11 @@ from unittest import mock
 
 import pytest
 
-from cudacanary.history.kept.keeping import Keeping
+from cudacanary.history.kept.saver import StateSaver
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.model.policy import Policy
 from cudacanary.repair.trials.trial_copy import Original, pip_or_else_uv, trial_copy
-from cudacanary.system.folders import Folders
+from cudacanary.system.files.folders import Folders
 from cudacanary.system.host import this_host
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.fix import FixWorkflow
@@ -21,7 +21,9 @@ from support.upgrade import WORKS, install_kernels, offline, save, upgrade
 
 def fix_offline(user, venv):
     done = user.run("fix", venv.prefix, "--yes", env=offline(user))
-    assert (done.returncode, "Kept files do that" in done.stdout, "$ " in done.stdout) == (0, True, False), done.stdout
+    assert (done.returncode, "These come from kept files" in done.stdout, "$ " in done.stdout) == (0, True, False), (
+        done.stdout
+    )
     return done.stdout
 
 
@@ -60,7 +62,7 @@ def test_a_copy_moves_to_any_kept_state_and_back_and_the_original_is_untouched(u
     save(user, project)
     upgrade(project)
     environment, folders, before = locate(project.prefix), Folders(user.state, user.state), fingerprint(project.prefix)
-    store = Keeping(environment, folders, this_host(), 1).store()
+    store = StateSaver(environment, folders, this_host(), 1).store()
     original = Original(environment, user.variables, this_host(), Policy(True, None))
     with trial_copy(original, folders, pip_or_else_uv) as copy:
         for _ in range(2):

@@ -80,7 +80,7 @@ def test_an_edit_in_a_package_that_goes_is_named_beforehand_and_rescued(user, ml
     save(user, ml)
     ml.install("hub==2.0")
     edit(ml.site / "hub/__init__.py")
-    assert "Your edit of hub 2.0 goes" in user.run("undo", ml.prefix).stdout
+    assert "Your edit of hub 2.0 is replaced" in user.run("undo", ml.prefix).stdout
     assert_patch_is_rescued_and_named(user, undo(user, ml))
     assert ml.runs("from hub import cached_download")
 
@@ -140,7 +140,7 @@ def test_fix_rescues_the_edits_that_its_installer_removes_and_no_others(user, ml
     for name in ("hub", "diffuse"):
         in_place(ml.site / name / "__init__.py")
     done = user.run("fix", ml.prefix, "--yes")
-    assert done.stdout.index("Your edit of hub 2.0 goes") < done.stdout.index("$ ")
+    assert done.stdout.index("Your edit of hub 2.0 is replaced") < done.stdout.index("$ ")
     assert_patch_is_rescued_and_named(user, done)
     assert ml.runs("from diffuse import patched")
 

@@ -99,7 +99,7 @@ def test_rollback_takes_kept_files_first_covers_the_imports_and_says_what_it_lef
     done = user.run("fix", project.prefix, "--rollback", "--yes", "--no-probe")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "restore kernels 1.0 from 2.0, from kept files" in done.stdout
-    assert "It leaves as they are:\n    six from 1.16.0 to 1.17.0\n" in done.stdout
+    assert "These stay as they are:\n    six from 1.16.0 to 1.17.0\n" in done.stdout
     assert project.versions() == good | {"six": "1.17.0"}
     assert project.runs(f"import diffuse; {WORKS}")
     undo(user, project)

@@ -8,10 +8,10 @@ import subprocess
 
 import pytest
 
+from cudacanary.messages import verbatim
 from cudacanary.model.report import Status
 from cudacanary.monitor.delivery import news
 from cudacanary.presentation.notices import Notice
-from cudacanary.sentences.message import verbatim
 from support.tools import CUDACANARY, require, wait_for
 
 PROGRAM = " ".join(map(str, CUDACANARY))
@@ -84,4 +84,4 @@ def test_only_the_latest_notices_wait_and_none_without_a_hook(tmp_path):
     assert not leave(0)
     (tmp_path / "news").mkdir()
     assert all(map(leave, range(30)))
-    assert [int(text.split()[-1]) for (text,) in news.take(tmp_path / "news")] == list(range(10, 30))
+    assert [int(text.split()[-1]) for text in news.take(tmp_path / "news")] == list(range(10, 30))

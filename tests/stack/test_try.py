@@ -9,8 +9,7 @@ import subprocess
 import pytest
 
 from cudacanary.installers.tools import Pip
-from cudacanary.repair.trials.clone import Clone
-from cudacanary.repair.trials.link_safety import unlinks_before_writing
+from cudacanary.repair.trials.clone import Clone, unlinks_before_writing
 from support.namespace import in_a_namespace
 from support.tools import CUDACANARY, must, run, valid_report, wait_for
 

@@ -133,7 +133,7 @@ def test_a_folder_on_the_command_line_is_built_in_a_copy_even_through_a_link(use
         ("uv run train.py", "cannot be rehearsed"),
         ("uv add --script train.py six", "--script would write outside"),
         ("uv sync", "needs a pyproject.toml"),
-        ("conda install six", "no conda environment"),
+        ("conda install six", "not a conda environment"),
         ("conda install -n other six", "-n would write outside"),
     ],
 )

@@ -32,10 +32,10 @@ def test_undo_takes_an_upgrade_back_byte_for_byte_offline_and_can_be_undone(user
     refused = user.run("undo", either.prefix)
     assert (refused.returncode, "--yes" in refused.stderr, contents(either.prefix)) == (2, True, broken)
     assert "kernels from 2.0 to 1.0" in refused.stdout
-    assert "hub 2.0 goes" in refused.stdout
+    assert "hub 2.0 is removed" in refused.stdout
     done = undo(user, either)
     assert done.returncode == 0, done.stderr
-    assert f"ml is back in state {number}." in done.stdout
+    assert f"ml is restored to state {number}." in done.stdout
     assert contents(either.prefix) == good
     assert set(either.prefix.rglob("*.pyc")) == bytecode
     assert either.runs(WORKS)
@@ -66,7 +66,7 @@ def test_an_extension_that_was_compiled_again_is_a_state_of_its_own(user, ml):
     first = save(user, ml)
     install_kernels(ml, "1.0", "another")
     assert save(user, ml) != first
-    assert "kernels 1.0: its earlier files" in undo(user, ml).stdout
+    assert "kernels 1.0 gets its earlier files back" in undo(user, ml).stdout
     assert ml.runs(WORKS)
 
 

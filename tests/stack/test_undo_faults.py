@@ -159,7 +159,7 @@ def test_on_another_drive_the_files_are_kept_on_that_drive(user, ml):
         "drive/work/ml/bin/python -c 'import torch; print(torch.version.cuda)'",
         "ls -A drive",
     )
-    assert ("is back in state 1" in said, "\n13.0\n.cudacanary-kept-" in said, "status" in said) == (
+    assert ("is restored to state 1" in said, "\n13.0\n.cudacanary-kept-" in said, "status" in said) == (
         True,
         True,
         False,
@@ -194,7 +194,7 @@ def test_on_a_full_disk_a_save_goes_only_where_that_frees_room_and_with_a_word(u
     assert ("too little for an upgrade" in before, "  kept" in before, "no longer" in before) == (True, True, False), (
         said
     )
-    assert re.search("Saved state 1 of .*/ml is no longer kept: its disk was nearly full", after), said
+    assert re.search("Saved state 1 of .*/ml is no longer kept: its kept files were deleted", after), said
     assert "files: witness\n" in after
 
 
@@ -223,11 +223,11 @@ def test_status_and_the_page_show_the_space_and_keep_gb_caps_it(user, ml):
     user.configure(f"keep_gb = {4 / 1024}")
     install_ballast(user, ml, "1")
     save(user, ml)
-    assert "The files kept for `undo` hold 0 MB." in user.run("status").stdout
+    assert "The files kept for `undo` take 0 MB of extra space." in user.run("status").stdout
     install_ballast(user, ml, "2")
     assert user.status()["kept_bytes"] >> 20 == 3
     user.run("report", ml.prefix, "--no-probe", "-o", user.folder / "page.html")
-    assert "state 1, in 3 MB" in (user.folder / "page.html").read_text()
+    assert "state 1. Its files take 3 MB" in (user.folder / "page.html").read_text()
     save(user, ml)
     install_ballast(user, ml, "3")
     assert "Saved state 1 of" in user.run("save", ml.prefix, "--no-probe").stderr

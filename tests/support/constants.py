@@ -8,7 +8,7 @@ _CONSTANTS = {
     "import_limit_s": "cudacanary.probes.imports.interpreter.IMPORT_LIMIT_S",
     "notify_limit_s": "cudacanary.monitor.delivery.remote.TIME_LIMIT_S",
     "quiet_s": "cudacanary.monitor.timers.QUIET_S",
-    "stall_limit_s": "cudacanary.monitor.stall.LIMIT_S",
+    "stall_limit_s": "cudacanary.monitor.self_checks.LIMIT_S",
     "timer_s": "cudacanary.monitor.watching.changes.TIMER_S",
     "watch_limit": "cudacanary.monitor.watching.watcher.WATCH_LIMIT",
 }

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from cudacanary.diagnosis.file_checks import check_files
-from cudacanary.diagnosis.fixes import with_fixes
-from cudacanary.frameworks.registry import find_builds
+from cudacanary.diagnosis.findings import with_fixes
+from cudacanary.frameworks.builds import find_builds
 from cudacanary.model.baselines import Baselines, GoodState
 from cudacanary.model.report_json import finding_out
 

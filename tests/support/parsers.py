@@ -6,17 +6,17 @@ A target returns normally for whatever its parser accepts or refuses in the docu
 import contextlib
 import json
 
+from cudacanary.binaries.binary import cuda_of_cudnn, elf_version, pe_version
 from cudacanary.binaries.elf import ElfFile, Import, gnu_hash
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.fatbin import common_targets, fatbins
 from cudacanary.binaries.pe import PeFile
-from cudacanary.binaries.versions import cuda_of_cudnn, elf_version, pe_version
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
 from cudacanary.inventory.packages.conda import CondaPackage
 from cudacanary.inventory.packages.versions import Requirement, parse_range, tightest
 from cudacanary.inventory.packages.wheels import Wheel
-from cudacanary.loaders.ldcache import parse_ld_cache
+from cudacanary.loaders.glibc_system import parse_ld_cache
 from cudacanary.text import numbers_in
 from support.mingw import dll
 from support.native import calls, defines, fatbin, gpu_code, library

@@ -8,7 +8,7 @@ import sys
 import textwrap
 from unittest import mock
 
-from cudacanary.cli.commands import dispatch
+from cudacanary.cli.group import dispatch
 from support.tools import run, valid_report
 
 _FRAME = re.compile(r'  File "(.+)", line (\d+), in (\S+)\n(?:    (.+)\n)?(?: +[~^]+\n)?')

@@ -1,10 +1,9 @@
 """Reports made by hand, for the parts that only read them."""
 
+from cudacanary.messages import verbatim
 from cudacanary.model.culprits import PackageRef
-from cudacanary.model.finding import Finding, Severity
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Finding, Kind, Severity
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome, Probe, status_of
-from cudacanary.sentences.message import verbatim
 
 CHECK_FAILED = Finding.note(Kind.CHECK_FAILED, verbatim("a check failed"))
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
+from cudacanary.messages import verbatim
 from cudacanary.model.baselines import Baselines, Proof
-from cudacanary.model.kinds import Trait
+from cudacanary.model.finding import Trait
 from cudacanary.model.report import Outcome, Source
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.monitor.scheduler import Scheduler, World
 from cudacanary.monitor.scheduling import events
-from cudacanary.sentences.message import verbatim
 from cudacanary.system.settings import Settings
 from support.reports import CHECK_FAILED, report
 

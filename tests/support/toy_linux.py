@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from cudacanary.diagnosis.file_checks import check_files
-from cudacanary.frameworks.registry import find_builds
+from cudacanary.frameworks.builds import find_builds
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
 from cudacanary.inventory.nvidia.driver import Device, Driver

@@ -1,4 +1,6 @@
-"""The catalogues of translations. `python -m support.translations` brings them into step with the sentences."""
+"""The catalogues of translations. `python -m support.translations` brings them into step with the source."""
+
+import ast
 
 from babel.messages.catalog import Catalog
 from babel.messages.extract import extract_from_dir
@@ -7,13 +9,26 @@ from babel.messages.pofile import read_po, write_po
 
 from cudacanary.presentation.language import CATALOGS
 
+SOURCE = CATALOGS.parents[1]
 SOURCES = sorted(CATALOGS.glob("*/LC_MESSAGES/*.po"))
+
+
+def calls():
+    """Every call in the source that makes a message: its function's name, its templates and its keywords."""
+    for path in sorted(SOURCE.rglob("*.py")):
+        for call in (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Call)):
+            name = ast.unparse(call.func)
+            if name in ("say", "say_plural", "Sentence") and isinstance(call.args[0], ast.Constant):
+                texts = tuple(each.value for each in call.args[: 2 if name == "say_plural" else 1])
+                yield name, texts, {word.arg for word in call.keywords}
 
 
 def english():
     catalog = Catalog()
-    for file, _, text, *_ in extract_from_dir(CATALOGS.parent, keywords={"Sentence": None, "Plural": (1, 2)}):
-        catalog.add(text, auto_comments=[file])
+    for _, texts, _ in calls():
+        catalog.add(texts if texts[1:] else texts[0])
+    for _, _, text, *_ in extract_from_dir(SOURCE, [("**/report.[hm]*", "jinja2")], keywords={"say": None}):
+        catalog.add(text)
     return catalog
 
 

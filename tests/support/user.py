@@ -13,10 +13,10 @@ from unittest import mock
 
 from uv import find_uv_bin
 
-from cudacanary.cli.commands import dispatch
+from cudacanary.cli.group import dispatch
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.environment.syspath import search_path
-from cudacanary.system.disk import Disk
+from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import this_host
 from support.constants import cudacanary_with
 from support.tools import CUDACANARY, must, run, valid_report, wait_for

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from cudacanary.cli.commands import cli
-from cudacanary.model.kinds import Kind
+from cudacanary.cli.group import cli
+from cudacanary.model.finding import Kind
 from support.tools import must
 
 ROOT = Path(__file__).parents[2]
@@ -44,7 +44,7 @@ def test_each_kind_of_finding_has_a_row_that_explains_it():
 
 
 def test_each_kind_of_failure_names_two_different_tests_that_pytest_collects():
-    listing = must([sys.executable, "-m", "pytest", "--collect-only", "-q", "-n0", "--assert=plain"], cwd=ROOT)
+    listing = must([sys.executable, "-m", "pytest", "--collect-only", "-q", "-n0", "-m", "", "tests"], cwd=ROOT)
     cases = {line.removeprefix("tests/") for line in listing.splitlines() if "::" in line}
 
     def cases_of(test):
@@ -59,7 +59,8 @@ def test_each_kind_of_failure_names_two_different_tests_that_pytest_collects():
 
 def test_every_command_and_flag_is_documented():
     rows = [line for line in (ROOT / "docs/commands.md").read_text().splitlines() if line.startswith("| `")]
-    commands = cli.commands | {f"service {name}": command for name, command in cli.commands["service"].commands.items()}
+    commands = {name: cli.get_command(None, name) for name in cli.list_commands(None)}
+    commands |= {f"service {name}": command for name, command in commands["service"].commands.items()}
     for name, command in ((name, command) for name, command in commands.items() if not command.hidden):
         own_rows = [row for row in rows if re.search(f"`{name}[ `]", row.split(" | ")[0])]
         assert own_rows, name
@@ -69,7 +70,7 @@ def test_every_command_and_flag_is_documented():
 
 def test_help_lists_every_command_once_under_what_it_is_for():
     listed = re.findall(r"(?m)^  ([a-z][a-z-]+)  ", CliRunner().invoke(cli, ["--help"]).output)
-    assert sorted(listed) == sorted(name for name, command in cli.commands.items() if not command.hidden)
+    assert sorted(listed) == sorted(cli.get_command(None, name).name for name in cli.list_commands(None))
 
 
 def test_every_link_leads_somewhere():

@@ -5,7 +5,7 @@ import pytest
 from cudacanary import masking
 from cudacanary.codec import from_json
 from cudacanary.masking import learn_secrets, masked, without_arguments
-from cudacanary.sentences.message import Message
+from cudacanary.messages import Message
 
 RANDOM = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL"
 

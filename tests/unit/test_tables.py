@@ -9,7 +9,7 @@ from cudacanary import frameworks
 from cudacanary.frameworks.registry import recipes
 from cudacanary.inventory.nvidia import compatibility
 from cudacanary.inventory.nvidia.catalog import component_of, components, cuda_of, would_ship
-from cudacanary.system.resources import read_table, table
+from cudacanary.system.files.resources import read_table, table
 from cudacanary.text import numbers_in
 
 CUDA = table("cuda.toml")

@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from cudacanary.model.kinds import Area
-from cudacanary.sentences.explain import CAUSES
-from cudacanary.text import encoding_by_mark
+from cudacanary.explaining.answer import CAUSES
+from cudacanary.model.finding import Area
+from cudacanary.text import decoded
 from cudacanary.tracebacks.reading import exception_in, read_error
 from cudacanary.tracebacks.wording import symptoms
 from support.pasting import mangled
@@ -29,7 +29,7 @@ def test_the_root_cause_of_a_chain_is_read_in_any_language_and_form(words):
     inner = traceback(f"ImportError: DLL load failed while importing _pywrap: {words}", file)
     inner += HANDLING + traceback("ModuleNotFoundError: No module named '_fallback'", file)
     for form, data in mangled(inner + HANDLING + traceback(f"ImportError: {inner}", file)).items():
-        error = read_error(data.decode(encoding_by_mark(data), "replace"))
+        error = read_error(decoded(data))
         assert (error.symptom.key, error.module) == ("dll-does-not-load", "_pywrap"), form
         assert [re.sub(r"[\\ ]", "", site) for site in error.sites] == [re.sub(r"[\\ ]", "", SITE)], form
 

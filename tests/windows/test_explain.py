@@ -5,21 +5,24 @@ import json
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from support.pasting import mangled
 from support.tools import CACHE
 from support.wine import AGENT_PYTHON, chinese_system, fresh_machine, model_machine
 
 # One process for all the files, since Wine is slow to start one.
 EXPLAIN_EACH = """import contextlib, io, json, pathlib
-from cudacanary.cli.explain import explain
+from cudacanary.cli.commands.explain import explain
 answers = {}
 for file in pathlib.Path("pasted").iterdir():
     with contextlib.redirect_stdout(io.StringIO()) as output:
-        explain(file, None, as_json=True, probe=False)
+        explain.callback(file, None, as_json=True, probe=False)
     answers[file.name] = json.loads(output.getvalue())
 print(json.dumps(answers))"""
 
 
+@pytest.mark.full
 def test_dll_load_failed_is_traced_to_cudnn_in_any_language_and_form():
     model_machine()
     with tempfile.TemporaryDirectory(dir=CACHE) as folder, contextlib.closing(fresh_machine(Path(folder))) as wine:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from cudacanary.diagnosis.file_checks import check_files
-from cudacanary.frameworks.registry import find_builds
+from cudacanary.frameworks.builds import find_builds
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
 from cudacanary.model.baselines import Baselines

@@ -6,9 +6,9 @@ import random
 import pefile
 import pytest
 
+from cudacanary.binaries.binary import cuda_of_cudnn, pe_version
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.pe import PeFile
-from cudacanary.binaries.versions import cuda_of_cudnn, pe_version
 from support.mingw import dll
 
 EXPORTS = {f"function{number}": number + 1 for number in range(40)}

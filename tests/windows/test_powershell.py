@@ -5,13 +5,15 @@ import sys
 
 import pytest
 
+from cudacanary.messages import verbatim
 from cudacanary.model.report import Status
 from cudacanary.monitor.delivery import news
 from cudacanary.presentation.notices import Notice
-from cudacanary.sentences.message import verbatim
-from cudacanary.system.quoting import scripts
+from cudacanary.system.processes.quoting import scripts
 from support.tools import conda_program, must
 from support.wine import AWKWARD_WORDS
+
+pytestmark = pytest.mark.full
 
 
 def powershell(script):

@@ -10,22 +10,23 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from cudacanary.cli import service
+from cudacanary.cli.commands import service
 from cudacanary.diagnosis import pipeline
 from cudacanary.discovery import managers
 from cudacanary.discovery.search import Memory, discover
 from cudacanary.errors import CanaryError
 from cudacanary.installers.activity import running_installers
-from cudacanary.installers.choice import conda_named
+from cudacanary.installers.tools import conda_named
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
+from cudacanary.messages import verbatim
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
 from cudacanary.monitor import scan
 from cudacanary.repair.trials import scratch
-from cudacanary.sentences.message import verbatim
-from cudacanary.system import children, folders
+from cudacanary.system.files import folders
 from cudacanary.system.host import Host
+from cudacanary.system.processes import children
 from cudacanary.system.settings import Settings
 from support.mingw import dll
 from support.toy_pc import Pc, tensorflow1, write

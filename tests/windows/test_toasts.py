@@ -14,10 +14,10 @@ import pytest
 from cudacanary.desktop import windows
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.desktop.windows import activation, notification_center, registration, toasts
-from cudacanary.desktop.windows.toast_xml import toast_xml
+from cudacanary.desktop.windows.toasts import toast_xml
+from cudacanary.messages import verbatim
 from cudacanary.model.report import Status
 from cudacanary.presentation.notices import Notice, sample
-from cudacanary.sentences.message import verbatim
 from cudacanary.system import registry
 from support.tools import CACHE, wait_for
 from support.wine import AGENT_PYTHON, fresh_machine

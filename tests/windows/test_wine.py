@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from cudacanary.system.quoting import scripts
+from cudacanary.system.processes.quoting import scripts
 from support.mingw import dll
 from support.native import nvidia_file
 from support.tools import CACHE, cached, contents, fingerprint, must, replace_file, wait_for
@@ -27,7 +27,7 @@ environment = locate.locate(pathlib.Path(sys.argv[1]))
 sites = syspath.search_path(environment, os.environ, host.this_host(), disk.Disk())
 print(json.dumps([str(site.path).lower() for site in sites]))"""
 GLANCE = """import os, sys
-from cudacanary.system.glance import glance
+from cudacanary.system.files.disk import glance
 file, folder = sys.executable, sys.prefix
 assert glance(file) == (os.stat(file).st_mtime_ns, os.stat(file).st_size)
 assert (glance(folder), glance(file + "x")) == ((os.stat(folder).st_mtime_ns, None), None)"""
@@ -212,24 +212,14 @@ print(*try_framework("tensorflow", python, os.environ, "cpu").computed)"""
 
 
 def test_consoles_and_system_errors_in_other_languages(wine, tf):
-    for encoding, name in (("gbk", "小明"), ("cp1252", r"\u5c0f\u660e")):
+    for chosen, encoding in (({"PYTHONIOENCODING": "gbk"}, "gbk"), ({}, "utf-8")):
         output = wine.drive / "output.txt"
         line = f'{AGENT_PYTHON} -m cudacanary check "{wine.windows_path(tf)}" > {wine.windows_path(output)}'
         code = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1], shell=True))"
-        assert wine.run(AGENT_PYTHON, "-c", code, line, PYTHONIOENCODING=encoding, LANGUAGE="zh_CN").returncode == 1
+        assert wine.run(AGENT_PYTHON, "-c", code, line, **chosen).returncode == 1
         text = output.read_text(encoding)
-        assert name in text
-        assert ("cannot be pasted" in text) == (encoding == "cp1252")
+        assert "小明" in text
         assert "error: tensorflow-gpu 1.2.1 needs CUDA 8.0 and cuDNN 5" in text
-
-
-def test_a_pipe_carries_only_what_the_consoles_code_page_reads_alike(wine):
-    code = (
-        "import ctypes, sys; from cudacanary.system.streams import carries; kernel = ctypes.windll.kernel32\n"
-        "kernel.FreeConsole(), kernel.AllocConsole()\n"
-        "for page in (1252, 65001): kernel.SetConsoleOutputCP(page); print(carries(sys.stdout, chr(233)))"
-    )
-    assert wine.must(AGENT_PYTHON, "-c", code).split() == ["True", "False"]
 
 
 def test_the_run_key_starts_the_agent_at_boot(wine):
@@ -306,8 +296,8 @@ kernel.AddDllDirectory(sys.argv[1] + r"\\added")
 from pathlib import Path
 from cudacanary.loaders.trace import Place
 from cudacanary.loaders.windows import Search, WindowsProcess
-from cudacanary.loaders.windows_system import WindowsSystem
-from cudacanary.system.disk import Disk
+from cudacanary.loaders.windows import WindowsSystem
+from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import this_host
 
 def real(root, flags):
@@ -375,7 +365,7 @@ def test_a_child_takes_the_processes_that_it_has_detached_along(wine):
         "import subprocess, sys; print(subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(99)']).pid)"
     )
     code = f"""import os, sys, psutil
-from cudacanary.system.children import run_child
+from cudacanary.system.processes.children import run_child
 pid = int(run_child([sys._base_executable, "-c", {detach!r}], 60, variables=os.environ).stdout)
 print(not psutil.pid_exists(pid) or not psutil.wait_procs([psutil.Process(pid)], 20)[1])"""
     assert wine.must(AGENT_PYTHON, "-c", code).strip() == "True"

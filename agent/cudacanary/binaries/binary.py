@@ -1,20 +1,28 @@
-"""A binary of either system: opening it, what it links, and the constants in it."""
+"""Open a binary of either system, and read what it links, its constants and the version that it states."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
-
-if TYPE_CHECKING:  # pefile is slow to import, and Linux has no use for it
-    from cudacanary.binaries.pe import PeFile
+from cudacanary.binaries.pe import PeFile
+from cudacanary.text import dotted
 
 _BLOCK, _OVERLAP = 4 << 20, 128
+# cuDNN 8 and 9 export their version as three bytes: patch, minor, major.
+_CUDNN_SYMBOLS = ("cudnn_graph_version", "cudnn_ops_infer_version", "cudnn_adv_infer_version")
+# x86-64: `movl $constant, (%rdi)`.
+_STORE_CONSTANT = re.compile(rb"\xc7\x07(..\0\0)", re.DOTALL)
+_CUBLAS_DLL = re.compile(rb"cublas(?:Lt)?64_(\d\d)\.dll")
+CUDNN_PARTS_NAMING_CUBLAS = ("cudnn_ops_infer64_", "cudnn_adv64_")
+"""That of cuDNN 8, and that of cuDNN 9."""
 
 
+# MERGED A binary of either system: opening it, what it links, and the constants in it.
 class Binary(Protocol):
     def section(self, name: bytes) -> tuple[int, int] | None: ...
 
@@ -25,7 +33,6 @@ def open_binary(path: Path) -> "ElfFile | PeFile":
     """A binary of either system. Raises OSError or BadBinary."""
     if path.suffix.lower() not in (".dll", ".pyd"):
         return ElfFile(path)
-    from cudacanary.binaries.pe import PeFile
 
     return PeFile(path)
 
@@ -43,3 +50,52 @@ def constants(file: Binary, pattern: re.Pattern[bytes]) -> Iterator[str]:
     for at in range(start, start + size, _BLOCK):
         for match in pattern.finditer(file.read(at, min(_BLOCK + _OVERLAP, start + size - at))):
             yield match[1].decode("latin-1")
+
+
+# MERGED The version of an NVIDIA library as the file itself states it, whatever its package claims.
+def elf_version(file: ElfFile) -> str | None:
+    with contextlib.suppress(BadBinary):
+        for prefix, read in (("libcudnn", _cudnn_version), ("libnccl", _nccl_version)):
+            if file.path.name.startswith(prefix) and (version := read(file)):
+                return version
+    # Toolkits and conda name the real file in full; wheels give only the major.
+    full_name = re.search(r"\.so\.(\d+\.\d+\.[\d.]+|\d{3}\.\d+)$", os.path.realpath(file.path))
+    return full_name[1] if full_name else None
+
+
+def _cudnn_version(file: ElfFile) -> str | None:
+    data = next(filter(None, (file.bytes_of(symbol, 3) for symbol in _CUDNN_SYMBOLS)), None)
+    return dotted(reversed(data)) if data else None
+
+
+def _nccl_version(file: ElfFile) -> str | None:
+    if not (match := _STORE_CONSTANT.search(file.bytes_of("ncclGetVersion", 32) or b"")):
+        return None
+    return _unpack_version(int.from_bytes(match[1], "little"))
+
+
+def pe_version(file: PeFile) -> str | None:
+    name = file.path.name.lower()
+    if name.startswith("cudnn"):
+        with contextlib.suppress(BadBinary):
+            if code := file.constant_from(b"cudnnGetVersion"):
+                return _unpack_version(code)
+        # Before cuDNN 8 the version resource gives the driver model's 6.14 and then CUDA's version.
+        return dotted(file.file_version[:3]) if file.file_version >= (8,) else None
+    return (dotted(file.file_version[:3]) or None) if name.startswith(("msvc", "vcruntime")) else None
+
+
+def cuda_of_cudnn(file: PeFile) -> str | None:
+    """The CUDA that a cuDNN DLL was built for. cuDNN 8 and 9 give only the major, by the cuBLAS that they open."""
+    name = file.path.name.lower()
+    with contextlib.suppress(BadBinary):
+        if name.startswith("cudnn") and (code := file.constant_from(b"cudnnGetCudartVersion")):
+            return f"{code // 1000}.{code % 1000 // 10}"
+        if name.startswith(CUDNN_PARTS_NAMING_CUBLAS) and (major := next(constants(file, _CUBLAS_DLL), None)):
+            return major
+    return None
+
+
+def _unpack_version(code: int) -> str:
+    major, rest = divmod(code, 10000 if code >= 10000 else 1000)
+    return dotted((major, *divmod(rest, 100)))

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from cudacanary.binaries.errors import BadBinary, ForeignBinary, Truncated
-from cudacanary.sentences import loading as say
+from cudacanary.messages import Sentence
 
 _PT_LOAD, _PT_DYNAMIC, _PT_GNU_STACK, _PF_X = 1, 2, 0x6474E551, 1
 _DT_NEEDED, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 1, 4, 5, 6, 10
@@ -94,7 +94,7 @@ class ElfFile:
     def __init__(self, path: Path, machine: str | None = None) -> None:
         """With `machine`, a file for any other processor raises ForeignBinary."""
         if not os.path.isfile(path) and os.path.exists(path):
-            raise BadBinary(say.NOT_A_FILE)
+            raise BadBinary(Sentence("{file} is not a regular file"))
         self.path = path
         self._file = open(path, "rb", buffering=0)  # noqa: SIM115
         self._text_budget = _NAMES_LIMIT
@@ -114,15 +114,17 @@ class ElfFile:
     def _read_headers(self, wanted: str | None) -> None:
         header = self._file.read(64)
         if len(header) < 64 or header[:4] != b"\x7fELF":
-            raise BadBinary(say.NOT_A_LIBRARY if header else say.EMPTY)
+            raise BadBinary(Sentence("{file} is not a shared library") if header else Sentence("{file} is empty"))
         code, table, entry_size, count = struct.unpack_from("<18xH12xQ14xHH", header)
         self.machine = _MACHINES.get(code, f"machine {code}")
         if header[4] != 2 or header[5] != 1:
-            raise ForeignBinary(say.IS_32_BIT if header[4] == 1 else say.OTHER_PROCESSOR)
+            raise ForeignBinary(
+                Sentence("{file} is 32-bit") if header[4] == 1 else Sentence("{file} is built for another processor")
+            )
         if wanted and self.machine != wanted:
-            raise ForeignBinary(say.BUILT_FOR, machine=self.machine)
+            raise ForeignBinary(Sentence("{file} is built for {machine}"), machine=self.machine)
         if entry_size != 56:
-            raise BadBinary(say.CORRUPT_HEADER)
+            raise BadBinary(Sentence("{file} has a corrupt header"))
         self._section_table = struct.unpack_from("<40xQ12xHH", header)
         headers = self.read(table, 56 * count)
         segments = list(struct.iter_unpack("<I4xQQ8xQ16x", headers))
@@ -132,7 +134,11 @@ class ElfFile:
         self._loads = [segment[1:] for segment in segments if segment[0] == _PT_LOAD]
         end = max((offset + size for offset, _, size in self._loads), default=0)
         if end > self.size:
-            raise Truncated(say.CUT_SHORT_AT, size=f"{self.size:,}", needed=f"{end:,}")
+            raise Truncated(
+                Sentence("{file} is cut short: {size} of at least {needed} bytes"),
+                size=f"{self.size:,}",
+                needed=f"{end:,}",
+            )
         self._tags: list[tuple[int, int]] = []
         dynamic = next((segment for segment in segments if segment[0] == _PT_DYNAMIC), None)
         self.is_dynamic = dynamic is not None
@@ -144,7 +150,7 @@ class ElfFile:
                 self._tags.append((tag, value))
         self._tag = dict(self._tags)
         if dynamic and not {_DT_STRTAB, _DT_SYMTAB} <= self._tag.keys():
-            raise BadBinary(say.CORRUPT_DYNAMIC_SECTION)
+            raise BadBinary(Sentence("{file} has a corrupt dynamic section"))
         self.needed = [self._text(value) for tag, value in self._tags if tag == _DT_NEEDED]
         self.soname, self.rpath, self.runpath = (
             self._text(self._tag[tag]) if tag in self._tag else None for tag in (_DT_SONAME, _DT_RPATH, _DT_RUNPATH)
@@ -157,7 +163,7 @@ class ElfFile:
         for at, (count, file, first, _) in self._linked(self._table(_DT_VERNEED), "<2xHIII"):
             for _, (flags, number, name, _) in self._linked(at + first if count else None, "<4xHHII"):
                 if number & ~_HIDDEN in needs:
-                    raise BadBinary(say.CORRUPT_VERSION_TABLE)
+                    raise BadBinary(Sentence("{file} has a corrupt version table"))
                 weak = bool(flags & _VER_FLG_WEAK)
                 needs[number & ~_HIDDEN] = VersionNeed(self._text(file), self._text(name), weak)
         return needs
@@ -183,7 +189,7 @@ class ElfFile:
     def _imports(self, unwanted: bytes | None) -> list[Import]:
         count = self._undefined_bound()
         if count > _IMPORT_LIMIT:
-            raise BadBinary(say.CORRUPT_SYMBOL_TABLE)
+            raise BadBinary(Sentence("{file} has a corrupt symbol table"))
         versym = self._table(_DT_VERSYM)
         numbers = struct.unpack(f"<{count}H", self.read(versym, 2 * count)) if versym else (0,) * count
         origins = {number: (need.version, need.library) for number, need in self.version_needs.items()}
@@ -207,7 +213,7 @@ class ElfFile:
             if self._marks is None:
                 return True
             if number >= len(self._marks):
-                raise BadBinary(say.CORRUPT_VERSION_TABLE)
+                raise BadBinary(Sentence("{file} has a corrupt version table"))
             own, hidden = self._marks[number] & ~_HIDDEN, self._marks[number] & _HIDDEN
             if version is None:
                 if own < 3 or not hidden:
@@ -256,7 +262,7 @@ class ElfFile:
             return None
         count, first, bloom_words = self._unpack("<3I4x", at)
         if not count or not bloom_words:
-            raise BadBinary(say.CORRUPT_HASH_TABLE)
+            raise BadBinary(Sentence("{file} has a corrupt hash table"))
         at += 16 + 8 * bloom_words
         buckets = memoryview(self.read(at, 4 * count)).cast("I")
         at += 4 * count
@@ -305,7 +311,7 @@ class ElfFile:
             record = self._unpack(layout, at)
             yield at, record
             at = at + record[-1] if record[-1] else None
-        raise BadBinary(say.CORRUPT_VERSION_TABLE)
+        raise BadBinary(Sentence("{file} has a corrupt version table"))
 
     @cached_property
     def _tables(self) -> dict[int, int]:
@@ -319,7 +325,7 @@ class ElfFile:
         for offset, start, size in self._loads:
             if start <= address < start + size:
                 return int(offset + address - start)
-        raise BadBinary(say.POINTS_OUTSIDE)
+        raise BadBinary(Sentence("{file} points outside itself"))
 
     def _text(self, at: int) -> str:
         return os.fsdecode(self._string(at))
@@ -331,18 +337,18 @@ class ElfFile:
             self._text_budget -= len(string)  # or a small file could name one long string many times
             if end and self._text_budget > 0:
                 return string
-        raise BadBinary(say.CORRUPT_STRING_TABLE)
+        raise BadBinary(Sentence("{file} has a corrupt string table"))
 
     def _unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
         return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))
 
     def read(self, offset: int, size: int) -> bytes:
         if not 0 <= size <= _TABLE_LIMIT or offset + size > self.size:
-            raise BadBinary(say.POINTS_OUTSIDE)
+            raise BadBinary(Sentence("{file} points outside itself"))
         try:
             data = _read_at(self._descriptor, size, offset)
         except OSError as error:
-            raise BadBinary(say.UNREADABLE, reason=error.strerror) from error
+            raise BadBinary(Sentence("{file} cannot be read: {reason}"), reason=error.strerror) from error
         if len(data) < size:
-            raise Truncated(say.CUT_WHILE_READ)
+            raise Truncated(Sentence("{file} was cut short while it was being read"))
         return data

@@ -1,6 +1,6 @@
 """Why a file cannot be loaded."""
 
-from cudacanary.sentences.message import Message, Sentence
+from cudacanary.messages import Message, Sentence
 
 
 class BadBinary(Exception):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cudacanary.binaries.binary import Binary
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.sentences import loading as say
+from cudacanary.messages import Sentence
 
 SECTION = b".nv_fatbin"
 _MAGIC = 0xBA55ED50
@@ -55,7 +55,7 @@ def fatbins(file: Binary) -> Iterator[Fatbin]:
 
     def unpack(layout: struct.Struct, offset: int) -> tuple[int, ...]:
         if next(budget, None) is None:
-            raise BadBinary(say.TOO_MANY_FATBINS)
+            raise BadBinary(Sentence("{file} has too many fatbins"))
         return layout.unpack(file.read(offset, layout.size))
 
     while at + _CONTAINER.size <= end:
@@ -63,17 +63,17 @@ def fatbins(file: Binary) -> Iterator[Fatbin]:
         if magic != _MAGIC:
             ahead = file.read(at, min(_PADDING_LIMIT, end - at))
             if not (padding := len(ahead) - len(ahead.lstrip(b"\0"))):
-                raise BadBinary(say.CORRUPT_FATBIN)
+                raise BadBinary(Sentence("{file} has a corrupt fatbin"))
             at += padding
             continue
         entry, at = at + header, at + header + length
         if header < _CONTAINER.size or at > end:
-            raise BadBinary(say.CORRUPT_FATBIN)
+            raise BadBinary(Sentence("{file} has a corrupt fatbin"))
         targets = set()
         while entry + _ENTRY.size <= at:
             kind, header, length, minor, major, architecture, flags = unpack(_ENTRY, entry)
             if header < _ENTRY.size:
-                raise BadBinary(say.CORRUPT_FATBIN)
+                raise BadBinary(Sentence("{file} has a corrupt fatbin"))
             if kind in (_PTX, _SASS):
                 suffix = next((suffix for bit, suffix in _SUFFIXES.items() if flags & bit), "")
                 targets.add(Target(architecture, suffix, (major, minor) if kind == _PTX else None))

@@ -17,7 +17,7 @@ import pefile
 from msgspec import Struct
 
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.sentences import loading as say
+from cudacanary.messages import Sentence
 
 X86 = "32-bit"
 _MACHINES = {0x14C: X86, 0x8664: "64-bit", 0xAA64: "ARM64"}
@@ -45,14 +45,14 @@ class PeFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         if not os.path.getsize(path) or not os.path.isfile(path):
-            raise BadBinary(say.EMPTY)
+            raise BadBinary(Sentence("{file} is empty"))
         with contextlib.ExitStack() as opened:
             with open(path, "rb") as file:
                 self._data = opened.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
             try:
                 self._pe = pefile.PE(data=self._data, fast_load=True)
             except Exception as error:  # on corrupt headers pefile raises more than its own error
-                raise BadBinary(say.NOT_FOR_WINDOWS) from error
+                raise BadBinary(Sentence("{file} is not a Windows binary")) from error
             self._sections = [
                 (section.VirtualAddress, section.SizeOfRawData, section.PointerToRawData, section.Name.rstrip(b"\0"))
                 for section in self._pe.sections
@@ -60,7 +60,7 @@ class PeFile:
             if len(self._sections) < self._pe.FILE_HEADER.NumberOfSections or any(
                 size and offset + size > len(self._data) for _, size, offset, _ in self._sections
             ):
-                raise BadBinary(say.CUT_SHORT)
+                raise BadBinary(Sentence("{file} is cut short"))
             self.close = opened.pop_all().close
         header = self._pe.OPTIONAL_HEADER
         self.machine = _MACHINES.get(self._pe.FILE_HEADER.Machine)
@@ -124,7 +124,7 @@ class PeFile:
 
     def read(self, offset: int, size: int) -> bytes:
         if offset + size > len(self._data):
-            raise BadBinary(say.POINTS_OUTSIDE)
+            raise BadBinary(Sentence("{file} points outside itself"))
         return self._data[offset : offset + size]
 
     @cached_property
@@ -165,17 +165,17 @@ class PeFile:
         for start, size, offset, _ in self._sections:
             if start <= address < start + size:
                 return int(offset + address - start)
-        raise BadBinary(say.CORRUPT_TABLE)
+        raise BadBinary(Sentence("{file} has a corrupt table"))
 
     def _read(self, layout: str, address: int) -> tuple[int, ...]:
         try:
             return struct.unpack_from(layout, self._data, self._offset(address))
         except struct.error as error:
-            raise BadBinary(say.CORRUPT_TABLE) from error
+            raise BadBinary(Sentence("{file} has a corrupt table")) from error
 
     def _text(self, address: int) -> bytes:
         start = self._offset(address)
         end = self._data.find(b"\0", start, start + _NAME_LIMIT + 1)
         if end < 0:
-            raise BadBinary(say.CORRUPT_NAME)
+            raise BadBinary(Sentence("{file} has a corrupt name"))
         return self._data[start:end]

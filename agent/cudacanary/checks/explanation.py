@@ -5,12 +5,10 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from cudacanary.loaders.trace import Fault, FaultKind, Library
+from cudacanary.messages import Message, say
 from cudacanary.model.culprits import Culprit
-from cudacanary.model.finding import Evidence, Finding, Severity, Step
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Evidence, Finding, Kind, Severity, Step
 from cudacanary.model.remedies import Remedy
-from cudacanary.sentences import diagnosis as say
-from cudacanary.sentences.message import Message
 
 _EVIDENCE_SHOWN = 3
 
@@ -73,7 +71,7 @@ def from_faults(
         message,
         tuple(culprits),
         remedy,
-        details=(*(say.EVIDENCE(evidence=fault.evidence) for fault in faults[:_EVIDENCE_SHOWN]), *details),
+        details=(*(say("{evidence}.", evidence=fault.evidence) for fault in faults[:_EVIDENCE_SHOWN]), *details),
         evidence=Evidence(faults[0].name, symbols) if faults else Evidence(),
         step=min((fault.step for fault in faults), key=list(Step).index, default=Step.GPU),
     )

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -12,7 +11,7 @@ from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.fatbin import Fatbin, common_targets, fatbins
 from cudacanary.frameworks.add_ons import AddOn, FileLoad, load_add_on
 from cudacanary.frameworks.pairings import Breach, find_breaches
-from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.recipe import Build, Python
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component_of
 from cudacanary.inventory.nvidia.cuda_folders import CudaFolders
@@ -21,16 +20,12 @@ from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import Dependency, InstalledPackages
 from cudacanary.inventory.packages.versions import Requirement
 from cudacanary.loaders.trace import Fault, Library, Trace
+from cudacanary.messages import Message
 from cudacanary.model.culprits import Culprit, DriverRef, PackageRef
-from cudacanary.model.finding import Finding, Severity
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Finding, Kind, Severity
 from cudacanary.model.remedies import PutBack, Remedy
 from cudacanary.model.snapshot import Snapshot, Toolchain
-from cudacanary.sentences.message import Message
 from cudacanary.system.host import Variables
-
-if TYPE_CHECKING:
-    from cudacanary.frameworks.recipe import Python
 
 
 class MachineFacts(Struct, frozen=True, kw_only=True):
@@ -90,7 +85,7 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 
     inventory: Inventory
     build: Build
-    process: "Python"
+    process: Python
     """The replay of all that the build loads."""
     replay: Callable[[Build, Variables], Trace]
     """Replays another copy, or this one with other variables, to see whether that goes better."""

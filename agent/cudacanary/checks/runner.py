@@ -1,36 +1,124 @@
-"""Call the checks in their order, and keep count of what each has explained."""
+"""Run every check, in the order that is listed here.
+
+A check sees only the faults that those before it left unexplained. So within a phase the more specific cause comes
+first, and a line whose place matters says why.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from cudacanary.checks import phases
+from cudacanary.checks import (
+    add_ons,
+    builds,
+    changes,
+    compilers,
+    driver,
+    environment,
+    hardware,
+    library_files,
+    library_loading,
+    requirements,
+    variables,
+    windows_cuda,
+    windows_runtime,
+)
 from cudacanary.checks.explanation import Explanation, Remaining
 from cudacanary.checks.facts import EnvironmentFacts, Facts, MachineFacts
-from cudacanary.checks.machine import described_hardware
-from cudacanary.model.finding import Finding
-from cudacanary.model.kinds import Kind
-from cudacanary.sentences import diagnosis as say
-from cudacanary.sentences.message import verbatim
+from cudacanary.messages import say, verbatim
+from cudacanary.model.finding import Finding, Kind
 
+MachineCheck = Callable[[MachineFacts, Remaining], Iterable[Explanation]]
+Check = Callable[[Facts, Remaining], Iterable[Explanation]]
+EnvironmentCheck = Callable[[EnvironmentFacts, Remaining], Iterable[Explanation]]
 F = TypeVar("F")
 
 
+def _on_windows(check: Check) -> Check:
+    """Limit a check to Windows."""
+    return wraps(check)(lambda facts, remaining: check(facts, remaining) if facts.inventory.host.windows else ())
+
+
+MACHINE: tuple[MachineCheck, ...] = (
+    driver.no_gpu,
+    driver.shadowed_driver_library,
+    driver.wrong_kernel_module,
+    variables.hidden_gpus,  # after the kernel module: a variable cannot hide a GPU that is not there
+    driver.other_driver_failure,  # takes any failure that those above did not name
+    driver.next_kernel_lacks_module,
+)
+"""Whether the driver offers a GPU. These run once for a scan, whatever the frameworks' checks find."""
+
+PRECONDITIONS: tuple[Check, ...] = (
+    builds.hidden_copy,  # first, since the rest would judge the wrong copy
+    builds.incomplete_build,
+    hardware.processor_lacks_avx,
+    builds.build_without_cuda,
+)
+"""Whether the build can work here at all. If not, its other checks are beside the point."""
+
+CAUSES: tuple[Check, ...] = (
+    library_files.unreadable_library,  # first, since to the others such a file looks missing or damaged
+    library_loading.executable_stack,
+    requirements.incompatible_versions,
+    _on_windows(windows_cuda.wrong_cudnn_build),  # before the next, which would blame PATH for the same DLL
+    variables.shadowed_library,
+    _on_windows(windows_runtime.wrong_msvc_runtime),
+    library_files.overwritten_library,
+    library_files.altered_library,  # after the last: a file that another package wrote looks altered too
+    compilers.wrong_kernel_compiler,  # before the next, which would take it for harmless
+    requirements.unmet_requirements,
+    library_files.lost_library,  # after the last: removing a package also deletes the files that it shares
+    library_loading.library_of_other_cuda,
+    _on_windows(windows_cuda.missing_driver_dll),
+    _on_windows(windows_cuda.missing_cuda_install),
+)
+"""Why its libraries do not load."""
+
+FALLBACK: Check = library_loading.unexplained_faults
+"""Reports every fault that is left, so that none goes unsaid."""
+
+ADVISORIES: tuple[Check, ...] = (
+    hardware.missing_gpu_code,
+    driver.driver_too_old,  # after the last: a newer driver cannot help a build that has no code for the GPU
+    variables.platform_variable,
+    add_ons.mismatched_add_ons,  # after missing_gpu_code too
+    library_loading.needs_preloading,
+    _on_windows(windows_cuda.renamed_dll),
+    compilers.missing_libdevice,
+    compilers.wrong_extension_compiler,
+    builds.unreadable_metadata,
+)
+"""What may be wrong although its libraries load. These explain no fault."""
+
+ENVIRONMENT: tuple[EnvironmentCheck, ...] = (
+    environment.unreadable_folders,  # before the next, which would take such a framework for gone
+    environment.vanished_framework,
+    changes.lost_files,
+    changes.lost_cuda_support,
+    changes.built_for_old_numpy,
+    changes.newly_unmet_requirements,  # last, since it knows least of the harm
+)
+"""What a change did to the packages around the frameworks. These run once, and skip what is accused already."""
+
+
+# MERGED Call the checks in their order, and keep count of what each has explained.
 def check_machine(facts: MachineFacts) -> list[Finding]:
-    checks = (described_hardware.check,) if facts.driver.is_described else phases.MACHINE
-    return _run(checks, facts, Remaining(), say.THE_MACHINE())
+    checks = (hardware.described_hardware_misfit,) if facts.driver.is_described else MACHINE
+    return _run(checks, facts, Remaining(), say("the machine"))
 
 
 def check_framework(facts: Facts) -> list[Finding]:
-    checks = (*phases.PRECONDITIONS, *phases.CAUSES, phases.FALLBACK, *phases.ADVISORIES)
+    checks = (*PRECONDITIONS, *CAUSES, FALLBACK, *ADVISORIES)
     findings = _run(checks, facts, Remaining(tuple(facts.trace.faults)), facts.build.name)
     return [replace(finding, framework=facts.build.name) for finding in findings]
 
 
 def check_environment(facts: EnvironmentFacts, found_so_far: Sequence[Finding]) -> list[Finding]:
     remaining = Remaining(findings=tuple(found_so_far))
-    return _run(phases.ENVIRONMENT, facts, remaining, say.THE_PACKAGES())[len(found_so_far) :]
+    return _run(ENVIRONMENT, facts, remaining, say("the packages"))[len(found_so_far) :]
 
 
 def _run(
@@ -41,11 +129,13 @@ def _run(
             # All of them or none, so that a check which fails half-way leaves its faults to the others.
             explanations = list(check(facts, remaining))
         except Exception as error:
-            topic = check.__module__.rpartition(".")[2].replace("_", " ")
+            topic = check.__name__.replace("_", " ")
             explanations = [
                 Explanation(
                     Finding.note(
-                        Kind.CHECK_FAILED, say.CHECK_RAISED(subject=subject, topic=topic), verbatim(repr(error))
+                        Kind.CHECK_FAILED,
+                        say("Could not check {subject} ({topic})", subject=subject, topic=topic),
+                        verbatim(repr(error)),
                     )
                 )
             ]

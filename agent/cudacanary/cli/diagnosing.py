@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from cudacanary.cli import complain
 from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
+from cudacanary.inventory.nvidia.described import combined, driver_of_version, gpu_called
 from cudacanary.inventory.nvidia.driver import Driver
+from cudacanary.messages import listing, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.report import EnvironmentReport, Machine, Report, overall_status
 from cudacanary.model.report_json import report_to_json
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.sentences import commands as say
-from cudacanary.sentences import common
-from cudacanary.sentences.lists import listing
+from cudacanary.presentation.terminal import complain
+from cudacanary.probes.gpus import asking_driver
 from cudacanary.system.host import system_name
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.diagnosing import diagnose_one
@@ -62,7 +62,11 @@ def with_packages(report: EnvironmentReport, snapshot: Snapshot) -> EnvironmentR
 def _diagnose_for(described: Driver, context: Context, known: KnownEnvironment, *, may_run_code: bool) -> Diagnosis:
     """What has worked here says nothing about other hardware, so the history is neither read nor written."""
     policy = known.policy(context.settings)
-    policy = replace(policy, may_run_code=policy.may_run_code and may_run_code, no_probe_because=say.OTHER_HARDWARE())
+    policy = replace(
+        policy,
+        may_run_code=policy.may_run_code and may_run_code,
+        no_probe_because=say("only the files can be judged for other hardware"),
+    )
     return diagnose(
         context.resolve(known.id), context.variables, context.host, Baselines(), policy, described=described
     )
@@ -70,7 +74,26 @@ def _diagnose_for(described: Driver, context: Context, known: KnownEnvironment, 
 
 def explain_nothing_found(context: Context, *, searched: bool) -> None:
     if searched:
-        nothing = say.NOTHING_FOUND(places=common.WHERE_LOOKED())
+        nothing = say(
+            "found no GPU framework. Looked in {places}",
+            places=say(
+                "the settings, PATH, the folders of conda, pyenv, uv, Poetry and their like, and your project folders"
+            ),
+        )
         others = [known.id for known in context.discovery.others]
-        complain(say.WITH_OTHERS(nothing=nothing, environments=listing(others, 5)) if others else nothing)
-    complain(say.NAME_ANOTHER())
+        complain(
+            say("{nothing}: {environments}", nothing=nothing, environments=listing(others, 5)) if others else nothing
+        )
+    complain(say("to check another environment, name it: cudacanary check /path/to/environment"))
+
+
+# MERGED What --gpu and --driver stand for.
+def hardware(context: Context, gpu: str | None, driver: str | None) -> Driver:
+    """Whichever of the two is left out is this machine's own, where it has one. Raises CanaryError."""
+    devices = None if gpu is None else (gpu_called(gpu),)
+    given = None if driver is None else driver_of_version(driver)
+    if devices and given:
+        return combined(given, devices)
+    with asking_driver(context.variables) as ask:
+        own = ask()
+    return combined(given or own, devices or tuple(own.usable) or own.devices)

@@ -1,6 +1,5 @@
 """Read what `explain` is given to its end, in bounded memory. A job that feeds it must never lose its pipe."""
 
-import codecs
 import contextlib
 import os
 import re
@@ -14,49 +13,55 @@ from itertools import pairwise
 from pathlib import Path
 from typing import cast
 
-from cudacanary.cli import complain
 from cudacanary.errors import CanaryError
 from cudacanary.masking import masked
-from cudacanary.sentences import explain as say
-from cudacanary.sentences import system
-from cudacanary.text import encoding_by_mark
+from cudacanary.messages import say
+from cudacanary.presentation.terminal import complain
+from cudacanary.text import decoded
 
 WINDOW = 1 << 20
-"""How much of the end is read for an error, in characters."""
+"""How much of the end is read for an error, in bytes."""
 _CHUNK, _FULL_BUFFER, _LONGEST_WORD = 1 << 16, 4096, 1000
 _PATIENCE_SECONDS = 3
-_ERROR_MARKS = ("Traceback (most recent call last)", "Error: ")
+_ERROR_MARKS = (b"Traceback (most recent call last)", b"Error: ")
 # A progress bar is drawn again after each carriage return, and only the last one is left on a screen.
-_OVERDRAWN = re.compile(r"\r[^\r\n]*%\|[^\r\n]*(?=\r[^\n])")
-_NOT_TEXT = re.compile("[\x01-\x06\x0e-\x1a\ufffd]")
+_OVERDRAWN = re.compile(rb"\r[^\r\n]*%\|[^\r\n]*(?=\r[^\n])")
+_NOT_TEXT = re.compile(rb"[\x01-\x06\x0e-\x1a]")
 
 
 class Excerpt:
     """The end of a text of any length, and the part around the last error before that end."""
 
     def __init__(self) -> None:
-        self.end, self.earlier = "", ""
+        self._end, self._earlier = b"", b""
         self.is_whole = True
-        self._has_nul = False
 
-    def add(self, text: str) -> None:
-        # A crash leaves NULs in a log, and so does the UTF-16 that PowerShell's >> appends.
-        self._has_nul |= "\0" in text
-        self.end += _OVERDRAWN.sub("", text.replace("\0", ""))
-        if len(self.end) > 2 * WINDOW:
+    def add(self, data: bytes) -> None:
+        self._end += _OVERDRAWN.sub(b"", data)
+        if len(self._end) > 2 * WINDOW:
             self.trim()
 
     def trim(self) -> None:
-        if (excess := len(self.end) - WINDOW) <= 0:
+        if (excess := len(self._end) - WINDOW) <= 0:
             return
-        place = next((at for mark in _ERROR_MARKS if (at := self.end.rfind(mark, 0, excess + len(mark))) >= 0), None)
-        if place is not None and (_ERROR_MARKS[0] not in self.earlier or self.end.startswith(_ERROR_MARKS[0], place)):
-            self.earlier = self.end[max(0, place - _CHUNK) : place + _CHUNK]
-        self.end, self.is_whole = self.end[excess:], False
+        place = next((at for mark in _ERROR_MARKS if (at := self._end.rfind(mark, 0, excess + len(mark))) >= 0), None)
+        if place is not None and (_ERROR_MARKS[0] not in self._earlier or self._end.startswith(_ERROR_MARKS[0], place)):
+            self._earlier = self._part(place - _CHUNK, place + _CHUNK)
+        self._end, self.is_whole = self._part(excess, len(self._end)), False
+
+    def _part(self, start: int, end: int) -> bytes:
+        """Return about that part, in whole lines, so that no character is cut in two."""
+        start = self._end.find(b"\n", start, start + _FULL_BUFFER) + 1 or start if start > 0 else 0
+        return self._end[start : self._end.find(b"\n", end, end + _FULL_BUFFER) + 1 or end].lstrip(b"\0")
+
+    def texts(self) -> list[str]:
+        """Return the end, and then the part around an earlier error if there is one."""
+        # A crash leaves NULs in a log, and so does the UTF-16 that PowerShell's >> appends.
+        return [decoded(re.sub(rb"\0{4,}", b"", part)).replace("\0", "") for part in (self._end, self._earlier) if part]
 
     @property
     def is_binary(self) -> bool:
-        return self._has_nul and len(_NOT_TEXT.findall(self.end)) * 10 >= len(self.end)
+        return b"\0" in self._end and len(_NOT_TEXT.findall(self._end)) * 25 >= len(self._end.replace(b"\0", b""))
 
 
 def read_input(file: Path | None) -> Excerpt:
@@ -66,9 +71,9 @@ def read_input(file: Path | None) -> Excerpt:
             with file.open("rb") as stream:
                 return _excerpt_of(stream)
         except OSError as error:
-            raise CanaryError(system.CANNOT_READ(path=file, reason=error.strerror)) from error
+            raise CanaryError(say("cannot read {path}: {reason}", path=file, reason=error.strerror)) from error
     if not sys.stdin:
-        raise CanaryError(say.EMPTY())
+        raise CanaryError(say("the input is empty; name a file that holds the error, or pipe it in with 2>&1"))
     return _excerpt_of(cast(BufferedIOBase, sys.stdin.buffer))
 
 
@@ -88,20 +93,17 @@ def pass_input_on(words: Sequence[str]) -> None:
 
 
 def _excerpt_of(stream: BufferedIOBase) -> Excerpt:
-    excerpt, decoder = Excerpt(), None
-    for chunk in (
-        _passed_on(stream, _first_chunk(stream)) if _is_a_pipe(stream) else iter(lambda: stream.read1(_CHUNK), b"")
-    ):
-        decoder = decoder or codecs.getincrementaldecoder(encoding_by_mark(chunk))("replace")
-        is_first = excerpt.is_whole and not excerpt.end
-        excerpt.add(decoder.decode(chunk))
-        if is_first and excerpt.is_binary and stat.S_ISCHR(os.fstat(stream.fileno()).st_mode):  # a device has no end
+    excerpt, is_device = Excerpt(), stat.S_ISCHR(os.fstat(stream.fileno()).st_mode)
+    chunks = _passed_on(stream, _first_chunk(stream)) if _is_a_pipe(stream) else iter(lambda: stream.read1(_CHUNK), b"")
+    for chunk in chunks:
+        excerpt.add(chunk)
+        if is_device and excerpt.is_binary:  # it has no end
             break
     excerpt.trim()
     if excerpt.is_binary:
-        raise CanaryError(say.NOT_TEXT())
-    if not excerpt.end.strip():
-        raise CanaryError(say.EMPTY())
+        raise CanaryError(say("the input is not text; give the error as plain text"))
+    if not any(map(str.strip, excerpt.texts())):
+        raise CanaryError(say("the input is empty; name a file that holds the error, or pipe it in with 2>&1"))
     return excerpt
 
 
@@ -112,7 +114,7 @@ def _is_a_pipe(stream: BufferedIOBase) -> bool:
 
 def _first_chunk(pipe: BufferedIOBase) -> bytes:
     # An editor's console and Git Bash are pipes to us, and may never close.
-    reminder = threading.Timer(_PATIENCE_SECONDS, complain, [say.WAITING()])
+    reminder = threading.Timer(_PATIENCE_SECONDS, complain, [say("waiting for the error on standard input")])
     reminder.start()
     try:
         return pipe.read1(_CHUNK)
@@ -123,7 +125,9 @@ def _first_chunk(pipe: BufferedIOBase) -> bytes:
 def _passed_on(pipe: BufferedIOBase, chunk: bytes) -> Iterator[bytes]:
     """A pipe's chunks from this one to its end, each shown on standard error as it comes."""
     # Ctrl+C reaches the job too. It may catch that to save its work, and print while it does.
-    handler = signal.signal(signal.SIGINT, lambda *_: complain(say.STILL_READING()))
+    handler = signal.signal(
+        signal.SIGINT, lambda *_: complain(say("reading on until the program that writes to the pipe has ended"))
+    )
     try:
         ends_a_line, held = True, b""
         while chunk:

@@ -9,19 +9,18 @@ from pathlib import Path
 
 import psutil
 
-from cudacanary.cli import complain, service
-from cudacanary.cli.control import stop_agent
+from cudacanary.cli.commands import service
+from cudacanary.cli.commands.control import stop_agent
 from cudacanary.desktop.launch import start_detached
 from cudacanary.desktop.startup import starts_at_login
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.variables.editing import place_of
-from cudacanary.inventory.variables.windows import stored_variables
+from cudacanary.inventory.variables.windows import place_of, stored_variables
 from cudacanary.model.fix import VariableChange
+from cudacanary.presentation.terminal import complain
 from cudacanary.repair.user_variables import make_change
-from cudacanary.system.bundle import launcher_beside
-from cudacanary.system.folders import user_folders
-from cudacanary.system.instance import agent_is_running
-from cudacanary.system.own_command import own_command
+from cudacanary.system.files.folders import user_folders
+from cudacanary.system.processes.instance import agent_is_running
+from cudacanary.system.processes.own_command import launcher_beside, own_command
 
 _IN_USE = 3
 """setup.nsi asks the user to try again on this status."""

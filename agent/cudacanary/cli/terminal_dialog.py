@@ -8,17 +8,15 @@ from functools import cached_property
 
 import click
 
-from cudacanary.cli import complain
 from cudacanary.errors import CanaryError
+from cudacanary.messages import Message, say, verbatim
 from cudacanary.model.finding import Finding
 from cudacanary.model.fix import Command, Fix
-from cudacanary.presentation.language import translated_for
+from cudacanary.presentation.language import translated
 from cudacanary.presentation.report_text import print_commands, print_evidence, print_fix
-from cudacanary.presentation.terminal import Piece, Terminal
-from cudacanary.sentences import repair as say
-from cudacanary.sentences.message import Message, verbatim
-from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.quoting import command_line
+from cudacanary.presentation.terminal import Piece, Terminal, complain
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.processes.quoting import command_line
 from cudacanary.text import printable
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.dialog import Tone
@@ -78,7 +76,7 @@ class TerminalDialog:
         if not self.can_ask:
             return None
         try:
-            return click.confirm(translated_for(sys.stdout, question), default=False)
+            return click.confirm(translated(question), default=False)
         except click.Abort as abort:
             if not isinstance(abort.__context__, EOFError):
                 raise
@@ -94,7 +92,7 @@ class TerminalDialog:
         from rich.text import Text
 
         with Console(stderr=True).status("") as spinner:
-            yield lambda doing: spinner.update(Text(printable(f"{subject}: {translated_for(sys.stderr, doing)}")))
+            yield lambda doing: spinner.update(Text(printable(f"{subject}: {translated(doing)}")))
 
     def complain(self, problem: object) -> None:
         complain(problem)
@@ -122,4 +120,4 @@ def in_window(run: Callable[[Context], int]) -> int:
         return 2
     finally:
         click.echo()
-        click.pause(translated_for(sys.stdout, say.PRESS_ANY_KEY()))
+        click.pause(translated(say("Press any key to close this window.")))

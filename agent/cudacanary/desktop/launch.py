@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from cudacanary.inventory.nvidia.kernel import Kernel
-from cudacanary.system.children import hidden_child_options, run_child
 from cudacanary.system.host import Variables
-from cudacanary.system.own_command import own_command
+from cudacanary.system.processes.children import hidden_child_options, run_child
+from cudacanary.system.processes.own_command import own_command
 
 # The desktop's own choice first. After its flag, each takes the command as separate words.
 _TERMINALS = (

@@ -7,13 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from cudacanary.desktop.pystray_base import pystray
+from cudacanary.messages import Message, paragraph, say
 from cudacanary.model.report import AgentStatus, EnvironmentReport, Report, Status
 from cudacanary.presentation.labels import MARKS, STATUS_WORDS, by_urgency, distinct_name, local_time
 from cudacanary.presentation.language import translated
-from cudacanary.sentences import agent as say
-from cudacanary.sentences import common
-from cudacanary.sentences.lists import paragraph
-from cudacanary.sentences.message import Message
 from cudacanary.text import printable, shorten, wrapped
 
 _WIDTH = 60
@@ -38,21 +35,21 @@ def build_menu(report: Report, actions: Actions) -> Any:
     entries = [_environment(environment, report, actions) for environment in by_urgency(report.environments)]
     toggle = ("uninstall", "--no-stop") if at_login else ("install", "--no-start")
     return pystray.Menu(
-        *_text(report.machine if entries else say.NOTHING_FOUND_YET()),
-        *([_submenu(say.HAS_A_PROBLEM(), [*_text(paragraph(agent.problems))])] if agent.problems else []),
-        *([_submenu(say.SEARCH_HIT_LIMIT(), [*_text(paragraph(agent.notes))])] if agent.notes else []),
+        *_text(report.machine if entries else say("No GPU environment found yet")),
+        *([_submenu(say("! cudacanary has a problem"), [*_text(paragraph(agent.problems))])] if agent.problems else []),
+        *([_submenu(say("The search hit its limit"), [*_text(paragraph(agent.notes))])] if agent.notes else []),
         pystray.Menu.SEPARATOR,
         *_folded(entries),
         pystray.Menu.SEPARATOR,
-        _button(say.CHECK_NOW(), actions.check_now, enabled=not agent.paused),
+        _button(say("Check now"), actions.check_now, enabled=not agent.paused),
         _button(
-            say.RESUME() if agent.paused else say.PAUSE(),
+            say("Resume") if agent.paused else say("Pause"),
             lambda: actions.command("resume" if agent.paused else "pause"),
         ),
-        _button(say.OPEN_REPORT(), actions.open_report),
-        _button(say.START_AT_LOGIN(), lambda: actions.command("service", *toggle), checked=lambda _: at_login),
-        _button(say.SETTINGS(), lambda: actions.command("settings")),
-        _button(say.QUIT(), actions.quit),
+        _button(say("Open report"), actions.open_report),
+        _button(say("Start at login"), lambda: actions.command("service", *toggle), checked=lambda _: at_login),
+        _button(say("Settings"), lambda: actions.command("settings")),
+        _button(say("Quit"), actions.quit),
     )
 
 
@@ -61,7 +58,7 @@ def _folded(entries: list[Any], room: int = _ENVIRONMENTS_SHOWN) -> list[Any]:
         return entries
     return [
         *entries[:room],
-        _submenu(common.MORE(count=len(entries) - room), _folded(entries[room:], 2 * _ENVIRONMENTS_SHOWN)),
+        _submenu(say("{count} more", count=len(entries) - room), _folded(entries[room:], 2 * _ENVIRONMENTS_SHOWN)),
     ]
 
 
@@ -70,31 +67,35 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
     if environment.alarms and environment.status is not Status.CHECKING:
         items += [
             *_text(environment.alarms[0].heading),
-            _button(say.SHOW_THE_FIX(), lambda: actions.open_report(environment.id)),
+            _button(say("Show the fix"), lambda: actions.open_report(environment.id)),
         ]
         if (options := environment.fix_options) is not None and (run := actions.in_terminal):
-            label = say.ROLL_BACK() if options else say.FIX_IT()
+            label = say("Roll back…") if options else say("Fix it…")
             items.append(_button(label, functools.partial(run, "fix", "--window", *options, environment.id)))
         if (options := environment.undo_options) and (run := actions.in_terminal):
             items.append(
-                _button(say.UNDO_UPGRADE(), functools.partial(run, "undo", "--window", *options, environment.id))
+                _button(say("Undo this upgrade…"), functools.partial(run, "undo", "--window", *options, environment.id))
             )
         if environment.may_be_meant:
-            label = say.ACCEPT_CPU() if environment.alarms == [environment.unused_gpu] else say.ACCEPT()
+            label = (
+                say("I want the CPU build")
+                if environment.alarms == [environment.unused_gpu]
+                else say("This change is intended")
+            )
             items.append(_button(label, lambda: actions.command("accept", environment.id)))
         items.append(pystray.Menu.SEPARATOR)
     items += [item for framework in environment.frameworks for item in _text(framework)]
     if environment.findings and not environment.frameworks:
         items += _text(environment.findings[0].heading)
     if environment.checked_at:
-        items += _text(say.CHECKED_AT(time=local_time(environment.checked_at)))
+        items += _text(say("Checked {time}", time=local_time(environment.checked_at)))
     items.append(pystray.Menu.SEPARATOR)
     if environment.needs_adding:
-        items.append(_button(say.RUN_TESTS_HERE(), lambda: actions.command("add", environment.id)))
+        items.append(_button(say("Run tests here"), lambda: actions.command("add", environment.id)))
     if not environment.alarms:
-        items.append(_button(say.SHOW_DETAILS(), lambda: actions.open_report(environment.id)))
+        items.append(_button(say("Show details"), lambda: actions.open_report(environment.id)))
     name = shorten(printable(distinct_name(environment, report.environments)), 44)
-    label = common.LABELLED(label=f"{MARKS[environment.status]} {name}", text=STATUS_WORDS[environment.status])
+    label = say("{label}: {text}", label=f"{MARKS[environment.status]} {name}", text=STATUS_WORDS[environment.status])
     return _submenu(label, items)
 
 

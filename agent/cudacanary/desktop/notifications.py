@@ -2,7 +2,7 @@
 
 import warnings
 
-from cudacanary.sentences.message import Message, verbatim
+from cudacanary.messages import Message, verbatim
 
 
 class NotDelivered(Exception):

@@ -7,11 +7,11 @@ from PIL import Image
 
 from cudacanary.desktop.menu import Actions, build_menu
 from cudacanary.desktop.session import Desktop
+from cudacanary.messages import say
 from cudacanary.model.report import AgentStatus, Report, Status
 from cudacanary.presentation.labels import headline
 from cudacanary.presentation.language import translated
-from cudacanary.sentences import agent as say
-from cudacanary.system.resources import data_file
+from cudacanary.system.files.resources import data_file
 
 _log = logging.getLogger(__name__)
 
@@ -41,6 +41,8 @@ class Tray:
             with Image.open(data_file("icons", f"{picture}.png"), formats=["PNG"]) as image:
                 self._icon.icon, self._picture = image.convert("RGBA"), picture
         tooltip = headline(report)
-        self._icon.title = translated(say.TOOLTIP_WITH_PROBLEM(tooltip=tooltip) if agent.problems else tooltip)
+        self._icon.title = translated(
+            say("{tooltip}. cudacanary has a problem", tooltip=tooltip) if agent.problems else tooltip
+        )
         self._icon.menu = build_menu(report, self._actions)
         self._icon.visible = True

@@ -8,22 +8,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cudacanary.diagnosis.file_checks import Checked, check_files
-from cudacanary.diagnosis.fixes import with_fixes
+from cudacanary.diagnosis.findings import with_fixes
+from cudacanary.frameworks.builds import find_builds
 from cudacanary.frameworks.recipe import Build
-from cudacanary.frameworks.registry import find_builds
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.inventory.variables.activation import with_own
 from cudacanary.inventory.variables.launch_files import launch_variables
+from cudacanary.messages import listing, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.culprits import FileRef
-from cudacanary.model.finding import Cause, Finding
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Cause, Finding, Kind
 from cudacanary.model.policy import Policy
-from cudacanary.probes.driver_helper import asking_driver
-from cudacanary.sentences import diagnosis as say
-from cudacanary.sentences.lists import listing
+from cudacanary.probes.gpus import asking_driver
 from cudacanary.system.host import Host, Variables
 
 # These choose among the GPUs, and cannot make a process load anything.
@@ -66,10 +64,14 @@ def examine(
         for file, examination in launched.items():
             if not _errors(examination):
                 details = (
-                    say.FILE_SETS(file=file, variables=listing(files[file])),
-                    say.WITHOUT_THEM(title=errors[0].message),
+                    say("{file} sets {variables}.", file=file, variables=listing(files[file])),
+                    say("Without them: {title}.", title=errors[0].message),
                 )
-                note = Finding.note(Kind.NEEDS_VARIABLES, say.ONLY_WITH_VARIABLES(file=file.name), *details)
+                note = Finding.note(
+                    Kind.NEEDS_VARIABLES,
+                    say("It works only with the variables in its {file}, and was judged with them", file=file.name),
+                    *details,
+                )
                 return replace(examination, of_launch_files=(note,))
     known = {finding.cause for finding in plain.checked.findings if finding.is_alarm}
     found = (finding for file, each in launched.items() for finding in _due_to(file, files[file], each, known))
@@ -99,7 +101,7 @@ def _due_to(file: Path, own: Variables, examination: Examination, known: Collect
     for finding in with_fixes(new, examination.inventory, examination.checked.facts):
         yield replace(
             finding,
-            message=say.WITH_VARIABLES_OF(file=Path(file.parent.name, file.name), message=finding.message),
+            message=say("With {file}, {message}", file=Path(file.parent.name, file.name), message=finding.message),
             culprits=(*finding.culprits[:1], FileRef(str(file)), *finding.culprits[1:]),
-            details=(say.FILE_SETS(file=file, variables=listing(own)), *finding.details),
+            details=(say("{file} sets {variables}.", file=file, variables=listing(own)), *finding.details),
         )

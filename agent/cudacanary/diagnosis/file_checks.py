@@ -2,35 +2,27 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from cudacanary.binaries.errors import BadBinary
+from cudacanary.checks.environment import check_interpreter
 from cudacanary.checks.facts import EnvironmentFacts, Facts, MachineFacts
-from cudacanary.checks.packages.interpreter import check_interpreter
 from cudacanary.checks.runner import check_environment, check_framework, check_machine
-from cudacanary.diagnosis.snapshots import take_snapshot
-from cudacanary.diagnosis.summary import Summary, summarise
+from cudacanary.diagnosis.summary import Summary, summarise, take_snapshot
 from cudacanary.frameworks.add_ons import find_add_ons
-from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.recipe import Build, Python
 from cudacanary.frameworks.replay import Replayer
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.driver import Driver
-from cudacanary.inventory.nvidia.pci import nvidia_devices
-from cudacanary.inventory.nvidia.toolchain import find_toolchain
+from cudacanary.inventory.nvidia.kernel import nvidia_devices
+from cudacanary.inventory.nvidia.toolkits import find_toolchain
 from cudacanary.loaders.trace import Trace
+from cudacanary.messages import say, verbatim
 from cudacanary.model.baselines import Baselines
-from cudacanary.model.finding import Finding
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Finding, Kind
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.sentences import common
-from cudacanary.sentences import diagnosis as say
-from cudacanary.sentences.message import verbatim
 from cudacanary.system.host import Variables
-
-if TYPE_CHECKING:
-    from cudacanary.frameworks.recipe import Python
 
 
 class Checked(Struct, frozen=True):
@@ -89,7 +81,13 @@ def check_files(
             try:
                 summaries[build.name] = summarise(facts[build.name])
             except Exception as error:  # the snapshot now lacks this stack, so the state must not count as good
-                findings.append(Finding.note(Kind.CHECK_FAILED, say.NO_SUMMARY(build=build), verbatim(repr(error))))
+                findings.append(
+                    Finding.note(
+                        Kind.CHECK_FAILED,
+                        say("Could not list the stack of {build}", build=build),
+                        verbatim(repr(error)),
+                    )
+                )
     stack = {name for summary in summaries.values() for name in summary.stack}
     if not no_python:
         required = {package.name for each in facts.values() for package in each.stack}
@@ -115,12 +113,14 @@ def _replay_all(
             processes[build.name] = replayer.run(build, inventory.variables)
             continue
         except OSError as error:
-            why = say.PYTHON_UNREADABLE(python=python, reason=error.strerror)
+            why = say("{python} cannot be read: {reason}.", python=python, reason=error.strerror)
         except BadBinary as error:
-            why = common.STATEMENT(clause=error.about(python))
+            why = say("{clause:clause}.", clause=error.about(python))
         except Exception as error:  # one recipe's bug must not hide what the others find
             why = verbatim(repr(error))
-        failures.append(Finding.note(Kind.CHECK_FAILED, say.NOT_REPLAYED(build=build), why))
+        failures.append(
+            Finding.note(Kind.CHECK_FAILED, say("Could not check the libraries of {build}", build=build), why)
+        )
     return processes, failures
 
 

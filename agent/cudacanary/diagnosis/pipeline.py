@@ -6,30 +6,25 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cudacanary.diagnosis.examination import examine
-from cudacanary.diagnosis.fixes import with_fixes
-from cudacanary.diagnosis.merge import merged
+from cudacanary.diagnosis.findings import merged, most_pressing_first, with_fixes, worst_first
 from cudacanary.diagnosis.probing import has_imports_to_test, probe
-from cudacanary.diagnosis.ranking import most_pressing_first, worst_first
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.diagnosis.summary import Summary
 from cudacanary.diagnosis.unused import soften_unused
 from cudacanary.frameworks.registry import recipes_for
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.environment.birth import birth_of
+from cudacanary.inventory.environment.identity import identity_of
 from cudacanary.inventory.environment.locate import is_away, is_in_the_cloud
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.driver import Driver
+from cudacanary.messages import Message, listing, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.changes import changes_between
-from cudacanary.model.finding import Finding, Severity
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Finding, Kind, Observation
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import EnvironmentReport, Status, status_of, timestamp
 from cudacanary.model.snapshot import digest_of
-from cudacanary.sentences import diagnosis as say
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import Disk
+from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import Host, Variables
 
 
@@ -43,14 +38,15 @@ def diagnose(
     described: Driver | None = None,
 ) -> Diagnosis:
     """With `described`, the files are judged for that driver and its GPU in place of this machine's."""
-    progress(say.READING())
+    progress(say("reading its libraries"))
     examination = examine(environment, variables, host, baselines, policy, described)
     inventory, checked = examination.inventory, examination.checked
     probed = probe(examination, baselines, policy, progress)
     findings = with_fixes(probed.findings, inventory, checked.facts) + list(examination.of_launch_files)
     softened = soften_unused(findings, examination, baselines, policy.imports)
-    findings = worst_first(softened.findings)
-    findings = worst_first(replace(f, severity=Severity.NOTE) if f.kind in policy.muted else f for f in findings)
+    findings = worst_first(
+        f.observed(Observation.MUTED) if f.kind in policy.muted else f for f in worst_first(softened.findings)
+    )
     if not examination.builds and not any(finding.is_error for finding in findings):
         findings.append(_no_framework(inventory))
     frameworks, snapshot = [], replace(checked.snapshot, unproven=tuple(softened.unproven))
@@ -86,7 +82,7 @@ def diagnose(
         has_imports=has_imports,
         is_provisional=probed.is_cut_short or (policy.probes_follow and (has_imports or bool(frameworks))),
         installs_digest=_installs_digest(inventory),
-        birth=birth_of(environment),
+        birth=identity_of(environment),
         variables_digest=digest_of([sorted(each.items()) for each in all_variables]),
     )
 
@@ -96,11 +92,14 @@ def diagnose_absent(id: str) -> Diagnosis:
     disk, path = Disk(), Path(id)
     for part in (path, path / "lib", path / "Lib", path / "conda-meta"):
         disk.note(part)
-    gone = Finding.note(Kind.ENVIRONMENT_GONE, say.GONE())
+    gone = Finding.note(Kind.ENVIRONMENT_GONE, say("This environment no longer exists"))
     if is_away(id):
-        gone = Finding.note(Kind.ENVIRONMENT_AWAY, say.AWAY())
+        gone = Finding.note(Kind.ENVIRONMENT_AWAY, say("This environment is gone, or its drive is not mounted"))
     elif is_in_the_cloud(path):
-        gone = Finding.note(Kind.ENVIRONMENT_AWAY, say.ONLINE_ONLY())
+        gone = Finding.note(
+            Kind.ENVIRONMENT_AWAY,
+            say("Its files are online only, and only `cudacanary check` downloads them to check them"),
+        )
     report = EnvironmentReport(path.name, id, id, Status.UNVERIFIED, timestamp(), findings=(gone,))
     return Diagnosis(report, footprint=disk.footprint)
 
@@ -129,7 +128,11 @@ def _installs_digest(inventory: Inventory) -> str:
 
 def _no_framework(inventory: Inventory) -> Finding:
     frameworks = listing((recipe.label for recipe in recipes_for(inventory.host)), 6)
-    detail = say.NO_SITE_PACKAGES(frameworks=frameworks)
+    detail = say("Looked for {frameworks} in its site-packages, which does not exist.", frameworks=frameworks)
     if inventory.sites:
-        detail = say.LOOKED_IN(frameworks=frameworks, folders=listing((site.path for site in inventory.sites), 6))
-    return Finding.note(Kind.NO_FRAMEWORK, say.NO_FRAMEWORK(), detail)
+        detail = say(
+            "Looked for {frameworks} in {folders}.",
+            frameworks=frameworks,
+            folders=listing((site.path for site in inventory.sites), 6),
+        )
+    return Finding.note(Kind.NO_FRAMEWORK, say("No GPU framework is installed here"), detail)

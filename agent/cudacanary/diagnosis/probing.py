@@ -1,7 +1,6 @@
 """The part of a diagnosis that runs the environment's code, or recalls what such a run has shown."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -9,20 +8,16 @@ from cudacanary.diagnosis.examination import Examination
 from cudacanary.diagnosis.file_checks import Checked
 from cudacanary.diagnosis.summary import Summary
 from cudacanary.frameworks.recipe import Build
+from cudacanary.messages import Message, say, verbatim
 from cudacanary.model.baselines import Baselines, Proof
-from cudacanary.model.finding import Finding
+from cudacanary.model.finding import Finding, Kind, Trait
 from cudacanary.model.imports import ImportRecord
-from cudacanary.model.kinds import Kind, Trait
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import Outcome, Probe
 from cudacanary.probes.gpus import Gpus, unfit_spares
+from cudacanary.probes.imports.suite import ImportSuite
 from cudacanary.probes.session import ProbeSession
 from cudacanary.probes.weighing import Weighing
-from cudacanary.sentences import diagnosis as say
-from cudacanary.sentences.message import Message, verbatim
-
-if TYPE_CHECKING:
-    from cudacanary.probes.imports.suite import ImportSuite
 
 
 class Probed(Struct, frozen=True):
@@ -46,7 +41,7 @@ def probe(
     """The imports come first, since a broken one is the news that people wait for."""
     checked, builds, skipped = examination.checked, examination.builds, policy.no_probe_because
     if any(finding.kind is Kind.PYTHON_MISSING for finding in checked.findings):
-        return Probed(checked.findings, _all_skipped(builds, say.PYTHON_CANNOT_START()))
+        return Probed(checked.findings, _all_skipped(builds, say("its Python cannot start")))
     session = None if skipped else _session(examination, progress)
     needs_gpu = policy.is_retry and not baselines.imports.has_errors
     if session and needs_gpu and session.gpus.fit and (busy := session.why_no_idle_gpu()):
@@ -58,7 +53,7 @@ def probe(
         suite.run(session)
         if suite.is_cut_short:
             findings = _without_probes(examination, baselines, hold_back=True)
-            frameworks = _all_skipped(builds, say.NEW_FAILURE_FIRST())
+            frameworks = _all_skipped(builds, say("a failing import is reported first"))
             return Probed(suite.weigh(findings), frameworks, suite.outcome(), None, suite.record(), is_cut_short=True)
     if not session:
         findings = _without_probes(examination, baselines, hold_back=policy.probes_follow)
@@ -84,7 +79,7 @@ def _session(examination: Examination, progress: Callable[[Message], None]) -> P
 
 def _import_suite(
     examination: Examination, baselines: Baselines, policy: Policy, *, will_run: bool
-) -> "ImportSuite | None":
+) -> ImportSuite | None:
     """None where it would have nothing to say, which keeps a check of the files quick."""
     checked = examination.checked
     suspicions = (f for f in checked.findings if f.is_alarm and f.kind.has(Trait.SETTLED_BY_IMPORT))
@@ -98,7 +93,6 @@ def _import_suite(
         return None
     if not has_imports_to_test(examination, baselines, policy):
         return None
-    from cudacanary.probes.imports.suite import ImportSuite
 
     add_ons = {add_on.name for summary in checked.summaries.values() for add_on in summary.add_ons}
     inventory, builds, replayed = examination.inventory, examination.builds, checked.facts.values()

@@ -6,7 +6,7 @@ from cudacanary.model.baselines import Proof
 from cudacanary.model.imports import ImportRecord
 from cudacanary.model.report import EnvironmentReport, Machine
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.system.footprint import Footprint
+from cudacanary.system.files.disk import Footprint
 
 
 class Diagnosis(Struct, frozen=True):

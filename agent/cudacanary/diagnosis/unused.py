@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from cudacanary.diagnosis.examination import Examination
 from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.recipe import Build
+from cudacanary.messages import listing, say
 from cudacanary.model.baselines import Baselines
-from cudacanary.model.finding import Finding, Severity, Step
-from cudacanary.model.kinds import Trait
-from cudacanary.sentences import diagnosis as say
-from cudacanary.sentences.lists import listing
+from cudacanary.model.finding import Finding, Observation, Step, Trait
 
 
 class Softened(Struct):
@@ -34,16 +31,23 @@ def soften_unused(
         if not ours or (good and good.had_working(build.name)):
             continue
         if users := _only_brought_along_by(build, examination, imports):
-            severity, why = Severity.NOTE, say.CAME_ALONG(users=listing(users))
+            observation, why = (
+                Observation.NOT_NEEDED,
+                say(
+                    "It was installed with {users}, has never worked here, and the project does not import it.",
+                    users=listing(users),
+                ),
+            )
             result.incidental.append(build.name)
         elif build.name not in FRAMEWORKS:  # its one package serves CPUs too, and most of its users have no GPU
             ours = [f for f in ours if f.step in (Step.GPU, Step.LATER) and not f.kind.has(Trait.FOUND_BY_RUNNING)]
-            severity, why = Severity.WARNING if examination.checked.has_gpu else Severity.NOTE, say.NEVER_ON_GPU()
+            observation, why = (
+                Observation.NEVER_WORKED if examination.checked.has_gpu else Observation.NOT_NEEDED,
+                say("It is not known to have used the GPU here, and only its GPU work needs this."),
+            )
         else:
             continue
-        result.findings = [
-            replace(f, severity=severity, details=(*f.details, why)) if f in ours else f for f in result.findings
-        ]
+        result.findings = [f.observed(observation, why) if f in ours else f for f in result.findings]
         result.unproven += [build.name] if ours else []
     return result
 

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from cudacanary.codec import to_json
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment.identity import identity_of
 from cudacanary.inventory.environment.locate import environment_at, locate
+from cudacanary.messages import listing, say
 from cudacanary.model.policy import TEST_SECONDS, Policy
 from cudacanary.model.report import Source
-from cudacanary.sentences import environments as say
-from cudacanary.sentences.lists import listing
-from cudacanary.system.quoting import command_line
+from cudacanary.system.processes.quoting import command_line
 from cudacanary.system.settings import Settings, as_path, covers
 
 
@@ -41,9 +42,12 @@ class KnownEnvironment(Struct, frozen=True):
     def policy(self, settings: Settings) -> Policy:
         reason = None
         if self.needs_adding(settings):
-            reason = say.NEEDS_ADDING(command=command_line(["cudacanary", "add", self.id]))
+            reason = say(
+                "that would run its code, which `{command}` allows",
+                command=command_line(["cudacanary", "add", self.id]),
+            )
         elif settings.probe == "never" and self.source is not Source.COMMAND_LINE:
-            reason = say.TESTS_ARE_OFF()
+            reason = say("the settings turn the tests off")
         tables = [own for key, own in settings.environment.items() if covers(key, self.name, self.id)]
         projects, tests = [own.project for own in tables if own.project], [own.test for own in tables if own.test]
         return Policy(
@@ -70,9 +74,19 @@ def resolve(word: str, *lists_of_ids: Callable[[], Iterable[str]]) -> Environmen
             candidates = filter(None, (environment_at(Path(id)) for id in ids()))
             named = {found.id: found for found in candidates if found.name == word}
             if len(named) > 1:
-                raise CanaryError(say.AMBIGUOUS_NAME(name=word, ids=listing(named))) from None
+                raise CanaryError(
+                    say("several environments are called {name}: {ids}", name=word, ids=listing(named))
+                ) from None
             if named:
                 return named.popitem()[1]
         if not os.path.lexists(path):
-            raise CanaryError(say.UNKNOWN_NAME(name=word, path=path)) from None
+            raise CanaryError(
+                say("no environment is called {name}, and {path} does not exist", name=word, path=path)
+            ) from None
         raise
+
+
+# MERGED The user's word for an environment in a project folder: their own installer has been seen at work in it.
+def trust_milestone(environment: Environment) -> str:
+    """The name under which history remembers that. Another environment in the same place has to earn it anew."""
+    return f"installer seen in {to_json([environment.id, identity_of(environment)[:1]])}"

@@ -12,9 +12,9 @@ from cudacanary.codec import from_plain
 from cudacanary.inventory.variables.launch_files import kernel_folders
 from cudacanary.model.report import Source
 from cudacanary.system import registry
-from cudacanary.system.disk import UNWATCHED, Disk
+from cudacanary.system.files.disk import UNWATCHED, Disk
+from cudacanary.system.files.mounts import is_on_a_share
 from cudacanary.system.host import Host, Variables
-from cudacanary.system.mounts import is_on_a_share
 
 _CONDA_ROOT = re.compile(r"\.?((ana|mini)?conda\d?|(mini|mamba)forge\d?|(micro)?mamba)", re.IGNORECASE)
 _VERSIONED_PYTHON = re.compile(r"python3\.\d+t?")

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.standalone import rows
-from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.footprint import Stamp
+from cudacanary.system.files.disk import UNWATCHED, Stamp
 
 # pip puts a ~ in place of the first letter of what it is about to replace.
 _FRAMEWORK_NAMES = "|".join(f"[{name[0]}~]{name[1:]}" for name in FRAMEWORKS)

@@ -8,11 +8,10 @@ from functools import cached_property
 from msgspec import Struct
 
 from cudacanary.inventory.nvidia.catalog import component_of, would_ship
-from cudacanary.inventory.packages.modules import Modules
+from cudacanary.inventory.packages.installed import Modules
 from cudacanary.model.culprits import FileRef
-from cudacanary.model.finding import Finding, Step
-from cudacanary.model.kinds import Area, Kind
-from cudacanary.tracebacks.paths import letters, split_at_site
+from cudacanary.model.finding import Area, Finding, Kind, Step
+from cudacanary.tracebacks.chains import letters, split_at_site
 from cudacanary.tracebacks.reading import PastedError
 from cudacanary.tracebacks.wording import Symptom
 

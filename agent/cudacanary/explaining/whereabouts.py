@@ -11,10 +11,10 @@ from msgspec import Struct
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import environment_at, is_in_the_cloud
 from cudacanary.inventory.environment.syspath import search_path
-from cudacanary.system.disk import UNWATCHED, Disk, real_path
+from cudacanary.system.files.disk import UNWATCHED, Disk, real_path
+from cudacanary.system.files.mounts import is_on_a_share, mounts
 from cudacanary.system.host import Host, Variables
-from cudacanary.system.mounts import is_on_a_share, mounts
-from cudacanary.tracebacks.paths import is_for_windows, letters, split_at_site
+from cudacanary.tracebacks.chains import is_for_windows, letters, split_at_site
 from cudacanary.tracebacks.reading import PastedError
 
 _LOOKED_AT = 40

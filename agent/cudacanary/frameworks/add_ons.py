@@ -5,14 +5,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from cudacanary.binaries import fatbin
 from cudacanary.binaries.binary import constants, open_binary
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.recipe import Build, Python
 from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component_of, is_nvidias
@@ -20,9 +19,6 @@ from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
 from cudacanary.model.finding import Step
 from cudacanary.text import numbers_in
-
-if TYPE_CHECKING:
-    from cudacanary.frameworks.recipe import Python
 
 _CUBLAS_BY_NAME = re.compile(rb"(libcublas\.so\.\d+|cublas64_\d+\.dll)\0")
 _DRIVERS = ("libcuda.so.1", "nvcuda.dll")
@@ -127,7 +123,7 @@ def _importable_binaries(package: Package, inventory: Inventory) -> Iterator[Rec
             yield record
 
 
-def load_add_on(add_on: AddOn, build: Build, process: "Python", inventory: Inventory) -> list[FileLoad]:
+def load_add_on(add_on: AddOn, build: Build, process: Python, inventory: Inventory) -> list[FileLoad]:
     """Load an add-on's files. Of each group of variants it returns the first that loads, or else the nearest miss.
 
     A plugin that needs something from elsewhere, such as FFmpeg, is optional and is left out.
@@ -157,7 +153,7 @@ def _is_foreign(fault: Fault, build: Build) -> bool:
     return fault.kind is FaultKind.MISSING and not (component_of(fault.name) or build.recipe.has_library(fault.name))
 
 
-def _load(path: Path, add_on: AddOn, build: Build, process: "Python", inventory: Inventory) -> FileLoad:
+def _load(path: Path, add_on: AddOn, build: Build, process: Python, inventory: Inventory) -> FileLoad:
     def attempt(first: list[Path]) -> tuple[Library | None, Trace]:
         with process.aside(sharing=True) as trace:
             for helper in first:

@@ -1,20 +1,17 @@
 """Which cuDNN a build needs, and how 8 and 9 load: a small front library opens the real ones by name on first use."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
-from cudacanary.frameworks.linux_python import LinuxPython
+from cudacanary.frameworks.python import LinuxPython
+from cudacanary.frameworks.recipe import Python
 from cudacanary.inventory.nvidia.catalog import would_ship
 from cudacanary.inventory.packages.installed import Dependency
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
+from cudacanary.loaders.windows import WindowsProcess
+from cudacanary.messages import say
 from cudacanary.model.finding import Step
-from cudacanary.sentences import loading as say
-from cudacanary.system.disk import Disk, real_path
+from cudacanary.system.files.disk import Disk, real_path
 from cudacanary.text import dotted, numbers_in
-
-if TYPE_CHECKING:
-    from cudacanary.frameworks.recipe import Python
-    from cudacanary.loaders.windows import WindowsProcess
 
 # For each major: the part, when it is first needed, and how badly. The first part holds the version.
 # Without an engine cuDNN falls back on the others, which fails for some convolutions only.
@@ -42,7 +39,7 @@ _OPENED_BY_GRAPH = ("engines_", "heuristic")
 
 
 def replay_cudnn(
-    process: "Python", disk: Disk, first_use: Step = Step.LIBRARIES, front: Library | None = None
+    process: Python, disk: Disk, first_use: Step = Step.LIBRARIES, front: Library | None = None
 ) -> Library | None:
     """Opens the parts of the cuDNN that is loaded, if one is. Returns the part that has the version.
 
@@ -78,7 +75,7 @@ def _on_linux(process: LinuxPython, first_use: Step, front: Library | None) -> l
     return parts
 
 
-def _on_windows(process: "WindowsProcess") -> list[Library]:
+def _on_windows(process: WindowsProcess) -> list[Library]:
     """The front library, which has the version here, and the parts that it finds on PATH."""
     if not (front := process.trace.loaded("cudnn64_")):
         return []
@@ -94,10 +91,18 @@ def _on_windows(process: "WindowsProcess") -> list[Library]:
 
 def _mismatch(part: Library, core: Library, disk: Disk) -> Fault | None:
     if core.version and part.version and numbers_in(core.version)[:3] != numbers_in(part.version)[:3]:
-        evidence = say.CUDNN_PARTS_DIFFER(core=core.path, version=core.version, part=part.path, other=part.version)
+        evidence = say(
+            "{core} is cuDNN {version} but {part} is {other}; they must match",
+            core=core.path,
+            version=core.version,
+            part=part.path,
+            other=part.version,
+        )
         return Fault(FaultKind.INCOMPATIBLE, part.name, evidence, part.step, (part, core), core)
     if not part.version and is_from_another_install(part, core, disk):
-        evidence = say.OTHER_INSTALL(file=part.path, product="cuDNN", companion=core.path)
+        evidence = say(
+            "{file} belongs to another {product} than {companion}", file=part.path, product="cuDNN", companion=core.path
+        )
         return Fault(FaultKind.INCOMPATIBLE, part.name, evidence, part.step, (part, core), core, certain=False)
     return None
 
@@ -120,7 +125,13 @@ def require_cudnn(trace: Trace, core: Library | None, user: str, built_with: Cal
     if core and core.version and (needed := built_with(core.version)):
         found, wanted = numbers_in(core.version)[:2], numbers_in(needed)[:2]
         if found[:1] != wanted[:1] or found < wanted:
-            evidence = say.CUDNN_REFUSED(user=user, needed=needed, file=core.path, version=core.version)
+            evidence = say(
+                "{user} was built with cuDNN {needed} and refuses {file}, which is {version}",
+                user=user,
+                needed=needed,
+                file=core.path,
+                version=core.version,
+            )
             versions = (dotted(wanted), core.version)
             step = Step.GPU if core.step is Step.IMPORT else core.step  # the import does not ask for the version
             trace.add_fault(Fault(FaultKind.INCOMPATIBLE, core.name, evidence, step, (core,), versions=versions))

@@ -1,4 +1,4 @@
-"""Find the file that `import` would choose for an extension module, and the CUDA that it links."""
+"""A package's extension modules: which file `import` chooses, and the CUDA and NumPy that it was built for."""
 
 import contextlib
 import re
@@ -6,16 +6,24 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cudacanary.binaries.binary import libraries_needed
+from cudacanary.binaries.binary import constants, libraries_needed, open_binary
 from cudacanary.binaries.errors import BadBinary
+from cudacanary.binaries.pe import PeFile
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.environment.windows_layout import PYTHON_DLL
+from cudacanary.inventory.environment.locate import PYTHON_DLL
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import cuda_of
-from cudacanary.sentences import loading as say
-from cudacanary.sentences.message import Message
+from cudacanary.inventory.packages import Package, RecordedFile
+from cudacanary.messages import Message, say
+from cudacanary.text import numbers_in
+
+_MARKS = re.compile(rb"(module compiled against ABI version|numpy\._core)")
+_FOR_NUMPY_2 = "numpy._core"
+# A package's modules are built together, so the first that uses NumPy speaks for all. This bounds a search in vain.
+_FILES_READ = 60
 
 
+# MERGED Find the file that `import` would choose for an extension module, and the CUDA that it links.
 class WrongPython(Struct, frozen=True):
     """An extension module that this Python cannot load."""
 
@@ -41,13 +49,12 @@ def find_extension(folder: Path, module: str, inventory: Inventory) -> tuple[Pat
     if not names:
         return None, None
     version = re.search(r"\.cp(?:ython-)?(\d)(\d+t?)", names[0])
-    built_for = say.PYTHON(version=f"{version[1]}.{version[2]}") if version else say.ANOTHER_PYTHON()
-    return None, WrongPython(folder / names[0], built_for, say.PYTHON(version=environment.tag))
+    built_for = say("Python {version}", version=f"{version[1]}.{version[2]}") if version else say("another Python")
+    return None, WrongPython(folder / names[0], built_for, say("Python {version}", version=environment.tag))
 
 
 def _wrong_on_windows(path: Path, environment: Environment) -> WrongPython | None:
     """What a module's headers say against this Python, since many have no tag in their names."""
-    from cudacanary.binaries.pe import PeFile
 
     with (
         contextlib.suppress(OSError, BadBinary),
@@ -56,16 +63,42 @@ def _wrong_on_windows(path: Path, environment: Environment) -> WrongPython | Non
     ):
         if module.machine != python.machine:
             built_for, found = (
-                say.PYTHON_FOR(machine=file.machine) if file.machine else say.ANOTHER_PYTHON()
+                say("{machine} Python", machine=file.machine) if file.machine else say("another Python")
                 for file in (module, python)
             )
             return WrongPython(path, built_for, found, other_processor=True)
         for match in filter(None, map(PYTHON_DLL.fullmatch, module.imports)):
             if (version := f"{match[1]}.{match[2]}") != environment.tag:
-                return WrongPython(path, say.PYTHON(version=version), say.PYTHON(version=environment.tag))
+                return WrongPython(
+                    path, say("Python {version}", version=version), say("Python {version}", version=environment.tag)
+                )
     return None
 
 
 def linked_cuda(*paths: Path | None) -> str | None:
     names = (name for path in paths if path for name in libraries_needed(path))
     return next(filter(None, map(cuda_of, names)), None)
+
+
+# MERGED Which NumPy a package's extension modules were compiled for.
+# MERGED NumPy's `import_array` is compiled into each module that uses its C interface. From NumPy 2 on it looks for
+# MERGED numpy._core first, as Rust's and pybind11's versions do. A module without that name was built for NumPy 1, and
+# MERGED NumPy 2
+# MERGED refuses to serve it.
+def numpy_2_in(inventory: Inventory) -> Package | None:
+    """The installed NumPy, if it is one that refuses modules for NumPy 1."""
+    numpy = inventory.packages.managed("numpy")
+    return numpy if numpy and numbers_in(numpy.version) >= (2,) else None
+
+
+def is_built_for_numpy_1(package: Package) -> bool:
+    modules = [file for file in package.binaries if not file.path.name.startswith("lib") or "python" in file.path.name]
+    for record in sorted(modules, key=_likeliest_first)[:_FILES_READ]:
+        with contextlib.suppress(OSError, BadBinary), contextlib.closing(open_binary(record.path)) as file:
+            if marks := set(constants(file, _MARKS)):
+                return _FOR_NUMPY_2 not in marks
+    return False
+
+
+def _likeliest_first(record: RecordedFile) -> tuple[bool, int]:
+    return not re.search("python[._]|numpy|array|_ext", record.path.name), record.size or 0

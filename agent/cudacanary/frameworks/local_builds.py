@@ -4,8 +4,7 @@ from cudacanary.frameworks.registry import is_framework
 from cudacanary.frameworks.standalone import Row, rows
 from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.inventory.packages.wheels import Wheel
-from cudacanary.sentences import remedies as say
-from cudacanary.sentences.message import Message
+from cudacanary.messages import Message, say
 
 
 def is_built_here(wheel: Wheel) -> bool:
@@ -31,5 +30,16 @@ def _may_be_built_here(wheel: Wheel) -> bool:
 
 def how_to_build(name: str, version: str) -> Message:
     if flags := rows().get(name, Row()).build_flags:
-        return say.BUILD_WITH_FLAGS(name=name, version=version, flags=flags)
-    return say.BUILD_AS_BEFORE(name=name, version=version)
+        return say(
+            "It is compiled when it is installed, and has CUDA only with {flags}. Set that, and install {name} "
+            "{version} with --no-cache-dir.",
+            name=name,
+            version=version,
+            flags=flags,
+        )
+    return say(
+        "{name} {version} seems to have been compiled on this machine. Build it again with the same flags: without "
+        "them it may lose CUDA.",
+        name=name,
+        version=version,
+    )

@@ -5,16 +5,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 from packaging.specifiers import SpecifierSet
 
-from cudacanary.frameworks.numpy_abi import is_built_for_numpy_1, numpy_2_in
+from cudacanary.frameworks.extension import is_built_for_numpy_1, numpy_2_in
 from cudacanary.frameworks.recipe import Build, Pairing
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import Dependency, InstalledPackages
 from cudacanary.inventory.packages.versions import Requirement
 from cudacanary.loaders.trace import Fault
+from cudacanary.messages import Sentence
 from cudacanary.model.culprits import Ecosystem
-from cudacanary.sentences import packages as say
-from cudacanary.system.resources import table
+from cudacanary.system.files.resources import table
+
+# By the `why` of each row in config/drift.toml.
+_DRIFT_REASONS = {
+    "numpy-1": Sentence("{package} was built for NumPy 1"),
+    "protobuf-3": Sentence("{package} has code that protobuf 4 refuses"),
+    "mkl-symbol": Sentence("{package} needs a symbol that MKL 2024.1 removed"),
+}
 
 
 class Breach(Struct, frozen=True):
@@ -59,7 +66,7 @@ def _from_table(build: Build, dependencies: Mapping[str, Dependency]) -> Iterato
     for row in table("drift.toml")["rules"]:
         package, affected = stack.get(row["package"]), Requirement(row["package"], SpecifierSet(row["versions"]))
         if package and package.version[:1].isdigit() and affected.allows(package.version):
-            why = say.DRIFT_REASONS[row["why"]]
+            why = _DRIFT_REASONS[row["why"]]
             yield Pairing(
                 package, row["needs"], row["allowed"], why, unless=row.get("unless"), symbol=row.get("symbol")
             )
@@ -70,7 +77,7 @@ def _numpy_1(build: Build, dependencies: Mapping[str, Dependency], inventory: In
         required = (each.installed for each in dependencies.values() if each.installed)
         for package in dict.fromkeys([*build.packages, *(each for each in required if each.may_require("numpy"))]):
             if package.name != "numpy" and is_built_for_numpy_1(package):
-                yield Pairing(package, "numpy", "<2", say.DRIFT_REASONS["numpy-1"], is_in_its_files=True)
+                yield Pairing(package, "numpy", "<2", _DRIFT_REASONS["numpy-1"], is_in_its_files=True)
 
 
 def _conda_vouches(pairing: Pairing, installed: Package, packages: InstalledPackages) -> bool:

@@ -4,7 +4,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -12,20 +11,18 @@ from cudacanary.codec import from_plain
 from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.extension import WrongPython
 from cudacanary.frameworks.offers import Offer
+from cudacanary.frameworks.python import LinuxPython, WindowsPython
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
+from cudacanary.messages import Message, Sentence
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.remedies import Release, Remedy
 from cudacanary.model.report import FrameworkReport, Probe
-from cudacanary.sentences.message import Message, Sentence
-from cudacanary.system.resources import read_table
+from cudacanary.system.files.resources import read_table
 
-if TYPE_CHECKING:
-    from cudacanary.frameworks.linux_python import LinuxPython
-    from cudacanary.frameworks.windows_python import WindowsPython
-
-    Python = LinuxPython | WindowsPython
+Python = LinuxPython | WindowsPython
+"""The process that a recipe loads its libraries into, on either system."""
 
 
 class Build(Struct, frozen=True):
@@ -160,10 +157,10 @@ class Recipe(ABC):
         """The copy in one folder of sys.path, if there is one."""
 
     @abstractmethod
-    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+    def replay(self, build: Build, process: Python, inventory: Inventory) -> None:
         """Load what the import loads and then what a GPU run loads, in their order."""
 
-    def replay_import(self, build: Build, process: "Python", inventory: Inventory) -> None:
+    def replay_import(self, build: Build, process: Python, inventory: Inventory) -> None:
         """Load only what the import loads. It matters for a framework that another borrows from."""
         if build.module:
             process.import_extension(build.module)

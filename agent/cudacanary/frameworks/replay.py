@@ -3,10 +3,9 @@
 import contextlib
 import re
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from cudacanary.frameworks.linux_python import LinuxPython
-from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.python import LinuxPython, WindowsPython
+from cudacanary.frameworks.recipe import Build, Python
 from cudacanary.frameworks.registry import recipe_of
 from cudacanary.inventory.environment.syspath import search_path
 from cudacanary.inventory.inventory import Inventory
@@ -14,12 +13,8 @@ from cudacanary.inventory.nvidia.catalog import component_of
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.glibc_system import GlibcSystem
 from cudacanary.loaders.trace import FaultKind, Library, Trace
+from cudacanary.loaders.windows import WindowsSystem
 from cudacanary.system.host import Variables
-
-if TYPE_CHECKING:
-    from cudacanary.frameworks.recipe import Python
-    from cudacanary.loaders.windows_system import WindowsSystem
-
 
 _TOOLCHAIN = re.compile(r"ld-linux|lib(c|m|dl|rt|util|pthread|z|gomp|gcc_s|stdc\+\+)\.so")
 
@@ -37,7 +32,7 @@ class Replayer:
     def replay(self, build: Build, variables: Variables) -> Trace:
         return self.run(build, variables).trace
 
-    def run(self, build: Build, variables: Variables) -> "Python":
+    def run(self, build: Build, variables: Variables) -> Python:
         """A process that has loaded all that the build loads. Raises OSError or BadBinary for a bad interpreter."""
         process = self._run(variables, build, lender=None)
         lacks_cuda = any(f.kind is FaultKind.MISSING and component_of(f.name) for f in process.trace.faults)
@@ -48,13 +43,11 @@ class Replayer:
                 return with_help
         return process
 
-    def _run(self, variables: Variables, build: Build, lender: Build | None) -> "Python":
+    def _run(self, variables: Variables, build: Build, lender: Build | None) -> Python:
         inventory = self._inventory
         sites = search_path(inventory.environment, variables, inventory.host, inventory.disk)
         process: Python
         if inventory.host.windows:
-            from cudacanary.frameworks.windows_python import WindowsPython
-
             process = WindowsPython(self._windows, inventory, variables, sites)
             for each in filter(None, (lender, build)):
                 process.add_vendored_dlls(each.folder)
@@ -67,7 +60,7 @@ class Replayer:
             process.finish()
         return process
 
-    def _lender(self, build: Build, process: "Python") -> Build | None:
+    def _lender(self, build: Build, process: Python) -> Build | None:
         """The CUDA build that this one may get its libraries from."""
         if not build.recipe.borrows_from:
             return None
@@ -92,8 +85,7 @@ class Replayer:
         return self._opened.enter_context(contextlib.closing(system))
 
     @cached_property
-    def _windows(self) -> "WindowsSystem":
-        from cudacanary.loaders.windows_system import WindowsSystem
+    def _windows(self) -> WindowsSystem:
 
         return self._opened.enter_context(contextlib.closing(WindowsSystem(self._inventory.disk)))
 

@@ -1,15 +1,22 @@
-"""The history's SQLite file. docs/files.md describes its format."""
+"""The history's SQLite file, and its migration from older formats. docs/files.md describes the format."""
 
 import contextlib
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from cudacanary.codec import to_json
+from msgspec import Struct
+
+from cudacanary.codec import from_json, to_json
 from cudacanary.errors import CanaryError
+from cudacanary.history.kept.manifest import Manifest
+from cudacanary.messages import say
+from cudacanary.model.alerts import AlertState, Standing
+from cudacanary.model.finding import Cause, Kind
 from cudacanary.model.report import timestamp
-from cudacanary.sentences import system as say
-from cudacanary.system.folders import Folders
+from cudacanary.model.snapshot import Snapshot
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.folders import Folders
 
 FORMAT_VERSION = 2
 
@@ -35,6 +42,7 @@ _SCHEMA = (
 )
 
 
+# MERGED The history's SQLite file. docs/files.md describes its format.
 @contextlib.contextmanager
 def transaction(folders: Folders) -> Iterator[sqlite3.Connection]:
     """One transaction.
@@ -50,11 +58,13 @@ def transaction(folders: Folders) -> Iterator[sqlite3.Connection]:
             yield database
     except (sqlite3.Error, OSError) as error:
         if type(error) is not sqlite3.DatabaseError:  # its subclasses are for a full disk, a lock or a mistake of ours
-            raise CanaryError(say.HISTORY_UNUSABLE(path=path, error=error)) from error
+            raise CanaryError(say("cannot use {path}: {error}", path=path, error=error)) from error
         aside = path.with_name(f"{path.name}.corrupt-{timestamp()[:19].replace(':', '')}")
         with contextlib.suppress(OSError):
             path.rename(aside)
-        raise CanaryError(say.HISTORY_CORRUPT(path=path, error=error, aside=aside.name)) from error
+        raise CanaryError(
+            say("{path} is corrupt ({error}); it was set aside as {aside}", path=path, error=error, aside=aside.name)
+        ) from error
 
 
 def key_of(environment: str) -> str:
@@ -75,13 +85,70 @@ def _bring_up_to_date(database: sqlite3.Connection, folders: Folders) -> None:
     """Create the tables, or migrate those of an earlier format. Raises CanaryError for a later one."""
     (version,) = database.execute("PRAGMA user_version").fetchone()
     if version > FORMAT_VERSION:
-        raise CanaryError(say.HISTORY_TOO_NEW(path=folders.history))
+        raise CanaryError(say("{path} was written by a later cudacanary, and is left as it is", path=folders.history))
     if version == FORMAT_VERSION:
         return
     for statement in _SCHEMA:
         database.execute(statement)
     if version == 1:
-        from cudacanary.history.migration import migrate_format_1
-
         migrate_format_1(database, folders)
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+# MERGED Bring a history of format 1 to format 2, within the transaction that has found it.
+class _Told(Struct):
+    reasons: tuple[str, ...] = ()
+    """Each is a finding's id and its culprits, with spaces between. The first release wrote only these."""
+    standing: Standing = Standing.CURRENT
+    causes: tuple[Cause, ...] | None = None
+    broken: tuple[str, ...] = ()
+
+
+class _KeptState(Struct):
+    digest: str
+    numbers: tuple[int, ...]
+    kept_at: float
+
+
+class _Index(Struct):
+    states: tuple[_KeptState, ...]
+
+
+def migrate_format_1(database: sqlite3.Connection, folders: Folders) -> None:
+    """A row or a file that cannot be read is left as it is."""
+    for key, text in database.execute("SELECT environment, state FROM told").fetchall():
+        with contextlib.suppress(ValueError):
+            state = _alert_state(from_json(_Told, text))
+            database.execute("UPDATE told SET state = ? WHERE environment = ?", [to_json(state), key])
+    for folder in (folders.kept / name for name in UNWATCHED.names_in(folders.kept)):
+        with contextlib.suppress(ValueError):
+            for kept in from_json(_Index, UNWATCHED.text_of(folder / "index.json")).states:
+                with contextlib.suppress(OSError, ValueError):
+                    _link(database, kept, folder)
+
+
+def _alert_state(told: _Told) -> AlertState:
+    # Taken as one culprit, a reason's culprits still give the same text.
+    reasons = (reason.split(" ", 1) for reason in told.reasons)
+    causes = told.causes or tuple(Cause(Kind(id), tuple(culprits)) for id, *culprits in reasons)
+    return AlertState(causes, told.standing, told.broken)
+
+
+def _link(database: sqlite3.Connection, kept: _KeptState, folder: Path) -> None:
+    """Link kept files to the rows that they name, if those have their packages.
+
+    After a corrupt history was set aside, the numbers started again and may now be other states'.
+    """
+    manifest = from_json(Manifest, (folder / f"{kept.digest}.json").read_bytes())
+    for number in kept.numbers:
+        for first_seen, text in database.execute("SELECT first_seen, snapshot FROM states WHERE number = ?", [number]):
+            snapshot = from_json(Snapshot, text)
+            names = {owner.key.name for owner in manifest.owners}
+            # A snapshot leaves out eggs, and has the user's site too. An older row cannot be one that took the number.
+            is_older = first_seen <= timestamp(kept.kept_at)
+            pairs = [
+                (owner.release, snapshot.releases(owner.key.ecosystem).get(owner.key.name)) for owner in manifest.owners
+            ]
+            has_same_names = names - {""} == {*snapshot.wheels, *snapshot.conda}
+            if all(theirs in (ours, None) for ours, theirs in pairs) and (has_same_names or is_older):
+                database.execute("UPDATE states SET manifest = ? WHERE number = ?", [kept.digest, number])

@@ -12,9 +12,8 @@ from msgspec.structs import replace
 
 from cudacanary.codec import from_json, to_json
 from cudacanary.diagnosis.result import Diagnosis
-from cudacanary.history.borrowing import borrow_last_good
 from cudacanary.history.database import key_of, transaction
-from cudacanary.history.identity import follow, former_key
+from cudacanary.history.identity import borrow_last_good, follow, former_key
 from cudacanary.model.alerts import AlertState
 from cudacanary.model.baselines import Baselines, GoodState, Proof, StoredState, Verdict, to_retain
 from cudacanary.model.changes import Change, changes_between
@@ -22,13 +21,15 @@ from cudacanary.model.imports import ImportRecord
 from cudacanary.model.report import EnvironmentReport, timestamp
 from cudacanary.model.report_json import environment_from_json, environment_to_json
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.system.folders import Folders
+from cudacanary.system.files.folders import Folders
 
 T = TypeVar("T")
 STATES_KEPT = 200
 # An environment's states since the user last accepted one. Nothing is compared with those before.
 _STATES_THAT_COUNT = """states WHERE environment = :key
     AND number >= coalesce((SELECT first_state FROM baselines WHERE environment = :key), 0)"""
+Recorder = Literal["agent", "check", "fix", "undo"]
+"""Who recorded a state. The last two also made it, and every other command counts as `check`."""
 
 
 class Entry(Struct, frozen=True):
@@ -36,7 +37,7 @@ class Entry(Struct, frozen=True):
 
     number: int
     first_seen: str
-    seen_by: str
+    seen_by: Recorder
     report: EnvironmentReport
     changes: tuple[Change, ...]
     """Since the entry before it."""
@@ -139,9 +140,7 @@ class History:
             row = database.execute(query, [key_of(environment), number]).fetchone()
         return _decoded(Snapshot, row[0]) if row else None
 
-    def record(
-        self, diagnosis: Diagnosis, seen_by: Literal["agent", "check"], *, even_without_framework: bool = False
-    ) -> None:
+    def record(self, diagnosis: Diagnosis, seen_by: Recorder, *, even_without_framework: bool = False) -> None:
         report, snapshot = replace(diagnosis.report, changes=(), compared_with=None), diagnosis.snapshot
         if not (report.frameworks or report.errors or diagnosis.has_imports or even_without_framework):
             return

@@ -38,7 +38,8 @@ def _state_out(entry: Entry, kept: Collection[int]) -> dict[str, object]:
     return {
         "number": entry.number,
         "first_seen": entry.first_seen,
-        "seen_by": entry.seen_by,
+        "seen_by": "agent" if entry.seen_by == "agent" else "check",
+        "made_by": entry.seen_by if entry.seen_by in ("fix", "undo") else None,
         "status": entry.report.status,
         "kept": entry.number in kept,
         "changes": changes_out(entry.changes),

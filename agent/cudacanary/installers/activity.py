@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from cudacanary.inventory.environment import pixi_project
 from cudacanary.inventory.environment.locate import environment_at
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.files.disk import UNWATCHED
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?")
 _TOOLS = {"pip", "uv", "conda", "mamba", "micromamba", "poetry", "pdm", "pipenv", "pixi"}

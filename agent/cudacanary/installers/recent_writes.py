@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.packages import BINARY_NAME
-from cudacanary.system.footprint import stamp_of
+from cudacanary.system.files.disk import stamp_of
 
 # Not the prefix itself, which can be a busy project folder or hold other environments.
 _PARTS = ("bin", "lib", "include", "share", "conda-meta", "Lib", "Library", "Scripts", "DLLs")

@@ -10,18 +10,17 @@ from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.syspath import SiteFolder, search_path
 from cudacanary.inventory.nvidia.kernel import Kernel
 from cudacanary.inventory.nvidia.toolkits import toolkit_folders
-from cudacanary.inventory.packages.installed import InstalledPackages
-from cudacanary.inventory.packages.modules import Modules
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.installed import InstalledPackages, Modules
 from cudacanary.inventory.project import Project
-from cudacanary.inventory.project.locate import project_folder
 from cudacanary.inventory.project.own_code import OwnCode
+from cudacanary.inventory.project.sources import project_folder
 from cudacanary.inventory.variables.activation import activated, activation_files, with_own
 from cudacanary.inventory.variables.startup_files import find_source, startup_files
 from cudacanary.inventory.variables.windows import stored_in, stored_variables
 from cudacanary.masking import learn_secrets
-from cudacanary.sentences import environments as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED, Disk
+from cudacanary.messages import Message, say
+from cudacanary.system.files.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
 
 
@@ -40,6 +39,11 @@ class Inventory(Struct, frozen=True, dict=True):
     @cached_property
     def modules(self) -> Modules:
         return Modules(self.packages, self.sites)
+
+    @cached_property
+    def imported_packages(self) -> list[Package]:
+        """The packages that the project's own code imports."""
+        return list(dict.fromkeys(filter(None, (self.modules.provider(each.dotted) for each in self.project.imports))))
 
     @property
     def own_code(self) -> OwnCode:
@@ -64,7 +68,7 @@ class Inventory(Struct, frozen=True, dict=True):
     def source_of(self, variable: str, entry: str) -> Message | None:
         """A sentence that says where an entry of a variable is set, if that can be told."""
         if self.launched_with and variable in self.launched_with[1]:  # its line could hold a secret too
-            return say.SET_BY_LAUNCH_FILE(file=self.launched_with[0])
+            return say("It is set in {file}.", file=self.launched_with[0])
         if self.host.windows:
             return stored_in(variable, entry, stored_variables(), self.variables)
         files = activation_files(self.environment, UNWATCHED) + startup_files(self.host, self.variables, UNWATCHED)

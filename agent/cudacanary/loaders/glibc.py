@@ -12,9 +12,9 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from cudacanary.binaries.binary import elf_version
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary, ForeignBinary, Truncated
-from cudacanary.binaries.versions import elf_version
 from cudacanary.loaders.glibc_symbols import Linked, link_faults
 from cudacanary.loaders.glibc_system import GlibcSystem
 from cudacanary.loaders.trace import (
@@ -31,9 +31,8 @@ from cudacanary.loaders.trace import (
     missing,
     refusal,
 )
+from cudacanary.messages import Sentence, say, verbatim
 from cudacanary.model.finding import Step
-from cudacanary.sentences import loading as say
-from cudacanary.sentences.message import verbatim
 from cudacanary.system.host import Variables
 from cudacanary.text import numbers_in
 
@@ -66,7 +65,7 @@ class GlibcProcess:
         self._system = system
         path = Path(os.path.realpath(executable))
         file = system.open(path, None)
-        program = Library(path.name, path, Place(path.parent, say.THE_PROGRAM()), None, Step.IMPORT)
+        program = Library(path.name, path, Place(path.parent, say("the program")), None, Step.IMPORT)
         self._main = _Object(program, file, {}, path.parent, set(), None)
         self._objects = [self._main]
         self._library_path = [
@@ -146,7 +145,7 @@ class GlibcProcess:
         if not refuses or any(known.file.wants_executable_stack for known in self._global):
             return
         for library in libraries:
-            evidence = say.EXECUTABLE_STACK(file=library.path)
+            evidence = say("{file} asks for an executable stack, which glibc 2.41 and later refuse", file=library.path)
             yield Fault(FaultKind.EXECUTABLE_STACK, library.name, evidence, step, (library,), library.needed_by)
 
     def _keep(self, objects: list[_Object], faults: list[Fault]) -> None:
@@ -195,7 +194,7 @@ class GlibcProcess:
             try:
                 file = self._system.open(path, self._main.file.machine)
                 if not file.is_dynamic:
-                    raise BadBinary(say.NOT_A_LIBRARY)
+                    raise BadBinary(Sentence("{file} is not a shared library"))
             except (OSError, ForeignBinary) as error:
                 attempts.append(Attempt(path, library.place, refusal(error)))
                 continue
@@ -228,7 +227,7 @@ class GlibcProcess:
     def _candidates(self, name: str, requester: _Object) -> Iterator[tuple[Path, Place]]:
         if "/" in name:
             if (path := self._expand(name, requester)).is_absolute():
-                yield path, Place(path.parent, say.FULL_PATH())
+                yield path, Place(path.parent, say("its full path"))
             return
         yield from self._in_places(name, self._search_path(requester))
         defaults = self._system.default_folders
@@ -236,7 +235,7 @@ class GlibcProcess:
             if not (requester.file.skips_default_folders and any(map(path.is_relative_to, defaults))):
                 yield path, Place(path.parent, verbatim("ld.so.cache"), is_ld_cache=True)
         if not requester.file.skips_default_folders:
-            yield from self._in_places(name, [Place(folder, say.DEFAULT_FOLDER()) for folder in defaults])
+            yield from self._in_places(name, [Place(folder, say("a default folder")) for folder in defaults])
 
     def _in_places(self, name: str, places: list[Place]) -> Iterator[tuple[Path, Place]]:
         tried = set()
@@ -264,7 +263,7 @@ class GlibcProcess:
             # Bazel leaves hundreds of entries that lead into its own build tree.
             kept = (entry for entry in dict.fromkeys(entries.split(":")) if not self._is_leftover(entry, owner))
             folders = (self._expand(entry, owner) for entry in kept)
-            rule = say.TAG_OF(tag=tag, library=owner.library.name)
+            rule = say("{tag} of {library}", tag=tag, library=owner.library.name)
             owner.places = [Place(folder, rule) for folder in folders if folder.is_absolute()]
         return owner.places
 

@@ -11,9 +11,8 @@ from msgspec.structs import replace
 from cudacanary.binaries.elf import ElfFile, Import
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.loaders.trace import DRIVER_LIBRARIES, Fault, FaultKind, Library, damaged
+from cudacanary.messages import listing, say
 from cudacanary.model.finding import Step
-from cudacanary.sentences import loading as say
-from cudacanary.sentences.lists import listing
 from cudacanary.text import shorten
 
 # "nccl" is enough to tie two C names to one library; "_ZN" and "cu" are not.
@@ -72,7 +71,7 @@ def _version_faults(user: Linked, step: Step) -> Iterator[Fault]:
             if versions and need.version not in versions.values():
                 lacking[provider].append(need.version)
     for provider, wanted in lacking.items():
-        named = [say.SYMBOL_VERSION(version=version) for version in wanted]
+        named = [say("version {version}", version=version) for version in wanted]
         yield replace(_incompatible(user, provider, named, step), symbol_versions=tuple(wanted))
 
 
@@ -144,8 +143,8 @@ def _shared_length(first: bytes, second: bytes) -> int:
 def _incompatible(user: Linked, provider: Linked | None, wanted: Sequence[object], step: Step) -> Fault:
     name, symbols = user.library.name, listing(wanted, 2)
     if not provider:
-        evidence = say.NO_LIBRARY_HAS(user=name, symbols=symbols)
+        evidence = say("{user} needs {symbols}, which no loaded library has", user=name, symbols=symbols)
         return Fault(FaultKind.INCOMPATIBLE, name, evidence, step, (user.library,), user.library)
     library = provider.library
-    evidence = say.LIBRARY_LACKS(user=name, symbols=symbols, file=library.path)
+    evidence = say("{user} needs {symbols}, which {file} lacks", user=name, symbols=symbols, file=library.path)
     return Fault(FaultKind.INCOMPATIBLE, library.name, evidence, step, (library, user.library), user.library)

@@ -3,17 +3,20 @@
 import contextlib
 import os
 import re
+import struct
 from functools import cached_property
 from pathlib import Path
 
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.loaders.glibc_symbols import Sealed
-from cudacanary.loaders.ldcache import parse_ld_cache
-from cudacanary.system.disk import UNWATCHED, Disk
+from cudacanary.system.files.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host
 
 # One telling flag of /proc/cpuinfo for each level, best first.
 _HWCAPS = {"x86-64-v4": "avx512vl", "x86-64-v3": "avx2", "x86-64-v2": "sse4_2"}
+_OLD_MAGIC, _MAGIC = b"ld.so-1.7.0", b"glibc-ld.so.cache1.1"
+_HEADER_SIZE = 48
+_ENTRY = struct.Struct("<iII12x")
 
 
 class GlibcSystem:
@@ -84,3 +87,26 @@ class GlibcSystem:
     def _levels(self) -> list[str]:
         flags = UNWATCHED.text_of(self.host.root / "proc/cpuinfo", 16 << 10).split()
         return [level for level, flag in _HWCAPS.items() if flag in flags]
+
+
+# MERGED A reader for /etc/ld.so.cache.
+def parse_ld_cache(data: bytes) -> dict[str, list[str]]:
+    """Each name's files, best first, for every processor. The loader ignores a corrupt cache too."""
+    try:
+        if data.startswith(_OLD_MAGIC):  # before glibc 2.32 an older table comes first
+            (old_count,) = struct.unpack_from("<I", data, 12)
+            data = data[(16 + 12 * old_count + 7) // 8 * 8 :]
+        if not data.startswith(_MAGIC):
+            return {}
+        (count,) = struct.unpack_from("<I", data, len(_MAGIC))
+        files: dict[str, list[str]] = {}
+        for number in range(count):
+            _, name, path = _ENTRY.unpack_from(data, _HEADER_SIZE + _ENTRY.size * number)
+            files.setdefault(_string(data, name), []).append(_string(data, path))
+    except (struct.error, ValueError):
+        return {}
+    return files
+
+
+def _string(data: bytes, start: int) -> str:
+    return os.fsdecode(data[start : data.index(b"\0", start, start + 4096)])

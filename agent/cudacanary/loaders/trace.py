@@ -8,9 +8,8 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from cudacanary.binaries.errors import BadBinary, ForeignBinary
+from cudacanary.messages import Message, say
 from cudacanary.model.finding import Step
-from cudacanary.sentences import loading as say
-from cudacanary.sentences.message import Message
 
 
 class Place(Struct, frozen=True):
@@ -106,20 +105,22 @@ MSVC_RUNTIME = re.compile(r"(msvcp|msvcr|vcruntime|concrt|vcomp|vcamp|vccorlib)(
 
 
 def not_there(file: object) -> Message:
-    return say.NOT_THERE(file=file)
+    return say("{file} is not there", file=file)
 
 
 def missing(
     name: str, needed_by: Library | None, attempts: Sequence[Attempt], step: Step, code: int | None = None
 ) -> Fault:
     """The fault for a search that ended without a library. `code` is Windows' error for it."""
-    evidence = say.NOT_FOUND(user=needed_by.name if needed_by else "Python", name=name)
+    evidence = say(
+        "{user} needs {name}, which the loader cannot find", user=needed_by.name if needed_by else "Python", name=name
+    )
     if code:
-        evidence = say.WITH_CODE(evidence=evidence, code=code)
+        evidence = say("{evidence} (error {code})", evidence=evidence, code=code)
     suspects = []
     for attempt in attempts:
         if attempt.refusal and not attempt.is_absent:
-            evidence = say.WITH_REFUSAL(evidence=evidence, refusal=attempt.refusal(attempt.path))
+            evidence = say("{evidence}; {refusal}", evidence=evidence, refusal=attempt.refusal(attempt.path))
             suspects.append(Library(name, attempt.path, attempt.place, needed_by, step))
     return Fault(FaultKind.MISSING, name, evidence, step, tuple(suspects), needed_by)
 
@@ -128,7 +129,7 @@ def damaged(library: Library, error: BadBinary, step: Step, code: int | None = N
     """The fault for a file that the loader chose and cannot read. `code` is Windows' error for it."""
     evidence = error.about(library.path)
     if code:
-        evidence = say.WITH_CODE(evidence=evidence, code=code)
+        evidence = say("{evidence} (error {code})", evidence=evidence, code=code)
     return Fault(FaultKind.DAMAGED, library.name, evidence, step, (library,), library.needed_by)
 
 
@@ -138,7 +139,7 @@ def refusal(error: OSError | ForeignBinary) -> Callable[[object], Message]:
         return not_there
     if isinstance(error, ForeignBinary):
         return error.about
-    return lambda file: say.CANNOT_OPEN(file=file, reason=error.strerror)
+    return lambda file: say("{file} cannot be opened: {reason}", file=file, reason=error.strerror)
 
 
 class Trace(Struct):

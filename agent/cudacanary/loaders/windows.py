@@ -5,6 +5,7 @@ are in lower case throughout.
 """
 
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from pathlib import Path
@@ -12,9 +13,9 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from cudacanary.binaries.binary import cuda_of_cudnn, pe_version
 from cudacanary.binaries.errors import BadBinary, ForeignBinary
 from cudacanary.binaries.pe import PeFile, Symbol
-from cudacanary.binaries.versions import cuda_of_cudnn, pe_version
 from cudacanary.loaders.trace import (
     MSVC_RUNTIME,
     Attempt,
@@ -30,13 +31,46 @@ from cudacanary.loaders.trace import (
     not_there,
     refusal,
 )
-from cudacanary.loaders.windows_system import WindowsSystem, is_part_of_windows
+from cudacanary.messages import Sentence, listing, say, verbatim
 from cudacanary.model.finding import Step
-from cudacanary.sentences import loading as say
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import verbatim
+from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import Host, Variables
 from cudacanary.text import shorten
+
+_API_SET = re.compile(r"(api|ext)-ms-.*")
+# KnownDLLs, less those that only some editions list. No copy elsewhere can take their place.
+_KNOWN = re.compile(
+    r"(advapi32|combase|comdlg32|gdi32|imagehlp|imm32|kernel32|kernelbase|msvcrt|normaliz|ntdll|ole32|oleaut32"
+    r"|psapi|rpcrt4|sechost|setupapi|shcore|shell32|shlwapi|ucrtbase|user32|wldap32|ws2_32)\.dll"
+)
+
+
+class WindowsSystem:
+    """Also holds the open files of one diagnosis. They cannot be replaced until it is closed."""
+
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
+        self._listings: dict[Path, dict[str, str]] = {}
+        self._files: dict[Path, PeFile] = {}
+        self._opened = contextlib.ExitStack()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def find(self, folder: Path, name: str) -> Path | None:
+        """In any letter case, whatever file system this runs on."""
+        if folder not in self._listings:
+            # Windows writes logs into its own folders all day, so only what may be code counts as a change.
+            self._listings[folder] = {entry.name.lower(): entry.name for entry in self._disk.note_code_in(folder)}
+        found = self._listings[folder].get(name.lower())
+        return folder / found if found else None
+
+    def open(self, path: Path) -> PeFile:
+        """Raises OSError or BadBinary."""
+        if path not in self._files:
+            self._disk.note(path)
+            self._files[path] = self._opened.enter_context(contextlib.closing(PeFile(path)))
+        return self._files[path]
 
 
 class Search(Enum):
@@ -76,10 +110,10 @@ class WindowsProcess:
         """Names that count as loaded although no file is known for them."""
         self._system, self._machine = system, machine
         self._modules: list[_Module] = []
-        self._program = Place(program.parent, say.PYTHONS_FOLDER())
+        self._program = Place(program.parent, say("Python's folder"))
         windows = host.windows_folder(variables)
         self._system32, system16 = (system.find(windows, name) or windows / name for name in ("System32", "System"))
-        self._windows = [Place(folder, say.SYSTEM_FOLDER()) for folder in (self._system32, system16, windows)]
+        self._windows = [Place(folder, say("a system folder")) for folder in (self._system32, system16, windows)]
         self._added: list[Place] = []
         # cmd forgives quotes and spaces around an entry. The loader does not, and it expands no %NAME%.
         self.path = [
@@ -150,7 +184,7 @@ class WindowsProcess:
                     self.load(name, Step.LATER, caller=module.library, need=need(name))
 
     def _places(self, search: Search, own_folder: Path | None) -> list[Place]:
-        own = [Place(own_folder, say.BESIDE_THE_DLL())] if own_folder else []
+        own = [Place(own_folder, say("beside the DLL that was asked for"))] if own_folder else []
         if search is Search.SAFE:
             # Microsoft leaves the order of the added folders unspecified. In practice the latest is first.
             return [*own, self._program, *reversed(self._added), self._windows[0]]
@@ -181,7 +215,7 @@ class WindowsProcess:
         places = load.places
         if isinstance(wanted, Path):
             loaded = [module for module in loaded if module.library.path.parent == wanted.parent]
-            places = [Place(wanted.parent, say.FULL_PATH())]
+            places = [Place(wanted.parent, say("its full path"))]
         attempts: list[Attempt] = []
         found = loaded[0] if loaded else self._search(name, places, needed_by, attempts, load)
         library, may_use_path = found.library if found else None, load.may_use_path and not isinstance(wanted, Path)
@@ -216,7 +250,10 @@ class WindowsProcess:
     def _open(self, library: Library) -> _Module:
         file = self._system.open(library.path)
         if file.machine != self._machine:
-            raise ForeignBinary(say.OTHER_MACHINE if file.machine else say.OTHER_PROCESSOR, machine=file.machine)
+            raise ForeignBinary(
+                Sentence("{file} is {machine}") if file.machine else Sentence("{file} is built for another processor"),
+                machine=file.machine,
+            )
         # People copy CUDA's DLLs into System32 too.
         foreign = MSVC_RUNTIME.fullmatch(library.name) or library.name.startswith("cu")
         opaque = library.path.parent == self._system32 and (file.is_wines or not foreign)
@@ -238,8 +275,13 @@ class WindowsProcess:
             return
         if lacking:
             library = provider.library
-            lack = say.LIBRARY_LACKS(user=user.library.name, symbols=listing(lacking, 2), file=library.path)
-            evidence = say.WITH_CODE(evidence=lack, code=127)
+            lack = say(
+                "{user} needs {symbols}, which {file} lacks",
+                user=user.library.name,
+                symbols=listing(lacking, 2),
+                file=library.path,
+            )
+            evidence = say("{evidence} (error {code})", evidence=lack, code=127)
             suspects = (library, user.library)
             fault = Fault(FaultKind.INCOMPATIBLE, library.name, evidence, load.step, suspects, user.library)
             load.faults.append(replace(fault, symbols=tuple(lacking)))
@@ -247,3 +289,8 @@ class WindowsProcess:
 
 def _spelt(symbol: Symbol) -> str:
     return f"ordinal {symbol}" if isinstance(symbol, int) else shorten(symbol.decode("latin-1"), 80)
+
+
+# MERGED The parts of Windows' DLL search that are the same for every process on a machine.
+def is_part_of_windows(name: str) -> bool:
+    return bool(_API_SET.fullmatch(name) or _KNOWN.fullmatch(name))

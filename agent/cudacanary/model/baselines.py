@@ -6,9 +6,8 @@ from typing import NamedTuple, Self
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from cudacanary.model.finding import Finding, Step
+from cudacanary.model.finding import Area, Finding, Step, Trait
 from cudacanary.model.imports import ImportRecord
-from cudacanary.model.kinds import Area, Trait
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome
 from cudacanary.model.snapshot import Snapshot
 

@@ -6,11 +6,12 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cudacanary.messages import Message, say
 from cudacanary.model.culprits import DRIVER, Ecosystem, PackageRef
 from cudacanary.model.finding import Finding
 from cudacanary.model.snapshot import LibrarySnapshot, Snapshot, Toolchain
-from cudacanary.sentences import common
-from cudacanary.sentences.message import Message
+
+_BYTES = " bytes"
 
 
 class ChangeKind(StrEnum):
@@ -33,22 +34,27 @@ class Change(Struct, frozen=True):
 
     @property
     def subject(self) -> str | Message:
-        return common.DRIVER() if self.kind is ChangeKind.DRIVER else self.what
+        return say("NVIDIA driver") if self.kind is ChangeKind.DRIVER else self.what
 
     @property
     def message(self) -> Message:
         if self.before is None:
-            return common.ADDED(what=self.subject, after=self.after)
+            return say("{what} {after} added", what=self.subject, after=self.after)
         if self.after is None:
-            return common.REMOVED(what=self.subject, before=self.before)
-        return common.CHANGED(what=self.subject, before=self.before, after=self.after)
+            return say("{what} {before} removed", what=self.subject, before=self.before)
+        if self.before.endswith(_BYTES):
+            return say("{what} was replaced by another file", what=self.subject)
+        return say("{what} from {before} to {after}", what=self.subject, before=self.before, after=self.after)
 
     def __str__(self) -> str:
         return str(self.message)
 
 
 def changes_between(before: Snapshot, after: Snapshot, findings: Sequence[Finding] = ()) -> tuple[Change, ...]:
-    """Every difference, the most telling first: what is blamed, what it broke, what moved, what went, what came."""
+    """Every difference, the most telling first.
+
+    What is blamed and what it broke come first. Then come the direct dependencies, and what moved, went and came.
+    """
     packages = package_changes(before, after)
     old_gpus, new_gpus = (", ".join(state.gpus) or None for state in (before, after))
     changes = [
@@ -64,10 +70,11 @@ def changes_between(before: Snapshot, after: Snapshot, findings: Sequence[Findin
     named = [culprit.name for finding in alarms for culprit in finding.culprits]
     named += [victim for finding in alarms for victim in finding.victims]
 
-    def rank(change: Change) -> tuple[int, bool, bool]:
+    def rank(change: Change) -> tuple[int, bool, bool, bool]:
         place = named.index(change.what) if change.what in named else len(named)
         is_package = change.kind is ChangeKind.PACKAGE
-        return place, is_package and change.before is None, is_package and change.after is None
+        is_indirect = is_package and change.what not in (*before.direct, *after.direct)
+        return place, is_indirect, is_package and change.before is None, is_package and change.after is None
 
     return tuple(sorted(changes, key=rank))
 
@@ -115,4 +122,4 @@ def _library_changes(before: Snapshot, after: Snapshot, moved: set[str]) -> Iter
 
 
 def _aspects(library: LibrarySnapshot) -> tuple[str | None, ...]:
-    return library.version, library.path, f"{library.size:,} bytes"
+    return library.version, library.path, f"{library.size:,}{_BYTES}"

@@ -4,8 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from cudacanary.messages import Message
 from cudacanary.model.culprits import PackageRef
-from cudacanary.sentences.message import Message
 
 
 class Verb(StrEnum):

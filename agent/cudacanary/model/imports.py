@@ -9,10 +9,12 @@ from msgspec import Struct, field
 from msgspec.structs import force_setattr, replace
 
 from cudacanary.masking import masked
+from cudacanary.messages import Message, say, verbatim
 from cudacanary.model.snapshot import Snapshot, digest_of
-from cudacanary.sentences.message import Message, verbatim
 
 TEST_KEY = "<test>"
+OWN_TEST = say("your test")
+"""What a test command is called where it names no script."""
 
 
 def module_of(key: str) -> str:

@@ -3,9 +3,8 @@
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from cudacanary.model.kinds import Kind
-from cudacanary.sentences import common
-from cudacanary.sentences.message import Message
+from cudacanary.messages import Message, say
+from cudacanary.model.finding import Kind
 
 TEST_SECONDS = 300
 
@@ -31,4 +30,4 @@ class Policy(Struct, frozen=True):
     """Whether this state has had its tests, so that none is worth running while the GPU is busy."""
 
     def without_probes(self) -> "Policy":
-        return replace(self, may_run_code=False, no_probe_because=common.NO_PROBE_FLAG())
+        return replace(self, may_run_code=False, no_probe_because=say("--no-probe was given"))

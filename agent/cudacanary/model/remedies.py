@@ -6,9 +6,9 @@ reach it. These are msgspec's tagged structs, so that a union of them survives J
 
 from msgspec import Struct
 
+from cudacanary.messages import Message
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.sentences.message import Message
 
 
 class Release(Struct, frozen=True):

@@ -7,13 +7,10 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from cudacanary.messages import Message, say, separated
 from cudacanary.model.changes import Change, ChangeKind
 from cudacanary.model.culprits import PackageRef
-from cudacanary.model.finding import Finding, Severity
-from cudacanary.model.kinds import Kind, Trait
-from cudacanary.sentences import common
-from cudacanary.sentences.lists import separated
-from cudacanary.sentences.message import Message
+from cudacanary.model.finding import Finding, Kind, Severity, Trait
 
 
 class Status(StrEnum):
@@ -90,8 +87,8 @@ class FrameworkReport(Struct, frozen=True):
     @property
     def message(self) -> Message:
         if self.cuda:
-            return common.WITH_CUDA(label=self.label, version=self.version, cuda=self.cuda)
-        return common.WITHOUT_CUDA(label=self.label, version=self.version)
+            return say("{label} {version} (CUDA {cuda})", label=self.label, version=self.version, cuda=self.cuda)
+        return say("{label} {version} (no CUDA)", label=self.label, version=self.version)
 
     def __str__(self) -> str:
         return str(self.message)
@@ -113,8 +110,8 @@ class Machine(Struct, frozen=True):
     def message(self) -> Message:
         counts = Counter(gpu.name for gpu in self.gpus)
         names = [name if count == 1 else f"{count} x {name}" for name, count in counts.items()]
-        gpus = separated(names) if names else common.NO_GPU()
-        return common.WITH_DRIVER(gpus=gpus, driver=self.driver) if self.driver else gpus
+        gpus = separated(names) if names else say("No NVIDIA GPU")
+        return say("{gpus}, driver {driver}", gpus=gpus, driver=self.driver) if self.driver else gpus
 
     def __str__(self) -> str:
         return str(self.message)

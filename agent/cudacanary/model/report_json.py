@@ -14,14 +14,12 @@ from msgspec.structs import asdict
 
 from cudacanary.codec import from_json, from_plain, to_json
 from cudacanary.masking import masked, without_arguments
+from cudacanary.messages import Message, say, verbatim
 from cudacanary.model.changes import Change
 from cudacanary.model.culprits import PackageRef, StoredRef
-from cudacanary.model.finding import CULPRITS_SHOWN, Evidence, Finding, Severity, Step
+from cudacanary.model.finding import CULPRITS_SHOWN, Evidence, Finding, Kind, Severity, Step
 from cudacanary.model.fix import Command, Fix, VariableChange
-from cudacanary.model.kinds import Kind
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Kept, LibraryReport, Probe, Report
-from cudacanary.sentences import imports
-from cudacanary.sentences.message import Message, verbatim
 
 _SCHEMA_VERSION = 1
 _AGENTS_TEXTS = ("problems", "notes")
@@ -86,7 +84,7 @@ def report_from_json(text: str | bytes) -> Report:
     return from_plain(Report, data | {"environments": environments})
 
 
-def foreign_report_from_json(text: str) -> Report:
+def foreign_report_from_json(text: bytes) -> Report:
     """One that another machine printed. Raises ValueError.
 
     A later release may have findings and sources that this one does not know, so neither's id is kept.
@@ -133,7 +131,7 @@ def _finding_in(stored: FindingJson, texts: _Texts) -> Finding:
     details = [texts(line) for line in stored.detail.split("\n") if line]
     # An older history has the test's whole command.
     if stored.id is Kind.TEST_FAILED and (whole := re.match(r"`(.*)` fails\.$", stored.detail, re.MULTILINE)):
-        details[0] = imports.COMMAND_FAILS(command=without_arguments(whole[1].split()))
+        details[0] = say("`{command}` fails.", command=without_arguments(whole[1].split()))
     return Finding(
         stored.id,
         stored.severity,

@@ -24,7 +24,7 @@ _FIELDS_OF_FORMAT_1 = (
 
 
 # These follow from the rest, or say nothing about what works.
-_NOT_IN_DIGEST = ("unproven", "cuda_packages", "built_here")
+_NOT_IN_DIGEST = ("unproven", "cuda_packages", "built_here", "direct")
 
 
 def digest_of(value: object) -> str:
@@ -82,6 +82,8 @@ class Snapshot(Struct, frozen=True):
     """The packages that use CUDA without a framework's help."""
     built_here: tuple[str, ...] = ()
     """The wheels that were compiled on this machine, with flags that nothing records."""
+    direct: tuple[str, ...] = ()
+    """The packages that the user asked for: the frameworks, and those that the project imports."""
 
     @property
     def digest(self) -> str:

@@ -9,6 +9,7 @@ import math
 import os
 import queue
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -16,11 +17,11 @@ from msgspec.structs import replace
 
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.history.store import History
-from cudacanary.inventory.nvidia.pci import gpu_is_asleep
+from cudacanary.inventory.nvidia.kernel import gpu_is_asleep
 from cudacanary.inventory.variables.windows import follow_stored_variables
+from cudacanary.messages import Message, say, verbatim
 from cudacanary.model.report import AgentStatus, Report, Source, Status, overall_status
 from cudacanary.monitor.delivery.channels import Channels
-from cudacanary.monitor.footing import Footing
 from cudacanary.monitor.inputs import ScanInputs
 from cudacanary.monitor.keeper import Keeper
 from cudacanary.monitor.metrics import MetricsFile
@@ -29,7 +30,7 @@ from cudacanary.monitor.scheduler import Scheduler, World
 from cudacanary.monitor.scheduling import events
 from cudacanary.monitor.scheduling.environment import AwaitingProbe, Checking, Idle, Probing
 from cudacanary.monitor.scheduling.state import POLL_S
-from cudacanary.monitor.stall import StallGuard
+from cudacanary.monitor.self_checks import InstallWatcher, StallGuard
 from cudacanary.monitor.status_file import StatusFile
 from cudacanary.monitor.timers import Backoff, Settling, after_change, no_later_than
 from cudacanary.monitor.watching.changes import TIMER_S, ChangeDetector
@@ -37,15 +38,12 @@ from cudacanary.monitor.watching.targets import watch_targets, within_limit
 from cudacanary.monitor.witness import InstallerWitness
 from cudacanary.presentation import language, notices
 from cudacanary.presentation.notices import Notice
-from cudacanary.sentences import agent as say
-from cudacanary.sentences.message import Message, verbatim
-from cudacanary.system.folders import Folders
-from cudacanary.system.footprint import Footprint
+from cudacanary.system.files.disk import Footprint
+from cudacanary.system.files.folders import Folders
 from cudacanary.system.host import Host
-from cudacanary.system.instance import Request, take_requests
-from cudacanary.system.memory import release_memory
-from cudacanary.system.own_command import as_typed
-from cudacanary.system.pause import end_as_text, paused_until
+from cudacanary.system.processes.instance import Request, end_as_text, paused_until, take_requests
+from cudacanary.system.processes.own_command import as_typed
+from cudacanary.system.processes.own_process import release_memory
 
 _log = logging.getLogger(__name__)
 # A wait that overran by this much means that the machine was asleep.
@@ -67,9 +65,9 @@ class Agent:
         deliver: Callable[[Notice], bool],
         show: Callable[[Report], None],
     ) -> None:
-        self._folders, self._footing = folders, Footing(folders)
+        self._folders, self._install = folders, InstallWatcher(folders)
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
-        self._inputs = ScanInputs(host, folders, only)
+        self._inputs, self._watches_all = ScanInputs(host, folders, only), not only
         # On Windows a watch holds its folder open, and nobody could delete or rename the folders above it.
         self._changes = ChangeDetector(
             lambda owners: self._inbox.put(partial(self._on_file_event, owners)), polls=host.windows
@@ -126,7 +124,11 @@ class Agent:
     def _deliver(self, notice: Notice) -> bool:
         """The command in it is for a new terminal, whose PATH is not the agent's."""
         program = tuple(as_typed(path=self._inputs.variables.get("PATH", "")))
-        return self._channels.deliver(replace(notice, program=program))
+        watched = [each.known for each in self._scheduler.state.environments.values()]
+        names = Counter(each.name for each in watched)
+        short = {each.id: each.name for each in watched if names[each.name] == 1 and each.name[:1].isalnum()}
+        # With `run ENV`, it does not know the other environments that the name could mean.
+        return self._channels.deliver(replace(notice, program=program, short_names=short if self._watches_all else {}))
 
     def _say_once(self, milestone: str, notice: Notice) -> None:
         self._scheduler.offer_once(milestone, notice)
@@ -190,7 +192,7 @@ class Agent:
             yield self._inbox.get()
 
     def _check_footing(self) -> None:
-        footing, had_problem = self._footing, self._footing.problem is not None
+        footing, had_problem = self._install, self._install.problem is not None
         if footing.is_being_replaced:
             self._disturb({_FOOTING})
         elif footing.calls_for_restart():
@@ -208,7 +210,7 @@ class Agent:
         """Look at everything, for the changes that no watch covers."""
         self._timer_ran_at, suspects = now, {_REQUESTS}
         suspects.update(each.known.id for each in self._scheduler.state.in_phase(Idle, AwaitingProbe))
-        if _FOOTING not in self._settling and (self._footing.problem or self._footing.has_shifted):
+        if _FOOTING not in self._settling and (self._install.problem or self._install.has_changed):
             suspects.add(_FOOTING)
         if _INPUTS not in self._settling and self._inputs.moved():
             suspects.add(_INPUTS)
@@ -266,7 +268,7 @@ class Agent:
             self._scheduler.send(events.ScanAll(reprobe=False))
         requests = os.path.realpath(self._folders.requests)
         self._changes.watch(_REQUESTS, lambda: [(requests, None)], polled=[requests])
-        self._changes.watch(_FOOTING, lambda: [(os.path.realpath(f.parent), f.name) for f in self._footing.files])
+        self._changes.watch(_FOOTING, lambda: [(os.path.realpath(f.parent), f.name) for f in self._install.files])
         self._changes.watch(_INPUTS, lambda: watch_targets(inputs.footprint), polled=[self._folders.settings])
         self._rediscover()
         if inputs.moved():  # before its watches were in place
@@ -286,7 +288,7 @@ class Agent:
 
     def _start_over(self, error: Exception) -> None:
         _log.exception("a part of the agent failed, and starts again")
-        self._failure = say.PART_FAILED(error=repr(error))
+        self._failure = say("a part of the agent failed and was restarted: {error}", error=repr(error))
         self._restart = self._restart.after_failure(time.monotonic())
         with contextlib.suppress(Exception):
             self._check_everything(reprobe=False)
@@ -300,11 +302,21 @@ class Agent:
 
     def _publish(self) -> None:
         state, inputs = self._scheduler.state, self._inputs
-        waiting = say.ALERT_IS_WAITING() if state.delivery.due else None
+        waiting = (
+            say(
+                "an alert is waiting, because no notification service answers; `cudacanary shell-hook` shows it in a "
+                "terminal"
+            )
+            if state.delivery.due
+            else None
+        )
         problems: list[object] = [inputs.settings_mistake, inputs.shell_problem, self._failure, self._changes.problem]
         problems += [self._scheduler.problem, self._channels.problem, self._metrics.problem, waiting]
-        unscannable = (say.CANNOT_SCAN(name=each.known.name, reason=each.failure) for each in state.unscannable)
-        problems.append(self._footing.problem or next(unscannable, None))
+        unscannable = (
+            say("it cannot check {name}: {reason}", name=each.known.name, reason=each.failure)
+            for each in state.unscannable
+        )
+        problems.append(self._install.problem or next(unscannable, None))
         agent = AgentStatus(
             running=True,
             pid=os.getpid(),
@@ -320,7 +332,7 @@ class Agent:
             and not self._keeper.is_busy,
         )
         report = self._keeper.added_to(state.report(agent))
-        if self._footing.problem:
+        if self._install.problem:
             report = replace(report, status=overall_status([report.status, Status.WARNING]))
         self._status_file.publish(report)
         if self._metrics.write(report, inputs.settings.metrics_file):

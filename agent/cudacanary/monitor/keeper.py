@@ -20,9 +20,9 @@ from cudacanary.model.report import EnvironmentReport, Kept, Report
 from cudacanary.monitor.scheduling.state import State
 from cudacanary.presentation import notices
 from cudacanary.presentation.notices import Notice
-from cudacanary.system.children import Child
-from cudacanary.system.folders import Folders, user_folders
-from cudacanary.system.footprint import Footprint
+from cudacanary.system.files.disk import Footprint
+from cudacanary.system.files.folders import Folders, user_folders
+from cudacanary.system.processes.children import Child
 
 _log = logging.getLogger(__name__)
 # Where making way does not free the disk, it is not tried again at every turn of the loop.
@@ -136,8 +136,8 @@ class Keeper:
 
 
 def _carry_out(job: _Job) -> None:
-    from cudacanary.history.kept.keeping import Keeping
     from cudacanary.history.kept.limits import enforce_limits, free_for_absent_machines
+    from cudacanary.history.kept.saver import StateSaver
     from cudacanary.history.kept.store import kept_lock
     from cudacanary.inventory.environment.locate import environment_at
     from cudacanary.system.host import this_host
@@ -147,7 +147,7 @@ def _carry_out(job: _Job) -> None:
     folders = user_folders()
     with contextlib.suppress(CanaryError):  # the index has the reason
         if job.environment and (environment := environment_at(Path(job.environment))):
-            Keeping(environment, folders, this_host(), job.limit).keep(job.seen)
+            StateSaver(environment, folders, this_host(), job.limit).keep(job.seen)
         else:
             with kept_lock(folders):
                 enforce_limits(folders, job.limit)

@@ -4,9 +4,8 @@ import contextlib
 import time
 from pathlib import Path
 
+from cudacanary.messages import Message, say
 from cudacanary.model.report import Outcome, Report, Status
-from cudacanary.sentences import agent as say
-from cudacanary.sentences.message import Message
 from cudacanary.system.host import user_name
 from cudacanary.system.settings import as_path
 from cudacanary.text import printable
@@ -33,9 +32,9 @@ class MetricsFile:
             try:
                 _write(report, path)
             except ImportError:
-                self.problem = say.NEEDS_PROMETHEUS()
+                self.problem = say("metrics_file needs prometheus-client: install cudacanary[metrics]")
             except OSError as error:
-                self.problem = say.CANNOT_WRITE_METRICS(path=path, reason=error.strerror)
+                self.problem = say("cannot write the metrics to {path}: {reason}", path=path, reason=error.strerror)
         return self.problem != before
 
     def remove(self) -> None:

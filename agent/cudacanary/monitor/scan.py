@@ -14,13 +14,12 @@ from msgspec import Struct
 from cudacanary.codec import from_json, to_json
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
+from cudacanary.messages import say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
-from cudacanary.sentences import agent as say
-from cudacanary.sentences import common
-from cudacanary.system.children import Child, Finished
-from cudacanary.system.folders import PRIVATE
-from cudacanary.system.mounts import is_on_a_share
+from cudacanary.system.files.folders import PRIVATE
+from cudacanary.system.files.mounts import is_on_a_share
+from cudacanary.system.processes.children import Child, Finished
 
 # Each probe has a limit of its own. These only end a scan that is stuck elsewhere, as on a drive that does not answer.
 _CHECKS_LIMIT_S, _PROBES_LIMIT_S = 900, 3600
@@ -62,7 +61,7 @@ class Scan:
         with contextlib.suppress(ValueError):
             return from_json(_Answer, finished.stdout).diagnosis
         raise CanaryError(
-            common.WITH_LAST_WORDS(ending=finished.ending(say.THE_SCAN()), last_words=finished.last_words)
+            say("{ending}: {last_words}", ending=finished.ending(say("the scan")), last_words=finished.last_words)
         )
 
     def _finish(self) -> Finished:
@@ -86,7 +85,7 @@ def _scan(request: ScanRequest) -> Diagnosis | None:
     from cudacanary.diagnosis.pipeline import diagnose, diagnose_absent
     from cudacanary.installers.recent_writes import changed_within
     from cudacanary.inventory.environment.locate import environment_at, is_in_the_cloud
-    from cudacanary.system.folders import user_folders
+    from cudacanary.system.files.folders import user_folders
     from cudacanary.system.host import this_host
 
     probes = request.policy.no_probe_because is None

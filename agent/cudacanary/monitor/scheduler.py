@@ -15,6 +15,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.installers.activity import Activity
 from cudacanary.inventory.environment.locate import is_away
+from cudacanary.messages import Message, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.report import EnvironmentReport, timestamp
 from cudacanary.monitor.scan import Scan, ScanRequest
@@ -24,9 +25,7 @@ from cudacanary.monitor.scheduling.state import POLL_S, State
 from cudacanary.monitor.scheduling.step import step
 from cudacanary.presentation import notices
 from cudacanary.presentation.notices import Notice
-from cudacanary.sentences import agent as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.footprint import Footprint
+from cudacanary.system.files.disk import Footprint
 
 _log = logging.getLogger(__name__)
 
@@ -127,7 +126,7 @@ class Scheduler:
                     request = ScanRequest(id, self._world.variables(), self._baselines(id), policy, quiet_s)
                     self._scans[id] = self._world.start_scan(request)
                 except OSError as error:
-                    return events.ScanFailed(id, say.SCAN_CANNOT_START(error=error), timestamp())
+                    return events.ScanFailed(id, say("the scan cannot start: {error}", error=error), timestamp())
             case events.CancelScan(id):
                 if scan := self._scans.pop(id, None):
                     scan.cancel()

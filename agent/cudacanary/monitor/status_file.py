@@ -1,20 +1,25 @@
-"""The agent's latest report, in a file that `status` can read at once."""
+"""Write and read the status file, which holds the agent's latest report."""
 
 import contextlib
 import logging
 import os
+import time
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from cudacanary.messages import Message, say
 from cudacanary.model.report import AgentStatus, EnvironmentReport, Kept, Report, Status
-from cudacanary.model.report_json import status_to_json
-from cudacanary.sentences.message import Message
-from cudacanary.system.folders import Folders, write_private
+from cudacanary.model.report_json import report_from_json, status_to_json
+from cudacanary.system.files.folders import Folders, retry_on_sharing_violation, write_private
+from cudacanary.system.processes.instance import agent_is_running
 
 _log = logging.getLogger(__name__)
+# The agent touches its file every minute.
+_SILENCE_LIMIT_S = 300
 
 
+# MERGED The agent's latest report, in a file that `status` can read at once.
 class StatusFile:
     def __init__(self, folders: Folders, show: Callable[[Report], None]) -> None:
         self._folders, self._show = folders, show
@@ -88,3 +93,44 @@ def _log_changes(before: Report | None, after: Report) -> None:
         if outline(environment) not in earlier:
             cause = f": {environment.errors[0].title}" if environment.errors else ""
             _log.info("%s is %s%s", environment.name, environment.status, cause)
+
+
+# MERGED Read what the agent last published.
+def read_status(folders: Folders) -> Report:
+    running = agent_is_running(folders)
+    try:
+        report = report_from_json(retry_on_sharing_violation(folders.status.read_bytes))
+    except (OSError, ValueError):
+        report = Report(Status.CHECKING if running else Status.UNVERIFIED, agent=AgentStatus(False))
+    agent = report.agent or AgentStatus(False)
+    if not running:
+        if agent.running:
+            return replace(
+                _out_of_date(report),
+                agent=AgentStatus(False, problems=(say("it was killed, or the machine went down"),)),
+            )
+        return replace(report, agent=AgentStatus(False))
+    if not agent.stuck and (silence := _silence(folders)) > _SILENCE_LIMIT_S:
+        problem = say(
+            "it has published nothing for {minutes} minutes: it is stuck, its disk is full, or it was asleep",
+            minutes=round(silence / 60),
+        )
+        report, agent = _out_of_date(report), replace(agent, problems=(problem, *agent.problems))
+    return replace(report, agent=replace(agent, running=True))
+
+
+def _out_of_date(report: Report) -> Report:
+    """Bad news stands. Good news is no longer known to hold, and no check is under way."""
+
+    def doubted(status: Status) -> Status:
+        return Status.UNVERIFIED if status in (Status.OK, Status.CHECKING) else status
+
+    environments = tuple(replace(each, status=doubted(each.status)) for each in report.environments)
+    return replace(report, status=doubted(report.status), environments=environments)
+
+
+def _silence(folders: Folders) -> float:
+    times = (path.stat().st_mtime for path in (folders.status, folders.lock) if path.exists())
+    with contextlib.suppress(OSError, ValueError):
+        return time.time() - max(times)
+    return 0

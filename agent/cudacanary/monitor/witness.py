@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from cudacanary.discovery.trust import trust_milestone
+from cudacanary.discovery.known import trust_milestone
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.installers.activity import Activity, running_installers

@@ -5,12 +5,9 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
+from cudacanary.messages import Message, listing, say, say_plural
 from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.report import EnvironmentReport, Kept, Report, Source, Status
-from cudacanary.sentences import common, undo
-from cudacanary.sentences import reports as say
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message
 from cudacanary.text import megabytes, printable
 
 MARKS = {
@@ -21,21 +18,21 @@ MARKS = {
     Status.UNVERIFIED: "?",
 }
 STATUS_WORDS = {
-    Status.BROKEN: say.STATUS_BROKEN(),
-    Status.WARNING: say.STATUS_WARNING(),
-    Status.CHECKING: say.STATUS_CHECKING(),
-    Status.OK: say.STATUS_OK(),
-    Status.UNVERIFIED: say.STATUS_UNVERIFIED(),
+    Status.BROKEN: say("broken"),
+    Status.WARNING: say("warning"),
+    Status.CHECKING: say("checking"),
+    Status.OK: say("ok"),
+    Status.UNVERIFIED: say("unverified"),
 }
-SEVERITY_WORDS = {Severity.ERROR: say.ERROR(), Severity.WARNING: say.WARNING(), Severity.NOTE: say.NOTE()}
+SEVERITY_WORDS = {Severity.ERROR: say("error"), Severity.WARNING: say("warning"), Severity.NOTE: say("note")}
 SOURCE_WORDS = {
-    Source.COMMAND_LINE: say.FROM_COMMAND_LINE(),
-    Source.SETTINGS: say.FROM_SETTINGS(),
-    Source.AGENT: say.FROM_AGENT(),
-    Source.PROJECT: say.FROM_PROJECT(),
-    Source.ACTIVE: say.FROM_ACTIVE(),
-    Source.REGISTRY: say.FROM_REGISTRY(),
-    Source.INSTALLER: say.FROM_INSTALLER(),
+    Source.COMMAND_LINE: say("command line"),
+    Source.SETTINGS: say("settings"),
+    Source.AGENT: say("the agent"),
+    Source.PROJECT: say("project folder"),
+    Source.ACTIVE: say("active"),
+    Source.REGISTRY: say("registry"),
+    Source.INSTALLER: say("your installer"),
 }
 """The other sources are the names of tools."""
 
@@ -43,28 +40,28 @@ SOURCE_WORDS = {
 def headline(report: Report) -> Message:
     agent = report.agent
     if agent and agent.stuck:
-        return say.STUCK()
+        return say("Stuck, so nothing is being checked")
     if agent and agent.paused:
-        return say.PAUSED_UNTIL(time=local_time(agent.paused_until)) if agent.paused_until else say.PAUSED()
+        return say("Paused until {time}", time=local_time(agent.paused_until)) if agent.paused_until else say("Paused")
     having = [printable(each.name) for each in report.environments if each.status is report.status]
     names = listing(having, 2)
     if report.status is Status.CHECKING:
-        return say.CHECKING(names=names) if having else say.SEARCHING()
+        return say("Checking {names}", names=names) if having else say("Checking for GPU environments")
     if not having and report.status is Status.WARNING:
-        return say.CANNOT_CHECK_ALL()
+        return say("Not everything can be checked")
     if not having:
-        return say.NONE_WORKS() if report.environments else say.NONE_FOUND()
+        return say("No working GPU environment") if report.environments else say("No GPU environment found")
     if report.status is Status.BROKEN:
-        return say.BROKEN(len(having), names=names)
+        return say_plural("{names} is broken", "{names} are broken", len(having), names=names)
     if report.status is Status.WARNING:
-        return say.AT_RISK(len(having), names=names)
+        return say_plural("{names} needs attention", "{names} need attention", len(having), names=names)
     if report.status is Status.OK:
-        return say.WORKS(len(having), names=names)
-    return say.UNTESTED(names=names)
+        return say_plural("{names} works on the GPU", "{names} work on the GPU", len(having), names=names)
+    return say("Nothing wrong found in {names}, but no GPU test ran", names=names)
 
 
 def with_severity(finding: Finding) -> Message:
-    return common.LABELLED(label=SEVERITY_WORDS[finding.severity], text=finding.heading)
+    return say("{label}: {text}", label=SEVERITY_WORDS[finding.severity], text=finding.heading)
 
 
 def by_urgency(environments: Iterable[EnvironmentReport]) -> list[EnvironmentReport]:
@@ -84,9 +81,15 @@ def distinct_name(environment: EnvironmentReport, among: Iterable[EnvironmentRep
 
 def kept_lines(kept: Kept) -> Iterator[Message]:
     if kept.states:
-        yield undo.KEPT_STATES(len(kept.states), numbers=listing(reversed(kept.states), 5), size=megabytes(kept.bytes))
+        yield say_plural(
+            "You can undo to state {numbers}. Its files take {size} of extra space.",
+            "You can undo to states {numbers}. Their files take {size} of extra space.",
+            len(kept.states),
+            numbers=listing(reversed(kept.states), 5),
+            size=megabytes(kept.bytes),
+        )
     if kept.problem:
-        yield undo.NOT_KEEPING(reason=kept.problem)
+        yield say("No files are kept for an undo: {reason}", reason=kept.problem)
 
 
 def local_time(timestamp: str) -> str:

@@ -1,22 +1,24 @@
 """The language that the user reads: the one in the settings, or else the system's."""
 
 import contextlib
+import ctypes
 import functools
+import gettext
+import locale
 import os
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
 
-from cudacanary import sentences
+from cudacanary import messages
 from cudacanary.errors import CanaryError
-from cudacanary.sentences import common
-from cudacanary.sentences.message import Catalog, verbatim
-from cudacanary.system.streams import carries
+from cudacanary.messages import Catalog, verbatim
+from cudacanary.system.files.folders import user_folders
+from cudacanary.system.settings import load_settings
 
 ENGLISH = "en"
-CATALOGS = Path(sentences.__file__).with_name("locale")
+CATALOGS = Path(messages.__file__).with_name("locale")
 # Taiwan and Hong Kong write traditional characters.
 _SIMPLIFIED_CHINESE = re.compile(r"zh([_-](CN|SG|Hans)\b.*|\..*)?", re.IGNORECASE)
 _LOCALE_VARIABLES = ("LC_ALL", "LC_MESSAGES", "LANG")
@@ -51,18 +53,7 @@ def speaking(other: str) -> Iterator[None]:
         use_setting(before)
 
 
-def language_for(stream: TextIO | None) -> str:
-    """The user's language, or English where a pipe or a terminal would garble that."""
-    return language() if carries(stream, translated(common.UNKNOWN())) else ENGLISH
-
-
-def translated_for(stream: TextIO | None, text: object) -> str:
-    return verbatim(text).rendered(catalog_of(language_for(stream)))
-
-
 def _stored_setting() -> str:
-    from cudacanary.system.folders import user_folders
-    from cudacanary.system.settings import load_settings
 
     with contextlib.suppress(CanaryError):  # whoever needs the settings names the mistake
         return load_settings(user_folders().settings).language
@@ -81,9 +72,6 @@ def _system_language() -> str:
 
 def _preferred_locales() -> list[str]:
     if sys.platform == "win32":
-        import ctypes
-        import locale
-
         return [locale.windows_locale.get(ctypes.windll.kernel32.GetUserDefaultUILanguage(), ENGLISH)]
     # As in GNU gettext, the C locale overrules LANGUAGE: it is how a script asks for English.
     chosen = next(filter(None, map(os.environ.get, _LOCALE_VARIABLES)), "C")
@@ -96,6 +84,5 @@ def _preferred_locales() -> list[str]:
 def catalog_of(language: str) -> Catalog | None:
     if language == ENGLISH:
         return None
-    import gettext
 
     return gettext.translation("cudacanary", CATALOGS, [language], fallback=True)

@@ -2,17 +2,15 @@
 
 from collections.abc import Collection, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from cudacanary.errors import CanaryError
+from cudacanary.messages import Message, Sentence, listing, one_line, say, say_plural, verbatim
 from cudacanary.model.finding import Finding
+from cudacanary.model.imports import OWN_TEST
 from cudacanary.model.report import EnvironmentReport, Outcome, Status
 from cudacanary.presentation.language import translated
-from cudacanary.sentences import agent as say
-from cudacanary.sentences import common, imports
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message, one_line, verbatim
-from cudacanary.system.quoting import command_line
+from cudacanary.system.processes.quoting import command_line
 from cudacanary.system.settings import SettingsMistake
 from cudacanary.text import printable
 
@@ -27,7 +25,7 @@ class Notice(Struct, frozen=True):
     environments: tuple[str, ...] = ()
     """The ids of those that it is about."""
     command: tuple[str, ...] = ()
-    """The words of the command that shows the fix, where there is one. A name can be ambiguous, so they hold the id."""
+    """The words of the command that shows the fix, where there is one. They hold the environment's id."""
     undo: tuple[str, ...] = ()
     """The options with which `undo` takes the upgrade back, where the earlier files are kept."""
     offers_tests: bool = False
@@ -36,6 +34,8 @@ class Notice(Struct, frozen=True):
     is_recovery: bool = False
     program: tuple[str, ...] = ("cudacanary",)
     """What starts cudacanary in the user's terminal."""
+    short_names: dict[str, str] = field(default_factory=dict)
+    """The name that can stand for an id in a command, where no other environment has it."""
 
     @property
     def environment(self) -> str | None:
@@ -43,7 +43,11 @@ class Notice(Struct, frozen=True):
 
     @property
     def heading(self) -> Message:
-        return say.TITLE(subject=self.subject, headline=self.headline) if self.subject else self.headline
+        return (
+            say("{subject}: {headline}", subject=self.subject, headline=self.headline)
+            if self.subject
+            else self.headline
+        )
 
     @property
     def in_english(self) -> str:
@@ -55,7 +59,7 @@ class Notice(Struct, frozen=True):
         return _shown(self.heading)
 
     def title_for(self, subject: str) -> str:
-        return _shown(say.TITLE(subject=subject, headline=self.headline))
+        return _shown(say("{subject}: {headline}", subject=subject, headline=self.headline))
 
     @property
     def lines(self) -> tuple[str, ...]:
@@ -66,34 +70,50 @@ class Notice(Struct, frozen=True):
 
     @property
     def click_label(self) -> Message:
-        return say.SHOW_THE_FIX() if self.command else say.OPEN()
+        return say("Show the fix") if self.command else say("Open")
 
     def hints(self, *, clickable: bool) -> list[Message]:
         hints = []
         if self.command:
-            hints.append((say.CLICK_OR_RUN if clickable else say.RUN_FOR_FIX)(command=self._to_paste(*self.command)))
+            hints.append(
+                (
+                    Sentence("Click for the fix, or run: {command}")
+                    if clickable
+                    else Sentence("For the fix, run: {command}")
+                )(command=self._to_paste(*self.command))
+            )
         if self.undo:
-            hints.append(say.RUN_TO_UNDO(command=self._to_paste("undo", *self.environments, *self.undo)))
+            hints.append(
+                say("Undo this upgrade: {command}", command=self._to_paste("undo", *self.environments, *self.undo))
+            )
         if self.may_be_meant:
-            hints.append(say.IF_CPU_IS_MEANT(command=self._to_paste("accept", self.environment or "ENV")))
+            hints.append(
+                say(
+                    "If you want the CPU build, run: {command}",
+                    command=self._to_paste("accept", self.environment or "ENV"),
+                )
+            )
         if self.offers_tests:
-            hints.append(say.TO_ALLOW_TESTS(command=self._to_paste("add", *self.environments)))
+            hints.append(say("To allow tests, run: {command}", command=self._to_paste("add", *self.environments)))
         return hints
 
     def _to_paste(self, *words: str) -> str:
-        return command_line([*self.program, *words])
+        return command_line([*self.program, *(self.short_names.get(word, word) for word in words)])
 
 
 def breakage(reports: Sequence[EnvironmentReport], errors: Sequence[Finding]) -> Notice:
     """The notice of new errors: one that hits all of these environments, or several in one of them."""
     first, *others = errors
     lines = [first.heading]
-    lines += [_changed(reports[0])] if reports[0].changes else []
-    lines += [common.ALSO(title=error.heading) for error in others]
+    # A title that names several suspects already says what changed.
+    lines += [_changed(reports[0])] if reports[0].changes and not (first.victims and len(first.culprits) > 2) else []
+    lines += [say("Also: {title}.", title=error.heading) for error in others]
     frameworks = {error.framework for error in errors if not error.victims}
     labels = _labels(reports, frameworks) if frameworks else []
     labels = list(dict.fromkeys([*labels, *(victim for error in errors for victim in error.victims)]))
-    headline = say.BROKEN(len(labels), frameworks=_listed(labels))
+    headline = say_plural("{frameworks} is broken", "{frameworks} are broken", len(labels), frameworks=_listed(labels))
+    if all(label == str(OWN_TEST) or label.endswith((".py", ".pyw", ".ipynb")) for label in labels):
+        headline = say_plural("{names} fails", "{names} fail", len(labels), names=_listed(labels))
     undo = (reports[0].undo_options or ()) if len(reports) == 1 and not first.machine_wide else ()
     return Notice(headline, tuple(lines), Status.BROKEN, _names(reports), _ids(reports), _command(reports), undo)
 
@@ -101,14 +121,20 @@ def breakage(reports: Sequence[EnvironmentReport], errors: Sequence[Finding]) ->
 def recovery(reports: Sequence[EnvironmentReport], victims: Sequence[str], *, proven: bool) -> Notice:
     """`victims` are what the alerts called broken, where that was not a framework."""
     untested = [f.probe for report in reports for f in report.frameworks if f.probe.outcome is not Outcome.PASSED]
-    line = say.NO_TEST_RAN(reason=untested[0].detail) if untested else say.RIGHT_AGAIN()
+    line = (
+        say("No error remains. No GPU test ran: {reason}.", reason=untested[0].detail)
+        if untested
+        else say("The GPU test gives the right answer again.")
+    )
     if victims and all(report.imports_passed for report in reports):
-        line = say.IMPORTS_WORK()
+        line = say("No error remains. Imports: {detail}.", detail=reports[0].imports and reports[0].imports.detail)
     labels = list(dict.fromkeys(victims)) or _labels(reports, {None})
     headline = (
-        say.REPAIRED(len(labels), frameworks=_listed(labels))
+        say_plural("{frameworks} is repaired", "{frameworks} are repaired", len(labels), frameworks=_listed(labels))
         if proven
-        else say.UNVERIFIED(len(labels), frameworks=_listed(labels))
+        else say_plural(
+            "{frameworks} is unverified", "{frameworks} are unverified", len(labels), frameworks=_listed(labels)
+        )
     )
     status = Status.OK if proven else Status.UNVERIFIED
     return Notice(headline, (line,), status, _names(reports), _ids(reports), is_recovery=True)
@@ -116,55 +142,81 @@ def recovery(reports: Sequence[EnvironmentReport], victims: Sequence[str], *, pr
 
 def already_broken(reports: Sequence[EnvironmentReport]) -> Notice:
     first, *others = reports
-    lines = [say.TITLE(subject=first.name, headline=first.errors[0].heading)]
+    lines = [say("{subject}: {headline}", subject=first.name, headline=first.errors[0].heading)]
     if others:
-        lines.append(say.ALSO_BROKEN(names=_names(others)))
-    headline = say.ALREADY_BROKEN(len(reports), count=len(reports))
+        lines.append(say("Also {names}.", names=_names(others)))
+    headline = say_plural("Found 1 broken environment", "Found {count} broken environments", len(reports))
     return Notice(headline, tuple(lines), Status.WARNING, command=_command(reports))
 
 
 def offer_to_test(report: EnvironmentReport) -> Notice:
-    lines = (say.ONLY_FILES_CHECKED(), _changed(report))
-    return Notice(say.TEST_IT(), lines, Status.UNVERIFIED, verbatim(report.name), (report.id,), offers_tests=True)
+    lines = (say("Only its files were checked, since a test runs its code."), _changed(report))
+    return Notice(
+        say("test it after each change?"),
+        lines,
+        Status.UNVERIFIED,
+        verbatim(report.name),
+        (report.id,),
+        offers_tests=True,
+    )
 
 
 def unused_gpu(reports: Sequence[EnvironmentReport]) -> Notice:
     """For frameworks that have never had CUDA, on a machine with a GPU."""
     lines = tuple(dict.fromkeys(report.unused_gpu.heading for report in reports if report.unused_gpu))
     names, command = _names(reports), _command(reports)
-    return Notice(say.GPU_UNUSED(), lines, Status.WARNING, names, _ids(reports), command, may_be_meant=True)
+    return Notice(
+        say("your GPU is not being used"), lines, Status.WARNING, names, _ids(reports), command, may_be_meant=True
+    )
 
 
 def not_kept(report: EnvironmentReport, reason: Message) -> Notice:
-    lines = (say.FILES_NOT_KEPT(reason=reason), say.ROLLBACK_STILL_WORKS())
-    return Notice(say.NO_UNDO(), lines, Status.UNVERIFIED, verbatim(report.name), (report.id,))
+    lines = (
+        say("Its files are not kept: {reason:clause}.", reason=reason),
+        say("A rollback still works, through the package index."),
+    )
+    return Notice(
+        say("an upgrade cannot be undone offline"), lines, Status.UNVERIFIED, verbatim(report.name), (report.id,)
+    )
 
 
 def housekeeping(words: Sequence[Message]) -> Notice:
     """For saves that had to go, and for the user's files that were rescued."""
-    return Notice(say.KEPT_FILES_WENT(), tuple(words), Status.UNVERIFIED)
+    return Notice(say("Some files are no longer kept for `undo`"), tuple(words), Status.UNVERIFIED)
 
 
 def settings_mistake(error: CanaryError) -> Notice:
     what = error.where_and_what if isinstance(error, SettingsMistake) else error.message
-    return Notice(say.SETTINGS_MISTAKE(), (what, say.LAST_SETTINGS_STAND()), Status.WARNING)
+    return Notice(
+        say("cudacanary: the settings have a mistake"),
+        (what, say("The last valid settings stay in use.")),
+        Status.WARNING,
+    )
 
 
 def command_failed(name: str, reason: str) -> Notice:
-    line = verbatim(reason) if reason else say.NO_REASON()
-    return Notice(say.COMMAND_FAILED(name=name), (line,), Status.WARNING)
+    line = verbatim(reason) if reason else say("It gave no reason.")
+    return Notice(say("cudacanary {name} failed", name=name), (line,), Status.WARNING)
 
 
 def stuck() -> Notice:
-    return Notice(say.STUCK(), (say.WHY_STUCK(),), Status.WARNING)
+    return Notice(
+        say("cudacanary is stuck"),
+        (
+            say(
+                "It has waited for minutes, most likely for a drive that does not answer, and checks nothing meanwhile."
+            ),
+        ),
+        Status.WARNING,
+    )
 
 
 def cannot_scan(why: Message) -> Notice:
-    return Notice(say.BLIND(), (why,), Status.WARNING)
+    return Notice(say("cudacanary can no longer check anything"), (why,), Status.WARNING)
 
 
 def sample() -> Notice:
-    return Notice(say.TEST_ALERT(), (say.LIKE_THIS(),), Status.OK)
+    return Notice(say("cudacanary: test alert"), (say("A broken GPU stack will be announced like this."),), Status.OK)
 
 
 def _shown(message: Message) -> str:
@@ -173,12 +225,11 @@ def _shown(message: Message) -> str:
 
 def _listed(victims: Sequence[str]) -> Message:
     """They are names, as the JSON and the history have them, but for the user's own test."""
-    own_test = imports.THE_TEST()
-    return listing((own_test if victim == str(own_test) else victim for victim in victims), 2)
+    return listing((OWN_TEST if victim == str(OWN_TEST) else victim for victim in victims), 2)
 
 
 def _changed(report: EnvironmentReport) -> Message:
-    return say.CHANGED(changes=listing((one_line(change, 70) for change in report.changes), 2))
+    return say("Changed: {changes}", changes=listing((one_line(change, 70) for change in report.changes), 2))
 
 
 def _names(reports: Sequence[EnvironmentReport]) -> Message:

@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 
-from cudacanary.model.finding import Finding, Severity
+from cudacanary.messages import Message, say
+from cudacanary.model.finding import Area, Finding, Kind, Severity
 from cudacanary.model.fix import Command, Fix
-from cudacanary.model.kinds import Area, Kind
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome, Report, Status
 from cudacanary.presentation.labels import SEVERITY_WORDS, kept_lines, local_time, with_severity
 from cudacanary.presentation.terminal import Terminal
-from cudacanary.sentences import common, undo
-from cudacanary.sentences import reports as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.quoting import command_line, scripts
+from cudacanary.system.processes.quoting import command_line, scripts
 
 _CHANGES_SHOWN = 6
 _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "dim"}
@@ -21,7 +18,9 @@ def print_report(report: Report) -> None:
     terminal = Terminal()
     if report.machine.driver or report.machine.gpus:
         machine = report.machine
-        terminal.line((say.JUDGED_FOR(machine=machine) if machine.is_described else machine.message, "dim"))
+        terminal.line(
+            (say("Judged for {machine}", machine=machine) if machine.is_described else machine.message, "dim")
+        )
         terminal.line()
     for number, environment in enumerate(report.environments):
         if number:
@@ -32,13 +31,13 @@ def print_report(report: Report) -> None:
         _verdict(terminal, environment)
         if not report.machine.is_described:  # those commands would judge this machine's hardware
             print_next_steps(terminal, environment)
-        _remarks(terminal, environment, with_kept=report.agent is not None)
+        _remarks(terminal, environment, is_status=report.agent is not None)
 
 
 def _heading(terminal: Terminal, environment: EnvironmentReport, *, with_time: bool) -> None:
     place: str | Message = environment.id
     if with_time and environment.checked_at and environment.status is not Status.CHECKING:
-        place = say.PLACE_AND_TIME(place=place, time=local_time(environment.checked_at))
+        place = say("{place}, checked {time}", place=place, time=local_time(environment.checked_at))
     terminal.line(
         (environment.name, "bold"), ": ", terminal.status(environment.status), "  ", (place, "dim"), whole=True
     )
@@ -48,7 +47,7 @@ def _verdict(terminal: Terminal, environment: EnvironmentReport) -> None:
     for framework in environment.frameworks:
         terminal.line(framework.message if environment.errors else describe(framework), indent=2)
     if environment.imports and not environment.errors:
-        terminal.line(say.IMPORTS(detail=environment.imports.detail), indent=2)
+        terminal.line(say("Imports: {detail}", detail=environment.imports.detail), indent=2)
     for finding in environment.alarms:
         terminal.line()
         print_finding(terminal, finding)
@@ -58,31 +57,34 @@ def _verdict(terminal: Terminal, environment: EnvironmentReport) -> None:
 def print_changes(terminal: Terminal, environment: EnvironmentReport) -> None:
     if environment.alarms and environment.changes:
         terminal.line()
-        terminal.line((say.CHANGED_SINCE(), "bold"), indent=2)
+        terminal.line((say("Changed since it last worked:"), "bold"), indent=2)
         for change in environment.changes[:_CHANGES_SHOWN]:
             terminal.line(change.message, indent=4)
         if hidden := len(environment.changes[_CHANGES_SHOWN:]):
-            terminal.line((say.MORE_IN_HISTORY(count=hidden), "dim"), indent=4)
+            terminal.line((say("and {count} more: see `cudacanary history`", count=hidden), "dim"), indent=4)
 
 
 def print_next_steps(terminal: Terminal, environment: EnvironmentReport) -> None:
     if (options := environment.fix_options) is not None:
         terminal.line()
         hint = command_line(["cudacanary", "fix", environment.id, *options])
-        terminal.line((say.TO_MEND_IT(), "bold green"), " ", hint, indent=2, whole=True)
+        terminal.line((say("To repair it:"), "bold green"), " ", hint, indent=2, whole=True)
     if options := environment.undo_options:
         hint = command_line(["cudacanary", "undo", environment.id, *options])
-        terminal.line((undo.TO_UNDO_UPGRADE(), "bold green"), " ", hint, indent=2, whole=True)
+        terminal.line((say("To undo this upgrade:"), "bold green"), " ", hint, indent=2, whole=True)
     if environment.may_be_meant:
         hint = command_line(["cudacanary", "accept", environment.id])
-        terminal.line((say.IF_IT_WAS_MEANT(), "bold"), " ", hint, indent=2, whole=True)
+        terminal.line((say("If it was intended:"), "bold"), " ", hint, indent=2, whole=True)
 
 
-def _remarks(terminal: Terminal, environment: EnvironmentReport, *, with_kept: bool) -> None:
-    if with_kept and environment.kept:
+def _remarks(terminal: Terminal, environment: EnvironmentReport, *, is_status: bool) -> None:
+    """Print the notes. `status` leaves out those that have no bearing on its verdict."""
+    if is_status and environment.kept:
         for line in kept_lines(environment.kept):
             terminal.line((line, "dim"), indent=2)
     for note in environment.findings[len(environment.alarms) :]:
+        if is_status and note.kind.area not in (Area.ENVIRONMENT, Area.GPU, Area.DRIVER):
+            continue
         if note.kind is not Kind.NO_GPU or not environment.errors:
             terminal.line((with_severity(note), "dim"), indent=2)
         if note.kind.area is Area.ENVIRONMENT:  # these have no fix to show, and their details say what happened
@@ -93,14 +95,14 @@ def describe(framework: FrameworkReport) -> Message:
     """A framework, with what its GPU test showed or why there was none."""
     probe = framework.probe
     if probe.outcome is Outcome.PASSED:
-        return say.TEST_PASSED(framework=framework, detail=probe.detail)
+        return say("{framework}: {detail}", framework=framework, detail=probe.detail)
     if probe.outcome is Outcome.SKIPPED:
-        return say.TEST_SKIPPED(framework=framework, detail=probe.detail)
+        return say("{framework}. No GPU test: {detail}", framework=framework, detail=probe.detail)
     return framework.message
 
 
 def print_evidence(terminal: Terminal, finding: Finding) -> None:
-    label = common.LABELLED(label=SEVERITY_WORDS[finding.severity], text="")
+    label = say("{label}: {text}", label=SEVERITY_WORDS[finding.severity], text="")
     terminal.line((label, _STYLES[finding.severity]), (finding.heading, "bold"), indent=2)
     _print_details(terminal, finding)
 
@@ -117,13 +119,13 @@ def print_finding(terminal: Terminal, finding: Finding) -> None:
 
 def print_fix(terminal: Terminal, fix: Fix | None) -> None:
     if fix:
-        terminal.line((say.FIX(), "bold green"), " ", fix.summary, indent=2)
+        terminal.line((say("fix:"), "bold green"), " ", fix.summary, indent=2)
         print_commands(terminal, fix.commands)
 
 
 def print_commands(terminal: Terminal, commands: Sequence[Command]) -> None:
     for shell, lines in scripts([command.argv for command in commands]).items():
         if shell:
-            terminal.line((say.IN_SHELL(shell=shell), "dim"), indent=2)
+            terminal.line((say("in {shell}:", shell=shell), "dim"), indent=2)
         for line in lines:
             terminal.line((line, "cyan"), indent=4, whole=True)

@@ -5,12 +5,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from cudacanary.messages import Message
 from cudacanary.model.report import Status
 from cudacanary.presentation.labels import MARKS, STATUS_WORDS
-from cudacanary.presentation.language import translated_for
-from cudacanary.sentences import reports as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.streams import carries
+from cudacanary.presentation.language import translated
 from cudacanary.text import printable
 
 if TYPE_CHECKING:
@@ -32,7 +30,6 @@ _STYLES = {
 class Terminal:
     def __init__(self) -> None:
         self._console: Console | None = None
-        self._has_garbled = False
         if (sys.stdout and sys.stdout.isatty()) or os.environ.get("FORCE_COLOR"):
             import rich.console
 
@@ -41,12 +38,6 @@ class Terminal:
     def line(self, *pieces: Piece, indent: int = 0, whole: bool = False) -> None:
         """Print a line. A `whole` one is never broken, so that it can be copied. Nor is one with a very long path."""
         parts = [_styled(piece) for piece in pieces]
-        self._print(parts, indent, whole=whole)
-        if whole and not self._has_garbled and not all(carries(sys.stdout, text) for text, _ in parts):
-            self._has_garbled = True
-            self.line((say.GARBLED(encoding=sys.stdout.encoding), "bold yellow"), indent=indent)
-
-    def _print(self, parts: Sequence[tuple[str, str]], indent: int, *, whole: bool) -> None:
         if not (console := self._console):
             print(" " * indent + "".join(text for text, _ in parts).rstrip())
             return
@@ -78,10 +69,16 @@ class Terminal:
 
     def status(self, status: Status) -> tuple[str, str]:
         has_marks = self._console and self._console.encoding.startswith("utf")
-        word = translated_for(sys.stdout, STATUS_WORDS[status])
+        word = translated(STATUS_WORDS[status])
         return f"{MARKS[status]} {word}" if has_marks else word, _STYLES[status]
+
+
+def complain(problem: object) -> None:
+    """Print a problem on standard error."""
+    if sys.stderr:
+        print(f"cudacanary: {printable(translated(problem))}", file=sys.stderr)
 
 
 def _styled(piece: Piece) -> tuple[str, str]:
     text, style = piece if isinstance(piece, tuple) else (piece, "")
-    return printable(translated_for(sys.stdout, text)), style
+    return printable(translated(text)), style

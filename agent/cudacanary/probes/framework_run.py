@@ -10,11 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cudacanary.masking import masked
+from cudacanary.messages import Message, say, verbatim
 from cudacanary.model.finding import Step
-from cudacanary.probes.guard import Guard, why_guarded
-from cudacanary.probes.script_run import run_script
-from cudacanary.sentences import probes as say
-from cudacanary.sentences.message import Message, verbatim
+from cudacanary.probes.script_run import Guard, run_script, why_guarded
 from cudacanary.system.host import Variables
 from cudacanary.tracebacks.chains import Raised, chain_from_record
 from cudacanary.tracebacks.wording import has_symptom
@@ -38,7 +36,7 @@ class Failure(Struct, frozen=True):
 
     @property
     def details(self) -> list[Message]:
-        where = [say.RAISED_IN(file=self.raised_in)] if self.raised_in else []
+        where = [say("Raised in {file}", file=self.raised_in)] if self.raised_in else []
         return [*where, *map(verbatim, self.more.splitlines())]
 
 
@@ -49,9 +47,9 @@ class Trial(Struct, frozen=True):
     failure: Failure | None = None
     computed: tuple[str, ...] = ()
     """The sums that gave the known answers."""
-    crowded_out: bool = False
+    gpu_unavailable: bool = False
     """Whether the GPU step found no room, which says nothing about the stack."""
-    starved: Message | None = None
+    killed_or_out_of_memory: Message | None = None
     """How it ended, where it was killed or the machine lacked memory. That says nothing either."""
     left_out: Message | None = None
     """Why the guard stopped it, which says nothing either and will happen again."""
@@ -86,19 +84,19 @@ def _run(python: Path, variables: Variables, guard: Guard, seconds: float, argum
         return Trial(tuple(steps), computed=tuple(last["computed"]))
     *passed, failed = steps or [Step.IMPORT]
     if done.was_killed:
-        return Trial(tuple(passed), starved=done.ending("Python"))
+        return Trial(tuple(passed), killed_or_out_of_memory=done.ending("Python"))
     if "error" not in last:
         timed_out, ending = done.status is None and not done.flooded, done.ending("Python")
-        error = say.HUNG_FOR(seconds=f"{seconds:g}") if timed_out else ending
+        error = say("Python hung for {seconds} s", seconds=f"{seconds:g}") if timed_out else ending
         return Trial(tuple(passed), Failure(failed, error, done.last_words, crashed=done.crashed, timed_out=timed_out))
     if reason := why_guarded(last):
         return Trial(tuple(passed), left_out=reason)
     chain = chain_from_record(last["error"])
     if failed is Step.GPU and any(has_symptom(each.text, "out-of-memory", "gpu-busy") for each in chain):
-        return Trial(tuple(passed), crowded_out=True)
+        return Trial(tuple(passed), gpu_unavailable=True)
     failure = failure_from(failed, chain)
     if has_symptom(failure.error, "out-of-memory"):
-        return Trial(tuple(passed), starved=failure.error)
+        return Trial(tuple(passed), killed_or_out_of_memory=failure.error)
     return Trial(tuple(passed), failure)
 
 

@@ -1,22 +1,101 @@
-"""The GPUs as the probes of one diagnosis find them: which are idle, and which pass the driver's own test."""
+"""Ask the NVIDIA driver in a child process, and find the GPUs that are idle and pass the driver's own test."""
 
-from collections.abc import Callable, Collection, Iterable
+import contextlib
+import functools
+import importlib.util
+import json
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
+from cudacanary.codec import from_plain
+from cudacanary.errors import CanaryError
 from cudacanary.inventory.nvidia.driver import Device, Driver
+from cudacanary.messages import Message, say, verbatim
 from cudacanary.model.culprits import GpuRef
-from cudacanary.model.finding import Finding, Severity
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Finding, Kind, Severity
 from cudacanary.model.remedies import Advice
 from cudacanary.model.report import Outcome, Probe
-from cudacanary.probes.driver_helper import asking_driver, driver_matmul
-from cudacanary.sentences import probes as say
-from cudacanary.sentences.message import Message
 from cudacanary.system.host import Variables
+from cudacanary.system.processes.children import Finished, run_child, started_child
+
+_SCRIPT = Path(__file__).with_name("scripts") / "call_driver.py"
+# Without the persistence daemon, cuInit takes a few seconds for each GPU.
+_TIME_LIMIT_S = 60
+# Out of memory, device unavailable, already in use: someone else's job has the GPU.
+_TAKEN = (2, 46, 216)
 
 
+# MERGED Run scripts/call_driver.py with an environment's variables.
+class _NotStarted(CanaryError):
+    """The script never ran or was killed, so the driver is not to blame."""
+
+
+class _Died(CanaryError):
+    """The driver crashed or hung in the script."""
+
+
+@contextlib.contextmanager
+def asking_driver(variables: Variables, seconds: float = _TIME_LIMIT_S) -> Iterator[Callable[[], Driver]]:
+    """Ask the driver for its GPUs, and give a function that waits for the answer.
+
+    That can take as long as the checks.
+    """
+    spec = importlib.util.find_spec("pynvml")
+    folder = str(Path(spec.origin).parent) if spec and spec.origin else ""
+    with started_child(_command("query", folder), variables=variables) as finish:
+
+        @functools.cache
+        def answer() -> Driver:
+            try:
+                return from_plain(Driver, _answer(finish(seconds)))
+            except _NotStarted as reason:
+                return Driver(not_asked=reason.message)
+            except _Died as ending:
+                return Driver(failure=ending.message)
+
+        yield answer
+
+
+def driver_matmul(device: Device, variables: Variables, seconds: float = _TIME_LIMIT_S) -> Probe:
+    if device.busy:
+        return Probe(Outcome.SKIPPED, device.busy)
+    try:
+        command = _command("matmul", str(device.ordinal))
+        answer = _answer(run_child(command, seconds, variables={**variables, "CUDA_CACHE_DISABLE": "1"}))
+    except _NotStarted as reason:
+        return Probe(Outcome.SKIPPED, reason.message)
+    except _Died as ending:
+        return Probe(Outcome.FAILED, ending.message)
+    if answer.get("code") in _TAKEN:
+        return Probe(Outcome.SKIPPED, say("{gpu} is taken: {error}", gpu=device.name, error=answer["error"]))
+    return Probe(Outcome.FAILED, verbatim(answer["error"])) if answer else Probe(Outcome.PASSED, verbatim(device.name))
+
+
+def _command(*arguments: str) -> list[str | Path]:
+    # -I and -S: the environment's PYTHONPATH is not meant for the agent's interpreter.
+    return [sys.executable, "-I", "-S", "-B", "-Xutf8", _SCRIPT, *arguments]
+
+
+def _answer(done: Finished) -> dict[str, Any]:
+    lines = done.stdout.splitlines()
+    if b"started" not in lines or done.status == 1:  # 1 is an exception in Python, not in the driver
+        raise _NotStarted(
+            say("{ending}: {last_words}", ending=done.ending(say("its helper")), last_words=done.last_words)
+        )
+    if done.was_killed:
+        raise _NotStarted(done.ending(say("its helper")))
+    for line in reversed(lines):
+        if line.startswith(b"{") and line.endswith(b"}"):
+            return dict(json.loads(line))
+    raise _Died(done.ending(say("The NVIDIA driver")))
+
+
+# MERGED The GPUs as the probes of one diagnosis find them: which are idle, and which pass the driver's own test.
 def unfit_spares(driver: Driver, findings: Iterable[Finding]) -> list[Device]:
     """The GPUs after the first that a build has no code for, such as an old card for the display."""
     culprits = (culprit for finding in findings if finding.kind is Kind.GPU_UNSUPPORTED for culprit in finding.culprits)
@@ -54,10 +133,17 @@ class Gpus(Struct, frozen=True, dict=True):
             Finding(
                 Kind.GPU_TEST_FAILED,
                 Severity.ERROR,
-                say.MATMUL_FAILED(gpu=device.name, number=device.ordinal, error=probe.detail),
+                say(
+                    "{gpu} (GPU {number}) failed a matmul: {error}",
+                    gpu=device.name,
+                    number=device.ordinal,
+                    error=probe.detail,
+                ),
                 (GpuRef(f"GPU {device.ordinal}"),),
-                Advice(say.SUSPECT_THE_GPU()),
-                (say.ONLY_THE_DRIVER(),),
+                Advice(
+                    say("Restart the computer. If it fails again, reinstall the NVIDIA driver, then suspect the GPU.")
+                ),
+                (say("This test uses only the driver, so no Python package is to blame."),),
             )
             for device, probe in self.matmuls.items()
             if probe.outcome is Outcome.FAILED
@@ -69,6 +155,6 @@ class Gpus(Struct, frozen=True, dict=True):
             return next((each.busy for each in answer().usable if each.ordinal == device.ordinal), None)
 
     def _confirmed_matmul(self, device: Device) -> Probe:
-        self.progress(say.MULTIPLYING(gpu=device.name))
+        self.progress(say("multiplying on {gpu}", gpu=device.name))
         probe = driver_matmul(device, self.variables)
         return driver_matmul(device, self.variables) if probe.outcome is Outcome.FAILED else probe

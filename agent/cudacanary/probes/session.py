@@ -9,16 +9,13 @@ from msgspec.structs import replace
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.driver import Device
+from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.culprits import PackageRef
-from cudacanary.model.finding import Finding, Step
-from cudacanary.model.kinds import Area, Kind
+from cudacanary.model.finding import Area, Finding, Kind, Step
 from cudacanary.model.report import Outcome, Probe
 from cudacanary.probes.framework_run import Trial, try_add_on, try_framework
 from cudacanary.probes.gpus import Gpus
-from cudacanary.probes.guard import Guard
-from cudacanary.probes.script_run import has_room
-from cudacanary.sentences import probes as say
-from cudacanary.sentences.message import Message
+from cudacanary.probes.script_run import Guard, has_room
 from cudacanary.system.host import Variables
 from cudacanary.tracebacks.wording import has_symptom
 
@@ -54,46 +51,52 @@ class ProbeSession(Struct, dict=True):
     def try_build(self, build: Build, prelude: str | None, predicted: Collection[Finding]) -> tuple[Trial, Probe]:
         """Run a framework's test. `predicted` are the findings that the checks have for it."""
         if not has_room():
-            return Trial(), self._put_off(say.NO_ROOM_ON_DISK())
+            return Trial(), self._put_off(say("the disk that holds temporary files is full"))
         kinds = {finding.kind for finding in predicted}
         has_cuda = bool(build.cuda) and Kind.NO_CUDA_BUILD not in kinds
         device = self.gpus.working if has_cuda and build.recipe.has_gpu_test else None
         trial = self._run(build, device, prelude)
         if failure := trial.failure:
             if has_symptom(failure.error, "no-driver") and self.gpus.driver.init_code is None:
-                return Trial(), Probe(Outcome.SKIPPED, say.NEEDS_DRIVER())
+                return Trial(), Probe(Outcome.SKIPPED, say("it imports only where the NVIDIA driver is installed"))
             if failure.timed_out and failure.step is Step.GPU and Kind.GPU_NEEDS_COMPILING in kinds:
-                return Trial(trial.passed), Probe(Outcome.SKIPPED, say.COMPILING_TOO_SLOW())
+                return Trial(trial.passed), Probe(Outcome.SKIPPED, say("compiling its PTX for this GPU takes too long"))
         is_expected = any(finding.is_error and finding.kind.area is not Area.ADD_ON for finding in predicted)
-        if trial.starved or (failure and not is_expected):
+        if trial.killed_or_out_of_memory or (failure and not is_expected):
             # cuBLAS and cuDNN report a full GPU as a failure to start.
             if device and failure and failure.step is Step.GPU and (busy := self.gpus.has_become_busy(device)):
-                return Trial(trial.passed), self._put_off(say.ONLY_IMPORTS(reason=busy))
+                return Trial(trial.passed), self._put_off(say("it imports, but {reason}", reason=busy))
             trial = self._run(build, device, prelude)
-        if trial.starved:
-            return trial, self._put_off(say.STARVED(ending=trial.starved))
+        if trial.killed_or_out_of_memory:
+            return trial, self._put_off(
+                say("the test was killed or lacked memory ({ending})", ending=trial.killed_or_out_of_memory)
+            )
         if trial.left_out:
             return trial, Probe(Outcome.SKIPPED, trial.left_out)
         if trial.failure:
             return trial, Probe(Outcome.FAILED, trial.failure.error)
         if device and Step.GPU in trial.passed:
-            right = say.BOTH_RIGHT if "convolution" in trial.computed else say.MATMUL_RIGHT
+            right = (
+                Sentence("the matmul and the convolution are right on {gpu}")
+                if "convolution" in trial.computed
+                else Sentence("the matmul is right on {gpu}")
+            )
             return replace(trial, gpu=device.name), Probe(Outcome.PASSED, right(gpu=device.name))
         if not build.recipe.has_gpu_test:
-            reason = say.NO_TEST_FOR_IT()
+            reason = say("cudacanary has no GPU test for this library")
         elif has_cuda:
             reason = self._why_no_gpu_run(trial)
         else:
-            reason = say.NO_CUDA_LIBRARIES() if build.cuda else say.NO_CUDA_BUILD()
-        return trial, Probe(Outcome.SKIPPED, say.ONLY_IMPORTS(reason=reason))
+            reason = say("it has no CUDA") if build.cuda else say("this build has no CUDA")
+        return trial, Probe(Outcome.SKIPPED, say("it imports, but {reason}", reason=reason))
 
     def try_add_on(self, add_on: AddOnImport, build: Build, *, is_suspected: bool) -> Trial:
-        self.progress(say.IMPORTING(package=add_on.package))
+        self.progress(say("importing {package}", package=add_on.package))
         modules, python = [build.name, *add_on.modules], self.inventory.environment.python
         trial = try_add_on(modules, add_on.suspects, python, self.seeing_only(None), self.guard)
-        if trial.starved or (trial.failure and not is_suspected):
+        if trial.killed_or_out_of_memory or (trial.failure and not is_suspected):
             trial = try_add_on(modules, add_on.suspects, python, self.seeing_only(None), self.guard)
-        self.retry_later |= bool(trial.starved)
+        self.retry_later |= bool(trial.killed_or_out_of_memory)
         return trial
 
     def why_no_idle_gpu(self) -> Message | None:
@@ -101,7 +104,7 @@ class ProbeSession(Struct, dict=True):
         if self.gpus.idle or not self.has_gpu:
             return None
         self.retry_later |= bool(self.gpus.fit)
-        return self.gpus.fit[0].busy if self.gpus.fit else say.NO_GPU()
+        return self.gpus.fit[0].busy if self.gpus.fit else say("there is no GPU to run on")
 
     def seeing_only(self, device: Device | None) -> Variables:
         """The variables with every other GPU hidden, so that the framework cannot open a context on a busy one."""
@@ -113,7 +116,11 @@ class ProbeSession(Struct, dict=True):
 
     def _run(self, build: Build, device: Device | None, prelude: str | None) -> Trial:
         label, python, variables = build.recipe.label, self.inventory.environment.python, self.seeing_only(device)
-        self.progress(say.RUNNING_ON(label=label, gpu=device.name) if device else say.RUNNING(label=label))
+        self.progress(
+            say("running {label} on {gpu}", label=label, gpu=device.name)
+            if device
+            else say("running {label}", label=label)
+        )
         if not build.recipe.has_gpu_test:
             return try_add_on([build.recipe.module], [], python, variables, self.guard)
         return try_framework(
@@ -127,7 +134,7 @@ class ProbeSession(Struct, dict=True):
     def _why_no_gpu_run(self, trial: Trial) -> Message:
         matmuls = self.gpus.matmuls.values()
         skipped = [probe.detail for probe in matmuls if probe.outcome is Outcome.SKIPPED]
-        if trial.crowded_out or skipped:
+        if trial.gpu_unavailable or skipped:
             self.retry_later = True
-            return say.NO_ROOM_ON_GPU() if trial.crowded_out else skipped[0]
-        return say.GPU_FAILED() if matmuls else say.NO_GPU()
+            return say("the GPU had no room for it") if trial.gpu_unavailable else skipped[0]
+        return say("the GPU failed the driver's test") if matmuls else say("there is no GPU to run on")

@@ -6,20 +6,22 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from cudacanary.frameworks.recipe import Build, Recipe
+from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.baselines import Proof
 from cudacanary.model.culprits import GpuRef, PackageRef
-from cudacanary.model.finding import Evidence, Finding, Severity, Step
-from cudacanary.model.kinds import Area, Kind, Trait
+from cudacanary.model.finding import Area, Evidence, Finding, Kind, Observation, Severity, Step, Trait
 from cudacanary.model.remedies import Advice, FirstOf, MatchAddOn
 from cudacanary.model.report import Probe
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.probes.framework_run import Failure, Trial
 from cudacanary.probes.session import AddOnImport, ProbeSession
-from cudacanary.sentences import probes as say
-from cudacanary.sentences.message import Message
 from cudacanary.tracebacks.wording import has_symptom
 
-_FAILURES = {Step.IMPORT: say.FAILS_TO_IMPORT, Step.LIBRARIES: say.CANNOT_START_CUDNN, Step.GPU: say.FAILS_ON_GPU}
+_FAILURES = {
+    Step.IMPORT: Sentence("{subject} fails to import: {error}"),
+    Step.LIBRARIES: Sentence("{subject} cannot start cuDNN: {error}"),
+    Step.GPU: Sentence("{subject} fails on the GPU: {error}"),
+}
 
 
 class Weighing:
@@ -53,7 +55,10 @@ class Weighing:
             elif trial.gpu:
                 ran_on[build.name] = tuple(dict.fromkeys([*ran_on.get(build.name, ()), trial.gpu]))
         got_past = [f for f in self.findings if f.framework == build.name and f.step in passed.get(build.name, ())]
-        self._disprove([f for f in got_past if _gpus_in(f) <= set(ran_on.get(build.name, ()))], say.DISPROVED())
+        self._disprove(
+            [f for f in got_past if _gpus_in(f) <= set(ran_on.get(build.name, ()))],
+            say("A real run got past this without failing."),
+        )
         if trial.failure:
             self._add_failure(build, trial.failure)
         for add_on in add_ons:
@@ -70,7 +75,7 @@ class Weighing:
             if not self._session or not can_import:
                 return
             trial = self._session.try_add_on(add_on, build, is_suspected=bool(predictions))
-            if trial.starved or trial.left_out:
+            if trial.killed_or_out_of_memory or trial.left_out:
                 return
             failure = trial.failure
             if failure and not (failure.step is Step.LATER and self._may_do_without(add_on)):
@@ -80,7 +85,12 @@ class Weighing:
         elif is_imported:
             self._note_kernels(name, are_loaded=True)
         self.proof.add_ons[key] = str(build)
-        self._disprove(predictions, say.DOES_WITHOUT() if name in self.proof.without_kernels else say.DISPROVED())
+        self._disprove(
+            predictions,
+            say("It imports without these files, and has never been seen to load them.")
+            if name in self.proof.without_kernels
+            else say("A real run got past this without failing."),
+        )
 
     def hold_back(self, add_ons: Iterable[AddOnImport]) -> None:
         """Make a warning of each error that only the probes can confirm, since they are about to run."""
@@ -88,7 +98,7 @@ class Weighing:
         for number, finding in enumerate(self.findings):
             is_load = finding.kind.has(Trait.PREDICTS_A_LOAD) and any(each in finding.culprits for each in doubtful)
             if finding.is_error and (is_load or finding.kind.has(Trait.SETTLED_BY_IMPORT)):
-                self.findings[number] = replace(finding, severity=Severity.WARNING)
+                self.findings[number] = finding.observed(Observation.AWAITS_TEST)
 
     def _may_do_without(self, add_on: AddOnImport) -> bool:
         """Whether it would be no loss if the add-on passed over its kernels: it has never been seen to load them."""
@@ -101,7 +111,7 @@ class Weighing:
     def _disprove(self, findings: list[Finding], why: Message) -> None:
         for finding in findings:
             if finding.is_alarm:
-                self._amend(finding, Severity.NOTE, why)
+                self._amend(finding, Observation.DISPROVED, why)
 
     def _add_failure(self, build: Build, failure: Failure) -> None:
         """Join a failure to the finding that predicted it. Only one that nothing predicted stands alone."""
@@ -112,9 +122,9 @@ class Weighing:
         risks = [f for f in ours if f.severity is Severity.WARNING and f.step is failure.step]
         named = [f for f in ours if f.kind.area is Area.REQUIREMENT and _mentions(failure, f.culprits[0].name)]
         if causes := errors + risks + named:
-            self._amend(causes[0], Severity.ERROR, say.IN_A_REAL_RUN(message=message))
+            self._amend(causes[0], Observation.CONFIRMED, say("In a real run, {message}", message=message))
             return
-        remedy = Advice(say.UNDO_OR_REINSTALL(build=build))
+        remedy = Advice(say("Undo what changed since it last worked. Failing that, reinstall {build}.", build=build))
         details, evidence = (failure.error, *failure.details), Evidence(raised_in=failure.raised_in)
         self.findings.insert(
             0, Finding(Kind.PROBE_FAILED, Severity.ERROR, message, (build.ref,), remedy, details, evidence, build.name)
@@ -124,19 +134,33 @@ class Weighing:
         self, build: Build, package: PackageRef, failure: Failure, predictions: list[Finding]
     ) -> None:
         message, is_ours = (
-            say.FAILS_TO_IMPORT(subject=package, error=failure.error),
+            say("{subject} fails to import: {error}", subject=package, error=failure.error),
             _does_not_fit(failure, build.recipe),
         )
         if predictions:
-            severity = Severity.ERROR if is_ours else predictions[0].severity
-            self._amend(predictions[0], severity, say.IN_A_REAL_RUN(message=message))
+            self._amend(
+                predictions[0],
+                Observation.CONFIRMED if is_ours else None,
+                say("In a real run, {message}", message=message),
+            )
         elif not any(package in finding.culprits for finding in self.findings):
             finding = Finding(
                 Kind.ADD_ON_FAILED,
                 Severity.ERROR if is_ours else Severity.NOTE,
                 message,
                 (package,),
-                FirstOf((MatchAddOn(package), Advice(say.INSTALL_MATCHING(name=package.name, build=build))))
+                FirstOf(
+                    (
+                        MatchAddOn(package),
+                        Advice(
+                            say(
+                                "Install a {name} that was built for {build}. cudacanary's tables name none.",
+                                name=package.name,
+                                build=build,
+                            )
+                        ),
+                    )
+                )
                 if is_ours
                 else None,
                 details=tuple(failure.details),
@@ -146,9 +170,9 @@ class Weighing:
             )
             self.findings.append(finding)
 
-    def _amend(self, finding: Finding, severity: Severity, detail: Message) -> None:
-        amended = replace(finding, severity=severity, details=(*finding.details, detail))
-        self.findings[self.findings.index(finding)] = amended
+    def _amend(self, finding: Finding, observation: Observation | None, detail: Message) -> None:
+        amended = replace(finding, details=(*finding.details, detail))
+        self.findings[self.findings.index(finding)] = amended.observed(observation) if observation else amended
 
 
 def _does_not_fit(failure: Failure, recipe: Recipe) -> bool:

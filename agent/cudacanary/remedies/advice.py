@@ -16,13 +16,20 @@ from cudacanary.inventory.nvidia.compatibility import (
 )
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.inventory.packages.versions import without_label
-from cudacanary.sentences import advice as say
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message, verbatim
+from cudacanary.messages import Message, Sentence, listing, say, verbatim
 from cudacanary.system.host import Host, glibc_version
 from cudacanary.text import dotted, numbers_in
 
 _X86_64 = ("x86_64", "amd64")
+
+# By what keeps the later builds from fitting.
+_NEWEST_BECAUSE = {
+    "ADD_ON": Sentence("{build} is the newest that fits: no xformers with GPU kernels is known for a later one."),
+    "GPU": Sentence("{build} is the newest that fits: later builds have no code for {gpus}."),
+    "DRIVER": Sentence("{build} is the newest that fits: later builds need a newer driver."),
+    "PYTHON": Sentence("{build} is the newest that fits: later builds have no wheel for Python {python}."),
+    "GLIBC": Sentence("{build} is the newest that fits: later builds need a newer glibc than {glibc}."),
+}
 
 
 class Choice(Struct, frozen=True):
@@ -47,19 +54,41 @@ def needs_of(host: Host, driver: Driver, python: str | None, add_ons: Sequence[s
 def choose(recipe: Recipe, needs: Needs) -> Choice:
     choice = _choose(recipe, needs)
     if recipe.has_left_windows and needs.system == "windows":
-        return replace(choice, remarks=(*choice.remarks, say.ONLY_THROUGH_WSL(name=recipe.name)))
+        return replace(
+            choice,
+            remarks=(
+                *choice.remarks,
+                say("On Windows, the current releases of {name} use the GPU only in WSL2.", name=recipe.name),
+            ),
+        )
     return choice
 
 
 def _choose(recipe: Recipe, needs: Needs) -> Choice:
     if not (offers := recipe.offers()):
-        return Choice(None, say.NO_TABLE(name=recipe.name), is_beyond_tables=True)
+        return Choice(
+            None,
+            say("cudacanary has no table of the releases of {name}, so it can name none.", name=recipe.name),
+            is_beyond_tables=True,
+        )
     if not (offers := [offer for offer in offers if needs.system in offer.systems]):
         return Choice(
-            None, say.NOT_FOR_SYSTEM(name=recipe.name, system=needs.system.capitalize()), is_beyond_tables=True
+            None,
+            say(
+                "cudacanary knows no CUDA build of {name} for {system}.",
+                name=recipe.name,
+                system=needs.system.capitalize(),
+            ),
+            is_beyond_tables=True,
         )
     if unknown := [gpu for gpu in needs.gpus if not is_known_gpu(gpu)]:
-        return Choice(None, say.BEYOND_TABLES(gpu=f"sm_{unknown[0]}"), is_beyond_tables=True)
+        return Choice(
+            None,
+            say(
+                "{gpu} is beyond cudacanary's tables, so it does not know which builds fit it.", gpu=f"sm_{unknown[0]}"
+            ),
+            is_beyond_tables=True,
+        )
     passed_over: list[set[Obstacle]] = []
     for offer in offers:
         if not (obstacles := offer.obstacles(needs)):
@@ -70,9 +99,9 @@ def _choose(recipe: Recipe, needs: Needs) -> Choice:
 
 def _why(offer: Offer, passed_over: Sequence[set[Obstacle]], needs: Needs) -> Message:
     if not passed_over:
-        return say.IS_NEWEST(build=_named(offer))
+        return say("{build} is the newest that cudacanary knows, and it fits.", build=_named(offer))
     commonest = max(Obstacle, key=lambda each: sum(each in obstacles for obstacles in passed_over))
-    reason = say.NEWEST_BECAUSE[commonest.name]
+    reason = _NEWEST_BECAUSE[commonest.name]
     return reason(build=_named(offer), gpus=_gpus(needs), python=needs.python, glibc=needs.glibc)
 
 
@@ -81,32 +110,50 @@ def _why_none(recipe: Recipe, offers: Sequence[Offer], needs: Needs) -> Message:
     names = listing([recipe.name, *needs.add_ons], 4)
     within_reach = [offer for offer in offers if not offer.obstacles(needs) & {Obstacle.GPU, Obstacle.ADD_ON}]
     if not within_reach:
-        return say.NONE_HAS_CODE(names=names, gpus=_gpus(needs), system=needs.system.capitalize())
+        return say(
+            "No release of {names} that cudacanary knows is built for {gpus} on {system}.",
+            names=names,
+            gpus=_gpus(needs),
+            system=needs.system.capitalize(),
+        )
     nearest = min(within_reach, key=lambda offer: len(offer.obstacles(needs)))
     changes = {
-        Obstacle.DRIVER: say.WITH_DRIVER(branch=_oldest_driver(nearest, needs)),
-        Obstacle.PYTHON: say.WITH_PYTHON(versions=_pythons(nearest, needs)),
-        Obstacle.GLIBC: say.WITH_GLIBC(glibc=max((p.glibc for p in nearest.with_add_ons(needs)), key=numbers_in)),
+        Obstacle.DRIVER: say("driver {branch} or later", branch=_oldest_driver(nearest, needs)),
+        Obstacle.PYTHON: say("Python {versions}", versions=_pythons(nearest, needs)),
+        Obstacle.GLIBC: say(
+            "glibc {glibc} or later", glibc=max((p.glibc for p in nearest.with_add_ons(needs)), key=numbers_in)
+        ),
     }
     needed = (change for obstacle, change in changes.items() if obstacle in nearest.obstacles(needs))
-    return say.ONLY_WITH(names=names, build=_named(nearest), changes=listing(needed))
+    return say(
+        "No release of {names} that cudacanary knows fits here. {build} would, with {changes}.",
+        names=names,
+        build=_named(nearest),
+        changes=listing(needed),
+    )
 
 
 def _remarks(offer: Offer, needs: Needs) -> Iterator[Message]:
     if not needs.python:
-        yield say.ANY_PYTHON(versions=_pythons(offer, needs))
+        yield say("It needs Python {versions}.", versions=_pythons(offer, needs))
     if not needs.driver_cuda:
-        yield say.ANY_DRIVER(branch=_oldest_driver(offer, needs))
+        yield say("It needs driver {branch} or later.", branch=_oldest_driver(offer, needs))
         if old := next(filter(None, map(old_generation, needs.gpus)), None):
-            yield say.LAST_DRIVER(branch=old.last_driver)
+            yield say("Drivers after the {branch} series no longer support this GPU.", branch=old.last_driver)
     if offer.needs_toolkit and offer.cudnn:
-        yield say.NEEDS_TOOLKIT_AND_CUDNN(cuda=offer.cuda, cudnn=offer.cudnn)
+        yield say(
+            "It also needs the CUDA Toolkit {cuda} and cuDNN {cudnn}, which pip does not install.",
+            cuda=offer.cuda,
+            cudnn=offer.cudnn,
+        )
     elif offer.needs_toolkit:
-        yield say.NEEDS_TOOLKIT(cuda=offer.cuda)
+        yield say("It also needs the CUDA Toolkit {cuda}, which pip does not install.", cuda=offer.cuda)
     if offer.prelude:
-        yield say.NEEDS_PRELUDE(prelude=offer.prelude)
+        yield say(
+            "Run `{prelude}` before the first session, so that it finds its CUDA libraries.", prelude=offer.prelude
+        )
     if compiled := [part.distribution for part in offer.with_add_ons(needs) if part.has_only_ptx(needs)]:
-        yield say.COMPILES_FIRST(names=listing(compiled))
+        yield say("{names} has only PTX for this GPU, so its first run compiles for minutes.", names=listing(compiled))
 
 
 def _oldest_driver(offer: Offer, needs: Needs) -> str:
@@ -120,7 +167,12 @@ def _oldest_driver(offer: Offer, needs: Needs) -> str:
 
 
 def _named(offer: Offer) -> Message:
-    return say.BUILD(name=offer.distribution, version=without_label(offer.version), cuda=offer.cuda)
+    return say(
+        "{name} {version} for CUDA {cuda}",
+        name=offer.distribution,
+        version=without_label(offer.version),
+        cuda=offer.cuda,
+    )
 
 
 def _gpus(needs: Needs) -> Message:
@@ -130,4 +182,4 @@ def _gpus(needs: Needs) -> Message:
 def _pythons(offer: Offer, needs: Needs) -> Message:
     ranges = [part.python_range for part in offer.with_add_ons(needs)]
     first, last = dotted(max(first for first, _ in ranges)), dotted(min(last for _, last in ranges))
-    return verbatim(first) if first == last else say.RANGE(first=first, last=last)
+    return verbatim(first) if first == last else say("{first} to {last}", first=first, last=last)

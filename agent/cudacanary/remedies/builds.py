@@ -4,16 +4,13 @@ from cudacanary.checks.facts import Facts
 from cudacanary.frameworks.offers import Needs, Offer
 from cudacanary.inventory.nvidia.compatibility import driver_runs
 from cudacanary.inventory.packages.versions import without_label
+from cudacanary.messages import Message, listing, paragraph, say
 from cudacanary.model.fix import Pin
 from cudacanary.model.remedies import Release
 from cudacanary.remedies.advice import choose, needs_of
 from cudacanary.remedies.frameworks import restore_framework, switch
 from cudacanary.remedies.pins import wheel_pin
 from cudacanary.remedies.plan import Plan
-from cudacanary.sentences import advice
-from cudacanary.sentences import remedies as say
-from cudacanary.sentences.lists import listing, paragraph
-from cudacanary.sentences.message import Message
 from cudacanary.text import dotted
 
 
@@ -56,7 +53,17 @@ def _offered(facts: Facts, needs: Needs) -> Plan | None:
     summary = paragraph([_install(release), *(() if same else (choice.why, *choice.remarks))])
     # What another release brings along, such as its cuDNN and its NumPy, is not known before it is installed.
     if others := [other.name for other in facts.neighbours if other.cuda]:
-        return Plan(paragraph([summary, advice.SHARES_ENVIRONMENT(names=listing(others))]))
+        return Plan(
+            paragraph(
+                [
+                    summary,
+                    say(
+                        "That would also change libraries that {names} uses, so give it an environment of its own.",
+                        names=listing(others),
+                    ),
+                ]
+            )
+        )
     return switch(facts, release, summary, _along(offer, needs, facts))
 
 
@@ -75,4 +82,9 @@ def _needs(facts: Facts) -> Needs:
 
 
 def _install(release: Release) -> Message:
-    return say.INSTALL_VARIANT(cuda=release.cuda, name=release.distribution, version=release.version)
+    return say(
+        "Install the CUDA {cuda} build, {name} {version}.",
+        cuda=release.cuda,
+        name=release.distribution,
+        version=release.version,
+    )

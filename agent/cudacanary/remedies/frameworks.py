@@ -12,6 +12,7 @@ from cudacanary.inventory.nvidia.cuda_folders import cudnns_in, toolkits_in
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.messages import Message, say
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.remedies import Release
@@ -19,8 +20,6 @@ from cudacanary.remedies.going_back import plan_return
 from cudacanary.remedies.pins import wheel_pin
 from cudacanary.remedies.plan import Plan
 from cudacanary.remedies.safety import Unsafe, content_users, harmed_by_range, harmed_by_version, spare, users_of
-from cudacanary.sentences import remedies as say
-from cudacanary.sentences.message import Message
 from cudacanary.text import numbers_in
 
 
@@ -49,13 +48,13 @@ def match_add_on(facts: Facts, add_on: Package) -> Plan | None:
 
     def actions() -> list[Action]:
         if not isinstance(build.package, Wheel) or not isinstance(add_on, Wheel):
-            raise Unsafe(say.SAME_INSTALLER())
+            raise Unsafe(say("Take both from the same installer and channel."))
         spare(harmed_by_range(add_on, SpecifierSet(versions), packages))
         # Naming the framework keeps the installer from replacing it.
         kept = wheel_pin(build.package.name, build.package.version, packages)
         return [Action(Verb.INSTALL, (Pin(add_on.name, versions, kept.source), kept), add_on.ref)]
 
-    return Plan(say.INSTALL_MATCHING(name=add_on.name, build=build), actions)
+    return Plan(say("Install the {name} that was built for {build}.", name=add_on.name, build=build), actions)
 
 
 def _versions_for_framework(facts: Facts, add_on: Package) -> str | None:
@@ -81,9 +80,9 @@ def switch(facts: Facts, release: Release, summary: Message, along: Sequence[Pin
 
     def actions() -> list[Action]:
         if not isinstance(build.package, Wheel):
-            raise Unsafe(say.USE_ITS_INSTALLER())
+            raise Unsafe(say("Use what installed the present one."))
         if _lacks_code(facts, release):
-            raise Unsafe(say.GPU_TOO_OLD_FOR_IT())
+            raise Unsafe(say("But that release has no code for this GPU."))
         for present in _distributions(facts, Ecosystem.WHEEL):
             stays = present.name == release.distribution
             harmed = (
@@ -127,7 +126,13 @@ def build_for_this_cuda(facts: Facts) -> Plan | None:
     return switch(
         facts,
         chosen,
-        say.INSTALL_FITTING(name=chosen.distribution, version=chosen.version, cuda=chosen.cuda, cudnn=chosen.cudnn),
+        say(
+            "Install {name} {version}, which fits CUDA {cuda} and cuDNN {cudnn}.",
+            name=chosen.distribution,
+            version=chosen.version,
+            cuda=chosen.cuda,
+            cudnn=chosen.cudnn,
+        ),
     )
 
 

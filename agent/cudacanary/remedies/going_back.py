@@ -12,15 +12,13 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import InstalledPackages
+from cudacanary.messages import listing, say
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.remedies.fallout import sharing_files
 from cudacanary.remedies.pins import as_installed, as_it_was
 from cudacanary.remedies.plan import Plan
-from cudacanary.remedies.safety import Unsafe, content_users, users_of
-from cudacanary.sentences import remedies as say
-from cudacanary.sentences.lists import listing
+from cudacanary.remedies.safety import Unsafe, content_users, sharing_files, users_of
 
 
 class Return(Struct):
@@ -39,7 +37,13 @@ class Return(Struct):
             return as_it_was(package, self.baseline, packages)
         for each in self.inventory.project.imports:
             if each.is_wanted and (holder := self.inventory.modules.provider(each.dotted)) and holder.ref == package:
-                raise Unsafe(say.PROJECT_IMPORTS_IT(file=each.file, name=package.name))
+                raise Unsafe(
+                    say(
+                        "But {file} imports {name}, so it needs releases of these that work together.",
+                        file=each.file,
+                        name=package.name,
+                    )
+                )
         return Pin(package.name)
 
     def actions(self) -> list[Action]:
@@ -73,10 +77,16 @@ def plan_return(baseline: Snapshot, culprits: Sequence[PackageRef], inventory: I
     leaving = [package for package in moving if package not in returning]
     old = listing(f"{package.name} {baseline.version_of(package)}" for package in returning)
     if not returning:
-        summary = say.REMOVE(packages=listing(leaving))
+        summary = say("Remove {packages}.", packages=listing(leaving))
     else:
         summary = (
-            say.GO_BACK_AND_REMOVE(packages=old, removed=listing(leaving)) if leaving else say.GO_BACK(packages=old)
+            say(
+                "Go back to {packages}, and remove {removed}, which came with the change.",
+                packages=old,
+                removed=listing(leaving),
+            )
+            if leaving
+            else say("Go back to {packages}.", packages=old)
         )
 
     def actions() -> list[Action]:

@@ -12,6 +12,7 @@ from cudacanary.inventory.packages.conda import CondaPackage
 from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.inventory.packages.versions import Requirement, tightest
 from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.messages import listing, say
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.remedies import Wanted
@@ -27,13 +28,11 @@ from cudacanary.remedies.safety import (
     spare_twins,
     users_of,
 )
-from cudacanary.sentences import remedies as say
-from cudacanary.sentences.lists import listing
 from cudacanary.text import numbers_in
 
 
 def reinstall(facts: Facts, package: Package) -> Plan:
-    return Plan(say.REINSTALL(name=package.name), lambda: [_reinstall(facts, package)])
+    return Plan(say("Reinstall {name}.", name=package.name), lambda: [_reinstall(facts, package)])
 
 
 def reclaim_files(facts: Facts, rightful: Package, intruder: Package) -> Plan:
@@ -44,18 +43,34 @@ def reclaim_files(facts: Facts, rightful: Package, intruder: Package) -> Plan:
     users = users_of(intruder, facts.packages)
     if rival := rival_among(users, facts.build.recipe, facts.packages):
         return Plan(
-            say.FRAMEWORKS_COLLIDE(
-                framework=facts.build.name, rightful=rightful.name, rival=rival.name, intruder=intruder.name
+            say(
+                "{framework} needs {rightful} and {rival} needs {intruder}, which install the same files. Use builds "
+                "for the same CUDA, or give each its own environment.",
+                framework=facts.build.name,
+                rightful=rightful.name,
+                rival=rival.name,
+                intruder=intruder.name,
             )
         )
     if users:
-        summary = say.LEAVE_NEEDED(
-            rightful=rightful.name, intruder=intruder.name, users=listing(user.name for user in users)
+        summary = say(
+            "Reinstall {rightful}. Leave {intruder} installed: {users} needs it.",
+            rightful=rightful.name,
+            intruder=intruder.name,
+            users=listing(user.name for user in users),
         )
     elif intruder.ecosystem is not rightful.ecosystem:
-        summary = say.LEAVE_FOREIGN(rightful=rightful.name, intruder=intruder.name)
+        summary = say(
+            "Reinstall {rightful}. Leave {intruder} installed: another installer owns it.",
+            rightful=rightful.name,
+            intruder=intruder.name,
+        )
     else:
-        summary = say.REMOVE_THEN_REINSTALL(intruder=intruder.name, rightful=rightful.name)
+        summary = say(
+            "Remove {intruder}, then reinstall {rightful}: the removal deletes the files that they share.",
+            intruder=intruder.name,
+            rightful=rightful.name,
+        )
         return Plan(
             summary, lambda: [Action(Verb.REMOVE, (Pin(intruder.name),), rightful.ref), _reinstall(facts, rightful)]
         )
@@ -66,11 +81,11 @@ def upgrade(package: PackageRef, at_least: str | None) -> Plan:
     major = (*numbers_in(package.version or ""), 0)[0]
     floor = f">={at_least}" if at_least else f">{package.version}"
     pin = Pin(package.name, f"{floor},<{major + 1}")
-    return Plan(say.UPGRADE(name=package.name), lambda: [Action(Verb.INSTALL, (pin,), package)])
+    return Plan(say("Upgrade {name}.", name=package.name), lambda: [Action(Verb.INSTALL, (pin,), package)])
 
 
 def satisfy(facts: Facts, unmet: Sequence[Wanted]) -> Plan:
-    summary = say.INSTALL(packages=listing(map(_as_requirement, unmet)))
+    summary = say("Install {packages}.", packages=listing(map(_as_requirement, unmet)))
     return Plan(
         summary, lambda: [Action(Verb.INSTALL, tuple(_meeting(facts, each) for each in unmet), unmet[0].needed_by)]
     )
@@ -79,7 +94,7 @@ def satisfy(facts: Facts, unmet: Sequence[Wanted]) -> Plan:
 def reinstall_as_it_is(package: Package, packages: InstalledPackages) -> Plan:
     """For a package that no framework needs."""
     return Plan(
-        say.REINSTALL(name=package.name),
+        say("Reinstall {name}.", name=package.name),
         lambda: [Action(Verb.REINSTALL, (as_installed(package, packages),), package.ref)],
     )
 
@@ -95,7 +110,7 @@ def satisfy_everyone(unmet: Sequence[Wanted], packages: InstalledPackages) -> Pl
                 versions &= need.versions
         return Pin(wanted.name, tightest(versions), extras=wanted.extras)
 
-    summary = say.INSTALL(packages=listing(map(_as_requirement, unmet)))
+    summary = say("Install {packages}.", packages=listing(map(_as_requirement, unmet)))
     return Plan(summary, lambda: [Action(Verb.INSTALL, tuple(map(pin, unmet)), unmet[0].needed_by)])
 
 
@@ -109,7 +124,7 @@ def confine(facts: Facts, package: PackageRef, versions: str) -> Plan | None:
 def install_cuda_extras(facts: Facts) -> Plan:
     build = facts.build
     if not (package := next((package for package in build.packages if package.extras & build.cuda_extras), None)):
-        return Plan(say.INSTALL_CUDA(cuda=build.cuda))
+        return Plan(say("Install CUDA {cuda} and its cuDNN.", cuda=build.cuda))
     with_extras = Pin(package.name, extras=tuple(sorted(package.extras & build.cuda_extras)))
 
     def actions() -> list[Action]:
@@ -118,7 +133,7 @@ def install_cuda_extras(facts: Facts) -> Plan:
                 _require_harmless(facts, dependency.wanted)
         return [Action(Verb.INSTALL, (replace(with_extras, versions=f"=={package.version}"),), package.ref)]
 
-    return Plan(say.INSTALL_EXTRAS(package=with_extras), actions)
+    return Plan(say("Install {package}, which brings its CUDA libraries.", package=with_extras), actions)
 
 
 def install_from_conda_forge(facts: Facts, libraries: Sequence[str]) -> Plan | None:
@@ -135,7 +150,7 @@ def install_from_conda_forge(facts: Facts, libraries: Sequence[str]) -> Plan | N
         for name in (*names, "cuda-version")
     )
     return Plan(
-        say.INSTALL_FOR_CUDA(packages=listing(names), cuda=build.cuda_major),
+        say("Install {packages} for CUDA {cuda}.", packages=listing(names), cuda=build.cuda_major),
         lambda: [Action(Verb.INSTALL, pins, package.ref)],
     )
 
@@ -161,7 +176,7 @@ def install_nvidia_wheels(facts: Facts, libraries: Sequence[str]) -> tuple[Plan,
         else:
             pins.append(Pin("cuda-toolkit", f"=={major}.*", extras=(known.key,)))
         folders.append(str(build.site.path / (older_folder if known.key == "cudnn" or major == "12" else newer_folder)))
-    summary = say.INSTALL_FOR_CUDA(packages=listing(pin.name for pin in pins), cuda=major)
+    summary = say("Install {packages} for CUDA {cuda}.", packages=listing(pin.name for pin in pins), cuda=major)
     return Plan(summary, lambda: [Action(Verb.INSTALL, tuple(pins), build.ref)]), list(dict.fromkeys(folders))
 
 
@@ -202,7 +217,7 @@ def _require_harmless(facts: Facts, wanted: Wanted) -> None:
         spare_twins(wanted.name, facts.build.recipe, facts.packages)
     elif harmed := _outside_the_stack(facts, harmed_by_range(installed, SpecifierSet(wanted.versions), facts.packages)):
         user, need = harmed[0]
-        raise Unsafe(say.SEPARATE_ENVIRONMENTS(user=user, need=need))
+        raise Unsafe(say("But {user} needs {need}, so the two need separate environments.", user=user, need=need))
 
 
 def _outside_the_stack(facts: Facts, claims: Iterable[Claim]) -> list[Claim]:

@@ -6,11 +6,10 @@ from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.conda import CondaPackage
 from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.messages import Message, say
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Pin
 from cudacanary.model.snapshot import CondaBuild, Snapshot
-from cudacanary.sentences import remedies as say
-from cudacanary.sentences.message import Message
 
 
 def index_for(version: str) -> str | None:
@@ -19,7 +18,9 @@ def index_for(version: str) -> str | None:
 
 def wheel_pin(name: str, version: str, packages: InstalledPackages, refusal: Message | None = None) -> Pin:
     if "+" in version and not index_for(version):
-        refusal = refusal or say.NO_INDEX(name=name, version=version)
+        refusal = refusal or say(
+            "No index is known for {name} {version}: install it from where it came.", name=name, version=version
+        )
     installed = packages.wheels.get(name)
     # `==2.9.0` would take the installed 2.9.0+cpu for a match.
     operator = "===" if installed and installed.version.startswith(f"{version}+") else "=="
@@ -36,7 +37,7 @@ def as_installed(package: Package, packages: InstalledPackages) -> Pin:
         return conda_pin(package.name, package.recorded_build)
     refusal = None
     if isinstance(package, Wheel) and not package.is_from_index and not index_for(package.version):
-        refusal = say.CAME_FROM_A_FILE()
+        refusal = say("It came from a file or a repository, so install it from there again.")
     elif isinstance(package, Wheel) and is_built_here(package):
         refusal = how_to_build(package.name, package.version)
     return wheel_pin(package.name, package.version, packages, refusal)
@@ -48,7 +49,9 @@ def as_it_was(package: PackageRef, good: Snapshot, packages: InstalledPackages) 
         return conda_pin(package.name, good.conda[package.name])
     version, refusal = good.wheels[package.name], None
     if package.name in good.local and not index_for(version):
-        refusal = say.WAS_LOCAL(name=package.name, version=version)
+        refusal = say(
+            "{name} {version} was installed from a folder, a file or a repository.", name=package.name, version=version
+        )
     elif package.name in good.built_here:
         refusal = how_to_build(package.name, version)
     return wheel_pin(package.name, version, packages, refusal)

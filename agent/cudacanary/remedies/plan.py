@@ -5,15 +5,11 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cudacanary.installers.choice import command_for
-from cudacanary.installers.tools import ManualStep
+from cudacanary.installers.tools import ManualStep, command_for
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.messages import Message, paragraph, say
 from cudacanary.model.fix import Action, Command, Fix
-from cudacanary.remedies.fallout import newly_unmet, with_files_reclaimed
-from cudacanary.remedies.safety import Unsafe
-from cudacanary.sentences import remedies as say
-from cudacanary.sentences.lists import paragraph
-from cudacanary.sentences.message import Message
+from cudacanary.remedies.safety import Unsafe, newly_unmet, with_files_reclaimed
 
 _UNMET_SHOWN = 3
 
@@ -29,7 +25,10 @@ class Plan(Struct, frozen=True):
             actions = self.actions()
             # A pin that cannot be read is refused here, before anything parses it.
             commands_for([_without_refusals(action) for action in actions], inventory)
-            unmet = [say.WILL_BE_UNMET(user=user, need=need) for user, need in newly_unmet(actions, inventory.packages)]
+            unmet = [
+                say("{user} asks for {need}, which that does not meet.", user=user, need=need)
+                for user, need in newly_unmet(actions, inventory.packages)
+            ]
             actions = with_files_reclaimed(actions, inventory.packages)
             if refusal := next((pin.refusal for action in actions for pin in action.pins if pin.refusal), None):
                 return Fix(paragraph([self.summary, refusal]), needs_kept_files=tuple(actions))

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 from cudacanary.checks.facts import Facts
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages.installed import InstalledPackages
+from cudacanary.messages import paragraph, say
 from cudacanary.model import remedies
 from cudacanary.model.fix import Action, Fix, Pin, Verb
 from cudacanary.model.remedies import Remedy
-from cudacanary.remedies import builds, frameworks, machine, packages, variables
+from cudacanary.remedies import builds, frameworks, machine, packages
+from cudacanary.remedies import machine as variables
 from cudacanary.remedies.going_back import plan_return
 from cudacanary.remedies.plan import Plan
-from cudacanary.sentences import remedies as say
-from cudacanary.sentences.lists import paragraph
 
 
 def fix_for(remedy: Remedy, inventory: Inventory, facts: Facts | None) -> Fix | None:
@@ -113,7 +113,7 @@ def _either(fixes: Sequence[Fix]) -> Fix | None:
     if first.stands_alone or not others:
         return first
     (second,) = others
-    summary = say.OR(one=first.summary, other=second.summary)
+    summary = say("{one} Or {other:lower}", one=first.summary, other=second.summary)
     return replace(first, summary=summary, otherwise=second if second.can_be_carried_out else first.otherwise)
 
 

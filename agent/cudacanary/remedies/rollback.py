@@ -9,23 +9,20 @@ from typing import Protocol
 from msgspec import Struct
 
 from cudacanary.frameworks.registry import is_framework, recipes
-from cudacanary.installers.choice import objection_to
+from cudacanary.installers.tools import objection_to
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.inventory.packages import BINARY_NAME, Package
+from cudacanary.messages import Message, listing, say, verbatim
 from cudacanary.model.changes import Change, ChangeKind, changes_between, package_changes
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.finding import Finding
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.remedies.fallout import code_of
 from cudacanary.remedies.going_back import Return, with_all_that_must_follow
 from cudacanary.remedies.pins import as_installed
-from cudacanary.remedies.safety import Claim, Unsafe, harmed_by_version, users_of
-from cudacanary.sentences import remedies as say
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message, verbatim
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.remedies.safety import Claim, Unsafe, code_of, harmed_by_version, users_of
+from cudacanary.system.files.disk import UNWATCHED
 
 _RUNS_AT_START = re.compile(r".*\.pth|(site|user)customize\.py")
 
@@ -95,7 +92,7 @@ class RollbackPlanner:
         disturbed, gone = self._paths([*restored, *harmful]), self._paths([*restored, *removed])
         for package in unmoved:
             if package in altered or self._paths([package]) & (disturbed if package in stack else gone):
-                step = say.STEP_REINSTALL(package=package)
+                step = say("reinstall {package}", package=package)
                 self._attempt(Verb.REINSTALL, package.ref, step)
         left = [change for change in package_changes(self._good, self._now) if change.what not in self._handled]
         return Rollback(
@@ -123,17 +120,17 @@ class RollbackPlanner:
         user, need = outsiders[0]
         is_imported = any(package.name in recipe.imported_requirements for recipe in recipes())
         if package.binaries or is_imported or is_framework(package.name) or self._is_accused(package):
-            self._beyond_reach.append(say.MAY_STOP_WORKING(user=user, need=need))
+            self._beyond_reach.append(say("{user} needs {need}, so it may stop working", user=user, need=need))
             return True
-        self._beyond_reach.append(say.STAYS_FOR_USER(user=user, need=need, name=package.name))
+        self._beyond_reach.append(say("{user} needs {need}, so {name} stays", user=user, need=need, name=package.name))
         return False
 
     def _restore(self, package: PackageRef) -> bool:
         name, version = package.name, self._good.version_of(package)
         step = (
-            say.STEP_RESTORE_FROM(name=name, version=version, present=package.version)
+            say("restore {name} {version} from {present}", name=name, version=version, present=package.version)
             if package.version
-            else say.STEP_RESTORE(name=name, version=version)
+            else say("restore {name} {version}", name=name, version=version)
         )
         return self._attempt(Verb.RESTORE, package, step)
 
@@ -170,9 +167,15 @@ class RollbackPlanner:
             ]
 
         while needed := next(filter(staying_users, going), None):
-            self._beyond_reach.append(say.STAYS_INSTALLED(package=needed, users=listing(staying_users(needed))))
+            self._beyond_reach.append(
+                say(
+                    "{package} stays installed, because {users} needs it",
+                    package=needed,
+                    users=listing(staying_users(needed)),
+                )
+            )
             going.remove(needed)
-        return [p for p in going if self._attempt(Verb.REMOVE, p.ref, say.STEP_REMOVE(package=p))]
+        return [p for p in going if self._attempt(Verb.REMOVE, p.ref, say("remove {package}", package=p))]
 
     def _is_accused(self, package: Package) -> bool:
         """Whether an error blames it, or was raised in one of its files."""
@@ -203,11 +206,11 @@ class RollbackPlanner:
             if not is_kept and (objection := objection_to(pin)):
                 raise Unsafe(objection)
         except Unsafe as unsafe:
-            self._beyond_reach.append(say.CANNOT_TAKE_STEP(step=step, reason=unsafe.message))
+            self._beyond_reach.append(say("cannot {step}: {reason}", step=step, reason=unsafe.message))
             self._is_whole = False
             return False
         self._way.pins[verb, package] = pin
-        self._steps.append(say.STEP_FROM_KEPT(step=step) if is_kept and verb is not Verb.REMOVE else step)
+        self._steps.append(say("{step}, from kept files", step=step) if is_kept and verb is not Verb.REMOVE else step)
         return True
 
     def _changes_outside_packages(self) -> Iterator[Message]:

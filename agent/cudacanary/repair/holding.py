@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cudacanary.inventory.environment import Environment
+from cudacanary.messages import Message, say, verbatim
 from cudacanary.model.culprits import Ecosystem, PackageRef
-from cudacanary.sentences import repair as say
-from cudacanary.sentences.message import Message, verbatim
-from cudacanary.system.quoting import command_line
+from cudacanary.system.processes.quoting import command_line
 
 Advice = list[Message]
 """A heading, and then lines to copy."""
@@ -21,7 +20,13 @@ def how_to_hold(environment: Environment, project: Path | None, packages: Sequen
     )
     advice = [
         list(_for_wheels(environment, project, wheels)),
-        [say.HOLD_IN_CONDA(file=environment.prefix / "conda-meta/pinned"), *map(verbatim, _pins(from_conda))],
+        [
+            say(
+                "To keep conda from undoing this, add these lines to {file}:",
+                file=environment.prefix / "conda-meta/pinned",
+            ),
+            *map(verbatim, _pins(from_conda)),
+        ],
     ]
     if os.path.exists(environment.prefix / "conda-meta/pixi"):
         commands = (
@@ -29,26 +34,43 @@ def how_to_hold(environment: Environment, project: Path | None, packages: Sequen
             for option, some in (([], from_conda), (["--pypi"], wheels))
             if _pins(some)
         )
-        advice = [[say.PIXI_WOULD_UNDO(), *(verbatim(command_line(command)) for command in commands)]]
+        advice = [
+            [
+                say("The next `pixi run` would undo this. To keep it, run in its project:"),
+                *(verbatim(command_line(command)) for command in commands),
+            ]
+        ]
     return [lines for lines in advice if len(lines) > 1]
 
 
 def _for_wheels(environment: Environment, project: Path | None, wheels: Sequence[PackageRef]) -> Iterator[Message]:
-    place = project or say.ITS_PROJECT()
+    place = project or say("its project")
     if project and os.path.isfile(project / "uv.lock"):
-        tool, index = "uv", say.UV_INDEX()
-        yield say.UV_WOULD_UNDO(place=place)
+        tool, index = (
+            "uv",
+            say(
+                "A build with a + in its version needs its index named too, with [[tool.uv.index]] and "
+                "[tool.uv.sources]."
+            ),
+        )
+        yield say("The next `uv sync` or `uv run` would undo this. To keep it, run in {place}:", place=place)
     elif (project and os.path.isfile(project / "poetry.lock")) or "pypoetry" in environment.prefix.parts:
-        tool, index = "poetry", say.POETRY_INDEX()
-        yield say.POETRY_WOULD_UNDO(place=place)
+        tool, index = (
+            "poetry",
+            say("A build with a + in its version needs its index named too, with `poetry source add`."),
+        )
+        yield say("The next `poetry install` would undo this. To keep it, run in {place}:", place=place)
     else:
-        yield say.HOLD_BY_CONSTRAINTS()
+        yield say(
+            "To keep the next install from undoing this, put these lines in your requirements, or in a file that the "
+            "variables PIP_CONSTRAINT and UV_CONSTRAINT name:"
+        )
         yield from map(verbatim, _pins(wheels))
         return
     if pins := _pins(wheels):
         yield verbatim(command_line([tool, "add", *pins]))
     if removed := [wheel.name for wheel in wheels if not wheel.version]:
-        yield say.OR_REMOVE_ITS_USER(command=command_line([tool, "remove", *removed]))
+        yield say("{command}  (or remove what requires it)", command=command_line([tool, "remove", *removed]))
     if any("+" in (wheel.version or "") for wheel in wheels):
         yield index
 

@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.messages import Message, say
 from cudacanary.model.fix import Tool
-from cudacanary.sentences import repair as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.files.disk import UNWATCHED
 
 _PLACES = ("user", "target", "prefix", "root", "python", "src")
 _OPTIONS = (*_PLACES, "script", "system", "install-option", "global-option", "config-file", "directory", "project")
@@ -39,7 +38,7 @@ def setting_that_writes_outside(tool: Tool, inventory: Inventory, folder: Path) 
     final = {key: (value, source) for key, value, source in configured if value}
     for key, (value, source) in final.items():
         if key != "user" or value.lower() not in _OFF:
-            return say.SETTING_IN(key=key, source=source)
+            return say("`{key}` in {source}", key=key, source=source)
     return None
 
 
@@ -67,7 +66,7 @@ def _pip_settings(inventory: Inventory) -> Iterator[tuple[str, str, Path | Messa
                         yield key.lstrip("-"), value, file
     for key in _PLACES:
         if variables.get(variable := f"PIP_{key.upper()}"):
-            yield key, variables[variable], say.THE_VARIABLE(variable=variable)
+            yield key, variables[variable], say("the variable {variable}", variable=variable)
 
 
 def _uv_settings(inventory: Inventory, folder: Path) -> Iterator[tuple[str, str, Path | Message]]:

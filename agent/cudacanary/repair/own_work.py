@@ -6,23 +6,21 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import KeptState
-from cudacanary.history.kept.keeping import Keeping
 from cudacanary.history.kept.manifest import Form, Manifest, Owner, source_of_bytecode
 from cudacanary.history.kept.rescue import SMALL_FILE, Rescued, rescue
+from cudacanary.history.kept.saver import StateSaver
 from cudacanary.history.kept.store import kept_lock
+from cudacanary.messages import Message, listing, say, say_plural
 from cudacanary.model.fix import Command, Verb
-from cudacanary.sentences import undo as say
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message
 
 
 class OwnWork:
     """An environment's edited and added files, local builds and links to checkouts, before some commands run."""
 
-    def __init__(self, keeping: Keeping) -> None:
-        self._keeping, self._prefix = keeping, keeping.environment.prefix
+    def __init__(self, saver: StateSaver) -> None:
+        self._saver, self._prefix = saver, saver.environment.prefix
         try:
-            self._present = keeping.present()
+            self._present = saver.present()
         except CanaryError:  # `fix` says that such an environment cannot be kept
             self._present = Manifest("", (), (), {})
 
@@ -33,14 +31,25 @@ class OwnWork:
         may_move_others = any(action.verb is Verb.INSTALL for action in actions)
         for owner in self._present.owners:
             if owner.outside_link and (may_move_others or owner.key.name in named):
-                return say.WOULD_WRITE_THROUGH(package=owner, link=owner.outside_link)
+                return say(
+                    "an installer could write into the folder that {link} leads to. Replace that link by a copy of "
+                    "{package} first",
+                    package=owner,
+                    link=owner.outside_link,
+                )
         return None
 
     def warnings(self, commands: Sequence[Command]) -> Iterator[Message]:
         named = {name for command in commands for name in command.package_names}
         for owner in self._present.owners:
             if owner.key.name in named and (paths := self._edits_of(owner)):
-                yield say.EDITS_GO(len(paths), files=listing(paths), package=owner)
+                yield say_plural(
+                    "Your edit of {package} is replaced, and you get a copy of it: {files}",
+                    "Your edits of {package} are replaced, and you get copies of them: {files}",
+                    len(paths),
+                    files=listing(paths),
+                    package=owner,
+                )
 
     @contextlib.contextmanager
     def guarded(
@@ -55,7 +64,9 @@ class OwnWork:
             copies = [self._rescue(owner, paths) for owner, paths in own if paths]
             copies += [self._rescue(owner, self._files_of(owner), is_build=True) for owner in builds if not is_kept]
         except OSError as error:
-            raise CanaryError(say.CANNOT_LINK(path=error.filename, reason=error.strerror)) from error
+            raise CanaryError(
+                say("cannot keep {path}: {reason}", path=error.filename, reason=error.strerror)
+            ) from error
         try:
             yield
         finally:
@@ -63,9 +74,16 @@ class OwnWork:
                 if lost := copy.without_those_in(self._prefix):
                     tell(lost.message)
             if is_kept and (gone := [owner for owner in builds if not self._is_installed(owner)]):
-                with contextlib.suppress(CanaryError, OSError), kept_lock(self._keeping.folders):
-                    self._keeping.store().save(self._present.digest)
-                    tell(say.BUILDS_ARE_SAVED(len(gone), packages=listing(gone)))
+                with contextlib.suppress(CanaryError, OSError), kept_lock(self._saver.folders):
+                    self._saver.store().save(self._present.digest)
+                    tell(
+                        say_plural(
+                            "{packages} may be on no index, so the state that has it is saved.",
+                            "{packages} may be on no index, so the state that has them is saved.",
+                            len(gone),
+                            packages=listing(gone),
+                        )
+                    )
 
     def _files_of(self, owner: Owner) -> list[str]:
         files = self._present.files
@@ -76,7 +94,7 @@ class OwnWork:
 
     def _rescue(self, owner: Owner, paths: Sequence[str], *, is_build: bool = False) -> Rescued:
         files = {path: str(self._prefix / path) for path in paths}
-        return rescue(self._keeping.folders, owner, files, is_build=is_build)
+        return rescue(self._saver.folders, owner, files, is_build=is_build)
 
     def _added_files(self, named: Collection[str]) -> dict[Owner, list[str]]:
         """The files that no package owns, by the package in whose folder they lie.
@@ -103,7 +121,7 @@ class OwnWork:
         return added
 
     def _is_installed(self, owner: Owner) -> bool:
-        pool = self._keeping.store().pool
+        pool = self._saver.store().pool
         return all(
             pool.stands_at(self._present.files[path], str(self._prefix / path)) for path in self._files_of(owner)
         )

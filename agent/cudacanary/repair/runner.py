@@ -1,4 +1,4 @@
-"""Make sure that an installer's commands can succeed, and run them in front of the user, without a shell."""
+"""Check that an installer's commands can succeed and disturb no running job, and run them in front of the user."""
 
 import contextlib
 import os
@@ -8,15 +8,17 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import psutil
+
 from cudacanary.errors import CanaryError
+from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.messages import Message, say, verbatim
 from cudacanary.model.fix import Command, Tool
 from cudacanary.repair.outside_writes import setting_that_writes_outside
-from cudacanary.sentences import repair as say
-from cudacanary.sentences.message import Message, verbatim
-from cudacanary.system.children import kill_tree, run_child
 from cudacanary.system.host import Variables
-from cudacanary.system.interrupts import interrupts_held
+from cudacanary.system.processes.children import kill_tree, run_child
+from cudacanary.system.processes.own_process import interrupts_held
 from cudacanary.text import megabytes, numbers_in
 
 _SPARE_ROOM = 50 << 20
@@ -24,6 +26,7 @@ _FETCH_LIMIT_S = 3600
 _FIRST_PIP_WITH_DRY_RUN = (22, 2)
 
 
+# MERGED Make sure that an installer's commands can succeed, and run them in front of the user, without a shell.
 def run_visibly(command: Sequence[str], variables: Variables, folder: Path) -> int:
     """Run a command with its output on stderr, and return its status. An interrupt ends all that it started."""
     sys.stdout.flush()
@@ -35,7 +38,9 @@ def run_visibly(command: Sequence[str], variables: Variables, folder: Path) -> i
                 )
                 cleanup.callback(_end, process)
         except OSError as error:
-            raise CanaryError(say.CANNOT_RUN(program=command[0], reason=error.strerror)) from error
+            raise CanaryError(
+                say("cannot run {program}: {reason}", program=command[0], reason=error.strerror)
+            ) from error
         return process.wait()
 
 
@@ -51,16 +56,18 @@ def obstacle(commands: Sequence[Command], inventory: Inventory, folder: Path) ->
     prefix = inventory.environment.prefix
     for tool in {command.tool for command in commands if command.installs} & {Tool.PIP, Tool.UV}:
         if tool and (setting := setting_that_writes_outside(tool, inventory, folder)):
-            return say.INSTALLS_ELSEWHERE(setting=setting)
+            return say("{setting} would send the install to another place", setting=setting)
     names = {name for command in commands for name in command.package_names}
     touched = [package for package in inventory.packages.all if package.name in names]
     folders = {package.record.parents[1] for package in touched} or {prefix}
     if locked := next((place for place in sorted(folders) if not os.access(place, os.W_OK)), None):
-        return say.READ_ONLY(folder=locked)
+        return say("{folder} is read-only for you, and cudacanary never asks for more rights", folder=locked)
     # Installers keep the old files until the new ones are in place.
     needed = _SPARE_ROOM + sum(file.size or 0 for package in touched for file in package.binaries)
     if (free := shutil.disk_usage(prefix).free) < needed and any(command.installs for command in commands):
-        return say.DISK_TOO_FULL(free=megabytes(free), needed=megabytes(needed))
+        return say(
+            "the disk has {free} free, and this needs about {needed}", free=megabytes(free), needed=megabytes(needed)
+        )
     return None
 
 
@@ -75,5 +82,32 @@ def unfetchable(
             continue
         done = run_child([*command.argv, "--dry-run"], _FETCH_LIMIT_S, variables=variables, folder=folder)
         if done.status != 0:
-            return verbatim(done.last_words.rstrip(".")) if done.last_words else done.ending(say.THE_INSTALLER())
+            return verbatim(done.last_words.rstrip(".")) if done.last_words else done.ending(say("the installer"))
     return None
+
+
+# MERGED The programs that are running from an environment, and would meet a mix of old and new files.
+def running_jobs(environment: Environment, agent_pid: int | None) -> list[Message]:
+    """Each by its program, its script and its process id. The rest of a command line could hold a secret."""
+    start, jobs = os.path.join(environment.prefix, ""), []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            argv = process.cmdline()
+            if not argv or not (argv[0].startswith(start) or _has_loaded(process, start)):
+                continue
+            if not {os.getpid(), agent_pid} & {each.pid for each in (process, *process.parents())}:
+                scripts = [Path(word).name for word in argv[1:] if word.endswith((".py", ".ipynb"))]
+                jobs.append(
+                    say(
+                        "{program} (process {pid})",
+                        program=" ".join([Path(argv[0]).name, *scripts[:1]]),
+                        pid=process.pid,
+                    )
+                )
+    return jobs
+
+
+def _has_loaded(process: psutil.Process, start: str) -> bool:
+    if sys.platform == "linux":  # psutil would read smaps, for which the kernel counts every page
+        return b" " + os.fsencode(start) in Path(f"/proc/{process.pid}/maps").read_bytes()
+    return any(os.path.normcase(each.path).startswith(os.path.normcase(start)) for each in process.memory_maps())

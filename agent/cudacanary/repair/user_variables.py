@@ -1,18 +1,18 @@
 """Set the user's own variables on Windows, tell the running programs, and take the change back."""
 
 import contextlib
+import ctypes
 import sys
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from cudacanary.codec import from_json, to_json
-from cudacanary.inventory.variables.editing import edited, place_of
-from cudacanary.inventory.variables.windows import USER_KEY, stored_variables
+from cudacanary.inventory.variables.windows import USER_KEY, edited, place_of, stored_variables
 from cudacanary.model.fix import VariableChange
 from cudacanary.system import registry
-from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.folders import Folders, write_private
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.folders import Folders, write_private
 from cudacanary.system.host import Variables
 from cudacanary.system.registry import Value
 
@@ -74,8 +74,6 @@ def _value_after(change: VariableChange, variables: Variables) -> Value | None:
 def _store(name: str, value: Value | None) -> None:
     registry.store(USER_KEY, "Path" if name == "PATH" else name, value)
     if sys.platform == "win32":  # Explorer then gives the new value to what it starts
-        import ctypes
-
         send = ctypes.windll.user32.SendMessageTimeoutW
         send(ctypes.c_void_p(_HWND_BROADCAST), _WM_SETTINGCHANGE, None, USER_KEY, _SMTO_ABORTIFHUNG, _PATIENCE_MS, None)
 

@@ -1,7 +1,10 @@
-"""The machine as a value, so that one system's logic can be tested on another, and this one's own names."""
+"""The machine as a value, so that one system's logic can be tested on another, and this machine's own names."""
 
 import contextlib
+import getpass
 import os
+import platform
+import sqlite3
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,12 +13,15 @@ from typing import Literal
 from msgspec import Struct
 
 from cudacanary.errors import CanaryError
-from cudacanary.sentences import system as say
+from cudacanary.messages import say
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.mounts import is_remote
 
 Variables = Mapping[str, str]
 """Environment variables. On Windows the names are in upper case."""
 
 
+# MERGED The machine as a value, so that one system's logic can be tested on another, and this one's own names.
 class Host(Struct, frozen=True):
     system: Literal["linux", "windows"]
     machine: str
@@ -59,7 +65,6 @@ class Host(Struct, frozen=True):
 
 def user_name() -> str:
     """The user's login name, or nothing in a container whose user has none."""
-    import getpass
 
     try:
         return getpass.getuser()
@@ -88,4 +93,34 @@ def this_host() -> Host:
         return Host("windows", machine, Path(os.environ.get("SYSTEMDRIVE", "C:") + "\\"))
     if sys.platform == "linux":
         return Host("linux", os.uname().machine)
-    raise CanaryError(say.OTHER_SYSTEM(system=sys.platform))
+    raise CanaryError(say("cudacanary runs on Linux and Windows, not on {system}", system=sys.platform))
+
+
+# MERGED Tell apart the machines that share one home folder, as a cluster's do.
+def in_container(root: Path = Path("/")) -> bool:
+    return any(os.path.exists(root / marker) for marker in (".dockerenv", "run/.containerenv"))
+
+
+def machine_name(shared: Path) -> str:
+    """This machine's name among those that use a folder."""
+    id = UNWATCHED.text_of(Path("/etc/machine-id")).strip()[:12]
+    # The nodes of a cluster can boot one image with one id. A laptop or a container keeps no one host name.
+    if is_remote(shared) or not (id or in_container()):
+        return f"{platform.node()}-{id}".replace("/", "-")
+    return id or "container"
+
+
+def is_anothers(history: Path) -> bool:
+    """Whether a history that names no machine is a GPU node's, while this is a node without a GPU."""
+    if not history.exists() or not is_remote(history):
+        return False
+    vendors = (UNWATCHED.text_of(file).strip() for file in Path("/sys/bus/pci/devices").glob("*/vendor"))
+    if "0x10de" in vendors:
+        return False
+
+    had_gpu = """SELECT 1 FROM states WHERE snapshot LIKE '%"gpus": ["%'"""
+    try:
+        with contextlib.closing(sqlite3.connect(f"{history.as_uri()}?mode=ro", uri=True)) as database:
+            return bool(database.execute(had_gpu).fetchone())
+    except sqlite3.Error:
+        return False

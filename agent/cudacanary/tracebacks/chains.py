@@ -1,13 +1,31 @@
-"""Split a text into its exceptions and their frames. Nothing relies on where a line starts."""
+"""Clean up a pasted text, and split it into its exceptions and their frames."""
 
+import html
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
 
-from cudacanary.tracebacks.paths import path_at_end, split_at_site
+from cudacanary.text import width_of
 
+# A colour often loses its escape character on the way, or has it spelt out.
+_ESCAPES = re.compile(
+    r"\x1b\[[0-?]{0,40}[@-~]|\x1b\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|(?:\\u001b|\\x1b|\^\[|[␛←�])?\[\d[\d;]{0,30}m"
+)
+_ENTITY = re.compile("&(?:quot|lt|gt|amp|nbsp|#39|#x27);")
+_COLAB_LINK = re.compile(r"\]\(https://localhost:\d{1,5}/#\)")
+_LONG_PATH_MARK = re.compile(r"\\\\\?\\(?=[A-Za-z]:)")
+_LOOK_ALIKES = str.maketrans(dict.fromkeys("“”„«»", '"') | dict.fromkeys("‘’", "'") | dict.fromkeys("\xa0\t│", " "))
+_QUOTING = re.compile(r"(?m)^(?: {0,3}> ?)+")
+_POWERSHELLS_OWN = re.compile(r"(?m)^ *\+ (?:CategoryInfo|FullyQualifiedErrorId) .*\n?")
+_STARTS_A_LINE = re.compile(r"\s|$|Traceback \(|File \"|[\w.]+Error: ")
+_CONSOLE_WIDTHS = (79, 80, 119, 120)
+_NARROWEST_CONSOLE = 40
+SITE_PACKAGES = re.compile("(?:site|dist)-packages")
+_LONGEST = 400
+_ROOT = re.compile(r"""(?<![^\s"'(\[=])(?:[A-Za-z]:(?=\S)|~(?=[^\s~^])|/(?=\S)|\\\\)""")
+_WINDOWS = re.compile(r"[A-Za-z]:|~[^/]|[^/]*\\")
 _TOKEN = re.compile(
     r"""
     (?P<start>Traceback\ \(most\ recent\ call\ last\))
@@ -33,6 +51,56 @@ _MACHINERY = re.compile(r"(?i)<frozen|/lib(64)?/python\d|\\lib\\|importlib|ctype
 _LONGEST_MESSAGE, _LONGEST_LINE, _MOST_SOURCE_LINES = 2000, 1000, 16
 
 
+# MERGED Take off what terminals, shells and web pages have added to an error.
+def tidied(text: str) -> str:
+    text = _COLAB_LINK.sub("", _ESCAPES.sub("", text))
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text).translate(_LOOK_ALIKES)
+    if text.count("\\n  File ") > text.count("\n  File "):  # a string in a JSON log
+        text = re.sub(r'\\([n"\\])', lambda escape: "\n" if escape[1] == "n" else escape[1], text)
+    text = _QUOTING.sub("", "\n".join(_LONG_PATH_MARK.sub("", text).splitlines()))
+    text = _unwrapped(text, by_powershell="NativeCommandError" in text)
+    return _POWERSHELLS_OWN.sub("", text).replace("`", "")
+
+
+def _unwrapped(text: str, *, by_powershell: bool) -> str:
+    """With the lines joined that a console broke at its width. PowerShell also breaks after a space, and leaves it."""
+    lines = text.split("\n")
+    lengths = [len(line) for line in lines]
+    width = max(lengths)
+    if width < _NARROWEST_CONSOLE or not (by_powershell or width in _CONSOLE_WIDTHS or lengths.count(width) > 1):
+        return text
+    pieces = []
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        is_full = width_of(line) >= width - (not line.isascii())  # a wide character may not have fitted
+        was_broken = is_full or (by_powershell and line.endswith(" "))
+        pieces.append(line if was_broken and not _STARTS_A_LINE.match(following) else line + "\n")
+    return "".join(pieces)
+
+
+# MERGED Paths as a pasted text spells them. They may be another system's, and may have lost their backslashes.
+def path_at_end(text: str) -> str:
+    """The path with which the text ends. One that has a root may hold spaces."""
+    tail = text[-_LONGEST:].rpartition("\n")[2].rpartition('"')[2]
+    starts = [root.start() for root in _ROOT.finditer(tail)]
+    return tail[starts[-1] :] if starts else tail.rpartition(" ")[2]
+
+
+def split_at_site(path: str) -> tuple[str, str] | None:
+    """Its site-packages folder, and the rest. None for a file outside one."""
+    site = SITE_PACKAGES.search(path)
+    return (path[: site.end()], path[site.end() :].lstrip("/\\")) if site else None
+
+
+def is_for_windows(path: str) -> bool:
+    return bool(_WINDOWS.match(path))
+
+
+def letters(text: str) -> str:
+    """What survives any pasting. Markdown eats backslashes and underscores, and a code page eats all but ASCII."""
+    return re.sub("[^a-z0-9]", "", text.lower())
+
+
+# MERGED Split a text into its exceptions and their frames. Nothing relies on where a line starts.
 class Frame(Struct, frozen=True):
     path: str
     function: str | None

@@ -7,11 +7,9 @@ from itertools import pairwise
 from msgspec import Struct
 
 from cudacanary.masking import masked
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Kind
 from cudacanary.text import shorten
-from cudacanary.tracebacks.chains import Frame, Raised, chains_in
-from cudacanary.tracebacks.paths import SITE_PACKAGES, path_at_end, split_at_site
-from cudacanary.tracebacks.tidying import tidied
+from cudacanary.tracebacks.chains import SITE_PACKAGES, Frame, Raised, chains_in, path_at_end, split_at_site, tidied
 from cudacanary.tracebacks.wording import Symptom, symptom_in, symptoms
 
 _LIBRARY = re.compile(r"(?i)(?<![\w.+-])[\w.+-]{1,100}?\.(?:so(?:\.\d{1,5}){0,4}|dll|pyd)(?!\w)")

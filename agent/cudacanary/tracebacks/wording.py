@@ -7,9 +7,8 @@ from itertools import islice
 from msgspec import Struct
 
 from cudacanary.codec import from_plain
-from cudacanary.model.finding import Step
-from cudacanary.model.kinds import Kind
-from cudacanary.system.resources import table
+from cudacanary.model.finding import Kind, Step
+from cudacanary.system.files.resources import table
 
 _MATCHES_READ, _LONGEST_LINE = 20, 400
 

@@ -13,18 +13,17 @@ from cudacanary.discovery.known import KnownEnvironment, resolve
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.inventory.environment import Environment
+from cudacanary.messages import Message, say
 from cudacanary.model.report import EnvironmentReport, Report, Source
-from cudacanary.monitor.status_reader import read_status
-from cudacanary.sentences import commands as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.folders import user_folders
+from cudacanary.monitor.status_file import read_status
+from cudacanary.system.files.folders import user_folders
 from cudacanary.system.host import this_host
 from cudacanary.system.settings import Settings, as_path, covers, load_settings
 from cudacanary.workflows.dialog import Dialog
 
 if TYPE_CHECKING:
     from cudacanary.discovery.search import Discovery
-    from cudacanary.history.kept.keeping import Keeping
+    from cudacanary.history.kept.saver import StateSaver
     from cudacanary.inventory.inventory import Inventory
 
 
@@ -103,7 +102,13 @@ class Context:
         environment = resolve(word, lambda: [entry.id for entry in self.known()], self._less_likely)
         if environment.windows != self.host.windows:
             system = "Windows" if environment.windows else "Linux"
-            raise CanaryError(say.OTHER_SYSTEM(prefix=environment.prefix, system=system))
+            raise CanaryError(
+                say(
+                    "{prefix} is a {system} environment: run cudacanary on {system} to check it",
+                    prefix=environment.prefix,
+                    system=system,
+                )
+            )
         return environment
 
     def inventory(self, known: KnownEnvironment) -> "Inventory":
@@ -120,10 +125,10 @@ class Context:
         headings = (key for key in self.settings.environment if known.name == key or str(as_path(key)) == known.id)
         return next(headings, known.id)
 
-    def keeping(self, known: KnownEnvironment) -> "Keeping":
-        from cudacanary.history.kept.keeping import Keeping
+    def saver(self, known: KnownEnvironment) -> "StateSaver":
+        from cudacanary.history.kept.saver import StateSaver
 
-        return Keeping(self.resolve(known.id), self.folders, self.host, self.settings.keep_bytes)
+        return StateSaver(self.resolve(known.id), self.folders, self.host, self.settings.keep_bytes)
 
     def tell_of_housekeeping(self) -> None:
         """Say which saves have had to go, and which of the user's files were rescued."""

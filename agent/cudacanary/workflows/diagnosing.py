@@ -8,17 +8,20 @@ from cudacanary.diagnosis.pipeline import diagnose, has_held_still
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
+from cudacanary.history.store import Recorder
+from cudacanary.installers.activity import is_being_installed
 from cudacanary.inventory.environment import Environment
+from cudacanary.messages import say
 from cudacanary.model.baselines import Baselines
-from cudacanary.model.finding import Finding
-from cudacanary.model.kinds import Kind, Trait
+from cudacanary.model.finding import Finding, Kind, Trait
 from cudacanary.model.report import EnvironmentReport
-from cudacanary.sentences import commands as say
-from cudacanary.system.instance import Request, agent_is_running, send_request
+from cudacanary.system.processes.instance import Request, agent_is_running, send_request
 from cudacanary.workflows.context import Context
 
 
-def diagnose_one(context: Context, known: KnownEnvironment, *, probe: bool, to_keep: bool = False) -> Diagnosis:
+def diagnose_one(
+    context: Context, known: KnownEnvironment, *, probe: bool, to_keep: bool = False, by: Recorder = "check"
+) -> Diagnosis:
     """Diagnose and record. A history that cannot be used costs the comparison, not the diagnosis.
 
     A state that is `to_keep` needs its number, and so is recorded even if it has no framework.
@@ -35,11 +38,11 @@ def diagnose_one(context: Context, known: KnownEnvironment, *, probe: bool, to_k
     report = diagnosis.report
     is_current = has_held_still(diagnosis, environment, context.variables, context.host, baselines, policy)
     if not is_current or ((report.errors or diagnosis.footprint.moved()) and _is_being_installed(environment)):
-        note = Finding.note(Kind.INSTALL_IN_PROGRESS, say.BEING_CHANGED())
+        note = Finding.note(Kind.INSTALL_IN_PROGRESS, say("It is being changed: check again when that has finished"))
         report = replace(report, findings=(*report.findings, note))
     elif remember:
         try:
-            context.history.record(diagnosis, "check", even_without_framework=to_keep)
+            context.history.record(diagnosis, by, even_without_framework=to_keep)
             report = context.with_kept(report)
         except CanaryError as error:
             context.dialog.complain(error)
@@ -59,6 +62,5 @@ def _tell_agent_of_mends(context: Context, report: EnvironmentReport, *, has_pro
 
 
 def _is_being_installed(environment: Environment) -> bool:
-    from cudacanary.installers.activity import is_being_installed
 
     return is_being_installed(environment.prefix)

@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager
 from enum import Enum, auto
 from typing import Protocol
 
+from cudacanary.messages import Message
 from cudacanary.model.finding import Finding
 from cudacanary.model.fix import Command, Fix
-from cudacanary.sentences.message import Message
 
 
 class Tone(Enum):

@@ -8,25 +8,22 @@ from pathlib import Path
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import KeptState
-from cudacanary.history.kept.keeping import Keeping
 from cudacanary.history.kept.manifest import Manifest
+from cudacanary.history.kept.saver import StateSaver
 from cudacanary.history.kept.store import kept_lock
+from cudacanary.history.store import Recorder
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.messages import Message, listing, paragraph, say, say_plural
 from cudacanary.model.changes import Change
 from cudacanary.model.culprits import PackageRef
+from cudacanary.model.finding import Kind
 from cudacanary.model.fix import Command
-from cudacanary.model.kinds import Kind
 from cudacanary.model.report import EnvironmentReport
 from cudacanary.repair.holding import how_to_hold
 from cudacanary.repair.own_work import OwnWork
-from cudacanary.repair.runner import obstacle, run_visibly, unfetchable
-from cudacanary.repair.running_jobs import running_jobs
+from cudacanary.repair.runner import obstacle, run_visibly, running_jobs, unfetchable
 from cudacanary.repair.steps import Steps
-from cudacanary.sentences import repair as say
-from cudacanary.sentences import undo
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message
-from cudacanary.system.quoting import command_line
+from cudacanary.system.processes.quoting import command_line
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.diagnosing import diagnose_one
 from cudacanary.workflows.dialog import Tone
@@ -39,19 +36,22 @@ class InstallerFailed(CanaryError):
 class Repair:
     """One run of a workflow that changes an environment."""
 
+    command: Recorder
+    """What the history says has made the resulting state."""
+
     def __init__(self, context: Context, word: str, *, yes: bool, probe: bool) -> None:
         """`word` names the environment. With `yes`, the user has agreed beforehand."""
         self.context, self.dialog, self.known = context, context.dialog, context.named(word)
         self.environment, self.name = context.resolve(self.known.id), self.known.name
         self.yes, self.probe = yes, probe
-        self.has_changed = False
+        self.has_changed = self.was_cancelled = False
         self.state_before: KeptState | None = None
         """The kept state that the environment had before the first change."""
 
     @property
-    def keeping(self) -> Keeping:
+    def saver(self) -> StateSaver:
         """Made anew each time, since a change can bring another Python and so another site-packages."""
-        return self.context.keeping(self.known)
+        return self.context.saver(self.known)
 
     @cached_property
     def project(self) -> Path | None:
@@ -61,18 +61,21 @@ class Repair:
         return self.context.inventory(self.known)
 
     def diagnose(self, *, probe: bool = True, to_keep: bool = False) -> Diagnosis:
-        return diagnose_one(self.context, self.known, probe=probe and self.probe, to_keep=to_keep)
+        by = self.command if self.has_changed else "check"
+        return diagnose_one(self.context, self.known, probe=probe and self.probe, to_keep=to_keep, by=by)
 
     def first_diagnosis(self, *, probe: bool = True, to_keep: bool = False) -> Diagnosis:
         """Diagnose the environment. Raises CanaryError if an installer is at work in it."""
         diagnosis = self.diagnose(probe=probe, to_keep=to_keep)
         if diagnosis.report.has(Kind.INSTALL_IN_PROGRESS):
-            raise CanaryError(say.BEING_CHANGED(name=self.name))
+            raise CanaryError(
+                say("{name} is being changed by another program; try again when that has finished", name=self.name)
+            )
         return diagnosis
 
     def confirm(self, steps: Steps, question: Message, without_terminal: Message) -> bool:
         """Warn of all that the steps put at risk, and ask. Raises CanaryError if they cannot or must not be taken."""
-        own_work = OwnWork(self.keeping) if steps.commands else None
+        own_work = OwnWork(self.saver) if steps.commands else None
         reason = steps.restoration and steps.restoration.obstacle()
         if own_work and not reason:
             reason = obstacle(steps.commands, self.inventory(), self._folder) or own_work.obstacle(steps.commands)
@@ -84,35 +87,55 @@ class Repair:
             self.warn(warning)
         agent = self.context.agents_report.agent
         if jobs := running_jobs(self.environment, agent.pid if agent else None):
-            self.dialog.show(undo.JOBS_RUNNING(len(jobs), jobs=listing(jobs)), Tone.WARNING)
+            self.dialog.show(
+                say_plural(
+                    "{jobs} is running from this environment. It may fail when it next imports something, so start it "
+                    "again.",
+                    "{jobs} are running from this environment. They may fail when they next import something, so start "
+                    "them again.",
+                    len(jobs),
+                    jobs=listing(jobs),
+                ),
+                Tone.WARNING,
+            )
         if (answer := self.yes or self.dialog.ask(question)) is None:
             raise self.refusal(without_terminal)
+        if not answer:
+            self.was_cancelled = True
+            self.dialog.show(say("Cancelled.") if self.has_changed else say("Cancelled. Nothing was changed."))
         return answer
 
     def carry_out(self, steps: Steps, now: Diagnosis) -> None:
         """Keep the present state, restore the kept files, and run the commands. Raises CanaryError."""
         self._require_downloads(steps.commands if steps.restoration else steps.commands[1:])
         if steps.restoration:
+            self.dialog.show(say("Restoring the files. Do not close this window."), Tone.QUIET)
             restored = steps.restoration.carry_out(now.footprint, self.inventory())
             self.has_changed, self.state_before = True, self.state_before or restored.before
             for remark in restored.remarks:
                 self.warn(remark)
         if not steps.commands:
             return
-        if not self.has_changed and self.keeping.limit:
+        if not self.has_changed and self.saver.limit:
             try:
-                self.state_before = self.keeping.keep(now.footprint, for_fix=True)
+                self.state_before = self.saver.keep(now.footprint, for_fix=True)
             except CanaryError as error:
-                self.dialog.show(say.CANNOT_BE_UNDONE(reason=error.message), Tone.QUIET)
-        with OwnWork(self.keeping).guarded(steps.commands, self.state_before, self.warn):
+                self.dialog.show(
+                    say("`undo` will not be able to reverse this: {reason:clause}.", reason=error.message), Tone.QUIET
+                )
+        with OwnWork(self.saver).guarded(steps.commands, self.state_before, self.warn):
             self.has_changed = True
             for command in steps.commands:
                 self._run(command)
 
     def refusal(self, reason: Message) -> CanaryError:
         """The error for a change that was not begun."""
-        state = say.AS_LAST_FIX_LEFT_IT(name=self.name) if self.has_changed else say.UNCHANGED(name=self.name)
-        return CanaryError(say.REASON_AND_STATE(reason=reason, state=state))
+        state = (
+            say("{name} is as the last fix left it", name=self.name)
+            if self.has_changed
+            else say("{name} is unchanged", name=self.name)
+        )
+        return CanaryError(say("{reason:clause}. {state}", reason=reason, state=state))
 
     def warn(self, message: Message) -> None:
         self.dialog.show(message, Tone.WARNING, copyable=True)
@@ -129,15 +152,16 @@ class Repair:
         The agent may have kept others in between, which a plain `undo` must pass over.
         """
         if before := self.state_before:
-            keeping, is_same = self.keeping, False
+            saver, is_same = self.saver, False
             with contextlib.suppress(CanaryError, OSError):
                 with kept_lock(self.context.folders):
-                    keeping.store().put_last(before.digest)
-                is_same = keeping.keep(now.footprint, files).digest == before.digest  # a fix may only unpack an archive
+                    saver.store().put_last(before.digest)
+                is_same = saver.keep(now.footprint, files).digest == before.digest  # a fix may only unpack an archive
             with contextlib.suppress(CanaryError):
-                if not is_same and (number := keeping.store().numbering().number_of(before)):
+                if not is_same and (number := saver.store().numbering().number_of(before)):
                     self.dialog.show(
-                        undo.TO_UNDO_THIS(command=self.own_command("undo", "--to", str(number))), copyable=True
+                        say("To reverse this: {command}", command=self.own_command("undo", "--to", str(number))),
+                        copyable=True,
                     )
         self.context.tell_of_housekeeping()
 
@@ -153,34 +177,43 @@ class Repair:
     def _require_downloads(self, commands: Sequence[Command]) -> None:
         """Check that these packages can be downloaded before an earlier step removes anything."""
         if commands:
-            self.dialog.show(say.MAKING_SURE(), Tone.QUIET)
+            self.dialog.show(say("Making sure that the packages can be fetched..."), Tone.QUIET)
             if reason := unfetchable(commands, self.inventory(), self.context.variables, self._folder):
-                raise self.refusal(say.UNFETCHABLE(reason=reason))
+                raise self.refusal(say("the packages cannot be fetched: {reason}", reason=reason))
 
     def _run(self, command: Command) -> None:
         self.dialog.show_running(command)
         try:
             status = run_visibly(command.argv, self.context.variables, self._folder)
         except KeyboardInterrupt:
-            self.dialog.complain(say.INTERRUPTED(name=self.name))
+            self.dialog.complain(
+                say(
+                    "interrupted, so {name} may be half changed; `cudacanary fix` carries on from there", name=self.name
+                )
+            )
             raise
         except CanaryError as error:
             raise InstallerFailed(error.message) from error
         if status:
-            raise InstallerFailed(say.INSTALLER_FAILED(status=status))
+            raise InstallerFailed(say("the installer failed with status {status}", status=status))
 
 
 def proof_of(report: EnvironmentReport) -> Message:
     """What shows that an environment without an error works."""
-    if report.gpu_test_passed:
-        return say.TEST_PASSES()
-    return say.IMPORTS_PASS() if report.imports_passed else say.NO_TEST_RAN()
+    gpu = say("The GPU test gives the right answer.") if report.gpu_test_passed else say("No GPU test ran.")
+    if not (report.imports and report.imports_passed):
+        return gpu if report.gpu_test_passed else say("No error remains, but no GPU test ran.")
+    return paragraph([say("Imports: {detail}.", detail=report.imports.detail), gpu])
 
 
 def described_change(change: Change) -> Message:
     """What an exchange of files does to one package."""
     if not change.before:
-        return undo.COMES_BACK(what=change.what, release=change.after)
+        return say("{what} {release} comes back", what=change.what, release=change.after)
     if change.after is None:
-        return undo.GOES(what=change.what, release=change.before)
-    return undo.OTHER_FILES(what=change.what, release=change.after) if change.before == change.after else change.message
+        return say("{what} {release} is removed", what=change.what, release=change.before)
+    return (
+        say("{what} {release} gets its earlier files back", what=change.what, release=change.after)
+        if change.before == change.after
+        else change.message
+    )

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from cudacanary.binaries.binary import elf_version
 from cudacanary.binaries.elf import ElfFile, Import, gnu_hash
 from cudacanary.binaries.errors import BadBinary, ForeignBinary, Truncated
-from cudacanary.binaries.versions import elf_version
-from cudacanary.loaders.ldcache import parse_ld_cache
+from cudacanary.loaders.glibc_system import parse_ld_cache
 from support.native import calls, defines, for_another_processor, library
 from support.tools import must, require
 

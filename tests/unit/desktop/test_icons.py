@@ -3,7 +3,7 @@
 from PIL import Image, ImageChops, ImageStat
 
 from cudacanary.model.report import Status
-from cudacanary.system.resources import data_file
+from cudacanary.system.files.resources import data_file
 
 
 def test_the_icons_differ_at_16_pixels_without_colour_on_light_and_dark():

@@ -2,11 +2,11 @@
 
 from cudacanary.desktop.windows.balloon import balloon
 from cudacanary.inventory.variables.windows import stored_in, with_stored
+from cudacanary.messages import verbatim
 from cudacanary.model.report import Status
 from cudacanary.presentation.notices import Notice
-from cudacanary.sentences.message import verbatim
-from cudacanary.system.children import Finished
-from cudacanary.system.quoting import scripts
+from cudacanary.system.processes.children import Finished
+from cudacanary.system.processes.quoting import scripts
 from cudacanary.system.registry import Value
 
 SYSTEM = {"PATH": Value(r"%CUDA_PATH%\bin;%Mine%;", True), "CUDA_PATH": Value(r"C:\v8", False)}

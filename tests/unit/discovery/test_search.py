@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cudacanary.discovery import projects
+from cudacanary.discovery import search as projects
 from cudacanary.discovery.search import Memory, discover
 from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.system.host import Host
@@ -32,7 +32,7 @@ def test_the_search_is_bounded(tmp_path, monkeypatch):
         (tmp_path / f"{number}/inner").mkdir(parents=True)
     found = search(tmp_path)
     assert len(found.wide.footprint.stamps) == 50
-    assert [str(note).partition(",")[0] for note in found.notes] == [f"{tmp_path} holds too much to search it all"]
+    assert [str(note).partition(",")[0] for note in found.notes] == [f"{tmp_path} is too large to search in full"]
 
 
 def test_a_data_set_is_searched_last_and_crowds_out_no_known_environment(tmp_path, monkeypatch):

@@ -14,11 +14,10 @@ from cudacanary.history.store import History
 from cudacanary.model.alerts import AlertState
 from cudacanary.model.baselines import Proof
 from cudacanary.model.changes import Change, ChangeKind, changes_between
-from cudacanary.model.finding import Step
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Kind, Step
 from cudacanary.model.report_json import environment_from_json, environment_to_json
 from cudacanary.model.snapshot import LibrarySnapshot, Snapshot, Toolchain
-from cudacanary.system.folders import Folders
+from cudacanary.system.files.folders import Folders
 from support.reports import CHECK_FAILED, error, report
 
 PACKAGE, LIBRARY = ChangeKind.PACKAGE, ChangeKind.LIBRARY

@@ -4,7 +4,7 @@ import pytest
 
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.variables.launch_files import launch_variables
-from cudacanary.system.disk import Disk
+from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import Host
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.project import Project, sources
-from cudacanary.inventory.project.locate import project_folder
+from cudacanary.inventory.project.sources import project_folder
 
 
 def imports_of(folder, files):

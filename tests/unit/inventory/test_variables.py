@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.variables import shell
+from cudacanary.inventory.variables import login
 from cudacanary.inventory.variables.activation import activated
 from cudacanary.inventory.variables.login import login_variables
 from cudacanary.inventory.variables.startup_files import apply_assignments
-from cudacanary.system.disk import Disk
+from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import this_host
 from support.tools import must, require
 
@@ -54,8 +54,8 @@ def test_sourced_files_are_in_the_footprint_even_before_they_exist(user):
     [pytest.param("sleep 99", "hung", id="hangs"), pytest.param("exit 3", "exited with status 3", id="exits")],
 )
 def test_a_shell_that_fails_is_an_error(user, monkeypatch, text, words):
-    monkeypatch.setattr(shell, "_TIME_LIMIT_S", 1)
-    (user.home / ".bashrc").write_text(f'[ -n "${shell.MARKER}" ] && {text}')
+    monkeypatch.setattr(login, "_TIME_LIMIT_S", 1)
+    (user.home / ".bashrc").write_text(f'[ -n "${login.MARKER}" ] && {text}')
     with pytest.raises(CanaryError, match=words):
         login_variables(this_host(), user.variables, Disk())
 

@@ -12,7 +12,7 @@ from cudacanary.loaders.glibc import GlibcProcess
 from cudacanary.loaders.glibc_system import GlibcSystem
 from cudacanary.loaders.trace import FaultKind, Need
 from cudacanary.model.finding import Step
-from cudacanary.system.disk import Disk
+from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import this_host
 from support.native import calls, compile_c, defines, for_another_processor, library
 from support.tools import must, require, run

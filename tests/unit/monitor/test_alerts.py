@@ -6,11 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from cudacanary.history.store import History
-from cudacanary.model.finding import Severity
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Kind, Severity
 from cudacanary.model.report import AgentStatus, Source, Status, overall_status
 from cudacanary.monitor import timers
-from cudacanary.system.folders import Folders
+from cudacanary.system.files.folders import Folders
 from cudacanary.system.settings import Settings
 from support.reports import error
 from support.simulation import CHECK_S, Simulation, Truth
@@ -112,7 +111,7 @@ def test_without_a_gpu_test_an_error_that_is_only_out_of_sight_is_no_repair(agen
     assert agent.after(a=[cause]) == BROKEN
     agent.settings = Settings(probe="never")
     agent.discover()
-    notes = [replace(cause, severity=Severity.NOTE)] if is_muted else []
+    notes = [replace(cause, predicted=Severity.NOTE)] if is_muted else []
     assert agent.after(a=notes) == [f"a: PyTorch is {word}"]
 
 
@@ -125,7 +124,7 @@ def test_a_proven_repair_is_told_apart_from_an_unproven_one(agent):
 def test_only_the_very_first_discovery_sums_up_what_was_already_broken():
     found = Source.CONDA
     agent = Simulation(Truth("a", found, [error("x")]), Truth("b", found, [error("y")]), Truth("c", found))
-    assert agent.run() == ["2 environments were already broken"]
+    assert agent.run() == ["Found 2 broken environments"]
     assert agent.scheduler.state.report(AgentStatus(True)).status is Status.OK
     agent.truths["d"] = Truth("d", found, [error("w")])
     agent.restart()
@@ -140,8 +139,8 @@ def test_the_worst_status_wins_but_ok_outweighs_unverified():
 
 
 def test_side_projects_without_cuda_get_one_notice_and_leave_the_icon_to_the_one_that_uses_the_gpu(tmp_path):
-    cpu_only = replace(error("torch", Kind.NO_CUDA_BUILD), severity=Severity.WARNING)
+    cpu_only = replace(error("torch", Kind.NO_CUDA_BUILD), predicted=Severity.WARNING)
     truths = [Truth("a"), *(Truth(name, Source.CONDA, [cpu_only]) for name in "bc")]
     agent = Simulation(*truths, history=History(Folders(tmp_path, tmp_path)))
-    assert (agent.run(), agent.after(b=[cpu_only])) == (["b and c: your GPU goes unused"], [])
+    assert (agent.run(), agent.after(b=[cpu_only])) == (["b and c: your GPU is not being used"], [])
     assert agent.scheduler.state.report(AgentStatus(True)).status is Status.OK

@@ -2,12 +2,12 @@
 
 import pytest
 
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Kind
 from cudacanary.model.report import EnvironmentReport, Report, Status
 from cudacanary.monitor import keeper
 from cudacanary.monitor.scheduling import events
-from cudacanary.system.folders import user_folders
-from cudacanary.system.footprint import Footprint
+from cudacanary.system.files.disk import Footprint
+from cudacanary.system.files.folders import user_folders
 from support import simulation
 from support.reports import error
 from support.simulation import Simulation, Truth

@@ -12,7 +12,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Kind
 from cudacanary.model.report import Status
 from cudacanary.monitor.scheduling import events
 from support.reports import error

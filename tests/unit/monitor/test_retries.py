@@ -5,8 +5,7 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from cudacanary.model.finding import Severity
-from cudacanary.model.kinds import Kind
+from cudacanary.model.finding import Kind, Severity
 from cudacanary.model.report import AgentStatus, Source, Status
 from cudacanary.monitor.scheduling import environment, events
 from support.reports import error
@@ -125,7 +124,7 @@ def test_the_tests_run_again_although_every_version_is_the_same(agent, what, in_
 
 def test_a_first_start_that_finds_only_broken_environments_is_red():
     agent = Simulation(Truth("a", Source.CONDA, [error("x")]))
-    assert agent.run() == ["1 environment was already broken"]
+    assert agent.run() == ["Found 1 broken environment"]
     assert overall(agent) is Status.BROKEN
 
 
@@ -139,7 +138,7 @@ def test_an_environment_that_cannot_be_scanned_turns_the_icon_amber_beside_a_hea
 
 
 def test_a_warning_of_the_import_order_ends_with_an_edit_that_changes_no_package():
-    warning = replace(error("gui", Kind.IMPORT_ORDER), severity=Severity.WARNING)
+    warning = replace(error("gui", Kind.IMPORT_ORDER), predicted=Severity.WARNING)
     world = Simulation(truth := Truth("ml", findings=[warning]))
     world.run()
     assert world.report("ml").status == "warning"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudacanary.monitor.terminal import NewTerminal
+from cudacanary.monitor.inputs import NewTerminal
 from cudacanary.system.host import this_host
 
 RESTLESS = """echo "complete -W $RANDOM y" > ~/.completions

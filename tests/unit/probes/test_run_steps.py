@@ -41,7 +41,7 @@ def test_the_known_answers_would_expose_a_transposed_or_idle_result():
 
 
 @pytest.mark.parametrize(
-    ("message", "headline", "crowded_out"),
+    ("message", "headline", "gpu_unavailable"),
     [
         pytest.param(
             "Graph execution error:\n\n  File 'x'\nNode: 'MatMul'\nOOM when allocating\nRESOURCE_EXHAUSTED",
@@ -63,7 +63,7 @@ def test_the_known_answers_would_expose_a_transposed_or_idle_result():
         ),
     ],
 )
-def test_the_cause_is_dug_out_of_a_long_message(message, headline, crowded_out):
+def test_the_cause_is_dug_out_of_a_long_message(message, headline, gpu_unavailable):
     chain = chain_from_record(runpy.run_path(str(SCRIPTS / "guard.py"))["describe"](RuntimeError(message))["error"])
     assert str(failure_from(Step.GPU, chain).error) == f"RuntimeError: {headline}"
-    assert has_symptom(chain[0].text, "out-of-memory") == crowded_out
+    assert has_symptom(chain[0].text, "out-of-memory") == gpu_unavailable

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from cudacanary.repair.runner import run_visibly
-from cudacanary.system.children import run_child
+from cudacanary.system.processes.children import run_child
 
 SLEEPER = (sys.executable, "-c", "import time; time.sleep(60)")
 

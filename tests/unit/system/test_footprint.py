@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudacanary.system.disk import Disk
+from cudacanary.system.files.disk import Disk
 
 
 @pytest.mark.parametrize(

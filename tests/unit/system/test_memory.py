@@ -3,7 +3,7 @@ import sys
 from support.tools import must
 
 HOLES = """import psutil
-from cudacanary.system.memory import release_memory
+from cudacanary.system.processes.own_process import release_memory
 blocks = [b"x" * 50_000 for _ in range(1000)]
 del blocks[:-1]  # the last one pins the top of the heap
 before = psutil.Process().memory_info().rss

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import asdict
 
 from cudacanary.errors import CanaryError
-from cudacanary.system.resources import data_file
+from cudacanary.system.files.resources import data_file
 from cudacanary.system.settings import OwnSettings, Settings, load_settings
 
 FORMAT_1 = (Path(__file__).parents[2] / "formats/settings-1.toml").read_text()

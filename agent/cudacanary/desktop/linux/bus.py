@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
@@ -12,8 +12,7 @@ from jeepney import HeaderFields, MatchRule, Message, MessageType, message_bus, 
 from jeepney.io.threading import DBusConnection, ReceiveStopped, open_dbus_connection
 
 from cudacanary.errors import CanaryError
-from cudacanary.sentences import agent as say
-from cudacanary.sentences.message import verbatim
+from cudacanary.messages import say, verbatim
 
 _log = logging.getLogger(__name__)
 _CALL_LIMIT_S = 3
@@ -23,6 +22,7 @@ Reply = tuple[str | None, tuple[Any, ...]]
 """A signature and its values."""
 Handler = Callable[[str, tuple[Any, ...]], Reply | None]
 """Given a method's name and arguments. Returns None for a method that it does not have."""
+Variant = tuple[str, Any]
 
 
 class BusError(CanaryError):
@@ -84,7 +84,7 @@ class SessionBus:
         """Raises BusError, or TimeoutError if the other side has the message but does not answer."""
         future: Future[Message] = Future()
         if not self.send(message, future.set_result):
-            raise BusError(say.NO_SESSION_BUS())
+            raise BusError(say("there is no session bus"))
         reply = future.result(_CALL_LIMIT_S)
         if reply.header.message_type is MessageType.error:
             raise BusError(verbatim(" ".join(map(str, reply.body))))
@@ -136,3 +136,26 @@ class SessionBus:
         finally:
             unknown = "org.freedesktop.DBus.Error.UnknownMethod"
             self.send(new_method_return(call, *reply) if reply else new_error(call, unknown))
+
+
+# MERGED The standard interfaces that every exported D-Bus object answers.
+def answer_standard(
+    method: str,
+    arguments: tuple[Any, ...],
+    interface: str,
+    properties: Mapping[str, Variant],
+    methods: Mapping[str, tuple[str, str]],
+) -> Reply | None:
+    """`methods` gives each one's input and output types, separated by spaces."""
+    if method == "GetAll":
+        return "a{sv}", (dict(properties),)
+    if method == "Get" and arguments[1] in properties:
+        return "v", (properties[arguments[1]],)
+    if method == "Introspect":
+        members = [f'<property name="{name}" type="{kind}" access="read"/>' for name, (kind, _) in properties.items()]
+        for name, types in methods.items():
+            directions = zip(("in", "out"), types, strict=True)
+            parts = [f'<arg type="{kind}" direction="{way}"/>' for way, kinds in directions for kind in kinds.split()]
+            members.append(f'<method name="{name}">{"".join(parts)}</method>')
+        return "s", (f'<node><interface name="{interface}">{"".join(members)}</interface></node>',)
+    return None

@@ -7,8 +7,7 @@ from typing import Any
 from jeepney import DBusAddress, new_signal
 from msgspec import Struct
 
-from cudacanary.desktop.linux.bus import Reply, SessionBus
-from cudacanary.desktop.linux.dbus_object import Variant, answer_standard
+from cudacanary.desktop.linux.bus import Reply, SessionBus, Variant, answer_standard
 
 PATH, _INTERFACE = "/MenuBar", "com.canonical.dbusmenu"
 _PROPERTIES = {"Version": ("u", 3), "Status": ("s", "normal"), "TextDirection": ("s", "ltr")}

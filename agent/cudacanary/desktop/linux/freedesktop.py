@@ -8,12 +8,11 @@ from jeepney import DBusAddress, MatchRule, new_method_call
 
 from cudacanary.desktop.linux.bus import BusError, SessionBus
 from cudacanary.desktop.notifications import NotDelivered
+from cudacanary.messages import say, verbatim
 from cudacanary.model.report import Status
 from cudacanary.presentation.language import translated
 from cudacanary.presentation.notices import Notice
-from cudacanary.sentences import agent as say
-from cudacanary.sentences.message import verbatim
-from cudacanary.system.resources import data_file
+from cudacanary.system.files.resources import data_file
 
 _NAME = "org.freedesktop.Notifications"
 _SERVICE = DBusAddress("/org/freedesktop/Notifications", _NAME, _NAME)
@@ -50,12 +49,14 @@ class FreedesktopNotifier:
         try:
             (capabilities,) = self._bus.call(new_method_call(_SERVICE, "GetCapabilities"))
         except (BusError, TimeoutError) as error:
-            raise NotDelivered(verbatim(error) if str(error) else say.SERVICE_IS_SILENT()) from error
+            raise NotDelivered(
+                verbatim(error) if str(error) else say("the notification service does not answer")
+            ) from error
         if notice.is_recovery:
             self._close_alerts_for(notice.environments)
         offered = {"default": on_click, "undo": on_undo} if "actions" in capabilities else {}
         actions = {key: action for key, action in offered.items() if action}
-        labels = {"default": notice.click_label, "undo": say.UNDO_UPGRADE()}
+        labels = {"default": notice.click_label, "undo": say("Undo this upgrade…")}
         body = "\n".join(notice.body(clickable="default" in actions))
         # A breakage stays on screen until it is seen.
         hints = {"urgency": ("y", _CRITICAL if notice.status is Status.BROKEN else _NORMAL)}

@@ -9,8 +9,7 @@ from jeepney import DBusAddress, Message, MessageType, new_method_call, new_sign
 from PIL import Image
 
 from cudacanary.desktop.linux import dbusmenu
-from cudacanary.desktop.linux.bus import Reply, SessionBus
-from cudacanary.desktop.linux.dbus_object import Variant, answer_standard
+from cudacanary.desktop.linux.bus import Reply, SessionBus, Variant, answer_standard
 from cudacanary.desktop.pystray_base import pystray
 
 if TYPE_CHECKING:

@@ -12,8 +12,7 @@ def entries() -> list[Entry]:
 
         return [RunKey()]
     else:  # noqa: RET505 - mypy follows only this form
-        from cudacanary.desktop.startup.autostart import Autostart
-        from cudacanary.desktop.startup.systemd import SystemdUnit
+        from cudacanary.desktop.startup.linux import Autostart, SystemdUnit
 
         return [Autostart(), SystemdUnit()]
 

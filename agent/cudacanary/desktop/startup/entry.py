@@ -11,10 +11,9 @@ from typing import Protocol
 import platformdirs
 
 from cudacanary.errors import CanaryError
-from cudacanary.sentences import agent as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.resources import data_file
+from cudacanary.messages import Message, say
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.resources import data_file
 
 WRAPPER = ["/usr/bin/nice", "-n0"]
 """Runs its arguments and changes nothing: for a program whose path a format accepts only as an argument."""
@@ -45,7 +44,7 @@ def config_folder() -> Path:
 def write_from_template(path: Path, command: str) -> None:
     """Write an entry. Its template is the file of the same name in service/."""
     if not command.isprintable():
-        raise CanaryError(say.UNFIT_FOR_ENTRY(command=command))
+        raise CanaryError(say("a start-up entry cannot hold this path: {command}", command=command))
     text = Template(data_file("service", path.name).read_text(encoding="utf-8")).substitute(command=command)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")

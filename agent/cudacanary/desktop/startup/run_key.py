@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from cudacanary.errors import CanaryError
-from cudacanary.sentences import agent as say
+from cudacanary.messages import say
 from cudacanary.system import registry
 
 assert sys.platform == "win32"
@@ -21,7 +21,7 @@ _LENGTH_LIMIT = 260
 
 
 class RunKey:
-    kind = say.RUN_KEY()
+    kind = say("a Run key")
     place = rf"HKEY_CURRENT_USER\{_RUN}"
 
     @property
@@ -39,7 +39,9 @@ class RunKey:
 
     def install(self, argv: Sequence[str]) -> None:
         if len(line := subprocess.list2cmdline(argv)) > _LENGTH_LIMIT:
-            raise CanaryError(say.ENTRY_TOO_LONG(limit=_LENGTH_LIMIT))
+            raise CanaryError(
+                say("Windows runs no start-up command over {limit} characters: use a shorter path", limit=_LENGTH_LIMIT)
+            )
         self.uninstall()
         registry.store(_RUN, _NAME, registry.Value(line))
 

@@ -10,9 +10,9 @@ from pystray._util import win32
 
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.desktop.windows.balloon import TOOLTIP_LIMIT, balloon, fit
+from cudacanary.messages import say
 from cudacanary.model.report import Status
 from cudacanary.presentation.notices import Notice
-from cudacanary.sentences import agent as say
 
 _WM_QUERYENDSESSION, _NIN_BALLOONUSERCLICK = 0x0011, 0x0405
 _BALLOON_ICONS = {Status.OK: 1, Status.WARNING: 2, Status.BROKEN: 3}
@@ -41,7 +41,7 @@ class WindowsIcon(_win32.Icon):  # type: ignore[misc]
         fields = {"szInfoTitle": title, "szInfo": body, "dwInfoFlags": _BALLOON_ICONS.get(notice.status, 0)}
         if not self._message(win32.NIM_MODIFY, win32.NIF_INFO, **fields):
             self._show()  # at login the taskbar may not have been there to take the icon
-            raise NotDelivered(say.TASKBAR_IS_SILENT())
+            raise NotDelivered(say("the taskbar does not answer"))
 
     def _message(self, code: int, flags: int, **fields: Any) -> bool:
         if "szTip" in fields:

@@ -8,8 +8,8 @@ from msgspec import Struct
 from cudacanary.codec import from_json, to_json
 from cudacanary.desktop.windows.notification_center import APP_ID, Request, own_module, send
 from cudacanary.system import registry
+from cudacanary.system.files.resources import data_file
 from cudacanary.system.registry import Value
-from cudacanary.system.resources import data_file
 
 SCHEME = "cudacanary"
 _APP_KEY, _SCHEME_KEY = rf"Software\Classes\AppUserModelId\{APP_ID}", rf"Software\Classes\{SCHEME}"

@@ -5,27 +5,32 @@ import logging
 import os
 import secrets
 import time
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from msgspec.structs import replace
 
 from cudacanary.desktop.notifications import NotDelivered
+from cudacanary.desktop.windows.balloon import balloon
 from cudacanary.desktop.windows.notification_center import Refusal, Request, send
 from cudacanary.desktop.windows.registration import SCHEME, StoredToast, register, store_toast, stored_toasts
-from cudacanary.desktop.windows.toast_xml import toast_xml
 from cudacanary.errors import CanaryError
+from cudacanary.messages import Sentence, say
 from cudacanary.model.report import Status
+from cudacanary.presentation.language import translated
 from cudacanary.presentation.notices import Notice
-from cudacanary.sentences import agent as say
-from cudacanary.system.folders import user_folders
-from cudacanary.system.store_python import refuse_store_python
+from cudacanary.system.files.folders import user_folders
+from cudacanary.system.files.resources import data_file
+from cudacanary.system.processes.own_command import refuse_store_python
 
 _log = logging.getLogger(__name__)
 _TOASTS_KEPT = 20
 _REFUSALS = {
-    Refusal.FOR_APP: say.TOASTS_OFF_FOR_APP,
-    Refusal.FOR_USER: say.TOASTS_OFF,
-    Refusal.BY_POLICY: say.TOASTS_OFF_BY_POLICY,
+    Refusal.FOR_APP: Sentence("notifications from cudacanary are turned off in Settings > System > Notifications"),
+    Refusal.FOR_USER: Sentence("notifications are turned off in Settings > System > Notifications"),
+    Refusal.BY_POLICY: Sentence("an administrator has turned notifications off on this computer"),
 }
+# Windows would take such a text for a data binding or the name of a resource.
+_SPECIAL_STARTS, _ZERO_WIDTH_SPACE = ("{", "ms-resource:"), "\u200b"
 
 
 def show_toast(notice: Notice, *, clickable: bool, undoable: bool) -> bool:
@@ -66,3 +71,24 @@ def _stale_after(notice: Notice) -> tuple[str, ...]:
         if mended.intersection(broken := toasts[tag].broken):
             store_toast(tag, replace(toasts[tag], broken=tuple(id for id in broken if id not in mended)))
     return (*stale, *standing[: 1 - _TOASTS_KEPT])
+
+
+# MERGED A notice in the XML of Windows' toasts.
+def toast_xml(notice: Notice, report_link: str | None, undo_link: str | None) -> str:
+    # Without a COM server only links work. One that leads nowhere makes a click dismiss the toast.
+    toast = Element("toast", activationType="protocol", launch=report_link or f"{SCHEME}:")
+    binding = SubElement(SubElement(toast, "visual"), "binding", template="ToastGeneric")
+    # Buttons take the place of the commands. The room is a balloon's: two lines of title and four of text.
+    title, body = balloon(replace(notice, command=(), undo=()))
+    for text in (title, *body.split("\n", 1)):
+        SubElement(binding, "text").text = _ZERO_WIDTH_SPACE * text.lower().startswith(_SPECIAL_STARTS) + text
+    picture = data_file("icons", f"{notice.status}.png")
+    SubElement(binding, "image", placement="appLogoOverride", src=f"file:///{picture}")
+    offered = ((notice.click_label, report_link), (say("Undo this upgrade…"), undo_link))
+    if buttons := [(label, link) for label, link in offered if link]:
+        actions = SubElement(toast, "actions")
+        for label, link in buttons:
+            SubElement(actions, "action", content=translated(label), activationType="protocol", arguments=link)
+        if notice.status is Status.BROKEN:  # it stays on screen until it is seen, which needs a button
+            toast.set("scenario", "reminder")
+    return tostring(toast, encoding="unicode")

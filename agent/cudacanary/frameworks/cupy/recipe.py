@@ -3,23 +3,19 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cudacanary.binaries.binary import libraries_needed
 from cudacanary.frameworks.extension import find_extension, linked_cuda
-from cudacanary.frameworks.linux_python import LinuxPython
-from cudacanary.frameworks.recipe import Build, Recipe, lacking
+from cudacanary.frameworks.python import LinuxPython
+from cudacanary.frameworks.recipe import Build, Python, Recipe, lacking
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import Component, component, component_of
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Place
+from cudacanary.messages import say
 from cudacanary.model.finding import Step
-from cudacanary.sentences import loading as say
 from cudacanary.text import numbers_in
-
-if TYPE_CHECKING:
-    from cudacanary.frameworks.recipe import Python
 
 # Every kernel goes through NVRTC, and a matmul through cuBLAS. The rest serve one part of it each.
 _ALWAYS_USED, _SOMETIMES_USED = ("nvrtc", "cublas"), ("curand", "cufft", "cusparse", "cusolver")
@@ -59,14 +55,15 @@ class CuPy(Recipe):
             accelerator="ROCm" if "rocm" in package.name else None,
         )
 
-    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+    def replay(self, build: Build, process: Python, inventory: Inventory) -> None:
         source = inventory.disk.text_of(build.folder / "_environment.py")
         finds_its_own = "pathfinder" in source or "pathfinder" in inventory.disk.text_of(
             build.folder / "cuda/__init__.py"
         )
         if not isinstance(process, LinuxPython) and "add_dll_directory" in source:
             process.add_dll_directories(
-                Place(folder, say.OWN_SEARCH(package="CuPy")) for folder in _dll_folders(build, process, inventory)
+                Place(folder, say("{package}'s own search", package="CuPy"))
+                for folder in _dll_folders(build, process, inventory)
             )
         runtime, _ = find_extension(build.site.path / "cupy_backends/cuda/api", "runtime", inventory)
         for path in filter(None, (runtime, build.module)):
@@ -89,7 +86,7 @@ class CuPy(Recipe):
         _replay_nvrtc(process, inventory)
 
 
-def _replay_nvrtc(process: "Python", inventory: Inventory) -> None:
+def _replay_nvrtc(process: Python, inventory: Inventory) -> None:
     """Load NVRTC's built-in headers, as its first compilation does. Only its package's record gives their name."""
     nvrtc = process.trace.loaded("libnvrtc.", "nvrtc64")
     if not nvrtc or not (owner := inventory.packages.owner(nvrtc.path)):
@@ -104,7 +101,7 @@ def _module(site: SiteFolder, key: str, inventory: Inventory) -> Path | None:
     return next(filter(None, (find_extension(folder, key, inventory)[0] for folder in folders)), None)
 
 
-def _dll_folders(build: Build, process: "Python", inventory: Inventory) -> list[Path]:
+def _dll_folders(build: Build, process: Python, inventory: Inventory) -> list[Path]:
     host, variables = inventory.host, process.variables
     roots = [root for root in host.folders(variables, "CUDA_PATH") if inventory.disk.exists(root)]
     roots += [
@@ -114,7 +111,7 @@ def _dll_folders(build: Build, process: "Python", inventory: Inventory) -> list[
 
 
 def _pathfinder(
-    build: Build, library: Component, process: "Python", inventory: Inventory, step: Step, need: Need
+    build: Build, library: Component, process: Python, inventory: Inventory, step: Step, need: Need
 ) -> None:
     """Load a library as cuda-pathfinder does: the newest CUDA's copy at each place, whatever CuPy was built for."""
     if not (wanted := library.file_for(build.cuda, windows=process.windows)):
@@ -135,7 +132,7 @@ def _pathfinder(
         process.trace.add_fault(_another_cuda(build, loaded, wanted, step))
 
 
-def _candidates(library: Component, names: list[str], process: "Python", inventory: Inventory) -> Iterator[str | Path]:
+def _candidates(library: Component, names: list[str], process: Python, inventory: Inventory) -> Iterator[str | Path]:
     host, variables = inventory.host, process.variables
     parts = ("Library/bin", "Library/bin/x64", "bin", "bin/x64") if host.windows else ("lib64", "lib")
 
@@ -154,7 +151,13 @@ def _candidates(library: Component, names: list[str], process: "Python", invento
 
 
 def _another_cuda(build: Build, loaded: Library, wanted: str, step: Step) -> Fault:
-    evidence = say.OTHER_CUDA_FIRST(build=build, cuda=build.cuda, wanted=wanted, file=loaded.path)
+    evidence = say(
+        "{build} is built for CUDA {cuda} and expects {wanted}, but finds {file} first",
+        build=build,
+        cuda=build.cuda,
+        wanted=wanted,
+        file=loaded.path,
+    )
     return Fault(FaultKind.OTHER_CUDA, loaded.name, evidence, step, (loaded,), certain=False)
 
 

@@ -2,11 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cudacanary.frameworks.cudnn import cudnn_bounds, replay_cudnn, require_cudnn
 from cudacanary.frameworks.extension import find_extension, linked_cuda
-from cudacanary.frameworks.recipe import Build, Pairing, Recipe, lacking
+from cudacanary.frameworks.recipe import Build, Pairing, Python, Recipe, lacking
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component
@@ -14,13 +13,10 @@ from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Library, Need
+from cudacanary.messages import Sentence
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.finding import Step
-from cudacanary.sentences import packages as say
 from cudacanary.text import numbers_in
-
-if TYPE_CHECKING:
-    from cudacanary.frameworks.recipe import Python
 
 _PRELOAD = re.compile(r"""(?m)^\s*_load\("(\w+)", \[(.*)]\)""")
 # Its start-up asks each of these for its version, and falls back to the CPU if one does not answer.
@@ -76,18 +72,28 @@ class Jax(Recipe):
         if numbers_in(release) > numbers_in(build.version):
             # Two of the three agree, and the third is the one to move.
             if plugins and plugins[0].version == release:
-                return [Pairing(jaxlib, "jax", f"=={release}", say.JAX_TOO_OLD)]
-            pairings.append(Pairing(build.package, "jaxlib", f"<={build.version}", say.JAXLIB_TOO_NEW))
+                return [Pairing(jaxlib, "jax", f"=={release}", Sentence("{package} is refused by an older jax"))]
+            pairings.append(
+                Pairing(build.package, "jaxlib", f"<={build.version}", Sentence("{package} refuses a newer jaxlib"))
+            )
         # Before jaxlib checked this itself, jax's own extra could install the plugin of jax's version.
         is_strict = not build.module or inventory.disk.is_file(build.module.with_name("plugin_support.py"))
         allowed = f"=={release}" if is_strict or release == build.version else f">={release},<={build.version}"
         if plugins and jaxlib.ecosystem is Ecosystem.WHEEL:
             family = plugins[0].name.rpartition("-")[0]
             for name in (f"{family}-plugin", f"{family}-pjrt"):
-                pairings.append(Pairing(jaxlib, name, allowed, say.JAX_PLUGIN_DIFFERS, required=True))
+                pairings.append(
+                    Pairing(
+                        jaxlib,
+                        name,
+                        allowed,
+                        Sentence("{package} needs a CUDA plugin of its own version"),
+                        required=True,
+                    )
+                )
         return pairings
 
-    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+    def replay(self, build: Build, process: Python, inventory: Inventory) -> None:
         core = process.import_extension(build.module) if build.module else None
         if not build.cuda:
             return
@@ -149,7 +155,7 @@ def _cudnn(parts: list[Package], inventory: Inventory) -> str | None:
     return max(floors, key=numbers_in, default=None)
 
 
-def _preload(source: str, process: "Python", inventory: Inventory) -> None:
+def _preload(source: str, process: Python, inventory: Inventory) -> None:
     for folder, names in _PRELOAD.findall(source):
         if wheel := _folder(inventory, f"nvidia/{folder}/lib"):
             for name in re.findall(r'"([^"/]+)"', names):

@@ -2,22 +2,18 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cudacanary.binaries.binary import libraries_needed
 from cudacanary.frameworks.cudnn import cudnn_bounds, replay_cudnn
 from cudacanary.frameworks.extension import find_extension, linked_cuda
-from cudacanary.frameworks.linux_python import LinuxPython
-from cudacanary.frameworks.recipe import Build, Recipe, lacking
+from cudacanary.frameworks.python import LinuxPython
+from cudacanary.frameworks.recipe import Build, Python, Recipe, lacking
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component, component_of
 from cudacanary.loaders.trace import Need
 from cudacanary.model.finding import Step
 from cudacanary.text import numbers_in
-
-if TYPE_CHECKING:
-    from cudacanary.frameworks.recipe import Python
 
 _MODULE = "onnxruntime_pybind11_state"
 _OTHER_ACCELERATORS = {"directml": "DirectML", "openvino": "OpenVINO", "rocm": "ROCm", "qnn": "QNN"}
@@ -56,7 +52,7 @@ class OnnxRuntime(Recipe):
             self, package.version, cuda, site, package, module, wrong_python, lacking(self.name, present), accelerator
         )
 
-    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+    def replay(self, build: Build, process: Python, inventory: Inventory) -> None:
         module = process.import_extension(build.module) if build.module else None
         if not build.cuda:
             return
@@ -82,14 +78,14 @@ def _provider(folder: Path, name: str, inventory: Inventory) -> Path:
     return folder / "capi" / (f"{stem}.dll" if inventory.host.windows else f"lib{stem}.so")
 
 
-def _cudnn_opened_later(build: Build, process: "Python", inventory: Inventory) -> list[str]:
+def _cudnn_opened_later(build: Build, process: Python, inventory: Inventory) -> list[str]:
     """The cuDNN that a release which links none opens for its first convolution. Its extra gives the major."""
     bounds = cudnn_bounds(inventory.packages.dependencies(build.packages, build.cuda_extras), ">=", "~=", "==")
     majors = [numbers_in(bound)[0] for bound in bounds]
     return [f"cudnn64_{major}.dll" if process.windows else f"libcudnn.so.{major}" for major in majors[:1]]
 
 
-def _preload_dlls(build: Build, names: list[str], process: "Python", inventory: Inventory) -> None:
+def _preload_dlls(build: Build, names: list[str], process: Python, inventory: Inventory) -> None:
     """Load what `preload_dlls()` does: from NVIDIA's wheels beside it, or on Windows from torch's folder."""
     optional = (component(key).file_for(build.cuda, windows=process.windows) for key in ("nvrtc", "cufft"))
     for name in dict.fromkeys([*names, *filter(None, optional)]):

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from cudacanary.codec import from_plain
-from cudacanary.system.resources import read_table
+from cudacanary.system.files.resources import read_table
 
 
 class Row(Struct, frozen=True):

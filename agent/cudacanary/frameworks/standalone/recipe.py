@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cudacanary.binaries.binary import open_binary
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.fatbin import fatbins
 from cudacanary.frameworks.add_ons import AddOn, Binaries, cublas_opened_by, load_add_on, read_binaries
 from cudacanary.frameworks.cudnn import replay_cudnn
-from cudacanary.frameworks.recipe import Build, Recipe
+from cudacanary.frameworks.recipe import Build, Python, Recipe
 from cudacanary.frameworks.registry import is_framework, recipes
 from cudacanary.frameworks.standalone import Row, rows
 from cudacanary.inventory.environment.syspath import SiteFolder
@@ -21,12 +20,9 @@ from cudacanary.inventory.nvidia.catalog import component_of, cuda_of, is_nvidia
 from cudacanary.inventory.nvidia.compatibility import cuda_for_ptx
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Need
+from cudacanary.messages import say
 from cudacanary.model.finding import Step
-from cudacanary.sentences import common
-from cudacanary.system.disk import real_path
-
-if TYPE_CHECKING:
-    from cudacanary.frameworks.recipe import Python
+from cudacanary.system.files.disk import real_path
 
 _FATBINS_READ = 50
 
@@ -77,7 +73,7 @@ class Standalone(Recipe):
         package = inventory.packages.manager_of(self._wheel)
         return Build(self, package.version, self._cuda(inventory), site, package, next(iter(self.files), None))
 
-    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+    def replay(self, build: Build, process: Python, inventory: Inventory) -> None:
         add_on = AddOn(inventory.packages.manager_of(self._wheel), self.files, links_framework=False)
         for load in load_add_on(add_on, build, process, inventory):
             for helper in load.helpers:
@@ -91,7 +87,7 @@ class Standalone(Recipe):
             self._open(name.format(build.cuda_major), process, inventory)
         replay_cudnn(process, inventory.disk, Step.GPU, process.trace.loaded("libcudnn-"))
 
-    def _open(self, name: str, process: "Python", inventory: Inventory) -> None:
+    def _open(self, name: str, process: Python, inventory: Inventory) -> None:
         """Open a library by name, as its first GPU work does."""
         packages, caller = inventory.packages, process.trace.loaded(*self.kernel_libraries)
         required = filter(None, (each.installed for each in packages.dependencies([self._wheel]).values()))
@@ -112,7 +108,7 @@ class Standalone(Recipe):
             return package.version.partition(".")[0]
         linked = next(filter(None, map(cuda_of, sorted(self._binaries.linked))), None)
         opened = next((cuda_of(names[0]) for names in self._cublas.values()), None)
-        return linked or self._cuda_of_ptx() or opened or str(common.UNKNOWN())
+        return linked or self._cuda_of_ptx() or opened or str(say("unknown"))
 
     def _cuda_of_ptx(self) -> str | None:
         """Each CUDA writes its own version of PTX."""

@@ -2,27 +2,23 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cudacanary.binaries.binary import libraries_needed
 from cudacanary.frameworks.cudnn import replay_cudnn, require_cudnn
 from cudacanary.frameworks.extension import find_extension, linked_cuda
 from cudacanary.frameworks.offers import Offer
-from cudacanary.frameworks.recipe import Build, Recipe, lacking
+from cudacanary.frameworks.recipe import Build, Python, Recipe, lacking
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import cuda_from_suffix
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.messages import Message, say
 from cudacanary.model.finding import Step
 from cudacanary.model.remedies import Advice, Release, Remedy, SwitchRelease
-from cudacanary.sentences import packages as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.resources import read_table
+from cudacanary.system.files.resources import read_table
 from cudacanary.text import dotted, numbers_in
-
-if TYPE_CHECKING:
-    from cudacanary.frameworks.recipe import Python
 
 _RELEASES = Path(__file__).with_name("releases.toml")
 _MODULE = "_pywrap_tensorflow_internal"
@@ -90,7 +86,7 @@ class TensorFlow(Recipe):
             compiles_with_xla=release >= (2, 11),  # Keras' optimizers do from then on
         )
 
-    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+    def replay(self, build: Build, process: Python, inventory: Inventory) -> None:
         core = _core(build.site, inventory)
         if process.windows:
             _replay_self_check(core, process, inventory)
@@ -112,12 +108,21 @@ class TensorFlow(Recipe):
     def without_cuda(self, build: Build, inventory: Inventory) -> tuple[Message, Remedy] | None:
         if not inventory.host.windows or numbers_in(build.version)[:2] <= _LAST_ON_WINDOWS:
             return None
-        why = say.TENSORFLOW_LEFT_WINDOWS(build=build)
+        why = say("{build} cannot use the GPU: TensorFlow dropped CUDA on native Windows after 2.10", build=build)
         if not (releases := self.releases(build, inventory)):
-            return why, Advice(say.WSL_OR_NEW_ENVIRONMENT())
+            return why, Advice(
+                say("Use WSL2, or TensorFlow 2.10 in a new environment with Python 3.10, CUDA 11.2 and cuDNN 8.1.")
+            )
         last = releases[0]
         return why, SwitchRelease(
-            last, say.WSL_OR_RELEASE(name=last.distribution, version=last.version, cuda=last.cuda, cudnn=last.cudnn)
+            last,
+            say(
+                "Use WSL2, or install {name} {version}, which needs CUDA {cuda} and cuDNN {cudnn}.",
+                name=last.distribution,
+                version=last.version,
+                cuda=last.cuda,
+                cudnn=last.cudnn,
+            ),
         )
 
     def releases(self, build: Build, inventory: Inventory) -> list[Release]:
@@ -167,7 +172,7 @@ def _core(site: SiteFolder, inventory: Inventory) -> Path:
     return moved if inventory.disk.is_file(moved / "__init__.py") else site.path / "tensorflow"
 
 
-def _replay_self_check(core: Path, process: "Python", inventory: Inventory) -> None:
+def _replay_self_check(core: Path, process: Python, inventory: Inventory) -> None:
     facts, self_check = _facts(core, inventory), inventory.disk.text_of(core / "python/platform/self_check.py")
     for key in ("msvcp_dll_name", "msvcp_dll_names", "nvcuda_dll_name", "cudart_dll_name", "cudnn_dll_name"):
         if "WinDLL" in self_check and f'"{key}"' in self_check:

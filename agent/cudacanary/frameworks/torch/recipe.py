@@ -2,31 +2,27 @@
 
 import contextlib
 import re
-from typing import TYPE_CHECKING
 
 from cudacanary.binaries.binary import constants
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.frameworks.cudnn import cudnn_bounds, is_from_another_install, replay_cudnn, require_cudnn
 from cudacanary.frameworks.extension import find_extension
-from cudacanary.frameworks.linux_python import LinuxPython
 from cudacanary.frameworks.offers import Offer
-from cudacanary.frameworks.recipe import Build, Jit, Recipe, lacking
+from cudacanary.frameworks.python import LinuxPython
+from cudacanary.frameworks.recipe import Build, Jit, Python, Recipe, lacking
 from cudacanary.frameworks.torch import releases
-from cudacanary.frameworks.torch.preloads import preload
+from cudacanary.frameworks.torch.loading import preload, replay_import
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages.conda import CondaPackage
 from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Fault, FaultKind, Trace
+from cudacanary.messages import say
 from cudacanary.model.finding import Step
 from cudacanary.model.remedies import Release
-from cudacanary.sentences import loading as say
 from cudacanary.text import numbers_in
-
-if TYPE_CHECKING:
-    from cudacanary.frameworks.recipe import Python
 
 _BUILD_SETTING = re.compile(rb"CUDNN_VERSION\0+(\d+\.\d+\.\d+)\0")
 
@@ -77,7 +73,7 @@ class PyTorch(Recipe):
             accelerator="ROCm" if "hip" in facts else "XPU" if "xpu" in facts else None,
         )
 
-    def replay(self, build: Build, process: "Python", inventory: Inventory) -> None:
+    def replay(self, build: Build, process: Python, inventory: Inventory) -> None:
         self.replay_import(build, process, inventory)
         if not build.cuda:
             return
@@ -89,10 +85,8 @@ class PyTorch(Recipe):
         if inventory.disk.exists(linalg) or inventory.packages.claims(linalg):
             process.open_from(None, linalg, Step.LATER)
 
-    def replay_import(self, build: Build, process: "Python", inventory: Inventory) -> None:
+    def replay_import(self, build: Build, process: Python, inventory: Inventory) -> None:
         if not isinstance(process, LinuxPython):
-            from cudacanary.frameworks.torch.windows import replay_import
-
             replay_import(build, process, inventory)
             return
         everything_global = bool(process.variables.get("TORCH_USE_RTLD_GLOBAL"))
@@ -124,7 +118,12 @@ def _require_one_cublas(trace: Trace, inventory: Inventory) -> None:
     """Add a fault for a cuBLAS with another release's cuBLASLt, which imports cleanly and fails in a matmul."""
     cublas, lt = trace.loaded("libcublas.so"), trace.loaded("libcublasLt.so")
     if cublas and lt and is_from_another_install(lt, cublas, inventory.disk):
-        evidence = say.OTHER_INSTALL(file=lt.path, product="cuBLAS", companion=cublas.path)
+        evidence = say(
+            "{file} belongs to another {product} than {companion}",
+            file=lt.path,
+            product="cuBLAS",
+            companion=cublas.path,
+        )
         trace.add_fault(Fault(FaultKind.INCOMPATIBLE, lt.name, evidence, Step.GPU, (lt, cublas), certain=False))
 
 

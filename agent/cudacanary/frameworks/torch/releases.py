@@ -12,7 +12,7 @@ from cudacanary.codec import from_plain
 from cudacanary.frameworks.offers import Offer
 from cudacanary.inventory.nvidia.compatibility import driver_runs, same_cuda
 from cudacanary.model.remedies import Release
-from cudacanary.system.resources import read_table
+from cudacanary.system.files.resources import read_table
 from cudacanary.text import dotted, numbers_in
 
 Row = dict[str, Any]

@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cudacanary.codec import from_json
-from cudacanary.inventory.environment.birth import Birth, birth_at, is_same_environment
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.folders import Folders
+from cudacanary.inventory.environment.identity import EnvironmentIdentity, identity_at, is_same_environment
+from cudacanary.messages import Message
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.folders import Folders
 
 INDEX_NAMES = ("index.json", "spare-index.json")
 """Both say the same. Without an index, nothing tells which files are whose."""
@@ -34,7 +34,7 @@ class KeptState(Struct, frozen=True):
 
 class Index(Struct, frozen=True):
     id: str
-    birth: Birth
+    birth: EnvironmentIdentity
     pool: str = ""
     states: tuple[KeptState, ...] = ()
     """In the order in which the environment was last in them."""
@@ -80,7 +80,7 @@ def find_index(indexes: dict[Path, Index], id: str) -> tuple[Path, Index] | None
 
     One that was built anew in the place of a deleted one inherits its saves.
     """
-    birth = birth_at(id)
+    birth = identity_at(id)
     for folder, index in sorted(indexes.items(), key=lambda item: item[1].id != id):
         if is_same_environment(id, birth, index.id, index.birth):
             return folder, index

@@ -11,12 +11,11 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import Index, KeptState, find_index, read_indexes
 from cudacanary.history.kept.store import KeptStore, kept_lock
 from cudacanary.history.kept.untold import leave_word
-from cudacanary.inventory.environment.birth import birth_at, is_same_life
+from cudacanary.inventory.environment.identity import identity_at, is_same_life
 from cudacanary.inventory.environment.locate import is_away
-from cudacanary.sentences import undo as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.folders import PRIVATE, Folders
+from cudacanary.messages import Message, say
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.folders import PRIVATE, Folders
 
 # A renamed environment is found long before this, and a deleted one is built again. One in the trash never is.
 _LONGEST_ABSENCE_DAYS = 30
@@ -46,10 +45,14 @@ def enforce_limits(folders: Folders, limit: int, why_none: Message | None = None
                 if limit:
                     stores.append(store)
                 else:
-                    store.remove(why_none or say.TURNED_OFF())
+                    store.remove(why_none or say("`keep_gb` is 0 in the settings, so no files are kept"))
     for store in stores:
-        _free(store.index.lacking_bytes, [store], say.YIELDED_TO_DISK())
-    _free(sum(store.index.held_bytes for store in stores) - limit, stores, say.YIELDED_TO_CAP())
+        _free(store.index.lacking_bytes, [store], say("its kept files were deleted because the disk was nearly full"))
+    _free(
+        sum(store.index.held_bytes for store in stores) - limit,
+        stores,
+        say("the kept files took more space than `keep_gb` allows"),
+    )
 
 
 def free_for_absent_machines(folders: Folders) -> None:
@@ -59,7 +62,11 @@ def free_for_absent_machines(folders: Folders) -> None:
         last_seen = max((stamp.modified_ns / 1e9 for stamp in stamps), default=0)
         if UNWATCHED.names_in(other.kept) and time.time() - last_seen > _LONGEST_ABSENCE_S:
             with kept_lock(other):
-                enforce_limits(other, 0, say.MACHINE_ABSENT(days=_LONGEST_ABSENCE_DAYS))
+                enforce_limits(
+                    other,
+                    0,
+                    say("its machine has not used this home folder for {days} days", days=_LONGEST_ABSENCE_DAYS),
+                )
 
 
 def _set_aside(folder: Path, folders: Folders) -> None:
@@ -68,7 +75,13 @@ def _set_aside(folder: Path, folders: Folders) -> None:
         shutil.rmtree(folder)
         return
     folders.rescued.mkdir(mode=PRIVATE, exist_ok=True)
-    leave_word(folders, say.INDEX_DAMAGED(folder=folder.rename(folders.rescued / f"damaged-{folder.name}")))
+    leave_word(
+        folders,
+        say(
+            "The index of some kept files cannot be read, so `undo` cannot use them. They are in {folder}",
+            folder=folder.rename(folders.rescued / f"damaged-{folder.name}"),
+        ),
+    )
 
 
 def _free(lacking: int, stores: Sequence[KeptStore], why: Message) -> None:
@@ -105,12 +118,12 @@ def _free(lacking: int, stores: Sequence[KeptStore], why: Message) -> None:
 def _why_abandoned(store: KeptStore, indexes: dict[Path, Index]) -> Message | None:
     """Why a store is of no more use. It also notes when its environment went missing, and lets only saves wait."""
     index = store.index
-    birth = birth_at(index.id)
+    birth = identity_at(index.id)
     if os.path.exists(index.id) and (is_same_life(birth, index.birth) or not index.birth or store.journal.exists()):
         return None
     if not index.pool or not UNWATCHED.exists(index.pool):
-        return None if index.pool and is_away(index.id) else say.POOL_GONE(folder=index.pool)
-    missing = say.MISSING_FOR(days=_LONGEST_ABSENCE_DAYS)
+        return None if index.pool and is_away(index.id) else say("the folder {folder} is gone", folder=index.pool)
+    missing = say("the environment has been missing for {days} days", days=_LONGEST_ABSENCE_DAYS)
     if not index.environment_lives:
         if not index.saves:
             return missing

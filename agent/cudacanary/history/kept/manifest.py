@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from cudacanary.codec import to_json
 from cudacanary.model.culprits import Ecosystem
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.files.disk import UNWATCHED
 
 # Tools write into these, which would change them under a link too. A .pth file anywhere else holds a model's weights.
 _WRITTEN_IN_PLACE = re.compile(

@@ -18,9 +18,9 @@ from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.syspath import SiteFolder, site_folders
 from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.inventory.packages.wheels import Wheel, every_wheel_in
+from cudacanary.messages import say
 from cudacanary.model.culprits import Ecosystem
-from cudacanary.sentences import undo as say
-from cudacanary.system.disk import UNWATCHED, real_path
+from cudacanary.system.files.disk import UNWATCHED, real_path
 from cudacanary.system.host import Host
 
 INSTALLERS_OWN = PackageKey("", Ecosystem.CONDA)
@@ -66,7 +66,7 @@ def list_files(environment: Environment, host: Host) -> Manifest:
     relative = _RelativePaths(prefix)
     sites = [SiteFolder(folder, "environment") for folder in folders]
     if outside := next((folder for folder in folders if not folder.is_relative_to(prefix)), None):
-        raise CanaryError(say.LEADS_OUTSIDE(path=outside))
+        raise CanaryError(say("{path} lies outside the environment", path=outside))
     owners: dict[PackageKey, Owner] = {}
     files: dict[str, KeptFile] = {}
     for claim in _claims(environment, sites, host):

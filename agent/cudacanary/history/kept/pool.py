@@ -18,9 +18,9 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import WITNESS
 from cudacanary.history.kept.manifest import Form, KeptFile, sha256_of
 from cudacanary.inventory.environment import Environment
-from cudacanary.sentences import undo as say
-from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.folders import PRIVATE
+from cudacanary.messages import say
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.folders import PRIVATE
 from cudacanary.system.host import user_name
 
 
@@ -150,7 +150,7 @@ def new_pool(environment: Environment, home: Path) -> Pool:
 
     Raises CanaryError.
     """
-    reason: object = say.NO_PLACE()
+    reason: object = say("you may write nowhere else on its drive")
     for folder in _places(environment.prefix, home):
         pool = Pool(folder)
         try:
@@ -163,7 +163,7 @@ def new_pool(environment: Environment, home: Path) -> Pool:
             pool.remove()
         else:
             return pool
-    raise CanaryError(say.NO_LINKS(reason=reason))
+    raise CanaryError(say("hard links to its files cannot be made: {reason}", reason=reason))
 
 
 def _places(prefix: Path, home: Path) -> Iterator[Path]:

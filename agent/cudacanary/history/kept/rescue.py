@@ -17,10 +17,8 @@ from msgspec.structs import replace
 
 from cudacanary.history.kept.manifest import Owner
 from cudacanary.history.kept.pool import copy_whole, link_or_copy
-from cudacanary.sentences import undo as say
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message
-from cudacanary.system.folders import Folders
+from cudacanary.messages import Message, listing, say, say_plural
+from cudacanary.system.files.folders import Folders
 
 SMALL_FILE = 1 << 20
 
@@ -39,9 +37,19 @@ class Rescued(Struct, frozen=True):
     @property
     def message(self) -> Message:
         if self.is_build:
-            return say.BUILD_RESCUED(package=self.package, folder=self.folder)
+            return say(
+                "The files of {package} may exist nowhere else, and are now in {folder}",
+                package=self.package,
+                folder=self.folder,
+            )
         paths = listing(self.folder / path for path in self.paths)
-        return say.EDITS_RESCUED(len(self.paths), package=self.package, paths=paths)
+        return say_plural(
+            "Your file in {package} is now {paths}",
+            "Your files in {package} are now {paths}",
+            len(self.paths),
+            package=self.package,
+            paths=paths,
+        )
 
     def without_those_in(self, prefix: Path) -> Self | None:
         """Take back the rescue of the files that an environment still has. A build stays whole or goes whole."""

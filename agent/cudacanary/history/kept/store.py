@@ -22,13 +22,11 @@ from cudacanary.history.kept.summary import Numbering
 from cudacanary.history.kept.untold import leave_word
 from cudacanary.history.store import History
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.environment.birth import birth_of
+from cudacanary.inventory.environment.identity import identity_of
+from cudacanary.messages import Message, listing, say, say_plural
 from cudacanary.model.report import timestamp
-from cudacanary.sentences import undo as say
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.folders import JOURNAL_NAME, PRIVATE, Folders, write_private
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.folders import JOURNAL_NAME, PRIVATE, Folders, write_private
 
 _LOCK_WAIT_S = 120
 
@@ -41,7 +39,7 @@ def kept_lock(folders: Folders) -> Iterator[None]:
     try:
         lock.acquire(timeout=_LOCK_WAIT_S)
     except filelock.Timeout:
-        raise CanaryError(say.KEPT_FILES_BUSY()) from None
+        raise CanaryError(say("another cudacanary is still at work on the kept files")) from None
     try:
         yield
     finally:
@@ -55,7 +53,7 @@ class KeptStore:
     @classmethod
     def of(cls, folders: Folders, environment: Environment) -> Self:
         """An environment's store. A new one is written only once something is kept."""
-        id, birth, indexes = environment.id, birth_of(environment), read_indexes(folders)
+        id, birth, indexes = environment.id, identity_of(environment), read_indexes(folders)
         folder, index = find_index(indexes, id) or (folders.kept / secrets.token_hex(6), Index(id, birth))
         if index.id != id:  # it is for a place that is gone, and would stay for ever
             (folder / JOURNAL_NAME).unlink(missing_ok=True)
@@ -79,7 +77,9 @@ class KeptStore:
         try:
             return from_json(Manifest, self._manifest_path(state.digest).read_bytes())
         except (OSError, ValueError) as error:
-            raise CanaryError(say.LIST_UNREADABLE(number=self._name_of(state))) from error
+            raise CanaryError(
+                say("the list of the files of state {number} cannot be read", number=self._name_of(state))
+            ) from error
 
     def keep(
         self,
@@ -97,7 +97,7 @@ class KeptStore:
             write_private(self._manifest_path(present.digest), to_json(present), durable=True)
             others = [state for state in self.index.states if state.digest != present.digest]
             if not History(self._folders).link_files(environment.id, present.digest, [each.digest for each in others]):
-                raise CanaryError(say.NOT_IN_HISTORY())
+                raise CanaryError(say("the history has no state of it"))
             earlier = next((state for state in self.index.states if state.digest == present.digest), None)
             state = KeptState(
                 present.digest,
@@ -108,7 +108,9 @@ class KeptStore:
             )
             self.update(states=(*others, state), problem=None)
         except OSError as error:
-            raise CanaryError(say.CANNOT_LINK(path=error.filename or self.folder, reason=error.strerror)) from error
+            raise CanaryError(
+                say("cannot keep {path}: {reason}", path=error.filename or self.folder, reason=error.strerror)
+            ) from error
         return state
 
     def put_last(self, digest: str) -> None:
@@ -151,8 +153,18 @@ class KeptStore:
             if name not in (*INDEX_NAMES, "files") and name.removesuffix(".json") not in digests:
                 (self.folder / name).unlink(missing_ok=True)
         if saves:
-            reason = why or say.LIST_UNREADABLE(number=saves[0])
-            words.insert(0, say.SAVES_DROPPED(len(saves), numbers=listing(saves, 10), id=self.index.id, reason=reason))
+            reason = why or say("the list of the files of state {number} cannot be read", number=saves[0])
+            words.insert(
+                0,
+                say_plural(
+                    "Saved state {numbers} of {id} is no longer kept: {reason:clause}.",
+                    "Saved states {numbers} of {id} are no longer kept: {reason:clause}.",
+                    len(saves),
+                    numbers=listing(saves, 10),
+                    id=self.index.id,
+                    reason=reason,
+                ),
+            )
         for message in words:
             leave_word(self._folders, message)
         self.update(states=tuple(readable), held_bytes=self.pool.held_bytes() if self.index.pool else 0)
@@ -199,7 +211,11 @@ class KeptStore:
             if device == environment.prefix.stat().st_dev:
                 self.pool.link_witness(environment)
                 return
-            self._close_pool(say.ON_ANOTHER_DRIVE() if device else say.POOL_GONE(folder=self.pool.folder))
+            self._close_pool(
+                say("the environment has moved to another drive")
+                if device
+                else say("the folder {folder} is gone", folder=self.pool.folder)
+            )
         self.update(pool="", states=())
         self.update(pool=str(new_pool(environment, self.folder).folder))
 

@@ -9,9 +9,9 @@ from msgspec import Struct
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import Index, KeptState, find_index
 from cudacanary.history.store import History
+from cudacanary.messages import verbatim
 from cudacanary.model.baselines import Verdict, best_first, to_retain
 from cudacanary.model.report import EnvironmentReport, Kept
-from cudacanary.sentences.message import verbatim
 
 
 class Numbering(Struct, frozen=True):

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 
 from cudacanary.codec import from_json, to_json
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.folders import PRIVATE, Folders, write_private
+from cudacanary.messages import Message
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.folders import PRIVATE, Folders, write_private
 
 
 def leave_word(folders: Folders, message: Message) -> None:

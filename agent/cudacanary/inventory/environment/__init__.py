@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.text import numbers_in
 
 _GENERIC_NAMES = {

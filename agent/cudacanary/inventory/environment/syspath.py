@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from cudacanary.inventory.environment import Environment
-from cudacanary.system.disk import Disk, real_path
+from cudacanary.system.files.disk import Disk, real_path
 from cudacanary.system.host import Host, Variables
 
 Origin = Literal["PYTHONPATH", "environment", "user", "base", "pth"]

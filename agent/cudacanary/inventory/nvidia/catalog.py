@@ -6,7 +6,7 @@ import re
 from msgspec import Struct, field
 
 from cudacanary.codec import from_plain
-from cudacanary.system.resources import table
+from cudacanary.system.files.resources import table
 
 
 class Component(Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from cudacanary.codec import from_plain
-from cudacanary.system.resources import table
+from cudacanary.system.files.resources import table
 from cudacanary.text import dotted, numbers_in
 
 

@@ -1,21 +1,24 @@
-"""Find the CUDA toolkits and cuDNNs on a Windows machine, on PATH or not."""
+"""Find the CUDA toolkits and cuDNNs on a Windows machine: on PATH, elsewhere, or still in a downloaded zip file."""
 
 import contextlib
 import os
 import re
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
+from cudacanary.binaries.binary import CUDNN_PARTS_NAMING_CUBLAS, cuda_of_cudnn, pe_version
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.binaries.versions import CUDNN_PARTS_NAMING_CUBLAS, cuda_of_cudnn, pe_version
+from cudacanary.binaries.pe import X86, PeFile
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.nvidia.catalog import component_of, cuda_from_suffix, is_renamed
+from cudacanary.inventory.nvidia.catalog import component_of, cuda_from_suffix, cudnn_major, is_renamed
 from cudacanary.inventory.nvidia.compatibility import same_cuda
 from cudacanary.inventory.variables.windows import expand, stored_variables, with_stored
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.files.disk import UNWATCHED, is_online_only
+from cudacanary.system.files.resources import table
 from cudacanary.text import numbers_in
 
 CUDNN_DLL = re.compile(r"cudnn64_(\d+)\.dll")
@@ -23,8 +26,13 @@ _CUDART_DLL = re.compile(r"cudart64_(\d+)\.dll")
 _PROMISING = re.compile(r"cuda|cudnn|nvidia", re.IGNORECASE)
 _BULKY = re.compile(r"include|docs?|extras|.*samples|nsight.*|libnvvp|nvvm|installer2|\..*", re.IGNORECASE)
 _DEPTH, _LISTING_LIMIT = 4, 600
+_ARCHIVE_NAMES = (
+    re.compile(r"cudnn-(?P<cuda>\d+\.\d+)-windows.*-v(?P<version>\d+(\.\d+)*)"),
+    re.compile(r"cudnn-windows-x86_64-(?P<version>\d+(\.\d+)*)_cuda(?P<cuda>\d+)"),
+)
 
 
+# MERGED Find the CUDA toolkits and cuDNNs on a Windows machine, on PATH or not.
 class Cudnn(Struct, frozen=True):
     folder: Path
     name: str
@@ -132,7 +140,6 @@ def toolkits_in(folder: Path) -> list[str]:
 
 def cudnns_in(folder: Path) -> list[Cudnn]:
     """The cuDNNs in a folder that are whole, 64-bit, and under their own names."""
-    from cudacanary.binaries.pe import X86, PeFile
 
     found, dlls = [], dlls_in(folder)
     for match in filter(None, map(CUDNN_DLL.fullmatch, dlls)):
@@ -146,3 +153,31 @@ def cudnns_in(folder: Path) -> list[Cudnn]:
             if file.machine != X86 and not is_renamed(match[0], file.own_name):
                 found.append(Cudnn(folder, match[0], pe_version(file) or match[1], cuda_of_cudnn(core_file)))
     return found
+
+
+# MERGED NVIDIA's download pages, and the zip files of cuDNN that the user has fetched from them.
+def toolkit_page(cuda: str) -> str:
+    pages: dict[str, str] = table("downloads.toml")["toolkit"]
+    return pages.get(cuda) or pages.get(cuda.partition(".")[0]) or pages["other"]
+
+
+def cudnn_page(major: str) -> str:
+    pages: dict[str, str] = table("downloads.toml")["cudnn"]
+    return pages.get(major, pages["other"])
+
+
+def downloaded_cudnn(home: Path, dll: str, needed: str | None, cuda: str | None) -> tuple[Path, PurePosixPath] | None:
+    """A zip file with that DLL for that cuDNN and CUDA, and the DLL's folder inside it."""
+
+    for folder in (home / "Downloads", home / "Desktop"):
+        for name in UNWATCHED.names_in(folder):
+            if not re.fullmatch(r"(?i)cudnn.*\.zip", name) or is_online_only(folder / name):
+                continue
+            stated = next(filter(None, (pattern.match(name.lower()) for pattern in _ARCHIVE_NAMES)), None)
+            version, built_for = (stated["version"], stated["cuda"]) if stated else (cudnn_major(dll), None)
+            if Cudnn(folder, dll, version, built_for).fits(needed, cuda):
+                with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(folder / name) as archive:
+                    for member in map(PurePosixPath, archive.namelist()):
+                        if member.name.lower() == dll and not member.is_absolute() and ".." not in member.parts:
+                            return folder / name, member.parent
+    return None

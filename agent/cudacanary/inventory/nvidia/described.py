@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.nvidia.compatibility import cuda_of_driver
 from cudacanary.inventory.nvidia.driver import Device, Driver
-from cudacanary.sentences import machine as say
-from cudacanary.system.resources import table
+from cudacanary.messages import say
+from cudacanary.system.files.resources import table
 
 _CAPABILITY = re.compile(r"([2-9]|[1-9]\d)\.(\d)|(?:sm|compute)_?([2-9]|[1-9]\d)(\d)[af]?", re.ASCII | re.IGNORECASE)
 _DRIVER = re.compile(r"\d{3}(\.\d{1,3}){0,2}", re.ASCII)
@@ -25,13 +25,24 @@ def gpu_called(name: str) -> Device:
     for row in table("gpus.toml")["names"]:
         if re.fullmatch(row["pattern"], plain):
             return Device(name.strip(), row["capability"], 0)
-    raise CanaryError(say.UNKNOWN_GPU(name=repr(name)))
+    raise CanaryError(
+        say(
+            "cudacanary knows no GPU called {name}. Give its compute capability, such as 8.6, which `nvidia-smi "
+            "--query-gpu=compute_cap --format=csv` prints",
+            name=repr(name),
+        )
+    )
 
 
 def driver_of_version(version: str) -> Driver:
     """Raises CanaryError."""
     if not _DRIVER.fullmatch(version := version.strip()) or not (cuda := cuda_of_driver(version)):
-        raise CanaryError(say.UNKNOWN_DRIVER(version=repr(version)))
+        raise CanaryError(
+            say(
+                "{version} is no driver's version. Give one as `nvidia-smi` prints it, such as 570.86",
+                version=repr(version),
+            )
+        )
     return Driver(version, cuda)
 
 

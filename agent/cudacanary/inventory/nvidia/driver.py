@@ -1,10 +1,9 @@
-"""What the NVIDIA driver said about itself and its GPUs."""
+"""What the NVIDIA driver says about itself and its GPUs."""
 
 from msgspec import Struct
 
+from cudacanary.messages import Message, say, verbatim
 from cudacanary.model.report import Gpu, Machine
-from cudacanary.sentences import probes as say
-from cudacanary.sentences.message import Message, verbatim
 from cudacanary.text import numbers_in
 
 # What cuInit returns, from cuda.h.
@@ -38,11 +37,11 @@ class Device(Struct, frozen=True):
     def busy(self) -> Message | None:
         """Why a test now could disturb the user's own work."""
         if self.exclusive and self.processes != 0:
-            return say.GPU_EXCLUSIVE(gpu=self.name)
+            return say("{gpu} is in exclusive mode, and may be in use", gpu=self.name)
         if self.utilization is not None and self.utilization >= _BUSY_PERCENT:
-            return say.GPU_BUSY(gpu=self.name, percent=self.utilization)
+            return say("{gpu} is busy ({percent}%)", gpu=self.name, percent=self.utilization)
         if self.free_memory is not None and self.free_memory < min(_ROOM_NEEDED, (self.total_memory or 0) // 2):
-            return say.GPU_FULL(gpu=self.name, free=self.free_memory >> 20)
+            return say("{gpu} is nearly full ({free} MiB free)", gpu=self.name, free=self.free_memory >> 20)
         return None
 
     @property
@@ -79,7 +78,7 @@ class Driver(Struct, frozen=True):
     def answer(self) -> tuple[Message, ...]:
         """What it said, where that was an error."""
         if self.init_code:
-            return (say.CUINIT_RETURNED(code=self.init_code, name=self.init_name),)
+            return (say("cuInit returned {code} ({name}).", code=self.init_code, name=self.init_name),)
         return (verbatim(self.load_error),) if self.load_error else ()
 
     @property

@@ -1,4 +1,4 @@
-"""What Linux says about its kernels, NVIDIA's module and the processor."""
+"""What Linux says about its kernels, NVIDIA's module, the GPUs and the processor. Reading this wakes no GPU."""
 
 import os
 import re
@@ -6,15 +6,18 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cudacanary.system.disk import UNWATCHED, Disk
-from cudacanary.system.host import Host
-from cudacanary.system.machine_name import in_container
+from cudacanary.system.files.disk import UNWATCHED, Disk
+from cudacanary.system.host import Host, in_container
 from cudacanary.text import numbers_in
 
 # Debian adds the driver's flavour to the name. nvidia-drm and its like are not the driver.
 _MODULE = re.compile(r"(?m)^(?:\S*/)?nvidia(?:-(?:current|open|tesla|legacy|\d)[\w-]*?)?(?<!-drm)(?<!-uvm)\.ko[.:]")
+_NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
+# A GPU bound to one of these is set aside for a virtual machine.
+_PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub")
 
 
+# MERGED What Linux says about its kernels, NVIDIA's module and the processor.
 class Kernel(Struct, frozen=True):
     """Answers about the running system, read when asked. In a container, and on Windows, most are None."""
 
@@ -114,3 +117,36 @@ def _order(release: str) -> list[int]:
 
 def _flavour(release: str) -> list[str]:
     return re.findall("[a-z]+", re.sub(r"[+.](deb\d+|bpo)", "", release))
+
+
+# MERGED NVIDIA GPUs as the kernel sees them. Reading these files wakes no GPU.
+def _devices(host: Host) -> list[Path]:
+    bus = host.root / "sys/bus/pci/devices"
+    return [bus / name for name in UNWATCHED.names_in(bus)]
+
+
+def bus_lacks_gpu(host: Host) -> bool:
+    """Whether the bus can be seen, and nothing of NVIDIA's is on it."""
+    vendors = {UNWATCHED.text_of(device / "vendor").strip() for device in _devices(host)}
+    return bool(vendors) and _NVIDIA not in vendors
+
+
+def nvidia_devices(host: Host) -> list[Path]:
+    return [
+        device
+        for device in _devices(host)
+        if UNWATCHED.text_of(device / "vendor").strip() == _NVIDIA
+        and UNWATCHED.text_of(device / "class").startswith(_DISPLAY_CLASS)
+        and (device / "driver").resolve().name not in _PASSTHROUGH_DRIVERS
+    ]
+
+
+def gpu_is_asleep(host: Host) -> bool:
+    return any(
+        UNWATCHED.text_of(device / "power/runtime_status").strip() == "suspended" for device in nvidia_devices(host)
+    )
+
+
+def device_ids(host: Host) -> list[int]:
+    texts = (UNWATCHED.text_of(device / "device").strip() for device in nvidia_devices(host))
+    return [int(text, 16) for text in texts if re.fullmatch("0x[0-9a-f]{4}", text)]

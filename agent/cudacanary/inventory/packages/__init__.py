@@ -11,9 +11,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from cudacanary.inventory.packages.versions import Requirement
+from cudacanary.messages import Message
 from cudacanary.model.culprits import Ecosystem, PackageRef
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import is_gone
+from cudacanary.system.files.disk import is_gone
 
 BINARY_NAME = re.compile(r"\.(so(\.[\w.]+)?|dll|pyd)$", re.IGNORECASE)
 # Installers write their record last, but some file systems keep time to two seconds.

@@ -11,10 +11,10 @@ from packaging.specifiers import SpecifierSet
 
 from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
 from cudacanary.inventory.packages.versions import Requirement, parse_range
+from cudacanary.messages import say
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.snapshot import CondaBuild
-from cudacanary.sentences import environments as say
-from cudacanary.system.disk import UNWATCHED, Disk
+from cudacanary.system.files.disk import UNWATCHED, Disk
 
 _RECORD_NAME = re.compile(r"(.+)-([^-]+)-([^-]+)\.json")
 _RECORD_LIMIT = 256 << 20
@@ -36,7 +36,7 @@ class CondaPackage(Package):
         try:
             self._read(json.loads(UNWATCHED.text_of(record, _RECORD_LIMIT)))
         except _MALFORMED:
-            self.problems.append(say.BAD_CONDA_RECORD(name=record.name))
+            self.problems.append(say("conda-meta/{name} is malformed or cannot be read", name=record.name))
 
     @property
     def release(self) -> str:

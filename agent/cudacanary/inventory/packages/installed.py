@@ -1,4 +1,4 @@
-"""Every package of an environment: who owns a file, and who needs whom."""
+"""Every package of an environment: which one owns a file or a module, and which ones it needs."""
 
 import os
 import re
@@ -16,12 +16,11 @@ from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.inventory.packages.conda import conda_packages
 from cudacanary.inventory.packages.versions import Requirement, parse_version
 from cudacanary.inventory.packages.wheels import Wheel, wheels_in
+from cudacanary.messages import Message, say
 from cudacanary.model.culprits import Culprit, Ecosystem, FileRef, PackageRef
 from cudacanary.model.remedies import Wanted
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.sentences import packages as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import Disk
+from cudacanary.system.files.disk import UNWATCHED, Disk, real_path
 from cudacanary.system.host import Host
 from cudacanary.text import dotted, numbers_in
 
@@ -29,6 +28,7 @@ from cudacanary.text import dotted, numbers_in
 _GPU_EXTRA_WORDS = ("cuda", "cudnn", "gpu", "ctk")
 
 
+# MERGED Every package of an environment: who owns a file, and who needs whom.
 class Dependency(Struct, frozen=True):
     """All that one package, directly or through others, asks of another."""
 
@@ -52,8 +52,13 @@ class Dependency(Struct, frozen=True):
     def complaint(self, user: object) -> Message:
         """That `user` does not get it, as a clause."""
         if self.installed:
-            return say.NEEDS_OTHER_VERSION(user=user, requirement=self.requirement, version=self.installed.version)
-        return say.NEEDS_ABSENT(user=user, requirement=self.requirement)
+            return say(
+                "{user} needs {requirement}, but {version} is installed",
+                user=user,
+                requirement=self.requirement,
+                version=self.installed.version,
+            )
+        return say("{user} needs {requirement}, which is not installed", user=user, requirement=self.requirement)
 
     @property
     def too_new(self) -> bool:
@@ -215,3 +220,46 @@ def _markers(environment: Environment, host: Host) -> dict[str, str]:
         "os_name": "nt" if host.windows else "posix",
         "platform_machine": host.machine,
     }
+
+
+# MERGED Which package holds which module.
+class Modules:
+    def __init__(self, packages: InstalledPackages, sites: list[SiteFolder]) -> None:
+        self._packages = packages
+        self._folders = [site.path for site in sites]
+        # The others lead to the user's own source, which is never run.
+        self._site_packages = [site.path for site in sites if site.origin not in ("pth", "PYTHONPATH")]
+
+    @cached_property
+    def _holders(self) -> dict[str, Wheel]:
+        """By each wheel's outermost modules. Where two install the same one, the later has overwritten it."""
+        wheels = sorted(self._packages.wheels.values(), key=lambda wheel: wheel.installed_at)
+        return {module: wheel for wheel in wheels for module in wheel.modules}
+
+    def provider(self, module: str) -> Package | None:
+        wheel = next(filter(None, map(self._holders.get, with_parents(module))), None)
+        return self._packages.manager_of(wheel) if wheel else None
+
+    def is_installed(self, module: str) -> bool:
+        """Whether it lies in a real package. That `google` exists does not make `google.colab` installed."""
+        if self.provider(module):
+            return True
+        paths = (site.joinpath(*name.split(".")) for site in self._site_packages for name in with_parents(module))
+        return any(
+            UNWATCHED.is_file(file) for path in paths for file in (path / "__init__.py", path.with_suffix(".py"))
+        )
+
+    def name_of(self, file: str) -> str | None:
+        """The module that a file is, if it is an installed one."""
+        path = real_path(os.path.dirname(file)) / os.path.basename(file)
+        for folder in sorted(self._folders, key=lambda folder: -len(folder.parts)):
+            if os.path.isabs(file) and path.is_relative_to(folder) and path != folder:
+                *parents, last = path.relative_to(folder).parts
+                return ".".join([*parents, last.partition(".")[0]]).removesuffix(".__init__")
+        return None
+
+
+def with_parents(module: str) -> list[str]:
+    """A module and those that hold it, as in ['a.b', 'a']."""
+    parts = module.split(".")
+    return [".".join(parts[:length]) for length in range(len(parts), 0, -1)]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
+import platformdirs
 from msgspec import Struct
 from packaging import requirements as pep508
 from packaging.utils import canonicalize_name
@@ -17,9 +18,9 @@ from cudacanary.codec import from_json
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
 from cudacanary.inventory.packages.versions import Requirement, parse_range
+from cudacanary.messages import say
 from cudacanary.model.culprits import Ecosystem, PackageRef
-from cudacanary.sentences import environments as say
-from cudacanary.system.disk import UNWATCHED, is_gone
+from cudacanary.system.files.disk import UNWATCHED, is_gone
 from cudacanary.text import is_dotted_name, shorten
 
 # pip renames a folder to "~..." while it replaces it, which this leaves out.
@@ -97,7 +98,6 @@ class Wheel(Package):
             return True
         if self.installer != "pip" or not self.has_plain_linux_tag:
             return False
-        import platformdirs
 
         cache = Path(os.environ.get("PIP_CACHE_DIR") or platformdirs.user_cache_dir("pip"))
         built = (file.name.split("-") for file in cache.glob("wheels/*/*/*/*/*-*.whl"))
@@ -172,7 +172,7 @@ class Wheel(Package):
                         Requirement(canonicalize_name(parsed.name), parse_range(str(parsed.specifier)), wanted)
                     )
             except (ValueError, KeyError, RecursionError):
-                self.problems.append(say.BAD_REQUIREMENT(line=repr(shorten(line, 60))))
+                self.problems.append(say("its requirement {line} is malformed", line=repr(shorten(line, 60))))
         return found
 
     def may_require(self, name: str) -> bool:
@@ -197,7 +197,7 @@ class Wheel(Package):
         text = UNWATCHED.text_of(self.record, _RECORD_LIMIT)
         # Linux distributions drop the record so that pip will not remove their packages.
         if "\0" in text or (not text and os.path.lexists(self.record)):
-            self.problems.append(say.UNREADABLE_RECORD())
+            self.problems.append(say("its RECORD is empty or cannot be read"))
             return
         site = str(self.site.path)
         for line in filter(None, lines_of(text)):
@@ -205,7 +205,7 @@ class Wheel(Package):
                 name, digest, size = next(csv.reader([line]))
                 yield os.path.normpath(os.path.join(site, name)), int(size) if size else None, _sha256(digest)
             except (ValueError, csv.Error):
-                self.problems.append(say.BAD_RECORD())
+                self.problems.append(say("its RECORD is malformed"))
 
     def _fields(self, name: str) -> list[str]:
         return [value.strip() for value in re.findall(rf"(?im)^{name}:(.*)$", self._headers)]
@@ -216,7 +216,7 @@ class Wheel(Package):
         text = next(filter(None, map(UNWATCHED.text_of, candidates)), "")
         headers = re.sub(r"\n[ \t]+", " ", text.partition("\n\n")[0])
         if not re.search(r"(?im)^Name:", headers):
-            self.problems.append(say.UNREADABLE_METADATA())
+            self.problems.append(say("its METADATA is missing or cannot be read"))
         return headers
 
 
@@ -233,7 +233,7 @@ def wheels_in(site: SiteFolder) -> list[Wheel]:
         if earlier and earlier.installed_at > later.installed_at:
             earlier, later = later, earlier
         if earlier and earlier.version != later.version:
-            later.problems.append(say.LEFT_OVER(folder=earlier.info.name))
+            later.problems.append(say("{folder} is left over from another install", folder=earlier.info.name))
         wheels[wheel.name] = later
     return list(wheels.values())
 

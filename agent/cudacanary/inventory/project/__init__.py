@@ -3,16 +3,14 @@
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from cudacanary.inventory.project.imports import Program, imports_in, programs_in
+from cudacanary.inventory.project.outline import Step, outline_of
+from cudacanary.inventory.project.preparations import Call, Unknown
+from cudacanary.inventory.project.sources import Sources, read_sources
 from cudacanary.model.imports import Import
-
-if TYPE_CHECKING:
-    from cudacanary.inventory.project.import_order import Program
-    from cudacanary.inventory.project.outline import Step
-    from cudacanary.inventory.project.sources import Sources
 
 
 class Project(Struct, frozen=True, dict=True):
@@ -21,28 +19,24 @@ class Project(Struct, frozen=True, dict=True):
     folder: Path | None
 
     @cached_property
-    def sources(self) -> "Sources":
-        from cudacanary.inventory.project.sources import Sources, read_sources
+    def sources(self) -> Sources:
 
         return read_sources(self.folder) if self.folder else Sources()
 
     @cached_property
     def imports(self) -> list[Import]:
         """Its imports of anything but its own modules, in the order of its files."""
-        from cudacanary.inventory.project.import_lines import imports_in
 
         return imports_in(self.sources, self._outlines, self.programs.values())
 
     @cached_property
     def programs(self) -> "dict[Path, Program]":
-        from cudacanary.inventory.project.import_order import programs_in
 
         return programs_in(self.sources, self._outlines)
 
     @cached_property
     def supplied_names(self) -> set[str]:
         """The modules and attributes that it puts in place itself, as people do for a name that an upgrade removed."""
-        from cudacanary.inventory.project.preparations import Call, Unknown
 
         steps = [step.what for outline in self._outlines.values() for step in outline]
         called = {step.name for step in steps if isinstance(step, Call) and not step.defines}
@@ -53,7 +47,6 @@ class Project(Struct, frozen=True, dict=True):
 
     @cached_property
     def _outlines(self) -> "dict[Path, list[Step]]":
-        from cudacanary.inventory.project.outline import outline_of
 
         return {file: outline_of(file, code, self.sources.folder) for file, code in self.sources.code.items()}
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.inventory.project import Project
-from cudacanary.system.disk import UNWATCHED, real_path
+from cudacanary.system.files.disk import UNWATCHED, real_path
 
 _VENDORS = re.compile(
     r"(?i)_?(third.?party|3rd.?party|vendor(ed|s)?|extern(als?)?|deps|submodules|repositories|forks?)"

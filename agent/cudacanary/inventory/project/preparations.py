@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from cudacanary.inventory.variables.launch_files import dotenv_values
 from cudacanary.model.imports import Preparation
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.files.disk import UNWATCHED
 
 # The tests choose the GPU and stay offline. The rest change nothing about an import, and would cost an interpreter.
 _IGNORED_VARIABLES = re.compile(

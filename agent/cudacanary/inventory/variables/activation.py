@@ -1,4 +1,4 @@
-"""The variables that activating an environment adds, and those that the user adds on top."""
+"""The variables that activating an environment or a portable app's launcher adds, and those that the user adds."""
 
 import contextlib
 import json
@@ -9,18 +9,19 @@ from pathlib import Path
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.variables.portable import as_launched
-from cudacanary.inventory.variables.shell import shell_variables
+from cudacanary.inventory.variables.login import shell_variables
 from cudacanary.inventory.variables.startup_files import apply_assignments, expand
 from cudacanary.inventory.variables.windows import apply_batch_file
-from cudacanary.system.disk import UNWATCHED, Disk
+from cudacanary.system.files.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
 
 CONDA_FOLDERS = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
 """Where conda keeps DLLs on Windows, in the order of their search."""
 _SOURCE_ALL = 'for script in "$@"; do . "$script"; done; '
+_NOT_FOR_GPU_WORK = re.compile(r"cpu|update|install", re.IGNORECASE)
 
 
+# MERGED The variables that activating an environment adds, and those that the user adds on top.
 def activation_files(environment: Environment, disk: Disk) -> list[Path]:
     prefix = environment.prefix
     files = []
@@ -93,3 +94,27 @@ def _declared(file: Path) -> dict[str, str]:
     except (ValueError, KeyError, TypeError, AttributeError):
         return {}
     return {name: value for name, value in pairs if isinstance(value, str) and value != "***unset***"}
+
+
+# MERGED How a portable app's launcher starts the Python that came with it.
+def as_launched(environment: Environment, variables: Variables, disk: Disk) -> dict[str, str]:
+    """The variables after the launcher's `set` lines, with PYTHONNOUSERSITE standing for its -s."""
+    starts_it = re.compile(
+        rf'(?im)^(?!\s*@?(?:rem\b|::)).*{re.escape(environment.prefix.name)}[\\/]pythonw?(?:\.exe)?"?((?: +-\w+)*) '
+    )
+    for launcher in _batch_files(environment.prefix):
+        text = UNWATCHED.text_of(launcher)
+        if start := starts_it.search(text):
+            disk.note(launcher)
+            result = apply_batch_file(text[: start.start()].replace("%~dp0", f"{launcher.parent}\\"), variables)
+            if re.search(r" -[bBEOqu]*[sI]", start[1]):
+                result["PYTHONNOUSERSITE"] = "1"
+            return result
+    return dict(variables)
+
+
+def _batch_files(prefix: Path) -> list[Path]:
+    files = (folder / name for folder in prefix.parents[:2] for name in UNWATCHED.names_in(folder))
+    return [
+        file for file in files if file.suffix.lower() in (".bat", ".cmd") and not _NOT_FOR_GPU_WORK.search(file.name)
+    ]

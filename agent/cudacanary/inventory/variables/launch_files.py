@@ -15,9 +15,9 @@ from typing import Any
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.masking import learn_secrets
-from cudacanary.system.disk import UNWATCHED, Disk
+from cudacanary.system.files.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
-from cudacanary.text import encoding_by_mark
+from cudacanary.text import decoded
 
 _STEERING = re.compile(
     r"LD_LIBRARY_PATH|LD_PRELOAD|PATH|PYTHONPATH|PYTHONNOUSERSITE|CUDA_HOME|CUDA_PATH|CUDA_VISIBLE_DEVICES|JAX_PLATFORMS"
@@ -72,8 +72,7 @@ def dotenv_values(file: Path, disk: Disk) -> dict[str, Any]:
     import dotenv
 
     logging.getLogger("dotenv").setLevel(logging.ERROR)  # it warns of each line that it cannot read
-    text = data.decode(encoding_by_mark(data), errors="replace")
-    values = dotenv.dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
+    values = dotenv.dotenv_values(stream=io.StringIO(decoded(data), newline=None), interpolate=False)
     for name in values.keys() & {"PYTHONPATH", "LD_LIBRARY_PATH"}:
         entries = (values[name] or "").split(os.pathsep)
         values[name] = os.pathsep.join(str(file.parent / each) if _RELATIVE.match(each) else each for each in entries)

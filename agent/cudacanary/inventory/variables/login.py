@@ -1,21 +1,48 @@
-"""The variables that a new terminal would get, which a long-running agent's own are not."""
+"""The variables that a new terminal would get, which differ from a long-running agent's own."""
 
 import os
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from cudacanary.inventory.variables.shell import shell_variables
+from cudacanary.errors import CanaryError
 from cudacanary.inventory.variables.startup_files import apply_assignments, session_files, startup_files
 from cudacanary.inventory.variables.windows import stored_variables, with_stored
-from cudacanary.system.disk import UNWATCHED, Disk
-from cudacanary.system.host import Host, Variables
-from cudacanary.system.machine_name import in_container
+from cudacanary.messages import say
+from cudacanary.system.files.disk import UNWATCHED, Disk
+from cudacanary.system.host import Host, Variables, in_container
+from cudacanary.system.processes.children import run_child
 
+MARKER = "CUDACANARY_READING_VARIABLES"
+"""Set in the shell, so that a start-up file can skip what is slow or interactive."""
+_TIME_LIMIT_S = 10
+_FENCE = "--cudacanary--"
+# Start-up files print banners. A bad LD_PRELOAD could kill `env` itself, so it travels under another name.
+_PRINT = f'printf %s {_FENCE}; LD_PRELOAD= /usr/bin/env -0 "_PRELOAD=$LD_PRELOAD"; printf %s {_FENCE}'
+_PRINT_PORTABLY = f"/bin/sh -c {shlex.quote(_PRINT)}"
 # A shell passes on what it inherits, so a line removed from a profile would otherwise live on.
 _STALE = ("LD_", "PYTHON", "CUDA_", "CONDA_", "_CONDA", "_CE_", "VIRTUAL_ENV", "TORCH_", "PYTORCH_", "XLA_", "JAX_")
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
+# MERGED Ask a shell which variables it ends up with.
+def shell_variables(
+    shell: str, arguments: Callable[[str], Sequence[str]], variables: Variables, folder: Path
+) -> dict[str, str]:
+    """The shell's variables. `arguments` is given the command that prints them. Raises CanaryError."""
+    command = _PRINT if Path(shell).name in ("bash", "zsh", "sh", "dash", "ksh") else _PRINT_PORTABLY
+    start = {**variables, MARKER: "1"}
+    done = run_child([shell, *arguments(command)], _TIME_LIMIT_S, variables=start, folder=folder)
+    parts = os.fsdecode(done.stdout).split(_FENCE)
+    if len(parts) < 3 or "=" not in parts[-2]:
+        raise CanaryError(say("{ending} before it gave its variables", ending=done.ending(shell)))
+    found = {name: value for name, _, value in (pair.partition("=") for pair in parts[-2].split("\0")) if name}
+    found["LD_PRELOAD"] = found.pop("_PRELOAD", "")
+    unwanted = {MARKER, "_", "SHLVL", "PWD", "OLDPWD"} | (set() if found["LD_PRELOAD"] else {"LD_PRELOAD"})
+    return {name: value for name, value in found.items() if name not in unwanted}
+
+
+# MERGED The variables that a new terminal would get, which a long-running agent's own are not.
 def login_variables(host: Host, own: Variables, disk: Disk) -> dict[str, str]:
     """A new terminal's variables. The files that they come from are noted. Raises CanaryError."""
     variables = {name: value for name, value in own.items() if not name.startswith(_STALE)}

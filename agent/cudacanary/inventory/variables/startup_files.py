@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from cudacanary.sentences import environments as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED, Disk
+from cudacanary.messages import Message, say
+from cudacanary.system.files.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host, Variables
 
 _ASSIGNMENT = re.compile(r"""(?:export\s+)?([A-Za-z_]\w*)=("[^"`]*"|'[^']*'|[^\s;`'"]*)\s*(?:#.*)?""")
@@ -83,7 +82,7 @@ def find_source(variable: str, entry: str, files: Iterable[Path], variables: Var
         for number, line in enumerate(UNWATCHED.text_of(file).splitlines(), 1):
             if variable not in line or not sets_it.match(line):
                 continue
-            source = say.SET_IN_FILE(file=file, number=number)
+            source = say("It is set in {file}, line {number}.", file=file, number=number)
             if entry in expand(line.replace("~/", "$HOME/"), {**variables, variable: ""}):
                 exact.append(source)
             elif "$" in line.replace(f"${variable}", "").replace(f"${{{variable}", ""):

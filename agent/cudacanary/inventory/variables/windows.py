@@ -1,10 +1,11 @@
-"""Variables as Windows sets them: from the registry, and from batch files."""
+"""Variables as Windows sets them, from the registry and from batch files, and the effect of editing one."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import PureWindowsPath
 
-from cudacanary.sentences import environments as say
-from cudacanary.sentences.message import Message
+from cudacanary.messages import Message, say
+from cudacanary.model.fix import VariableChange
 from cudacanary.system import registry
 from cudacanary.system.host import Variables
 
@@ -17,6 +18,7 @@ Stored = tuple[Mapping[str, registry.Value], Mapping[str, registry.Value]]
 """The system's variables and the user's."""
 
 
+# MERGED Variables as Windows sets them: from the registry, and from batch files.
 def stored_variables() -> Stored:
     return registry.values("HKEY_LOCAL_MACHINE", SYSTEM_KEY), registry.values("HKEY_CURRENT_USER", USER_KEY)
 
@@ -42,7 +44,10 @@ def with_stored(base: Variables, stored: Stored) -> dict[str, str]:
 
 def stored_in(variable: str, entry: str, stored: Stored, variables: Variables) -> Message | None:
     """A sentence that says which half of the Environment Variables dialog has an entry."""
-    halves = (say.SET_FOR_SYSTEM(), say.SET_FOR_ACCOUNT())
+    halves = (
+        say("It is set in the system's environment variables."),
+        say("It is set in your account's environment variables."),
+    )
     for half, values in zip(halves, stored, strict=True):
         value = values.get(variable)
         if value and entry in (*value.text.split(";"), *expand(value.text, variables).split(";")):
@@ -64,3 +69,25 @@ def apply_batch_file(text: str, variables: Variables) -> dict[str, str]:
         if not result[name.upper()]:
             del result[name.upper()]
     return result
+
+
+# MERGED What a change makes of a Windows variable. Every entry that it does not name stays as it was written.
+def edited(text: str, change: VariableChange, variables: Variables) -> str:
+    if change.name != "PATH":
+        return change.add or ""
+    leaving = [*change.remove, *filter(None, [change.add])]
+    entries = [entry for entry in text.split(";") if text and not any(means(entry, f, variables) for f in leaving)]
+    if change.add:
+        end = len(entries) - (entries[-1:] == [""])  # Windows ends its own with a semicolon
+        behind = place_of(change.ahead_of, entries, variables) if change.ahead_of else None
+        entries.insert(end if behind is None else behind, change.add)
+    return ";".join(entries)
+
+
+def means(entry: str, folder: str, variables: Variables) -> bool:
+    """Whether an entry of PATH is for a folder, however it is spelt, and even if the loader could not read it."""
+    return PureWindowsPath(expand(entry, variables).strip('" ')) == PureWindowsPath(folder)
+
+
+def place_of(folder: str, entries: Sequence[str], variables: Variables) -> int | None:
+    return next((place for place, entry in enumerate(entries) if means(entry, folder, variables)), None)

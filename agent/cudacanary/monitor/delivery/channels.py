@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable
 
 from cudacanary.errors import CanaryError
+from cudacanary.messages import Message
 from cudacanary.monitor.delivery import news, remote
 from cudacanary.monitor.timers import Backoff
 from cudacanary.presentation.notices import Notice
-from cudacanary.sentences.message import Message
-from cudacanary.system.folders import Folders
+from cudacanary.system.files.folders import Folders
 from cudacanary.system.settings import Settings
 
 _log = logging.getLogger(__name__)

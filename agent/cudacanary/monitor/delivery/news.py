@@ -5,26 +5,23 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from cudacanary.messages import say
 from cudacanary.presentation.language import translated
 from cudacanary.presentation.notices import Notice
-from cudacanary.sentences import agent as say
-from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.folders import write_private
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.folders import write_private
 from cudacanary.text import printable
 
 FLAG = "unread"
 """A shell can test for one file by itself."""
 _MOST_KEPT = 20
-# The terminal that shows it may be one that cannot show the user's language.
-_BEFORE_ENGLISH = "\f"
 
 
 def leave(notice: Notice, folder: Path) -> bool:
     """Leave a notice for the next prompt. Returns whether there is a hook to show it."""
-    heading = say.NEWS_HEADING(time=time.strftime("%Y-%m-%d %H:%M"), title=notice.heading)
+    heading = say("cudacanary, {time}: {title}", time=time.strftime("%Y-%m-%d %H:%M"), title=notice.heading)
     messages = [heading, *notice.details, *notice.hints(clickable=False)]
-    versions = ("\n  ".join(printable(render(each)) for each in messages) for render in (translated, str))
-    text = _BEFORE_ENGLISH.join(dict.fromkeys(versions))
+    text = "\n  ".join(printable(translated(each)) for each in messages)
     try:
         write_private(folder / f"{time.time_ns()}.txt", text)
         (folder / FLAG).touch(mode=0o600)
@@ -35,8 +32,8 @@ def leave(notice: Notice, folder: Path) -> bool:
     return True
 
 
-def take(folder: Path) -> Iterator[list[str]]:
-    """The waiting notices, oldest first, each in every language that it was left in.
+def take(folder: Path) -> Iterator[str]:
+    """Yield and delete the waiting notices, oldest first.
 
     Of two terminals that ask at once, the one that deletes a notice gets it.
     """
@@ -45,7 +42,7 @@ def take(folder: Path) -> Iterator[list[str]]:
         with contextlib.suppress(OSError):
             text = file.read_text(encoding="utf-8", errors="replace")
             file.unlink()
-            yield text.split(_BEFORE_ENGLISH)
+            yield text
 
 
 def _notices(folder: Path) -> list[Path]:

@@ -9,10 +9,10 @@ import sys
 from pathlib import Path
 
 from cudacanary.errors import CanaryError
+from cudacanary.messages import say
 from cudacanary.model.report import Status
 from cudacanary.presentation.notices import Notice
-from cudacanary.sentences import agent as say
-from cudacanary.system.children import run_child
+from cudacanary.system.processes.children import run_child
 
 TIME_LIMIT_S = 20
 _KINDS = {Status.BROKEN: "failure", Status.WARNING: "warning", Status.OK: "success"}
@@ -30,7 +30,7 @@ class MayHaveArrived(CanaryError):
 def send(notice: Notice, address: str) -> None:
     """Send a notice. Raises CanaryError, which names only the address's scheme: the rest may be a password."""
     if not importlib.util.find_spec("apprise"):
-        raise CanaryError(say.NEEDS_APPRISE())
+        raise CanaryError(say("`notify` needs Apprise: install cudacanary[apprise]"))
     message = {
         "title": f"[{platform.node()}] {notice.title}",
         "body": "\n".join(notice.body(clickable=False)),
@@ -41,11 +41,21 @@ def send(notice: Notice, address: str) -> None:
     done = run_child(argv, TIME_LIMIT_S, variables=os.environ, stdin=stdin)
     status = done.status
     if status != 0:
-        which = say.ADDRESS_OF_SCHEME(scheme=address.partition("://")[0]) if "://" in address else say.SOME_ADDRESS()
+        which = (
+            say("the {scheme} address", scheme=address.partition("://")[0]) if "://" in address else say("an address")
+        )
         if status == _PARTLY_SENT or (status is None and _HAS_SENT.encode() in done.stdout):
-            raise MayHaveArrived(say.ADDRESS_UNSURE(address=which))
+            raise MayHaveArrived(
+                say(
+                    "{address} in `notify` may have missed an alert: it was slow, or only some of its targets accepted "
+                    "it",
+                    address=which,
+                )
+            )
         raise CanaryError(
-            say.ADDRESS_UNKNOWN(address=which) if status == _NOT_UNDERSTOOD else say.ADDRESS_REFUSED(address=which)
+            say("{address} in `notify` is not one that Apprise knows", address=which)
+            if status == _NOT_UNDERSTOOD
+            else say("{address} in `notify` refused an alert", address=which)
         )
 
 

@@ -8,10 +8,9 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from cudacanary.inventory.environment.birth import is_same_life
+from cudacanary.inventory.environment.identity import is_same_life
 from cudacanary.model.alerts import AlertState, Standing
-from cudacanary.model.finding import Finding
-from cudacanary.model.kinds import Kind, Trait
+from cudacanary.model.finding import Finding, Kind, Trait
 from cudacanary.model.report import EnvironmentReport, Outcome
 from cudacanary.monitor.scheduling.environment import WatchedEnvironment
 from cudacanary.monitor.scheduling.events import Announce

@@ -10,14 +10,12 @@ from msgspec.structs import replace
 
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
-from cudacanary.model.finding import Cause, Finding
-from cudacanary.model.kinds import Area, Kind, Trait
+from cudacanary.messages import Message, say
+from cudacanary.model.finding import Area, Cause, Finding, Kind, Trait
 from cudacanary.model.report import EnvironmentReport, Status
 from cudacanary.monitor import timers
 from cudacanary.monitor.scheduling.events import Candidate
 from cudacanary.monitor.timers import Backoff, Settling
-from cudacanary.sentences import agent as say
-from cudacanary.sentences.message import Message
 
 # An installer that never ends, and a program that never leaves the environment alone, are waited for this long.
 INSTALLER_LIMIT_S = 15 * 60.0
@@ -199,7 +197,10 @@ class WatchedEnvironment(Struct, frozen=True):
 
     def after_failure(self, reason: Message, at: str, now: float) -> Self:
         """What was known to be broken stays broken. Anything else is now unknown."""
-        note, errors = Finding.note(Kind.CHECK_FAILED, say.SCAN_FAILED(), reason), self.report.errors
+        note, errors = (
+            Finding.note(Kind.CHECK_FAILED, say("Could not check this environment"), reason),
+            self.report.errors,
+        )
         status = Status.BROKEN if errors else Status.UNVERIFIED
         result = replace(self.report, status=status, checked_at=at, findings=(*errors, note))
         failed = replace(self, failure=reason, is_final=False, probed_in=None, changed_at=None, doubts_driver=False)

@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
+from cudacanary.messages import Message
 from cudacanary.model.alerts import AlertState
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import EnvironmentReport
 from cudacanary.presentation.notices import Notice
-from cudacanary.sentences.message import Message
 
 
 class Candidate(Struct, frozen=True):

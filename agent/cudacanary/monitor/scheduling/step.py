@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from cudacanary.messages import say
 from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.changes import ChangeKind
 from cudacanary.model.report import EnvironmentReport
@@ -23,7 +24,6 @@ from cudacanary.monitor.scheduling.events import Effect, Event
 from cudacanary.monitor.scheduling.state import DRIVER_RETRY, State
 from cudacanary.monitor.timers import Backoff, Settling
 from cudacanary.presentation import notices
-from cudacanary.sentences import agent as say
 
 Result = tuple[State, list[Effect]]
 
@@ -164,7 +164,7 @@ def _tick(state: State, tick: events.Tick, now: float) -> Result:
         policy = environment.candidate.policy
         checks_only = policy
         if not policy.no_probe_because:
-            checks_only = replace(policy, no_probe_because=say.PROBES_TO_COME(), probes_follow=True)
+            checks_only = replace(policy, no_probe_because=say("the tests have not run yet"), probes_follow=True)
         state = _with(state, replace(environment, phase=Checking()))
         effects.append(events.StartScan(environment.known.id, checks_only, environment.quiet_needed(now)))
     environment = _most_urgent(state.in_phase(AwaitingProbe), now)

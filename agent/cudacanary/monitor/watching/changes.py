@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from cudacanary.discovery.known import KnownEnvironment
+from cudacanary.messages import Message
 from cudacanary.monitor.watching.targets import WatchTarget, telling_folders, watch_targets
 from cudacanary.monitor.watching.watcher import Watcher
-from cudacanary.sentences.message import Message
-from cudacanary.system.footprint import Footprint
+from cudacanary.system.files.disk import Footprint
 
 TIMER_S, POLLING_TIMER_S = 60.0, 2.0
 # However many events come, footprints are compared no more often than this.

@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 
 from cudacanary.monitor.watching.targets import ANY_CODE
-from cudacanary.system.footprint import code_listing, entries_of, stamp_of
-from cudacanary.system.glance import glance
+from cudacanary.system.files.disk import code_listing, entries_of, glance, stamp_of
 
 POLL_S, QUICK_POLL_S = 2.0, 0.5
 FOLDER_LIMIT = 4000

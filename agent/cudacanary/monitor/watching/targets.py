@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cudacanary.inventory.nvidia.catalog import component_of
-from cudacanary.system.disk import real_path
-from cudacanary.system.footprint import Footprint
+from cudacanary.system.files.disk import Footprint, real_path
 
 WatchTarget = tuple[str, str | None]
 """A real folder and the name in it that matters: one name, ANY_CODE, or None for every name."""

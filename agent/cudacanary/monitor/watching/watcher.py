@@ -10,11 +10,10 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
+from cudacanary.messages import Message, say
 from cudacanary.monitor.watching.poller import FOLDER_LIMIT, Poller
 from cudacanary.monitor.watching.targets import ANY_CODE, PACKAGE_FOLDERS, WatchTarget, choose
-from cudacanary.sentences import agent as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.footprint import may_be_code, stamp_of
+from cudacanary.system.files.disk import may_be_code, stamp_of
 
 _log = logging.getLogger(__name__)
 # Each watch costs a thread. The rest are polled.
@@ -92,7 +91,7 @@ class Watcher(events.FileSystemEventHandler):
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             pass
         except OSError as error:
-            self.problem = say.CANNOT_WATCH(reason=error.strerror or error)
+            self.problem = say("cannot watch folders ({reason}), so it polls them", reason=error.strerror or error)
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         try:

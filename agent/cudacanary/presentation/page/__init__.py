@@ -10,19 +10,42 @@ import jinja2
 
 from cudacanary import __version__
 from cudacanary.history.store import Entry
+from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.report import Report, Status
 from cudacanary.presentation.labels import STATUS_WORDS, by_urgency, distinct_name, headline, kept_lines, local_time
 from cudacanary.presentation.language import language, translated
 from cudacanary.presentation.page.stack import stack_of
-from cudacanary.sentences import page as page_sentences
-from cudacanary.sentences.message import Message
-from cudacanary.system.own_command import as_typed
-from cudacanary.system.quoting import scripts
-from cudacanary.system.resources import data_file
+from cudacanary.system.files.resources import data_file
+from cudacanary.system.processes.own_command import as_typed
+from cudacanary.system.processes.quoting import scripts
 from cudacanary.text import printable
 
 Timelines = Mapping[str, Sequence[Entry]]
 _MARKDOWN_MARKS = re.compile(r"[\\`*\[\]<>|&#@~$]|(?<![^\W_])_|_(?![^\W_])")
+_VERDICTS = {
+    "broken": Sentence("{name} is broken"),
+    "warning": Sentence("{name} needs attention"),
+    "checking": Sentence("{name} is being checked"),
+    "ok": Sentence("{name} works on the GPU"),
+    "unverified": Sentence("{name} shows no fault, but no GPU test ran"),
+}
+_STATES = {
+    "broken": Sentence("Broken"),
+    "warning": Sentence("Warning"),
+    "checking": Sentence("Checking"),
+    "ok": Sentence("Works"),
+    "unverified": Sentence("Unverified"),
+}
+_FINDINGS = {
+    "error": Sentence("Error: {title}"),
+    "warning": Sentence("Warning: {title}"),
+    "note": Sentence("Note: {title}"),
+}
+_GPU_TESTS = {
+    "passed": Sentence("GPU test passed: {detail}"),
+    "failed": Sentence("GPU test failed: {detail}"),
+    "skipped": Sentence("GPU test skipped: {detail}"),
+}
 
 
 def html_page(report: Report, timelines: Timelines) -> str:
@@ -87,7 +110,12 @@ def _facts(report: Report, timelines: Timelines) -> dict[str, object]:
         "language": language().replace("_", "-"),
         "status_words": STATUS_WORDS,
         "version": __version__,
-        "say": page_sentences,
+        "say": say,
+        "VERDICTS": _VERDICTS,
+        "LIBRARY_LABELS": {str(label): label for label in [say("Visual C++ runtime")]},
+        "STATES": _STATES,
+        "FINDINGS": _FINDINGS,
+        "GPU_TESTS": _GPU_TESTS,
         "scripts": scripts,
         "scripts_of": lambda finding: scripts([command.argv for command in finding.commands]),
         "as_typed": as_typed,

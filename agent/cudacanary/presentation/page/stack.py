@@ -3,15 +3,13 @@
 from msgspec import Struct
 
 from cudacanary.inventory.nvidia.catalog import component_of
-from cudacanary.model.finding import Finding
-from cudacanary.model.kinds import Area
+from cudacanary.messages import Message, say, verbatim
+from cudacanary.model.finding import Area, Finding
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Machine
-from cudacanary.sentences import reports as say
-from cudacanary.sentences.message import Message, verbatim
 
-_GPU, _DRIVER, _CUDA = say.LINK_GPU(), say.LINK_DRIVER(), say.LINK_CUDA()
-_CUDNN, _FRAMEWORK, _ADD_ONS = say.LINK_CUDNN(), say.LINK_FRAMEWORK(), say.LINK_ADD_ONS()
-_PROJECT = say.LINK_PROJECT()
+_GPU, _DRIVER, _CUDA = say("GPU"), say("Driver"), say("CUDA libraries")
+_CUDNN, _FRAMEWORK, _ADD_ONS = say("cuDNN"), say("Framework"), say("Add-ons")
+_PROJECT = say("Project")
 _LINKS = {Area.GPU: _GPU, Area.DRIVER: _DRIVER, Area.ADD_ON: _ADD_ONS, Area.PROJECT: _PROJECT}
 
 
@@ -27,18 +25,20 @@ def stack_of(machine: Machine, environment: EnvironmentReport, framework: Framew
     texts = {
         _GPU: ", ".join(dict.fromkeys(gpu.name for gpu in machine.gpus)),
         _DRIVER: machine.driver,
-        _CUDA: framework.cuda and say.FOR_CUDA(cuda=framework.cuda),
-        _CUDNN: cudnn and (cudnn.found or (cudnn.name if cudnn.path else say.NOT_FOUND())),
+        _CUDA: framework.cuda and say("for CUDA {cuda}", cuda=framework.cuda),
+        _CUDNN: cudnn and (cudnn.found or (cudnn.name if cudnn.path else say("the needed version is missing"))),
         _FRAMEWORK: f"{framework.label} {framework.version}",
         _ADD_ONS: ", ".join(map(str, framework.add_ons)),
     }
     alarms = [finding for finding in environment.alarms if finding.framework in (None, framework.name)]
     worst = {_link_of(finding): str(finding.severity) for finding in reversed(alarms)}
-    texts[_PROJECT] = say.IMPORTS(detail=environment.imports.detail) if environment.imports else None
+    # Where the framework is broken, the imports that passed say little.
+    imports = None if environment.imports_passed and environment.errors else environment.imports
+    texts[_PROJECT] = say("Imports: {detail}", detail=imports.detail) if imports else None
     return [
         Link(
             label,
-            verbatim(text or (say.IMPORTS_NOT_TESTED() if label is _PROJECT else say.NONE())),
+            verbatim(text or (say("not tested") if label is _PROJECT else say("none"))),
             worst.get(label) or ("fine" if text else "absent"),
         )
         for label, text in texts.items()

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
-from cudacanary.inventory.packages.modules import with_parents
+from cudacanary.inventory.packages.installed import with_parents
 from cudacanary.model.culprits import Culprit, PackageRef, VariableRef
 from cudacanary.model.imports import ImportFailure
 from cudacanary.model.snapshot import Snapshot

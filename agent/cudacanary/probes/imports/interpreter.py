@@ -1,27 +1,30 @@
-"""Run scripts/try_imports.py once, and read its log."""
+"""Run the imports or the user's test command in the environment, and read what happened."""
 
+import os
 import re
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cudacanary.codec import to_json
+from cudacanary.inventory.environment.syspath import python_flags
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.masking import masked
-from cudacanary.model.imports import ImportFailure, Setup
-from cudacanary.probes.guard import why_guarded
+from cudacanary.messages import Message, say, verbatim
+from cudacanary.model.imports import TEST_KEY, ImportFailure, Setup
 from cudacanary.probes.imports.results import Results
-from cudacanary.probes.script_run import run_script
+from cudacanary.probes.script_run import run_script, why_guarded
 from cudacanary.probes.session import ProbeSession
-from cudacanary.sentences import imports as say
-from cudacanary.sentences.message import Message, verbatim
-from cudacanary.system.children import Finished
+from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.host import Variables
+from cudacanary.system.processes.children import Finished, orphans_ended, run_child
 from cudacanary.tracebacks.chains import Frame, chain_from_record, chains_in
-from cudacanary.tracebacks.reading import frames_of
+from cudacanary.tracebacks.reading import exception_in, frames_of
 from cudacanary.tracebacks.wording import has_symptom
 
 # An import hangs once it has asked for no new module for this long. One library from a network disk takes less.
@@ -38,8 +41,11 @@ _UNATTENDED = {
     "MPLBACKEND": "Agg",
     "QT_QPA_PLATFORM": "offscreen",
 }
+_OUTPUT_READ = 1 << 19
+_NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
+# MERGED Run scripts/try_imports.py once, and read its log.
 class Job(Struct, frozen=True):
     keys: Sequence[str]
     stop_at: Sequence[str] = ()
@@ -116,10 +122,10 @@ def _add_failure(results: Results, key: str, event: dict[str, Any], inventory: I
 def _why_unlike_a_run(error: str, inventory: Inventory) -> Message | None:
     """Why the project would not get an error that the test has got."""
     if error.startswith("EOFError: EOF when reading a line"):
-        return say.WANTS_THE_KEYBOARD()
+        return say("it waits for an answer from the keyboard")
     missed = re.search(r"(?:No module named|cannot import name|has no attribute) '([\w.]+)'", error)
     if missed and missed[1] in inventory.project.supplied_names:
-        return say.SUPPLIED_BY_PROJECT(name=missed[1])
+        return say("it lacks {name}, which your code supplies before the import", name=missed[1])
     return None
 
 
@@ -134,9 +140,11 @@ def _add_death(results: Results, key: str, done: Finished, inventory: Inventory,
     elif _has_hung(done):
         _, frames = chains_in(output.rpartition("Timeout (")[2].rpartition("\nThread 0x")[2])  # the main thread's
         if has_worked and not any(_COMPILERS.search(frame.path) for frame in frames):
-            results.failed[key] = replace(failure_of(str(say.HANGS()), frames, inventory), in_our_words=say.HANGS())
+            results.failed[key] = replace(
+                failure_of(str(say("the import hangs")), frames, inventory), in_our_words=say("the import hangs")
+            )
         else:
-            results.unchecked[key] = say.IMPORT_HUNG()
+            results.unchecked[key] = say("The import hung.")
     else:
         said, _, dump = output.partition("Fatal Python error")
         last_words = "".join(said.strip().splitlines()[-1:])[:500]
@@ -156,3 +164,52 @@ def failure_of(
     if raised_in:  # Python adds it to "cannot import name", and a title has no room for it
         error = error.replace(f" ({raised_in})", "")
     return ImportFailure(error, modules, tuple(dict.fromkeys(under_way)), missing, raised_in, more)
+
+
+# MERGED Run the test command from the settings.
+def run_own_test(command: Sequence[str], seconds: int, inventory: Inventory, variables: Variables) -> Results:
+    folder = inventory.project.folder or inventory.host.home(variables)
+    if not UNWATCHED.is_folder(folder):
+        return _failed(say("its project {folder} does not exist", folder=folder))
+    if not (program := _program(command[0], folder, inventory)):
+        return _failed(say("there is no program {program}", program=command[0]))
+    variables = {**variables, "PYTHONDONTWRITEBYTECODE": "1", "PYTHONIOENCODING": "utf-8"}
+    flags = python_flags(variables) if program == str(inventory.environment.python) else []
+    with orphans_ended():
+        done = run_child([program, *flags, *command[1:]], seconds, variables=variables, folder=folder)
+    if done.status == 0:
+        return Results(worked={TEST_KEY})
+    if done.status is None:
+        return _failed(
+            done.ending(say("it"))
+            if done.flooded
+            else say("it had not ended after {seconds} s; `test_seconds` allows it longer", seconds=seconds)
+        )
+    failure = _failure(done, folder, inventory)
+    if done.was_killed or has_symptom(failure.error, "out-of-memory"):
+        return Results(unchecked={TEST_KEY: failure.message})
+    return Results(failed={TEST_KEY: failure})
+
+
+def _program(word: str, folder: Path, inventory: Inventory) -> str | None:
+    if word in ("python", "python3"):
+        return str(inventory.environment.python)
+    path = os.pathsep.join(map(str, inventory.host.folders(inventory.variables, "PATH")))
+    return shutil.which(str(folder / os.path.expanduser(word)) if os.path.dirname(word) else word, path=path)
+
+
+def _failed(why: Message) -> Results:
+    return Results(failed={TEST_KEY: ImportFailure(str(why), in_our_words=why)})
+
+
+def _failure(done: Finished, folder: Path, inventory: Inventory) -> ImportFailure:
+    found = exception_in(
+        "\n".join(each[-_OUTPUT_READ:].decode(errors="replace") for each in (done.stdout, done.stderr))
+    )
+    if not found or done.crashed:
+        ending = done.ending(say("it"))
+        said = say("{ending}: {last_words}", ending=ending, last_words=done.last_words) if done.last_words else ending
+        return ImportFailure(str(said), in_our_words=said)
+    error, missing = masked(found[0].headline)[:500], _NO_MODULE.search(found[0].headline)
+    frames = [replace(frame, path=str(folder / frame.path)) for frame in found[1]]
+    return failure_of(error, frames, inventory, missing[1] if missing else None)

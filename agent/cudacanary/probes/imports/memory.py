@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from cudacanary.model.imports import TEST_KEY, ImportFailure, ImportRecord, module_of
 from cudacanary.model.snapshot import digest_of
-from cudacanary.probes.imports.breakage import Casualty
 from cudacanary.probes.imports.results import Results
 from cudacanary.probes.imports.scope import Scope
+from cudacanary.probes.imports.verdict import FailedImport
 
 
 def results_that_hold(scope: Scope) -> Results:
@@ -26,10 +26,10 @@ def results_that_hold(scope: Scope) -> Results:
     return held
 
 
-def next_record(scope: Scope, results: Results, casualties: Sequence[Casualty]) -> ImportRecord:
+def next_record(scope: Scope, results: Results, failed_imports: Sequence[FailedImport]) -> ImportRecord:
     errors = {
         each.key: replace(each.clues.failure, blamed=tuple(package.name for package in each.blame.packages))
-        for each in casualties
+        for each in failed_imports
     }
     digests = {failure: _digest_for(scope, failure) for failure in set(errors.values())}
     others = {key: failure for key, failure in results.failed.items() if key in scope.imports and key not in errors}

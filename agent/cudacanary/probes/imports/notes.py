@@ -1,59 +1,100 @@
 """What the import tests have to say besides their errors."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from cudacanary.model.finding import Finding
-from cudacanary.model.imports import TEST_KEY
-from cudacanary.model.kinds import Kind
+from cudacanary.messages import Message, listing, say, say_plural, verbatim
+from cudacanary.model.finding import Finding, Kind
+from cudacanary.model.imports import OWN_TEST, TEST_KEY, module_of
 from cudacanary.model.report import Outcome, Probe
 from cudacanary.probes.imports.results import Results
 from cudacanary.probes.imports.scope import Scope
-from cudacanary.sentences import common
-from cudacanary.sentences import imports as say
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message, verbatim
 
 
 def outcome_of(scope: Scope, results: Results) -> Probe:
     if failed := len(scope.errors_in(results)):
-        return Probe(Outcome.FAILED, say.SOME_FAIL(failed, count=failed))
+        return Probe(Outcome.FAILED, say_plural("1 fails", "{count} fail", failed))
+    # A scan tests only what a change can reach, so the words must not suggest a total.
     count = len(results.worked - {TEST_KEY})
-    detail = say.WORK_WITH_TEST(count, count=count) if TEST_KEY in results.worked else say.WORK(count, count=count)
+    detail = say("{count} tested, all work", count=count)
+    if TEST_KEY in results.worked:
+        detail = say("{count} tested, all work, and your test passes", count=count)
     untested = (*results.unchecked, *results.left_out)
     has_gaps = any(map(scope.counts, untested)) or any(key in results.failed for key in scope.record.accepted)
     return Probe(Outcome.SKIPPED if has_gaps else Outcome.PASSED, detail)
 
 
-def notes_on(scope: Scope, results: Results) -> Iterator[Finding]:
+def notes_on(scope: Scope, results: Results, accused: Collection[str]) -> Iterator[Finding]:
+    """Yield the notes. The `accused` packages have an error or a warning already, which a note must not play down."""
     if unchecked := [key for key in results.unchecked if scope.counts(key)]:
         first, *others = map(_named, unchecked)
-        what = common.AND_MORE(first=first, count=len(others)) if others else first
-        yield Finding.note(Kind.CHECK_FAILED, say.NOT_CHECKED(what=what), results.unchecked[unchecked[0]])
+        what = say("{first} (and {count} more)", first=first, count=len(others)) if others else first
+        yield Finding.note(Kind.CHECK_FAILED, say("Could not check {what}", what=what), results.unchecked[unchecked[0]])
     harmless_gaps = {key: why for key, why in results.unchecked.items() if key not in unchecked}
     if untested := {key: why for key, why in (results.left_out | harmless_gaps).items() if key in scope.imports}:
-        reasons = (say.FAILS_WITH(what=_named(key), error=why) for key, why in untested.items())
+        reasons = (say("{what}: {error}", what=_named(key), error=why) for key, why in untested.items())
         yield Finding.note(
-            Kind.IMPORT_SKIPPED, say.NOT_TESTED(len(untested), names=listing(map(_named, untested))), *reasons
+            Kind.IMPORT_SKIPPED,
+            say_plural(
+                "The import of {names} could not be tested",
+                "The imports of {names} could not be tested",
+                len(untested),
+                names=listing(map(_named, untested)),
+            ),
+            *reasons,
         )
     if old := scope.of_old_scripts(results):
         files = list(dict.fromkeys(Path(scope.imports[key].file or "").name for key in old))
-        message = say.OLD_SCRIPTS(len(files), files=listing(files, 2), newer=next(iter(old.values())).name)
-        errors = (say.FAILS_WITH(what=_named(key), error=results.failed[key].message) for key in old)
+        message = say_plural(
+            "{files} has an import that fails, but is older than {newer} and is not known to have worked",
+            "{files} have imports that fail, but are older than {newer} and are not known to have worked",
+            len(files),
+            files=listing(files, 2),
+            newer=next(iter(old.values())).name,
+        )
+        errors = (say("{what}: {error}", what=_named(key), error=results.failed[key].message) for key in old)
         yield Finding.note(Kind.IMPORT_FAILED, message, *errors)
     for module, keys in scope.few_failing_names(results).items():
-        message = say.FEW_NAMES(len(keys), names=listing((key.partition(":")[2] for key in keys), 2), module=module)
+        message = say_plural(
+            "{names} of {module} no longer imports, and nothing here uses it",
+            "{names} of {module} no longer import, and nothing here uses them",
+            len(keys),
+            names=listing((key.partition(":")[2] for key in keys), 2),
+            module=module,
+        )
         yield Finding.note(Kind.IMPORT_FAILED, message, results.failed[keys[0]].message)
     failing = (key for key in scope.imports if key in results.failed and not scope.counts(key))
+    failing = (
+        key for key in failing if getattr(scope.inventory.modules.provider(module_of(key)), "name", "") not in accused
+    )
     if harmless := [key for key in failing if not results.fails_in(key, scope.frameworks)]:
-        errors = (say.FAILS_WITH(what=_named(key), error=results.failed[key].message) for key in harmless)
+        errors = (say("{what}: {error}", what=_named(key), error=results.failed[key].message) for key in harmless)
         yield Finding.note(
-            Kind.IMPORT_FAILED, say.NO_ALARM(len(harmless), names=listing(map(_named, harmless))), *errors
+            Kind.IMPORT_FAILED,
+            say_plural(
+                "{names} cannot be imported, but your project does not use it",
+                "{names} cannot be imported, but your project does not use them",
+                len(harmless),
+                names=listing(map(_named, harmless)),
+            ),
+            *errors,
         )
     if unread := scope.inventory.project.sources.unread:
-        message = say.PROJECT_UNREAD(len(unread), count=len(unread))
-        yield Finding.note(Kind.PROJECT_UNREAD, message, say.UNREAD_FILES(files=listing(unread)))
+        message = say_plural(
+            "1 file or folder of the project was not searched for imports",
+            "{count} files or folders of the project were not searched for imports",
+            len(unread),
+        )
+        yield Finding.note(
+            Kind.PROJECT_UNREAD,
+            message,
+            say(
+                "These are over a limit, online only, or not readable as Python: {files}. You can list their imports "
+                "under `imports` in the settings.",
+                files=listing(unread),
+            ),
+        )
 
 
 def _named(key: str) -> Message:
-    return say.THE_TEST() if key == TEST_KEY else verbatim(key.replace(":", "."))
+    return OWN_TEST if key == TEST_KEY else verbatim(key.replace(":", "."))

@@ -6,17 +6,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from cudacanary.checks.facts import Facts
-from cudacanary.checks.windows.rivals import Rival, rivals_of
-from cudacanary.model.finding import Evidence, Finding, Severity
+from cudacanary.checks.windows_runtime import Rival, rivals_of
+from cudacanary.messages import paragraph, say
+from cudacanary.model.finding import Evidence, Finding, Kind, Severity
 from cudacanary.model.imports import Import, LoadedFirst
-from cudacanary.model.kinds import Kind
 from cudacanary.model.remedies import Advice
 from cudacanary.model.snapshot import digest_of
 from cudacanary.probes.imports.interpreter import Job, run_job
 from cudacanary.probes.session import ProbeSession
-from cudacanary.sentences import common
-from cudacanary.sentences import imports as say
-from cudacanary.sentences.lists import paragraph
 from cudacanary.text import numbers_in
 
 # For each framework. Every order takes an interpreter of its own.
@@ -80,18 +77,39 @@ def _finding(order: Order, first: LoadedFirst, programs: list[Path]) -> Finding:
     for file in {*map(str, programs), *(line.file for line in order.lines.values() if line.file)}:
         order.facts.inventory.disk.note(file)  # the user may mend it there
     line = order.lines.get(first.key or "") or _leading_to_rival(order) or next(iter(order.lines.values()))
-    name, version, own = rival.own.name, rival.version or common.UNKNOWN(), rival.own_version or common.UNKNOWN()
-    details = [say.COMES_FIRST(line=line, file=line.file, path=rival.path, build=build, own=rival.own.path), rival.why]
-    details += [say.IN_A_REAL_RUN(message=first.error)] if first.error else []
-    details += [say.SAME_ORDER(file=program) for program in programs[1:4]]
+    name, version, own = rival.own.name, rival.version or say("unknown"), rival.own_version or say("unknown")
+    details = [
+        say(
+            "`{line}` in {file} brings in {path}. Windows keeps one DLL of a name, so {build} gets that one and not "
+            "{own}.",
+            line=line,
+            file=line.file,
+            path=rival.path,
+            build=build,
+            own=rival.own.path,
+        ),
+        rival.why,
+    ]
+    details += [say("In a real run: {message}", message=first.error)] if first.error else []
+    details += [say("{file} has such an order too.", file=program) for program in programs[1:4]]
     is_older = numbers_in(rival.version or "") < numbers_in(rival.own_version or "")
-    advice = say.IMPORT_FIRST(module=build.recipe.module, file=programs[0])
+    advice = say(
+        "Put `import {module}` above the other imports of {file}.", module=build.recipe.module, file=programs[0]
+    )
     if is_older:
-        advice = paragraph([advice, say.OR_NEWER_RELEASE(package=rival.package.name)])
+        advice = paragraph([advice, say("A newer release of {package} may also fix it.", package=rival.package.name)])
     return Finding(
         Kind.IMPORT_ORDER,
         Severity.ERROR if first.error or rival.cannot_load else Severity.WARNING,
-        say.LOADS_FIRST(file=programs[0].name, package=rival.package, name=name, version=version, build=build, own=own),
+        say(
+            "{file} loads {name} {version} from {package} before {build} can load {own}",
+            file=programs[0].name,
+            package=rival.package,
+            name=name,
+            version=version,
+            build=build,
+            own=own,
+        ),
         (rival.package.ref,),
         Advice(advice),
         tuple(details),

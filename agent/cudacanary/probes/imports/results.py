@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 
 from msgspec import Struct, field
 
+from cudacanary.messages import Message
 from cudacanary.model.imports import ImportFailure
-from cudacanary.sentences.message import Message
 
 
 class Results(Struct):

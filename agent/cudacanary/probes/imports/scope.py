@@ -12,7 +12,7 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin, Setup, module_of
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.probes.imports.results import Results
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.system.files.disk import UNWATCHED
 
 # Some of a package's hundreds of lazy names break with most upgrades, and nobody notices.
 _FEW_NAMES, _FEW_SHARE = 2, 0.1

@@ -8,6 +8,7 @@ from cudacanary.checks.facts import Facts
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.masking import without_arguments
+from cudacanary.messages import say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding
 from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin, module_of
@@ -15,17 +16,15 @@ from cudacanary.model.policy import Policy
 from cudacanary.model.report import Probe
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.probes.imports.blame import Blame, Clues
-from cudacanary.probes.imports.breakage import Casualty
+from cudacanary.probes.imports.interpreter import run_own_test
 from cudacanary.probes.imports.memory import next_record, providers, results_that_hold
 from cudacanary.probes.imports.notes import notes_on, outcome_of
 from cudacanary.probes.imports.order import findings_for, orders_to_try
-from cudacanary.probes.imports.own_test import run_own_test
 from cudacanary.probes.imports.scope import Scope
 from cudacanary.probes.imports.selection import choose_imports
 from cudacanary.probes.imports.trial import ImportTrial
-from cudacanary.probes.imports.verdict import with_casualties, with_suspicions_settled
+from cudacanary.probes.imports.verdict import FailedImport, with_failed_imports, with_suspicions_settled
 from cudacanary.probes.session import ProbeSession
-from cudacanary.sentences import imports as say
 from cudacanary.tracebacks.wording import has_symptom
 
 
@@ -74,7 +73,7 @@ class ImportSuite:
         unsettled = {module_of(key) for key in scope.last_working if key not in settled}
         lazy = [module for module in scope.lazy_modules if module not in settled or module in unsettled]
         keys = [key for key in keys if key not in settled] if in_a_hurry else keys
-        session.progress(say.IMPORTING())
+        session.progress(say("testing its imports"))
         trial = ImportTrial(session, scope)
         # All that was removed is one cause, which the first failure would show only a part of.
         changed = scope.inventory.packages.changed_since(scope.record.state).values()
@@ -96,7 +95,7 @@ class ImportSuite:
             if TEST_KEY not in results.tried:
                 results.unchecked[TEST_KEY] = obstacle
             return
-        session.progress(say.TESTING(command=without_arguments(policy.test)))
+        session.progress(say("running {command}", command=without_arguments(policy.test)))
         variables, before = session.seeing_only(session.gpus.idle), self._scope.record.failures.get(TEST_KEY)
         results.update(run_own_test(policy.test, policy.test_seconds, session.inventory, variables))
         if TEST_KEY in results.failed and not before:  # a new failure counts if it comes twice
@@ -108,22 +107,24 @@ class ImportSuite:
 
     def weigh(self, findings: Iterable[Finding]) -> list[Finding]:
         """The findings, as the imports confirm them, end them or add to them."""
-        scope, results, casualties = self._scope, self._results, self._casualties()
+        scope, results, failed_imports = self._scope, self._results, self._failed_imports()
         if not self._has_run:  # a framework's failure is its own test's to report, and that is not remembered
-            casualties = [each for each in casualties if not results.fails_in(each.key, scope.frameworks)]
+            failed_imports = [each for each in failed_imports if not results.fails_in(each.key, scope.frameworks)]
         findings = with_suspicions_settled(findings, scope.cleared_suspects(results))
         of_order = findings_for((self._orders[id], first) for id, first in self._loaded_first.items())
         # First, so that an import which fails inside the framework joins the finding that knows why.
-        return [*with_casualties([*of_order, *findings], casualties, self._builds), *notes_on(scope, results)]
+        findings = with_failed_imports([*of_order, *findings], failed_imports, self._builds)
+        accused = {name for each in findings if each.is_alarm for name in (*each.blamed_packages, *each.victims)}
+        return [*findings, *notes_on(scope, results, accused)]
 
     def outcome(self) -> Probe:
         return outcome_of(self._scope, self._results)
 
     def record(self) -> ImportRecord:
-        record = next_record(self._scope, self._results, self._casualties())
+        record = next_record(self._scope, self._results, self._failed_imports())
         return replace(record, loaded_first=self._loaded_first)
 
-    def _casualties(self) -> list[Casualty]:
+    def _failed_imports(self) -> list[FailedImport]:
         scope, results = self._scope, self._results
         errors, holders = scope.errors_in(results), providers(scope, results)
         clues = {
@@ -131,7 +132,7 @@ class ImportSuite:
         }
         return [self._casualty(key, clues[results.failed[key]]) for key in errors]
 
-    def _casualty(self, key: str, clues: Clues) -> Casualty:
+    def _casualty(self, key: str, clues: Clues) -> FailedImport:
         scope, (module, _, name) = self._scope, key.partition(":")
         tried = scope.imports.get(key) or Import(module, name, Origin.PUBLIC_NAME)
         package = None if key == TEST_KEY else scope.inventory.modules.provider(tried.dotted)
@@ -142,4 +143,4 @@ class ImportSuite:
         # Without a baseline it may have failed all along. It certainly has if its package is new.
         if not has_worked and (not blame.is_sure or (good and package and not good.version_of(package.ref))):
             blame = Blame()
-        return Casualty(key, tried, clues, package, blame, good, has_worked)
+        return FailedImport(key, tried, clues, package, blame, good, has_worked)

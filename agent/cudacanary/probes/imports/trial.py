@@ -8,13 +8,12 @@ from msgspec.structs import replace
 
 from cudacanary.inventory.nvidia.driver import Device
 from cudacanary.inventory.variables.activation import with_own
+from cudacanary.messages import Message, say
 from cudacanary.model.imports import Setup, module_of
 from cudacanary.probes.imports.interpreter import IMPORT_LIMIT_S, Job, Run, run_job
 from cudacanary.probes.imports.results import Results
 from cudacanary.probes.imports.scope import Scope
 from cudacanary.probes.session import ProbeSession
-from cudacanary.sentences import imports as say
-from cudacanary.sentences.message import Message
 from cudacanary.system.host import Variables
 
 # Each new interpreter may have to import a framework again.
@@ -64,7 +63,7 @@ class ImportTrial(Struct):
                     self.is_cut_short = True
                     return
         self._confirm_the_rest()
-        results.unchecked |= {key: say.TOO_MANY_CRASHES() for key in set(keys) - results.tried}
+        results.unchecked |= {key: say("Python died before it got there.") for key in set(keys) - results.tried}
 
     def _one_programs_setups(self, keys: Iterable[str]) -> dict[str, Setup]:
         """The setup of the first key, and of each other that only stops short of it or carries on from it."""
@@ -98,7 +97,7 @@ class ImportTrial(Struct):
             if number < _MOST_CONFIRMATIONS:
                 self._confirm(keys)
             else:
-                self._leave_unchecked(keys, say.TOO_MANY_FAILURES())
+                self._leave_unchecked(keys, say("It failed after many others had, and was not tried by itself."))
         if never_worked:  # some import only by themselves or with a GPU, and they too should get a baseline
             again = self._run(
                 Job(never_worked, setups=self._one_programs_setups(never_worked)), self.session.gpus.idle
@@ -108,7 +107,14 @@ class ImportTrial(Struct):
     def _confirm(self, keys: Sequence[str]) -> None:
         """Try them in turn with an idle GPU in sight. The first that fails again stands for those after it."""
         if obstacle := self.session.why_no_idle_gpu():
-            self._leave_unchecked(keys, say.NEEDS_IDLE_GPU(error=self.results.failed[keys[0]].error, reason=obstacle))
+            self._leave_unchecked(
+                keys,
+                say(
+                    "With the GPU hidden it gave {error}. It waits for a try with the GPU, but {reason}.",
+                    error=self.results.failed[keys[0]].error,
+                    reason=obstacle,
+                ),
+            )
             return
         above = self.scope.imports[keys[0]].after if keys[0] in self.scope.imports else ()
         before = [key for key in above if key in self.results.worked]
@@ -124,7 +130,7 @@ class ImportTrial(Struct):
             self.results.failed |= dict.fromkeys(rest, replace(failure, sought=tuple(sorted(again.sought))))
             self._confirmed.update(rest)
         elif rest:
-            self._leave_unchecked(rest, next(iter(again.unchecked.values()), say.TOO_MANY_CRASHES()))
+            self._leave_unchecked(rest, next(iter(again.unchecked.values()), say("Python died before it got there.")))
 
     def _leave_unchecked(self, keys: Iterable[str], reason: Message) -> None:
         self.results.update(Results(unchecked=dict.fromkeys(keys, reason)))

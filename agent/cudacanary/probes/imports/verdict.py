@@ -1,32 +1,187 @@
-"""Weigh what the imports came to against what the checks found, so that one cause stays one finding."""
+"""Turn failed imports into findings, and join them to what the checks found, so that one cause is one finding."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from cudacanary.frameworks.recipe import Build
-from cudacanary.model.finding import Finding, Severity
-from cudacanary.model.kinds import Area, Kind, Trait
-from cudacanary.model.remedies import PutBack
-from cudacanary.probes.imports.blame import Blame
-from cudacanary.probes.imports.breakage import Casualty, finding_for
-from cudacanary.sentences import common
-from cudacanary.sentences import imports as say
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.installed import Dependency
+from cudacanary.messages import Message, listing, say, say_plural, verbatim
+from cudacanary.model.culprits import Culprit, FileRef, PackageRef
+from cudacanary.model.finding import Area, Evidence, Finding, Kind, Observation, Severity, Trait
+from cudacanary.model.imports import OWN_TEST, Import, Origin
+from cudacanary.model.remedies import Advice, InOrder, PutBack, Remedy, Satisfy
+from cudacanary.model.snapshot import Snapshot
+from cudacanary.probes.imports.blame import Blame, Clues
+
+_IMPORTS_SHOWN = 3
 
 
-def with_casualties(
-    findings: Iterable[Finding], casualties: Iterable[Casualty], builds: Sequence[Build]
+# MERGED The finding for imports that fail for one cause.
+class FailedImport(Struct, frozen=True):
+    """One import that fails, and that the user's work depends on."""
+
+    key: str
+    tried: Import
+    clues: Clues
+    package: Package | None
+    """The one that holds it."""
+    blame: Blame
+    good: Snapshot | None
+    """The state that the blame compares with."""
+    has_worked: bool
+
+    @property
+    def culprits(self) -> tuple[Culprit, ...]:
+        """What changed, or else the package that raised the error and those that it names."""
+        if self.blame.culprits:
+            return self.blame.culprits
+        wheels = self.clues.inventory.packages.wheels
+        involved = [*self.clues.passed_through[:1], *(wheels[name] for name in self.clues.named if name in wheels)]
+        packages = dict.fromkeys(involved or filter(None, [self.package]))
+        return tuple(package.ref for package in packages) or (FileRef(self.tried.module),)
+
+    @property
+    def victim(self) -> tuple[str, str | Message]:
+        """What is broken, without and with its version. Where its package is to blame, that is the user's file."""
+        if self.tried.origin is Origin.TEST:
+            script = next((Path(word).name for word in self.tried.module.split() if word.endswith(".py")), None)
+            return script or str(OWN_TEST), script or OWN_TEST
+        is_blamed = not self.package or self.package.ref in self.blame.culprits
+        if self.tried.file and (is_blamed or self.tried.origin is Origin.ON_DEMAND):
+            return Path(self.tried.file).name, Path(self.tried.file).name
+        return (self.package.name, str(self.package)) if self.package else (self.tried.module, self.tried.module)
+
+
+def finding_for(failed_imports: Sequence[FailedImport]) -> Finding:
+    """The first of them gives the error."""
+    first, failure = failed_imports[0], failed_imports[0].clues.failure
+    details = [*map(_where, failed_imports[:_IMPORTS_SHOWN])]
+    if more := len(failed_imports[_IMPORTS_SHOWN:]):
+        details.append(say_plural("So does 1 more import.", "So do {count} more imports.", more))
+    details += [verbatim(text) for text in (failure.error and failure.message, failure.more) if text]
+    details += [say("Raised in {file}", file=failure.raised_in)] if failure.raised_in else []
+    files = [Path(each.tried.file).name for each in failed_imports if each.tried.file]
+    return Finding(
+        Kind.TEST_FAILED if first.tried.origin is Origin.TEST else Kind.IMPORT_FAILED,
+        Severity.ERROR,
+        _message(first, list(dict.fromkeys(each.victim[1] for each in failed_imports))),
+        first.culprits,
+        _remedy(first),
+        tuple(details),
+        Evidence(raised_in=failure.raised_in),
+        victims=tuple(dict.fromkeys([*files, *(each.victim[0] for each in failed_imports)])),
+    )
+
+
+def _where(failed_import: FailedImport) -> Message:
+    tried = failed_import.tried
+    if tried.origin is Origin.TEST:
+        return say("`{command}` fails.", command=tried.module)
+    return (
+        say("`{line}` fails, which {file} needs.", line=tried, file=tried.file)
+        if tried.file
+        else say("`{line}` fails.", line=tried)
+    )
+
+
+def _message(first: FailedImport, victims: list[str | Message]) -> Message:
+    culprits, error = first.blame.culprits, first.clues.failure.message
+    if not first.has_worked or not culprits:
+        if first.tried.origin is Origin.TEST:
+            return say("Your test fails: {error}", error=error)
+        return say_plural(
+            "{victims} fails to import: {error}",
+            "{victims} fail to import: {error}",
+            len(victims),
+            victims=listing(victims, 2),
+            error=error,
+        )
+    if not (others := [victim for victim in victims if str(victim) not in map(str, culprits)]):
+        return say("{package} no longer imports: {error}", package=victims[0], error=error)
+    broken = listing(others, 2)
+    if not first.blame.is_sure:
+        imported = [package.name for package in first.clues.inventory.imported_packages]
+        names = sorted((each.name for each in culprits), key=lambda name: name not in imported)
+        return say(
+            "The change to {culprits} broke {victims}: {error}",
+            culprits=listing(names, 2),
+            victims=broken,
+            error=error,
+        )
+    if first.blame.is_removal:
+        return say("Removing {names} broke {victims}: {error}", names=listing(culprits, 2), victims=broken, error=error)
+    return say("{culprit} broke {victims}: {error}", culprit=culprits[0], victims=broken, error=error)
+
+
+def _remedy(failed_import: FailedImport) -> Remedy:
+    blame, good, clues = failed_import.blame, failed_import.good, failed_import.clues
+    if good and blame.packages:
+        put_back = PutBack(blame.packages, good.packages_and_variables, are_suspects=not blame.is_sure)
+        return (
+            put_back
+            if failed_import.has_worked
+            else InOrder((put_back, Advice(say("That helps if it worked before the change, which no test has seen."))))
+        )
+    if good and blame.culprits:
+        name = blame.culprits[0].name
+        was = good.variables.get(name)
+        return Advice(
+            say("Set {variable} back to {value}.", variable=name, value=was)
+            if was
+            else say("Unset {variable}.", variable=name)
+        )
+    if unmet := _unmet_requirements(failed_import):
+        return Satisfy(tuple(each.wanted for each in unmet))
+    packages = [culprit.name for culprit in failed_import.culprits if isinstance(culprit, PackageRef)]
+    if missing := clues.absent_module:
+        return Advice(say("Install the package that provides {module}, in a release that has it.", module=missing))
+    if len(packages) > 1:
+        return Advice(
+            say(
+                "Install releases of {packages} that work together. The error says what is lacking.",
+                packages=listing(packages),
+            )
+        )
+    if packages:
+        return Advice(
+            say("Reinstall {name}, or install a release of it that has what the import asks for.", name=packages[0])
+        )
+    return Advice(
+        say("Run the command in the project to see all of its output, or correct `test` in the settings.")
+        if failed_import.tried.origin is Origin.TEST
+        else say("Install the package that provides it, or correct the name.")
+    )
+
+
+def _unmet_requirements(failed_import: FailedImport) -> list[Dependency]:
+    """Those of the packages on the way that the error points at."""
+    clues = failed_import.clues
+    on_the_way = clues.on_the_way(failed_import.package)
+    pointed_at = {*clues.named, *(package.name for package in clues.passed_through[:1])}
+    # A module that was never installed does not say which package it belongs to.
+    lacks_module = clues.absent_module
+    unmet = (each for each in clues.inventory.packages.dependencies(on_the_way).values() if not each.met)
+    return [each for each in unmet if each.requirement.name in pointed_at or (lacks_module and not each.installed)]
+
+
+# MERGED Weigh what the imports came to against what the checks found, so that one cause stays one finding.
+def with_failed_imports(
+    findings: Iterable[Finding], failed_imports: Iterable[FailedImport], builds: Sequence[Build]
 ) -> list[Finding]:
     """The findings, with each cause of these failures either joined to the one that has it, or added."""
     result = list(findings)
     groups = defaultdict(list)
-    casualties = list(casualties)
+    failed_imports = list(failed_imports)
     # A sync removes many packages at one stroke, which is one cause.
-    removed = tuple(dict.fromkeys(each.culprits[0] for each in casualties if each.blame.is_removal))
-    for each in casualties:
-        casualty = replace(each, blame=Blame(removed, is_sure=True)) if each.blame.is_removal else each
-        groups[casualty.culprits].append(casualty)
+    removed = tuple(dict.fromkeys(each.culprits[0] for each in failed_imports if each.blame.is_removal))
+    for each in failed_imports:
+        failed_import = replace(each, blame=Blame(removed, is_sure=True)) if each.blame.is_removal else each
+        groups[failed_import.culprits].append(failed_import)
     for group in groups.values():
         if not _join_framework(result, group, builds):
             _join_or_add(result, group)
@@ -38,13 +193,13 @@ def with_suspicions_settled(findings: Iterable[Finding], cleared: Collection[str
 
     def settled(finding: Finding) -> Finding:
         if finding.is_alarm and finding.kind.has(Trait.SETTLED_BY_IMPORT) and set(finding.victims) <= set(cleared):
-            return replace(finding, severity=Severity.NOTE, details=(*finding.details, say.NO_IMPORT_SUFFERS()))
+            return finding.observed(Observation.DISPROVED, say("No import fails because of it."))
         return finding
 
     return list(map(settled, findings))
 
 
-def _join_framework(findings: list[Finding], group: list[Casualty], builds: Sequence[Build]) -> bool:
+def _join_framework(findings: list[Finding], group: list[FailedImport], builds: Sequence[Build]) -> bool:
     """Where a framework's own import is what fails, its finding stands. One that knows no cause takes this blame."""
     first = group[0]
     under_way = (first.key, *first.clues.failure.under_way)
@@ -58,7 +213,7 @@ def _join_framework(findings: list[Finding], group: list[Casualty], builds: Sequ
     return False
 
 
-def _join_or_add(findings: list[Finding], group: list[Casualty]) -> None:
+def _join_or_add(findings: list[Finding], group: list[FailedImport]) -> None:
     ours, first = finding_for(group), group[0]
     blamed = {culprit.name for culprit in ours.culprits}
     on_the_way = {*ours.victims, *first.clues.named, *(package.name for package in first.clues.passed_through)}
@@ -81,14 +236,12 @@ def _join_or_add(findings: list[Finding], group: list[Casualty]) -> None:
             went_too = (package for package in first.blame.packages if remedy.state.version_of(package))
             remedy = PutBack(tuple(dict.fromkeys([*remedy.packages, *went_too])), remedy.state)
         findings[findings.index(cause)] = replace(
-            cause,
+            cause.observed(Observation.CONFIRMED, say("In a real run: {message}", message=ours.message)),
             remedy=remedy,
-            severity=Severity.ERROR,
-            details=(*cause.details, say.IN_A_REAL_RUN(message=ours.message)),
             # A finding without victims is about its framework, which its alert should go on naming.
             victims=tuple(dict.fromkeys([*cause.victims, *ours.victims])) if cause.victims else (),
         )
         findings[:] = [f for f in findings if f not in suspicions or f is cause]
         return
-    evidence = (common.ALSO(title=suspicion.message) for suspicion in suspicions)
+    evidence = (say("Also: {title}.", title=suspicion.message) for suspicion in suspicions)
     findings[:] = [*(f for f in findings if f not in suspicions), replace(ours, details=(*ours.details, *evidence))]

@@ -4,10 +4,10 @@
 
 It calls the `main` of SCRIPT with `describe` and the arguments.
 
-SETTINGS is a JSON file with the fields of `Guard` in probes/guard.py, and lies in the scratch folder. Where symbolic
-links can be made, the home folder and the working folder are mirrors of the real ones: links that turn into copies
-before Python writes to them. Any other write to the user's folders is refused, as on a read-only disk. This prevents
-accidents, and is no defence against code that means harm.
+SETTINGS is a JSON file with the fields of `Guard` in probes/script_run.py, and lies in the scratch folder. Where
+symbolic links can be made, the home folder and the working folder are mirrors of the real ones: links that turn into
+copies before Python writes to them. Any other write to the user's folders is refused, as on a read-only disk. This
+prevents accidents, and is no defence against code that means harm.
 
 This file must run on Python 3.5 with no other package. Before 3.8 there are no audit hooks, so it only makes mirrors.
 """

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cudacanary.codec import from_plain, to_json
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.packages.versions import parse_version
+from cudacanary.messages import Message, say
 from cudacanary.model.baselines import Baselines, StoredState
 from cudacanary.model.changes import Change, ChangeKind, changes_between
 from cudacanary.model.finding import Finding, Severity
@@ -18,9 +19,7 @@ from cudacanary.repair.runner import run_visibly
 from cudacanary.repair.trials.clone import Clone, relocated
 from cudacanary.repair.trials.trial_copy import Original, trial_copy
 from cudacanary.repair.trials.typed_command import TypedCommand
-from cudacanary.sentences import repair as say
-from cudacanary.sentences.message import Message
-from cudacanary.system.folders import Folders
+from cudacanary.system.files.folders import Folders
 
 
 class Forecast(Struct, frozen=True):
@@ -50,15 +49,17 @@ def forecast(
 ) -> Forecast:
     """`words` are a command as the user would type it, or the arguments of `pip install`. Raises CanaryError."""
     command = TypedCommand.read(words, original)
-    progress(say.COPYING())
+    progress(say("copying the environment"))
     may_link = not any(word.startswith("--link-mode") for word in words)
     with trial_copy(original, folders, command.installer, may_link=may_link) as copy:
-        progress(say.CHECKING_ORIGINAL())
+        progress(say("checking the copy before the install"))
         before = copy.diagnose(baselines)
-        progress(say.INSTALLING())
+        progress(say("installing into the copy"))
         if status := copy.install(lambda: run_visibly(*command.aimed_at(copy, original, progress))):
-            raise CanaryError(say.INSTALL_FAILED(status=status))
-        progress(say.CHECKING_COPY())
+            raise CanaryError(
+                say("the install failed in the copy (status {status}), so there is nothing to check", status=status)
+            )
+        progress(say("checking the copy"))
         unchanged = StoredState(None, before.snapshot, before.report, before.report.is_good)
         after = copy.diagnose(baselines.followed_by(unchanged, before.import_record, before.proof))
     changes = changes_between(before.snapshot, after.snapshot, after.report.findings)

@@ -12,11 +12,9 @@ from urllib.request import url2pathname
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import is_isolated
 from cudacanary.inventory.packages import BINARY_NAME
+from cudacanary.messages import Message, listing, say
 from cudacanary.repair.trials.clone import relocated
-from cudacanary.sentences import repair as say
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED, real_path
+from cudacanary.system.files.disk import UNWATCHED, real_path
 
 _MANIFESTS = ("pyproject.toml", "uv.lock", "uv.toml", ".python-version")
 # Above this it is data or a checkpoint, which no build reads.
@@ -58,7 +56,7 @@ class LocalSources:
         """The copy of a folder that is going to be built."""
         folder = real_path(folder)
         if not any(map(folder.is_relative_to, self._whole)):
-            self._progress(say.COPYING_SOURCE(folder=folder))
+            self._progress(say("copying {folder}, so that nothing is built in it", folder=folder))
             self._copy_tree(folder)
             self._whole.append(folder)
         self._follow(folder, _MANIFESTS)
@@ -141,7 +139,13 @@ class LocalSources:
                 *(Path(folder, name) for name in names),
             ]
             if len(files) > _MOST_FILES:
-                raise CanaryError(say.TOO_MANY_FILES(folder=source, limit=f"{_MOST_FILES:,}"))
+                raise CanaryError(
+                    say(
+                        "{folder} would be built, and has over {limit} files to copy for that",
+                        folder=source,
+                        limit=f"{_MOST_FILES:,}",
+                    )
+                )
         for path in files:
             copy, real = self._place_of(path), real_path(path)
             if os.path.lexists(copy):  # a project's own files may have come first
@@ -155,7 +159,13 @@ class LocalSources:
             elif real.is_file() or real.is_dir():
                 left_out.append(path.relative_to(source))
         if left_out:
-            self._progress(say.LEFT_OUT(folder=source, paths=listing(left_out)))
+            self._progress(
+                say(
+                    "the copy of {folder} lacks {paths}: a large file, or a link to a folder elsewhere",
+                    folder=source,
+                    paths=listing(left_out),
+                )
+            )
 
 
 def _copy_if_absent(file: Path, copy: Path) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.messages import Message, listing, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.finding import Finding
@@ -19,11 +20,8 @@ from cudacanary.remedies.going_back import plan_return
 from cudacanary.repair.steps import Steps
 from cudacanary.repair.trials.trial_copy import Original, TrialCopy, pip_or_else_uv, trial_copy
 from cudacanary.repair.undo.kept_packages import KeptPackages
-from cudacanary.sentences import repair as say
-from cudacanary.sentences.lists import listing
-from cudacanary.sentences.message import Message
-from cudacanary.system.children import run_child
-from cudacanary.system.folders import Folders
+from cudacanary.system.files.folders import Folders
+from cudacanary.system.processes.children import run_child
 
 T = TypeVar("T")
 _INSTALL_LIMIT_S = 3600
@@ -64,13 +62,13 @@ class Narrowing(Struct, frozen=True):
 
             def is_enough(packages: Sequence[PackageRef]) -> bool:
                 if frozenset(packages) not in outcomes:
-                    self.progress(say.TRYING_WITHOUT(packages=listing(each.name for each in packages)))
+                    self.progress(say("with {packages} put back", packages=listing(each.name for each in packages)))
                     outcomes[frozenset(packages)] = self._put_back(packages, inventory, copy) and self._is_mended(copy)
                 return outcomes[frozenset(packages)]
 
             needed = smallest_part(self.remedy.packages, is_enough)
             if not is_enough(needed):
-                raise CanaryError(say.NONE_IS_ENOUGH())
+                raise CanaryError(say("on the copy, putting all of them back did not fix it"))
         return needed, self._fix(needed, inventory)
 
     def _fix(self, packages: Sequence[PackageRef], inventory: Inventory) -> Fix:

@@ -5,11 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cudacanary.errors import CanaryError
 from cudacanary.repair.trials.local_sources import LocalSources, is_buildable, path_of_url
-from cudacanary.sentences import repair as say
 from cudacanary.system.host import Variables
-from cudacanary.text import encoding_by_mark
+from cudacanary.text import decoded
 
 # An option that takes a path, and its value if that is in the same word. pip takes abbreviations and clusters too.
 _OPTION = re.compile(
@@ -72,12 +70,7 @@ class Requirements:
             return self._sources.project(path.parent, also=path.name) / path.name
         if path not in self._rewritten:
             copy = self._rewritten[path] = self._sources.spare_file(path.name)
-            data = path.read_bytes()
-            try:
-                text = data.decode(encoding_by_mark(data))
-            except UnicodeDecodeError as error:
-                raise CanaryError(say.NOT_TEXT(path=path)) from error
-            lines = (re.sub(r"(^|\s)#.*", "", line) for line in text.splitlines())
+            lines = (re.sub(r"(^|\s)#.*", "", line) for line in decoded(path.read_bytes()).splitlines())
             joined = "\n".join(lines).replace("\\\n", " ").splitlines()
             copy.write_text(
                 "".join(f"{self._line(line.strip(), path.parent)}\n" for line in joined), encoding="utf-8-sig"

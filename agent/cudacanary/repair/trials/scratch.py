@@ -12,8 +12,8 @@ from pathlib import Path
 
 import filelock
 
-from cudacanary.system.disk import UNWATCHED, real_path
-from cudacanary.system.folders import PRIVATE, Folders
+from cudacanary.system.files.disk import UNWATCHED, real_path
+from cudacanary.system.files.folders import PRIVATE, Folders
 
 _NAME = ".cudacanary-{}"
 _SHORT_PATH = 30

@@ -13,28 +13,25 @@ from msgspec.structs import replace
 from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
-from cudacanary.frameworks.registry import find_builds
+from cudacanary.frameworks.builds import find_builds
 from cudacanary.history.kept.manifest import Form, Manifest, bytecode_of, source_of_bytecode
 from cudacanary.history.kept.ownership import list_files
 from cudacanary.history.kept.pool import Pool
-from cudacanary.installers.choice import pip_or_uv
-from cudacanary.installers.tools import Conda, ManualStep, Pip, Uv
+from cudacanary.installers.tools import Conda, ManualStep, Pip, Uv, pip_or_uv
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.inventory.packages.wheels import Wheel, wheels_in
+from cudacanary.messages import say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
 from cudacanary.repair.outside_writes import setting_that_writes_outside
-from cudacanary.repair.trials.clone import Clone, relocated
-from cudacanary.repair.trials.link_safety import unlinks_before_writing
+from cudacanary.repair.trials.clone import Clone, relocated, unlinks_before_writing
 from cudacanary.repair.trials.scratch import scratch_folder
 from cudacanary.repair.undo.swaps import remove_emptied_folders, swaps_between
-from cudacanary.sentences import common
-from cudacanary.sentences import repair as say
-from cudacanary.system.children import run_child
-from cudacanary.system.folders import Folders
+from cudacanary.system.files.folders import Folders
 from cudacanary.system.host import Host, Variables
+from cudacanary.system.processes.children import run_child
 
 _WHERE_IT_INSTALLS = (
     "import json, sysconfig; print(json.dumps([sysconfig.get_path(k) for k in ('platlib', 'scripts')]))"
@@ -158,25 +155,37 @@ def trial_copy(
                 clone.unshare()
             yield copy
         except OSError as error:
-            raise CanaryError(say.CANNOT_COPY(path=error.filename or prefix, reason=error.strerror)) from error
+            raise CanaryError(
+                say("cannot copy {path}: {reason}", path=error.filename or prefix, reason=error.strerror)
+            ) from error
 
 
 def _refuse_what_cannot_be_contained(inventory: Inventory, installer: Installer) -> None:
     environment = inventory.environment
     if environment.kind == "system" and environment.prefix.name in ("usr", "local", ""):
-        raise CanaryError(say.SYSTEM_PYTHON(python=environment.python))
+        raise CanaryError(
+            say("{python} is the system's own Python, which cannot be copied; a venv can", python=environment.python)
+        )
     for build in find_builds(inventory):
         if build.site.origin in ("user", "PYTHONPATH"):
-            raise CanaryError(say.FRAMEWORK_OUTSIDE(build=build, folder=build.site.path))
+            raise CanaryError(
+                say(
+                    "{build} is in {folder}, outside the environment, which cannot be rehearsed",
+                    build=build,
+                    folder=build.site.path,
+                )
+            )
     for site in inventory.sites:
         # Outside a venv, pip uninstalls from wherever sys.path leads.
         is_outside = site.origin == "pth" and not site.path.is_relative_to(environment.prefix)
         if environment.kind != "venv" and is_outside and any(map(_can_be_uninstalled, wheels_in(site))):
-            raise CanaryError(say.PTH_OUTSIDE(folder=site.path))
+            raise CanaryError(
+                say("a .pth file adds the packages in {folder}, which pip could uninstall from there", folder=site.path)
+            )
     if not isinstance(installer, Conda) and (
         option := setting_that_writes_outside(installer.tool, inventory, Path.cwd())
     ):
-        raise CanaryError(say.WRITES_OUTSIDE(option=option))
+        raise CanaryError(say("{option} would write outside the copy, so `try` refuses it", option=option))
 
 
 def _can_be_uninstalled(wheel: Wheel) -> bool:
@@ -214,9 +223,9 @@ def _site_of(copy: TrialCopy) -> Path:
     done = run_child([python, "-c", _WHERE_IT_INSTALLS], 60, variables=copy.variables, folder=copy.scratch)
     if done.status != 0:
         raise CanaryError(
-            common.WITH_LAST_WORDS(ending=done.ending(say.THE_COPYS_PYTHON()), last_words=done.last_words)
+            say("{ending}: {last_words}", ending=done.ending(say("the copy's Python")), last_words=done.last_words)
         )
     places = [Path(path).resolve() for path in json.loads(done.stdout.splitlines()[-1])]
     if not all(place.is_relative_to(copy.clone.target) for place in places):
-        raise CanaryError(say.COPY_LEADS_BACK(folder=places[0]))
+        raise CanaryError(say("a copy of this Python would still install into {folder}", folder=places[0]))
     return places[0]

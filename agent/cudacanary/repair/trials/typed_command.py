@@ -12,17 +12,14 @@ from msgspec import Struct
 from packaging.utils import canonicalize_name
 
 from cudacanary.errors import CanaryError
-from cudacanary.installers.choice import conda_named, program_on_path
-from cudacanary.installers.tools import Conda, Pip, Uv
+from cudacanary.installers.tools import Conda, Pip, Uv, conda_named, program_on_path
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
+from cudacanary.messages import Message, say, separated
 from cudacanary.repair.outside_writes import option_that_writes_outside
 from cudacanary.repair.trials.local_sources import LocalSources
 from cudacanary.repair.trials.requirements import Requirements
 from cudacanary.repair.trials.trial_copy import Installer, Original, TrialCopy, pip_or_else_uv
-from cudacanary.sentences import repair as say
-from cudacanary.sentences.lists import separated
-from cudacanary.sentences.message import Message
 from cudacanary.system.host import Variables
 
 
@@ -93,11 +90,18 @@ class TypedCommand(Struct, frozen=True):
         if name and _COMMAND_WORDS & set(words[1:]):
             family, verb, arguments = _split([name, *words[1:]])
         elif _may_be_a_command(words, original):
-            raise CanaryError(say.NO_PACKAGES(command=" ".join(words[:3]), commands=separated(_EXAMPLES)))
+            raise CanaryError(
+                say(
+                    "`{command}` looks like a command, and only these can be rehearsed: {commands}. If those words are "
+                    "packages, put `pip install` before them",
+                    command=" ".join(words[:3]),
+                    commands=separated(_EXAMPLES),
+                )
+            )
         if family is _Family.CONDA:
             arguments = list(_without_own_name(arguments, environment))
         elif option := option_that_writes_outside(arguments):
-            raise CanaryError(say.WRITES_OUTSIDE(option=option))
+            raise CanaryError(say("{option} would write outside the copy, so `try` refuses it", option=option))
         return cls(family, words[0], verb, tuple(arguments))
 
     def installer(self, inventory: Inventory) -> Installer:
@@ -106,12 +110,14 @@ class TypedCommand(Struct, frozen=True):
         if self.family is _Family.PIP:
             return pip_or_else_uv(inventory)
         if self.family is _Family.CONDA and environment.kind != "conda":
-            raise CanaryError(say.NOT_CONDA(program=self.program))
+            raise CanaryError(
+                say("it is not a conda environment, so `{program}` does not install into it", program=self.program)
+            )
         if self.family is _Family.CONDA and (conda := conda_named(self.program, inventory)):
             return Conda(conda, str(environment.prefix))
         if self.family is not _Family.CONDA and (uv := program_on_path(self.program, inventory)):
             return Uv(os.path.abspath(uv), str(environment.python))
-        raise CanaryError(say.NO_SUCH_PROGRAM(program=self.program))
+        raise CanaryError(say("{program} is not on PATH", program=self.program))
 
     def aimed_at(self, copy: TrialCopy, original: Original, progress: Callable[[Message], None]) -> Aimed:
         """Whatever it would build or write to is copied first."""
@@ -144,7 +150,13 @@ class TypedCommand(Struct, frozen=True):
         folders = (folder for start in starts for folder in ((start, *start.parents) if start == here else [start]))
         if project := next((folder for folder in folders if (folder / "pyproject.toml").is_file()), None):
             return project
-        raise CanaryError(say.NO_PROJECT(verb=self.verb, folder=here))
+        raise CanaryError(
+            say(
+                "`uv {verb}` needs a pyproject.toml, and neither {folder} nor the environment's folder has one",
+                verb=self.verb,
+                folder=here,
+            )
+        )
 
 
 def _may_be_a_command(words: Sequence[str], original: Original) -> bool:
@@ -170,7 +182,13 @@ def _split(words: Sequence[str]) -> tuple[_Family, str, list[str]]:
         verb = next((word for word in rest if not word.startswith("-")), None)
         if tuple(words[: len(start)]) == start and verb in verbs:
             return family, verb, [*rest[: rest.index(verb)], *rest[rest.index(verb) + 1 :]]
-    raise CanaryError(say.NOT_REHEARSABLE(command=" ".join(words[:3]), commands=separated(_EXAMPLES)))
+    raise CanaryError(
+        say(
+            "`{command}` cannot be rehearsed. These can: {commands}",
+            command=" ".join(words[:3]),
+            commands=separated(_EXAMPLES),
+        )
+    )
 
 
 def _without_own_name(arguments: Sequence[str], environment: Environment) -> Iterator[str]:
@@ -184,4 +202,6 @@ def _without_own_name(arguments: Sequence[str], environment: Environment) -> Ite
             continue
         value = match[2] or match[4] or next(words, "")
         if value != environment.name and os.path.realpath(value) != str(environment.prefix):
-            raise CanaryError(say.WRITES_OUTSIDE(option=match[1] or match[3]))
+            raise CanaryError(
+                say("{option} would write outside the copy, so `try` refuses it", option=match[1] or match[3])
+            )

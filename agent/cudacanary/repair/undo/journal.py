@@ -13,25 +13,23 @@ from cudacanary.history.kept.manifest import PackageKey
 from cudacanary.history.kept.pool import Pool
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.installers.activity import is_being_installed
-from cudacanary.inventory.environment.birth import Birth, birth_at, is_same_environment
+from cudacanary.inventory.environment.identity import EnvironmentIdentity, identity_at, is_same_environment
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.conda import conda_packages
 from cudacanary.inventory.packages.wheels import every_wheel_in
+from cudacanary.messages import Message, listing, paragraph, say, say_plural
 from cudacanary.repair.undo.swaps import Exchange, Swap
-from cudacanary.sentences import undo as say
-from cudacanary.sentences.lists import listing, paragraph
-from cudacanary.sentences.message import Message
-from cudacanary.system.disk import UNWATCHED
-from cudacanary.system.folders import Folders, write_private
-from cudacanary.system.interrupts import interrupts_held
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.folders import Folders, write_private
+from cudacanary.system.processes.own_process import interrupts_held
 
 
 class Journal(Struct, frozen=True):
     id: str
     name: str
     prefix: str
-    birth: Birth
+    birth: EnvironmentIdentity
     pool: str
     sites: tuple[str, ...]
     swaps: tuple[Swap, ...]
@@ -55,7 +53,14 @@ def carry_out(journal: Journal, file: Path) -> list[str]:
         try:
             write_private(file, to_json(journal), durable=True)
         except OSError as error:
-            raise CanaryError(say.TAKEN_BACK(path=file, reason=error.strerror, name=journal.name)) from error
+            raise CanaryError(
+                say(
+                    "cannot write {path}: {reason:clause}. {name} is as it was before",
+                    path=file,
+                    reason=error.strerror,
+                    name=journal.name,
+                )
+            ) from error
         return _all_or_nothing(journal, journal.swaps, file)
 
 
@@ -68,20 +73,41 @@ def finish_interrupted(file: Path, folders: Folders) -> Finished | None:
             return None
         except ValueError as error:
             file.unlink()
-            raise CanaryError(say.JOURNAL_UNREADABLE()) from error
+            raise CanaryError(
+                say("the journal of an interrupted undo cannot be read; run that `undo` again")
+            ) from error
         if not (os.path.isdir(journal.prefix) and os.path.isdir(journal.pool)):  # its drive may come back
             return None
-        if not is_same_environment(journal.id, birth_at(journal.id), journal.id, journal.birth):
+        if not is_same_environment(journal.id, identity_at(journal.id), journal.id, journal.birth):
             file.unlink()
             return None
         if is_being_installed(Path(journal.prefix)):
-            raise CanaryError(say.WAITS_FOR_INSTALLER(name=journal.name))
+            raise CanaryError(
+                say(
+                    "an undo of {name} was interrupted, and is finished once the installer there has ended",
+                    name=journal.name,
+                )
+            )
         later = _installed_since(journal)
         overtaken = later.keys() | journal.exchange().overtaken(journal.swaps)
         _make_way_for(later, journal)
         aside = _all_or_nothing(journal, [swap for swap in journal.swaps if swap.package not in overtaken], file)
-    remarks = [say.SET_ASIDE(len(aside), paths=listing(aside))] if aside else []
-    return Finished(journal.id, paragraph([say.FINISHED_INTERRUPTED(name=journal.name), *remarks]))
+    remarks = (
+        [
+            say_plural(
+                "A file that no package owns stood in the way, and is now {paths}",
+                "Files that no package owns stood in the way, and are now {paths}",
+                len(aside),
+                paths=listing(aside),
+            )
+        ]
+        if aside
+        else []
+    )
+    return Finished(
+        journal.id,
+        paragraph([say("finished an undo of {name} that had been interrupted.", name=journal.name), *remarks]),
+    )
 
 
 def records_in(prefix: Path, sites: Iterable[str]) -> dict[str, Package]:
@@ -116,10 +142,25 @@ def _all_or_nothing(journal: Journal, swaps: Sequence[Swap], file: Path) -> list
         try:
             exchange.take_back(swaps)
         except OSError:
-            raise CanaryError(say.HALF_DONE(path=path, reason=reason, name=journal.name)) from error
+            raise CanaryError(
+                say(
+                    "cannot write {path}: {reason:clause}. {name} is half restored, and cudacanary's next run carries "
+                    "on",
+                    path=path,
+                    reason=reason,
+                    name=journal.name,
+                )
+            ) from error
         exchange.clear_stage()
         file.unlink()
-        raise CanaryError(say.TAKEN_BACK(path=path, reason=reason, name=journal.name)) from error
+        raise CanaryError(
+            say(
+                "cannot write {path}: {reason:clause}. {name} is as it was before",
+                path=path,
+                reason=reason,
+                name=journal.name,
+            )
+        ) from error
     exchange.clear_stage()
     file.unlink()
     return list(exchange.set_aside.values())

@@ -12,33 +12,33 @@ from packaging.utils import canonicalize_name
 
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import KeptState
-from cudacanary.history.kept.keeping import Keeping
 from cudacanary.history.kept.manifest import Manifest, PackageKey, source_of_bytecode
+from cudacanary.history.kept.saver import StateSaver
 from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
-from cudacanary.repair.undo.edits import edits_since
 from cudacanary.repair.undo.restoration import Restoration
-from cudacanary.system.disk import UNWATCHED
+from cudacanary.repair.undo.swaps import edits_since
+from cudacanary.system.files.disk import UNWATCHED
 
 
 class KeptPackages:
     """A package can come from any kept state that worked and that has the wanted release."""
 
-    def __init__(self, keeping: Keeping, states: Iterable[KeptState]) -> None:
+    def __init__(self, saver: StateSaver, states: Iterable[KeptState]) -> None:
         """`states` come the best first. Raises CanaryError."""
-        store = keeping.store()
-        self._keeping, self._prefix, self._pool = keeping, keeping.environment.prefix, store.pool
-        self._manifests, self.present = list(map(store.manifest, dict.fromkeys(states))), keeping.present()
+        store = saver.store()
+        self._saver, self._prefix, self._pool = saver, saver.environment.prefix, store.pool
+        self._manifests, self.present = list(map(store.manifest, dict.fromkeys(states))), saver.present()
         self._source_of = cache(self._first_with)
 
     @classmethod
-    def that_worked(cls, keeping: Keeping, baseline: int | None) -> Self | None:
+    def that_worked(cls, saver: StateSaver, baseline: int | None) -> Self | None:
         """Those of an environment, with the baseline's first. None where no such state is kept or can be read."""
         with contextlib.suppress(CanaryError):  # the packages can still be downloaded
-            numbering = keeping.store().numbering()
-            if keeping.limit and (states := list(filter(None, map(numbering.state, numbering.good_numbers(baseline))))):
-                return cls(keeping, states)
+            numbering = saver.store().numbering()
+            if saver.limit and (states := list(filter(None, map(numbering.state, numbering.good_numbers(baseline))))):
+                return cls(saver, states)
         return None
 
     def can_carry_out(self, verb: Verb, pin: Pin, beside: PackageRef) -> bool:
@@ -76,7 +76,7 @@ class KeptPackages:
         target = self.present.without(removed)
         for manifest in reversed(self._manifests):
             target = target.with_packages_of(manifest, [key for key, source in sources.items() if source is manifest])
-        return Restoration(self._keeping, self.present, target, self._pool)
+        return Restoration(self._saver, self.present, target, self._pool)
 
     def _lost_requirements(self, package: PackageKey, state: Manifest) -> list[PackageKey]:
         """A kept wheel's requirements, direct or not, that have been removed since. An installer would add these."""
@@ -105,4 +105,4 @@ class KeptPackages:
     def _was_only_edited(self, key: PackageKey, state: Manifest) -> bool:
         """Whether all that has changed in a package's kept files is the user's edits, which come back with it."""
         target = self.present.with_packages_of(state, [key])
-        return not Restoration(self._keeping, self.present, target, self._pool).damaged
+        return not Restoration(self._saver, self.present, target, self._pool).damaged

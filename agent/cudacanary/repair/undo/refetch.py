@@ -7,12 +7,11 @@ from pathlib import Path
 
 from cudacanary.history.kept.manifest import KeptFile, Manifest, Owner, sha256_of
 from cudacanary.history.kept.pool import Pool
-from cudacanary.installers.choice import objection_to, pip_or_uv
-from cudacanary.installers.tools import ManualStep
+from cudacanary.installers.tools import ManualStep, objection_to, pip_or_uv
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.model.fix import Pin
 from cudacanary.remedies.pins import index_for
-from cudacanary.system.children import run_child
+from cudacanary.system.processes.children import run_child
 
 _FETCH_LIMIT_S = 3600
 

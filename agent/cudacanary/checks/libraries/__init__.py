@@ -1,1 +1,0 @@
-"""Checks of the libraries that a framework loads."""

@@ -1,1 +1,0 @@
-"""Checks of the driver, the GPU and the processor."""

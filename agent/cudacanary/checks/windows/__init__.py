@@ -1,1 +1,0 @@
-"""Checks of the CUDA, the cuDNN and the Visual C++ runtime that a Windows machine provides."""

@@ -1,0 +1,1 @@
+"""The subcommands. Each reads its options, calls the lower layers and prints the result. ../group.py lists them."""

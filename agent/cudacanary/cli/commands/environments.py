@@ -1,0 +1,212 @@
+"""`list`, `add`, `remove` and `settings`: which environments are looked after."""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from cudacanary.cli.diagnosing import explain_nothing_found
+from cudacanary.cli.group import json_option, text
+from cudacanary.cli.terminal_dialog import TerminalDialog, terminal_context
+from cudacanary.desktop.launch import has_desktop, open_text
+from cudacanary.discovery.known import KnownEnvironment
+from cudacanary.discovery.search import from_settings
+from cudacanary.errors import CanaryError
+from cudacanary.frameworks.builds import find_builds
+from cudacanary.inventory.environment.locate import environment_at
+from cudacanary.inventory.inventory import take_inventory
+from cudacanary.messages import listing, say, say_plural, separated
+from cudacanary.model.finding import Finding, Kind
+from cudacanary.model.report import EnvironmentReport, Outcome, Probe, Report, Status, overall_status
+from cudacanary.model.report_json import report_to_json
+from cudacanary.presentation.labels import SOURCE_WORDS, by_urgency
+from cudacanary.presentation.terminal import Terminal, complain
+from cudacanary.system.files.folders import user_folders
+from cudacanary.system.settings import as_path, covers, load_settings, mistake_in_imports
+from cudacanary.system.settings.editor import create_settings, edit_environment, edit_list
+from cudacanary.workflows.context import Context
+
+
+@click.command("list", help=text(say("List the environments that have a GPU framework.")))
+@json_option
+def list_environments(*, as_json: bool) -> int:
+
+    context = terminal_context()
+    reports, agents = _found(context), context.agents_report
+    if as_json:
+        print(
+            report_to_json(Report(overall_status(r.status for r in reports), agents.machine, tuple(reports)), indent=2)
+        )
+    elif reports:
+        _print_table(by_urgency(reports))
+    for note in context.discovery.notes:
+        complain(note)
+    if not reports:
+        explain_nothing_found(context, searched=True)
+    return 0
+
+
+def show_and_offer_tests() -> None:
+    """Show what was found, and ask whether to test those that wait for the user's word."""
+    context, terminal = terminal_context(), Terminal()
+    if not (reports := _found(context)):
+        terminal.line(say("It has found no GPU environment yet. To name one: cudacanary add /path/to/environment"))
+        return
+    terminal.line()
+    _print_table(by_urgency(reports))
+    if not (names := [report.name for report in reports if report.needs_adding]):
+        return
+    terminal.line()
+    terminal.line(
+        say_plural(
+            "Only the files of {names} are checked, because a test would run its code.",
+            "Only the files of {names} are checked, because a test would run their code.",
+            len(names),
+            names=listing(names),
+        )
+    )
+    if TerminalDialog().ask(
+        say_plural("Test its imports and its GPU too?", "Test their imports and their GPU too?", len(names))
+    ):
+        _add_all()
+    else:
+        terminal.line(say("To allow the tests: cudacanary add --all"), whole=True)
+
+
+def _found(context: Context) -> list[EnvironmentReport]:
+    agents = context.agents_report
+    latest = {report.id: report for report in agents.environments if agents.agent and agents.agent.running}
+    reports = []
+    for known in context.known():
+        report = latest.get(known.id) or _unchecked(known, context)
+        if report.is_for_gpu or known.named:
+            reports.append(replace(report, source=known.source, needs_adding=known.needs_adding(context.settings)))
+    return reports
+
+
+def _unchecked(known: KnownEnvironment, context: Context) -> EnvironmentReport:
+
+    environment, own = environment_at(as_path(known.id)), known.policy(context.settings).variables
+    inventory = environment and take_inventory(environment, context.variables, context.host, run_scripts=False, own=own)
+    probe = Probe(Outcome.SKIPPED, say("`list` runs no test"))
+    frameworks = tuple(build.report(probe) for build in find_builds(inventory)) if inventory else ()
+    note = Finding.note(Kind.NOT_CHECKED, say("The agent has no result for it; `cudacanary check` gives one"))
+    return EnvironmentReport(
+        known.name, str(known.prefix), known.id, Status.UNVERIFIED, frameworks=frameworks, findings=(note,)
+    )
+
+
+def _print_table(reports: list[EnvironmentReport]) -> None:
+    terminal = Terminal()
+    terminal.table(
+        [
+            (report.name, "bold"),
+            terminal.status(report.status) if report.checked_at else (say("not checked"), "dim"),
+            separated(report.frameworks) if report.frameworks else say("no framework"),
+            (SOURCE_WORDS.get(report.source, report.source) if report.source else "", "dim"),
+            (report.id, "dim"),
+        ]
+        for report in reports
+    )
+
+
+@click.command(help=text(say("Watch an environment, and allow tests in it.")))
+@click.argument("word", metavar="[ENV]", required=False)
+@click.option("--project", type=Path, metavar="FOLDER", help=text(say("The project whose import lines to test.")))
+@click.option(
+    "--import", "imports", multiple=True, metavar="NAME", help=text(say("Test this import too. Can be repeated."))
+)
+@click.option(
+    "--test", metavar="COMMAND", help=text(say("Run this after each change, as in 'python train.py --steps 1'."))
+)
+@click.option("--all", "everything", is_flag=True, help=text(say("Allow tests in every environment that was found.")))
+def add(word: str | None, project: Path | None, imports: Sequence[str], test: str | None, everything: bool) -> int:
+    if word is not None and not everything:
+        return _add(word, _own_settings(project, imports, test))
+    if not everything or word or project or imports or test:
+        raise click.UsageError(text(say("Name an environment, or give --all by itself.")))
+    return _add_all()
+
+
+def _add(word: str, own: Mapping[str, str | Sequence[str]]) -> int:
+    context = terminal_context()
+    known, path = context.named(word), context.folders.settings
+    if own:
+        edit_environment(path, context.heading_for(known), own)
+        Terminal().line(say("Set {keys} for {name}.", keys=listing(own), name=known.name))
+    edit_list(path, "ignore", drop=lambda entry: str(as_path(entry)) == known.id)
+    if not any(from_settings(entry).id == known.id for entry in context.settings.environments):
+        edit_list(path, "environments", drop=lambda _: False, append=[known.id])
+        Terminal().line(say("Added {name} ({id}).", name=known.name, id=known.id), whole=True)
+    elif not own:
+        Terminal().line(say("{name} is already in the settings.", name=known.name))
+    return 0
+
+
+def _add_all() -> int:
+    if not (waiting := [report for report in _found(terminal_context()) if report.needs_adding]):
+        Terminal().line(say("No environment is waiting for its tests to be allowed."))
+    for report in waiting:
+        _add(report.id, {})
+    return 0
+
+
+def _own_settings(project: Path | None, imports: Sequence[str], test: str | None) -> dict[str, str | Sequence[str]]:
+    """The settings that the options stand for. Raises CanaryError for one that could not be used."""
+    own: dict[str, str | Sequence[str]] = {}
+    if project:
+        if not (folder := project.expanduser()).is_dir():
+            raise CanaryError(say("{path} is not a folder", path=project))
+        own["project"] = os.path.abspath(folder)
+    if mistake := mistake_in_imports(imports):
+        raise CanaryError(mistake)
+    if imports:
+        own["imports"] = imports
+    if test is not None:
+        words = shlex.shlex(test, posix=True)
+        words.whitespace_split, words.commenters = True, ""
+        words.escape = "" if sys.platform == "win32" else "\\"
+        try:
+            own["test"] = [word for word in words if word.strip()]
+        except ValueError as error:
+            raise CanaryError(
+                say("the test's command cannot be split into words: {reason}", reason=str(error).lower())
+            ) from error
+    return own
+
+
+@click.command(help=text(say("Stop watching an environment. It is not deleted.")))
+@click.argument("word", metavar="ENV")
+def remove(word: str) -> int:
+    context = terminal_context()
+    path, settings = context.folders.settings, context.settings
+    try:
+        known = context.named(word)
+    except CanaryError:  # one that was deleted can still be in the settings
+        listed = (from_settings(entry) for entry in settings.environments)
+        stale = next((known for known in listed if word == known.name or os.path.abspath(word) == known.id), None)
+        if not stale:
+            raise
+        known = stale
+    edit_list(path, "environments", drop=lambda entry: from_settings(entry).id == known.id)
+    if os.path.exists(known.id) and not any(covers(entry, known.name, known.id) for entry in settings.ignore):
+        edit_list(path, "ignore", drop=lambda _: False, append=[known.id])
+    Terminal().line(say("{name} is no longer watched. `cudacanary add` brings it back.", name=known.name))
+    return 0
+
+
+@click.command("settings", help=text(say("Open the settings file, and print where it is.")))
+def open_settings() -> int:
+    path = user_folders().settings
+    create_settings(path)
+    Terminal().line(str(path), whole=True)
+    if TerminalDialog().can_ask and (os.environ.get("VISUAL") or os.environ.get("EDITOR")):
+        click.edit(filename=str(path))
+        load_settings(path)
+    elif has_desktop() and not open_text(path):
+        raise CanaryError(say("cannot open an editor without xdg-open; the settings are in {path}", path=path))
+    return 0

@@ -1,0 +1,88 @@
+"""`cudacanary report`."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from cudacanary.cli.diagnosing import diagnose_all, with_packages
+from cudacanary.cli.group import no_probe_option, text
+from cudacanary.cli.terminal_dialog import terminal_context
+from cudacanary.desktop.launch import has_desktop, open_page, readable_by_browser
+from cudacanary.errors import CanaryError
+from cudacanary.messages import say
+from cudacanary.model.report import EnvironmentReport, Report, Status
+from cudacanary.presentation.language import ENGLISH, language, speaking
+from cudacanary.presentation.page import Timelines, html_page, markdown_page, redactor
+from cudacanary.presentation.terminal import Terminal, complain
+from cudacanary.system.files.folders import write_private
+from cudacanary.system.host import system_name, user_name
+from cudacanary.workflows.context import Context
+
+
+@click.command(help=text(say("Check, and open the result as a page.")))
+@click.argument("word", metavar="[ENV]", required=False)
+@click.option("--output", "-o", type=Path, metavar="FILE", help=text(say("Write it there, and open nothing.")))
+@click.option("--markdown", is_flag=True, help=text(say("For a bug report: without your user name and home folder.")))
+@click.option("--english", is_flag=True, help=text(say("In English, whatever your language is.")))
+@click.option("--from-agent", is_flag=True, help=text(say("Show the agent's latest results in place of a new check.")))
+@no_probe_option
+def report(
+    word: str | None, output: Path | None, *, markdown: bool, english: bool, from_agent: bool, probe: bool
+) -> int:
+    context = terminal_context()
+    if from_agent:
+        found = _agents(context, word)
+    else:
+        found, failures = diagnose_all(context, [word] if word else [], probe=probe)
+        if failures and not found.environments:
+            return 2
+    found = replace(found, environments=tuple(context.with_kept(each, measure=True) for each in found.environments))
+    timelines = _timelines(context, found)
+    with speaking(ENGLISH if english else language()):
+        redact = redactor(Path.home(), user_name())
+        text = markdown_page(found, timelines, redact) if markdown else html_page(found, timelines)
+    if output:
+        try:
+            output.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise CanaryError(say("cannot write {path}: {reason}", path=output, reason=error.strerror)) from error
+    elif markdown:
+        sys.stdout.write(text + "\n")
+    else:
+        context.folders.create_state()
+        write_private(page := readable_by_browser(context.folders.page), text)
+        Terminal().line(str(page), whole=True)
+        if not open_page(page) and has_desktop():
+            raise CanaryError(say("no browser could be opened for {page}", page=page))
+    return int(found.status is Status.BROKEN)
+
+
+def _agents(context: Context, word: str | None) -> Report:
+    latest = context.agents_report
+    environments = tuple(_with_packages(context, report) for report in latest.environments)
+    latest = replace(latest, machine=replace(latest.machine, system=system_name()), environments=environments)
+    if not word:
+        return latest
+    id = word if any(report.id == word for report in latest.environments) else context.resolve(word).id
+    for report in latest.environments:
+        if report.id == id:
+            return replace(latest, status=report.status, environments=(report,))
+    raise CanaryError(say("the agent has no result for {name}; leave out --from-agent to check it now", name=word))
+
+
+def _with_packages(context: Context, report: EnvironmentReport) -> EnvironmentReport:
+    with contextlib.suppress(CanaryError):  # the timeline says what is wrong with the history
+        if snapshot := context.history.snapshot(report.id):
+            return with_packages(report, snapshot)
+    return report
+
+
+def _timelines(context: Context, found: Report) -> Timelines:
+    try:
+        return {report.id: context.history.timeline(report.id) for report in found.environments}
+    except CanaryError as error:
+        complain(error)
+        return {report.id: [] for report in found.environments}

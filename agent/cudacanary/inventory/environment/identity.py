@@ -1,0 +1,54 @@
+"""Tell an environment that has moved from a new one that stands in an old place."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+from cudacanary.inventory.environment import Environment
+from cudacanary.inventory.environment.locate import environment_at
+from cudacanary.system.files.disk import UNWATCHED
+
+EnvironmentIdentity = tuple[str, ...]
+"""Marks that an environment gets when it is made, and takes along when it is renamed. Empty where none is known.
+
+One of them can change during its life, as when `python -m venv` is run on it again, so any one in common is enough.
+"""
+
+
+def identity_of(environment: Environment) -> EnvironmentIdentity:
+    prefix = environment.prefix
+    with contextlib.suppress(OSError):
+        if environment.kind == "venv":
+            settings, library = (
+                os.stat(prefix / "pyvenv.cfg"),
+                os.stat(prefix / ("Lib" if environment.windows else "lib")),
+            )
+            return f"settings {settings.st_mtime_ns}", f"library {library.st_ctime_ns}"
+        if environment.kind == "conda":
+            first_lines = UNWATCHED.text_of(prefix / "conda-meta/history", 4096).splitlines()[:2]
+            if first_lines and first_lines[0].startswith("==>"):  # when it was created, and by which command
+                return (f"created {hashlib.sha256(ascii(first_lines).encode()).hexdigest()[:16]}",)
+            # pixi writes no such history, so each package's record serves: some outlast any upgrade.
+            times = {record.stat().st_mtime_ns for record in prefix.glob("conda-meta/*.json")} if first_lines else ()
+            return tuple(f"record {time}" for time in sorted(times))
+        if environment.windows:  # a portable app's files have the times of its archive
+            folder = os.stat(prefix)
+            return f"folder {folder.st_ino}", f"made {folder.st_ctime_ns}"
+    return ()
+
+
+def identity_at(id: str) -> EnvironmentIdentity:
+    environment = environment_at(Path(id))
+    return identity_of(environment) if environment else ()
+
+
+def is_same_life(one: EnvironmentIdentity, other: EnvironmentIdentity) -> bool:
+    return not set(one).isdisjoint(other)
+
+
+def is_same_environment(id: str, birth: EnvironmentIdentity, old_id: str, old_birth: EnvironmentIdentity) -> bool:
+    """Whether the environment at `id` is the one that was seen at `old_id`. A copy leaves the original there."""
+    if id == old_id:
+        return is_same_life(birth, old_birth) or not (birth and old_birth)
+    return is_same_life(birth, old_birth) and not is_same_life(identity_at(old_id), old_birth)

@@ -1,0 +1,159 @@
+"""Where settings, state and logs are kept."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import platformdirs
+from msgspec import Struct
+
+from cudacanary.errors import CanaryError
+from cudacanary.messages import say
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.host import is_anothers, machine_name
+
+T = TypeVar("T")
+# On Windows, Python 3.12.4 and later turn 0o700 into rights that lock the user out of what an elevated run made.
+PRIVATE = 0o777 if sys.platform == "win32" else 0o700
+JOURNAL_NAME = "journal.json"
+_FIRST_MACHINE, _OTHER_MACHINES = "machine", "machines"
+
+
+class Folders(Struct, frozen=True):
+    config: Path
+    state: Path
+    """This machine's. The first machine to use a home folder has the top one, and each other a folder in it."""
+    machine: str | None = None
+    top: Path | None = None
+    """The first machine's state folder, where this machine is another."""
+
+    @property
+    def owner(self) -> Path:
+        """The file that names the first machine."""
+        return (self.top or self.state) / _FIRST_MACHINE
+
+    def of_other_machines(self) -> "list[Folders]":
+        top = self.top or self.state
+        states = [top, *(top / _OTHER_MACHINES / name for name in UNWATCHED.names_in(top / _OTHER_MACHINES))]
+        return [Folders(self.config, state) for state in states if state != self.state]
+
+    @property
+    def settings(self) -> Path:
+        return self.config / "config.toml"
+
+    @property
+    def history(self) -> Path:
+        return self.state / "history.sqlite3"
+
+    @property
+    def status(self) -> Path:
+        return self.state / "status.json"
+
+    @property
+    def lock(self) -> Path:
+        return self.state / "agent.lock"
+
+    @property
+    def requests(self) -> Path:
+        return self.state / "requests"
+
+    @property
+    def log(self) -> Path:
+        return self.state / "agent.log"
+
+    @property
+    def pause(self) -> Path:
+        return self.state / "paused"
+
+    @property
+    def news(self) -> Path:
+        return self.state / "news"
+
+    @property
+    def page(self) -> Path:
+        return self.state / "report.html"
+
+    @property
+    def variable_edits(self) -> Path:
+        return self.state / "variables.json"
+
+    @property
+    def rehearsals(self) -> Path:
+        return self.state / ".try"
+
+    @property
+    def kept(self) -> Path:
+        return self.state / ".kept"
+
+    @property
+    def rescued(self) -> Path:
+        return self.state / "rescued"
+
+    @property
+    def untold(self) -> Path:
+        return self.state / "untold"
+
+    @property
+    def kept_lock(self) -> Path:
+        return self.state / "kept.lock"
+
+    def journals(self) -> list[Path]:
+        """Those of the undos that have not been finished."""
+        return list(self.kept.glob(f"*/{JOURNAL_NAME}"))
+
+    def create_state(self) -> None:
+        try:
+            self.state.mkdir(mode=PRIVATE, parents=True, exist_ok=True)
+            self.requests.mkdir(mode=PRIVATE, exist_ok=True)
+        except OSError as error:
+            raise CanaryError(say("cannot create {path}: {reason}", path=self.state, reason=error.strerror)) from error
+        if self.machine and not self.top and not UNWATCHED.text_of(self.owner):
+            with contextlib.suppress(OSError):  # on a full disk it is claimed later
+                write_private(self.owner, self.machine)
+
+
+def user_folders() -> Folders:
+    if home := os.environ.get("CUDACANARY_HOME"):
+        config = top = Path(home).expanduser().absolute()
+    else:
+        dirs = platformdirs.PlatformDirs("cudacanary", appauthor=False)
+        config, top = dirs.user_config_path, dirs.user_state_path
+    if sys.platform == "win32":  # the folder is local to the machine
+        return Folders(config, top)
+    machine = machine_name(top)
+    first, other = Folders(config, top, machine), Folders(config, top / _OTHER_MACHINES / machine, machine, top)
+    if owner := UNWATCHED.text_of(first.owner).strip():
+        return first if owner == machine else other
+    return other if other.state.exists() or is_anothers(first.history) else first
+
+
+def write_private(path: Path, text: str, encoding: str = "utf-8", *, durable: bool = False) -> None:
+    """Replace a file in one step, so that no reader and no crash sees half of it. `durable` is for a power cut."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.touch(mode=0o600)
+        with open(draft, "wb") as file:
+            file.write(text.encode(encoding))
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        retry_on_sharing_violation(lambda: draft.replace(path))
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def retry_on_sharing_violation(action: Callable[[], T]) -> T:
+    """Run an action, again if it is refused.
+
+    Windows refuses to replace a file while it is being read, and to read it while it is being replaced.
+    """
+    for _ in range(10):
+        try:
+            return action()
+        except PermissionError:
+            time.sleep(0.02)
+    return action()

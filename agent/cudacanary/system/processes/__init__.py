@@ -1,0 +1,1 @@
+"""Processes: our children, our own command lines, and the one running agent."""

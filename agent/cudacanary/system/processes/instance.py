@@ -1,0 +1,114 @@
+"""Keep to one agent at a time, and let other processes reach it: a lock file, requests and a pause file."""
+
+import contextlib
+import math
+import os
+import sys
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+
+import filelock
+
+from cudacanary.errors import CanaryError
+from cudacanary.messages import say
+from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.folders import Folders, write_private
+
+# `status` holds the lock for an instant to see whether anyone else does.
+_LOCK_WAIT_S = 1
+
+
+# MERGED One agent at a time, and how other processes reach it: a lock file and a folder of requests.
+class Request(StrEnum):
+    STOP = "stop"
+    CHECK = "check"
+    RETRY = "retry"
+    """Look again at what is broken."""
+    REFRESH = "refresh"
+    """The pause, the start-up entry or the kept files have changed."""
+
+
+@contextlib.contextmanager
+def only_instance(folders: Folders) -> Iterator[None]:
+    """Hold the agent's lock. The system releases it however the process ends, so it is never stale."""
+    if _is_deleted_lock_held(folders):
+        raise CanaryError(say("the agent is already running; `cudacanary stop` ends it"))
+    folders.create_state()
+    lock = filelock.FileLock(folders.lock, mode=0o600)
+    try:
+        lock.acquire(timeout=_LOCK_WAIT_S)
+    except filelock.Timeout:
+        raise CanaryError(say("the agent is already running; `cudacanary stop` ends it")) from None
+    except OSError as error:
+        raise CanaryError(say("cannot lock {path}: {reason}", path=folders.lock, reason=error.strerror)) from error
+    try:
+        take_requests(folders)  # these were meant for an agent that is gone
+        yield
+    finally:
+        lock.release()
+
+
+def _is_deleted_lock_held(folders: Folders) -> bool:
+    """Whether an agent runs whose state folder has just been deleted. Windows does not delete an open file."""
+    deleted = f"{os.path.realpath(folders.lock)} (deleted)"
+    processes = [] if sys.platform == "win32" else filter(str.isdigit, UNWATCHED.names_in(Path("/proc")))
+    for folder in (Path("/proc", process, "fd") for process in processes):
+        for name in UNWATCHED.unsorted_names_in(folder):
+            with contextlib.suppress(OSError):
+                if os.readlink(folder / name) == deleted:
+                    return True
+    return False
+
+
+def agent_is_running(folders: Folders) -> bool:
+    if not folders.lock.exists():
+        return False
+    try:
+        # The short wait outlasts another `status` that asks at the same moment.
+        with filelock.FileLock(folders.lock, mode=0o600).acquire(timeout=0.03, poll_interval=0.005):
+            return False
+    except filelock.Timeout:
+        return True
+
+
+def send_request(folders: Folders, request: Request) -> None:
+    folders.create_state()
+    (folders.requests / request).touch(mode=0o600)
+
+
+def take_requests(folders: Folders) -> list[Request]:
+    taken = []
+    for request in Request:
+        with contextlib.suppress(OSError):
+            (folders.requests / request).unlink()
+            taken.append(request)
+    return taken
+
+
+def nudge_agent(folders: Folders) -> None:
+    if agent_is_running(folders):
+        send_request(folders, Request.REFRESH)
+
+
+# MERGED A pause, kept in a file so that it outlasts a restart.
+def pause_until(folders: Folders, when: float) -> None:
+    """Pause until a time in seconds since 1970. Infinity lasts until `resume`."""
+    folders.create_state()
+    write_private(folders.pause, repr(when))
+
+
+def end_pause(folders: Folders) -> None:
+    folders.pause.unlink(missing_ok=True)
+
+
+def paused_until(folders: Folders) -> float:
+    try:
+        return float(folders.pause.read_text())
+    except (OSError, ValueError):
+        return 0
+
+
+def end_as_text(when: float) -> str | None:
+    return datetime.fromtimestamp(when, UTC).isoformat(timespec="seconds") if math.isfinite(when) else None

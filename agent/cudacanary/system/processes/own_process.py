@@ -1,0 +1,41 @@
+"""Care for this process: defer Ctrl-C during a critical step, and keep its memory small."""
+
+import contextlib
+import ctypes
+import gc
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+
+_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+
+
+# MERGED Keep Ctrl-C and SIGTERM out of a step that must not be cut in two.
+@contextlib.contextmanager
+def interrupts_held() -> Iterator[None]:
+    """Put both signals off until the block ends. A signal mask would not do, since a child inherits it."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    handlers = {int(number): handler for number in numbers if callable(handler := signal.getsignal(number))}
+    held: list[int] = []
+    try:
+        for number in handlers:
+            signal.signal(number, lambda caught, _: held.append(caught))
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number in held:
+            handlers[number](number, None)
+
+
+# MERGED Keep a process that runs for months at the size that it needs.
+def release_memory() -> None:
+    """Give freed memory back to the system.
+
+    Python's free lists shrink only in a full collection, and glibc keeps the holes in its heap until asked.
+    """
+    gc.collect()
+    if _TRIM:
+        _TRIM(ctypes.c_size_t(0))

@@ -1,0 +1,76 @@
+"""Change the settings file and keep the user's comments, encoding and line ends."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import tomlkit
+
+from cudacanary.errors import CanaryError
+from cudacanary.messages import say
+from cudacanary.system.files.disk import real_path
+from cudacanary.system.files.folders import PRIVATE, write_private
+from cudacanary.system.files.resources import data_file
+from cudacanary.system.settings import load_settings, read_settings_file
+
+
+def create_settings(path: Path) -> None:
+    """Copy the commented defaults there, unless the file exists."""
+    if not os.path.exists(path):
+        _save(path, data_file("config", "default.toml").read_text(encoding="utf-8"), "utf-8")
+
+
+def edit_list(path: Path, key: str, *, drop: Callable[[str], bool], append: Iterable[str] = ()) -> None:
+    with _editing(path) as document:
+        entries = document.get(key, tomlkit.array())
+        for position in reversed(range(len(entries))):
+            if drop(entries[position]):
+                del entries[position]
+        entries.extend(map(_quoted, append))
+        if entries and key not in document:
+            document[key] = entries
+
+
+def edit_environment(path: Path, heading: str, values: Mapping[str, str | Sequence[str]]) -> None:
+    """Set values in one [environment...] table, which is made if need be."""
+    with _editing(path) as document:
+        key = tomlkit.items.SingleKey(heading, original=_quoted(heading).as_string())
+        tables = document.setdefault("environment", tomlkit.table(is_super_table=True))
+        own = tables.setdefault(key, {})
+        for name, value in values.items():
+            own[name] = _quoted(value) if isinstance(value, str) else [_quoted(word) for word in value]
+
+
+@contextlib.contextmanager
+def _editing(path: Path) -> Iterator[tomlkit.TOMLDocument]:
+    load_settings(path)  # a file with a mistake in it is left for its owner to mend
+    create_settings(path)
+    text, encoding = read_settings_file(path) or ("", "utf-8")
+    document = tomlkit.parse(text.replace("\r\n", "\n"))
+    yield document
+    edited = tomlkit.dumps(document)
+    _save(path, edited.replace("\n", "\r\n") if "\r\n" in text else edited, encoding)
+
+
+def _quoted(entry: str) -> tomlkit.items.String:
+    try:
+        entry.encode()
+    except UnicodeEncodeError:  # a file name in another encoding, which TOML cannot hold
+        raise CanaryError(
+            say("{entry} cannot be written in the settings: give it a plainer name", entry=entry)
+        ) from None
+    if entry.isprintable() and "'" not in entry:
+        return tomlkit.string(entry, literal=True)
+    # By number, since the reader takes an escape such as \n for a Windows path in the wrong quotes.
+    escaped = (each if each.isprintable() and each not in '"\\' else f"\\U{ord(each):08x}" for each in entry)
+    return tomlkit.items.String(tomlkit.items.StringType.SLB, entry, "".join(escaped), tomlkit.items.Trivia())
+
+
+def _save(path: Path, text: str, encoding: str) -> None:
+    target = real_path(path)  # it may be a link into the user's dotfiles
+    try:
+        target.parent.mkdir(mode=PRIVATE, parents=True, exist_ok=True)
+        write_private(target, text, encoding)
+    except OSError as error:
+        raise CanaryError(say("cannot write {path}: {reason}", path=path, reason=error.strerror)) from error
