@@ -1,6 +1,6 @@
-"""Structs to and from JSON, for the tables, the history and the agent's children.
+"""Convert structs to and from JSON, for the tables, the history and the agent's child processes.
 
-The program's records are msgspec's structs. A dataclass takes a millisecond to define, and a check loads sixty.
+Records are msgspec structs, because a dataclass takes a millisecond to define and a check loads sixty of them.
 """
 
 import json
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def to_json(value: Any, *, indent: int | None = None) -> str:
-    """JSON in ASCII, which survives every console encoding. Unlike msgspec's, it can hold undecodable file names."""
+    """Encode as ASCII JSON, which survives any console encoding and, unlike msgspec's, holds undecodable file names."""
     return json.dumps(value, indent=indent, default=msgspec.to_builtins)
 
 
@@ -21,5 +21,5 @@ def from_json(kind: type[T], text: str | bytes) -> T:
 
 
 def from_plain(kind: type[T], value: Any) -> T:
-    """A `kind` made from dicts and lists. Unknown keys are ignored. Raises ValueError for a value of the wrong type."""
+    """Build a `kind` from dicts and lists, ignoring unknown keys. Raise ValueError for a value of the wrong type."""
     return msgspec.convert(value, kind)

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 
 MASK = "***"
 _SHORTEST_SECRET = 6
-# A shorter secret may also be a word or a folder's name, and is masked only where it stands by itself.
-_UNMISTAKABLE = 16
-_TELLING_NAME = re.compile(
+# A shorter secret may also be a word or a folder's name, so it is masked only as a whole word.
+_LONG_SECRET = 16
+_SECRET_NAME = re.compile(
     r"(?i)(?<!eos.)(?<!bos.)(?<!pad.)(?<!unk.)(?<!stop.)(?<!mask.)"
     r"(token|secret|passw(or)?d|passphrase|credentials?|(api|access|secret|private)key"
     r"|(?<![a-z])(key|pass|pwd|pw|auth))(?![a-z])(?![_-](file|path|dir|sock|url|type|name|id)$)"
 )
-# Models have tokens and dictionaries have keys, so in running text those two words say too little by themselves.
+# Models have tokens and dictionaries have keys, so in running text "token" or "key" alone does not mark a secret.
 _SECRET_WORD = (
     r"passw(?:or)?d|passphrase|(?<=[a-z]_)pass|(?<=[;_])pwd|secret|(?:api|access|secret|private)[_-]?key"
     r"|(?:hf|api|auth|access|hub)[_-]?token"
@@ -40,23 +40,23 @@ _PATTERNS = (
     r"\b(eyJ)[\w-]{10,}\.[\w-]{10,}\.[\w-]*",  # a JSON web token
     r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]+",
 )
-# One of these is in every match. Most texts have none, and are spared the patterns.
+# Every match contains one of these. Most texts contain none, and skip the slower patterns.
 _HINTS = re.compile(
     r"://|token|key|secret|pass|pwd|sig|cred|bearer|author|hf_|gh._|gith|glpat|sk-|xox|pypi-|wandb_|nvapi|r8_|gsk_"
     r"|akia|asia|aiza|eyj"
 )
 
-# To mask "password" would also hide the word that gives the next secret away.
+# Values that are never masked. Masking "password" would hide the word that marks the next secret.
 _NO_SECRETS = ("enabled", "disabled", "default", "password", "secret", "python")
 _known: set[str] = set()
 
 
 def masked(text: str) -> str:
-    """The text without the secrets that this process has learnt, and without all that has the form of one."""
+    """Mask the secrets that this process has learnt, and anything else that looks like a secret."""
     _learn_own_variables()
     present = (secret for secret in tuple(_known) if secret[:_SHORTEST_SECRET] in text)
     for secret in sorted(present, key=len, reverse=True):
-        text = _without(secret, text)
+        text = _mask_secret(secret, text)
     if _HINTS.search(text.lower()):
         for pattern in _compiled():
             text = pattern.sub(rf"\1{MASK}", text)
@@ -64,18 +64,18 @@ def masked(text: str) -> str:
 
 
 def learn_secrets(variables: Mapping[str, object]) -> None:
-    """Mask from now on the values of the variables that have a telling name, and the passwords in any address."""
+    """Remember the values of variables whose names suggest a secret, and passwords in URLs, so that they are masked."""
     for name, value in variables.items():
-        if isinstance(value, str) and _TELLING_NAME.search(name) and not _is_a_path(value):
+        if isinstance(value, str) and _SECRET_NAME.search(name) and not _is_a_path(value):
             _learn(value)
         elif isinstance(value, str) and "@" in value and (address := re.search(_PASSWORD_IN_ADDRESS, value)):
             _learn(address[2])
 
 
 def without_arguments(command: Sequence[str]) -> str:
-    """A command as it may be shown: its program, and its script or module.
+    """Return a command with only its program and its script or module, which is safe to show.
 
-    Its errors may quote the rest, so the arguments that look like secrets are masked from now on.
+    Arguments that look like secrets are remembered for masking, because the command's errors may quote them.
     """
     for before, word in zip(["", *command], command, strict=False):
         name, equals, value = word.partition("=")
@@ -92,20 +92,20 @@ def without_arguments(command: Sequence[str]) -> str:
 
 def _learn(value: str) -> None:
     if len(value := value.strip()) >= _SHORTEST_SECRET and value.lower() not in _NO_SECRETS:
-        # An error is put on one line, and may quote the value as Python writes it.
+        # An error is joined into one line, and may quote the value's repr.
         _known.update({value, " ".join(value.split()), repr(value)[1:-1]})
 
 
 def _is_a_path(value: str) -> bool:
-    """Whether it only names a file, such as the one that holds a key."""
+    """Return whether the value is only the path of a file, such as a key file."""
     return os.path.isabs(value) and os.path.lexists(value)
 
 
-def _without(secret: str, text: str) -> str:
-    if len(secret) < _UNMISTAKABLE:
+def _mask_secret(secret: str, text: str) -> str:
+    if len(secret) < _LONG_SECRET:
         return re.sub(rf"(?<![\w/\\.-]){re.escape(secret)}(?![\w/\\-]|\.\w)", MASK, text)
     text = text.replace(secret, MASK)
-    # A text that was shortened can end in the middle of one.
+    # A truncated text can end in the middle of the secret.
     start, end = text.rfind(secret[:_SHORTEST_SECRET]), len(text.removesuffix("..."))
     return text[:start] + MASK if start >= 0 and secret.startswith(text[start:end]) else text
 

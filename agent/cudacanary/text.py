@@ -1,4 +1,4 @@
-"""Making outside text safe to show, and version numbers to and from text."""
+"""Make outside text safe to show, and parse and format version numbers."""
 
 import keyword
 import re
@@ -16,7 +16,7 @@ _FILLERS = (
 
 
 def printable(text: str) -> str:
-    """One line in which every character that a terminal might act on is spelt out."""
+    """Return the text as one line, escaping every character that a terminal might act on."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -36,7 +36,7 @@ def shorten(text: str, limit: int) -> str:
 def abridge(text: str, limit: int) -> str:
     """Fit a sentence that ends in an error into `limit` characters, and keep the words that identify the error.
 
-    Paths lose their folders first, and then later sentences go. What is still too long loses its middle, because
+    Drop the folders of paths first, then later sentences. If it is still too long, cut out the middle, because
     Python's errors end in the name that they are about.
     """
     for filler in _FILLERS:
@@ -49,14 +49,12 @@ def abridge(text: str, limit: int) -> str:
 
 
 def width_of(text: str) -> int:
-    """In a terminal's columns, of which a Chinese character takes two."""
-
+    """Return the width in terminal columns. A Chinese character takes two."""
     return len(text) + (0 if text.isascii() else sum(unicodedata.east_asian_width(each) in "WF" for each in text))
 
 
 def wrapped(text: str, columns: int) -> list[str]:
-    """Its lines."""
-
+    """Wrap the text into lines of about `columns` terminal columns."""
     return textwrap.wrap(text, columns * len(text) // (width_of(text) or 1) or 1, break_on_hyphens=False)
 
 
@@ -69,11 +67,11 @@ def dotted(numbers: Iterable[int]) -> str:
 
 
 def numbers_in(version: str) -> tuple[int, ...]:
-    """The leading numbers of a version: (9, 24, 0) for '9.24.0rc1', () where it has none."""
+    """Return the leading numbers of a version: (9, 24, 0) for '9.24.0rc1', or () if there are none."""
     match = re.match(r"\d{1,18}(\.\d{1,18})*", version)
     return tuple(map(int, match[0].split("."))) if match else ()
 
 
 def is_dotted_name(text: str) -> bool:
-    """Whether it can stand in an import statement, as 'os.path' can."""
+    """Return whether the text is a valid module name, such as 'os.path'."""
     return all(part.isidentifier() and not keyword.iskeyword(part) for part in text.split("."))

@@ -1,4 +1,4 @@
-"""What the commands that diagnose share: checking and recording, and saying that nothing was found."""
+"""Helpers shared by the commands that diagnose environments."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,7 @@ from cudacanary.model.baselines import Baselines
 from cudacanary.model.report import EnvironmentReport, Machine, Report, overall_status
 from cudacanary.model.report_json import report_to_json
 from cudacanary.model.snapshot import Snapshot
+from cudacanary.presentation.labels import SEARCHED_PLACES
 from cudacanary.presentation.terminal import complain
 from cudacanary.probes.gpus import asking_driver
 from cudacanary.system.host import system_name
@@ -27,13 +28,13 @@ def print_as_json(report: EnvironmentReport, machine: Machine) -> None:
 
 
 def diagnose_all(
-    context: Context, words: Sequence[str], *, probe: bool, described: Driver | None = None
+    context: Context, envs: Sequence[str], *, probe: bool, described: Driver | None = None
 ) -> tuple[Report, int]:
-    """The report, and how many environments could not be checked. Each of those has had its line on stderr."""
+    """Return the report and the number of environments that could not be checked. Print those errors on stderr."""
     settings = context.settings
     diagnoses: dict[str, Diagnosis] = {}
     failures = 0
-    for target in words or context.known():
+    for target in envs or context.known():
         try:
             known = context.named(target) if isinstance(target, str) else target
             if known.id not in diagnoses:
@@ -55,41 +56,21 @@ def diagnose_all(
 
 
 def with_packages(report: EnvironmentReport, snapshot: Snapshot) -> EnvironmentReport:
-    """The report with all that `compare` and the reader of a bug report need."""
+    """Add the Python and package versions, which `compare` and bug reports need."""
     return replace(report, python=snapshot.python or None, packages=snapshot.versions)
-
-
-def _diagnose_for(described: Driver, context: Context, known: KnownEnvironment, *, may_run_code: bool) -> Diagnosis:
-    """What has worked here says nothing about other hardware, so the history is neither read nor written."""
-    policy = known.policy(context.settings)
-    policy = replace(
-        policy,
-        may_run_code=policy.may_run_code and may_run_code,
-        no_probe_because=say("only the files can be judged for other hardware"),
-    )
-    return diagnose(
-        context.resolve(known.id), context.variables, context.host, Baselines(), policy, described=described
-    )
 
 
 def explain_nothing_found(context: Context, *, searched: bool) -> None:
     if searched:
-        nothing = say(
-            "found no GPU framework. Looked in {places}",
-            places=say(
-                "the settings, PATH, the folders of conda, pyenv, uv, Poetry and their like, and your project folders"
-            ),
-        )
-        others = [known.id for known in context.discovery.others]
-        complain(
-            say("{nothing}: {environments}", nothing=nothing, environments=listing(others, 5)) if others else nothing
-        )
+        message = say("found no GPU framework. Looked in {places}", places=SEARCHED_PLACES)
+        if others := [known.id for known in context.discovery.others]:
+            message = say("{nothing}: {environments}", nothing=message, environments=listing(others, 5))
+        complain(message)
     complain(say("to check another environment, name it: cudacanary check /path/to/environment"))
 
 
-# MERGED What --gpu and --driver stand for.
-def hardware(context: Context, gpu: str | None, driver: str | None) -> Driver:
-    """Whichever of the two is left out is this machine's own, where it has one. Raises CanaryError."""
+def described_hardware(context: Context, gpu: str | None, driver: str | None) -> Driver:
+    """Return the hardware that --gpu and --driver describe. An omitted option defaults to this machine's."""
     devices = None if gpu is None else (gpu_called(gpu),)
     given = None if driver is None else driver_of_version(driver)
     if devices and given:
@@ -97,3 +78,12 @@ def hardware(context: Context, gpu: str | None, driver: str | None) -> Driver:
     with asking_driver(context.variables) as ask:
         own = ask()
     return combined(given or own, devices or tuple(own.usable) or own.devices)
+
+
+def _diagnose_for(described: Driver, context: Context, known: KnownEnvironment, *, may_run_code: bool) -> Diagnosis:
+    """Diagnose for other hardware. The history is neither read nor written, because it applies only to this machine."""
+    policy = known.policy(context.settings)
+    reason = say("only the files can be judged for other hardware")
+    policy = replace(policy, may_run_code=policy.may_run_code and may_run_code, no_probe_because=reason)
+    environment = context.resolve(known.id)
+    return diagnose(environment, context.variables, context.host, Baselines(), policy, described=described)

@@ -1,4 +1,4 @@
-"""Read what `explain` is given to its end, in bounded memory. A job that feeds it must never lose its pipe."""
+"""Read the input of `explain` to its end in bounded memory, so that a job piped into it never gets a broken pipe."""
 
 import contextlib
 import os
@@ -20,13 +20,14 @@ from cudacanary.presentation.terminal import complain
 from cudacanary.text import decoded
 
 WINDOW = 1 << 20
-"""How much of the end is read for an error, in bytes."""
+"""The number of bytes at the end of the input that are searched for an error."""
 _CHUNK, _FULL_BUFFER, _LONGEST_WORD = 1 << 16, 4096, 1000
-_PATIENCE_SECONDS = 3
+_WAIT_SECONDS = 3
 _ERROR_MARKS = (b"Traceback (most recent call last)", b"Error: ")
-# A progress bar is drawn again after each carriage return, and only the last one is left on a screen.
+# A progress bar is redrawn after each carriage return. Only the last version stays on the screen.
 _OVERDRAWN = re.compile(rb"\r[^\r\n]*%\|[^\r\n]*(?=\r[^\n])")
 _NOT_TEXT = re.compile(rb"[\x01-\x06\x0e-\x1a]")
+_EMPTY_INPUT = say("the input is empty; name a file that holds the error, or pipe it in with 2>&1")
 
 
 class Excerpt:
@@ -50,7 +51,7 @@ class Excerpt:
         self._end, self.is_whole = self._part(excess, len(self._end)), False
 
     def _part(self, start: int, end: int) -> bytes:
-        """Return about that part, in whole lines, so that no character is cut in two."""
+        """Return the byte range, moved to line boundaries so that no character is split."""
         start = self._end.find(b"\n", start, start + _FULL_BUFFER) + 1 or start if start > 0 else 0
         return self._end[start : self._end.find(b"\n", end, end + _FULL_BUFFER) + 1 or end].lstrip(b"\0")
 
@@ -65,7 +66,7 @@ class Excerpt:
 
 
 def read_input(file: Path | None) -> Excerpt:
-    """`file` is None or - for standard input. Raises CanaryError."""
+    """Read the file, or standard input if `file` is None or "-". Raise CanaryError if there is no text to read."""
     if file and str(file) != "-":
         try:
             with file.open("rb") as stream:
@@ -73,37 +74,39 @@ def read_input(file: Path | None) -> Excerpt:
         except OSError as error:
             raise CanaryError(say("cannot read {path}: {reason}", path=file, reason=error.strerror)) from error
     if not sys.stdin:
-        raise CanaryError(say("the input is empty; name a file that holds the error, or pipe it in with 2>&1"))
+        raise CanaryError(_EMPTY_INPUT)
     return _excerpt_of(cast(BufferedIOBase, sys.stdin.buffer))
 
 
-def pass_input_on(words: Sequence[str]) -> None:
-    """Show the rest of the pipe that feeds `explain`, after that has ended early. `words` are its arguments."""
+def drain_input(words: Sequence[str]) -> None:
+    """Echo the rest of the input pipe after `explain` has ended early. `words` are the command's arguments."""
     if not sys.stdin or not _is_a_pipe(stream := cast(BufferedIOBase, sys.stdin.buffer)):
         return
     files = [word for before, word in pairwise(["", *words]) if not word.startswith("-") and before != "--env"]
     first: list[bytes] = []
     reader = threading.Thread(target=lambda: first.append(os.read(stream.fileno(), _CHUNK)), daemon=True)
     reader.start()
-    # Where it was not asked to read the pipe, that may be an editor's console, which says nothing and never closes.
-    is_unasked = {"-h", "--help"} & {*words} or any(not os.path.isdir(file) for file in files)
-    reader.join(_PATIENCE_SECONDS if is_unasked else None)
-    for _ in _passed_on(stream, first[0]) if first else ():
+    # If `explain` was not meant to read the pipe, it may be an editor's console that stays silent and open.
+    may_be_console = {"-h", "--help"} & {*words} or any(not os.path.isdir(file) for file in files)
+    reader.join(_WAIT_SECONDS if may_be_console else None)
+    for _ in _echo_chunks(stream, first[0]) if first else ():
         pass
 
 
 def _excerpt_of(stream: BufferedIOBase) -> Excerpt:
     excerpt, is_device = Excerpt(), stat.S_ISCHR(os.fstat(stream.fileno()).st_mode)
-    chunks = _passed_on(stream, _first_chunk(stream)) if _is_a_pipe(stream) else iter(lambda: stream.read1(_CHUNK), b"")
+    chunks = (
+        _echo_chunks(stream, _first_chunk(stream)) if _is_a_pipe(stream) else iter(lambda: stream.read1(_CHUNK), b"")
+    )
     for chunk in chunks:
         excerpt.add(chunk)
-        if is_device and excerpt.is_binary:  # it has no end
+        if is_device and excerpt.is_binary:  # a device never ends
             break
     excerpt.trim()
     if excerpt.is_binary:
         raise CanaryError(say("the input is not text; give the error as plain text"))
     if not any(map(str.strip, excerpt.texts())):
-        raise CanaryError(say("the input is empty; name a file that holds the error, or pipe it in with 2>&1"))
+        raise CanaryError(_EMPTY_INPUT)
     return excerpt
 
 
@@ -113,8 +116,8 @@ def _is_a_pipe(stream: BufferedIOBase) -> bool:
 
 
 def _first_chunk(pipe: BufferedIOBase) -> bytes:
-    # An editor's console and Git Bash are pipes to us, and may never close.
-    reminder = threading.Timer(_PATIENCE_SECONDS, complain, [say("waiting for the error on standard input")])
+    # An editor's console and Git Bash look like pipes, and may never close.
+    reminder = threading.Timer(_WAIT_SECONDS, complain, [say("waiting for the error on standard input")])
     reminder.start()
     try:
         return pipe.read1(_CHUNK)
@@ -122,16 +125,15 @@ def _first_chunk(pipe: BufferedIOBase) -> bytes:
         reminder.cancel()
 
 
-def _passed_on(pipe: BufferedIOBase, chunk: bytes) -> Iterator[bytes]:
-    """A pipe's chunks from this one to its end, each shown on standard error as it comes."""
+def _echo_chunks(pipe: BufferedIOBase, chunk: bytes) -> Iterator[bytes]:
+    """Yield `chunk` and then the rest of the pipe, echoing each chunk to standard error."""
     # Ctrl+C reaches the job too. It may catch that to save its work, and print while it does.
-    handler = signal.signal(
-        signal.SIGINT, lambda *_: complain(say("reading on until the program that writes to the pipe has ended"))
-    )
+    notice = say("reading on until the program that writes to the pipe has ended")
+    handler = signal.signal(signal.SIGINT, lambda *_: complain(notice))
     try:
         ends_a_line, held = True, b""
         while chunk:
-            # A full buffer can end in the middle of a secret, so its last word waits for the rest.
+            # A full buffer can end in the middle of a secret, so hold back its last word until the next chunk.
             text = held + chunk
             held = text[-_LONGEST_WORD:].split()[-1] if len(chunk) >= _FULL_BUFFER and not text[-1:].isspace() else b""
             _show(text[: len(text) - len(held)])
@@ -143,7 +145,7 @@ def _passed_on(pipe: BufferedIOBase, chunk: bytes) -> Iterator[bytes]:
 
 
 def _show(data: bytes) -> None:
-    data = masked(data.decode("latin-1")).encode("latin-1")  # which gives every byte back as it was
-    with contextlib.suppress(OSError):  # the job goes on, whatever has become of the terminal
+    data = masked(data.decode("latin-1")).encode("latin-1")  # Latin-1 round-trips every byte
+    with contextlib.suppress(OSError):  # keep the job running even if the terminal is gone
         while data:
             data = data[os.write(2, data) :]

@@ -1,6 +1,8 @@
 """The `cudacanary` command: the list of its subcommands, the options that they share, and translated help."""
 
 import pkgutil
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 from click import core, decorators, exceptions, formatting, parser, termui, types
@@ -10,7 +12,9 @@ from cudacanary.errors import CanaryError
 from cudacanary.messages import Message, say, say_plural
 from cudacanary.presentation.language import catalog_of, language, translated
 
-# Each command's module under commands/ and its function, in the sections of --help.
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# The sections of --help. Each maps a command's name to its "module:function" under commands/.
 _SECTIONS = {
     say("Find out what is wrong"): {
         "check": "check:check",
@@ -21,7 +25,7 @@ _SECTIONS = {
         "history": "history:history",
     },
     say("Repair it"): {"fix": "repair:fix", "undo": "repair:undo", "accept": "repair:accept"},
-    say("Before you install"): {"advise": "advise:advise", "try": "try_install:rehearse", "save": "repair:save"},
+    say("Before you install"): {"advise": "advise:advise", "try": "try_install:try_install", "save": "repair:save"},
     say("Be told when it breaks"): {
         "service": "service:service",
         "status": "control:status",
@@ -89,23 +93,34 @@ def text(*paragraphs: Message) -> str:
     return "\n\n".join(map(translated, paragraphs))
 
 
+def subcommand(*help: Message, name: str | None = None, epilog: str | None = None) -> Callable[[_F], click.Command]:
+    """Declare a command whose help is these paragraphs, translated."""
+    return click.command(name, help=text(*help), epilog=epilog)
+
+
+def option(*names: str, help: Message, **attrs: Any) -> Callable[[_F], _F]:
+    """Declare an option with translated help."""
+    return click.option(*names, help=text(help), **attrs)
+
+
+def flag(*names: str, help: Message) -> Callable[[_F], _F]:
+    return option(*names, help=help, is_flag=True)
+
+
+def negative_flag(*names: str, help: Message) -> Callable[[_F], _F]:
+    """Declare a --no-something flag, whose parameter is True unless the flag is given."""
+    return option(*names, help=help, flag_value=False, default=True)
+
+
 # click's own gettext takes the language only from environment variables, which every child would then inherit.
 if _catalog := catalog_of(language()):
     for _module in (core, decorators, exceptions, formatting, parser, termui, types):
         vars(_module).update(_=_catalog.gettext, ngettext=_catalog.ngettext)
 
-json_option = click.option("--json", "as_json", is_flag=True, help=text(say("Print the report as JSON.")))
-gpu_option = click.option(
-    "--gpu", metavar="GPU", help=text(say("For this GPU: a compute capability such as 12.0, or a name."))
-)
-driver_option = click.option("--driver", metavar="VERSION", help=text(say("For this driver, such as 570.86.")))
-no_probe_option = click.option(
-    "--no-probe",
-    "probe",
-    flag_value=False,
-    default=True,
-    help=text(say("Read files and ask the driver, but run no test.")),
-)
+json_option = flag("--json", "as_json", help=say("Print the report as JSON."))
+gpu_option = option("--gpu", metavar="GPU", help=say("For this GPU: a compute capability such as 12.0, or a name."))
+driver_option = option("--driver", metavar="VERSION", help=say("For this driver, such as 570.86."))
+no_probe_option = negative_flag("--no-probe", "probe", help=say("Read files and ask the driver, but run no test."))
 
 
 @click.group(

@@ -30,7 +30,7 @@ _COMMAND_WAIT_S, _EXIT_WAIT_S = 2, 10
 def install() -> int:
     _put_on_path()
     service.install(systemd=False, start=False)
-    stop_agent(user_folders())  # one that pip installed
+    stop_agent(user_folders())  # an agent that pip installed may be running
     service.start_agent()
     return 0
 
@@ -44,7 +44,7 @@ def upgrade() -> int:
 
 
 def open_from_start_menu() -> int:
-    """A click that did nothing would look like a fault, so a running agent shows its report."""
+    """Start the agent. If it is already running, open its report, so that the click visibly does something."""
     if agent_is_running(user_folders()):
         start_detached(own_command("report", "--from-agent"))
     else:
@@ -53,12 +53,12 @@ def open_from_start_menu() -> int:
 
 
 def stop() -> int:
-    """End all that holds this install's files open, unless that is a command: it may be half-way through a fix."""
+    """End the processes that hold this install's files open. Never kill a command: it may be in the middle of a fix."""
     if psutil.wait_procs(_running("python.exe"), _COMMAND_WAIT_S)[1]:
         return _IN_USE
     with contextlib.suppress(CanaryError, OSError):
         stop_agent(user_folders())
-    # The agent gives up its lock before it ends, and one that hangs does neither.
+    # The agent releases its lock before it exits, and a hung agent does neither.
     _, left = psutil.wait_procs(_running("pythonw.exe"), _EXIT_WAIT_S)
     for process in left:
         with contextlib.suppress(psutil.Error):
@@ -74,7 +74,7 @@ def uninstall() -> int:
 
 
 def _running(program: str) -> list[psutil.Process]:
-    """The other processes of one of this install's programs."""
+    """Return the other processes that are running this install's `program`."""
     ours, found = Path(sys.executable).with_name(program), []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError, IndexError):
@@ -101,7 +101,7 @@ def _is_on_path() -> bool:
 
 
 def _put_on_path() -> None:
-    if not _is_on_path():  # or it would move to the end
+    if not _is_on_path():  # adding it again would move it to the end
         make_change(VariableChange("PATH", _command_folder()), os.environ)
 
 

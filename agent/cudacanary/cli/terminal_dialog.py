@@ -1,4 +1,4 @@
-"""A workflow's dialog with the user, in a terminal."""
+"""The terminal implementation of a workflow's dialog with the user."""
 
 import contextlib
 import os
@@ -81,7 +81,7 @@ class TerminalDialog:
             if not isinstance(abort.__context__, EOFError):
                 raise
         print()
-        return None  # Windows calls its NUL device a terminal too
+        return None  # Windows reports its NUL device as a terminal
 
     @contextlib.contextmanager
     def progress(self, subject: str) -> Iterator[Callable[[Message], None]]:
@@ -103,7 +103,7 @@ def terminal_context() -> Context:
 
 
 def in_window(run: Callable[[Context], int]) -> int:
-    """Run a workflow in a terminal that the tray has opened, and keep that open until a key is pressed."""
+    """Run a workflow in a terminal window that the tray opened, and keep the window open until a key is pressed."""
     from rich.console import Console
 
     from cudacanary.inventory.variables.login import login_variables
@@ -111,7 +111,7 @@ def in_window(run: Callable[[Context], int]) -> int:
     Console().set_window_title("cudacanary")
     try:
         context = terminal_context()
-        if context.settings.read_login_shell:  # the window has the agent's variables
+        if context.settings.read_login_shell:  # the window inherited the agent's variables
             with contextlib.suppress(CanaryError):
                 context.variables = login_variables(context.host, os.environ, UNWATCHED)
         return run(context)

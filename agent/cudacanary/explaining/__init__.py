@@ -1,4 +1,4 @@
-"""Tie a pasted error to an environment and to a finding.
+"""Match a pasted error to an environment and to a finding.
 
-The text is a stranger's, so a path in it gives no permission to run anything.
+The pasted text is untrusted, so a path in it gives no permission to run anything.
 """

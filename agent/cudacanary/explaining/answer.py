@@ -1,4 +1,4 @@
-"""What `explain` has found out."""
+"""The result of `explain`."""
 
 from msgspec import Struct
 
@@ -8,7 +8,7 @@ from cudacanary.model.finding import Finding, Kind
 from cudacanary.model.report import Report
 from cudacanary.tracebacks.reading import PastedError
 
-# By the id of a finding.
+# The cause to suggest for each kind of finding, when only the error's text is available.
 CAUSES = {
     "add-on-gpu": say("A compiled add-on has no code for this GPU. Install another build of it."),
     "add-on-mismatch": say(
@@ -67,7 +67,7 @@ class Answer(Struct, frozen=True):
     error: PastedError
     whereabouts: Whereabouts
     report: Report
-    """It has the error's environment if that was checked, with the explaining finding first."""
+    """Holds the error's environment if that was checked, with the finding that explains the error first."""
     finding: Finding | None = None
 
     @property

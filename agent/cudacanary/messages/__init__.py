@@ -24,7 +24,7 @@ class Catalog(Protocol):
 
 
 class Message(Struct, frozen=True, omit_defaults=True):
-    """Its `str` is English, for JSON and logs. What a person reads goes through presentation.language."""
+    """A translatable text. Its `str` is English, for JSON and logs. presentation.language translates it for people."""
 
     template: str
     arguments: "tuple[tuple[str, str | Message], ...]" = ()
@@ -33,7 +33,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
     count: int = 1
 
     def __post_init__(self) -> None:
-        """This also runs for one that is read from a file, which an earlier release may have left unmasked."""
+        """Mask secrets. This also runs for a stored message, which an older release may have left unmasked."""
         safe = tuple((name, masked(value) if isinstance(value, str) else value) for name, value in self.arguments)
         force_setattr(self, "arguments", safe)
 
@@ -54,10 +54,10 @@ class Message(Struct, frozen=True, omit_defaults=True):
 
 
 class _Part(str):
-    """An argument's text, which the template can fit to its place."""
+    """An argument's text. Its format spec can be `lower`, `clause` (no final full stop) or a maximum length."""
 
     def __format__(self, spec: str) -> str:
-        if spec == "lower":  # to carry on from the words before it
+        if spec == "lower":  # to continue a sentence
             return self[:1].lower() + self[1:]
         if spec == "clause":  # Windows ends its own messages with a full stop
             return self.rstrip(".。")
@@ -89,19 +89,19 @@ def _arguments(values: dict[str, object]) -> tuple[tuple[str, str | Message], ..
 
 
 def _as_argument(value: object) -> str | Message:
-    """A value that has a `message`, as an error or a change has, stays translatable."""
+    """Return the value's `message` if it has one, as errors and changes do, so that it stays translatable."""
     message = getattr(value, "message", value)
     return message if isinstance(message, Message) else str(value)
 
 
 def verbatim(text: object) -> Message:
-    """A message for text that is not ours to translate, such as a path or another program's error."""
+    """Return a message for text that is not translated, such as a path or another program's error."""
     argument = _as_argument(text)
     return argument if isinstance(argument, Message) else Message("{text}", (("text", argument),))
 
 
 def one_line(text: object, limit: int) -> Message:
-    """It as one line that is safe to show, of at most `limit` characters in any language."""
+    """Return the text as one line that is safe to show, of at most `limit` characters in any language."""
     return Message(f"{{text:{limit}}}", (("text", verbatim(text)),))
 
 

@@ -1,1 +1,1 @@
-"""The plain data that the parts exchange. Nothing here touches the disk."""
+"""The plain data types that the other packages exchange. Nothing here touches the disk."""

@@ -8,22 +8,22 @@ from cudacanary.model.finding import Cause
 
 
 class Standing(StrEnum):
-    """Whether an environment's errors are news. Those that were there before cudacanary was are summed up once."""
+    """Whether an environment's errors are new. Errors that predate cudacanary are announced once, in a summary."""
 
     CURRENT = "current"
     INHERITED = "inherited"
-    """Found by the very first discovery, and not judged yet."""
+    """Found by the very first discovery, and not checked yet."""
     ALREADY_BROKEN = "wreck"
-    """Broken then, and ever since."""
+    """Broken at the first discovery, and ever since."""
 
 
 class AlertState(Struct, frozen=True):
     announced: tuple[Cause, ...] = ()
     standing: Standing = Standing.CURRENT
     broken: tuple[str, ...] = ()
-    """What the alerts called broken, for the notice of its repair."""
+    """The names that the alerts reported as broken, for the notice that they are repaired."""
     birth: tuple[str, ...] = ()
-    """That of the environment which they were about."""
+    """The identity of the environment that the alerts were about, which tells it from a later one at its path."""
 
     def has_announced(self, cause: Cause) -> bool:
         return any(known.includes(cause) for known in self.announced)

@@ -1,4 +1,4 @@
-"""Which earlier state a diagnosis compares with. Every rule for "the state that worked" is here."""
+"""Choose the baseline: the earlier working state that a diagnosis compares with. All rules for that are here."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Self
@@ -13,20 +13,20 @@ from cudacanary.model.snapshot import Snapshot
 
 
 class Proof(Struct, frozen=True):
-    """The steps that each framework got through in a real run, in the state with this digest."""
+    """A record of the steps that each framework passed in a real run, in the state with this digest."""
 
     digest: str
     passed: dict[str, tuple[Step, ...]] = field(default_factory=dict)
     add_ons: dict[str, str] = field(default_factory=dict)
-    """Each add-on that has loaded, and the framework that it loaded with. These outlast the digest."""
+    """Each add-on that has loaded, and the framework that it loaded with. These are kept when the digest changes."""
     stack_digest: str | None = None
     without_kernels: tuple[str, ...] = ()
-    """The names of the add-ons whose import passes over the compiled files that do not fit."""
+    """The add-ons whose import silently skips their incompatible compiled files."""
     ran_on: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The names of the GPUs on which each framework has run a kernel of its own."""
 
     def holds_for(self, snapshot: Snapshot) -> bool:
-        """Whether it still counts. A package outside the stack does not bring back what a run has disproved."""
+        """Return whether the results still apply. A change to a package outside the stack does not invalidate them."""
         return self.stack_digest == snapshot.stack_digest or self.digest == snapshot.digest
 
 
@@ -67,13 +67,13 @@ class Baselines(Struct, frozen=True):
     imports: ImportRecord = field(default_factory=ImportRecord)
     proof: Proof | None = None
     alarms: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """The causes of the alarms in the latest two states, by their digests, the latest first."""
+    """The causes of the errors and warnings in the latest two states, by digest, the latest first."""
 
     @classmethod
     def of(
         cls, states: Iterable[StoredState], tested: GoodState | None, imports: ImportRecord, proof: Proof | None
     ) -> Self:
-        """Choose the baselines among the states, which come newest first. It reads no more of them than it needs."""
+        """Choose the baselines from `states`, which come newest first, reading no more of them than needed."""
         good: list[GoodState] = []
         broken: list[StoredState] = []
         alarms: dict[str, tuple[str, ...]] = {}
@@ -85,41 +85,39 @@ class Baselines(Struct, frozen=True):
                 broken += [] if good else [state]
                 continue
             good.append(GoodState(state.snapshot, state.number))
-            without_warnings = without_warnings or (state.snapshot if state.report.is_quiet else None)
+            without_warnings = without_warnings or (state.snapshot if state.report.has_no_change_warnings else None)
             if without_warnings and len(good) >= 2:
                 break
         frameworks = _working_frameworks(broken, good[0].snapshot if good else None)
         return cls(tuple(good[:2]), tested, without_warnings, frameworks, imports, proof, alarms)
 
     def for_environment(self) -> Snapshot | None:
-        """The state that the checks compare with, and that a fix goes back to."""
+        """Return the state that the checks compare with, and that a fix goes back to."""
         return state.snapshot if (state := self._best()) else None
 
     def for_framework(self, name: str) -> Snapshot | None:
-        """The same, unless the framework has worked since, while something else was broken."""
+        """Return the environment's baseline, or a later state in which this framework worked despite other errors."""
         return self.frameworks.get(name) or self.for_environment()
 
     def for_import(self, key: str) -> Snapshot | None:
-        """The last state in which an import worked. For one that never has, the same as for a warning."""
+        """Return the last state in which an import worked, or the baseline for warnings if it never has."""
         return self.imports.last_working.get(key) or self.without_warnings
 
     def for_warnings(self) -> Snapshot | None:
-        """The state that a warning about a change compares with. The warning stays until it is fixed or accepted."""
+        """Return the state that a warning about a change compares with. The warning stays until fixed or accepted."""
         return self.without_warnings
 
     def for_errors(self, now: Snapshot, errors: Iterable[Finding]) -> GoodState | None:
-        """The state that a report with these errors lists its changes from, and that a rollback returns to."""
+        """Return the state that a report with these errors lists its changes from, and that a rollback restores."""
         errors = list(errors)
-        # An untested state may have had an error that only a test shows. The present one has just shown that it does.
+        # An untested state may already have had an error that only a test shows, so prefer the tested one.
         if self.tested and any(error.kind.has(Trait.FOUND_BY_RUNNING) for error in errors):
             return self.tested
-        others = (
-            state for state in self.good if not errors or state == self.tested or state.snapshot.digest != now.digest
-        )
+        others = [each for each in self.good if not errors or each == self.tested or each.snapshot.digest != now.digest]
         return replace(self, good=tuple(others))._best()
 
     def alarms_before(self, now: Snapshot) -> tuple[str, ...]:
-        """The causes of the alarms in the latest state that is not this one."""
+        """Return the causes of the errors and warnings in the latest state other than `now`."""
         return next((causes for digest, causes in self.alarms.items() if digest != now.digest), ())
 
     @property
@@ -128,7 +126,7 @@ class Baselines(Struct, frozen=True):
         return any(state.gpus for state in states)
 
     def followed_by(self, state: StoredState, imports: ImportRecord | None, proof: Proof | None) -> Self:
-        """The baselines after one more state that is not stored, such as that of a trial's copy."""
+        """Return the baselines after one more state that is not stored, such as that of the copy made by `try`."""
         after = replace(self, imports=imports or self.imports, proof=proof, without_warnings=state.snapshot)
         if state.is_good:
             good = GoodState(state.snapshot)
@@ -136,7 +134,7 @@ class Baselines(Struct, frozen=True):
         return replace(after, frameworks=self.frameworks | _working_frameworks([state], self.for_environment()))
 
     def _best(self) -> GoodState | None:
-        """The latest tested state, unless a later good one has frameworks or add-ons that it lacks."""
+        """Return the latest tested state, unless a later good state has frameworks or add-ons that it lacks."""
         if not self.good or not self.tested:
             return self.good[0] if self.good else self.tested
         latest, tested = self.good[0].snapshot, self.tested.snapshot
@@ -145,34 +143,34 @@ class Baselines(Struct, frozen=True):
 
 
 def best_first(states: Iterable[Verdict]) -> list[int]:
-    """The numbers of the good ones among these states: the tested first, and then the latest."""
+    """Return the numbers of the good states: tested ones first, and the latest first within each group."""
     ranked = sorted((state for state in states if state.is_good), key=lambda state: (state.was_tested, state.number))
     return [state.number for state in reversed(ranked)]
 
 
 def to_retain(states: Iterable[Verdict]) -> set[int]:
-    """The numbers of those that must not be dropped: the latest good one, and the latest tested one."""
+    """Return the numbers of the states that must not be dropped: the latest good one and the latest tested one."""
     numbers = best_first(states)
     return {numbers[0], max(numbers)} if numbers else set()
 
 
 def _working_frameworks(states: Iterable[StoredState], last_good: Snapshot | None) -> dict[str, Snapshot]:
-    """For each framework, the latest of these broken states in which it worked."""
-    whole: dict[str, Snapshot] = {}
-    but_for_add_ons: dict[str, Snapshot] = {}
+    """Return, for each framework, the latest of these broken states in which it worked."""
+    fully_working: dict[str, Snapshot] = {}
+    without_add_ons: dict[str, Snapshot] = {}
     for _, snapshot, report, _ in (state for state in states if state.report.is_complete):
         for framework in filter(_loads, report.frameworks):
             name = framework.name
             errors = [e for e in report.errors if e.framework in (None, name) and e.kind.area is not Area.PROJECT]
             if not errors:
-                whole.setdefault(name, snapshot)
+                fully_working.setdefault(name, snapshot)
             elif all(error.kind.area is Area.ADD_ON for error in errors):
-                but_for_add_ons.setdefault(name, snapshot.without({add_on.name for add_on in framework.add_ons}))
-    # A state in which the add-ons worked too is the better one, however old.
+                without_add_ons.setdefault(name, snapshot.without({add_on.name for add_on in framework.add_ons}))
+    # Prefer a state in which the add-ons worked too, however old.
     proven = last_good.frameworks if last_good else {}
-    return {name: state for name, state in but_for_add_ons.items() if name not in proven} | whole
+    return {name: state for name, state in without_add_ons.items() if name not in proven} | fully_working
 
 
 def _loads(framework: FrameworkReport) -> bool:
-    """Whether its libraries load. Its findings do not tell: a cause that hits several is listed for the first only."""
+    """Return whether the framework loads. Findings cannot tell: a shared cause is listed for one framework only."""
     return framework.probe.outcome is not Outcome.FAILED and not any(row.problem for row in framework.libraries)

@@ -1,4 +1,4 @@
-"""What differs between two snapshots."""
+"""List the changes between two snapshots."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
@@ -30,7 +30,7 @@ class Change(Struct, frozen=True):
     before: str | None
     after: str | None
     kind: ChangeKind | None = None
-    """None once it has been through the public JSON, which lacks it."""
+    """None for a change read from the public JSON, which omits the kind."""
 
     @property
     def subject(self) -> str | Message:
@@ -51,9 +51,9 @@ class Change(Struct, frozen=True):
 
 
 def changes_between(before: Snapshot, after: Snapshot, findings: Sequence[Finding] = ()) -> tuple[Change, ...]:
-    """Every difference, the most telling first.
+    """Return every difference, the most relevant first.
 
-    What is blamed and what it broke come first. Then come the direct dependencies, and what moved, went and came.
+    Culprits and what they broke come first, then direct dependencies, then other changes, removals and additions.
     """
     packages = package_changes(before, after)
     old_gpus, new_gpus = (", ".join(state.gpus) or None for state in (before, after))
@@ -90,7 +90,7 @@ def package_changes(before: Snapshot, after: Snapshot) -> list[Change]:
 
 
 def moved_packages(before: Snapshot, after: Snapshot) -> list[PackageRef]:
-    """The packages that differ, as they are afterwards. One that is gone has no version."""
+    """Return the packages that differ, with their versions in `after`. A removed package has no version."""
     refs = (PackageRef(change.what, None, ecosystem) for ecosystem, change in _package_changes(before, after))
     return [replace(ref, version=after.version_of(ref)) for ref in refs]
 
@@ -110,7 +110,9 @@ def _differences(
 
 
 def _library_changes(before: Snapshot, after: Snapshot, moved: set[str]) -> Iterator[Change]:
-    """The changed libraries that no package change accounts for. One that is gone is a finding, and hides others."""
+    """Yield the library changes that no package change explains. Skip a missing library: it is a finding already,
+    and hides other libraries.
+    """
     for name, old in before.libraries.items():
         new = after.libraries.get(name)
         if not new or {old.owner, new.owner} & moved:

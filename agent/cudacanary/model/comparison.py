@@ -1,4 +1,4 @@
-"""What differs between two stacks, which may be on two machines."""
+"""Compare two stacks, which may be on different machines."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,7 @@ from cudacanary.model.report import EnvironmentReport, Machine
 
 
 class Layer(StrEnum):
-    """From the one that most often explains why a project runs in one place only."""
+    """The parts of a stack, ordered by how often they explain why a project runs in one place only."""
 
     DRIVER = "driver"
     GPU = "gpu"
@@ -36,15 +36,17 @@ class Difference(Struct, frozen=True):
 
 
 def differences(first: Side, second: Side) -> list[Difference]:
-    """A layer that one side's report does not state, as an older release's lacks the packages, is left out."""
+    """Return the differences, skipping any layer that one report lacks, such as an older release's package list."""
     stated = [_layers(side) for side in (first, second)]
-    # These are compared as what they hold.
+    # These packages are compared in their own layers.
     covered = {name for side in (first, second) for name in _packages_of_layers(side.environment)}
     add_ons = {add_on.name for side in (first, second) for f in side.environment.frameworks for add_on in f.add_ons}
     found = []
     for layer in (layer for layer in Layer if all(layer in each for each in stated)):
-        for name, one, other in _differing(stated[0][layer], stated[1][layer]):
-            if layer is not Layer.PACKAGE or name not in covered:
+        left, right = (each[layer] for each in stated)
+        for name in sorted(left.keys() | right.keys(), key=str.lower):
+            one, other = left.get(name), right.get(name)
+            if one != other and (layer is not Layer.PACKAGE or name not in covered):
                 found.append(Difference(Layer.ADD_ON if name in add_ons else layer, name, one, other))
     return sorted(found, key=lambda each: (list(Layer).index(each.layer), None in (each.first, each.second)))
 
@@ -55,9 +57,8 @@ def _layers(side: Side) -> dict[Layer, Mapping[str, str | None]]:
     libraries = (library for framework in environment.frameworks for library in framework.libraries if library.path)
     copies = defaultdict(list)
     for library in libraries:
-        copies[library.label or library.name].append(
-            f"{library.found or library.name} ({library.package or library.path})"
-        )
+        description = f"{library.found or library.name} ({library.package or library.path})"
+        copies[library.label or library.name].append(description)
     layers: dict[Layer, Mapping[str, str | None] | None] = {
         # The driver is asked only where there is a framework.
         Layer.DRIVER: {"NVIDIA": machine.driver} if environment.frameworks else None,
@@ -79,11 +80,3 @@ def _packages_of_layers(environment: EnvironmentReport) -> Iterator[str]:
     for framework in environment.frameworks:
         yield framework.name
         yield from (library.package.partition(" ")[0] for library in framework.libraries if library.package)
-
-
-def _differing(
-    first: Mapping[str, str | None], second: Mapping[str, str | None]
-) -> Iterator[tuple[str, str | None, str | None]]:
-    for name in sorted(first.keys() | second.keys(), key=str.lower):
-        if first.get(name) != second.get(name):
-            yield name, first.get(name), second.get(name)

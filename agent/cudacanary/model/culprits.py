@@ -1,7 +1,7 @@
 """The things that a finding can blame.
 
-Each has the `name` under which it appears in a list of changes. Its `str` is its form in the JSON and in the history,
-which must not change: the agent tells a new error from a known one by it.
+Each has the `name` under which it appears in a list of changes. Its `str` is its form in the JSON and the history,
+and must not change: the agent uses it to tell a new error from a known one.
 """
 
 from enum import StrEnum
@@ -12,7 +12,7 @@ DRIVER = "NVIDIA driver"
 
 
 class Ecosystem(StrEnum):
-    """Whose package it is. pip and conda each have their own names, versions and records."""
+    """The package manager that a package belongs to. pip and conda have separate names, versions and records."""
 
     WHEEL = "wheel"
     CONDA = "conda"
@@ -21,7 +21,7 @@ class Ecosystem(StrEnum):
 class PackageRef(Struct, frozen=True, tag=True):
     name: str
     version: str | None = None
-    """None for one that is not installed."""
+    """None if the package is not installed."""
     ecosystem: Ecosystem = Ecosystem.WHEEL
     site: str | None = None
     """The folder on sys.path that holds a wheel."""
@@ -32,7 +32,7 @@ class PackageRef(Struct, frozen=True, tag=True):
 
 class FileRef(Struct, frozen=True, tag=True):
     name: str
-    """A path, or only a file's name where it is nowhere."""
+    """A path, or only the file name if the file was not found."""
 
     def __str__(self) -> str:
         return self.name
@@ -47,7 +47,7 @@ class VariableRef(Struct, frozen=True, tag=True):
 
 class DriverRef(Struct, frozen=True, tag=True):
     version: str | None = None
-    """Set where this version is the trouble."""
+    """Set only if this version is the problem."""
     name: str = DRIVER
 
     def __str__(self) -> str:
@@ -56,7 +56,7 @@ class DriverRef(Struct, frozen=True, tag=True):
 
 class KernelRef(Struct, frozen=True, tag=True):
     name: str
-    """Its release."""
+    """The kernel release."""
 
     def __str__(self) -> str:
         return f"kernel {self.name}"

@@ -1,4 +1,4 @@
-"""A finding is one thing that a diagnosis found. This module has its kinds, their traits and its severity."""
+"""Findings: what a diagnosis found, with their kinds, traits and severity."""
 
 from enum import Enum, Flag, StrEnum, auto
 from typing import Self
@@ -15,7 +15,6 @@ TITLE_LIMIT = 120
 CULPRITS_SHOWN = 4
 
 
-# MERGED The kinds of finding, and the traits that decide how the rest of the program treats each.
 class Area(Enum):
     """The part of the stack that a kind of finding is about."""
 
@@ -31,30 +30,32 @@ class Area(Enum):
 
 
 class Trait(Flag):
+    """A property of a kind of finding that decides how the rest of the program treats it."""
+
     NONE = 0
     MACHINE_WIDE = auto()
-    """Its cause lies outside the environment, so one alert serves all that it hits."""
+    """The cause is outside the environment, so one alert covers all affected environments."""
     FOUND_BY_RUNNING = auto()
-    """Only a test shows it, so its absence proves nothing until a test has passed."""
+    """Only a test reveals the problem, so its absence means nothing until a test has passed."""
     PREDICTS_A_LOAD = auto()
-    """It says that an add-on will not load, which an import of that add-on settles."""
+    """The finding predicts that an add-on will not load. Importing the add-on confirms or disproves that."""
     MERGES_BY_CULPRITS = auto()
-    """Two of the kind with the same culprits are one cause, whichever frameworks they hit."""
+    """Findings of this kind with the same culprits are merged, whichever frameworks they affect."""
     MERGES_BY_LIBRARY = auto()
-    """Two that miss the same product of NVIDIA's are one cause."""
+    """Findings about the same missing NVIDIA product are merged."""
     MERGES_BY_FRAMEWORK = auto()
-    """All errors of the kind for one framework are one cause, with one joint fix."""
+    """All errors of this kind for one framework are merged, and get one joint fix."""
     REMEMBERED = auto()
-    """The import tests find it, and a scan without them repeats it until something changes that it depends on."""
+    """Found by the import tests. A scan without them repeats the finding until something it depends on changes."""
     SETTLED_BY_IMPORT = auto()
-    """It is a suspicion, which the import of its victims confirms or ends."""
+    """The finding is unconfirmed until the affected packages are imported, which confirms or removes it."""
     GIVES_WAY = auto()
-    """Where an import that used to work confirms it, that import's finding takes its place."""
+    """If an import that worked before fails and so confirms the finding, that import's finding replaces it."""
     WARNS_OF_CHANGE = auto()
-    """As a warning it can rest on a comparison, so a state that has it is none to compare with."""
+    """As a warning, the finding may come from a comparison, so a state that has it cannot be a baseline."""
 
 
-_SUSPICION = Trait.SETTLED_BY_IMPORT | Trait.GIVES_WAY | Trait.WARNS_OF_CHANGE
+_UNCONFIRMED = Trait.SETTLED_BY_IMPORT | Trait.GIVES_WAY | Trait.WARNS_OF_CHANGE
 
 
 class Kind(StrEnum):
@@ -96,8 +97,8 @@ class Kind(StrEnum):
     TEST_FAILED = "test-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
     IMPORT_ORDER = "import-order", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
     IMPORT_SKIPPED = "import-skipped", Area.PROJECT
-    NUMPY_ABI = "numpy-abi", Area.PROJECT, _SUSPICION
-    REQUIREMENT_BROKEN = "requirement-broken", Area.PROJECT, _SUSPICION
+    NUMPY_ABI = "numpy-abi", Area.PROJECT, _UNCONFIRMED
+    REQUIREMENT_BROKEN = "requirement-broken", Area.PROJECT, _UNCONFIRMED
     FILES_LOST = "files-lost", Area.PROJECT, Trait.WARNS_OF_CHANGE
     CUDA_SUPPORT_LOST = "cuda-support-lost", Area.PROJECT
 
@@ -146,8 +147,6 @@ class Kind(StrEnum):
     NOT_CHECKED = "not-checked", Area.ENVIRONMENT
 
 
-# MERGED One thing that a diagnosis found, as data. Its text and its JSON are made from this, and never read back by
-# MERGED logic.
 class Severity(StrEnum):
     ERROR = "error"
     WARNING = "warning"
@@ -155,18 +154,18 @@ class Severity(StrEnum):
 
 
 class Observation(Enum):
-    """What is learnt about a finding after its check has made it."""
+    """Something learnt about a finding after its check created it, which can change its severity."""
 
     MUTED = auto()
     """The settings mute its kind."""
     NOT_NEEDED = auto()
-    """Nothing here uses the part that it is about."""
+    """Nothing in the environment uses the affected part."""
     NEVER_WORKED = auto()
-    """It is about GPU support that has never been seen to work here."""
+    """The affected GPU support has never been seen to work here."""
     CONFIRMED = auto()
-    """A real run failed as it predicts."""
+    """A real run failed as predicted."""
     DISPROVED = auto()
-    """A real run got past the failure that it predicts."""
+    """A real run got past the predicted failure."""
     AWAITS_TEST = auto()
     """Only a real run can confirm it, and one is about to start."""
 
@@ -183,7 +182,7 @@ _SEVERITIES = {
 
 
 class Step(StrEnum):
-    """The stages of a framework's life, in order. The probe goes through all but the last."""
+    """The stages of running a framework, in order. The probe goes through all but the last."""
 
     IMPORT = "import"
     LIBRARIES = "libraries"
@@ -195,32 +194,34 @@ class Evidence(Struct, frozen=True):
     """What failed, as far as that is known."""
 
     library: str | None = None
-    """Its file name."""
+    """The library's file name."""
     symbols: tuple[str, ...] = ()
     raised_in: str | None = None
     """The file in which a real run raised its error."""
 
 
 class Cause(Struct, frozen=True):
-    """What tells one finding from another over time. It stays the same for as long as the trouble does."""
+    """The identity of a finding over time. It stays the same for as long as the problem lasts."""
 
     kind: Kind
     culprits: tuple[str, ...]
 
     def __str__(self) -> str:
-        """Its form in history format 1."""
+        """Return the form that history format 1 stores."""
         return " ".join([self.kind, *self.culprits[:CULPRITS_SHOWN]])
 
     def includes(self, other: "Cause") -> bool:
-        """Whether `other` is this same trouble, or what is left of it once some of its culprits are mended."""
-        is_the_rest = other.kind.area is self.kind.area and set(other.culprits) < set(self.culprits)
-        return str(other) == str(self) or (is_the_rest and bool(other.culprits))
+        """Return whether `other` is the same problem, or what is left of it after some culprits were fixed."""
+        is_remainder = other.kind.area is self.kind.area and set(other.culprits) < set(self.culprits)
+        return str(other) == str(self) or (is_remainder and bool(other.culprits))
 
 
 class Finding(Struct, frozen=True):
+    """One thing that a diagnosis found. Its text and JSON are made from this data, and no logic parses them."""
+
     kind: Kind
     predicted: Severity
-    """The severity that its check gave it. `severity` also weighs the observations."""
+    """The severity that the check assigned. `severity` also takes the observations into account."""
     message: Message
     culprits: tuple[Culprit, ...] = ()
     """The likeliest first."""
@@ -231,11 +232,11 @@ class Finding(Struct, frozen=True):
     step: Step | None = None
     """Where the failure is expected. A probe that gets past this step disproves it."""
     outside_environment: bool = False
-    """For a kind that is machine-wide only sometimes, whether this one is."""
+    """Whether this finding is machine-wide, for a kind that is so only sometimes."""
     fix: Fix | None = None
-    """What the planner made of the remedy."""
+    """The planner's fix for the remedy."""
     victims: tuple[str, ...] = ()
-    """The names of the packages and the project's files that it breaks, where that is not its framework."""
+    """The names of the packages and project files that the problem breaks, other than its framework."""
 
     observations: frozenset[Observation] = frozenset()
 
@@ -249,7 +250,7 @@ class Finding(Struct, frozen=True):
 
     @property
     def severity(self) -> Severity:
-        """This is the only place that decides it: the strongest observation wins, and else the check's prediction."""
+        """The severity of the strongest observation, or else the predicted one. Nothing else decides severity."""
         return next((severity for each, severity in _SEVERITIES.items() if each in self.observations), self.predicted)
 
     @property

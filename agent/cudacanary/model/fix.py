@@ -1,4 +1,4 @@
-"""What the planner makes of a remedy: actions on packages, the commands that carry them out, and their summary."""
+"""The planner's output: actions on packages, the commands that carry them out, and their summary."""
 
 from enum import StrEnum
 
@@ -25,18 +25,18 @@ class Tool(StrEnum):
 
 
 class Pin(Struct, frozen=True):
-    """A package as an installer is asked for it."""
+    """A package requirement to pass to an installer."""
 
     name: str
     versions: str = ""
-    """In that installer's notation, such as '==2.5.1', or '=2.5.1=h1_0' for conda."""
+    """In the installer's notation, such as '==2.5.1', or '=2.5.1=h1_0' for conda."""
     source: str | None = None
     """An extra index or a channel."""
     extras: tuple[str, ...] = ()
     release: str | None = None
-    """The one release that it stands for, as a snapshot records it."""
+    """The exact release that it selects, as a snapshot records it."""
     refusal: Message | None = None
-    """Why no installer may be asked for it, as for a local build. Kept files may still have it."""
+    """Why no installer can fetch it, as for a local build. The kept files may still have it."""
 
     def __str__(self) -> str:
         extras = f"[{','.join(self.extras)}]" if self.extras else ""
@@ -83,17 +83,17 @@ class Fix(Struct, frozen=True):
     commands: tuple[Command, ...] = ()
     """To run in order. Empty where no command is safe."""
     variables: tuple[VariableChange, ...] = ()
-    """To make after the commands."""
+    """To apply after the commands."""
     otherwise: "Fix | None" = None
-    """A second way that can be carried out. The summary names it last."""
+    """An alternative fix that can be carried out. The summary mentions it last."""
     stands_alone: bool = False
-    """Whether it is so slight, as opening a new terminal is, that no other way is worth naming."""
+    """Whether the fix is so easy, such as opening a new terminal, that no alternative is worth mentioning."""
     needs_kept_files: tuple[Action, ...] = ()
     """The actions of a fix that has no commands, because no index has one of its packages."""
 
     @property
     def actions(self) -> tuple[Action, ...]:
-        """All that it does to packages. Empty where one of its commands does something else."""
+        """All the fix's actions on packages. Empty if any of its commands does something else."""
         actions = tuple(command.action for command in self.commands if command.action)
         return (actions if len(actions) == len(self.commands) else ()) or self.needs_kept_files
 

@@ -1,4 +1,4 @@
-"""What the import tests try, and what they have seen in one environment. History stores the record."""
+"""The imports that are tested, and the record of their results that the history stores for each environment."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -14,7 +14,7 @@ from cudacanary.model.snapshot import Snapshot, digest_of
 
 TEST_KEY = "<test>"
 OWN_TEST = say("your test")
-"""What a test command is called where it names no script."""
+"""The display name of a test command that names no script."""
 
 
 def module_of(key: str) -> str:
@@ -27,18 +27,18 @@ class Origin(StrEnum):
     SETTINGS = "settings"
     PROJECT = "project"
     ON_DEMAND = "on demand"
-    """The project may never make it, as when it stands in a function."""
+    """The project may never run this import, for example because it is inside a function."""
     PACKAGE = "package"
     PUBLIC_NAME = "public name"
     TEST = "test"
-    """It is no import, but the test command from the settings."""
+    """Not an import, but the test command from the settings."""
 
 
 class Preparation(Struct, frozen=True, array_like=True):
-    """One thing that a program does before an import, and that a test can do too."""
+    """A step that a program takes before an import, and that a test can repeat."""
 
     action: Literal["set", "default", "prepend", "append"]
-    """The first two are for a variable, and the others put a folder on sys.path."""
+    """"set" and "default" change a variable. "prepend" and "append" add a folder to sys.path."""
     subject: str
     value: str = ""
 
@@ -53,14 +53,14 @@ class Import(Struct, frozen=True):
     name: str | None = None
     origin: Origin = Origin.PACKAGE
     file: str | None = None
-    """The project's file that has it."""
+    """The project file that contains the import."""
     after: tuple[str, ...] = ()
     """The keys of the imports above it in that file."""
     setup: Setup = ()
 
     @property
     def key(self) -> str:
-        """What it is stored under: 'module', or 'module:name'."""
+        """The key that its result is stored under: 'module', or 'module:name'."""
         return f"{self.module}:{self.name}" if self.name else self.module
 
     @property
@@ -69,12 +69,12 @@ class Import(Struct, frozen=True):
 
     @property
     def is_wanted(self) -> bool:
-        """Whether the user needs it to work, even if it never has."""
+        """Whether the user needs this import to work, even if it never has."""
         return self.origin in (Origin.SETTINGS, Origin.PROJECT, Origin.TEST)
 
     @property
     def has_names_to_try(self) -> bool:
-        """Whether it is a whole module, whose lazy names can be tried after it."""
+        """Whether this imports a whole module, whose lazily loaded names can be tried afterwards."""
         return self.name is None and self.origin is not Origin.TEST
 
     def __str__(self) -> str:
@@ -83,24 +83,24 @@ class Import(Struct, frozen=True):
 
 class ImportFailure(Struct, frozen=True):
     error: str
-    """The exception that started it in one line, or how Python ended."""
+    """The original exception in one line, or how Python exited."""
     modules: tuple[str, ...] = ()
     """The installed modules that the traceback passes through, the innermost first."""
     under_way: tuple[str, ...] = ()
-    """Those of them whose own import had not finished."""
+    """The ones among `modules` that were still being imported."""
     missing: str | None = None
     """The module that was not found, or that lacked a name."""
     raised_in: str | None = None
     more: str = ""
-    """The rest of what it said."""
+    """The rest of the error's text."""
     sought: tuple[str, ...] = ()
-    """The top-level modules that it asked for before it failed by itself."""
+    """The top-level modules that the import asked for before it failed when run alone."""
     blamed: tuple[str, ...] = ()
-    """The packages that it was put down to. While it stands, a later change is no new suspect."""
+    """The packages blamed for the failure. While the failure lasts, later changes are not blamed for it."""
     reach_digest: str = ""
-    """As the record's, but of the packages that this failure involves."""
+    """Like `ImportRecord.reach_digest`, but only for the packages that this failure involves."""
     in_our_words: Message | None = None
-    """What `error` is the English of, where that is a sentence of ours and not the program's own."""
+    """The translatable form of `error`, if cudacanary wrote that text and not the failing program."""
 
     def __post_init__(self) -> None:
         force_setattr(self, "error", masked(self.error))
@@ -112,11 +112,11 @@ class ImportFailure(Struct, frozen=True):
 
 
 class LoadedFirst(Struct, frozen=True):
-    """Another package's DLL, which a run of imports had in the place of the framework's own."""
+    """Another package's DLL that a sequence of imports loaded instead of the framework's own."""
 
     path: str
     key: str | None = None
-    """The import that loaded it. None where one only put its folder into the search."""
+    """The import that loaded the DLL. None if an import only added its folder to the search path."""
     error: str | None = None
     """How the framework's import then failed."""
 
@@ -134,24 +134,24 @@ class ImportRecord(Struct, frozen=True, dict=True):
     working: tuple[str, ...] = ()
     failures: dict[str, ImportFailure] = field(default_factory=dict)
     earlier: tuple[Baseline, ...] = ()
-    """What has worked before, and is not known to work in `state`."""
+    """The imports that worked before, and are not known to work in `state`."""
     sought: tuple[str, ...] = ()
     """Every top-level module that the imports asked for, installed or not."""
     reach_digest: str = ""
-    """A digest of the packages that those modules lead to. The results hold for as long as it stays the same."""
+    """A digest of the packages that those modules depend on. The results are valid while it stays the same."""
     providers: dict[str, str] = field(default_factory=dict)
-    """The package that last held each of those modules, which nothing else can tell once the module is gone."""
+    """The package that last provided each of those modules, which cannot be looked up once a module is gone."""
     excused: tuple[str, ...] = ()
-    """The failures that are no errors."""
+    """The failures that do not count as errors."""
     accepted: tuple[str, ...] = ()
-    """What the user has said may fail."""
+    """The imports whose failure the user has accepted."""
     test: tuple[str, ...] = ()
-    """The digest of the command that the results under TEST_KEY are of, whose arguments may be secret.
+    """The digest of the command that gave the results under TEST_KEY, because its arguments may be secret.
 
-    An older record has the command's words.
+    An older record holds the command itself.
     """
     loaded_first: dict[str, LoadedFirst] = field(default_factory=dict)
-    """By the id of each order of imports that has had one."""
+    """Keyed by the id of each import order in which such a DLL was seen."""
 
     @property
     def has_errors(self) -> bool:
@@ -167,7 +167,7 @@ class ImportRecord(Struct, frozen=True, dict=True):
         return {key: each.state for each in self.all_that_worked for key in each.keys}
 
     def for_test(self, command: tuple[str, ...]) -> Self:
-        """The record without what it knows of another test command."""
+        """Return the record without the results of any other test command."""
         digest = (digest_of(command),) if command else ()
         if self.test in (digest, command):
             return replace(self, test=digest)
@@ -185,7 +185,7 @@ class ImportRecord(Struct, frozen=True, dict=True):
         )
 
     def accepting(self, state: Snapshot) -> "ImportRecord":
-        """The record once the user has accepted a state. What works is kept only if it was tried in that state."""
+        """Return the record after the user accepts a state. Working imports are kept only if tried in that state."""
         if state.frameworks and (state.wheels, state.conda) == (self.state.wheels, self.state.conda):
             return replace(self, earlier=(), accepted=tuple(self.failures), excused=tuple(self.failures))
         return ImportRecord(accepted=tuple(self.failures), test=self.test)

@@ -11,23 +11,23 @@ TEST_SECONDS = 300
 
 class Policy(Struct, frozen=True):
     may_run_code: bool
-    """Whether anything that the environment chooses may run: its Python, its scripts, or a library that it preloads."""
+    """Whether the environment's code may run: its Python, its scripts, or a library that it preloads."""
     no_probe_because: Message | None
-    """None to run the probes."""
+    """Why the probes are skipped, or None to run them."""
     muted: tuple[Kind, ...] = ()
     """The kinds of finding that count only as notes."""
     variables: dict[str, str] = field(default_factory=dict)
-    """The environment's own, from the settings."""
+    """The environment's own variables, from the settings."""
     project: str | None = None
     imports: tuple[str, ...] = ()
     test: tuple[str, ...] = ()
     test_seconds: int = TEST_SECONDS
     probes_follow: bool = False
-    """Whether a scan with the probes comes next. What only they can settle is then no error yet."""
+    """Whether a scan with probes comes next. If so, a problem that only a probe can confirm is not an error yet."""
     in_a_hurry: bool = False
-    """Whether to import only what a change can reach, and to stop at the first new failure."""
+    """Whether to import only what a change can affect, and to stop at the first new failure."""
     is_retry: bool = False
-    """Whether this state has had its tests, so that none is worth running while the GPU is busy."""
+    """Whether this state has been tested before, so that no test is worth running while the GPU is busy."""
 
     def without_probes(self) -> "Policy":
         return replace(self, may_run_code=False, no_probe_because=say("--no-probe was given"))

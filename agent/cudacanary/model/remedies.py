@@ -1,7 +1,7 @@
-"""What a check can ask to have done about a finding.
+"""Remedies: what a check can ask to have done about a finding.
 
 A remedy states a goal. The planner in remedies/ decides whether it applies, whether it is safe, and which actions
-reach it. These are msgspec's tagged structs, so that a union of them survives JSON.
+achieve it. Remedies are tagged msgspec structs, so that a union of them survives JSON.
 """
 
 from msgspec import Struct
@@ -19,14 +19,14 @@ class Release(Struct, frozen=True):
     cuda: str
     cudnn: str = ""
     constraints: tuple[tuple[str, str], ...] = ()
-    """Other packages, each with the versions that this release takes although its metadata does not say so."""
+    """Other packages, each with the versions that this release needs although its metadata does not say so."""
     oldest_gpu: int = 0
     """The oldest architecture that it has code for, such as 35."""
     extras: tuple[str, ...] = ()
 
 
 class Wanted(Struct, frozen=True):
-    """A requirement that is not met, and who has it."""
+    """An unmet requirement, and the package that declares it."""
 
     name: str
     versions: str
@@ -50,7 +50,7 @@ class RemoveFromVariable(_Remedy, frozen=True):
 
 
 class AddToPath(_Remedy, frozen=True):
-    """Put folders on Windows' PATH, or correct the entries that were meant to."""
+    """Add folders to PATH on Windows, or correct the entries that were meant to point to them."""
 
     folders: tuple[str, ...]
     ahead_of: str | None = None
@@ -78,14 +78,14 @@ class Uninstall(_Remedy, frozen=True):
 
 
 class Upgrade(_Remedy, frozen=True):
-    """Take a later release of the same major."""
+    """Install a later release of the same major version."""
 
     package: PackageRef
     at_least: str | None = None
 
 
 class ReclaimFiles(_Remedy, frozen=True):
-    """Give a package back the files that another installs too."""
+    """Restore a package's files that another package also installs."""
 
     rightful: PackageRef
     intruder: PackageRef
@@ -96,7 +96,7 @@ class Satisfy(_Remedy, frozen=True):
 
 
 class Confine(_Remedy, frozen=True):
-    """Move a package into a range. It does not apply where the framework's own requirement rules that out."""
+    """Move a package into a version range. Does not apply if the framework's own requirement rules that out."""
 
     package: PackageRef
     versions: str
@@ -109,20 +109,20 @@ class Restore(_Remedy, frozen=True):
 
 
 class PutBack(_Remedy, frozen=True):
-    """Make these packages as they were in a state, installed or not, with whatever has to move with them."""
+    """Restore these packages, installed or not, to an earlier state, with any others that must change with them."""
 
     packages: tuple[PackageRef, ...]
     state: Snapshot
     are_suspects: bool = False
-    """Whether they are all that could have done it, of which fewer may be enough."""
+    """Whether these are all the possible culprits, so that restoring fewer may be enough."""
 
 
 class RestoreFramework(_Remedy, frozen=True):
-    """Return the framework, and what moved with it, to the release that last worked. It applies only if it moved."""
+    """Restore the framework, and what changed with it, to the last working release. Applies only if it changed."""
 
 
 class MatchAddOn(_Remedy, frozen=True):
-    """Install the add-on's release for this framework. It applies where a table or a pin says which that is."""
+    """Install the add-on's release for this framework. Applies if a table or a pin says which release that is."""
 
     package: PackageRef
 
@@ -156,7 +156,7 @@ class WhyNoBuild(_Remedy, frozen=True):
     """Say why no build is known that suits the GPUs and the driver."""
 
     advice: Message
-    """What to look for, where one may exist that the tables lack."""
+    """What to look for, in case a build exists that the tables lack."""
 
 
 class BuildForThisCuda(_Remedy, frozen=True):
@@ -179,7 +179,7 @@ class FirstOf(_Remedy, frozen=True):
 
 
 class Either(_Remedy, frozen=True):
-    """Two ways out, both offered where both apply. One that can be carried out is named before one that cannot."""
+    """Two alternatives, both shown if both apply. One that can be carried out is named first."""
 
     first: "Remedy"
     second: "Remedy"
@@ -221,5 +221,5 @@ Remedy = (
 
 
 def another_build(advice: Message) -> Remedy:
-    """The build that suits the GPUs and the driver, or else the reason why none is known."""
+    """Return a remedy that installs a build for the GPUs and the driver, or else says why none is known."""
     return FirstOf((BuildForThisGpu(), WhyNoBuild(advice)))

@@ -30,7 +30,7 @@ class Outcome(StrEnum):
 
 
 class Source(StrEnum):
-    """How an environment came to be known."""
+    """How an environment was discovered."""
 
     COMMAND_LINE = "command line"
     SETTINGS = "settings"
@@ -52,11 +52,11 @@ class Source(StrEnum):
     REGISTRY = "registry"
     JUPYTER = "Jupyter"
     INSTALLER = "your installer"
-    """In a project folder, where the user's own installer has been seen at work."""
+    """In a project folder where the user's own installer was seen running."""
 
 
 class Probe(Struct, frozen=True):
-    """How a GPU test ended, or the import tests."""
+    """The result of a GPU test or of the import tests."""
 
     outcome: Outcome
     detail: Message
@@ -65,7 +65,7 @@ class Probe(Struct, frozen=True):
 class LibraryReport(Struct, frozen=True):
     name: str
     label: str
-    """Its product, such as cuDNN. Empty where that is not known."""
+    """The library's product, such as cuDNN. Empty if unknown."""
     needed: str | None
     found: str | None
     path: str | None
@@ -82,7 +82,7 @@ class FrameworkReport(Struct, frozen=True):
     libraries: tuple[LibraryReport, ...] = ()
     add_ons: tuple[PackageRef, ...] = ()
     incidental: bool = False
-    """A build that other packages brought along and that nothing uses. It makes no GPU environment."""
+    """Whether this is an unused build that other packages pulled in. It alone does not make a GPU environment."""
 
     @property
     def message(self) -> Message:
@@ -104,7 +104,7 @@ class Machine(Struct, frozen=True):
     gpus: tuple[Gpu, ...] = ()
     system: str | None = None
     is_described: bool = False
-    """Whether its GPU or its driver is what --gpu and --driver say."""
+    """Whether the GPU or the driver comes from --gpu or --driver, and not from this machine."""
 
     @property
     def message(self) -> Message:
@@ -121,11 +121,11 @@ class Kept(Struct, frozen=True):
     """An environment's kept files."""
 
     states: tuple[int, ...] = ()
-    """Their numbers in the history."""
+    """The history numbers of the kept states."""
     bytes: int = 0
-    """The space that only they hold."""
+    """The disk space that only the kept files use."""
     undo_to: int | None = None
-    """Where a change of packages broke it, the kept state that last worked."""
+    """The kept state that last worked, if a package change broke the environment."""
     problem: Message | None = None
     """Why a state could not be kept."""
 
@@ -142,17 +142,17 @@ class EnvironmentReport(Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
     source: Source | None = None
     needs_adding: bool = False
-    """Its GPU tests wait for `add`."""
+    """Whether the GPU tests are held back until the user runs `add`."""
     constraints: tuple[str, ...] = ()
-    """From `try`: what would keep the install from breaking it."""
+    """Set by `try`: the requirements that would keep the install from breaking the environment."""
     imports: Probe | None = None
-    """How the import tests and the user's own test ended, where they ran."""
+    """The result of the import tests and the user's own test, if they ran."""
     kept: Kept | None = None
     compared_with: int | None = None
-    """The number of the state that `changes` are since."""
+    """The number of the state that `changes` are relative to."""
     python: str | None = None
     packages: dict[str, str] | None = None
-    """Every package's version. Only commands fill this in, and the Python: the agent and the history have snapshots."""
+    """Every package's version. Only commands set this and `python`: the agent and the history use snapshots."""
 
     def has(self, kind: Kind) -> bool:
         return any(finding.kind is kind for finding in self.findings)
@@ -167,7 +167,7 @@ class EnvironmentReport(Struct, frozen=True):
 
     @property
     def is_complete(self) -> bool:
-        """Whether every check ran. If not, a lack of errors shows nothing."""
+        """Whether every check ran. If not, the absence of errors means nothing."""
         return not self.has(Kind.CHECK_FAILED)
 
     @property
@@ -175,8 +175,8 @@ class EnvironmentReport(Struct, frozen=True):
         return self.is_complete and not self.errors
 
     @property
-    def is_quiet(self) -> bool:
-        """Whether it has no warning that a comparison with an earlier state may have brought."""
+    def has_no_change_warnings(self) -> bool:
+        """Whether there is no warning that could come from a comparison with an earlier state."""
         return not any(alarm.kind.has(Trait.WARNS_OF_CHANGE) for alarm in self.alarms)
 
     @property
@@ -185,10 +185,10 @@ class EnvironmentReport(Struct, frozen=True):
 
     @property
     def may_be_meant(self) -> bool:
-        """Whether it has an alarm that `accept` would end."""
-        ends = Trait.REMEMBERED | Trait.WARNS_OF_CHANGE
-        choices = (Kind.FRAMEWORK_GONE, Kind.CUDA_SUPPORT_LOST, Kind.GPU_BUILD_REPLACED, Kind.NO_CUDA_BUILD)
-        return any(alarm.kind.traits & ends or alarm.kind in choices for alarm in self.alarms)
+        """Whether there is an error or warning that `accept` would clear."""
+        acceptable_traits = Trait.REMEMBERED | Trait.WARNS_OF_CHANGE
+        acceptable_kinds = (Kind.FRAMEWORK_GONE, Kind.CUDA_SUPPORT_LOST, Kind.GPU_BUILD_REPLACED, Kind.NO_CUDA_BUILD)
+        return any(alarm.kind.traits & acceptable_traits or alarm.kind in acceptable_kinds for alarm in self.alarms)
 
     @property
     def unused_gpu(self) -> Finding | None:
@@ -205,20 +205,20 @@ class EnvironmentReport(Struct, frozen=True):
 
     @property
     def may_roll_back(self) -> bool:
-        """Whether going back to the packages that last worked could mend it."""
+        """Whether going back to the packages that last worked could fix the environment."""
         packages_moved = any(change.kind is ChangeKind.PACKAGE for change in self.changes)
         return packages_moved and any(not error.machine_wide for error in self.errors)
 
     @property
     def fix_options(self) -> tuple[str, ...] | None:
-        """The options with which `fix` would mend it, or None where it could only show advice."""
+        """The options that `fix` needs to repair the environment, or None if it could only show advice."""
         if any(finding.fix and finding.fix.can_be_carried_out for finding in self.alarms):
             return ()
         return ("--rollback",) if self.may_roll_back else None
 
     @property
     def undo_options(self) -> tuple[str, ...] | None:
-        """The options with which `undo` would take back the upgrade that broke it, or None where it cannot."""
+        """The options that `undo` needs to revert the breaking upgrade, or None if it cannot."""
         return ("--to", str(self.kept.undo_to)) if self.kept and self.kept.undo_to else None
 
 
@@ -230,13 +230,13 @@ class AgentStatus(Struct, frozen=True):
     paused: bool = False
     paused_until: str | None = None
     stuck: bool = False
-    """It runs, but checks nothing, so its results may be out of date."""
+    """Whether the agent runs but checks nothing, so that its results may be out of date."""
     scans: int = 0
-    """How many scans it has finished since it started."""
+    """The number of scans finished since the agent started."""
     idle: bool = False
-    """Nothing that it has noticed is waiting for a scan, and every alert that is due has been tried."""
+    """Whether no detected change is waiting for a scan, and every due alert has been attempted."""
     notes: tuple[Message, ...] = ()
-    """The limits that it has met, which are no fault."""
+    """The limits that the agent has reached. They are not failures."""
 
 
 class Report(Struct, frozen=True):
@@ -245,7 +245,7 @@ class Report(Struct, frozen=True):
     environments: tuple[EnvironmentReport, ...] = ()
     agent: AgentStatus | None = None
     kept_bytes: int | None = None
-    """The space that only the kept files of all environments hold."""
+    """The disk space that only the kept files use, over all environments."""
 
 
 def status_of(findings: Sequence[Finding], probes: Iterable[Probe]) -> Status:
@@ -260,12 +260,11 @@ def status_of(findings: Sequence[Finding], probes: Iterable[Probe]) -> Status:
 
 
 def overall_status(statuses: Iterable[Status]) -> Status:
-    """The worst of them, except that one `ok` outweighs any `unverified`."""
+    """Return the worst status, except that one `ok` outweighs any `unverified`."""
     return min(statuses, key=list(Status).index, default=Status.UNVERIFIED)
 
 
 def timestamp(seconds: float | None = None) -> str:
-    """A time since the epoch in ISO 8601, by default the present one."""
-    return (datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)).isoformat(
-        timespec="seconds"
-    )
+    """Format seconds since the epoch as ISO 8601. The default is the current time."""
+    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="seconds")

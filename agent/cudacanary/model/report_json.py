@@ -1,8 +1,8 @@
-"""Reports in their released JSON form, which report.schema.json defines and the history stores.
+"""Convert reports to and from the public JSON form, which report.schema.json defines and the history stores.
 
-This is the only place that knows that form. It holds rendered text, so a report that is read back can be shown and
-compared, but has no remedies and no typed culprits. The text is English. So the history and the status file also list
-the `messages` that it was made from, which are not public, and by which it can be shown in another language.
+No other module knows that form. It holds rendered text, so a report that is read back can be shown and compared, but
+has no remedies and no typed culprits. The text is English, so the history and the status file also store a private
+list of the `messages` that it was made from, which lets it be shown in another language.
 """
 
 import re
@@ -46,7 +46,7 @@ class FindingJson(Struct):
 
 
 class _Texts:
-    """Gives stored text its message back. Text that was stored without one stays English."""
+    """Maps stored English text back to its `Message`. Text that was stored without a message stays English."""
 
     def __init__(self, data: dict[str, Any]) -> None:
         try:
@@ -63,19 +63,19 @@ def report_to_json(report: Report, *, indent: int | None = None) -> str:
 
 
 def status_to_json(report: Report) -> str:
-    """For the status file, whose readers also need each change's kind, to offer a rollback."""
+    """Encode a report for the status file. This includes each change's kind, which readers need to offer a rollback."""
     environments = (_stored_environment(each) | {"changes": each.changes} for each in report.environments)
     messages = (*report.agent.problems, *report.agent.notes) if report.agent else ()
     return to_json(_report_out(report, environments) | {"messages": messages})
 
 
 def environment_to_json(report: EnvironmentReport) -> str:
-    """For the history."""
+    """Encode one environment's report for the history."""
     return to_json(_stored_environment(report))
 
 
 def report_from_json(text: str | bytes) -> Report:
-    """Raises ValueError."""
+    """Decode a report. Raise ValueError if it is malformed."""
     data = from_json(dict[str, Any], text)
     environments = [_environment_in(each) for each in _objects(data, "environments")]
     if agent := from_plain(dict[str, Any], data.get("agent") or {}):
@@ -85,9 +85,9 @@ def report_from_json(text: str | bytes) -> Report:
 
 
 def foreign_report_from_json(text: bytes) -> Report:
-    """One that another machine printed. Raises ValueError.
+    """Decode a report that another machine printed. Raise ValueError if it is malformed.
 
-    A later release may have findings and sources that this one does not know, so neither's id is kept.
+    Finding ids and sources are discarded, because a later release may have some that this one does not know.
     """
     data = from_json(dict[str, Any], text)
     if data.get("schema", _SCHEMA_VERSION) != _SCHEMA_VERSION:
@@ -100,7 +100,7 @@ def foreign_report_from_json(text: bytes) -> Report:
 
 
 def environment_from_json(text: str | bytes) -> EnvironmentReport:
-    """Raises ValueError."""
+    """Decode one environment's report. Raise ValueError if it is malformed."""
     return _environment_in(from_json(dict[str, Any], text))
 
 

@@ -21,9 +21,7 @@ _FIELDS_OF_FORMAT_1 = (
     "stack",
     "local",
 )
-
-
-# These follow from the rest, or say nothing about what works.
+# These follow from the other fields, or say nothing about what works.
 _NOT_IN_DIGEST = ("unproven", "cuda_packages", "built_here", "direct")
 
 
@@ -37,9 +35,9 @@ class Toolchain(Struct, frozen=True):
     nvcc_path: str
     nvcc: str
     gcc: str | None = None
-    """Its major, as is the next."""
+    """The major version of gcc."""
     newest_gcc: str | None = None
-    """The last that this nvcc accepts."""
+    """The newest major version of gcc that this nvcc accepts."""
 
 
 class CondaBuild(Struct, frozen=True):
@@ -72,12 +70,12 @@ class Snapshot(Struct, frozen=True):
     gpus: tuple[str, ...] = ()
     """The GPUs that CUDA could use."""
     stack: tuple[str, ...] = ()
-    """The frameworks' packages, all that they need, those whose CUDA libraries they load, and their add-ons."""
+    """The frameworks' packages, their dependencies, the packages whose CUDA libraries they load, and add-ons."""
     local: tuple[str, ...] = ()
     """The wheels that were installed from a folder, a file or a repository."""
     toolchain: Toolchain | None = None
     unproven: tuple[str, ...] = ()
-    """The frameworks that have a fault which is no error, because they have never worked."""
+    """The frameworks whose fault does not count as an error, because they have never worked."""
     cuda_packages: tuple[str, ...] = ()
     """The packages that use CUDA without a framework's help."""
     built_here: tuple[str, ...] = ()
@@ -87,24 +85,23 @@ class Snapshot(Struct, frozen=True):
 
     @property
     def digest(self) -> str:
-        """A short name for this state. History stores it, so a new field counts only where it is not empty."""
+        """A hash of this state. The history stores it, so a field added after format 1 counts only if not empty."""
         fields = {name: value for name, value in asdict(self).items() if value or name in _FIELDS_OF_FORMAT_1}
-        fields = {name: value for name, value in fields.items() if name not in _NOT_IN_DIGEST}
-        return digest_of(fields)
+        return digest_of({name: value for name, value in fields.items() if name not in _NOT_IN_DIGEST})
 
     @property
     def stack_digest(self) -> str:
-        """The digest without the packages that are no part of the GPU stack."""
+        """The digest without the packages outside the GPU stack."""
         return replace(self.without({*self.wheels, *self.conda} - set(self.stack)), toolchain=None).digest
 
     @property
     def packages_and_variables(self) -> "Snapshot":
-        """The part that an import can depend on, and that putting a package back needs."""
+        """The part of the snapshot that an import can depend on, and that restoring a package needs."""
         return replace(self, frameworks={}, libraries={}, driver=None, gpus=(), stack=(), toolchain=None)
 
     @property
     def versions(self) -> dict[str, str]:
-        """Every package's, whoever installed it."""
+        """The version of every package, from both pip and conda."""
         return dict(sorted(({name: build.version for name, build in self.conda.items()} | self.wheels).items()))
 
     def had_working(self, framework: str) -> bool:
@@ -119,7 +116,7 @@ class Snapshot(Struct, frozen=True):
         )
 
     def releases(self, ecosystem: Ecosystem) -> Mapping[str, str]:
-        """Each package's version, followed by its build for conda's."""
+        """Return each package's version, followed by its build for a conda package."""
         if ecosystem is Ecosystem.WHEEL:
             return self.wheels
         return {name: build.release for name, build in self.conda.items()}

@@ -7,7 +7,7 @@ from cudacanary.codec import from_json, to_json
 from cudacanary.explaining.answer import CAUSES, Answer
 from cudacanary.explaining.whereabouts import Place
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
-from cudacanary.messages import Message, say
+from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.report import EnvironmentReport
 from cudacanary.model.report_json import report_to_json
 from cudacanary.presentation.report_text import print_changes, print_finding, print_next_steps
@@ -15,8 +15,8 @@ from cudacanary.presentation.terminal import Terminal
 from cudacanary.tracebacks.reading import PastedError
 
 
-# MERGED The answer of `explain` as text: the error, its cause and the fix, and then the rest.
 def print_answer(answer: Answer, not_probed_because: Message | None) -> None:
+    """Print the error, its cause and the fix, and then the environment's other problems."""
     terminal, error = Terminal(), answer.error
     terminal.line((say("The error:"), "bold"), " ", error.headline)
     for fact in _facts(error):
@@ -48,25 +48,19 @@ def _facts(error: PastedError) -> Iterator[Message]:
 
 
 def _why_not_the_stack(error: PastedError) -> Message:
-    if error.symptom:
-        return {
-            "out-of-memory": say(
-                "This is not a fault of the GPU stack: memory ran out. Use a smaller batch or model, or end other jobs."
-            ),
-            "gpu-busy": say(
-                "This is not a fault of the GPU stack: another program has the GPU to itself. Wait for it to end."
-            ),
-        }.get(
-            error.symptom.key,
-            say(
-                "This is not a fault of the GPU stack: the program gave the framework tensors whose shapes, types, "
-                "devices or values do not fit."
-            ),
+    if not error.symptom:
+        if error.is_users_own:
+            return say("This is not a fault of the GPU stack: it was raised in the program's own code.")
+        return say("cudacanary does not know this error, and cannot tell whether the stack is at fault.")
+    if error.symptom.key == "out-of-memory":
+        return say(
+            "This is not a fault of the GPU stack: memory ran out. Use a smaller batch or model, or end other jobs."
         )
-    return (
-        say("This is not a fault of the GPU stack: it was raised in the program's own code.")
-        if error.is_users_own
-        else say("cudacanary does not know this error, and cannot tell whether the stack is at fault.")
+    if error.symptom.key == "gpu-busy":
+        return say("This is not a fault of the GPU stack: another program has the GPU to itself. Wait for it to end.")
+    return say(
+        "This is not a fault of the GPU stack: the program gave the framework tensors whose shapes, types, "
+        "devices or values do not fit."
     )
 
 
@@ -80,13 +74,9 @@ def _why_no_environment(answer: Answer) -> Message:
     if answer.whereabouts.place is Place.UNKNOWN:
         return say("The text does not say in which environment it happened.")
     site = answer.error.sites[0]
-    return (
-        say("{site} is on the network, so it was not looked at.", site=site)
-        if answer.whereabouts.place is Place.NETWORK
-        else say(
-            "No environment here has {site}, so it happened on another machine, or in one that is gone.", site=site
-        )
-    )
+    if answer.whereabouts.place is Place.NETWORK:
+        return say("{site} is on the network, so it was not looked at.", site=site)
+    return say("No environment here has {site}, so it happened on another machine, or in one that is gone.", site=site)
 
 
 def _print_environment(
@@ -95,17 +85,13 @@ def _print_environment(
     status = terminal.status(environment.status)
     terminal.line((environment.name, "bold"), ": ", status, "  ", (environment.id, "dim"), whole=True)
     if answer.whereabouts.is_doubtful:
-        is_named = answer.whereabouts.place is Place.NAMED
-        terminal.line(
-            (
-                say("The error's paths are not this environment's. They lead to {site}.", site=answer.error.sites[0])
-                if is_named
-                else say(
-                    "Other machines have this path too. What follows holds only if the error happened on this one."
-                ),
-                "yellow",
+        if answer.whereabouts.place is Place.NAMED:
+            doubt = say(
+                "The error's paths are not this environment's. They lead to {site}.", site=answer.error.sites[0]
             )
-        )
+        else:
+            doubt = say("Other machines have this path too. What follows holds only if the error happened on this one.")
+        terminal.line((doubt, "yellow"))
     if answer.finding:
         terminal.line()
         terminal.line((say("The cause:"), "bold"))
@@ -123,19 +109,16 @@ def _print_environment(
 
 
 def _why_no_cause(environment: EnvironmentReport, not_probed_because: Message | None) -> Message:
+    name = environment.name
     if environment.errors:
-        return say("{name} has errors, but none of them explains this one.", name=environment.name)
+        return say("{name} has errors, but none of them explains this one.", name=name)
     if not environment.is_complete:
-        return say("No error was found in {name}, but it could not be checked in full.", name=environment.name)
+        return say("No error was found in {name}, but it could not be checked in full.", name=name)
     if not_probed_because:
-        return say(
-            "The files of {name} show no error now. Its tests did not run: {reason:clause}.",
-            name=environment.name,
-            reason=not_probed_because,
-        )
+        untested = Sentence("The files of {name} show no error now. Its tests did not run: {reason:clause}.")
+        return untested(name=name, reason=not_probed_because)
     return say(
-        "Nothing is broken in {name} now. It may have been fixed since, or have run with other variables.",
-        name=environment.name,
+        "Nothing is broken in {name} now. It may have been fixed since, or have run with other variables.", name=name
     )
 
 
@@ -146,8 +129,8 @@ def _print_guesses(terminal: Terminal, answer: Answer) -> None:
         terminal.line(f"{number}. ", CAUSES[kind], indent=2)
 
 
-# MERGED The answer of `explain` as JSON: the ordinary report, and one more key.
 def answer_to_json(answer: Answer) -> str:
+    """Return the ordinary JSON report with one more key, "explanation"."""
     error = answer.error
     explanation = {
         "error": error.headline,

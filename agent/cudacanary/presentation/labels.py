@@ -1,4 +1,4 @@
-"""How a report is put in a few words, in the tray, the terminal and the page alike."""
+"""Short labels and summaries of a report, shared by the tray, the terminal and the page."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,13 +10,7 @@ from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.report import EnvironmentReport, Kept, Report, Source, Status
 from cudacanary.text import megabytes, printable
 
-MARKS = {
-    Status.BROKEN: "✗",
-    Status.WARNING: "!",
-    Status.CHECKING: "…",
-    Status.OK: "✓",
-    Status.UNVERIFIED: "?",
-}
+MARKS = {Status.BROKEN: "✗", Status.WARNING: "!", Status.CHECKING: "…", Status.OK: "✓", Status.UNVERIFIED: "?"}
 STATUS_WORDS = {
     Status.BROKEN: say("broken"),
     Status.WARNING: say("warning"),
@@ -34,7 +28,10 @@ SOURCE_WORDS = {
     Source.REGISTRY: say("registry"),
     Source.INSTALLER: say("your installer"),
 }
-"""The other sources are the names of tools."""
+"""The sources that are translated. The others are the names of tools."""
+SEARCHED_PLACES = say(
+    "the settings, PATH, the folders of conda, pyenv, uv, Poetry and their like, and your project folders"
+)
 
 
 def headline(report: Report) -> Message:
@@ -43,20 +40,20 @@ def headline(report: Report) -> Message:
         return say("Stuck, so nothing is being checked")
     if agent and agent.paused:
         return say("Paused until {time}", time=local_time(agent.paused_until)) if agent.paused_until else say("Paused")
-    having = [printable(each.name) for each in report.environments if each.status is report.status]
-    names = listing(having, 2)
+    matching = [printable(each.name) for each in report.environments if each.status is report.status]
+    names = listing(matching, 2)
     if report.status is Status.CHECKING:
-        return say("Checking {names}", names=names) if having else say("Checking for GPU environments")
-    if not having and report.status is Status.WARNING:
+        return say("Checking {names}", names=names) if matching else say("Checking for GPU environments")
+    if not matching and report.status is Status.WARNING:
         return say("Not everything can be checked")
-    if not having:
+    if not matching:
         return say("No working GPU environment") if report.environments else say("No GPU environment found")
     if report.status is Status.BROKEN:
-        return say_plural("{names} is broken", "{names} are broken", len(having), names=names)
+        return say_plural("{names} is broken", "{names} are broken", len(matching), names=names)
     if report.status is Status.WARNING:
-        return say_plural("{names} needs attention", "{names} need attention", len(having), names=names)
+        return say_plural("{names} needs attention", "{names} need attention", len(matching), names=names)
     if report.status is Status.OK:
-        return say_plural("{names} works on the GPU", "{names} work on the GPU", len(having), names=names)
+        return say_plural("{names} works on the GPU", "{names} work on the GPU", len(matching), names=names)
     return say("Nothing wrong found in {names}, but no GPU test ran", names=names)
 
 
@@ -73,7 +70,7 @@ def by_urgency(environments: Iterable[EnvironmentReport]) -> list[EnvironmentRep
 
 
 def distinct_name(environment: EnvironmentReport, among: Iterable[EnvironmentReport]) -> str:
-    """An environment's name, with its place where another has the same name."""
+    """Return an environment's name, with a distinguishing part of its path if another has the same name."""
     twins = [Path(other.id).parts for other in among if other.name == environment.name and other.id != environment.id]
     place = [part for part in Path(environment.id).parts if not all(part in twin for twin in twins)]
     return f"{environment.name} ({place[-1]})" if place else environment.name

@@ -1,4 +1,4 @@
-"""The language that the user reads: the one in the settings, or else the system's."""
+"""Choose the user's language, from the settings or else from the system, and translate messages into it."""
 
 import contextlib
 import ctypes
@@ -27,7 +27,7 @@ _setting: str | None = None
 
 
 def translated(text: object) -> str:
-    """A message, or a value that has one, in the user's language. Anything else is only made text."""
+    """Translate a message, or a value that has one. Anything else is only converted to a string."""
     return verbatim(text).rendered(catalog_of(language()))
 
 
@@ -44,7 +44,7 @@ def use_setting(setting: str) -> None:
 
 @contextlib.contextmanager
 def speaking(other: str) -> Iterator[None]:
-    """Use another language for a while. This is for commands: in the agent, every thread would."""
+    """Switch the language temporarily. Use this only in commands: in the agent it would affect every thread."""
     before = language()
     use_setting(other)
     try:
@@ -54,8 +54,7 @@ def speaking(other: str) -> Iterator[None]:
 
 
 def _stored_setting() -> str:
-
-    with contextlib.suppress(CanaryError):  # whoever needs the settings names the mistake
+    with contextlib.suppress(CanaryError):  # the code that needs the settings reports the mistake
         return load_settings(user_folders().settings).language
     return "auto"
 
@@ -84,5 +83,4 @@ def _preferred_locales() -> list[str]:
 def catalog_of(language: str) -> Catalog | None:
     if language == ENGLISH:
         return None
-
     return gettext.translation("cudacanary", CATALOGS, [language], fallback=True)

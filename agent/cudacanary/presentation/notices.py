@@ -1,4 +1,4 @@
-"""The agent's notifications, put together from reports."""
+"""Build the agent's notifications from reports."""
 
 from collections.abc import Collection, Sequence
 
@@ -14,6 +14,8 @@ from cudacanary.system.processes.quoting import command_line
 from cudacanary.system.settings import SettingsMistake
 from cudacanary.text import printable
 
+_WITH_SUBJECT = Sentence("{subject}: {headline}")
+
 
 class Notice(Struct, frozen=True):
     headline: Message
@@ -21,21 +23,21 @@ class Notice(Struct, frozen=True):
     """The most important first: a desktop with little room drops the last."""
     status: Status
     subject: Message | None = None
-    """Whom the headline is about. It stands before the headline, and is the part to shorten."""
+    """What the headline is about. It is shown before the headline, and is the part to shorten."""
     environments: tuple[str, ...] = ()
-    """The ids of those that it is about."""
+    """The ids of the environments that the notice is about."""
     command: tuple[str, ...] = ()
-    """The words of the command that shows the fix, where there is one. They hold the environment's id."""
+    """The arguments of the command that shows the fix, if there is one. They include the environment's id."""
     undo: tuple[str, ...] = ()
-    """The options with which `undo` takes the upgrade back, where the earlier files are kept."""
+    """The options that `undo` needs to revert the upgrade, if the earlier files are kept."""
     offers_tests: bool = False
     may_be_meant: bool = False
-    """Whether to say how to accept that the CPU is meant."""
+    """Whether to say how to accept a CPU-only build as intended."""
     is_recovery: bool = False
     program: tuple[str, ...] = ("cudacanary",)
-    """What starts cudacanary in the user's terminal."""
+    """The command that starts cudacanary in the user's terminal."""
     short_names: dict[str, str] = field(default_factory=dict)
-    """The name that can stand for an id in a command, where no other environment has it."""
+    """The name to use in a command instead of each id, if no other environment has that name."""
 
     @property
     def environment(self) -> str | None:
@@ -43,15 +45,11 @@ class Notice(Struct, frozen=True):
 
     @property
     def heading(self) -> Message:
-        return (
-            say("{subject}: {headline}", subject=self.subject, headline=self.headline)
-            if self.subject
-            else self.headline
-        )
+        return _WITH_SUBJECT(subject=self.subject, headline=self.headline) if self.subject else self.headline
 
     @property
     def in_english(self) -> str:
-        """For the log. The title, the lines and the body are in the user's language."""
+        """The text for the log. `title`, `lines` and `body` are in the user's language instead."""
         return " | ".join(map(str, [self.heading, *self.details]))
 
     @property
@@ -59,7 +57,7 @@ class Notice(Struct, frozen=True):
         return _shown(self.heading)
 
     def title_for(self, subject: str) -> str:
-        return _shown(say("{subject}: {headline}", subject=subject, headline=self.headline))
+        return _shown(_WITH_SUBJECT(subject=subject, headline=self.headline))
 
     @property
     def lines(self) -> tuple[str, ...]:
@@ -75,24 +73,17 @@ class Notice(Struct, frozen=True):
     def hints(self, *, clickable: bool) -> list[Message]:
         hints = []
         if self.command:
-            hints.append(
-                (
-                    Sentence("Click for the fix, or run: {command}")
-                    if clickable
-                    else Sentence("For the fix, run: {command}")
-                )(command=self._to_paste(*self.command))
-            )
+            command = self._to_paste(*self.command)
+            if clickable:
+                hints.append(say("Click for the fix, or run: {command}", command=command))
+            else:
+                hints.append(say("For the fix, run: {command}", command=command))
         if self.undo:
-            hints.append(
-                say("Undo this upgrade: {command}", command=self._to_paste("undo", *self.environments, *self.undo))
-            )
+            command = self._to_paste("undo", *self.environments, *self.undo)
+            hints.append(say("Undo this upgrade: {command}", command=command))
         if self.may_be_meant:
-            hints.append(
-                say(
-                    "If you want the CPU build, run: {command}",
-                    command=self._to_paste("accept", self.environment or "ENV"),
-                )
-            )
+            command = self._to_paste("accept", self.environment or "ENV")
+            hints.append(say("If you want the CPU build, run: {command}", command=command))
         if self.offers_tests:
             hints.append(say("To allow tests, run: {command}", command=self._to_paste("add", *self.environments)))
         return hints
@@ -102,7 +93,7 @@ class Notice(Struct, frozen=True):
 
 
 def breakage(reports: Sequence[EnvironmentReport], errors: Sequence[Finding]) -> Notice:
-    """The notice of new errors: one that hits all of these environments, or several in one of them."""
+    """Return the notice of new errors: one error that affects all these environments, or several in one of them."""
     first, *others = errors
     lines = [first.heading]
     # A title that names several suspects already says what changed.
@@ -119,30 +110,27 @@ def breakage(reports: Sequence[EnvironmentReport], errors: Sequence[Finding]) ->
 
 
 def recovery(reports: Sequence[EnvironmentReport], victims: Sequence[str], *, proven: bool) -> Notice:
-    """`victims` are what the alerts called broken, where that was not a framework."""
+    """Return the notice that the errors are gone. `victims` are the non-framework names that were reported broken."""
     untested = [f.probe for report in reports for f in report.frameworks if f.probe.outcome is not Outcome.PASSED]
-    line = (
-        say("No error remains. No GPU test ran: {reason}.", reason=untested[0].detail)
-        if untested
-        else say("The GPU test gives the right answer again.")
-    )
     if victims and all(report.imports_passed for report in reports):
         line = say("No error remains. Imports: {detail}.", detail=reports[0].imports and reports[0].imports.detail)
+    elif untested:
+        line = say("No error remains. No GPU test ran: {reason}.", reason=untested[0].detail)
+    else:
+        line = say("The GPU test gives the right answer again.")
     labels = list(dict.fromkeys(victims)) or _labels(reports, {None})
-    headline = (
-        say_plural("{frameworks} is repaired", "{frameworks} are repaired", len(labels), frameworks=_listed(labels))
-        if proven
-        else say_plural(
-            "{frameworks} is unverified", "{frameworks} are unverified", len(labels), frameworks=_listed(labels)
-        )
-    )
+    count, names = len(labels), _listed(labels)
+    if proven:
+        headline = say_plural("{frameworks} is repaired", "{frameworks} are repaired", count, frameworks=names)
+    else:
+        headline = say_plural("{frameworks} is unverified", "{frameworks} are unverified", count, frameworks=names)
     status = Status.OK if proven else Status.UNVERIFIED
     return Notice(headline, (line,), status, _names(reports), _ids(reports), is_recovery=True)
 
 
 def already_broken(reports: Sequence[EnvironmentReport]) -> Notice:
     first, *others = reports
-    lines = [say("{subject}: {headline}", subject=first.name, headline=first.errors[0].heading)]
+    lines = [_WITH_SUBJECT(subject=first.name, headline=first.errors[0].heading)]
     if others:
         lines.append(say("Also {names}.", names=_names(others)))
     headline = say_plural("Found 1 broken environment", "Found {count} broken environments", len(reports))
@@ -150,48 +138,34 @@ def already_broken(reports: Sequence[EnvironmentReport]) -> Notice:
 
 
 def offer_to_test(report: EnvironmentReport) -> Notice:
+    headline = say("test it after each change?")
     lines = (say("Only its files were checked, since a test runs its code."), _changed(report))
-    return Notice(
-        say("test it after each change?"),
-        lines,
-        Status.UNVERIFIED,
-        verbatim(report.name),
-        (report.id,),
-        offers_tests=True,
-    )
+    return Notice(headline, lines, Status.UNVERIFIED, verbatim(report.name), (report.id,), offers_tests=True)
 
 
 def unused_gpu(reports: Sequence[EnvironmentReport]) -> Notice:
-    """For frameworks that have never had CUDA, on a machine with a GPU."""
+    """Return the notice about frameworks that have never had CUDA, on a machine with a GPU."""
+    headline = say("your GPU is not being used")
     lines = tuple(dict.fromkeys(report.unused_gpu.heading for report in reports if report.unused_gpu))
-    names, command = _names(reports), _command(reports)
-    return Notice(
-        say("your GPU is not being used"), lines, Status.WARNING, names, _ids(reports), command, may_be_meant=True
-    )
+    return Notice(headline, lines, Status.WARNING, _names(reports), _ids(reports), _command(reports), may_be_meant=True)
 
 
 def not_kept(report: EnvironmentReport, reason: Message) -> Notice:
-    lines = (
-        say("Its files are not kept: {reason:clause}.", reason=reason),
-        say("A rollback still works, through the package index."),
-    )
-    return Notice(
-        say("an upgrade cannot be undone offline"), lines, Status.UNVERIFIED, verbatim(report.name), (report.id,)
-    )
+    headline = say("an upgrade cannot be undone offline")
+    problem = say("Its files are not kept: {reason:clause}.", reason=reason)
+    lines = (problem, say("A rollback still works, through the package index."))
+    return Notice(headline, lines, Status.UNVERIFIED, verbatim(report.name), (report.id,))
 
 
 def housekeeping(words: Sequence[Message]) -> Notice:
-    """For saves that had to go, and for the user's files that were rescued."""
+    """Return the notice about saved states that had to be deleted, and about user files that were rescued."""
     return Notice(say("Some files are no longer kept for `undo`"), tuple(words), Status.UNVERIFIED)
 
 
 def settings_mistake(error: CanaryError) -> Notice:
     what = error.where_and_what if isinstance(error, SettingsMistake) else error.message
-    return Notice(
-        say("cudacanary: the settings have a mistake"),
-        (what, say("The last valid settings stay in use.")),
-        Status.WARNING,
-    )
+    lines = (what, say("The last valid settings stay in use."))
+    return Notice(say("cudacanary: the settings have a mistake"), lines, Status.WARNING)
 
 
 def command_failed(name: str, reason: str) -> Notice:
@@ -200,15 +174,8 @@ def command_failed(name: str, reason: str) -> Notice:
 
 
 def stuck() -> Notice:
-    return Notice(
-        say("cudacanary is stuck"),
-        (
-            say(
-                "It has waited for minutes, most likely for a drive that does not answer, and checks nothing meanwhile."
-            ),
-        ),
-        Status.WARNING,
-    )
+    line = say("It has waited for minutes, most likely for a drive that does not answer, and checks nothing meanwhile.")
+    return Notice(say("cudacanary is stuck"), (line,), Status.WARNING)
 
 
 def cannot_scan(why: Message) -> Notice:
@@ -224,7 +191,7 @@ def _shown(message: Message) -> str:
 
 
 def _listed(victims: Sequence[str]) -> Message:
-    """They are names, as the JSON and the history have them, but for the user's own test."""
+    """List the names of what is broken. Only the label of the user's own test is translated."""
     return listing((OWN_TEST if victim == str(OWN_TEST) else victim for victim in victims), 2)
 
 
@@ -241,7 +208,7 @@ def _ids(reports: Sequence[EnvironmentReport]) -> tuple[str, ...]:
 
 
 def _labels(reports: Sequence[EnvironmentReport], frameworks: Collection[str | None]) -> list[str]:
-    """The labels of these frameworks in the reports. None among them stands for every one."""
+    """Return the labels of these frameworks in the reports. A None in `frameworks` selects all of them."""
     labels = (f.label for report in reports for f in report.frameworks if None in frameworks or f.name in frameworks)
     return list(dict.fromkeys(labels)) or ["Python"]
 

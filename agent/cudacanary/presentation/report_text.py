@@ -1,4 +1,4 @@
-"""A report as text: the verdict, the cause, what changed, the fix."""
+"""Print a report as text: the status, the cause, what changed and the fix."""
 
 from collections.abc import Sequence
 
@@ -15,35 +15,32 @@ _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity
 
 
 def print_report(report: Report) -> None:
-    terminal = Terminal()
-    if report.machine.driver or report.machine.gpus:
-        machine = report.machine
-        terminal.line(
-            (say("Judged for {machine}", machine=machine) if machine.is_described else machine.message, "dim")
-        )
+    terminal, machine = Terminal(), report.machine
+    if machine.driver or machine.gpus:
+        hardware = say("Judged for {machine}", machine=machine) if machine.is_described else machine.message
+        terminal.line((hardware, "dim"))
         terminal.line()
     for number, environment in enumerate(report.environments):
         if number:
             terminal.line()
-        _heading(terminal, environment, with_time=report.agent is not None)
-        if environment.status is Status.CHECKING:  # what it has is from before the change
+        _print_heading(terminal, environment, with_time=report.agent is not None)
+        if environment.status is Status.CHECKING:  # its results are from before the change
             continue
-        _verdict(terminal, environment)
-        if not report.machine.is_described:  # those commands would judge this machine's hardware
+        _print_results(terminal, environment)
+        if not machine.is_described:  # the suggested commands would check this machine's hardware
             print_next_steps(terminal, environment)
-        _remarks(terminal, environment, is_status=report.agent is not None)
+        _print_notes(terminal, environment, is_status=report.agent is not None)
 
 
-def _heading(terminal: Terminal, environment: EnvironmentReport, *, with_time: bool) -> None:
+def _print_heading(terminal: Terminal, environment: EnvironmentReport, *, with_time: bool) -> None:
     place: str | Message = environment.id
     if with_time and environment.checked_at and environment.status is not Status.CHECKING:
         place = say("{place}, checked {time}", place=place, time=local_time(environment.checked_at))
-    terminal.line(
-        (environment.name, "bold"), ": ", terminal.status(environment.status), "  ", (place, "dim"), whole=True
-    )
+    status = terminal.status(environment.status)
+    terminal.line((environment.name, "bold"), ": ", status, "  ", (place, "dim"), whole=True)
 
 
-def _verdict(terminal: Terminal, environment: EnvironmentReport) -> None:
+def _print_results(terminal: Terminal, environment: EnvironmentReport) -> None:
     for framework in environment.frameworks:
         terminal.line(framework.message if environment.errors else describe(framework), indent=2)
     if environment.imports and not environment.errors:
@@ -77,8 +74,8 @@ def print_next_steps(terminal: Terminal, environment: EnvironmentReport) -> None
         terminal.line((say("If it was intended:"), "bold"), " ", hint, indent=2, whole=True)
 
 
-def _remarks(terminal: Terminal, environment: EnvironmentReport, *, is_status: bool) -> None:
-    """Print the notes. `status` leaves out those that have no bearing on its verdict."""
+def _print_notes(terminal: Terminal, environment: EnvironmentReport, *, is_status: bool) -> None:
+    """Print the notes. `status` leaves out those that do not affect the environment's status."""
     if is_status and environment.kept:
         for line in kept_lines(environment.kept):
             terminal.line((line, "dim"), indent=2)
@@ -92,7 +89,7 @@ def _remarks(terminal: Terminal, environment: EnvironmentReport, *, is_status: b
 
 
 def describe(framework: FrameworkReport) -> Message:
-    """A framework, with what its GPU test showed or why there was none."""
+    """Describe a framework, with the result of its GPU test or the reason why none ran."""
     probe = framework.probe
     if probe.outcome is Outcome.PASSED:
         return say("{framework}: {detail}", framework=framework, detail=probe.detail)

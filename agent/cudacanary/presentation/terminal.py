@@ -1,4 +1,4 @@
-"""Lines for a person: wrapped and coloured on a terminal, plain in a pipe. Outside text is never markup."""
+"""Print lines: wrapped and coloured on a terminal, plain in a pipe. Outside text is never parsed as markup."""
 
 import os
 import sys
@@ -36,7 +36,7 @@ class Terminal:
             self._console = rich.console.Console(highlight=False, markup=False, emoji=False)
 
     def line(self, *pieces: Piece, indent: int = 0, whole: bool = False) -> None:
-        """Print a line. A `whole` one is never broken, so that it can be copied. Nor is one with a very long path."""
+        """Print a line. Do not wrap it if it has a very long path, or if `whole` is set so that it can be copied."""
         parts = [_styled(piece) for piece in pieces]
         if not (console := self._console):
             print(" " * indent + "".join(text for text, _ in parts).rstrip())

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cudacanary.cli.diagnosing import diagnose_all
-from cudacanary.cli.group import json_option, text
+from cudacanary.cli.group import json_option, subcommand
 from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.codec import to_json
 from cudacanary.errors import CanaryError
@@ -35,36 +35,33 @@ _LAYERS = {
 }
 
 
-@click.command(
-    help=text(
-        say("Show what differs between two stacks."),
-        say("OTHER is an environment, or a file that `cudacanary check --json` wrote on another machine."),
-    )
+@subcommand(
+    say("Show what differs between two stacks."),
+    say("OTHER is an environment, or a file that `cudacanary check --json` wrote on another machine."),
 )
-@click.argument("word", metavar="ENV")
+@click.argument("env", metavar="ENV")
 @click.argument("other")
 @json_option
-def compare(word: str, other: str, *, as_json: bool) -> int:
+def compare(env: str, other: str, *, as_json: bool) -> int:
     context = terminal_context()
-    if not (own := _report(context, word)) or not (others := _report(context, other)):
+    if not (own := _report(context, env)) or not (others := _report(context, other)):
         return 2
-    first, second = _side(own, word, others), _side(others, other, own)
+    first, second = _side(own, env, others), _side(others, other, own)
     found = differences(first, second)
     if as_json:
         sides = [{key: getattr(side.environment, key) for key in ("name", "id", "status")} for side in (first, second)]
-        print(
-            to_json({"schema": _SCHEMA_VERSION, "first": sides[0], "second": sides[1], "differences": found}, indent=2)
-        )
+        result = {"schema": _SCHEMA_VERSION, "first": sides[0], "second": sides[1], "differences": found}
+        print(to_json(result, indent=2))
     else:
-        _print([(word, first), (other, second)], found)
+        _print([(env, first), (other, second)], found)
     return int(any(side.environment.errors for side in (first, second)))
 
 
-def _report(context: Context, word: str) -> Report | None:
-    """None for an environment that could not be checked, which has had its line on stderr."""
-    if os.path.exists(word) and not os.path.isdir(word) and not environment_at(Path(word)):
-        return _read(Path(word))
-    report, failures = diagnose_all(context, [word], probe=False)
+def _report(context: Context, env: str) -> Report | None:
+    """Read a report file or check an environment. Return None if the check failed, which is reported on stderr."""
+    if os.path.exists(env) and not os.path.isdir(env) and not environment_at(Path(env)):
+        return _read(Path(env))
+    report, failures = diagnose_all(context, [env], probe=False)
     return None if failures else report
 
 
@@ -72,61 +69,48 @@ def _read(path: Path) -> Report:
     with path.open("rb") as file:  # it may be a pipe
         data = file.read(_LARGEST_REPORT + 1)
     if len(data) > _LARGEST_REPORT:
-        raise CanaryError(
-            say("{path} is over {limit}, which no report is", path=path, limit=megabytes(_LARGEST_REPORT))
-        )
+        limit = megabytes(_LARGEST_REPORT)
+        raise CanaryError(say("{path} is over {limit}, which no report is", path=path, limit=limit))
     try:
         report = foreign_report_from_json(data)
     except (ValueError, RecursionError) as error:
-        raise CanaryError(
-            say("{path} is not what `cudacanary check --json` prints: {reason}", path=path, reason=error)
-        ) from error
+        message = say("{path} is not what `cudacanary check --json` prints: {reason}", path=path, reason=error)
+        raise CanaryError(message) from error
     if not report.environments:
         raise CanaryError(say("{path} holds no environment", path=path))
     return report
 
 
-def _side(report: Report, word: str, other: Report) -> Side:
-    """Of several environments, the one that has the same name as the other side's."""
+def _side(report: Report, env: str, other: Report) -> Side:
+    """Pick the environment to compare. If the report has several, take the one whose name is in the other report."""
     names = {each.name for each in other.environments}
-    meant = [each for each in report.environments if each.name in names or len(report.environments) == 1]
-    if len(meant) != 1:
-        raise CanaryError(
-            say(
-                "{path} holds {names}. Make it again with `cudacanary check ENV --json`, for one of them",
-                path=word,
-                names=listing(each.name for each in report.environments),
-            )
-        )
-    return Side(report.machine, meant[0])
+    matches = [each for each in report.environments if each.name in names or len(report.environments) == 1]
+    if len(matches) != 1:
+        ambiguous = Sentence("{path} holds {names}. Make it again with `cudacanary check ENV --json`, for one of them")
+        raise CanaryError(ambiguous(path=env, names=listing(each.name for each in report.environments)))
+    return Side(report.machine, matches[0])
 
 
 def _print(sides: list[tuple[str, Side]], found: list[Difference]) -> None:
     terminal = Terminal()
-    for word, side in sides:
-        terminal.line((word, "bold"), ": ", terminal.status(side.environment.status), whole=True)
+    for env, side in sides:
+        terminal.line((env, "bold"), ": ", terminal.status(side.environment.status), whole=True)
         for alarm in side.environment.alarms:
             terminal.line(with_severity(alarm), indent=2)
         if side.machine.is_described:
             terminal.line((say("Judged for {machine}", machine=side.machine), "dim"), indent=2)
         if side.environment.packages is None:
-            terminal.line(
-                (
-                    say("{name} lists neither its Python nor its packages, so those were not compared.", name=word),
-                    "dim",
-                ),
-                indent=2,
-            )
+            note = say("{name} lists neither its Python nor its packages, so those were not compared.", name=env)
+            terminal.line((note, "dim"), indent=2)
     terminal.line()
     if not found:
         terminal.line(say("Nothing that was compared differs."))
         return
-    short = [Path(word).name for word, _ in sides]
-    headings = short if all(short) and len(set(short)) == len(short) else [word for word, _ in sides]
+    short = [Path(env).name for env, _ in sides]
+    headings = short if all(short) and len(set(short)) == len(short) else [env for env, _ in sides]
     rows: list[list[Piece]] = [["", "", *((heading, "bold") for heading in headings)]]
     for number, each in enumerate(found):
         heading = _LAYERS[each.layer]() if not number or found[number - 1].layer is not each.layer else ""
-        rows.append(
-            [(heading, "bold"), each.what, *(side or (say("none"), "dim") for side in (each.first, each.second))]
-        )
+        values = [side or (say("none"), "dim") for side in (each.first, each.second)]
+        rows.append([(heading, "bold"), each.what, *values])
     terminal.table(rows)

@@ -1,4 +1,7 @@
-"""`status`, `stop`, `pause`, `resume` and `test-alert`: the commands that talk to the running agent."""
+"""`status`, `stop`, `pause`, `resume` and `test-alert`: the commands that talk to the agent or the desktop.
+
+`status` must answer at once, so this module imports as little as it can.
+"""
 
 import contextlib
 import math
@@ -8,13 +11,13 @@ import time
 import click
 from msgspec.structs import replace
 
-from cudacanary.cli.group import json_option, text
+from cudacanary.cli.group import json_option, subcommand
 from cudacanary.errors import CanaryError
-from cudacanary.messages import say
+from cudacanary.messages import Sentence, say
 from cudacanary.model.report import Report, Status
 from cudacanary.model.report_json import report_to_json
 from cudacanary.monitor.status_file import read_status
-from cudacanary.presentation.labels import headline, local_time
+from cudacanary.presentation.labels import SEARCHED_PLACES, headline, local_time
 from cudacanary.presentation.notices import sample
 from cudacanary.presentation.report_text import print_report
 from cudacanary.presentation.terminal import Terminal, complain
@@ -37,8 +40,7 @@ _STOP_WAIT_S = 20
 _UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600, "days": 86400}
 
 
-# MERGED `cudacanary status`. It has to answer at once, so it imports as little as it can.
-@click.command(help=text(say("Show the agent's latest results, and whether it runs.")))
+@subcommand(say("Show the agent's latest results, and whether it runs."))
 @json_option
 def status(*, as_json: bool) -> int:
     folders = user_folders()
@@ -56,20 +58,14 @@ def status(*, as_json: bool) -> int:
 
 
 def _print_status(report: Report) -> None:
-
     terminal = Terminal()
     if report.agent and report.agent.running:
         terminal.line(say("The agent is running. {headline}.", headline=headline(report)))
         if not report.environments and report.status is not Status.CHECKING:
-            terminal.line(
-                say(
-                    "It looked in {places}. To name one: cudacanary add /path/to/environment",
-                    places=say(
-                        "the settings, PATH, the folders of conda, pyenv, uv, Poetry and their like, and your project "
-                        "folders"
-                    ),
-                )
+            hint = say(
+                "It looked in {places}. To name one: cudacanary add /path/to/environment", places=SEARCHED_PLACES
             )
+            terminal.line(hint)
     else:
         terminal.line(
             (say("The agent is not running."), "bold yellow"), " ", say("`cudacanary service install` starts it.")
@@ -88,57 +84,51 @@ def _print_status(report: Report) -> None:
         print_report(report)
 
 
-# MERGED The commands that talk to the agent or the desktop: `stop`, `pause`, `resume` and `test-alert`.
-@click.command(help=text(say("Stop the agent.")))
+@subcommand(say("Stop the agent."))
 def stop() -> int:
     Terminal().line(say("The agent has stopped.") if stop_agent(user_folders()) else say("The agent is not running."))
     return 0
 
 
 def stop_agent(folders: Folders) -> bool:
-    """Stop the agent and wait for its end. Returns whether one was running."""
+    """Stop the agent and wait for it to exit. Return whether it was running."""
     deadline, was_running = time.monotonic() + _STOP_WAIT_S, False
     if (last := read_status(folders).agent) and not last.running and last.problems:
-        send_request(folders, Request.STOP)  # it has died, and may be about to be started again
+        send_request(folders, Request.STOP)  # it crashed, and may be about to be restarted
     while agent_is_running(folders):
         was_running = True
         if time.monotonic() > deadline:
             agent = read_status(folders).agent
             raise CanaryError(say("the agent (process {pid}) does not answer", pid=agent.pid if agent else "?"))
-        send_request(folders, Request.STOP)  # again each time: an agent that is starting clears old requests
+        send_request(folders, Request.STOP)  # repeated, because a starting agent clears old requests
         time.sleep(0.1)
     return was_running
 
 
-@click.command(help=text(say("Stop checking and alerting, until `resume` or for a DURATION such as 30m, 2h or 1d.")))
+@subcommand(say("Stop checking and alerting, until `resume` or for a DURATION such as 30m, 2h or 1d."))
 @click.argument("duration", required=False)
 def pause(duration: str | None) -> int:
-
-    folders, end = user_folders(), time.time() + _seconds(duration) if duration else math.inf
+    folders, end = user_folders(), time.time() + _parse_duration(duration) if duration else math.inf
     pause_until(folders, end)
     nudge_agent(folders)
-    until = end_as_text(end)
-    Terminal().line(
-        say("Paused until {time}.", time=local_time(until)) if until else say("Paused until `cudacanary resume`.")
-    )
+    if until := end_as_text(end):
+        Terminal().line(say("Paused until {time}.", time=local_time(until)))
+    else:
+        Terminal().line(say("Paused until `cudacanary resume`."))
     return 0
 
 
-def _seconds(duration: str) -> float:
+def _parse_duration(duration: str) -> float:
     parts = re.findall(r"(\d{1,6}(?:\.\d+)?)\s*([a-z]*)\s*|(.)", duration.strip().lower())
     units = [next((s for name, s in _UNITS.items() if unit and name.startswith(unit)), 0) for _, unit, _ in parts]
     seconds = sum(float(number or 0) * unit for (number, _, _), unit in zip(parts, units, strict=True))
     if not all(units) or not 0 < seconds <= 366 * _UNITS["days"]:
-        raise CanaryError(
-            say(
-                "{text} is not a duration of up to a year: give a number and a unit, as in 30m, 2h or 1d",
-                text=repr(duration),
-            )
-        )
+        invalid = Sentence("{text} is not a duration of up to a year: give a number and a unit, as in 30m, 2h or 1d")
+        raise CanaryError(invalid(text=repr(duration)))
     return seconds
 
 
-@click.command(help=text(say("End a pause.")))
+@subcommand(say("End a pause."))
 def resume() -> int:
     folders = user_folders()
     end_pause(folders)
@@ -147,7 +137,7 @@ def resume() -> int:
     return 0
 
 
-@click.command("test-alert", help=text(say("Show a sample notification.")))
+@subcommand(say("Show a sample notification."), name="test-alert")
 def test_alert() -> int:
     from cudacanary.desktop.notifications import NotDelivered
     from cudacanary.desktop.session import open_desktop

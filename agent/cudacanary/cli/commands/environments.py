@@ -1,4 +1,4 @@
-"""`list`, `add`, `remove` and `settings`: which environments are looked after."""
+"""`list`, `add`, `remove` and `settings`: the commands that show and choose which environments are watched."""
 
 import os
 import shlex
@@ -10,7 +10,7 @@ import click
 from msgspec.structs import replace
 
 from cudacanary.cli.diagnosing import explain_nothing_found
-from cudacanary.cli.group import json_option, text
+from cudacanary.cli.group import flag, json_option, option, subcommand, text
 from cudacanary.cli.terminal_dialog import TerminalDialog, terminal_context
 from cudacanary.desktop.launch import has_desktop, open_text
 from cudacanary.discovery.known import KnownEnvironment
@@ -31,16 +31,14 @@ from cudacanary.system.settings.editor import create_settings, edit_environment,
 from cudacanary.workflows.context import Context
 
 
-@click.command("list", help=text(say("List the environments that have a GPU framework.")))
+@subcommand(say("List the environments that have a GPU framework."), name="list")
 @json_option
 def list_environments(*, as_json: bool) -> int:
-
     context = terminal_context()
-    reports, agents = _found(context), context.agents_report
+    reports, machine = _known_reports(context), context.agents_report.machine
     if as_json:
-        print(
-            report_to_json(Report(overall_status(r.status for r in reports), agents.machine, tuple(reports)), indent=2)
-        )
+        status = overall_status(report.status for report in reports)
+        print(report_to_json(Report(status, machine, tuple(reports)), indent=2))
     elif reports:
         _print_table(by_urgency(reports))
     for note in context.discovery.notes:
@@ -51,9 +49,9 @@ def list_environments(*, as_json: bool) -> int:
 
 
 def show_and_offer_tests() -> None:
-    """Show what was found, and ask whether to test those that wait for the user's word."""
+    """List the environments, and offer to allow tests in those that the user has not added yet."""
     context, terminal = terminal_context(), Terminal()
-    if not (reports := _found(context)):
+    if not (reports := _known_reports(context)):
         terminal.line(say("It has found no GPU environment yet. To name one: cudacanary add /path/to/environment"))
         return
     terminal.line()
@@ -61,35 +59,32 @@ def show_and_offer_tests() -> None:
     if not (names := [report.name for report in reports if report.needs_adding]):
         return
     terminal.line()
-    terminal.line(
-        say_plural(
-            "Only the files of {names} are checked, because a test would run its code.",
-            "Only the files of {names} are checked, because a test would run their code.",
-            len(names),
-            names=listing(names),
-        )
+    notice = say_plural(
+        "Only the files of {names} are checked, because a test would run its code.",
+        "Only the files of {names} are checked, because a test would run their code.",
+        len(names),
+        names=listing(names),
     )
-    if TerminalDialog().ask(
-        say_plural("Test its imports and its GPU too?", "Test their imports and their GPU too?", len(names))
-    ):
+    terminal.line(notice)
+    question = say_plural("Test its imports and its GPU too?", "Test their imports and their GPU too?", len(names))
+    if TerminalDialog().ask(question):
         _add_all()
     else:
         terminal.line(say("To allow the tests: cudacanary add --all"), whole=True)
 
 
-def _found(context: Context) -> list[EnvironmentReport]:
-    agents = context.agents_report
-    latest = {report.id: report for report in agents.environments if agents.agent and agents.agent.running}
+def _known_reports(context: Context) -> list[EnvironmentReport]:
+    from_agent = context.agents_report
+    latest = {report.id: report for report in from_agent.environments if from_agent.agent and from_agent.agent.running}
     reports = []
     for known in context.known():
-        report = latest.get(known.id) or _unchecked(known, context)
+        report = latest.get(known.id) or _unchecked_report(known, context)
         if report.is_for_gpu or known.named:
             reports.append(replace(report, source=known.source, needs_adding=known.needs_adding(context.settings)))
     return reports
 
 
-def _unchecked(known: KnownEnvironment, context: Context) -> EnvironmentReport:
-
+def _unchecked_report(known: KnownEnvironment, context: Context) -> EnvironmentReport:
     environment, own = environment_at(as_path(known.id)), known.policy(context.settings).variables
     inventory = environment and take_inventory(environment, context.variables, context.host, run_scripts=False, own=own)
     probe = Probe(Outcome.SKIPPED, say("`list` runs no test"))
@@ -114,27 +109,23 @@ def _print_table(reports: list[EnvironmentReport]) -> None:
     )
 
 
-@click.command(help=text(say("Watch an environment, and allow tests in it.")))
-@click.argument("word", metavar="[ENV]", required=False)
-@click.option("--project", type=Path, metavar="FOLDER", help=text(say("The project whose import lines to test.")))
-@click.option(
-    "--import", "imports", multiple=True, metavar="NAME", help=text(say("Test this import too. Can be repeated."))
-)
-@click.option(
-    "--test", metavar="COMMAND", help=text(say("Run this after each change, as in 'python train.py --steps 1'."))
-)
-@click.option("--all", "everything", is_flag=True, help=text(say("Allow tests in every environment that was found.")))
-def add(word: str | None, project: Path | None, imports: Sequence[str], test: str | None, everything: bool) -> int:
-    if word is not None and not everything:
-        return _add(word, _own_settings(project, imports, test))
-    if not everything or word or project or imports or test:
+@subcommand(say("Watch an environment, and allow tests in it."))
+@click.argument("env", metavar="[ENV]", required=False)
+@option("--project", type=Path, metavar="FOLDER", help=say("The project whose import lines to test."))
+@option("--import", "imports", multiple=True, metavar="NAME", help=say("Test this import too. Can be repeated."))
+@option("--test", metavar="COMMAND", help=say("Run this after each change, as in 'python train.py --steps 1'."))
+@flag("--all", "everything", help=say("Allow tests in every environment that was found."))
+def add(env: str | None, project: Path | None, imports: Sequence[str], test: str | None, everything: bool) -> int:
+    if env is not None and not everything:
+        return _add(env, _own_settings(project, imports, test))
+    if not everything or env or project or imports or test:
         raise click.UsageError(text(say("Name an environment, or give --all by itself.")))
     return _add_all()
 
 
-def _add(word: str, own: Mapping[str, str | Sequence[str]]) -> int:
+def _add(env: str, own: Mapping[str, str | Sequence[str]]) -> int:
     context = terminal_context()
-    known, path = context.named(word), context.folders.settings
+    known, path = context.named(env), context.folders.settings
     if own:
         edit_environment(path, context.heading_for(known), own)
         Terminal().line(say("Set {keys} for {name}.", keys=listing(own), name=known.name))
@@ -148,7 +139,7 @@ def _add(word: str, own: Mapping[str, str | Sequence[str]]) -> int:
 
 
 def _add_all() -> int:
-    if not (waiting := [report for report in _found(terminal_context()) if report.needs_adding]):
+    if not (waiting := [report for report in _known_reports(terminal_context()) if report.needs_adding]):
         Terminal().line(say("No environment is waiting for its tests to be allowed."))
     for report in waiting:
         _add(report.id, {})
@@ -156,7 +147,7 @@ def _add_all() -> int:
 
 
 def _own_settings(project: Path | None, imports: Sequence[str], test: str | None) -> dict[str, str | Sequence[str]]:
-    """The settings that the options stand for. Raises CanaryError for one that could not be used."""
+    """Convert the options of `add` to an environment's settings. Raise CanaryError for an invalid option."""
     own: dict[str, str | Sequence[str]] = {}
     if project:
         if not (folder := project.expanduser()).is_dir():
@@ -171,24 +162,23 @@ def _own_settings(project: Path | None, imports: Sequence[str], test: str | None
         words.whitespace_split, words.commenters = True, ""
         words.escape = "" if sys.platform == "win32" else "\\"
         try:
-            own["test"] = [word for word in words if word.strip()]
+            own["test"] = [each for each in words if each.strip()]
         except ValueError as error:
-            raise CanaryError(
-                say("the test's command cannot be split into words: {reason}", reason=str(error).lower())
-            ) from error
+            reason = str(error).lower()
+            raise CanaryError(say("the test's command cannot be split into words: {reason}", reason=reason)) from error
     return own
 
 
-@click.command(help=text(say("Stop watching an environment. It is not deleted.")))
-@click.argument("word", metavar="ENV")
-def remove(word: str) -> int:
+@subcommand(say("Stop watching an environment. It is not deleted."))
+@click.argument("env", metavar="ENV")
+def remove(env: str) -> int:
     context = terminal_context()
     path, settings = context.folders.settings, context.settings
     try:
-        known = context.named(word)
-    except CanaryError:  # one that was deleted can still be in the settings
+        known = context.named(env)
+    except CanaryError:  # a deleted environment can still be in the settings
         listed = (from_settings(entry) for entry in settings.environments)
-        stale = next((known for known in listed if word == known.name or os.path.abspath(word) == known.id), None)
+        stale = next((known for known in listed if env == known.name or os.path.abspath(env) == known.id), None)
         if not stale:
             raise
         known = stale
@@ -199,7 +189,7 @@ def remove(word: str) -> int:
     return 0
 
 
-@click.command("settings", help=text(say("Open the settings file, and print where it is.")))
+@subcommand(say("Open the settings file, and print where it is."), name="settings")
 def open_settings() -> int:
     path = user_folders().settings
     create_settings(path)

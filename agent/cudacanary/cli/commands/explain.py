@@ -8,7 +8,7 @@ import click
 from msgspec.structs import replace
 
 from cudacanary.cli.error_input import WINDOW, read_input
-from cudacanary.cli.group import json_option, no_probe_option, text
+from cudacanary.cli.group import json_option, no_probe_option, option, subcommand
 from cudacanary.cli.terminal_dialog import TerminalDialog, terminal_context
 from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
@@ -18,7 +18,7 @@ from cudacanary.explaining.answer import Answer
 from cudacanary.explaining.matching import Matcher
 from cudacanary.explaining.whereabouts import Finder, Place
 from cudacanary.inventory.environment.locate import environment_at
-from cudacanary.messages import say
+from cudacanary.messages import Sentence, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.report import Report, Source, Status
 from cudacanary.presentation.explanation import answer_to_json, print_answer
@@ -29,38 +29,30 @@ from cudacanary.workflows.context import Context
 from cudacanary.workflows.diagnosing import diagnose_one
 
 
-@click.command(
-    help=text(
-        say("Name the cause of an error that you already have."),
-        say("It reads the error from FILE, or else from standard input."),
-    )
+@subcommand(
+    say("Name the cause of an error that you already have."),
+    say("It reads the error from FILE, or else from standard input."),
 )
 @click.argument("file", metavar="[FILE]", type=Path, required=False)
-@click.option(
-    "--env",
-    "word",
-    metavar="ENV",
-    help=text(say("The environment in which it happened, if its paths do not say.")),
-)
+@option("--env", metavar="ENV", help=say("The environment in which it happened, if its paths do not say."))
 @json_option
 @no_probe_option
-def explain(file: Path | None, word: str | None, *, as_json: bool, probe: bool) -> int:
+def explain(file: Path | None, env: str | None, *, as_json: bool, probe: bool) -> int:
     context = terminal_context()
-    named = context.resolve(word) if word else None  # before the user is asked to paste
-    error = _error_in(file)
+    named = context.resolve(env) if env else None  # before the user is asked to paste
+    error = _read_pasted_error(file)
     known = {each.id: each for each in context.known()} if error.sites and not named else {}
     finder = Finder(error, context.host, context.variables)
     where = finder.named(named) if named else finder.find(filter(None, (environment_at(Path(id)) for id in known)))
     answer, not_probed_because = Answer(error, where, Report(Status.UNVERIFIED)), None
     if (environment := where.environment) and where.place is not Place.LOOK_ALIKE:
-        # A path in a text is no more the user's word than a folder that a search comes across.
-        entry = known.get(environment.id) or KnownEnvironment.of(
-            environment, Source.COMMAND_LINE if named else Source.PROJECT
-        )
+        # Do not trust an environment just because the pasted error names its path.
+        source = Source.COMMAND_LINE if named else Source.PROJECT
+        entry = known.get(environment.id) or KnownEnvironment.of(environment, source)
         policy = entry.policy(context.settings) if probe else entry.policy(context.settings).without_probes()
         if named or entry.id in known or _has_history(context, entry):
             diagnosis = diagnose_one(context, entry, probe=probe)
-        else:  # only the text has led to it, and a record would make it known
+        else:  # only the pasted text names it, and recording the check would make it a known environment
             diagnosis = diagnose(environment, context.variables, context.host, Baselines(), policy)
         answer, not_probed_because = _with_diagnosis(context, answer, entry, diagnosis), policy.no_probe_because
     if as_json:
@@ -84,8 +76,8 @@ def _with_diagnosis(context: Context, answer: Answer, entry: KnownEnvironment, d
     return replace(answer, report=Report(report.status, diagnosis.machine, (report,)), finding=cause)
 
 
-def _error_in(file: Path | None) -> PastedError:
-    """Raises CanaryError."""
+def _read_pasted_error(file: Path | None) -> PastedError:
+    """Read and parse the error from the file or standard input. Raise CanaryError if there is none."""
     if str(file or "-") == "-" and TerminalDialog().can_ask:
         complain(
             say("Paste the error. Then press Enter, Ctrl+Z and Enter.")
@@ -94,12 +86,10 @@ def _error_in(file: Path | None) -> PastedError:
         )
     excerpt = read_input(file)
     if not excerpt.is_whole:
-        complain(
-            say(
-                "the input is long, so this looks at its last {size}, or else at the last error before that",
-                size=megabytes(WINDOW),
-            )
+        too_long = Sentence(
+            "the input is long, so this looks at its last {size}, or else at the last error before that"
         )
+        complain(too_long(size=megabytes(WINDOW)))
     if error := next(filter(None, map(read_error, excerpt.texts())), None):
         return error
     raise CanaryError(say("found no error in the input; give the whole traceback, down to its last line"))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cudacanary.cli.group import json_option, text
+from cudacanary.cli.group import json_option, subcommand
 from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import find_index, read_indexes
@@ -19,17 +19,17 @@ from cudacanary.presentation.labels import local_time, with_severity
 from cudacanary.presentation.terminal import Piece, Terminal, complain
 from cudacanary.workflows.context import Context
 
-# For every environment at once, only the recent past, and not every package of a large install.
+# Without ENV, show only the latest entries, and only the first changes of a large install.
 _ENTRIES_SHOWN, _CHANGES_SHOWN = 10, 8
 
 
-@click.command(help=text(say("Show what changed, when it broke, and which states are kept.")))
-@click.argument("word", metavar="[ENV]", required=False)
+@subcommand(say("Show what changed, when it broke, and which states are kept."))
+@click.argument("env", metavar="[ENV]", required=False)
 @json_option
-def history(word: str | None, *, as_json: bool) -> int:
+def history(env: str | None, *, as_json: bool) -> int:
     context = terminal_context()
     indexes, timelines = read_indexes(context.folders), []
-    for id in [_identify(context, word)] if word else context.history.environments():
+    for id in [_identify(context, env)] if env else context.history.environments():
         entries, found, environment = context.history.timeline(id), find_index(indexes, id), environment_at(Path(id))
         numbering = Numbering.of(found[1], context.history, id) if found else Numbering({})
         listed = {entry.number for entry in entries}
@@ -44,7 +44,7 @@ def history(word: str | None, *, as_json: bool) -> int:
     if as_json:
         print(timelines_to_json(timelines))
     else:
-        _print(timelines, in_full=bool(word))
+        _print(timelines, in_full=bool(env))
     if count := context.history.unreadable:
         complain(
             say_plural(
@@ -57,14 +57,14 @@ def history(word: str | None, *, as_json: bool) -> int:
     return 0
 
 
-def _identify(context: Context, word: str) -> str:
+def _identify(context: Context, env: str) -> str:
     try:
-        return context.resolve(word).id
+        return context.resolve(env).id
     except CanaryError:
         # A deleted environment still has a history.
         for id in context.history.environments():
             names = {entry.report.name for entry in History(context.folders).timeline(id)}
-            if id == str(Path(word).absolute()) or word in names:
+            if id == str(Path(env).absolute()) or env in names:
                 return id
         raise
 
@@ -78,16 +78,13 @@ def _print(timelines: Sequence[Timeline], *, in_full: bool) -> None:
             terminal.line()
         terminal.line((timeline.name, "bold"), (f"  {timeline.id}", "dim"), whole=True)
         for number, time in timeline.older_kept.items():
-            terminal.line(
-                (f"{number:>3}", "bold"),
-                f"  {local_time(time)}  ",
-                (say("kept before this history begins"), "bold cyan"),
-            )
+            mark = say("kept before this history begins")
+            terminal.line((f"{number:>3}", "bold"), f"  {local_time(time)}  ", (mark, "bold cyan"))
         for entry in timeline.entries if in_full else timeline.entries[-_ENTRIES_SHOWN:]:
-            _entry(terminal, entry, timeline.kept, in_full=in_full, first=entry is timeline.entries[0])
+            _print_entry(terminal, entry, timeline.kept, in_full=in_full, first=entry is timeline.entries[0])
 
 
-def _entry(terminal: Terminal, entry: Entry, kept: Collection[int], *, in_full: bool, first: bool) -> None:
+def _print_entry(terminal: Terminal, entry: Entry, kept: Collection[int], *, in_full: bool, first: bool) -> None:
     report = entry.report
     marks: list[Piece] = [terminal.status(report.status)]
     if entry.number in kept:

@@ -8,7 +8,7 @@ import click
 from msgspec.structs import replace
 
 from cudacanary.cli.diagnosing import diagnose_all, with_packages
-from cudacanary.cli.group import no_probe_option, text
+from cudacanary.cli.group import flag, no_probe_option, option, subcommand
 from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.desktop.launch import has_desktop, open_page, readable_by_browser
 from cudacanary.errors import CanaryError
@@ -22,21 +22,21 @@ from cudacanary.system.host import system_name, user_name
 from cudacanary.workflows.context import Context
 
 
-@click.command(help=text(say("Check, and open the result as a page.")))
-@click.argument("word", metavar="[ENV]", required=False)
-@click.option("--output", "-o", type=Path, metavar="FILE", help=text(say("Write it there, and open nothing.")))
-@click.option("--markdown", is_flag=True, help=text(say("For a bug report: without your user name and home folder.")))
-@click.option("--english", is_flag=True, help=text(say("In English, whatever your language is.")))
-@click.option("--from-agent", is_flag=True, help=text(say("Show the agent's latest results in place of a new check.")))
+@subcommand(say("Check, and open the result as a page."))
+@click.argument("env", metavar="[ENV]", required=False)
+@option("--output", "-o", type=Path, metavar="FILE", help=say("Write it there, and open nothing."))
+@flag("--markdown", help=say("For a bug report: without your user name and home folder."))
+@flag("--english", help=say("In English, whatever your language is."))
+@flag("--from-agent", help=say("Show the agent's latest results in place of a new check."))
 @no_probe_option
 def report(
-    word: str | None, output: Path | None, *, markdown: bool, english: bool, from_agent: bool, probe: bool
+    env: str | None, output: Path | None, *, markdown: bool, english: bool, from_agent: bool, probe: bool
 ) -> int:
     context = terminal_context()
     if from_agent:
-        found = _agents(context, word)
+        found = _report_from_agent(context, env)
     else:
-        found, failures = diagnose_all(context, [word] if word else [], probe=probe)
+        found, failures = diagnose_all(context, [env] if env else [], probe=probe)
         if failures and not found.environments:
             return 2
     found = replace(found, environments=tuple(context.with_kept(each, measure=True) for each in found.environments))
@@ -60,21 +60,21 @@ def report(
     return int(found.status is Status.BROKEN)
 
 
-def _agents(context: Context, word: str | None) -> Report:
+def _report_from_agent(context: Context, env: str | None) -> Report:
     latest = context.agents_report
     environments = tuple(_with_packages(context, report) for report in latest.environments)
     latest = replace(latest, machine=replace(latest.machine, system=system_name()), environments=environments)
-    if not word:
+    if not env:
         return latest
-    id = word if any(report.id == word for report in latest.environments) else context.resolve(word).id
+    id = env if any(report.id == env for report in latest.environments) else context.resolve(env).id
     for report in latest.environments:
         if report.id == id:
             return replace(latest, status=report.status, environments=(report,))
-    raise CanaryError(say("the agent has no result for {name}; leave out --from-agent to check it now", name=word))
+    raise CanaryError(say("the agent has no result for {name}; leave out --from-agent to check it now", name=env))
 
 
 def _with_packages(context: Context, report: EnvironmentReport) -> EnvironmentReport:
-    with contextlib.suppress(CanaryError):  # the timeline says what is wrong with the history
+    with contextlib.suppress(CanaryError):  # _timelines reports an unreadable history
         if snapshot := context.history.snapshot(report.id):
             return with_packages(report, snapshot)
     return report

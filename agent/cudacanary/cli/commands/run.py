@@ -1,4 +1,4 @@
-"""`cudacanary run`: wires the monitor to the desktop."""
+"""`cudacanary run`: connect the monitor to the desktop and run it."""
 
 import contextlib
 import functools
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from cudacanary.cli.group import text
+from cudacanary.cli.group import flag, negative_flag, option, subcommand
 from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.desktop import restarting
 from cudacanary.desktop.launch import open_in_terminal, run_in_background, start_detached, terminal_program
@@ -26,6 +26,7 @@ from cudacanary.masking import masked
 from cudacanary.messages import say
 from cudacanary.model.report import Report, Status
 from cudacanary.monitor.agent import Agent
+from cudacanary.presentation.labels import SEARCHED_PLACES
 from cudacanary.presentation.notices import Notice, command_failed
 from cudacanary.presentation.terminal import complain
 from cudacanary.system.files.folders import Folders
@@ -37,28 +38,24 @@ from cudacanary.workflows.context import Context
 _log = logging.getLogger(__name__)
 
 
-@click.command(help=text(say("Run the agent in the foreground (default: for every known environment).")))
-@click.argument("words", metavar="[ENV]...", nargs=-1)
-@click.option("--no-tray", "tray", flag_value=False, default=True, help=text(say("Show no icon. Alerts still appear.")))
-@click.option(
-    "--home",
-    metavar="FOLDER",
-    help=text(say("The same as CUDACANARY_HOME, which a start-up entry cannot always set.")),
-)
-@click.option("--restart", is_flag=True, help=text(say("Start it again if it crashes or is killed.")))
-def run(words: Sequence[str], tray: bool, home: str | None, restart: bool) -> int:
+@subcommand(say("Run the agent in the foreground (default: for every known environment)."))
+@click.argument("envs", metavar="[ENV]...", nargs=-1)
+@negative_flag("--no-tray", "tray", help=say("Show no icon. Alerts still appear."))
+@option("--home", metavar="FOLDER", help=say("The same as CUDACANARY_HOME, which a start-up entry cannot always set."))
+@flag("--restart", help=say("Start it again if it crashes or is killed."))
+def run(envs: Sequence[str], tray: bool, home: str | None, restart: bool) -> int:
     if home:
         os.environ["CUDACANARY_HOME"] = home
     if restart:
-        return restarting.keep_running(run_command(words, tray=tray))
+        return restarting.keep_running(run_command(envs, tray=tray))
     context = terminal_context()
     only = []
-    for word in words:
+    for env in envs:
         try:
-            only.append(context.named(word))
+            only.append(context.named(env))
         except CanaryError as error:
             complain(error)
-    if words and not only:
+    if envs and not only:
         return 2
     with only_instance(context.folders), contextlib.closing(open_desktop(context.host)) as desktop:
         if os.environ.get("CUDACANARY_HOME"):  # it may be relative
@@ -72,19 +69,21 @@ def run(words: Sequence[str], tray: bool, home: str | None, restart: bool) -> in
         agent.run()
         _log.info("stopped")
     if agent.wants_restart:
-        _become(run_command([known.id for known in only], tray=tray))
+        _restart_as(run_command([known.id for known in only], tray=tray))
     return 0
 
 
-def _become(argv: list[str]) -> None:
+def _restart_as(argv: list[str]) -> None:
     if sys.platform != "win32":
         os.execv(argv[0], argv)
-    # Windows cannot replace a process, and whatever would restart this one takes its end for a stop.
+    # Windows has no exec, and the supervisor treats this process's exit as a stop, so start a new supervisor.
     argv.insert(argv.index("run") + 1, restarting.FLAG)
     start_detached(argv)
 
 
 class _Wiring:
+    """Creates the agent, and connects it to the desktop's notifications and tray icon."""
+
     def __init__(self, context: Context, only: Sequence[KnownEnvironment], desktop: Desktop, *, tray: bool) -> None:
         self.agent = agent = Agent(context.host, context.folders, only, self._deliver, self._show)
         self._desktop, self._tray, self._said_nothing_found = desktop, None, False
@@ -94,9 +93,8 @@ class _Wiring:
 
             check, stop = (functools.partial(agent.request, request) for request in (Request.CHECK, Request.STOP))
             in_terminal = None if terminal_program() is None else open_in_terminal
-            self._tray = Tray(
-                desktop, Actions(check, stop, self._open_report, self._command, starts_at_login, in_terminal)
-            )
+            actions = Actions(check, stop, self._open_report, self._command, starts_at_login, in_terminal)
+            self._tray = Tray(desktop, actions)
 
     def _command(self, *words: str) -> None:
         run_in_background(words, lambda reason: self.agent.announce(command_failed(words[0], reason)))
@@ -122,16 +120,10 @@ class _Wiring:
             self._tray.show(report)
         if not report.environments and report.status is not Status.CHECKING and not self._said_nothing_found:
             self._said_nothing_found = True
-            _log.info(
-                "no GPU framework in %s; to name one: cudacanary add /path/to/environment",
-                say(
-                    "the settings, PATH, the folders of conda, pyenv, uv, Poetry and their like, and your project "
-                    "folders"
-                ),
-            )
+            _log.info("no GPU framework in %s; to name one: cudacanary add /path/to/environment", SEARCHED_PLACES)
 
 
-class _OneLine(logging.Formatter):
+class _OneLineFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return printable(super().formatMessage(record))
 
@@ -150,7 +142,7 @@ class _PrivateLog(logging.handlers.RotatingFileHandler):
 
 
 def _start_log(folders: Folders) -> None:
-    logging.raiseExceptions = False  # a full disk
+    logging.raiseExceptions = False  # the disk may be full
     handlers: list[logging.Handler] = [
         _PrivateLog(folders.log, maxBytes=1 << 20, backupCount=1, encoding="utf-8", delay=True)
     ]
@@ -159,5 +151,5 @@ def _start_log(folders: Folders) -> None:
     logger = logging.getLogger("cudacanary")
     logger.setLevel(logging.INFO)
     for handler in handlers:
-        handler.setFormatter(_OneLine("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        handler.setFormatter(_OneLineFormatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
         logger.addHandler(handler)

@@ -9,7 +9,7 @@ import click
 
 from cudacanary.cli.commands.control import stop_agent
 from cudacanary.cli.commands.environments import show_and_offer_tests
-from cudacanary.cli.group import text
+from cudacanary.cli.group import flag, negative_flag, text
 from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.desktop import restarting
 from cudacanary.desktop.launch import has_own_session, readable_by_browser, start_detached
@@ -20,7 +20,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.kept.limits import enforce_limits
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.inventory.nvidia.kernel import Kernel
-from cudacanary.messages import say
+from cudacanary.messages import Sentence, say
 from cudacanary.presentation.terminal import Terminal, complain
 from cudacanary.repair.trials.scratch import remove_leftovers
 from cudacanary.system.files.disk import UNWATCHED
@@ -31,6 +31,7 @@ from cudacanary.system.processes.instance import agent_is_running, nudge_agent
 from cudacanary.system.processes.own_command import own_command, refuse_store_python
 
 _START_WAIT_S = 30
+_STARTS_AT_LOGIN = Sentence("cudacanary starts at login, through {kind}: {place}")
 
 
 @click.group(help=text(say("Start the agent at login.")))
@@ -39,37 +40,33 @@ def service() -> None:
 
 
 @service.command("install", help=text(say("Start the agent now and at each login.")))
-@click.option(
-    "--systemd", is_flag=True, help=text(say("As a systemd user unit, which is the default without a desktop."))
-)
-@click.option("--no-start", "start", flag_value=False, default=True, help=text(say("Do not start the agent now.")))
+@flag("--systemd", help=say("As a systemd user unit, which is the default without a desktop."))
+@negative_flag("--no-start", "start", help=say("Do not start the agent now."))
 def install_command(systemd: bool, start: bool) -> int:
     return install(systemd=systemd, start=start)
 
 
 def install(*, systemd: bool, start: bool) -> int:
     refuse_store_python()
-    folders, terminal, ways = user_folders(), Terminal(), entries()
-    unit = next((way for way in ways if isinstance(way, SystemdUnit)), None)
+    folders, terminal, candidates = user_folders(), Terminal(), entries()
+    unit = next((entry for entry in candidates if isinstance(entry, SystemdUnit)), None)
     if systemd and not unit:
         raise CanaryError(say("--systemd is for Linux"))
     kernel = Kernel(this_host(), UNWATCHED)
-    # Over SSH a desktop machine shows no session, and must keep the entry that it has.
-    is_desktop = has_own_session(kernel) or (ways[0].command() is not None and not kernel.is_wsl)
-    chosen = unit if unit and (systemd or not is_desktop) else ways[0]
+    # Over SSH a desktop machine shows no session, but must keep its existing start-up entry.
+    is_desktop = has_own_session(kernel) or (candidates[0].command() is not None and not kernel.is_wsl)
+    chosen = unit if unit and (systemd or not is_desktop) else candidates[0]
     argv = own_command("run", *_home_option(folders)) if chosen is unit else _self_restarting(folders)
     is_new = chosen.command() != argv
     chosen.install(argv)
-    for other in ways:
+    for other in candidates:
         if other is not chosen:
             other.uninstall()
-    terminal.line(
-        say("cudacanary starts at login, through {kind}: {place}", kind=chosen.kind, place=chosen.place), whole=True
-    )
+    terminal.line(_STARTS_AT_LOGIN(kind=chosen.kind, place=chosen.place), whole=True)
     nudge_agent(folders)
     if not start:
         return 0
-    if is_new:  # the one that runs may be another install's, or outside systemd's care
+    if is_new:  # the running agent may belong to another install, or not be managed by systemd
         stop_agent(folders)
     if not agent_is_running(folders):
         if not (unit and chosen is unit and unit.start()):
@@ -82,7 +79,7 @@ def install(*, systemd: bool, start: bool) -> int:
     terminal.line(say("The agent is running. `cudacanary status` shows what it finds."))
     try:
         show_and_offer_tests()
-    except CanaryError as error:  # the agent runs all the same
+    except CanaryError as error:  # the agent is running anyway
         complain(error)
     return 0
 
@@ -110,38 +107,29 @@ def _wait_for_agent(folders: Folders) -> None:
 
 
 @service.command("uninstall", help=text(say("Stop the agent, and remove all but your settings and history.")))
-@click.option(
-    "--no-stop", "stop", flag_value=False, default=True, help=text(say("Leave the agent running until you log out."))
-)
+@negative_flag("--no-stop", "stop", help=say("Leave the agent running until you log out."))
 def uninstall_command(stop: bool) -> int:
     return uninstall(stop=stop)
 
 
 def uninstall(*, stop: bool) -> int:
     folders = user_folders()
-    for way in entries():
-        way.uninstall()
+    for entry in entries():
+        entry.uninstall()
     if stop:
         stop_agent(folders)
         forget_toasts()
         remove_leftovers(folders)
-        with kept_lock(folders):  # nothing would ever free them
+        with kept_lock(folders):  # without the agent, nothing would ever delete the kept files
             enforce_limits(folders, 0, say("the service is being uninstalled"))
         terminal_context().tell_of_housekeeping()
         for folder in (folders.requests, folders.news, folders.untold):
             shutil.rmtree(folder, ignore_errors=True)
         if not (folders.history.exists() or folders.top or folders.of_other_machines()):
             folders.owner.unlink(missing_ok=True)
+        state_files = (folders.status, folders.lock, folders.kept_lock, folders.pause, folders.variable_edits)
         pages = (folders.page, readable_by_browser(folders.page))
-        for file in (
-            folders.status,
-            folders.lock,
-            folders.kept_lock,
-            folders.pause,
-            folders.variable_edits,
-            *pages,
-            *folders.state.glob(f"{folders.log.name}*"),
-        ):
+        for file in (*state_files, *pages, *folders.state.glob(f"{folders.log.name}*")):
             with contextlib.suppress(OSError):
                 file.unlink()
         for folder in (folders.rehearsals, folders.kept, folders.state):
@@ -155,35 +143,24 @@ def uninstall(*, stop: bool) -> int:
 @service.command("status", help=text(say("Show whether the agent starts at login, and whether it runs.")))
 def status() -> int:
     terminal, found, stale = Terminal(), False, False
-    for way in entries():
-        if (argv := way.command()) is None:
+    for entry in entries():
+        if (argv := entry.command()) is None:
             continue
         found = True
         if not argv or not _is_installed(argv):
             stale = True
-            program = argv[0] if argv else say("nothing")
-            terminal.line(
-                say(
-                    "{place} starts {program}, where cudacanary is no longer installed.",
-                    place=way.place,
-                    program=program,
-                ),
-                whole=True,
-            )
+            missing = Sentence("{place} starts {program}, where cudacanary is no longer installed.")
+            terminal.line(missing(place=entry.place, program=argv[0] if argv else say("nothing")), whole=True)
             terminal.line(say("`cudacanary service install` fixes that."))
-        elif way.enabled:
-            terminal.line(
-                say("cudacanary starts at login, through {kind}: {place}", kind=way.kind, place=way.place), whole=True
-            )
+        elif entry.enabled:
+            terminal.line(_STARTS_AT_LOGIN(kind=entry.kind, place=entry.place), whole=True)
         else:
-            terminal.line(
-                say("{place} is turned off; `cudacanary service install` turns it on.", place=way.place), whole=True
-            )
+            disabled = say("{place} is turned off; `cudacanary service install` turns it on.", place=entry.place)
+            terminal.line(disabled, whole=True)
     if not found:
         terminal.line(say("cudacanary does not start at login; `cudacanary service install` makes it."))
-    terminal.line(
-        say("The agent is running.") if agent_is_running(user_folders()) else say("The agent is not running.")
-    )
+    is_running = agent_is_running(user_folders())
+    terminal.line(say("The agent is running.") if is_running else say("The agent is not running."))
     return int(stale)
 
 

@@ -9,7 +9,7 @@ from string import Template
 
 import click
 
-from cudacanary.cli.group import text
+from cudacanary.cli.group import subcommand
 from cudacanary.masking import masked
 from cudacanary.messages import say
 from cudacanary.monitor.delivery import news
@@ -25,7 +25,7 @@ _SHELLS: dict[str, tuple[str, Callable[[str], str]]] = {
     "powershell": ("hook.ps1", powershell_string),
 }
 # After \b, click keeps the lines of a paragraph as they are.
-_SHELL_HOOK_EXAMPLES = """\b
+_EXAMPLES = """\b
 ~/.bashrc:      eval "$(cudacanary shell-hook bash)"
 ~/.zshrc:       eval "$(cudacanary shell-hook zsh)"
 config.fish:    cudacanary shell-hook fish | source
@@ -36,18 +36,14 @@ class _Snippet(Template):
     delimiter = "@@"  # the shells need the dollar sign
 
 
-@click.command(
-    "shell-hook",
-    help=text(say("Print a snippet that shows the agent's news at the next prompt.")),
-    epilog=_SHELL_HOOK_EXAMPLES,
-)
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish", "powershell"], case_sensitive=False))
+@subcommand(say("Print a snippet that shows the agent's news at the next prompt."), name="shell-hook", epilog=_EXAMPLES)
+@click.argument("shell", type=click.Choice(list(_SHELLS), case_sensitive=False))
 def shell_hook(shell: str) -> int:
     folders, (name, quote) = user_folders(), _SHELLS[shell]
     if not folders.news.exists():
         folders.create_state()
         folders.news.mkdir(mode=PRIVATE, exist_ok=True)
-    # -E: the terminal's PYTHONPATH and PYTHONHOME are for the user's own work.
+    # -E ignores the terminal's PYTHONPATH and PYTHONHOME, which are set for the user's own work.
     python, *arguments = own_command("news", "--folder", str(folders.news))
     command = " ".join(map(quote, [python, "-E", *arguments]))
     snippet = _Snippet(data_file("service", name).read_text(encoding="utf-8"))

@@ -8,7 +8,7 @@ import click
 from msgspec.structs import replace
 
 from cudacanary.cli.diagnosing import print_as_json
-from cudacanary.cli.group import json_option, no_probe_option, text
+from cudacanary.cli.group import json_option, no_probe_option, subcommand
 from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.errors import CanaryError
 from cudacanary.messages import Message, listing, say
@@ -24,26 +24,24 @@ from cudacanary.system.processes.quoting import command_line
 from cudacanary.text import printable
 
 # After \b, click keeps the lines of a paragraph as they are.
-_REHEARSE_EXAMPLES = """\b
+_EXAMPLES = """\b
 cudacanary try ml -- uv sync --upgrade
 cudacanary try ml -- --upgrade torch"""
 
 
-@click.command(
-    "try",
-    help=text(
-        say("Try an install on a throwaway copy."),
-        say("COMMAND is one of pip, uv or conda as you would type it, or only the arguments of `pip install`."),
-    ),
-    epilog=_REHEARSE_EXAMPLES,
+@subcommand(
+    say("Try an install on a throwaway copy."),
+    say("COMMAND is one of pip, uv or conda as you would type it, or only the arguments of `pip install`."),
+    name="try",
+    epilog=_EXAMPLES,
 )
-@click.argument("word", metavar="ENV")
+@click.argument("env", metavar="ENV")
 @click.argument("arguments", metavar="-- COMMAND...", nargs=-1, required=True)
 @json_option
 @no_probe_option
-def rehearse(word: str, arguments: Sequence[str], *, as_json: bool, probe: bool) -> int:
+def try_install(env: str, arguments: Sequence[str], *, as_json: bool, probe: bool) -> int:
     context = terminal_context()
-    known = context.named(word)
+    known = context.named(env)
     policy = known.policy(context.settings)
     policy = policy if probe else policy.without_probes()
     baselines = context.history.baselines(known.id) if context.folders.history.exists() else Baselines()
@@ -100,8 +98,6 @@ def _verdict(forecast: Forecast) -> tuple[Message, str]:
         return say("The copy of {name} could not be fully checked.", name=name), "bold"
     if forecast.new(Severity.WARNING):
         return say("It may break {name}.", name=name), "bold yellow"
-    return (
-        say("It would repair {name}.", name=name)
-        if forecast.was_broken
-        else say("It would not break {name}.", name=name)
-    ), "bold green"
+    if forecast.was_broken:
+        return say("It would repair {name}.", name=name), "bold green"
+    return say("It would not break {name}.", name=name), "bold green"

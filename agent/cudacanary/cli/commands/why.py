@@ -9,7 +9,7 @@ from rich.cells import set_cell_size
 
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.checks.environment import check_interpreter
-from cudacanary.cli.group import text
+from cudacanary.cli.group import subcommand
 from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.errors import CanaryError
 from cudacanary.frameworks.builds import find_builds
@@ -22,21 +22,20 @@ from cudacanary.presentation.language import translated
 from cudacanary.presentation.terminal import Terminal
 
 
-@click.command(
-    help=text(
-        say("Show who needs a library and which copy of it loads."),
-        say("LIBRARY is a file name or part of one, such as libcudnn.so.9 or nccl."),
-    )
+@subcommand(
+    say("Show who needs a library and which copy of it loads."),
+    say("LIBRARY is a file name or part of one, such as libcudnn.so.9 or nccl."),
 )
-@click.argument("word", metavar="ENV")
+@click.argument("env", metavar="ENV")
 @click.argument("library")
-def why(word: str, library: str) -> int:
+def why(env: str, library: str) -> int:
     context = terminal_context()
-    inventory = context.inventory(context.named(word))
+    inventory = context.inventory(context.named(env))
     environment, builds = inventory.environment, find_builds(inventory)
     if not builds:
+        name = environment.name
         raise CanaryError(
-            say("{name} has no GPU framework, so nothing in it needs {library}", name=environment.name, library=library)
+            say("{name} has no GPU framework, so nothing in it needs {library}", name=name, library=library)
         )
     if no_python := check_interpreter(inventory):
         raise CanaryError(say("{title}; `cudacanary check` has the fix", title=no_python.message))
@@ -61,22 +60,20 @@ def why(word: str, library: str) -> int:
 
 
 def _explain(terminal: Terminal, name: str, framework: str, trace: Trace, inventory: Inventory) -> bool:
-    """Print the search for one library. Returns whether that library is at fault."""
+    """Print how the loader searched for one library. Return whether that library is at fault."""
     lookups = [lookup for lookup in trace.lookups if lookup.name == name]
     # An earlier search may belong to a load that failed and was undone.
     search = next((lookup for lookup in reversed(lookups) if lookup.attempts), lookups[-1])
     winner = search.library
     terminal.line((name, "bold"))
-    users = [
-        lookup.needed_by.name if lookup.needed_by else say("{framework} itself", framework=framework)
-        for lookup in lookups
-    ]
-    _row(terminal, say("needed by"), [listing(users, 6)])
-    _row(terminal, say("loads"), [_describe(winner, inventory) if winner else say("nothing")])
-    _row(terminal, say("tried"), [_outcome(attempt) for attempt in search.attempts])
-    _row(terminal, say("unused"), _other_copies(search, inventory))
+    itself = say("{framework} itself", framework=framework)
+    users = [lookup.needed_by.name if lookup.needed_by else itself for lookup in lookups]
+    _print_row(terminal, say("needed by"), [listing(users, 6)])
+    _print_row(terminal, say("loads"), [_describe(winner, inventory) if winner else say("nothing")])
+    _print_row(terminal, say("tried"), [_outcome(attempt) for attempt in search.attempts])
+    _print_row(terminal, say("unused"), _other_copies(search, inventory))
     faults = [f for f in trace.faults if f.name == name or any(suspect.name == name for suspect in f.suspects)]
-    _row(terminal, say("problem"), [fault.evidence for fault in faults], "red")
+    _print_row(terminal, say("problem"), [fault.evidence for fault in faults], "red")
     return any(fault.certain for fault in faults)
 
 
@@ -91,11 +88,8 @@ def _describe(library: Library, inventory: Inventory) -> Message:
 
 def _outcome(attempt: Attempt) -> Message:
     outcome = attempt.refusal(say("it")) if attempt.refusal else say("found")
-    return say(
-        "{label}: {text}",
-        label=say("{thing} ({facts})", thing=attempt.path.parent, facts=attempt.place.rule),
-        text=outcome,
-    )
+    label = say("{thing} ({facts})", thing=attempt.path.parent, facts=attempt.place.rule)
+    return say("{label}: {text}", label=label, text=outcome)
 
 
 def _other_copies(search: Lookup, inventory: Inventory) -> list[str]:
@@ -108,7 +102,7 @@ def _other_copies(search: Lookup, inventory: Inventory) -> list[str]:
     return [copy for copy in copies if copy not in tried and os.path.isfile(copy)]
 
 
-def _row(terminal: Terminal, label: Message, values: Sequence[str | Message], style: str = "") -> None:
+def _print_row(terminal: Terminal, label: Message, values: Sequence[str | Message], style: str = "") -> None:
     word = translated(label)
     for number, value in enumerate(values):
         terminal.line((set_cell_size("" if number else word, 11), "dim"), (value, style), indent=2, whole=True)

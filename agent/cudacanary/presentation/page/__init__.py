@@ -1,4 +1,4 @@
-"""A report as one self-contained HTML page, or as Markdown for a bug report."""
+"""Render a report as one self-contained HTML page, or as Markdown for a bug report."""
 
 import base64
 import hashlib
@@ -50,11 +50,11 @@ _GPU_TESTS = {
 
 def html_page(report: Report, timelines: Timelines) -> str:
     icons = {status: base64.b64encode(data_file("icons", f"{status}.png").read_bytes()).decode() for status in Status}
-    # The page's policy lets this one script run, and nothing load.
+    # The page's Content Security Policy allows only this script, and loads nothing.
     script = Path(__file__).with_name("report.js").read_text(encoding="utf-8")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = _templates(autoescape=True).get_template("report.html")
-    return template.render(_facts(report, timelines), icons=icons, script=script, script_hash=script_hash)
+    return template.render(_template_values(report, timelines), icons=icons, script=script, script_hash=script_hash)
 
 
 def markdown_page(report: Report, timelines: Timelines, redact: Callable[[str], str]) -> str:
@@ -66,11 +66,11 @@ def markdown_page(report: Report, timelines: Timelines, redact: Callable[[str], 
     templates = _templates(autoescape=False)
     templates.filters["text"] = lambda value: _MARKDOWN_MARKS.sub(r"\\\g<0>", printable(redact(translated(value))))
     templates.filters["code_block"] = code_block
-    return templates.get_template("report.md").render(_facts(report, timelines))
+    return templates.get_template("report.md").render(_template_values(report, timelines))
 
 
 def redactor(home: Path, user: str) -> Callable[[str], str]:
-    """A function that takes the home folder and the user's name out of a text."""
+    """Return a function that removes the home folder and the user's name from a text."""
     parts = [re.escape(part) for part in re.split(r"[\\/]+", str(home).rstrip("\\/"))]
     folder = re.compile(r"[\\/]+".join(parts) + r"(?![^\W_])", re.IGNORECASE) if home.name else None
     names = "|".join(map(re.escape, sorted(filter(None, (user, home.name)), key=len, reverse=True)))
@@ -92,16 +92,16 @@ def _templates(*, autoescape: bool) -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: translated(value) if isinstance(value, Message) else value,
     )
-    templates.filters |= {"text": lambda value: printable(translated(value)), "time": local_time, "place": _place}
+    templates.filters |= {"text": lambda value: printable(translated(value)), "time": local_time, "place": _short_path}
     return templates
 
 
-def _place(path: str, prefix: str) -> str:
-    """A path without the part that every file of the environment shares."""
+def _short_path(path: str, prefix: str) -> str:
+    """Shorten a path by removing the prefix that all files of the environment share."""
     return re.sub(rf"^{re.escape(prefix)}(?:[\\/].*?(?=[\\/]site-packages[\\/]))?(?=[\\/])", "…", path)
 
 
-def _facts(report: Report, timelines: Timelines) -> dict[str, object]:
+def _template_values(report: Report, timelines: Timelines) -> dict[str, object]:
     return {
         "report": report,
         "headline": headline(report),

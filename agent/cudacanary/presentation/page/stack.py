@@ -1,4 +1,4 @@
-"""The chain from the GPU to the project, and the link at which it breaks."""
+"""The page's stack diagram: the chain from the GPU to the project, and the link at which it breaks."""
 
 from msgspec import Struct
 
@@ -35,14 +35,11 @@ def stack_of(machine: Machine, environment: EnvironmentReport, framework: Framew
     # Where the framework is broken, the imports that passed say little.
     imports = None if environment.imports_passed and environment.errors else environment.imports
     texts[_PROJECT] = say("Imports: {detail}", detail=imports.detail) if imports else None
-    return [
-        Link(
-            label,
-            verbatim(text or (say("not tested") if label is _PROJECT else say("none"))),
-            worst.get(label) or ("fine" if text else "absent"),
-        )
-        for label, text in texts.items()
-    ]
+    links = []
+    for label, text in texts.items():
+        placeholder = say("not tested") if label is _PROJECT else say("none")
+        links.append(Link(label, verbatim(text or placeholder), worst.get(label) or ("fine" if text else "absent")))
+    return links
 
 
 def _link_of(finding: Finding) -> Message:
