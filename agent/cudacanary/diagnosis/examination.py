@@ -1,4 +1,4 @@
-"""An environment as its files show it: with a terminal's variables, and with those of kernel.json and .env."""
+"""Check an environment's files, first with a terminal's variables and then with those of each kernel.json and .env."""
 
 import contextlib
 from collections.abc import Collection, Iterator
@@ -34,7 +34,7 @@ class Examination(Struct, frozen=True):
     driver: Driver
     checked: Checked
     of_launch_files: tuple[Finding, ...] = ()
-    """What only the variables of such a file bring about. These have their fixes, and no probe speaks to them."""
+    """The findings caused only by a kernel.json or .env. They already have their fixes, and no probe tests them."""
     launch_variables: tuple[Variables, ...] = ()
 
 
@@ -60,18 +60,13 @@ def examine(
         for file, own in files.items()
     }
     if errors := _errors(plain):
-        # Such a file is how many people give a framework its libraries.
+        # Many people rely on a kernel.json or .env to tell a framework where its libraries are.
         for file, examination in launched.items():
             if not _errors(examination):
-                details = (
-                    say("{file} sets {variables}.", file=file, variables=listing(files[file])),
-                    say("Without them: {title}.", title=errors[0].message),
-                )
-                note = Finding.note(
-                    Kind.NEEDS_VARIABLES,
-                    say("It works only with the variables in its {file}, and was judged with them", file=file.name),
-                    *details,
-                )
+                title = say("It works only with the variables in its {file}, and was judged with them", file=file.name)
+                sets = say("{file} sets {variables}.", file=file, variables=listing(files[file]))
+                without = say("Without them: {title}.", title=errors[0].message)
+                note = Finding.note(Kind.NEEDS_VARIABLES, title, sets, without)
                 return replace(examination, of_launch_files=(note,))
     known = {finding.cause for finding in plain.checked.findings if finding.is_alarm}
     found = (finding for file, each in launched.items() for finding in _due_to(file, files[file], each, known))
@@ -82,10 +77,8 @@ def _examine(
     inventory: Inventory, for_helper: Variables, baselines: Baselines, described: Driver | None
 ) -> Examination:
     builds = find_builds(inventory)
-    for_helper = {
-        **for_helper,
-        **{name: inventory.variables[name] for name in _DEVICE_VARIABLES if name in inventory.variables},
-    }
+    devices = {name: inventory.variables[name] for name in _DEVICE_VARIABLES if name in inventory.variables}
+    for_helper = {**for_helper, **devices}
     must_ask = not described and (builds or baselines.for_environment())
     with asking_driver(for_helper) if must_ask else contextlib.nullcontext(lambda: described or Driver()) as ask_driver:
         checked = check_files(inventory, builds, baselines, ask_driver, for_helper)

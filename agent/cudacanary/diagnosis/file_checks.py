@@ -29,7 +29,7 @@ class Checked(Struct, frozen=True):
     findings: list[Finding]
     snapshot: Snapshot
     facts: dict[str, Facts]
-    """For each framework that could be replayed. Their files are closed, so they can replay nothing more."""
+    """The facts of each framework that could be replayed. Their files are closed, so no further replay is possible."""
     summaries: dict[str, Summary]
     has_gpu: bool
 
@@ -41,7 +41,7 @@ def check_files(
     ask_driver: Callable[[], Driver],
     helper_variables: Variables,
 ) -> Checked:
-    """Run every check. The driver's answer is awaited after the replays, so that it has had time to come."""
+    """Run every check. Wait for the driver's answer only after the replays, so that the two overlap."""
     findings: list[Finding] = []
     processes: dict[str, Python] = {}
     facts, summaries = {}, {}
@@ -81,13 +81,8 @@ def check_files(
             try:
                 summaries[build.name] = summarise(facts[build.name])
             except Exception as error:  # the snapshot now lacks this stack, so the state must not count as good
-                findings.append(
-                    Finding.note(
-                        Kind.CHECK_FAILED,
-                        say("Could not list the stack of {build}", build=build),
-                        verbatim(repr(error)),
-                    )
-                )
+                message = say("Could not list the stack of {build}", build=build)
+                findings.append(Finding.note(Kind.CHECK_FAILED, message, verbatim(repr(error))))
     stack = {name for summary in summaries.values() for name in summary.stack}
     if not no_python:
         required = {package.name for each in facts.values() for package in each.stack}
@@ -106,7 +101,7 @@ def check_files(
 
 def _replay_all(
     replayer: Replayer, builds: Sequence[Build], inventory: Inventory
-) -> tuple[dict[str, "Python"], list[Finding]]:
+) -> tuple[dict[str, Python], list[Finding]]:
     processes, failures, python = {}, [], inventory.environment.python
     for build in builds:
         try:
@@ -116,11 +111,10 @@ def _replay_all(
             why = say("{python} cannot be read: {reason}.", python=python, reason=error.strerror)
         except BadBinary as error:
             why = say("{clause:clause}.", clause=error.about(python))
-        except Exception as error:  # one recipe's bug must not hide what the others find
+        except Exception as error:  # a bug in one framework's replay must not hide the findings of the others
             why = verbatim(repr(error))
-        failures.append(
-            Finding.note(Kind.CHECK_FAILED, say("Could not check the libraries of {build}", build=build), why)
-        )
+        message = say("Could not check the libraries of {build}", build=build)
+        failures.append(Finding.note(Kind.CHECK_FAILED, message, why))
     return processes, failures
 
 

@@ -14,39 +14,52 @@ from cudacanary.model.fix import Fix
 from cudacanary.remedies.planner import fix_for
 
 
-# MERGED Give each finding the planner's fix.
 def with_fixes(findings: list[Finding], inventory: Inventory, facts: Mapping[str, Facts]) -> list[Finding]:
     if not any(finding.remedy for finding in findings):
         return findings
-
     planned = []
     for finding in findings:
         try:
             fix = fix_for(finding.remedy, inventory, facts.get(finding.framework or "")) if finding.remedy else None
             planned.append(replace(finding, fix=fix))
-        except Exception as error:  # the finding stands without its fix
-            planned += [
-                finding,
-                Finding.note(
-                    Kind.CHECK_FAILED,
-                    say("Could not work out the fix for {id}", id=finding.kind),
-                    verbatim(repr(error)),
-                ),
-            ]
+        except Exception as error:  # keep the finding, without a fix
+            message = say("Could not work out the fix for {id}", id=finding.kind)
+            planned += [finding, Finding.note(Kind.CHECK_FAILED, message, verbatim(repr(error)))]
     return planned
 
 
-# MERGED One cause is one finding, also where it hits several add-ons or several frameworks.
 def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """The findings with each group that has one cause made one. They must come with the most severe first."""
+    """Merge findings that share a cause, even across add-ons or frameworks. The most severe must come first."""
     groups: dict[Hashable, list[Finding]] = defaultdict(list)
     for finding in findings:
         groups[_shared_cause(finding) or object()].append(finding)
-    return [_as_one(first, others) if others else first for first, *others in groups.values()]
+    return [_merge_group(first, others) if others else first for first, *others in groups.values()]
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
+
+
+def most_pressing_first(findings: list[Finding], inventory: Inventory, old_causes: Collection[str]) -> list[Finding]:
+    """Sort by severity, then new problems before old ones, then those that affect the project first.
+
+    The first error is the one shown in the tooltip, in `status` and at the top of the report.
+    """
+    if sum(finding.is_alarm for finding in findings) < 2:
+        return worst_first(findings)
+    packages, imported = inventory.packages, inventory.imported_packages
+    used = {*(each.name for each in imported), *packages.dependencies(imported)}
+    unused = {each.name for each in packages.all} - used
+
+    def rank(finding: Finding) -> tuple[bool, bool]:
+        spares_project = bool(finding.victims) and unused.issuperset(finding.victims)
+        return str(finding.cause) in old_causes, finding.is_alarm and spares_project
+
+    return worst_first(sorted(findings, key=rank))
 
 
 def _shared_cause(finding: Finding) -> Hashable:
-    """What it has in common with the findings that it merges with, or None where it stands alone."""
+    """Return the key by which a finding is merged with others, or None if it is never merged."""
     kind, library = finding.kind, finding.evidence.library
     if kind.has(Trait.MERGES_BY_FRAMEWORK) and finding.is_error:
         return kind, finding.framework
@@ -58,7 +71,7 @@ def _shared_cause(finding: Finding) -> Hashable:
     return finding.cause if kind.has(Trait.MERGES_BY_CULPRITS) else None
 
 
-def _as_one(first: Finding, others: list[Finding]) -> Finding:
+def _merge_group(first: Finding, others: list[Finding]) -> Finding:
     details = (*first.details, *(say("Also: {title}.", title=other.message) for other in others))
     if not first.kind.has(Trait.MERGES_BY_FRAMEWORK):
         return replace(first, details=details)
@@ -72,24 +85,3 @@ def _as_one(first: Finding, others: list[Finding]) -> Finding:
         victims=tuple(victim for finding in (first, *others) for victim in finding.victims),
         fix=Fix(paragraph(fix.summary for fix in fixes), commands) if fixes else None,
     )
-
-
-# MERGED Which finding comes first. The first error is the one in the tooltip, in `status` and at the top of the report.
-def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
-
-
-def most_pressing_first(findings: list[Finding], inventory: Inventory, old_causes: Collection[str]) -> list[Finding]:
-    """Of alarms that are equally severe, a new one comes before an old one, and then one that hits the project."""
-    if sum(finding.is_alarm for finding in findings) < 2:
-        return worst_first(findings)
-    packages, imported = inventory.packages, inventory.imported_packages
-    unused = (
-        {each.name for each in packages.all} - {each.name for each in imported} - {*packages.dependencies(imported)}
-    )
-
-    def rank(finding: Finding) -> tuple[bool, bool]:
-        spares_project = bool(finding.victims) and unused.issuperset(finding.victims)
-        return str(finding.cause) in old_causes, finding.is_alarm and spares_project
-
-    return worst_first(sorted(findings, key=rank))

@@ -37,7 +37,7 @@ def diagnose(
     progress: Callable[[Message], None] = lambda _: None,
     described: Driver | None = None,
 ) -> Diagnosis:
-    """With `described`, the files are judged for that driver and its GPU in place of this machine's."""
+    """Diagnose an environment. With `described`, check its files against that driver and GPU, not this machine's."""
     progress(say("reading its libraries"))
     examination = examine(environment, variables, host, baselines, policy, described)
     inventory, checked = examination.inventory, examination.checked
@@ -58,7 +58,7 @@ def diagnose(
         name=environment.name,
         prefix=str(environment.prefix),
         id=environment.id,
-        # One framework's pass does not make up for a test that was put off.
+        # One framework's pass does not make up for a postponed test.
         status=status_of(findings, () if probed.retry_later else probed.frameworks.values()),
         checked_at=timestamp(),
         frameworks=tuple(frameworks),
@@ -66,9 +66,8 @@ def diagnose(
         imports=probed.imports,
     )
     if good := baselines.for_errors(snapshot, report.errors):
-        report = replace(
-            report, changes=changes_between(good.snapshot, snapshot, report.findings), compared_with=good.number
-        )
+        changes = changes_between(good.snapshot, snapshot, report.findings)
+        report = replace(report, changes=changes, compared_with=good.number)
     has_imports = has_imports_to_test(examination, baselines, policy)
     all_variables = (inventory.variables, *examination.launch_variables)
     return Diagnosis(
@@ -88,7 +87,7 @@ def diagnose(
 
 
 def diagnose_absent(id: str) -> Diagnosis:
-    """The diagnosis of an environment that is not there. Its footprint is where a new one would first show."""
+    """Diagnose a missing environment. The footprint covers the paths where a new one would first appear."""
     disk, path = Disk(), Path(id)
     for part in (path, path / "lib", path / "Lib", path / "conda-meta"):
         disk.note(part)
@@ -96,10 +95,8 @@ def diagnose_absent(id: str) -> Diagnosis:
     if is_away(id):
         gone = Finding.note(Kind.ENVIRONMENT_AWAY, say("This environment is gone, or its drive is not mounted"))
     elif is_in_the_cloud(path):
-        gone = Finding.note(
-            Kind.ENVIRONMENT_AWAY,
-            say("Its files are online only, and only `cudacanary check` downloads them to check them"),
-        )
+        message = say("Its files are online only, and only `cudacanary check` downloads them to check them")
+        gone = Finding.note(Kind.ENVIRONMENT_AWAY, message)
     report = EnvironmentReport(path.name, id, id, Status.UNVERIFIED, timestamp(), findings=(gone,))
     return Diagnosis(report, footprint=disk.footprint)
 
@@ -112,7 +109,7 @@ def has_held_still(
     baselines: Baselines,
     policy: Policy,
 ) -> bool:
-    """Whether a diagnosis still describes the environment. A file that moved meanwhile may be no part of it."""
+    """Check whether a diagnosis is still valid. A file that has changed since may be irrelevant to it."""
     if not diagnosis.footprint.moved():
         return True
     if diagnosis.report.errors:
@@ -130,9 +127,6 @@ def _no_framework(inventory: Inventory) -> Finding:
     frameworks = listing((recipe.label for recipe in recipes_for(inventory.host)), 6)
     detail = say("Looked for {frameworks} in its site-packages, which does not exist.", frameworks=frameworks)
     if inventory.sites:
-        detail = say(
-            "Looked for {frameworks} in {folders}.",
-            frameworks=frameworks,
-            folders=listing((site.path for site in inventory.sites), 6),
-        )
+        folders = listing((site.path for site in inventory.sites), 6)
+        detail = say("Looked for {frameworks} in {folders}.", frameworks=frameworks, folders=folders)
     return Finding.note(Kind.NO_FRAMEWORK, say("No GPU framework is installed here"), detail)

@@ -1,4 +1,4 @@
-"""The part of a diagnosis that runs the environment's code, or recalls what such a run has shown."""
+"""The part of a diagnosis that runs the environment's code, or reuses the results of an earlier run."""
 
 from collections.abc import Callable, Iterable
 
@@ -38,16 +38,15 @@ def has_imports_to_test(examination: Examination, baselines: Baselines, policy: 
 def probe(
     examination: Examination, baselines: Baselines, policy: Policy, progress: Callable[[Message], None]
 ) -> Probed:
-    """The imports come first, since a broken one is the news that people wait for."""
+    """Run the probes. The import tests go first, since a broken import is what users most want to hear about."""
     checked, builds, skipped = examination.checked, examination.builds, policy.no_probe_because
     if any(finding.kind is Kind.PYTHON_MISSING for finding in checked.findings):
         return Probed(checked.findings, _all_skipped(builds, say("its Python cannot start")))
     session = None if skipped else _session(examination, progress)
     needs_gpu = policy.is_retry and not baselines.imports.has_errors
     if session and needs_gpu and session.gpus.fit and (busy := session.why_no_idle_gpu()):
-        return Probed(
-            _without_probes(examination, baselines, hold_back=True), _all_skipped(builds, busy), retry_later=True
-        )
+        findings = _without_probes(examination, baselines, hold_back=True)
+        return Probed(findings, _all_skipped(builds, busy), retry_later=True)
     suite = _import_suite(examination, baselines, policy, will_run=session is not None)
     if suite and session:
         suite.run(session)
@@ -58,9 +57,8 @@ def probe(
     if not session:
         findings = _without_probes(examination, baselines, hold_back=policy.probes_follow)
         return Probed(suite.weigh(findings) if suite else findings, _all_skipped(builds, verbatim(skipped)))
-    weighing = Weighing(
-        checked.findings, checked.snapshot, baselines.proof, session, suite.working_modules if suite else ()
-    )
+    imported = suite.working_modules if suite else ()
+    weighing = Weighing(checked.findings, checked.snapshot, baselines.proof, session, imported)
     if any(build.cuda for build in builds):
         weighing.findings += session.gpus.failures()
     results = {build.name: result for build in builds if (result := _weigh(weighing, build, checked))}
@@ -80,20 +78,14 @@ def _session(examination: Examination, progress: Callable[[Message], None]) -> P
 def _import_suite(
     examination: Examination, baselines: Baselines, policy: Policy, *, will_run: bool
 ) -> ImportSuite | None:
-    """None where it would have nothing to say, which keeps a check of the files quick."""
+    """Create the import suite, or return None if it has nothing to report, which keeps a files-only check quick."""
     checked = examination.checked
-    suspicions = (f for f in checked.findings if f.is_alarm and f.kind.has(Trait.SETTLED_BY_IMPORT))
-    suspects = {victim for finding in suspicions for victim in finding.victims}
-    if not (
-        will_run
-        or baselines.imports.has_errors
-        or baselines.imports.loaded_first
-        or (suspects and baselines.imports.working)
-    ):
+    predictions = (f for f in checked.findings if f.is_alarm and f.kind.has(Trait.SETTLED_BY_IMPORT))
+    suspects = {victim for finding in predictions for victim in finding.victims}
+    record = baselines.imports
+    is_needed = will_run or record.has_errors or record.loaded_first or (suspects and record.working)
+    if not is_needed or not has_imports_to_test(examination, baselines, policy):
         return None
-    if not has_imports_to_test(examination, baselines, policy):
-        return None
-
     add_ons = {add_on.name for summary in checked.summaries.values() for add_on in summary.add_ons}
     inventory, builds, replayed = examination.inventory, examination.builds, checked.facts.values()
     return ImportSuite(inventory, builds, policy, baselines, checked.snapshot, add_ons, suspects, replayed)

@@ -17,19 +17,19 @@ class Diagnosis(Struct, frozen=True):
     proof: Proof | None = None
     """Present when the probes ran."""
     retry_later: bool = False
-    """Whether a probe was put off, as it is for a busy GPU."""
+    """Whether a probe was postponed, for example because the GPU was busy."""
     import_record: ImportRecord | None = None
     """Present when the import tests ran."""
     has_imports: bool = False
     """Whether there are import tests to run, with or without a framework."""
     is_provisional: bool = False
-    """Whether more probes are to follow at once. Until they have, only its errors count."""
+    """Whether more probes follow immediately. Until they finish, only the errors of this diagnosis count."""
     installs_digest: str = ""
-    """It changes with every install, even one of the same version."""
+    """A digest that changes with every install, even of the same version."""
     variables_digest: str = ""
-    """It changes with any variable. Some are secrets, so it is never stored."""
+    """A digest of all variables. It is never stored, because some variables are secrets."""
     birth: tuple[str, ...] = ()
-    """What tells the environment from an earlier one in its place."""
+    """The identity that distinguishes this environment from an earlier one at the same path."""
 
     @property
     def state_digest(self) -> str:
@@ -37,5 +37,5 @@ class Diagnosis(Struct, frozen=True):
 
     @property
     def circumstances(self) -> str:
-        """All that a test's result can depend on, as far as a diagnosis can tell."""
+        """A digest of everything known to affect a test's result."""
         return f"{self.state_digest} {self.variables_digest}"

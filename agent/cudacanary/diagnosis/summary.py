@@ -28,7 +28,16 @@ _RECORDED_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "CUDA_VISI
 _MAJOR = re.compile(r"\.so\.(\d+)|64_(\d+)")
 
 
-# MERGED Take the snapshot of an environment that history stores.
+class Summary(Struct, frozen=True):
+    """The parts of a framework's stack, for the report, the probes and the snapshot."""
+
+    libraries: tuple[LibraryReport, ...] = ()
+    add_ons: tuple[PackageRef, ...] = ()
+    imports: tuple[AddOnImport, ...] = ()
+    prelude: str | None = None
+    stack: frozenset[str] = frozenset()
+
+
 def take_snapshot(
     inventory: Inventory,
     builds: Sequence[Build],
@@ -49,7 +58,7 @@ def take_snapshot(
         conda={name: package.recorded_build for name, package in packages.conda.items()},
         frameworks={build.name: build.cuda for build in builds},
         libraries=_library_snapshots(inventory, traces),
-        variables=_steering_variables(inventory),
+        variables=_recorded_variables(inventory),
         driver=driver.version,
         gpus=tuple(device.name for device in driver.usable),
         stack=tuple(sorted(stack)),
@@ -59,37 +68,6 @@ def take_snapshot(
         built_here=tuple(name for name, wheel in wheels.items() if is_built_here(wheel)),
         direct=tuple(sorted({*direct})),
     )
-
-
-def _library_snapshots(inventory: Inventory, traces: Sequence[Trace]) -> dict[str, LibrarySnapshot]:
-    libraries = {}
-    for trace in traces:
-        for library in trace.files:
-            if library.name not in libraries and (stamp := inventory.disk.stamp(library.path)):
-                owner = inventory.packages.owner(library.path)
-                libraries[library.name] = LibrarySnapshot(
-                    str(library.path), stamp.size, stamp.modified_ns, owner.name if owner else None, library.version
-                )
-    return libraries
-
-
-def _steering_variables(inventory: Inventory) -> dict[str, str]:
-    host, variables = inventory.host, inventory.variables
-    steering = {name: variables[name] for name in _RECORDED_VARIABLES if name in variables}
-    if host.windows:  # the rest of PATH differs from one terminal to the next, and says nothing
-        folders = [folder for folder in host.folders(variables, "PATH") if any(map(component_of, dlls_in(folder)))]
-        if folders:
-            steering["PATH"] = ";".join(map(str, folders))
-    return steering
-
-
-# MERGED The parts of a framework's stack, for the report, the probes and the snapshot.
-class Summary(Struct, frozen=True):
-    libraries: tuple[LibraryReport, ...] = ()
-    add_ons: tuple[PackageRef, ...] = ()
-    imports: tuple[AddOnImport, ...] = ()
-    prelude: str | None = None
-    stack: frozenset[str] = frozenset()
 
 
 def summarise(facts: Facts) -> Summary:
@@ -105,8 +83,30 @@ def summarise(facts: Facts) -> Summary:
     return Summary(_libraries(facts), tuple(each.ref for each in add_ons), tuple(imports), facts.trace.prelude, stack)
 
 
+def _library_snapshots(inventory: Inventory, traces: Sequence[Trace]) -> dict[str, LibrarySnapshot]:
+    libraries = {}
+    for trace in traces:
+        for library in trace.files:
+            if library.name not in libraries and (stamp := inventory.disk.stamp(library.path)):
+                owner = inventory.packages.owner(library.path)
+                libraries[library.name] = LibrarySnapshot(
+                    str(library.path), stamp.size, stamp.modified_ns, owner.name if owner else None, library.version
+                )
+    return libraries
+
+
+def _recorded_variables(inventory: Inventory) -> dict[str, str]:
+    host, variables = inventory.host, inventory.variables
+    recorded = {name: variables[name] for name in _RECORDED_VARIABLES if name in variables}
+    if host.windows:  # the rest of PATH differs from one terminal to the next, and says nothing
+        folders = [folder for folder in host.folders(variables, "PATH") if any(map(component_of, dlls_in(folder)))]
+        if folders:
+            recorded["PATH"] = ";".join(map(str, folders))
+    return recorded
+
+
 def _is_users_own(wheel: Wheel, facts: Facts) -> bool:
-    """The first test spares a check of the files from reading the project."""
+    """Check whether a wheel is the user's own code. Testing `source_of` first avoids reading the project."""
     return source_of(wheel) is not None and facts.inventory.own_code.includes(wheel)
 
 
@@ -123,17 +123,17 @@ def _import_of(facts: Facts, add_on: AddOn, loads: list[FileLoad]) -> AddOnImpor
 
 
 def _libraries(facts: Facts) -> tuple[LibraryReport, ...]:
-    """A row for each of NVIDIA's products, and one for anything else that is at fault."""
+    """Return a row for each NVIDIA product, and one for any other library that has a fault."""
     faults = {fault.name: fault for fault in reversed(facts.trace.faults)}
     files: dict[str, Library | None] = dict.fromkeys(reversed(faults))
     files |= {library.name: library for library in reversed(facts.files)}
 
-    def most_telling_first(name: str) -> tuple[bool, bool, int]:
+    def rank(name: str) -> tuple[bool, bool, int]:
         library = files[name]
         return name not in faults, not (library and library.version), len(name)
 
     chosen: dict[str, str] = {}
-    for name in sorted(files, key=most_telling_first):
+    for name in sorted(files, key=rank):
         if (label := _label(name)) or name in faults:
             chosen.setdefault(label or name, name)
     rows = (_row(facts, name, files[name], faults.get(name)) for name in chosen.values())

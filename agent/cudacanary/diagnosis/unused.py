@@ -1,4 +1,4 @@
-"""No alarm for what has never worked, and that nobody uses."""
+"""Lower the severity of findings about frameworks that have never worked and that nobody uses."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from cudacanary.diagnosis.examination import Examination
 from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.recipe import Build
-from cudacanary.messages import listing, say
+from cudacanary.messages import Sentence, listing, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding, Observation, Step, Trait
 
@@ -17,13 +17,13 @@ class Softened(Struct):
     unproven: list[str] = field(default_factory=list)
     """The frameworks whose findings were made less severe."""
     incidental: list[str] = field(default_factory=list)
-    """Those of them that nothing here uses."""
+    """The `unproven` frameworks that nothing here uses."""
 
 
 def soften_unused(
     findings: list[Finding], examination: Examination, baselines: Baselines, imports: Sequence[str]
 ) -> Softened:
-    """`imports` are those from the settings."""
+    """Downgrade the findings of unused frameworks. `imports` are the imports listed in the settings."""
     result = Softened(findings)
     for build in examination.builds:
         ours = [finding for finding in result.findings if finding.framework == build.name and finding.is_alarm]
@@ -31,20 +31,15 @@ def soften_unused(
         if not ours or (good and good.had_working(build.name)):
             continue
         if users := _only_brought_along_by(build, examination, imports):
-            observation, why = (
-                Observation.NOT_NEEDED,
-                say(
-                    "It was installed with {users}, has never worked here, and the project does not import it.",
-                    users=listing(users),
-                ),
+            reason = Sentence(
+                "It was installed with {users}, has never worked here, and the project does not import it."
             )
+            observation, why = Observation.NOT_NEEDED, reason(users=listing(users))
             result.incidental.append(build.name)
-        elif build.name not in FRAMEWORKS:  # its one package serves CPUs too, and most of its users have no GPU
+        elif build.name not in FRAMEWORKS:  # the same package serves CPUs, and most of its users have no GPU
             ours = [f for f in ours if f.step in (Step.GPU, Step.LATER) and not f.kind.has(Trait.FOUND_BY_RUNNING)]
-            observation, why = (
-                Observation.NEVER_WORKED if examination.checked.has_gpu else Observation.NOT_NEEDED,
-                say("It is not known to have used the GPU here, and only its GPU work needs this."),
-            )
+            observation = Observation.NEVER_WORKED if examination.checked.has_gpu else Observation.NOT_NEEDED
+            why = say("It is not known to have used the GPU here, and only its GPU work needs this.")
         else:
             continue
         result.findings = [f.observed(observation, why) if f in ours else f for f in result.findings]
@@ -53,7 +48,10 @@ def soften_unused(
 
 
 def _only_brought_along_by(build: Build, examination: Examination, imports: Sequence[str]) -> list[str]:
-    """The packages that need a framework, if more need another one, and the user's code imports neither it nor them."""
+    """Return the packages that pulled in a framework, or nothing if the user's code imports it or a direct dependent.
+
+    A framework counts as pulled in only if more packages need another framework.
+    """
     inventory, packages = examination.inventory, examination.inventory.packages
     others = [other for other in examination.builds if other is not build and other.cuda and other.name in FRAMEWORKS]
     if not others or not build.package:

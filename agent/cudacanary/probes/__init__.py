@@ -1,1 +1,1 @@
-"""The tests that run in child processes, and how their results weigh against the checks."""
+"""Run probes in child processes, and compare their results with what the checks predicted."""

@@ -20,7 +20,7 @@ from cudacanary.tracebacks.wording import has_symptom
 # A first import from a network disk, without bytecode, can take a minute.
 _TIME_LIMIT_S = 180
 # Where ONNX Runtime, CuPy and TensorFlow put the cause in a long message.
-_BURIED_CAUSE = re.compile(r"((?:CUDA|CUDNN|CUBLAS) failure[^;\n]*)|Original error:\s*(.+)|\nNode: '.*'\n(.+)")
+_NESTED_CAUSE = re.compile(r"((?:CUDA|CUDNN|CUBLAS) failure[^;\n]*)|Original error:\s*(.+)|\nNode: '.*'\n(.+)")
 _NO_GUARD = Guard()
 
 
@@ -29,7 +29,7 @@ class Failure(Struct, frozen=True):
     error: Message
     """The exception in one line, or how Python ended."""
     more: str = ""
-    """The rest of what it said."""
+    """The rest of the error text."""
     raised_in: str | None = None
     crashed: bool = False
     timed_out: bool = False
@@ -41,20 +41,20 @@ class Failure(Struct, frozen=True):
 
 
 class Trial(Struct, frozen=True):
-    """How far one run of the script got."""
+    """The result of one run of run_steps.py."""
 
     passed: tuple[Step, ...] = ()
     failure: Failure | None = None
     computed: tuple[str, ...] = ()
-    """The sums that gave the known answers."""
+    """The computations that gave the expected answers."""
     gpu_unavailable: bool = False
-    """Whether the GPU step found no room, which says nothing about the stack."""
+    """Whether the GPU was busy or out of memory, which is not the stack's fault."""
     killed_or_out_of_memory: Message | None = None
-    """How it ended, where it was killed or the machine lacked memory. That says nothing either."""
+    """How the run ended, if it was killed or ran out of memory. Neither is the stack's fault."""
     left_out: Message | None = None
-    """Why the guard stopped it, which says nothing either and will happen again."""
+    """Why the guard stopped the run. This is not the stack's fault, and a retry would be stopped too."""
     gpu: str | None = None
-    """The name of the GPU on which every sum was right."""
+    """The name of the GPU on which every computation was correct."""
 
 
 def try_framework(
@@ -67,7 +67,7 @@ def try_framework(
     guard: Guard = _NO_GUARD,
 ) -> Trial:
     if device == "gpu" and guard.home and sys.platform != "win32":
-        # The driver keeps its own cache: without it, each test would compile a framework's PTX for minutes.
+        # Keep the driver's real cache: without it, each test would spend minutes compiling a framework's PTX.
         variables = {"CUDA_CACHE_PATH": f"{guard.home}/.nv/ComputeCache", **variables}
     return _run(python, variables, guard, seconds, ["framework", name, device, *([prelude] if prelude else [])])
 
@@ -101,11 +101,11 @@ def _run(python: Path, variables: Variables, guard: Guard, seconds: float, argum
 
 
 def failure_from(step: Step, chain: Sequence[Raised]) -> Failure:
-    """A failure whose error is the root cause, dug out from under banners and C++ signatures."""
+    """Build a failure from the root cause in a chain, leaving banners and C++ signatures out of its headline."""
     root, text = chain[0], masked(chain[0].text)
     lines = [line.strip() for line in text.splitlines() if line.strip("= ")]
-    if buried := _BURIED_CAUSE.search(text):
-        headline = f"{text.partition(':')[0]}: {buried[buried.lastindex or 0].strip()}"
+    if nested := _NESTED_CAUSE.search(text):
+        headline = f"{text.partition(':')[0]}: {nested[nested.lastindex or 0].strip()}"
     else:
         headline = replace(root, text="\n".join(lines)).headline
         lines = [line for line in lines[1:] if line not in headline]

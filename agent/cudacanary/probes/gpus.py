@@ -30,7 +30,6 @@ _TIME_LIMIT_S = 60
 _TAKEN = (2, 46, 216)
 
 
-# MERGED Run scripts/call_driver.py with an environment's variables.
 class _NotStarted(CanaryError):
     """The script never ran or was killed, so the driver is not to blame."""
 
@@ -39,12 +38,49 @@ class _Died(CanaryError):
     """The driver crashed or hung in the script."""
 
 
+class Gpus(Struct, frozen=True, dict=True):
+    """The GPUs during one diagnosis: which are idle, and which pass the driver's matmul test."""
+
+    driver: Driver
+    variables: Variables
+    unfit: Collection[Device]
+    """The GPUs on which no framework is tested."""
+    progress: Callable[[Message], None]
+
+    @property
+    def fit(self) -> list[Device]:
+        return [device for device in self.driver.usable if device not in self.unfit]
+
+    @property
+    def idle(self) -> Device | None:
+        return next((device for device in self.fit if not device.busy), None)
+
+    @cached_property
+    def matmuls(self) -> dict[Device, Probe]:
+        """The driver's test result for each GPU. Read this only for CUDA builds: it opens a context on each GPU."""
+        return {device: self._confirmed_matmul(device) for device in self.driver.usable}
+
+    @property
+    def working(self) -> Device | None:
+        return next((device for device in self.fit if self.matmuls[device].outcome is Outcome.PASSED), None)
+
+    def failures(self) -> list[Finding]:
+        return [_matmul_failure(gpu, probe) for gpu, probe in self.matmuls.items() if probe.outcome is Outcome.FAILED]
+
+    def has_become_busy(self, device: Device) -> Message | None:
+        """Query the driver again and return why the GPU is busy, if it is. A job may have started during the test."""
+        with asking_driver(self.variables) as answer:
+            return next((each.busy for each in answer().usable if each.ordinal == device.ordinal), None)
+
+    def _confirmed_matmul(self, device: Device) -> Probe:
+        self.progress(say("multiplying on {gpu}", gpu=device.name))
+        probe = driver_matmul(device, self.variables)
+        return driver_matmul(device, self.variables) if probe.outcome is Outcome.FAILED else probe
+
+
 @contextlib.contextmanager
 def asking_driver(variables: Variables, seconds: float = _TIME_LIMIT_S) -> Iterator[Callable[[], Driver]]:
-    """Ask the driver for its GPUs, and give a function that waits for the answer.
-
-    That can take as long as the checks.
-    """
+    """Start querying the driver, which can take as long as the checks. Yield a function that waits for the answer."""
     spec = importlib.util.find_spec("pynvml")
     folder = str(Path(spec.origin).parent) if spec and spec.origin else ""
     with started_child(_command("query", folder), variables=variables) as finish:
@@ -76,6 +112,22 @@ def driver_matmul(device: Device, variables: Variables, seconds: float = _TIME_L
     return Probe(Outcome.FAILED, verbatim(answer["error"])) if answer else Probe(Outcome.PASSED, verbatim(device.name))
 
 
+def unfit_spares(driver: Driver, findings: Iterable[Finding]) -> list[Device]:
+    """Return the GPUs after the first that a build has no code for, such as an old card for the display."""
+    culprits = (culprit for finding in findings if finding.kind is Kind.GPU_UNSUPPORTED for culprit in finding.culprits)
+    names = {culprit.name for culprit in culprits if isinstance(culprit, GpuRef)}
+    architectures = {device.architecture for device in driver.usable if device.name in names}
+    return [device for device in driver.usable[1:] if device.architecture in architectures]
+
+
+def _matmul_failure(gpu: Device, probe: Probe) -> Finding:
+    number = gpu.ordinal
+    message = say("{gpu} (GPU {number}) failed a matmul: {error}", gpu=gpu.name, number=number, error=probe.detail)
+    advice = Advice(say("Restart the computer. If it fails again, reinstall the NVIDIA driver, then suspect the GPU."))
+    detail = say("This test uses only the driver, so no Python package is to blame.")
+    return Finding(Kind.GPU_TEST_FAILED, Severity.ERROR, message, (GpuRef(f"GPU {number}"),), advice, (detail,))
+
+
 def _command(*arguments: str) -> list[str | Path]:
     # -I and -S: the environment's PYTHONPATH is not meant for the agent's interpreter.
     return [sys.executable, "-I", "-S", "-B", "-Xutf8", _SCRIPT, *arguments]
@@ -83,78 +135,12 @@ def _command(*arguments: str) -> list[str | Path]:
 
 def _answer(done: Finished) -> dict[str, Any]:
     lines = done.stdout.splitlines()
+    helper = say("its helper")
     if b"started" not in lines or done.status == 1:  # 1 is an exception in Python, not in the driver
-        raise _NotStarted(
-            say("{ending}: {last_words}", ending=done.ending(say("its helper")), last_words=done.last_words)
-        )
+        raise _NotStarted(say("{ending}: {last_words}", ending=done.ending(helper), last_words=done.last_words))
     if done.was_killed:
-        raise _NotStarted(done.ending(say("its helper")))
+        raise _NotStarted(done.ending(helper))
     for line in reversed(lines):
         if line.startswith(b"{") and line.endswith(b"}"):
             return dict(json.loads(line))
     raise _Died(done.ending(say("The NVIDIA driver")))
-
-
-# MERGED The GPUs as the probes of one diagnosis find them: which are idle, and which pass the driver's own test.
-def unfit_spares(driver: Driver, findings: Iterable[Finding]) -> list[Device]:
-    """The GPUs after the first that a build has no code for, such as an old card for the display."""
-    culprits = (culprit for finding in findings if finding.kind is Kind.GPU_UNSUPPORTED for culprit in finding.culprits)
-    names = {culprit.name for culprit in culprits if isinstance(culprit, GpuRef)}
-    architectures = {device.architecture for device in driver.usable if device.name in names}
-    return [device for device in driver.usable[1:] if device.architecture in architectures]
-
-
-class Gpus(Struct, frozen=True, dict=True):
-    driver: Driver
-    variables: Variables
-    unfit: Collection[Device]
-    """No framework is sent to these."""
-    progress: Callable[[Message], None]
-
-    @property
-    def fit(self) -> list[Device]:
-        return [device for device in self.driver.usable if device not in self.unfit]
-
-    @property
-    def idle(self) -> Device | None:
-        return next((device for device in self.fit if not device.busy), None)
-
-    @cached_property
-    def matmuls(self) -> dict[Device, Probe]:
-        """The driver's test of each GPU. It opens a context on each, so only a CUDA build may ask for it."""
-        return {device: self._confirmed_matmul(device) for device in self.driver.usable}
-
-    @property
-    def working(self) -> Device | None:
-        return next((device for device in self.fit if self.matmuls[device].outcome is Outcome.PASSED), None)
-
-    def failures(self) -> list[Finding]:
-        return [
-            Finding(
-                Kind.GPU_TEST_FAILED,
-                Severity.ERROR,
-                say(
-                    "{gpu} (GPU {number}) failed a matmul: {error}",
-                    gpu=device.name,
-                    number=device.ordinal,
-                    error=probe.detail,
-                ),
-                (GpuRef(f"GPU {device.ordinal}"),),
-                Advice(
-                    say("Restart the computer. If it fails again, reinstall the NVIDIA driver, then suspect the GPU.")
-                ),
-                (say("This test uses only the driver, so no Python package is to blame."),),
-            )
-            for device, probe in self.matmuls.items()
-            if probe.outcome is Outcome.FAILED
-        ]
-
-    def has_become_busy(self, device: Device) -> Message | None:
-        """Ask the driver afresh, since a job may have taken the GPU while a test was starting."""
-        with asking_driver(self.variables) as answer:
-            return next((each.busy for each in answer().usable if each.ordinal == device.ordinal), None)
-
-    def _confirmed_matmul(self, device: Device) -> Probe:
-        self.progress(say("multiplying on {gpu}", gpu=device.name))
-        probe = driver_matmul(device, self.variables)
-        return driver_matmul(device, self.variables) if probe.outcome is Outcome.FAILED else probe

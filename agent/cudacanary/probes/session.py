@@ -1,4 +1,4 @@
-"""The frameworks' tests of one diagnosis. A failure that no check predicted counts only if it comes twice."""
+"""Run the framework probes of one diagnosis. A failure that no check predicted counts only if it repeats."""
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.driver import Device
-from cudacanary.messages import Message, Sentence, say
+from cudacanary.messages import Message, say
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.finding import Area, Finding, Kind, Step
 from cudacanary.model.report import Outcome, Probe
@@ -30,7 +30,7 @@ class AddOnImport(Struct, frozen=True):
     accepts_framework: bool
     """Whether its requirements allow this release of the framework."""
     is_new: bool
-    """Whether the framework's last working state had no release of it."""
+    """Whether the add-on was absent when the framework last worked."""
 
 
 class ProbeSession(Struct, dict=True):
@@ -42,7 +42,7 @@ class ProbeSession(Struct, dict=True):
     """What each kernel.json and .env adds."""
     progress: Callable[[Message], None]
     retry_later: bool = False
-    """Set when a test was put off, as it is for a busy GPU."""
+    """Whether a test was postponed, for example because the GPU was busy."""
 
     @cached_property
     def guard(self) -> Guard:
@@ -51,7 +51,7 @@ class ProbeSession(Struct, dict=True):
     def try_build(self, build: Build, prelude: str | None, predicted: Collection[Finding]) -> tuple[Trial, Probe]:
         """Run a framework's test. `predicted` are the findings that the checks have for it."""
         if not has_room():
-            return Trial(), self._put_off(say("the disk that holds temporary files is full"))
+            return Trial(), self._postpone(say("the disk that holds temporary files is full"))
         kinds = {finding.kind for finding in predicted}
         has_cuda = bool(build.cuda) and Kind.NO_CUDA_BUILD not in kinds
         device = self.gpus.working if has_cuda and build.recipe.has_gpu_test else None
@@ -65,23 +65,19 @@ class ProbeSession(Struct, dict=True):
         if trial.killed_or_out_of_memory or (failure and not is_expected):
             # cuBLAS and cuDNN report a full GPU as a failure to start.
             if device and failure and failure.step is Step.GPU and (busy := self.gpus.has_become_busy(device)):
-                return Trial(trial.passed), self._put_off(say("it imports, but {reason}", reason=busy))
+                return Trial(trial.passed), self._postpone(say("it imports, but {reason}", reason=busy))
             trial = self._run(build, device, prelude)
-        if trial.killed_or_out_of_memory:
-            return trial, self._put_off(
-                say("the test was killed or lacked memory ({ending})", ending=trial.killed_or_out_of_memory)
-            )
+        if ending := trial.killed_or_out_of_memory:
+            return trial, self._postpone(say("the test was killed or lacked memory ({ending})", ending=ending))
         if trial.left_out:
             return trial, Probe(Outcome.SKIPPED, trial.left_out)
         if trial.failure:
             return trial, Probe(Outcome.FAILED, trial.failure.error)
         if device and Step.GPU in trial.passed:
-            right = (
-                Sentence("the matmul and the convolution are right on {gpu}")
-                if "convolution" in trial.computed
-                else Sentence("the matmul is right on {gpu}")
-            )
-            return replace(trial, gpu=device.name), Probe(Outcome.PASSED, right(gpu=device.name))
+            detail = say("the matmul is right on {gpu}", gpu=device.name)
+            if "convolution" in trial.computed:
+                detail = say("the matmul and the convolution are right on {gpu}", gpu=device.name)
+            return replace(trial, gpu=device.name), Probe(Outcome.PASSED, detail)
         if not build.recipe.has_gpu_test:
             reason = say("cudacanary has no GPU test for this library")
         elif has_cuda:
@@ -100,14 +96,14 @@ class ProbeSession(Struct, dict=True):
         return trial
 
     def why_no_idle_gpu(self) -> Message | None:
-        """What keeps a test from the GPU, on a machine that has one. A busy one is tried again later."""
+        """Return why no GPU is free for a test, if the machine has one. A busy GPU also sets `retry_later`."""
         if self.gpus.idle or not self.has_gpu:
             return None
         self.retry_later |= bool(self.gpus.fit)
         return self.gpus.fit[0].busy if self.gpus.fit else say("there is no GPU to run on")
 
     def seeing_only(self, device: Device | None) -> Variables:
-        """The variables with every other GPU hidden, so that the framework cannot open a context on a busy one."""
+        """Return variables that hide all other GPUs, so that the framework cannot open a context on a busy one."""
         variables, chosen = self.inventory.variables, "-1"
         if device and device.ordinal is not None:
             visible = variables.get("CUDA_VISIBLE_DEVICES", "").split(",")
@@ -116,18 +112,17 @@ class ProbeSession(Struct, dict=True):
 
     def _run(self, build: Build, device: Device | None, prelude: str | None) -> Trial:
         label, python, variables = build.recipe.label, self.inventory.environment.python, self.seeing_only(device)
-        self.progress(
-            say("running {label} on {gpu}", label=label, gpu=device.name)
-            if device
-            else say("running {label}", label=label)
-        )
+        if device:
+            self.progress(say("running {label} on {gpu}", label=label, gpu=device.name))
+        else:
+            self.progress(say("running {label}", label=label))
         if not build.recipe.has_gpu_test:
             return try_add_on([build.recipe.module], [], python, variables, self.guard)
         return try_framework(
             build.name, python, variables, "gpu" if device else "none", prelude=prelude, guard=self.guard
         )
 
-    def _put_off(self, reason: Message) -> Probe:
+    def _postpone(self, reason: Message) -> Probe:
         self.retry_later = True
         return Probe(Outcome.SKIPPED, reason)
 

@@ -1,4 +1,4 @@
-"""Weigh what the probes see, and have seen, against what the checks predicted."""
+"""Compare current and earlier probe results with what the checks predicted."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -22,6 +22,7 @@ _FAILURES = {
     Step.LIBRARIES: Sentence("{subject} cannot start cuDNN: {error}"),
     Step.GPU: Sentence("{subject} fails on the GPU: {error}"),
 }
+_RUN_PASSED = say("A real run got past this without failing.")
 
 
 class Weighing:
@@ -35,7 +36,7 @@ class Weighing:
         session: ProbeSession | None,
         imported: Collection[str] = (),
     ) -> None:
-        """Without a session nothing is run, and only the earlier proof counts. `imported` are modules known to work."""
+        """Without a session, only `earlier` counts and nothing is run. `imported` are modules known to work."""
         self.findings, self._imported = list(findings), imported
         self._earlier, self._session = earlier or Proof(""), session
         self._same_stack = self._earlier.holds_for(state)
@@ -49,16 +50,13 @@ class Weighing:
             predicted = [finding for finding in self.findings if finding.framework == build.name]
             trial, probe = self._session.try_build(build, prelude, predicted)
             if trial.failure or len(trial.passed) > len(passed.get(build.name, ())):
-                passed[build.name] = trial.passed  # a step that is merely skipped takes no proof away
+                passed[build.name] = trial.passed  # a skipped step keeps its earlier pass
             if trial.failure:
                 ran_on.pop(build.name, None)
             elif trial.gpu:
                 ran_on[build.name] = tuple(dict.fromkeys([*ran_on.get(build.name, ()), trial.gpu]))
         got_past = [f for f in self.findings if f.framework == build.name and f.step in passed.get(build.name, ())]
-        self._disprove(
-            [f for f in got_past if _gpus_in(f) <= set(ran_on.get(build.name, ()))],
-            say("A real run got past this without failing."),
-        )
+        self._disprove([f for f in got_past if _gpus_in(f) <= set(ran_on.get(build.name, ()))], _RUN_PASSED)
         if trial.failure:
             self._add_failure(build, trial.failure)
         for add_on in add_ons:
@@ -85,15 +83,11 @@ class Weighing:
         elif is_imported:
             self._note_kernels(name, are_loaded=True)
         self.proof.add_ons[key] = str(build)
-        self._disprove(
-            predictions,
-            say("It imports without these files, and has never been seen to load them.")
-            if name in self.proof.without_kernels
-            else say("A real run got past this without failing."),
-        )
+        never_loaded = say("It imports without these files, and has never been seen to load them.")
+        self._disprove(predictions, never_loaded if name in self.proof.without_kernels else _RUN_PASSED)
 
     def hold_back(self, add_ons: Iterable[AddOnImport]) -> None:
-        """Make a warning of each error that only the probes can confirm, since they are about to run."""
+        """Downgrade to a warning each error that only the upcoming probes can confirm."""
         doubtful = [add_on.package for add_on in add_ons if self._may_do_without(add_on)]
         for number, finding in enumerate(self.findings):
             is_load = finding.kind.has(Trait.PREDICTS_A_LOAD) and any(each in finding.culprits for each in doubtful)
@@ -101,7 +95,7 @@ class Weighing:
                 self.findings[number] = finding.observed(Observation.AWAITS_TEST)
 
     def _may_do_without(self, add_on: AddOnImport) -> bool:
-        """Whether it would be no loss if the add-on passed over its kernels: it has never been seen to load them."""
+        """Check whether the add-on may skip its kernels, because it has never been seen to load them."""
         return add_on.accepts_framework and (add_on.is_new or add_on.package.name in self._earlier.without_kernels)
 
     def _note_kernels(self, name: str, *, are_loaded: bool) -> None:
@@ -114,7 +108,7 @@ class Weighing:
                 self._amend(finding, Observation.DISPROVED, why)
 
     def _add_failure(self, build: Build, failure: Failure) -> None:
-        """Join a failure to the finding that predicted it. Only one that nothing predicted stands alone."""
+        """Attach a failure to the finding that predicted it, or add a new finding if none did."""
         message = _FAILURES[failure.step](subject=build.name, error=failure.error)
         ours = [f for f in self.findings if f.framework == build.name and f.kind.area is not Area.ADD_ON]
         later = list(Step)[list(Step).index(failure.step) + 1 :]
@@ -133,36 +127,20 @@ class Weighing:
     def _add_add_on_failure(
         self, build: Build, package: PackageRef, failure: Failure, predictions: list[Finding]
     ) -> None:
-        message, is_ours = (
-            say("{subject} fails to import: {error}", subject=package, error=failure.error),
-            _does_not_fit(failure, build.recipe),
-        )
+        message = _FAILURES[Step.IMPORT](subject=package, error=failure.error)
+        is_ours = _does_not_fit(failure, build.recipe)
         if predictions:
-            self._amend(
-                predictions[0],
-                Observation.CONFIRMED if is_ours else None,
-                say("In a real run, {message}", message=message),
-            )
+            detail = say("In a real run, {message}", message=message)
+            self._amend(predictions[0], Observation.CONFIRMED if is_ours else None, detail)
         elif not any(package in finding.culprits for finding in self.findings):
+            advice = Sentence("Install a {name} that was built for {build}. cudacanary's tables name none.")
+            remedy = FirstOf((MatchAddOn(package), Advice(advice(name=package.name, build=build))))
             finding = Finding(
                 Kind.ADD_ON_FAILED,
                 Severity.ERROR if is_ours else Severity.NOTE,
                 message,
                 (package,),
-                FirstOf(
-                    (
-                        MatchAddOn(package),
-                        Advice(
-                            say(
-                                "Install a {name} that was built for {build}. cudacanary's tables name none.",
-                                name=package.name,
-                                build=build,
-                            )
-                        ),
-                    )
-                )
-                if is_ours
-                else None,
+                remedy if is_ours else None,
                 details=tuple(failure.details),
                 evidence=Evidence(raised_in=failure.raised_in),
                 framework=build.name,
@@ -176,7 +154,7 @@ class Weighing:
 
 
 def _does_not_fit(failure: Failure, recipe: Recipe) -> bool:
-    """Whether an add-on's import failed because of the framework or CUDA, and not for a reason of its own."""
+    """Check whether an add-on's import failed because of the framework or CUDA, and not for its own reasons."""
     absent = re.findall(r"(lib[^\s/]+): cannot open", str(failure.error))
     lacks_library = any(recipe.has_library(name) or re.match(r"lib(cu(?!da\.so)|nv(?!idia))", name) for name in absent)
     does_not_link = ("frameworks-symbol", "nccl-symbol", "missing-symbol", "dll-lacks-function", "dll-does-not-load")
@@ -184,11 +162,11 @@ def _does_not_fit(failure: Failure, recipe: Recipe) -> bool:
 
 
 def _mentions(failure: Failure, name: str) -> bool:
-    """Whether the error, or the file that raised it, names a package."""
+    """Check whether the error, or the path of the file that raised it, names a package."""
     text = f"{failure.error} {failure.raised_in or ''} {failure.more}"
     return bool(re.search(rf"(?i)\b{re.escape(name.replace('-', '_'))}\b", text))
 
 
 def _gpus_in(finding: Finding) -> set[str]:
-    """The GPUs that a finding is about. A run on another says nothing against it."""
+    """Return the GPUs that a finding is about. A run on another GPU does not disprove the finding."""
     return {culprit.name for culprit in finding.culprits if isinstance(culprit, GpuRef)}

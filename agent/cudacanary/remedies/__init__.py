@@ -1,5 +1,5 @@
-"""The planner: from a remedy, or from a state to go back to, to actions that break nothing else.
+"""Plan the actions for a fix or a rollback, without breaking other packages.
 
-planner.py is the way in for a finding, and rollback.py for a whole state. Both obey safety.py, name their packages
-through pins.py, and end in plan.py, which hands the actions to the installers.
+The entry points are planner.py for a finding and rollback.py for a whole snapshot. Both follow the rules in safety.py,
+pin their packages through pins.py, and end in plan.py, which hands the actions to the installers.
 """

@@ -7,13 +7,7 @@ from msgspec.structs import replace
 
 from cudacanary.frameworks.offers import Needs, Obstacle, Offer
 from cudacanary.frameworks.recipe import Recipe
-from cudacanary.inventory.nvidia.compatibility import (
-    first_branch_for,
-    first_branch_for_gpu,
-    is_known_gpu,
-    old_generation,
-    oldest_driver,
-)
+from cudacanary.inventory.nvidia import compatibility
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.inventory.packages.versions import without_label
 from cudacanary.messages import Message, Sentence, listing, say, verbatim
@@ -22,7 +16,7 @@ from cudacanary.text import dotted, numbers_in
 
 _X86_64 = ("x86_64", "amd64")
 
-# By what keeps the later builds from fitting.
+# The keys name the `Obstacle` that rules out the later builds.
 _NEWEST_BECAUSE = {
     "ADD_ON": Sentence("{build} is the newest that fits: no xformers with GPU kernels is known for a later one."),
     "GPU": Sentence("{build} is the newest that fits: later builds have no code for {gpus}."),
@@ -36,7 +30,7 @@ class Choice(Struct, frozen=True):
     offer: Offer | None
     why: Message
     remarks: tuple[Message, ...] = ()
-    """What else has to be done or known for it to work."""
+    """What else the user has to do or know for the build to work."""
     is_beyond_tables: bool = False
 
 
@@ -54,41 +48,22 @@ def needs_of(host: Host, driver: Driver, python: str | None, add_ons: Sequence[s
 def choose(recipe: Recipe, needs: Needs) -> Choice:
     choice = _choose(recipe, needs)
     if recipe.has_left_windows and needs.system == "windows":
-        return replace(
-            choice,
-            remarks=(
-                *choice.remarks,
-                say("On Windows, the current releases of {name} use the GPU only in WSL2.", name=recipe.name),
-            ),
-        )
+        remark = say("On Windows, the current releases of {name} use the GPU only in WSL2.", name=recipe.name)
+        return replace(choice, remarks=(*choice.remarks, remark))
     return choice
 
 
 def _choose(recipe: Recipe, needs: Needs) -> Choice:
+    name, system = recipe.name, needs.system.capitalize()
     if not (offers := recipe.offers()):
-        return Choice(
-            None,
-            say("cudacanary has no table of the releases of {name}, so it can name none.", name=recipe.name),
-            is_beyond_tables=True,
-        )
+        why = say("cudacanary has no table of the releases of {name}, so it can name none.", name=name)
+        return Choice(None, why, is_beyond_tables=True)
     if not (offers := [offer for offer in offers if needs.system in offer.systems]):
-        return Choice(
-            None,
-            say(
-                "cudacanary knows no CUDA build of {name} for {system}.",
-                name=recipe.name,
-                system=needs.system.capitalize(),
-            ),
-            is_beyond_tables=True,
-        )
-    if unknown := [gpu for gpu in needs.gpus if not is_known_gpu(gpu)]:
-        return Choice(
-            None,
-            say(
-                "{gpu} is beyond cudacanary's tables, so it does not know which builds fit it.", gpu=f"sm_{unknown[0]}"
-            ),
-            is_beyond_tables=True,
-        )
+        why = say("cudacanary knows no CUDA build of {name} for {system}.", name=name, system=system)
+        return Choice(None, why, is_beyond_tables=True)
+    if unknown := [f"sm_{gpu}" for gpu in needs.gpus if not compatibility.is_known_gpu(gpu)]:
+        why = say("{gpu} is beyond cudacanary's tables, so it does not know which builds fit it.", gpu=unknown[0])
+        return Choice(None, why, is_beyond_tables=True)
     passed_over: list[set[Obstacle]] = []
     for offer in offers:
         if not (obstacles := offer.obstacles(needs)):
@@ -106,31 +81,22 @@ def _why(offer: Offer, passed_over: Sequence[set[Obstacle]], needs: Needs) -> Me
 
 
 def _why_none(recipe: Recipe, offers: Sequence[Offer], needs: Needs) -> Message:
-    """What would have to change, where that is not the GPU."""
+    """Explain why no build fits, and what would have to change, unless that is the GPU."""
     names = listing([recipe.name, *needs.add_ons], 4)
-    within_reach = [offer for offer in offers if not offer.obstacles(needs) & {Obstacle.GPU, Obstacle.ADD_ON}]
-    if not within_reach:
-        return say(
-            "No release of {names} that cudacanary knows is built for {gpus} on {system}.",
-            names=names,
-            gpus=_gpus(needs),
-            system=needs.system.capitalize(),
-        )
-    nearest = min(within_reach, key=lambda offer: len(offer.obstacles(needs)))
+    candidates = [offer for offer in offers if not offer.obstacles(needs) & {Obstacle.GPU, Obstacle.ADD_ON}]
+    if not candidates:
+        why = Sentence("No release of {names} that cudacanary knows is built for {gpus} on {system}.")
+        return why(names=names, gpus=_gpus(needs), system=needs.system.capitalize())
+    nearest = min(candidates, key=lambda offer: len(offer.obstacles(needs)))
+    glibc = max((part.glibc for part in nearest.with_add_ons(needs)), key=numbers_in)
     changes = {
         Obstacle.DRIVER: say("driver {branch} or later", branch=_oldest_driver(nearest, needs)),
         Obstacle.PYTHON: say("Python {versions}", versions=_pythons(nearest, needs)),
-        Obstacle.GLIBC: say(
-            "glibc {glibc} or later", glibc=max((p.glibc for p in nearest.with_add_ons(needs)), key=numbers_in)
-        ),
+        Obstacle.GLIBC: say("glibc {glibc} or later", glibc=glibc),
     }
     needed = (change for obstacle, change in changes.items() if obstacle in nearest.obstacles(needs))
-    return say(
-        "No release of {names} that cudacanary knows fits here. {build} would, with {changes}.",
-        names=names,
-        build=_named(nearest),
-        changes=listing(needed),
-    )
+    why = Sentence("No release of {names} that cudacanary knows fits here. {build} would, with {changes}.")
+    return why(names=names, build=_named(nearest), changes=listing(needed))
 
 
 def _remarks(offer: Offer, needs: Needs) -> Iterator[Message]:
@@ -138,20 +104,15 @@ def _remarks(offer: Offer, needs: Needs) -> Iterator[Message]:
         yield say("It needs Python {versions}.", versions=_pythons(offer, needs))
     if not needs.driver_cuda:
         yield say("It needs driver {branch} or later.", branch=_oldest_driver(offer, needs))
-        if old := next(filter(None, map(old_generation, needs.gpus)), None):
+        if old := next(filter(None, map(compatibility.old_generation, needs.gpus)), None):
             yield say("Drivers after the {branch} series no longer support this GPU.", branch=old.last_driver)
     if offer.needs_toolkit and offer.cudnn:
-        yield say(
-            "It also needs the CUDA Toolkit {cuda} and cuDNN {cudnn}, which pip does not install.",
-            cuda=offer.cuda,
-            cudnn=offer.cudnn,
-        )
+        remark = Sentence("It also needs the CUDA Toolkit {cuda} and cuDNN {cudnn}, which pip does not install.")
+        yield remark(cuda=offer.cuda, cudnn=offer.cudnn)
     elif offer.needs_toolkit:
         yield say("It also needs the CUDA Toolkit {cuda}, which pip does not install.", cuda=offer.cuda)
-    if offer.prelude:
-        yield say(
-            "Run `{prelude}` before the first session, so that it finds its CUDA libraries.", prelude=offer.prelude
-        )
+    if prelude := offer.prelude:
+        yield say("Run `{prelude}` before the first session, so that it finds its CUDA libraries.", prelude=prelude)
     if compiled := [part.distribution for part in offer.with_add_ons(needs) if part.has_only_ptx(needs)]:
         yield say("{names} has only PTX for this GPU, so its first run compiles for minutes.", names=listing(compiled))
 
@@ -159,20 +120,16 @@ def _remarks(offer: Offer, needs: Needs) -> Iterator[Message]:
 def _oldest_driver(offer: Offer, needs: Needs) -> str:
     in_full = [part.cuda for part in offer.with_add_ons(needs) if part.has_only_ptx(needs)]
     drivers = (
-        oldest_driver(offer.cuda, needs.system),
-        *map(first_branch_for, in_full),
-        *map(first_branch_for_gpu, needs.gpus),
+        compatibility.oldest_driver(offer.cuda, needs.system),
+        *map(compatibility.first_branch_for, in_full),
+        *map(compatibility.first_branch_for_gpu, needs.gpus),
     )
     return max(map(str, filter(None, drivers)), key=numbers_in)
 
 
 def _named(offer: Offer) -> Message:
-    return say(
-        "{name} {version} for CUDA {cuda}",
-        name=offer.distribution,
-        version=without_label(offer.version),
-        cuda=offer.cuda,
-    )
+    version = without_label(offer.version)
+    return say("{name} {version} for CUDA {cuda}", name=offer.distribution, version=version, cuda=offer.cuda)
 
 
 def _gpus(needs: Needs) -> Message:

@@ -1,10 +1,10 @@
-"""Plans for a build of the framework that suits the GPUs and the driver."""
+"""Plan the install of a framework build that suits the GPUs and the driver."""
 
 from cudacanary.checks.facts import Facts
 from cudacanary.frameworks.offers import Needs, Offer
 from cudacanary.inventory.nvidia.compatibility import driver_runs
 from cudacanary.inventory.packages.versions import without_label
-from cudacanary.messages import Message, listing, paragraph, say
+from cudacanary.messages import Message, Sentence, listing, paragraph, say
 from cudacanary.model.fix import Pin
 from cudacanary.model.remedies import Release
 from cudacanary.remedies.advice import choose, needs_of
@@ -15,19 +15,19 @@ from cudacanary.text import dotted
 
 
 def build_for_this_gpu(facts: Facts) -> Plan | None:
-    """The plan for the build that last worked on this hardware, a variant of this release, or the newest that fits."""
+    """Plan to install the build that last worked on these GPUs, a variant of this release, or the newest that fits."""
     build, driver, good = facts.build, facts.driver, facts.last_good
     cuda = good.frameworks.get(build.name)
     same_gpus = set(good.gpus) >= {device.name for device in driver.usable}
     if cuda and same_gpus and driver_runs(driver.cuda or cuda, cuda) and facts.moved_parts:
         return restore_framework(facts)
     needs = _needs(facts)
-    return _variant(facts, needs) or (_offered(facts, needs) if needs.gpus else None)
+    return _variant(facts, needs) or (_known_build(facts, needs) if needs.gpus else None)
 
 
 def why_no_build(facts: Facts, what_to_look_for: Message) -> Plan:
     choice = choose(facts.build.recipe, _needs(facts))
-    if choice.offer:  # it is the one that is installed
+    if choice.offer:  # the best build is already installed
         return Plan(what_to_look_for)
     return Plan(paragraph([what_to_look_for, choice.why]) if choice.is_beyond_tables else choice.why)
 
@@ -42,7 +42,7 @@ def _variant(facts: Facts, needs: Needs) -> Plan | None:
     return switch(facts, release, _install(release), along)
 
 
-def _offered(facts: Facts, needs: Needs) -> Plan | None:
+def _known_build(facts: Facts, needs: Needs) -> Plan | None:
     build, recipe = facts.build, facts.build.recipe
     own_release = (offer for offer in recipe.offers() if offer.is_for(build.version, offer.cuda))
     same = next((offer for offer in own_release if needs.system in offer.systems and not offer.obstacles(needs)), None)
@@ -51,30 +51,21 @@ def _offered(facts: Facts, needs: Needs) -> Plan | None:
         return None
     release = Release(offer.distribution, offer.version, offer.cuda, extras=offer.extras)
     summary = paragraph([_install(release), *(() if same else (choice.why, *choice.remarks))])
-    # What another release brings along, such as its cuDNN and its NumPy, is not known before it is installed.
+    # The dependencies of another release, such as its cuDNN and NumPy, are unknown until it is installed.
     if others := [other.name for other in facts.neighbours if other.cuda]:
-        return Plan(
-            paragraph(
-                [
-                    summary,
-                    say(
-                        "That would also change libraries that {names} uses, so give it an environment of its own.",
-                        names=listing(others),
-                    ),
-                ]
-            )
-        )
-    return switch(facts, release, summary, _along(offer, needs, facts))
+        warning = Sentence("That would also change libraries that {names} uses, so give it an environment of its own.")
+        return Plan(paragraph([summary, warning(names=listing(others))]))
+    return switch(facts, release, summary, _accompanying_pins(offer, needs, facts))
 
 
-def _along(offer: Offer, needs: Needs, facts: Facts) -> list[Pin]:
-    """Its add-ons and its constraints. An add-on's pin must not take the installed CPU build for a match."""
+def _accompanying_pins(offer: Offer, needs: Needs, facts: Facts) -> list[Pin]:
+    """Return pins for a build's add-ons and constraints. An add-on's pin must not match the installed CPU build."""
     _, *add_ons = offer.with_add_ons(needs)
     return [*(wheel_pin(each.distribution, each.version, facts.packages) for each in add_ons), *offer.limits(needs)]
 
 
 def _needs(facts: Facts) -> Needs:
-    """Those of `advise`, for the framework with the compiled add-ons that it has here."""
+    """Return the `Needs` that `advise` would use, including the framework's installed compiled add-ons."""
     inventory, wheels = facts.inventory, facts.packages.wheels
     known = dict.fromkeys(name for offer in facts.build.recipe.offers() for name in offer.add_ons)
     add_ons = [name for name in known if name in wheels and wheels[name].binaries]
@@ -82,9 +73,5 @@ def _needs(facts: Facts) -> Needs:
 
 
 def _install(release: Release) -> Message:
-    return say(
-        "Install the CUDA {cuda} build, {name} {version}.",
-        cuda=release.cuda,
-        name=release.distribution,
-        version=release.version,
-    )
+    name, version = release.distribution, release.version
+    return say("Install the CUDA {cuda} build, {name} {version}.", cuda=release.cuda, name=name, version=version)

@@ -12,25 +12,32 @@ from cudacanary.inventory.nvidia.cuda_folders import cudnns_in, toolkits_in
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
-from cudacanary.messages import Message, say
+from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.remedies import Release
 from cudacanary.remedies.going_back import plan_return
 from cudacanary.remedies.pins import wheel_pin
 from cudacanary.remedies.plan import Plan
-from cudacanary.remedies.safety import Unsafe, content_users, harmed_by_range, harmed_by_version, spare, users_of
+from cudacanary.remedies.safety import (
+    Unsafe,
+    harmed_by_range,
+    harmed_by_version,
+    require_no_harm,
+    satisfied_users,
+    users_of,
+)
 from cudacanary.text import numbers_in
 
 
 def restore(facts: Facts, moved: Sequence[PackageRef]) -> Plan:
     plan = plan_return(facts.last_good, moved, facts.inventory)
-    room = _make_room(facts, [Pin(package.name) for package in moved], moved[0])
+    room = _removal_before(facts, [Pin(package.name) for package in moved], moved[0])
     return Plan(plan.summary, lambda: [*room, *plan.actions()])
 
 
 def restore_framework(facts: Facts) -> Plan | None:
-    """The plan that restores the framework with the add-ons and the compiled requirements that moved along."""
+    """Plan to restore the framework, and the add-ons and compiled requirements that changed with it."""
     if not facts.moved_parts:
         return None
     build, ecosystem = facts.build, facts.build.ref.ecosystem
@@ -49,7 +56,7 @@ def match_add_on(facts: Facts, add_on: Package) -> Plan | None:
     def actions() -> list[Action]:
         if not isinstance(build.package, Wheel) or not isinstance(add_on, Wheel):
             raise Unsafe(say("Take both from the same installer and channel."))
-        spare(harmed_by_range(add_on, SpecifierSet(versions), packages))
+        require_no_harm(harmed_by_range(add_on, SpecifierSet(versions), packages))
         # Naming the framework keeps the installer from replacing it.
         kept = wheel_pin(build.package.name, build.package.version, packages)
         return [Action(Verb.INSTALL, (Pin(add_on.name, versions, kept.source), kept), add_on.ref)]
@@ -58,14 +65,13 @@ def match_add_on(facts: Facts, add_on: Package) -> Plan | None:
 
 
 def _versions_for_framework(facts: Facts, add_on: Package) -> str | None:
-    """The range that holds the add-on's right release: what a table says, or else the way that its pin points."""
+    """Return the version range of the matching add-on, from a table or else from its pin on the framework."""
     build, need = facts.build, facts.requirement_on_framework(add_on)
     series = build.recipe.add_on_series(build, add_on.name)
     if series and not f"{add_on.version}.".startswith(f"{series}."):
         return f"=={series}.*"
-    offered = next(
-        (o.add_ons.get(add_on.name) for o in build.recipe.offers() if o.is_for(build.version, build.cuda)), None
-    )
+    offers = (offer for offer in build.recipe.offers() if offer.is_for(build.version, build.cuda))
+    offered = next((offer.add_ons.get(add_on.name) for offer in offers), None)
     if not series and offered and offered.version != add_on.version:
         return f"=={offered.version}"
     if need and need.exact_version and not need.allows(build.version):
@@ -75,7 +81,7 @@ def _versions_for_framework(facts: Facts, add_on: Package) -> str | None:
 
 
 def switch(facts: Facts, release: Release, summary: Message, along: Sequence[Pin] = ()) -> Plan:
-    """The plan for another release of the framework, unless some package needs the present one."""
+    """Plan to install another release of the framework, unless some package needs the installed one."""
     build, packages, moving = facts.build, facts.packages, {pin.name for pin in along}
 
     def actions() -> list[Action]:
@@ -84,26 +90,25 @@ def switch(facts: Facts, release: Release, summary: Message, along: Sequence[Pin
         if _lacks_code(facts, release):
             raise Unsafe(say("But that release has no code for this GPU."))
         for present in _distributions(facts, Ecosystem.WHEEL):
-            stays = present.name == release.distribution
-            harmed = (
-                harmed_by_version(present, release.version, packages) if stays else content_users(present, packages)
-            )
-            spare(
-                [(user, need) for user, need in harmed if not (build.recipe.is_own(user.name) or user.name in moving)]
-            )
+            if present.name == release.distribution:
+                harmed = harmed_by_version(present, release.version, packages)
+            else:
+                harmed = satisfied_users(present, packages)
+            harmed = [(user, need) for user, need in harmed if not build.recipe.is_own(user.name)]
+            require_no_harm([(user, need) for user, need in harmed if user.name not in moving])
         constraints = (Pin(name, versions) for name, versions in release.constraints)
         own = replace(wheel_pin(release.distribution, release.version, packages), extras=release.extras)
         pins = (own, *constraints, *along)
         # JAX would load the plug-in for the other CUDA too.
         stale = tuple(Pin(part.name) for part in build.parts if _is_for_other_cuda(part.name, release.cuda))
         removal = [Action(Verb.REMOVE, stale, build.ref)] if stale else []
-        return [*removal, *_make_room(facts, pins, build.ref), Action(Verb.INSTALL, pins, build.ref)]
+        return [*removal, *_removal_before(facts, pins, build.ref), Action(Verb.INSTALL, pins, build.ref)]
 
     return Plan(summary, actions)
 
 
 def build_for_this_cuda(facts: Facts) -> Plan | None:
-    """The plan for the release that last worked, if it fits what is on PATH, or else for the newest that does."""
+    """Plan to install the release that last worked, if it fits the CUDA on PATH, or else the newest that does."""
     build = facts.build
     toolkits = [version for folder in facts.searched_for_cuda for version in toolkits_in(folder)]
     cudnns = [cudnn for folder in facts.searched_for_cuda for cudnn in cudnns_in(folder)]
@@ -123,17 +128,9 @@ def build_for_this_cuda(facts: Facts) -> Plan | None:
         if good and _same_series(good, release.version):
             chosen = replace(release, version=good)
             break
-    return switch(
-        facts,
-        chosen,
-        say(
-            "Install {name} {version}, which fits CUDA {cuda} and cuDNN {cudnn}.",
-            name=chosen.distribution,
-            version=chosen.version,
-            cuda=chosen.cuda,
-            cudnn=chosen.cudnn,
-        ),
-    )
+    install = Sentence("Install {name} {version}, which fits CUDA {cuda} and cuDNN {cudnn}.")
+    summary = install(name=chosen.distribution, version=chosen.version, cuda=chosen.cuda, cudnn=chosen.cudnn)
+    return switch(facts, chosen, summary)
 
 
 def _is_for_other_cuda(package: str, cuda: str) -> bool:
@@ -160,8 +157,8 @@ def _distributions(facts: Facts, ecosystem: Ecosystem) -> list[Package]:
     return [p for p in facts.packages.all if p.ecosystem is ecosystem and names.fullmatch(p.name)]
 
 
-def _make_room(facts: Facts, coming: Sequence[Pin], beside: PackageRef) -> list[Action]:
-    """The removal that must come first. A framework's distributions share their files, so all go before one comes."""
+def _removal_before(facts: Facts, coming: Sequence[Pin], beside: PackageRef) -> list[Action]:
+    """Return any removal needed first. A framework's distributions share files, so all must go before one is added."""
     recipe, present, names = facts.build.recipe, _distributions(facts, beside.ecosystem), [pin.name for pin in coming]
     leaving = [package for package in present if package.name not in names]
     users = [user for package in leaving for user in users_of(package, facts.packages)]

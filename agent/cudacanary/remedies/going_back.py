@@ -1,4 +1,4 @@
-"""Plan the way back to a baseline, for a fix and for a rollback."""
+"""Plan how to revert packages to a baseline, for a fix or for a rollback."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -12,24 +12,24 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import InstalledPackages
-from cudacanary.messages import listing, say
+from cudacanary.messages import Sentence, listing, say
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.remedies.pins import as_installed, as_it_was
 from cudacanary.remedies.plan import Plan
-from cudacanary.remedies.safety import Unsafe, content_users, sharing_files, users_of
+from cudacanary.remedies.safety import Unsafe, satisfied_users, sharing_files, users_of
 
 
-class Return(Struct):
-    """The changes that take some packages back to a baseline. A fix and a rollback differ only in what they put in."""
+class Reversal(Struct):
+    """The changes that revert some packages to a baseline. A fix and a rollback differ only in the pins they add."""
 
     baseline: Snapshot
     inventory: Inventory
     pins: dict[tuple[Verb, PackageRef], Pin] = field(default_factory=dict)
 
     def pin_for(self, verb: Verb, package: PackageRef) -> Pin:
-        """Raises Unsafe for the removal of a package that the project imports."""
+        """Return the pin for one step. Raise `Unsafe` if the step would remove a package that the project imports."""
         packages = self.inventory.packages
         if verb is Verb.REINSTALL:
             return as_installed(packages.find(package), packages)
@@ -37,17 +37,12 @@ class Return(Struct):
             return as_it_was(package, self.baseline, packages)
         for each in self.inventory.project.imports:
             if each.is_wanted and (holder := self.inventory.modules.provider(each.dotted)) and holder.ref == package:
-                raise Unsafe(
-                    say(
-                        "But {file} imports {name}, so it needs releases of these that work together.",
-                        file=each.file,
-                        name=package.name,
-                    )
-                )
+                why = Sentence("But {file} imports {name}, so it needs releases of these that work together.")
+                raise Unsafe(why(file=each.file, name=package.name))
         return Pin(package.name)
 
     def actions(self) -> list[Action]:
-        """The actions in order. Removals come first, since they take shared files. conda's files go under pip's."""
+        """Return the actions: removals first, since they delete shared files, and conda's installs before pip's."""
 
         def place(verb: Verb, package: PackageRef) -> tuple[bool, bool, bool, bool]:
             is_removal, is_wheel = verb is Verb.REMOVE, package.ecosystem is Ecosystem.WHEEL
@@ -64,46 +59,41 @@ class Return(Struct):
         ]
 
     def _beside(self, package: PackageRef) -> PackageRef:
-        """A wheel that is gone returns to the framework's folder."""
+        """Return the package with its install folder. A wheel that was removed goes into the framework's folder."""
         wheels = self.inventory.packages.wheels.values()
         site = package.site or next((wheel.ref.site for wheel in wheels if is_framework(wheel.name)), None)
         return replace(package, site=site) if package.ecosystem is Ecosystem.WHEEL else package
 
 
 def plan_return(baseline: Snapshot, culprits: Sequence[PackageRef], inventory: Inventory) -> Plan:
-    """The plan that puts these packages back as they were, with all that has to move with them."""
-    moving = with_all_that_must_follow(culprits, baseline, inventory.packages)
+    """Plan to revert these packages, and all others that must change with them."""
+    moving = packages_to_revert(culprits, baseline, inventory.packages)
     returning = [package for package in moving if baseline.version_of(package)]
     leaving = [package for package in moving if package not in returning]
     old = listing(f"{package.name} {baseline.version_of(package)}" for package in returning)
+    new = listing(leaving)
     if not returning:
-        summary = say("Remove {packages}.", packages=listing(leaving))
-    else:
-        summary = (
-            say(
-                "Go back to {packages}, and remove {removed}, which came with the change.",
-                packages=old,
-                removed=listing(leaving),
-            )
-            if leaving
-            else say("Go back to {packages}.", packages=old)
+        summary = say("Remove {packages}.", packages=new)
+    elif leaving:
+        summary = say(
+            "Go back to {packages}, and remove {removed}, which came with the change.", packages=old, removed=new
         )
+    else:
+        summary = say("Go back to {packages}.", packages=old)
 
     def actions() -> list[Action]:
         # A framework for a new CUDA brings wheels that overwrite the old CUDA's. They have to leave with it.
-        strays = _strays({package.name for package in moving}, baseline, inventory.packages)
-        way = Return(baseline, inventory)
-        for verb, packages in ((Verb.REMOVE, [*leaving, *strays]), (Verb.INSTALL, returning)):
-            way.pins |= {(verb, package): way.pin_for(verb, package) for package in packages}
-        return way.actions()
+        leftovers = _leftovers({package.name for package in moving}, baseline, inventory.packages)
+        reversal = Reversal(baseline, inventory)
+        for verb, packages in ((Verb.REMOVE, [*leaving, *leftovers]), (Verb.INSTALL, returning)):
+            reversal.pins |= {(verb, package): reversal.pin_for(verb, package) for package in packages}
+        return reversal.actions()
 
     return Plan(summary, actions)
 
 
-def with_all_that_must_follow(
-    culprits: Sequence[PackageRef], good: Snapshot, packages: InstalledPackages
-) -> list[PackageRef]:
-    """The culprits, the changed packages that their old versions would not suit, and those that they dragged along."""
+def packages_to_revert(culprits: Sequence[PackageRef], good: Snapshot, packages: InstalledPackages) -> list[PackageRef]:
+    """Return the culprits, the changed packages that conflict with their old versions, and those they pulled along."""
     changed = packages.changed_since(good)
     moving = {culprit.name: culprit for culprit in culprits}
     queue = list(moving.values())
@@ -111,12 +101,11 @@ def with_all_that_must_follow(
         if not (package := packages.installed(ref.name, ref.ecosystem)):
             continue
         old = good.version_of(ref)
-        names = [user.name for user, need in content_users(package, packages) if not old or not need.allows(old)]
+        names = [user.name for user, need in satisfied_users(package, packages) if not old or not need.allows(old)]
         # A framework's parts have to match, whatever their metadata says.
-        names += [
-            name for recipe in recipes() if _is_part(ref.name, recipe) for name in changed if _is_part(name, recipe)
-        ]
-        if any(_is_part(ref.name, recipe) for recipe in recipes()):  # and so has what is compiled against it
+        owners = [recipe for recipe in recipes() if _is_part(ref.name, recipe)]
+        names += [name for recipe in owners for name in changed if _is_part(name, recipe)]
+        if owners:  # so must packages compiled against it
             names += [user.name for user in users_of(package, packages) if user.binaries and good.version_of(user.ref)]
         for need in packages.requirements(package):
             was = good.version_of(PackageRef(need.name, None, ref.ecosystem))
@@ -130,20 +119,20 @@ def with_all_that_must_follow(
 
 
 def _is_part(name: str, recipe: Recipe) -> bool:
-    """Its other names are left out: each of those takes the place of the rest."""
+    """Check whether a package is part of a framework. Alternative distributions are not: each replaces the others."""
     return name == recipe.name or bool(recipe.part_names and recipe.part_names.fullmatch(name))
 
 
-def _strays(going_back: Collection[str], good: Snapshot, packages: InstalledPackages) -> list[PackageRef]:
-    """The new packages that only what is going back needs, if they are NVIDIA's or wrote over an older one's files."""
+def _leftovers(going_back: Collection[str], good: Snapshot, packages: InstalledPackages) -> list[PackageRef]:
+    """Return the new packages that only `going_back` needs, if they are NVIDIA's or overwrote an older one's files."""
 
     def is_in_the_way(package: Package) -> bool:
         is_cuda = is_nvidias(package.name) and any(map(is_framework, going_back))
         return is_cuda or any(good.version_of(other.ref) for other in sharing_files(package, packages))
 
     new = {package: users_of(package, packages) for package in packages.all if not good.version_of(package.ref)}
-    strays = [package for package, users in new.items() if users and is_in_the_way(package)]
-    # These need each other too, so each one that has to stay can keep more of them.
-    while needed := [p for p in strays if any(user.name not in going_back and user not in strays for user in new[p])]:
-        strays = [package for package in strays if package not in needed]
-    return [package.ref for package in strays]
+    extra = [package for package, users in new.items() if users and is_in_the_way(package)]
+    # These depend on each other too, so keeping one can force others to stay.
+    while needed := [p for p in extra if any(user.name not in going_back and user not in extra for user in new[p])]:
+        extra = [package for package in extra if package not in needed]
+    return [package.ref for package in extra]

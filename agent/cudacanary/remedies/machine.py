@@ -1,4 +1,7 @@
-"""Plan fixes that change no package: for a variable, a download, the kernel's module or the base Python."""
+"""Plan fixes that change no package: for a variable, a download, the kernel module or the base Python.
+
+On Windows, a fix can set the user's own PATH and CUDA_PATH. For any other variable it only gives advice.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
@@ -13,7 +16,6 @@ from cudacanary.system.host import Variables
 from cudacanary.system.registry import Value
 
 
-# MERGED Fixes for a variable. On Windows the user's own PATH and CUDA_PATH can be set. Any other gets advice.
 def remove_from_variable(inventory: Inventory, variable: str, entries: Sequence[str]) -> Fix:
     shown = listing(entry or say("the empty value") for entry in entries)
     summary = say("Remove {entries} from {variable}, then open a new terminal.", entries=shown, variable=variable)
@@ -37,22 +39,19 @@ def add_to_path(inventory: Inventory, folders: Sequence[str], ahead_of: str | No
     can_be_set = _is_from_the_registry(inventory, "PATH")
     if can_be_set and finds_them(_in_a_new_terminal(inventory)) and not finds_them(inventory.variables):
         return _stale_terminal("PATH")
-    steps = [_step(inventory, folder, ahead_of) for folder in folders]
+    steps = [_path_instruction(inventory, folder, ahead_of) for folder in folders]
     changes = tuple(VariableChange("PATH", folder, ahead_of) for folder in folders)
     is_enough = finds_them(_in_a_new_terminal(inventory, *changes))
     if ahead_of and not is_enough:
-        steps.append(
-            say("{other} is on the system's PATH, which comes first and needs an administrator.", other=ahead_of)
-        )
-    return Fix(
-        paragraph([*steps, say("Then open a new terminal.")]), variables=changes if can_be_set and is_enough else ()
-    )
+        note = say("{other} is on the system's PATH, which comes first and needs an administrator.", other=ahead_of)
+        steps.append(note)
+    summary = paragraph([*steps, say("Then open a new terminal.")])
+    return Fix(summary, variables=changes if can_be_set and is_enough else ())
 
 
 def set_variable(inventory: Inventory, variable: str, value: str) -> Fix:
-    summary = paragraph(
-        [say("Set {variable} to {value}.", variable=variable, value=value), say("Then open a new terminal.")]
-    )
+    step = say("Set {variable} to {value}.", variable=variable, value=value)
+    summary = paragraph([step, say("Then open a new terminal.")])
     if not _is_from_the_registry(inventory, variable):
         return Fix(summary)
     if PureWindowsPath(_in_a_new_terminal(inventory).get(variable, "")) == PureWindowsPath(value):
@@ -60,32 +59,61 @@ def set_variable(inventory: Inventory, variable: str, value: str) -> Fix:
     return Fix(summary, variables=(VariableChange(variable, value),))
 
 
-def _step(inventory: Inventory, folder: str, ahead_of: str | None) -> Message:
+def unpack(inventory: Inventory, archive: str, folder: str) -> Fix:
+    command = Command((str(inventory.environment.python), "-I", "-m", "zipfile", "-e", archive, folder))
+    return Fix(say("Unpack {archive} into {folder}.", archive=archive, folder=folder), (command,))
+
+
+def build_kernel_module(inventory: Inventory, release: str) -> Fix:
+    if inventory.kernel.has_headers(release):
+        summary = Sentence(
+            "Run `sudo dkms autoinstall -k {release}`, or install your distribution's NVIDIA module for it. If the "
+            "build fails, this driver does not support that kernel."
+        )
+    else:
+        summary = Sentence(
+            "Install the headers of kernel {release}, then run `sudo dkms autoinstall -k {release}`, or install your "
+            "distribution's NVIDIA module for it."
+        )
+    return Fix(summary(release=release))
+
+
+def reconnect_python(inventory: Inventory) -> Fix:
+    environment, tag = inventory.environment, inventory.environment.tag
+    if environment.kind != "venv":
+        return Fix(say("Reinstall Python {tag} in {prefix}.", tag=tag, prefix=environment.prefix))
+    if not (python := next(_pythons_of_its_version(inventory), None)):
+        return Fix(say("Install Python {tag} again, then check again for the commands that reconnect it.", tag=tag))
+    commands = []
+    if not environment.windows:  # `venv --upgrade` leaves a link that already exists as it is, dangling or not
+        links = (environment.python.with_name(name) for name in ("python", "python3", f"python{tag}"))
+        commands.append(Command(("rm", "-f", *map(str, links))))
+    shared = ["--system-site-packages"] if environment.config.get("include-system-site-packages") == "true" else []
+    commands.append(
+        Command((str(python), "-m", "venv", "--upgrade", "--without-pip", *shared, str(environment.prefix)))
+    )
+    return Fix(say("Reconnect it to {python}. Its packages stay as they are.", python=python), tuple(commands))
+
+
+def _path_instruction(inventory: Inventory, folder: str, ahead_of: str | None) -> Message:
     for entry in _path(inventory.variables):
         if means(entry, folder, inventory.variables) and PureWindowsPath(entry) != PureWindowsPath(folder):
-            mend = (
-                Sentence("Change the PATH entry [{entry}], which was not expanded, to {folder}.")
-                if "%" in entry
-                else Sentence("Change the PATH entry [{entry}], which has quotes or spaces around it, to {folder}.")
-            )
-            step = mend(entry=entry, folder=folder)
+            change = Sentence("Change the PATH entry [{entry}], which has quotes or spaces around it, to {folder}.")
+            if "%" in entry:
+                change = Sentence("Change the PATH entry [{entry}], which was not expanded, to {folder}.")
+            step = change(entry=entry, folder=folder)
             return paragraph([step, say("Put it ahead of {other}.", other=ahead_of)]) if ahead_of else step
-    return (
-        say("Add {folder} to PATH, ahead of {other}.", folder=folder, other=ahead_of)
-        if ahead_of
-        else say("Add {folder} to PATH.", folder=folder)
-    )
+    if ahead_of:
+        return say("Add {folder} to PATH, ahead of {other}.", folder=folder, other=ahead_of)
+    return say("Add {folder} to PATH.", folder=folder)
 
 
 def _stale_terminal(variable: str) -> Fix:
-    return Fix(
-        say(
-            "Your {variable} is right already, but this terminal was opened before it changed. Open a new one, and "
-            "restart your editor.",
-            variable=variable,
-        ),
-        stands_alone=True,
+    summary = Sentence(
+        "Your {variable} is right already, but this terminal was opened before it changed. Open a new one, and "
+        "restart your editor."
     )
+    return Fix(summary(variable=variable), stands_alone=True)
 
 
 def _is_from_the_registry(inventory: Inventory, variable: str) -> bool:
@@ -93,7 +121,7 @@ def _is_from_the_registry(inventory: Inventory, variable: str) -> bool:
 
 
 def _in_a_new_terminal(inventory: Inventory, *changes: VariableChange) -> dict[str, str]:
-    """Its variables, once these changes are made."""
+    """Return the variables that a new terminal would have after these changes."""
     system, stored = stored_variables()
     user = dict(stored)
     for change in changes:
@@ -104,47 +132,6 @@ def _in_a_new_terminal(inventory: Inventory, *changes: VariableChange) -> dict[s
 
 def _path(variables: Variables) -> list[str]:
     return [entry for entry in variables.get("PATH", "").split(";") if entry]
-
-
-# MERGED Fixes that change no package: a download to unpack, the kernel's module, and the link to the base Python.
-def unpack(inventory: Inventory, archive: str, folder: str) -> Fix:
-    command = Command((str(inventory.environment.python), "-I", "-m", "zipfile", "-e", archive, folder))
-    return Fix(say("Unpack {archive} into {folder}.", archive=archive, folder=folder), (command,))
-
-
-def build_kernel_module(inventory: Inventory, release: str) -> Fix:
-    if inventory.kernel.has_headers(release):
-        return Fix(
-            say(
-                "Run `sudo dkms autoinstall -k {release}`, or install your distribution's NVIDIA module for it. If the "
-                "build fails, this driver does not support that kernel.",
-                release=release,
-            )
-        )
-    return Fix(
-        say(
-            "Install the headers of kernel {release}, then run `sudo dkms autoinstall -k {release}`, or install your "
-            "distribution's NVIDIA module for it.",
-            release=release,
-        )
-    )
-
-
-def reconnect_python(inventory: Inventory) -> Fix:
-    environment = inventory.environment
-    if environment.kind != "venv":
-        return Fix(say("Reinstall Python {tag} in {prefix}.", tag=environment.tag, prefix=environment.prefix))
-    if not (twin := next(_pythons_of_its_version(inventory), None)):
-        return Fix(
-            say("Install Python {tag} again, then check again for the commands that reconnect it.", tag=environment.tag)
-        )
-    commands = []
-    if not environment.windows:  # `venv --upgrade` leaves a link that already exists as it is, dangling or not
-        links = (environment.python.with_name(name) for name in ("python", "python3", f"python{environment.tag}"))
-        commands.append(Command(("rm", "-f", *map(str, links))))
-    shared = ["--system-site-packages"] if environment.config.get("include-system-site-packages") == "true" else []
-    commands.append(Command((str(twin), "-m", "venv", "--upgrade", "--without-pip", *shared, str(environment.prefix))))
-    return Fix(say("Reconnect it to {python}. Its packages stay as they are.", python=twin), tuple(commands))
 
 
 def _pythons_of_its_version(inventory: Inventory) -> Iterator[Path]:

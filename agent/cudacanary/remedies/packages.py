@@ -1,6 +1,6 @@
-"""Plans for the packages under a framework: reinstall them, remove an intruder, or meet a requirement."""
+"""Plan fixes for a framework's dependencies: reinstall one, remove a conflicting one, or meet a requirement."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
@@ -12,20 +12,20 @@ from cudacanary.inventory.packages.conda import CondaPackage
 from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.inventory.packages.versions import Requirement, tightest
 from cudacanary.inventory.packages.wheels import Wheel
-from cudacanary.messages import listing, say
+from cudacanary.messages import Sentence, listing, say
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.remedies import Wanted
 from cudacanary.remedies.pins import as_installed, as_it_was, index_for
 from cudacanary.remedies.plan import Plan
 from cudacanary.remedies.safety import (
-    Claim,
+    Dependent,
     Unsafe,
-    content_users,
     harmed_by_range,
-    rival_among,
-    spare,
-    spare_twins,
+    other_framework_among,
+    require_no_harm,
+    require_no_overwrite,
+    satisfied_users,
     users_of,
 )
 from cudacanary.text import numbers_in
@@ -36,45 +36,24 @@ def reinstall(facts: Facts, package: Package) -> Plan:
 
 
 def reclaim_files(facts: Facts, rightful: Package, intruder: Package) -> Plan:
-    """Remove the intruder if nothing needs it.
-
-    That takes the shared files with it, so the other is always reinstalled.
-    """
+    """Plan to reinstall `rightful`, first removing `intruder`, which overwrote its files, if nothing needs that."""
     users = users_of(intruder, facts.packages)
-    if rival := rival_among(users, facts.build.recipe, facts.packages):
-        return Plan(
-            say(
-                "{framework} needs {rightful} and {rival} needs {intruder}, which install the same files. Use builds "
-                "for the same CUDA, or give each its own environment.",
-                framework=facts.build.name,
-                rightful=rightful.name,
-                rival=rival.name,
-                intruder=intruder.name,
-            )
+    names = {"rightful": rightful.name, "intruder": intruder.name}
+    if rival := other_framework_among(users, facts.build.recipe, facts.packages):
+        conflict = Sentence(
+            "{framework} needs {rightful} and {rival} needs {intruder}, which install the same files. Use builds "
+            "for the same CUDA, or give each its own environment."
         )
+        return Plan(conflict(**names, framework=facts.build.name, rival=rival.name))
     if users:
-        summary = say(
-            "Reinstall {rightful}. Leave {intruder} installed: {users} needs it.",
-            rightful=rightful.name,
-            intruder=intruder.name,
-            users=listing(user.name for user in users),
-        )
-    elif intruder.ecosystem is not rightful.ecosystem:
-        summary = say(
-            "Reinstall {rightful}. Leave {intruder} installed: another installer owns it.",
-            rightful=rightful.name,
-            intruder=intruder.name,
-        )
-    else:
-        summary = say(
-            "Remove {intruder}, then reinstall {rightful}: the removal deletes the files that they share.",
-            intruder=intruder.name,
-            rightful=rightful.name,
-        )
-        return Plan(
-            summary, lambda: [Action(Verb.REMOVE, (Pin(intruder.name),), rightful.ref), _reinstall(facts, rightful)]
-        )
-    return Plan(summary, lambda: [_reinstall(facts, rightful)])
+        summary = Sentence("Reinstall {rightful}. Leave {intruder} installed: {users} needs it.")
+        return Plan(summary(**names, users=listing(user.name for user in users)), lambda: [_reinstall(facts, rightful)])
+    if intruder.ecosystem is not rightful.ecosystem:
+        summary = Sentence("Reinstall {rightful}. Leave {intruder} installed: another installer owns it.")
+        return Plan(summary(**names), lambda: [_reinstall(facts, rightful)])
+    summary = Sentence("Remove {intruder}, then reinstall {rightful}: the removal deletes the files that they share.")
+    removal = Action(Verb.REMOVE, (Pin(intruder.name),), rightful.ref)
+    return Plan(summary(**names), lambda: [removal, _reinstall(facts, rightful)])
 
 
 def upgrade(package: PackageRef, at_least: str | None) -> Plan:
@@ -85,33 +64,27 @@ def upgrade(package: PackageRef, at_least: str | None) -> Plan:
 
 
 def satisfy(facts: Facts, unmet: Sequence[Wanted]) -> Plan:
-    summary = say("Install {packages}.", packages=listing(map(_as_requirement, unmet)))
-    return Plan(
-        summary, lambda: [Action(Verb.INSTALL, tuple(_meeting(facts, each) for each in unmet), unmet[0].needed_by)]
-    )
+    return _install_plan(unmet, lambda wanted: _pin_satisfying(facts, wanted))
 
 
 def reinstall_as_it_is(package: Package, packages: InstalledPackages) -> Plan:
-    """For a package that no framework needs."""
-    return Plan(
-        say("Reinstall {name}.", name=package.name),
-        lambda: [Action(Verb.REINSTALL, (as_installed(package, packages),), package.ref)],
-    )
+    """Plan to reinstall a package that no framework needs."""
+    summary = say("Reinstall {name}.", name=package.name)
+    return Plan(summary, lambda: [Action(Verb.REINSTALL, (as_installed(package, packages),), package.ref)])
 
 
 def satisfy_everyone(unmet: Sequence[Wanted], packages: InstalledPackages) -> Plan:
-    """For requirements that are no framework's. Each range is narrowed to what the package's other users allow."""
+    """Plan to meet requirements outside any framework, narrowing each range to what the other dependents allow."""
 
     def pin(wanted: Wanted) -> Pin:
         versions = SpecifierSet(wanted.versions)
         if installed := packages.installed(wanted.name, wanted.needed_by.ecosystem):
-            spare(harmed_by_range(installed, versions, packages))
-            for _, need in content_users(installed, packages):
+            require_no_harm(harmed_by_range(installed, versions, packages))
+            for _, need in satisfied_users(installed, packages):
                 versions &= need.versions
         return Pin(wanted.name, tightest(versions), extras=wanted.extras)
 
-    summary = say("Install {packages}.", packages=listing(map(_as_requirement, unmet)))
-    return Plan(summary, lambda: [Action(Verb.INSTALL, tuple(map(pin, unmet)), unmet[0].needed_by)])
+    return _install_plan(unmet, pin)
 
 
 def confine(facts: Facts, package: PackageRef, versions: str) -> Plan | None:
@@ -137,7 +110,7 @@ def install_cuda_extras(facts: Facts) -> Plan:
 
 
 def install_from_conda_forge(facts: Facts, libraries: Sequence[str]) -> Plan | None:
-    """The plan for a framework that came from there, for a CUDA that it splits into libraries."""
+    """Plan to install CUDA libraries for a conda-forge framework, if conda-forge splits that CUDA into libraries."""
     build, package = facts.build, facts.build.package
     if not isinstance(package, CondaPackage) or not package.channel.endswith("conda-forge"):
         return None
@@ -149,21 +122,16 @@ def install_from_conda_forge(facts: Facts, libraries: Sequence[str]) -> Plan | N
         Pin(name, f"={majors[name]}.*" if majors.get(name) else "", package.channel)
         for name in (*names, "cuda-version")
     )
-    return Plan(
-        say("Install {packages} for CUDA {cuda}.", packages=listing(names), cuda=build.cuda_major),
-        lambda: [Action(Verb.INSTALL, pins, package.ref)],
-    )
+    summary = say("Install {packages} for CUDA {cuda}.", packages=listing(names), cuda=build.cuda_major)
+    return Plan(summary, lambda: [Action(Verb.INSTALL, pins, package.ref)])
 
 
 def install_nvidia_wheels(facts: Facts, libraries: Sequence[str]) -> tuple[Plan, list[str]] | None:
-    """The plan for the wheels of these DLLs, and the folders that they will lie in."""
+    """Return the plan that installs the wheels of these DLLs, and the folders that the DLLs will be in."""
     build, major = facts.build, facts.build.cuda_major
     needed = {known.key: (known, name) for name in libraries if (known := component_of(name))}
-    if (
-        major not in ("12", "13")
-        or not isinstance(build.package, Wheel)
-        or not all(k.folder for k, _ in needed.values())
-    ):
+    has_wheels = major in ("12", "13") and all(known.folder for known, _ in needed.values())
+    if not has_wheels or not isinstance(build.package, Wheel):
         return None
     pins, folders = [], []
     for known, name in needed.values():
@@ -181,30 +149,35 @@ def install_nvidia_wheels(facts: Facts, libraries: Sequence[str]) -> tuple[Plan,
 
 
 def _reinstall(facts: Facts, package: Package) -> Action:
-    """The action that reinstalls a package: as it is, unless it is also too old for the framework."""
+    """Return the action that reinstalls a package, at the same version unless that is too old for the framework."""
     dependency = facts.dependencies.get(package.name)
     if dependency and dependency.installed is package and dependency.falls_short:
-        return Action(Verb.REINSTALL, (_meeting(facts, dependency.wanted),), package.ref)
+        return Action(Verb.REINSTALL, (_pin_satisfying(facts, dependency.wanted),), package.ref)
     return Action(Verb.REINSTALL, (as_installed(package, facts.packages),), package.ref)
+
+
+def _install_plan(unmet: Sequence[Wanted], pin_for: Callable[[Wanted], Pin]) -> Plan:
+    summary = say("Install {packages}.", packages=listing(map(_as_requirement, unmet)))
+    return Plan(summary, lambda: [Action(Verb.INSTALL, tuple(map(pin_for, unmet)), unmet[0].needed_by)])
 
 
 def _as_requirement(wanted: Wanted) -> Requirement:
     return Requirement(wanted.name, SpecifierSet(wanted.versions), frozenset(wanted.extras))
 
 
-def _meeting(facts: Facts, wanted: Wanted) -> Pin:
-    """The pin that meets a requirement: the last good version, else its own pin, else the range that suits everyone."""
+def _pin_satisfying(facts: Facts, wanted: Wanted) -> Pin:
+    """Return a pin for a requirement: the last good version, else its exact version, else a range that suits all."""
     _require_harmless(facts, wanted)
     requirement, package = _as_requirement(wanted), PackageRef(wanted.name, None, wanted.needed_by.ecosystem)
     installed = facts.packages.installed(package.name, package.ecosystem)
     needs = [requirement]
     if installed:
-        needs += [need for _, need in _outside_the_stack(facts, content_users(installed, facts.packages))]
+        needs += [need for _, need in _outside_the_stack(facts, satisfied_users(installed, facts.packages))]
     good = facts.last_good.version_of(package)
     if good and package.name not in facts.last_good.local and all(need.allows(good) for need in needs):
         pin = as_it_was(package, facts.last_good, facts.packages)
     elif exact := requirement.exact_version:
-        pin = Pin(package.name, _tidy(requirement.versions, exact), index_for(exact))
+        pin = Pin(package.name, _exact_specifier(requirement.versions, exact), index_for(exact))
     else:
         pin = Pin(package.name, tightest(SpecifierSet(",".join(str(need.versions) for need in needs))))
     return replace(pin, extras=wanted.extras)
@@ -214,13 +187,13 @@ def _require_harmless(facts: Facts, wanted: Wanted) -> None:
     """Raise Unsafe if meeting a requirement would harm a package outside this framework's stack."""
     installed = facts.packages.installed(wanted.name, wanted.needed_by.ecosystem)
     if not installed:
-        spare_twins(wanted.name, facts.build.recipe, facts.packages)
+        require_no_overwrite(wanted.name, facts.build.recipe, facts.packages)
     elif harmed := _outside_the_stack(facts, harmed_by_range(installed, SpecifierSet(wanted.versions), facts.packages)):
         user, need = harmed[0]
         raise Unsafe(say("But {user} needs {need}, so the two need separate environments.", user=user, need=need))
 
 
-def _outside_the_stack(facts: Facts, claims: Iterable[Claim]) -> list[Claim]:
+def _outside_the_stack(facts: Facts, claims: Iterable[Dependent]) -> list[Dependent]:
     return [
         (user, need)
         for user, need in claims
@@ -228,7 +201,7 @@ def _outside_the_stack(facts: Facts, claims: Iterable[Claim]) -> list[Claim]:
     ]
 
 
-def _tidy(versions: SpecifierSet, exact: str) -> str:
-    """An exact pin: `==12.0.0.61` for `==12.0.0.61.*,>=12`. A short one such as `==12.4.*` keeps its star."""
+def _exact_specifier(versions: SpecifierSet, exact: str) -> str:
+    """Simplify an exact pin: `==12.0.0.61.*,>=12` becomes `==12.0.0.61`. A short one like `==12.4.*` keeps its star."""
     starred = any(spec.version == f"{exact}.*" for spec in versions)
     return f"=={exact}.*" if starred and len(numbers_in(exact)) < 3 else f"=={exact}"

@@ -1,4 +1,4 @@
-"""How to ask an installer for exactly one build of a package."""
+"""Create the pins that ask an installer for exactly one build of a package."""
 
 from cudacanary.frameworks.local_builds import how_to_build, is_built_here
 from cudacanary.frameworks.registry import recipes
@@ -17,8 +17,8 @@ def index_for(version: str) -> str | None:
 
 
 def wheel_pin(name: str, version: str, packages: InstalledPackages, refusal: Message | None = None) -> Pin:
-    if "+" in version and not index_for(version):
-        refusal = refusal or say(
+    if "+" in version and not index_for(version) and not refusal:
+        refusal = say(
             "No index is known for {name} {version}: install it from where it came.", name=name, version=version
         )
     installed = packages.wheels.get(name)
@@ -32,7 +32,7 @@ def conda_pin(name: str, build: CondaBuild) -> Pin:
 
 
 def as_installed(package: Package, packages: InstalledPackages) -> Pin:
-    """The pin for the release that is installed."""
+    """Return the pin for the installed release."""
     if isinstance(package, CondaPackage):
         return conda_pin(package.name, package.recorded_build)
     refusal = None
@@ -44,14 +44,14 @@ def as_installed(package: Package, packages: InstalledPackages) -> Pin:
 
 
 def as_it_was(package: PackageRef, good: Snapshot, packages: InstalledPackages) -> Pin:
-    """The pin for the release that a package had in a snapshot."""
+    """Return the pin for the release that a package had in a snapshot."""
     if package.ecosystem is Ecosystem.CONDA:
         return conda_pin(package.name, good.conda[package.name])
-    version, refusal = good.wheels[package.name], None
-    if package.name in good.local and not index_for(version):
+    name, version, refusal = package.name, good.wheels[package.name], None
+    if name in good.local and not index_for(version):
         refusal = say(
-            "{name} {version} was installed from a folder, a file or a repository.", name=package.name, version=version
+            "{name} {version} was installed from a folder, a file or a repository.", name=name, version=version
         )
-    elif package.name in good.built_here:
-        refusal = how_to_build(package.name, version)
-    return wheel_pin(package.name, version, packages, refusal)
+    elif name in good.built_here:
+        refusal = how_to_build(name, version)
+    return wheel_pin(name, version, packages, refusal)

@@ -1,4 +1,4 @@
-"""What the planner proposes, and how that becomes a fix."""
+"""Turn a plan into a fix with installer commands."""
 
 from collections.abc import Callable, Sequence
 
@@ -17,13 +17,13 @@ _UNMET_SHOWN = 3
 class Plan(Struct, frozen=True):
     summary: Message
     actions: Callable[[], Sequence[Action]] = tuple
-    """Works the actions out. Raises Unsafe, in which case the summary stands as advice, with the reason."""
+    """Computes the actions. If it raises `Unsafe`, the fix is only advice: the summary and the reason."""
 
     def as_fix(self, inventory: Inventory) -> Fix:
-        """Every plan passes through here, and is checked against all installed requirements and shared files."""
+        """Build the fix, checking the actions against all installed requirements and shared files."""
         try:
             actions = self.actions()
-            # A pin that cannot be read is refused here, before anything parses it.
+            # Reject a malformed pin here, before anything parses it.
             commands_for([_without_refusals(action) for action in actions], inventory)
             unmet = [
                 say("{user} asks for {need}, which that does not meet.", user=user, need=need)
@@ -32,19 +32,18 @@ class Plan(Struct, frozen=True):
             actions = with_files_reclaimed(actions, inventory.packages)
             if refusal := next((pin.refusal for action in actions for pin in action.pins if pin.refusal), None):
                 return Fix(paragraph([self.summary, refusal]), needs_kept_files=tuple(actions))
-            commands = commands_for(actions, inventory)
-            return Fix(paragraph([self.summary, *unmet[:_UNMET_SHOWN]]), commands)
+            return Fix(paragraph([self.summary, *unmet[:_UNMET_SHOWN]]), commands_for(actions, inventory))
         except Unsafe as unsafe:
             return Fix(paragraph([self.summary, unsafe.message]))
 
 
-def _without_refusals(action: Action) -> Action:
-    return replace(action, pins=tuple(replace(pin, refusal=None) for pin in action.pins))
-
-
 def commands_for(actions: Sequence[Action], inventory: Inventory) -> tuple[Command, ...]:
-    """The commands for all of the actions. Raises Unsafe, with what to do by hand, if any of them has none."""
+    """Return the commands for the actions. Raise `Unsafe`, with the manual steps, if any action has no command."""
     results = [command_for(action, inventory) for action in actions]
     if manual := [result.message for result in results if isinstance(result, ManualStep)]:
         raise Unsafe(paragraph(dict.fromkeys(manual)))
     return tuple(result for result in results if isinstance(result, Command))
+
+
+def _without_refusals(action: Action) -> Action:
+    return replace(action, pins=tuple(replace(pin, refusal=None) for pin in action.pins))

@@ -1,4 +1,4 @@
-"""From a finding's remedy to its fix."""
+"""Turn a finding's remedy into a fix."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -12,13 +12,12 @@ from cudacanary.model import remedies
 from cudacanary.model.fix import Action, Fix, Pin, Verb
 from cudacanary.model.remedies import Remedy
 from cudacanary.remedies import builds, frameworks, machine, packages
-from cudacanary.remedies import machine as variables
 from cudacanary.remedies.going_back import plan_return
 from cudacanary.remedies.plan import Plan
 
 
 def fix_for(remedy: Remedy, inventory: Inventory, facts: Facts | None) -> Fix | None:
-    """The fix for a remedy, or None where it does not apply. `facts` are of the finding's framework, if it has one."""
+    """Return the fix for a remedy, or None if it does not apply. `facts` describe the finding's framework, if any."""
 
     def fixes(parts: Iterable[Remedy]) -> Iterator[Fix]:
         return filter(None, (fix_for(part, inventory, facts) for part in parts))
@@ -33,11 +32,11 @@ def fix_for(remedy: Remedy, inventory: Inventory, facts: Facts | None) -> Fix | 
         case remedies.Advice(message):
             return Fix(message)
         case remedies.RemoveFromVariable(variable, entries):
-            return variables.remove_from_variable(inventory, variable, entries)
+            return machine.remove_from_variable(inventory, variable, entries)
         case remedies.AddToPath(folders, ahead_of):
-            return variables.add_to_path(inventory, folders, ahead_of)
+            return machine.add_to_path(inventory, folders, ahead_of)
         case remedies.SetVariable(variable, value):
-            return variables.set_variable(inventory, variable, value)
+            return machine.set_variable(inventory, variable, value)
         case remedies.Unpack(archive, folder):
             return machine.unpack(inventory, archive, folder)
         case remedies.InstallNvidiaWheels(libraries):
@@ -102,11 +101,11 @@ def _nvidia_wheels(facts: Facts, libraries: Sequence[str]) -> Fix | None:
         return None
     plan, folders = found
     install = plan.as_fix(facts.inventory)
-    return _in_order([install, variables.add_to_path(facts.inventory, folders, None)]) if install.commands else None
+    return _in_order([install, machine.add_to_path(facts.inventory, folders, None)]) if install.commands else None
 
 
 def _either(fixes: Sequence[Fix]) -> Fix | None:
-    """What is carried out is what the summary names first."""
+    """Combine alternative fixes. The summary names first the one that will be carried out."""
     if not fixes:
         return None
     first, *others = sorted(fixes, key=lambda fix: (not fix.stands_alone, not fix.can_be_carried_out))

@@ -1,4 +1,4 @@
-"""Read and classify errors, whether a test's script has logged them or somebody has pasted them.
+"""Parse and classify errors, whether a probe logged them or a user pasted them.
 
-The text is a stranger's, so every pattern that runs over it takes linear time.
+The text is untrusted, so every pattern that runs over it must take linear time.
 """

@@ -1,4 +1,4 @@
-"""Find the error that matters in a text, and what it names."""
+"""Find the main error in a text, and the files, libraries and modules that it names."""
 
 import re
 from collections.abc import Iterable
@@ -24,11 +24,11 @@ _CHAINS_READ, _LINKS_READ, _FILES_READ = 20, 10, 200
 
 class PastedError(Struct, frozen=True):
     text: str
-    """All that was pasted, tidied."""
+    """The whole pasted text, cleaned up."""
     headline: str
     symptom: Symptom | None
     frames: tuple[Frame, ...]
-    """Those of its whole chain, the innermost of this error first."""
+    """The frames of the whole chain, starting with the innermost frame of this error."""
     installed_files: tuple[str, ...]
     """The paths into site-packages, the nearest to the error first."""
     libraries: tuple[str, ...]
@@ -53,39 +53,39 @@ class PastedError(Struct, frozen=True):
 
 
 def read_error(pasted: str) -> PastedError | None:
-    """None if the text holds no error."""
+    """Parse pasted text, or return None if it holds no error."""
     text = tidied(pasted)
     chains, loose_frames = chains_in(text)
     if chains:
-        chain, raised, symptom = _what_matters(chains[-_CHAINS_READ:])
+        chain, raised, symptom = _main_error(chains[-_CHAINS_READ:])
         if symptom or raised.frames or not symptom_in(text):
-            return _described(text, raised, symptom, chain)
+            return _pasted_error(text, raised, symptom, chain)
     if not (found := symptom_in(text)):
         return None
     # A library's log or a warning, which has no exception.
     symptom, place = found
     start = max(text.rfind("\n", 0, place) + 1, place - _LONGEST_LINE // 2)
     line = text[start : start + _LONGEST_LINE].partition("\n")[0]
-    return _described(text, Raised(line, tuple(loose_frames)), symptom, [])
+    return _pasted_error(text, Raised(line, tuple(loose_frames)), symptom, [])
 
 
 def exception_in(output: str) -> tuple[Raised, list[Frame]] | None:
-    """The exception that matters in a program's output, and every frame that led to it, the innermost first."""
+    """Return the main exception in a program's output, and every frame that led to it, innermost first."""
     chains, loose_frames = chains_in(tidied(output))
     if not chains:
         return None
-    chain, raised, _ = _what_matters(chains[-_CHAINS_READ:])
+    chain, raised, _ = _main_error(chains[-_CHAINS_READ:])
     # pytest names the innermost frame after the exception.
     return raised, list(dict.fromkeys([*reversed(loose_frames), *frames_of([raised, *chain])]))
 
 
 def frames_of(chain: Iterable[Raised]) -> list[Frame]:
-    """The frames of some exceptions, each one's innermost first."""
+    """Return the frames of these exceptions, innermost first within each."""
     return list(dict.fromkeys(frame for raised in chain for frame in reversed(raised.frames)))
 
 
-def _what_matters(chains: list[list[Raised]]) -> tuple[list[Raised], Raised, Symptom | None]:
-    """The root cause in the last chain. Where a launcher only says that its child failed, an earlier one has it."""
+def _main_error(chains: list[list[Raised]]) -> tuple[list[Raised], Raised, Symptom | None]:
+    """Find the root cause in the last chain, or in an earlier one if a launcher only says that its child failed."""
     for whole in reversed(chains):
         chain = whole[:_LINKS_READ]
         if known := [(raised, symptom) for raised in chain if (symptom := _symptom_of(raised))]:
@@ -96,7 +96,9 @@ def _what_matters(chains: list[list[Raised]]) -> tuple[list[Raised], Raised, Sym
 
 
 def _symptom_of(raised: Raised) -> Symptom | None:
-    """By its first line. What follows may be anything, so it counts only where a package or an import failed."""
+    """Classify an exception by its first line. Later lines may be anything, so they count only if a package or an
+    import failed.
+    """
     first = symptom_in(raised.headline)
     if first and not first[0].vague:
         return first[0]
@@ -117,16 +119,16 @@ def _is_in_users_code(raised: Raised) -> bool:
 
 
 def _is_in_an_import(raised: Raised) -> bool:
-    """Whether a package's top level was running, and not as the program that `python -m` starts."""
+    """Check whether a package's top-level code was running, other than as the program that `python -m` starts."""
     return not raised.text.startswith("KeyboardInterrupt") and any(
         frame.is_installed and frame.function in (None, "<module>") and "runpy" not in caller.path
         for caller, frame in pairwise(raised.frames)
     )
 
 
-def _described(text: str, raised: Raised, symptom: Symptom | None, chain: list[Raised]) -> PastedError:
+def _pasted_error(text: str, raised: Raised, symptom: Symptom | None, chain: list[Raised]) -> PastedError:
     frames = tuple(frames_of([raised, *chain]))
-    message = _telling_line(raised, symptom) if chain else raised.text
+    message = _line_with_symptom(raised, symptom) if chain else raised.text
     files = [*_installed_files_in(message), *(frame.path for frame in frames if frame.is_installed)]
     symbol, module = _SYMBOL.search(message), _MODULE.search(message)
     return PastedError(
@@ -141,8 +143,8 @@ def _described(text: str, raised: Raised, symptom: Symptom | None, chain: list[R
     )
 
 
-def _telling_line(raised: Raised, symptom: Symptom | None) -> str:
-    """The line that has the symptom. Some packages put a page of advice before the error that they have caught."""
+def _line_with_symptom(raised: Raised, symptom: Symptom | None) -> str:
+    """Return the line that matches the symptom. Some packages put a page of advice before the original error."""
     lines = (raised.headline, *raised.text.split("\n")[1:])
     return next((line for line in lines if symptom and re.search(symptom.pattern, line, re.IGNORECASE)), lines[0])
 

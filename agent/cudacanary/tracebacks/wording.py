@@ -1,4 +1,4 @@
-"""What an error's wording says about its cause, from config/errors.toml."""
+"""Classify an error by its wording, using the patterns in config/errors.toml."""
 
 import functools
 import re
@@ -14,6 +14,8 @@ _MATCHES_READ, _LONGEST_LINE = 20, 400
 
 
 class Symptom(Struct, frozen=True):
+    """A row of errors.toml: a pattern in an error's text, and the kinds of finding that can cause it."""
+
     key: str
     pattern: str
     unless: str | None = None
@@ -32,7 +34,7 @@ def symptoms() -> dict[str, Symptom]:
 
 
 def symptom_in(text: str) -> tuple[Symptom, int] | None:
-    """The first of the table that the text has, and where."""
+    """Return the first symptom in the table that matches the text, and the position of the match."""
     for symptom in symptoms().values():
         for match in islice(re.finditer(symptom.pattern, text, re.IGNORECASE), _MATCHES_READ):
             before = text[max(0, match.start() - _LONGEST_LINE) : match.start()].rpartition("\n")[2]
@@ -42,5 +44,5 @@ def symptom_in(text: str) -> tuple[Symptom, int] | None:
 
 
 def has_symptom(error: object, *keys: str) -> bool:
-    """Whether an error's symptom is one of these rows of the table."""
+    """Check whether an error's symptom has one of these keys."""
     return (found := symptom_in(str(error))) is not None and found[0].key in keys

@@ -1,4 +1,4 @@
-"""Which change a failed import is due to."""
+"""Find the change that caused an import to fail."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from cudacanary.model.snapshot import Snapshot
 class Blame(Struct, frozen=True):
     culprits: tuple[Culprit, ...] = ()
     is_sure: bool = False
-    """Whether the failure itself points at the culprit. If not, the culprits are all that could have done it."""
+    """Whether the failure itself points at the culprit. If not, `culprits` lists every possible cause."""
 
     @property
     def is_removal(self) -> bool:
@@ -34,7 +34,7 @@ class Clues(Struct, frozen=True, dict=True):
     failure: ImportFailure
     inventory: Inventory
     providers: Mapping[str, str]
-    """The package that holds each module that the imports use, or that last held it."""
+    """The package that provides, or last provided, each module that the imports use."""
 
     @cached_property
     def passed_through(self) -> list[Package]:
@@ -55,16 +55,16 @@ class Clues(Struct, frozen=True, dict=True):
 
     @property
     def absent_module(self) -> str | None:
-        """The module that it missed, if that is not installed at all."""
+        """The module that the import could not find, if it is not installed at all."""
         missing = self.failure.missing
         return missing if missing and not self.inventory.modules.is_installed(missing) else None
 
     def on_the_way(self, tried: Package | None) -> list[Package]:
-        """The packages of the traceback, and then the one whose import was tried."""
+        """Return the packages of the traceback, and then the package whose import was tried."""
         return list(dict.fromkeys([*self.passed_through, *filter(None, [tried])]))
 
     def blame(self, good: Snapshot, now: Snapshot, tried: Package | None, *, anything: bool = False) -> Blame:
-        """What has changed since `good`, by the best clue. With `anything`, any that moved or went may be it."""
+        """Find the likeliest changes since `good`. With `anything`, fall back to any changed or removed package."""
         changed = self.inventory.packages.changed_since(good)
         changed = {name: changed[name] for name in self.failure.blamed if name in changed} or changed
         on_the_way = self.on_the_way(tried)

@@ -27,7 +27,7 @@ from cudacanary.tracebacks.chains import Frame, chain_from_record, chains_in
 from cudacanary.tracebacks.reading import exception_in, frames_of
 from cudacanary.tracebacks.wording import has_symptom
 
-# An import hangs once it has asked for no new module for this long. One library from a network disk takes less.
+# An import counts as hung after this long without a new module. Even on a network disk, one library loads faster.
 IMPORT_LIMIT_S, _RUN_LIMIT_S = 60, 600
 _COMPILERS = re.compile(r"cpp_extension|distutils|setuptools")
 _UNATTENDED = {
@@ -45,35 +45,36 @@ _OUTPUT_READ = 1 << 19
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
-# MERGED Run scripts/try_imports.py once, and read its log.
 class Job(Struct, frozen=True):
+    """The input for one run of scripts/try_imports.py."""
+
     keys: Sequence[str]
     stop_at: Sequence[str] = ()
     """The keys whose failure ends the run."""
     lazy: Sequence[str] = ()
     """The modules whose lazy names to try afterwards."""
     known: Sequence[str] = ()
-    """The keys that have worked."""
+    """The keys that have worked before."""
     done: Sequence[str] = ()
     """The keys of the names that an earlier run has tried."""
     setups: Mapping[str, Setup] = field(default_factory=dict)
-    """What to prepare before a key or a module. Each of them is the start of the longest."""
+    """The setup steps for each key or module. Every setup is a prefix of the longest."""
     seconds: float | None = None
-    """A limit other than the usual one."""
+    """The time limit for an import, in place of `IMPORT_LIMIT_S`."""
     framework: str | None = None
     """The module at whose import the run ends, unless one of the `rivals` is loaded by then."""
     rivals: Sequence[str] = ()
-    """The paths of DLLs."""
+    """The paths of other packages' DLLs that have the same name as one of the framework's."""
     searched: Sequence[str] = ()
-    """The names among them that the framework leaves to Python's search."""
+    """The names of those DLLs that the framework loads through Python's DLL search path."""
 
 
 class Run(Struct, frozen=True):
     results: Results
     ended_at: str | None
-    """The key at which it stopped or died, or None where it got through or never began."""
+    """The key at which the run stopped or crashed, or None if it finished or never started."""
     rivals: dict[str, str | None]
-    """Those that were loaded before the framework, each with the key of the import that did it."""
+    """The `Job.rivals` that were loaded before the framework, each with the key of the import that loaded it."""
     has_hung: bool = False
 
 
@@ -101,62 +102,14 @@ def run_job(job: Job, session: ProbeSession, variables: Variables) -> Run:
     if not events:
         results.unchecked = dict.fromkeys(job.keys, done.ending("Python"))
     elif last and last not in results.tried:
-        _add_death(results, last, done, inventory, has_worked=last in job.known)
+        _add_crash(results, last, done, inventory, has_worked=last in job.known)
     return Run(results, last, rivals, _has_hung(done))
-
-
-def _add_failure(results: Results, key: str, event: dict[str, Any], inventory: Inventory, *, has_worked: bool) -> None:
-    root, *others = chain = chain_from_record(event["error"])
-    error, more = (masked(text)[:500] for text in (root.in_one_line, others[-1].in_one_line if others else ""))
-    if (reason := why_guarded(event)) and has_worked and event["guarded"][0] == "write":  # it may hide a regression
-        results.unchecked[key] = reason
-    elif reason := reason or _why_unlike_a_run(error, inventory):
-        results.left_out[key] = reason
-    elif has_symptom(error, "out-of-memory"):
-        results.unchecked[key] = verbatim(error)
-    else:
-        frames = [*([Frame(root.file, None, None)] if root.file else []), *frames_of(chain)]
-        results.failed[key] = failure_of(error, frames, inventory, root.missing, more)
-
-
-def _why_unlike_a_run(error: str, inventory: Inventory) -> Message | None:
-    """Why the project would not get an error that the test has got."""
-    if error.startswith("EOFError: EOF when reading a line"):
-        return say("it waits for an answer from the keyboard")
-    missed = re.search(r"(?:No module named|cannot import name|has no attribute) '([\w.]+)'", error)
-    if missed and missed[1] in inventory.project.supplied_names:
-        return say("it lacks {name}, which your code supplies before the import", name=missed[1])
-    return None
-
-
-def _has_hung(done: Finished) -> bool:
-    return done.status == 1 and b"Timeout (" in done.stderr
-
-
-def _add_death(results: Results, key: str, done: Finished, inventory: Inventory, *, has_worked: bool) -> None:
-    output = done.stderr.decode(errors="replace")
-    if done.was_killed or done.status is None:
-        results.unchecked[key] = done.ending("Python")
-    elif _has_hung(done):
-        _, frames = chains_in(output.rpartition("Timeout (")[2].rpartition("\nThread 0x")[2])  # the main thread's
-        if has_worked and not any(_COMPILERS.search(frame.path) for frame in frames):
-            results.failed[key] = replace(
-                failure_of(str(say("the import hangs")), frames, inventory), in_our_words=say("the import hangs")
-            )
-        else:
-            results.unchecked[key] = say("The import hung.")
-    else:
-        said, _, dump = output.partition("Fatal Python error")
-        last_words = "".join(said.strip().splitlines()[-1:])[:500]
-        _, frames = chains_in(dump or output)  # faulthandler prints the innermost first
-        ending = done.ending("Python")
-        results.failed[key] = replace(failure_of(str(ending), frames, inventory, more=last_words), in_our_words=ending)
 
 
 def failure_of(
     error: str, frames: Sequence[Frame], inventory: Inventory, missing: str | None = None, more: str = ""
 ) -> ImportFailure:
-    """An error with the installed modules that it passed through. `frames` has the innermost first."""
+    """Build a failure that lists the installed modules in its traceback. `frames` has the innermost first."""
     names = {file: inventory.modules.name_of(file) for file in dict.fromkeys(frame.path for frame in frames)}
     installed = {file: name for file, name in names.items() if name}
     under_way = (installed[each.path] for each in frames if each.function == "<module>" and each.path in installed)
@@ -166,7 +119,6 @@ def failure_of(
     return ImportFailure(error, modules, tuple(dict.fromkeys(under_way)), missing, raised_in, more)
 
 
-# MERGED Run the test command from the settings.
 def run_own_test(command: Sequence[str], seconds: int, inventory: Inventory, variables: Variables) -> Results:
     folder = inventory.project.folder or inventory.host.home(variables)
     if not UNWATCHED.is_folder(folder):
@@ -180,15 +132,59 @@ def run_own_test(command: Sequence[str], seconds: int, inventory: Inventory, var
     if done.status == 0:
         return Results(worked={TEST_KEY})
     if done.status is None:
-        return _failed(
-            done.ending(say("it"))
-            if done.flooded
-            else say("it had not ended after {seconds} s; `test_seconds` allows it longer", seconds=seconds)
-        )
+        timed_out = say("it had not ended after {seconds} s; `test_seconds` allows it longer", seconds=seconds)
+        return _failed(done.ending(say("it")) if done.flooded else timed_out)
     failure = _failure(done, folder, inventory)
     if done.was_killed or has_symptom(failure.error, "out-of-memory"):
         return Results(unchecked={TEST_KEY: failure.message})
     return Results(failed={TEST_KEY: failure})
+
+
+def _add_failure(results: Results, key: str, event: dict[str, Any], inventory: Inventory, *, has_worked: bool) -> None:
+    root, *others = chain = chain_from_record(event["error"])
+    error, more = (masked(text)[:500] for text in (root.in_one_line, others[-1].in_one_line if others else ""))
+    if (reason := why_guarded(event)) and has_worked and event["guarded"][0] == "write":  # it may hide a regression
+        results.unchecked[key] = reason
+    elif reason := reason or _why_only_in_test(error, inventory):
+        results.left_out[key] = reason
+    elif has_symptom(error, "out-of-memory"):
+        results.unchecked[key] = verbatim(error)
+    else:
+        frames = [*([Frame(root.file, None, None)] if root.file else []), *frames_of(chain)]
+        results.failed[key] = failure_of(error, frames, inventory, root.missing, more)
+
+
+def _why_only_in_test(error: str, inventory: Inventory) -> Message | None:
+    """Return why only the test gets this error and the project would not, or None if both would."""
+    if error.startswith("EOFError: EOF when reading a line"):
+        return say("it waits for an answer from the keyboard")
+    missed = re.search(r"(?:No module named|cannot import name|has no attribute) '([\w.]+)'", error)
+    if missed and missed[1] in inventory.project.supplied_names:
+        return say("it lacks {name}, which your code supplies before the import", name=missed[1])
+    return None
+
+
+def _has_hung(done: Finished) -> bool:
+    return done.status == 1 and b"Timeout (" in done.stderr
+
+
+def _add_crash(results: Results, key: str, done: Finished, inventory: Inventory, *, has_worked: bool) -> None:
+    output = done.stderr.decode(errors="replace")
+    if done.was_killed or done.status is None:
+        results.unchecked[key] = done.ending("Python")
+    elif _has_hung(done):
+        _, frames = chains_in(output.rpartition("Timeout (")[2].rpartition("\nThread 0x")[2])  # the main thread's
+        if has_worked and not any(_COMPILERS.search(frame.path) for frame in frames):
+            hangs = say("the import hangs")
+            results.failed[key] = replace(failure_of(str(hangs), frames, inventory), in_our_words=hangs)
+        else:
+            results.unchecked[key] = say("The import hung.")
+    else:
+        said, _, dump = output.partition("Fatal Python error")
+        last_words = "".join(said.strip().splitlines()[-1:])[:500]
+        _, frames = chains_in(dump or output)  # faulthandler prints the innermost first
+        ending = done.ending("Python")
+        results.failed[key] = replace(failure_of(str(ending), frames, inventory, more=last_words), in_our_words=ending)
 
 
 def _program(word: str, folder: Path, inventory: Inventory) -> str | None:
@@ -203,9 +199,8 @@ def _failed(why: Message) -> Results:
 
 
 def _failure(done: Finished, folder: Path, inventory: Inventory) -> ImportFailure:
-    found = exception_in(
-        "\n".join(each[-_OUTPUT_READ:].decode(errors="replace") for each in (done.stdout, done.stderr))
-    )
+    output = "\n".join(each[-_OUTPUT_READ:].decode(errors="replace") for each in (done.stdout, done.stderr))
+    found = exception_in(output)
     if not found or done.crashed:
         ending = done.ending(say("it"))
         said = say("{ending}: {last_words}", ending=ending, last_words=done.last_words) if done.last_words else ending

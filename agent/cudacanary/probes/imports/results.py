@@ -1,4 +1,4 @@
-"""What some imports came to."""
+"""The results of import tests."""
 
 from collections.abc import Collection, Iterable
 
@@ -9,25 +9,25 @@ from cudacanary.model.imports import ImportFailure
 
 
 class Results(Struct):
-    """Each import is in one of the first four, by its key, or in none where it was not tried."""
+    """Results by import key. An import that was tried is in exactly one of the first four fields."""
 
     worked: set[str] = field(default_factory=set)
     failed: dict[str, ImportFailure] = field(default_factory=dict)
     unchecked: dict[str, Message] = field(default_factory=dict)
-    """With the reason why there is no answer."""
+    """The imports that gave no answer, each with the reason."""
     left_out: dict[str, Message] = field(default_factory=dict)
-    """With the reason why no test can stand for the real import, as when it would write to the user's files."""
+    """The imports that cannot be tested faithfully, each with the reason, such as a write to the user's files."""
     sought: set[str] = field(default_factory=set)
-    """The top-level modules that they asked for."""
+    """The top-level modules that the imports requested."""
     listed: set[str] = field(default_factory=set)
-    """The modules whose lazy names have all had their turn."""
+    """The modules whose lazy names have all been handled."""
 
     @property
     def tried(self) -> set[str]:
         return {*self.worked, *self.failed, *self.unchecked, *self.left_out}
 
     def fails_in(self, key: str, modules: Collection[str]) -> bool:
-        """Whether a failed import is that of one of these modules, or failed while it was importing one."""
+        """Check whether a failed import is one of these modules, or failed while importing one of them."""
         return any(module in modules for module in (key, *self.failed[key].under_way))
 
     def forget(self, keys: Iterable[str]) -> None:

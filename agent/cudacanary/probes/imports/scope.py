@@ -16,7 +16,7 @@ from cudacanary.system.files.disk import UNWATCHED
 
 # Some of a package's hundreds of lazy names break with most upgrades, and nobody notices.
 _FEW_NAMES, _FEW_SHARE = 2, 0.1
-# The scripts of one day's work are equally new.
+# Scripts edited on the same day count as equally new.
 _MUCH_NEWER_S = 20 * 3600
 _MAIN_SCRIPT = re.compile(r"train|main|app")
 _OLD_FOLDER = re.compile(r"(?i)_*(old|legacy|archived?|deprecated|obsolete|backups?|bak|attic|unused)([_-].*)?")
@@ -25,12 +25,12 @@ _OLD_FOLDER = re.compile(r"(?i)_*(old|legacy|archived?|deprecated|obsolete|backu
 class Scope(Struct, frozen=True, kw_only=True, dict=True):
     inventory: Inventory
     state: Snapshot
-    """The present packages and variables."""
+    """The current packages and variables."""
     imports: Mapping[str, Import]
-    """By key, with the user's test among them. Lazy names are not: only their module's import can list them."""
+    """The imports by key, with the user's test. Lazy names are absent: listing them takes an import."""
     record: ImportRecord
     frameworks: Collection[str]
-    """Their modules."""
+    """The frameworks' module names."""
     suspects: Collection[str]
     """The packages that the checks think a change has broken."""
 
@@ -47,7 +47,7 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
         return key not in self.imports and module is not None and module.has_names_to_try
 
     def counts(self, key: str) -> bool:
-        """Whether its failure is an error: it has worked, the user asks for it, or it confirms a suspicion."""
+        """Check whether failing is an error: the import has worked, the user needs it, or a check suspects it."""
         each = self.imports.get(key)
         if key in self.record.accepted:
             return False
@@ -57,7 +57,7 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
         return package is not None and package.name in self.suspects and key not in self.record.excused
 
     def errors_in(self, results: Results) -> list[str]:
-        """The keys of the failures that count, in the order of the imports. The test and the lazy names come last."""
+        """Return the keys of the failures that count, in import order. The test and the lazy names come last."""
         few = {key for keys in self.few_failing_names(results).values() for key in keys}
         in_order = dict.fromkeys([*(key for key in self.imports if key != TEST_KEY), *results.failed])
         excused = few | self.of_old_scripts(results).keys()
@@ -68,19 +68,19 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
         return each.setup if each else ()
 
     def newer_programs(self, key: str) -> list[Path]:
-        """For an import of the project's that has never worked, the programs that are newer than all that make it."""
+        """For a project import that has never worked, return the programs newer than all those that use it."""
         each = self.imports.get(key)
         if key in self.last_working or not each or each.origin is not Origin.PROJECT:
             return []
-        ages = self._ages
+        times = self._modified_times
         users = [file for file, keys in self._needs.items() if key in keys]
-        newer = [file for file in ages if users and ages[file] > max(map(ages.__getitem__, users)) + _MUCH_NEWER_S]
-        # Only its successor makes a main script old, and not a plot that was added later.
-        is_main = any(ages[file] and _MAIN_SCRIPT.fullmatch(file.stem) for file in users)
+        newer = [file for file in times if users and times[file] > max(map(times.__getitem__, users)) + _MUCH_NEWER_S]
+        # Only a newer main script makes a main script old. A plotting script that was added later does not.
+        is_main = any(times[file] and _MAIN_SCRIPT.fullmatch(file.stem) for file in users)
         return [file for file in newer if not is_main or _MAIN_SCRIPT.match(file.stem)]
 
     def of_old_scripts(self, results: Results) -> dict[str, Path]:
-        """The failures that only old scripts have, each with a newer program whose imports work."""
+        """Map each failure that affects only old scripts to a newer program whose imports work."""
 
         def works(program: Path) -> bool:
             keys = self._needs[program]
@@ -91,25 +91,25 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _needs(self) -> dict[Path, set[str]]:
-        """The keys that each program cannot do without."""
+        """The keys of the imports that each program requires."""
         return {
             file: {each.key for each in program.imports if each.is_wanted and each.key in self.imports}
             for file, program in self.inventory.project.programs.items()
         }
 
     @cached_property
-    def _ages(self) -> dict[Path, float]:
-        """When each program was last changed. A clone gives all the same time, so a folder's name counts too."""
+    def _modified_times(self) -> dict[Path, float]:
+        """Each program's modification time, or 0 in a folder such as old/, since a clone gives all the same time."""
         project = self.inventory.project
 
         def time_of(file: Path) -> float:
-            is_put_away = any(map(_OLD_FOLDER.fullmatch, file.relative_to(project.sources.folder).parts[:-1]))
-            return stamp.modified_ns / 1e9 if not is_put_away and (stamp := UNWATCHED.stamp(file)) else 0
+            is_archived = any(map(_OLD_FOLDER.fullmatch, file.relative_to(project.sources.folder).parts[:-1]))
+            return stamp.modified_ns / 1e9 if not is_archived and (stamp := UNWATCHED.stamp(file)) else 0
 
         return {file: time_of(file) for file in project.programs}
 
     def few_failing_names(self, results: Results) -> dict[str, list[str]]:
-        """By module, the lazy names that have stopped working, where they are only a few."""
+        """Return the lazy names that have stopped working, for each module that has only a few of them."""
         known = Counter(module_of(key) for key in self.last_working if self.is_lazy_name(key))
         failing = defaultdict(list)
         for key in results.failed:
@@ -122,10 +122,10 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
         }
 
     def cleared_suspects(self, results: Results) -> set[str]:
-        """Those that import, or that did not before the change either."""
+        """Return the suspect packages that import, or that did not import before the change either."""
         harmless = {*results.worked, *(key for key in results.failed if not self.counts(key))}
         packages = self.inventory.packages
         wheels = {packages.manager_of(wheel).name: wheel for wheel in packages.wheels.values()}
         modules = {name: wheels[name].public_modules for name in self.suspects if name in wheels}
-        # One with nothing to import is cleared once the others have had their say.
+        # A package with nothing to import is cleared as soon as any other import has a harmless result.
         return {name for name in self.suspects if harmless and harmless.issuperset(modules.get(name, ()))}

@@ -1,4 +1,4 @@
-"""Choose what to import, the most telling first."""
+"""Choose which imports to test, the most informative first."""
 
 import re
 from collections import defaultdict
@@ -24,7 +24,7 @@ _NVIDIAS_FILES = re.compile(r"nvidia-.*")
 def choose_imports(
     inventory: Inventory, builds: Sequence[Build], policy: Policy, also: Collection[str], record: ImportRecord
 ) -> dict[str, Import]:
-    """The imports by their keys. `also` names packages to try, whatever they build on."""
+    """Return the imports to test, by key. `also` names packages to test whatever they depend on."""
     modules, worked = inventory.modules, record.last_working
     of_project = [each for each in inventory.project.imports if each.key in worked or modules.is_installed(each.dotted)]
     candidates = [
@@ -36,7 +36,7 @@ def choose_imports(
         *map(Import, _removed_but_needed(inventory, record)),
     ]
     chosen: dict[str, Import] = {}
-    # The project's programs prepare for a package, and not for one line that imports it.
+    # A program's setup applies to a whole package, not only to the line that imports it.
     setups = {each.module.partition(".")[0]: each.setup for each in reversed(of_project) if each.setup}
     usual = next((each.setup for each in of_project if each.setup), ())
     for each in candidates:
@@ -53,14 +53,14 @@ def _from_settings(dotted: str) -> Import:
 
 
 def _compilers(inventory: Inventory, builds: Sequence[Build]) -> Iterator[Import]:
-    """What a framework imports only once the project asks it to compile."""
+    """Yield the modules that a framework imports only when the project asks it to compile."""
     for jit in (build.recipe.jit for build in builds):
         if jit and (file := inventory.project.file_with(jit.used_by)):
             yield Import(jit.module, origin=Origin.ON_DEMAND, file=str(file))
 
 
 def _of_packages(inventory: Inventory, also: Collection[str], record: ImportRecord) -> list[str]:
-    """The public modules of all that builds on a framework, NumPy or CUDA. Those that a change can reach are first."""
+    """Return the public modules of packages that build on a framework, NumPy or CUDA, those a change affects first."""
     packages = inventory.packages
     users = defaultdict(list)
     for wheel in packages.wheels.values():
@@ -73,10 +73,9 @@ def _of_packages(inventory: Inventory, also: Collection[str], record: ImportReco
             found += [user for user in users[name] if user not in found]
         return found
 
-    foundation = [
-        name for name in sorted({*packages.wheels, *users}) if name == "numpy" or is_nvidias(name) or is_framework(name)
-    ]
-    # What has worked is still tried when its new release no longer says what it builds on.
+    known = sorted({*packages.wheels, *users})
+    foundation = [name for name in known if name == "numpy" or is_nvidias(name) or is_framework(name)]
+    # A package that has worked is still tested, even if its new release stops declaring those dependencies.
     worked = record.last_working.keys()
     asked = [
         name
@@ -93,19 +92,16 @@ def _of_packages(inventory: Inventory, also: Collection[str], record: ImportReco
 
 
 def _for_import(wheel: Wheel, inventory: Inventory) -> list[str]:
-    """Of a package from a local folder, only the compiled parts. The rest may be the user's scripts."""
+    """Return the modules to test. Of a local folder's package, take only compiled ones: the rest may be scripts."""
     if inventory.own_code.includes(wheel):
         return []
     if not source_of(wheel):
-        # So may one from a file, a repository or `setup.py install`, where a script is a module by itself.
+        # In a package from a file, a repository or `setup.py install`, a single-file module may be a user's script.
         is_published = wheel.is_from_index and wheel.info.suffix == ".dist-info"
         scripts = [] if is_published else [each for each in wheel.modules if (wheel.site.path / f"{each}.py").exists()]
         return [module for module in wheel.public_modules if module not in scripts]
-    compiled = {
-        file.path.relative_to(wheel.site.path).parts[0].partition(".")[0]
-        for file in wheel.binaries
-        if file.path.is_relative_to(wheel.site.path)
-    }
+    inside = (file.path for file in wheel.binaries if file.path.is_relative_to(wheel.site.path))
+    compiled = {path.relative_to(wheel.site.path).parts[0].partition(".")[0] for path in inside}
     return [module for module in wheel.public_modules if module.partition(".")[0] in compiled]
 
 

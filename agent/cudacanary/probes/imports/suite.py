@@ -1,4 +1,4 @@
-"""The import tests of one diagnosis, from what the last ones saw to the findings and the next record."""
+"""Run the import tests of one diagnosis, and produce their findings and the record for the next diagnosis."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -23,13 +23,13 @@ from cudacanary.probes.imports.order import findings_for, orders_to_try
 from cudacanary.probes.imports.scope import Scope
 from cudacanary.probes.imports.selection import choose_imports
 from cudacanary.probes.imports.trial import ImportTrial
-from cudacanary.probes.imports.verdict import FailedImport, with_failed_imports, with_suspicions_settled
+from cudacanary.probes.imports.verdict import FailedImport, downgrade_disproved, with_failed_imports
 from cudacanary.probes.session import ProbeSession
 from cudacanary.tracebacks.wording import has_symptom
 
 
 class ImportSuite:
-    """It starts with the earlier results that still hold. `run` and `run_own_test` add new ones."""
+    """The import tests, starting from the earlier results that are still valid. `run` and `run_own_test` add more."""
 
     def __init__(
         self,
@@ -68,14 +68,14 @@ class ImportSuite:
     def run(self, session: ProbeSession) -> None:
         scope, results, in_a_hurry = self._scope, self._results, self._policy.in_a_hurry
         keys = [key for key in scope.imports if key != TEST_KEY]
-        # An error is tried again in any case, since its mend may lie outside the packages.
+        # Always retry an error, since it may have been fixed outside the packages.
         settled = results.tried - set(scope.errors_in(results))
         unsettled = {module_of(key) for key in scope.last_working if key not in settled}
         lazy = [module for module in scope.lazy_modules if module not in settled or module in unsettled]
         keys = [key for key in keys if key not in settled] if in_a_hurry else keys
         session.progress(say("testing its imports"))
         trial = ImportTrial(session, scope)
-        # All that was removed is one cause, which the first failure would show only a part of.
+        # Removed packages are one cause together, and stopping at the first failure would show only some of them.
         changed = scope.inventory.packages.changed_since(scope.record.state).values()
         has_removals = any(not each.version and each.name in scope.record.providers.values() for each in changed)
         trial.run(keys, lazy, until_first_failure=in_a_hurry and not has_removals)
@@ -98,24 +98,24 @@ class ImportSuite:
         session.progress(say("running {command}", command=without_arguments(policy.test)))
         variables, before = session.seeing_only(session.gpus.idle), self._scope.record.failures.get(TEST_KEY)
         results.update(run_own_test(policy.test, policy.test_seconds, session.inventory, variables))
-        if TEST_KEY in results.failed and not before:  # a new failure counts if it comes twice
+        if TEST_KEY in results.failed and not before:  # a new failure counts only if it repeats
             results.update(run_own_test(policy.test, policy.test_seconds, session.inventory, variables))
         session.retry_later |= TEST_KEY in results.unchecked
         now = results.failed.get(TEST_KEY)
-        if before and now:  # its words may differ from run to run, and its culprit must not
+        if before and now:  # keep the culprit, even if the error text varies between runs
             results.failed[TEST_KEY] = replace(now, blamed=before.blamed)
 
     def weigh(self, findings: Iterable[Finding]) -> list[Finding]:
-        """The findings, as the imports confirm them, end them or add to them."""
+        """Return the findings, confirmed, disproved or extended by the import results."""
         scope, results, failed_imports = self._scope, self._results, self._failed_imports()
-        if not self._has_run:  # a framework's failure is its own test's to report, and that is not remembered
+        if not self._has_run:  # only a framework's own probe reports its failure, and that is not stored
             failed_imports = [each for each in failed_imports if not results.fails_in(each.key, scope.frameworks)]
-        findings = with_suspicions_settled(findings, scope.cleared_suspects(results))
+        findings = downgrade_disproved(findings, scope.cleared_suspects(results))
         of_order = findings_for((self._orders[id], first) for id, first in self._loaded_first.items())
-        # First, so that an import which fails inside the framework joins the finding that knows why.
+        # Import-order findings go first, so that a failure inside the framework joins the finding that explains it.
         findings = with_failed_imports([*of_order, *findings], failed_imports, self._builds)
-        accused = {name for each in findings if each.is_alarm for name in (*each.blamed_packages, *each.victims)}
-        return [*findings, *notes_on(scope, results, accused)]
+        reported = {name for each in findings if each.is_alarm for name in (*each.blamed_packages, *each.victims)}
+        return [*findings, *notes_on(scope, results, reported)]
 
     def outcome(self) -> Probe:
         return outcome_of(self._scope, self._results)
@@ -127,20 +127,19 @@ class ImportSuite:
     def _failed_imports(self) -> list[FailedImport]:
         scope, results = self._scope, self._results
         errors, holders = scope.errors_in(results), providers(scope, results)
-        clues = {
-            failure: Clues(failure, scope.inventory, holders) for failure in map(results.failed.__getitem__, errors)
-        }
-        return [self._casualty(key, clues[results.failed[key]]) for key in errors]
+        failures = {results.failed[key] for key in errors}
+        clues = {failure: Clues(failure, scope.inventory, holders) for failure in failures}
+        return [self._failed_import(key, clues[results.failed[key]]) for key in errors]
 
-    def _casualty(self, key: str, clues: Clues) -> FailedImport:
+    def _failed_import(self, key: str, clues: Clues) -> FailedImport:
         scope, (module, _, name) = self._scope, key.partition(":")
         tried = scope.imports.get(key) or Import(module, name, Origin.PUBLIC_NAME)
         package = None if key == TEST_KEY else scope.inventory.modules.provider(tried.dotted)
-        if tried.file:  # the user may mend it there
+        if tried.file:  # the user may fix the import in this file
             scope.inventory.disk.note(tried.file)
         good, has_worked = self._baselines.for_import(key), key in scope.last_working
         blame = clues.blame(good, scope.state, package, anything=key == TEST_KEY) if good else Blame()
-        # Without a baseline it may have failed all along. It certainly has if its package is new.
+        # An import that never worked may have failed all along. It certainly has if its package is new.
         if not has_worked and (not blame.is_sure or (good and package and not good.version_of(package.ref))):
             blame = Blame()
         return FailedImport(key, tried, clues, package, blame, good, has_worked)

@@ -1,4 +1,4 @@
-"""Try imports in one interpreter that they share, and confirm each failure in a fresh one."""
+"""Try imports in one shared interpreter, and confirm each failure in a fresh one."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cudacanary.inventory.nvidia.driver import Device
 from cudacanary.inventory.variables.activation import with_own
-from cudacanary.messages import Message, say
+from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.imports import Setup, module_of
 from cudacanary.probes.imports.interpreter import IMPORT_LIMIT_S, Job, Run, run_job
 from cudacanary.probes.imports.results import Results
@@ -36,13 +36,11 @@ class ImportTrial(Struct):
         for _ in range(_MOST_RESTARTS + _MOST_SETUPS):
             tried = results.tried
             waiting = [key for key in keys if key not in tried]
-            unlisted = [
-                module for module in lazy if module not in results.listed and module not in tried - results.worked
-            ]
+            unlisted = [name for name in lazy if name not in results.listed and name not in tried - results.worked]
             if not waiting and not unlisted:
                 break
-            # Programs that prepare different things cannot share an interpreter. In the end, the rest go unprepared.
-            setups = self._one_programs_setups([*waiting, *unlisted]) if setups_left else {}
+            # Programs with different setups cannot share an interpreter. Past the limit, the rest get no setup.
+            setups = self._compatible_setups([*waiting, *unlisted]) if setups_left else {}
             is_last = not setups_left or setups.keys() >= {*waiting, *unlisted}
             if not is_last:
                 waiting, unlisted = ([key for key in some if key in setups] for some in (waiting, unlisted))
@@ -54,19 +52,19 @@ class ImportTrial(Struct):
                     break
                 setups_left -= 1
             elif key in stop_at and key in results.failed:
-                if results.fails_in(key, self.scope.frameworks):  # its own test says more, and follows the others
+                if results.fails_in(key, self.scope.frameworks):  # the framework's probe runs later and says more
                     stop_at = []
                     continue
                 self._confirm([key])
                 if key in results.failed:
-                    results.forget(results.failed.keys() - self._confirmed - self._standing())
+                    results.forget(results.failed.keys() - self._confirmed - self._unchanged_failures())
                     self.is_cut_short = True
                     return
         self._confirm_the_rest()
         results.unchecked |= {key: say("Python died before it got there.") for key in set(keys) - results.tried}
 
-    def _one_programs_setups(self, keys: Iterable[str]) -> dict[str, Setup]:
-        """The setup of the first key, and of each other that only stops short of it or carries on from it."""
+    def _compatible_setups(self, keys: Iterable[str]) -> dict[str, Setup]:
+        """Return the setups that can share an interpreter with the first key's: its prefixes and its extensions."""
         longest: Setup = ()
         setups = {}
         for key in keys:
@@ -75,18 +73,18 @@ class ImportTrial(Struct):
                 setups[key], longest = setup, max(longest, setup, key=len)
         return setups
 
-    def _standing(self) -> set[str]:
-        """The failures that the last run had too, in the same words. One that did not count then was not confirmed."""
+    def _unchanged_failures(self) -> set[str]:
+        """Return the failures that are the same as last time, except those that were excused then and count now."""
         before = self.scope.record.failures
         same = {key for key, now in self.results.failed.items() if key in before and before[key].error == now.error}
         return same - {key for key in self.scope.record.excused if self.scope.counts(key)}
 
     def _confirm_the_rest(self) -> None:
-        """A fresh interpreter for each distinct error and each lazy package, and one for all that never worked."""
-        groups, never_worked, standing = defaultdict(list), [], self._standing()
-        self.results.failed |= {key: self.scope.record.failures[key] for key in standing - self._confirmed}
+        """Retry failures in fresh interpreters: one per error or lazy module, and one for all that never worked."""
+        groups, never_worked, unchanged = defaultdict(list), [], self._unchanged_failures()
+        self.results.failed |= {key: self.scope.record.failures[key] for key in unchanged - self._confirmed}
         for key, failure in self.results.failed.items():
-            if key in self._confirmed or key in standing:
+            if key in self._confirmed or key in unchanged:
                 continue
             if self.scope.counts(key):
                 cause = failure.error if key in self.scope.imports else module_of(key)
@@ -99,28 +97,21 @@ class ImportTrial(Struct):
             else:
                 self._leave_unchecked(keys, say("It failed after many others had, and was not tried by itself."))
         if never_worked:  # some import only by themselves or with a GPU, and they too should get a baseline
-            again = self._run(
-                Job(never_worked, setups=self._one_programs_setups(never_worked)), self.session.gpus.idle
-            ).results
+            job = Job(never_worked, setups=self._compatible_setups(never_worked))
+            again = self._run(job, self.session.gpus.idle).results
             self.results.update(Results(again.worked, sought=again.sought))
 
     def _confirm(self, keys: Sequence[str]) -> None:
-        """Try them in turn with an idle GPU in sight. The first that fails again stands for those after it."""
+        """Retry imports in order with an idle GPU visible. The first failure is also recorded for the later keys."""
         if obstacle := self.session.why_no_idle_gpu():
-            self._leave_unchecked(
-                keys,
-                say(
-                    "With the GPU hidden it gave {error}. It waits for a try with the GPU, but {reason}.",
-                    error=self.results.failed[keys[0]].error,
-                    reason=obstacle,
-                ),
-            )
+            why = Sentence("With the GPU hidden it gave {error}. It waits for a try with the GPU, but {reason}.")
+            self._leave_unchecked(keys, why(error=self.results.failed[keys[0]].error, reason=obstacle))
             return
         above = self.scope.imports[keys[0]].after if keys[0] in self.scope.imports else ()
         before = [key for key in above if key in self.results.worked]
-        job = Job([*before, *keys], keys, setups=self._one_programs_setups([*keys, *before]))
+        job = Job([*before, *keys], keys, setups=self._compatible_setups([*keys, *before]))
         run = self._run(job, self.session.gpus.idle)
-        if run.ended_at == keys[0]:  # it may get what it lacks from the variables of a kernel.json or a .env
+        if run.ended_at == keys[0]:  # the import may need the variables of a kernel.json or a .env
             launched = (self._run(job, self.session.gpus.idle, own) for own in self.session.launch_variables)
             run = next((each for each in launched if keys[0] in {*each.results.worked, *each.results.left_out}), run)
         again = run.results

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import Dependency
-from cudacanary.messages import Message, listing, say, say_plural, verbatim
+from cudacanary.messages import Message, Sentence, listing, say, say_plural, verbatim
 from cudacanary.model.culprits import Culprit, FileRef, PackageRef
 from cudacanary.model.finding import Area, Evidence, Finding, Kind, Observation, Severity, Trait
 from cudacanary.model.imports import OWN_TEST, Import, Origin
@@ -21,7 +21,6 @@ from cudacanary.probes.imports.blame import Blame, Clues
 _IMPORTS_SHOWN = 3
 
 
-# MERGED The finding for imports that fail for one cause.
 class FailedImport(Struct, frozen=True):
     """One import that fails, and that the user's work depends on."""
 
@@ -29,10 +28,10 @@ class FailedImport(Struct, frozen=True):
     tried: Import
     clues: Clues
     package: Package | None
-    """The one that holds it."""
+    """The package that provides the import."""
     blame: Blame
     good: Snapshot | None
-    """The state that the blame compares with."""
+    """The baseline against which `blame` was determined."""
     has_worked: bool
 
     @property
@@ -47,7 +46,7 @@ class FailedImport(Struct, frozen=True):
 
     @property
     def victim(self) -> tuple[str, str | Message]:
-        """What is broken, without and with its version. Where its package is to blame, that is the user's file."""
+        """The broken package, without and with its version, or the user's file if that package is the culprit."""
         if self.tried.origin is Origin.TEST:
             script = next((Path(word).name for word in self.tried.module.split() if word.endswith(".py")), None)
             return script or str(OWN_TEST), script or OWN_TEST
@@ -58,7 +57,7 @@ class FailedImport(Struct, frozen=True):
 
 
 def finding_for(failed_imports: Sequence[FailedImport]) -> Finding:
-    """The first of them gives the error."""
+    """Build one finding for imports that share a cause. The first import supplies the error."""
     first, failure = failed_imports[0], failed_imports[0].clues.failure
     details = [*map(_where, failed_imports[:_IMPORTS_SHOWN])]
     if more := len(failed_imports[_IMPORTS_SHOWN:]):
@@ -78,15 +77,42 @@ def finding_for(failed_imports: Sequence[FailedImport]) -> Finding:
     )
 
 
+def with_failed_imports(
+    findings: Iterable[Finding], failed_imports: Iterable[FailedImport], builds: Sequence[Build]
+) -> list[Finding]:
+    """Merge each cause of these failures into the finding that already reports it, or add a new finding."""
+    result = list(findings)
+    groups = defaultdict(list)
+    failed_imports = list(failed_imports)
+    # A sync removes many packages at once, which counts as one cause.
+    removed = tuple(dict.fromkeys(each.culprits[0] for each in failed_imports if each.blame.is_removal))
+    for each in failed_imports:
+        failed_import = replace(each, blame=Blame(removed, is_sure=True)) if each.blame.is_removal else each
+        groups[failed_import.culprits].append(failed_import)
+    for group in groups.values():
+        if not _join_framework(result, group, builds):
+            _join_or_add(result, group)
+    return result
+
+
+def downgrade_disproved(findings: Iterable[Finding], cleared: Collection[str]) -> list[Finding]:
+    """Downgrade to a note each finding that an import can disprove, if every package that it affects is `cleared`."""
+
+    def settled(finding: Finding) -> Finding:
+        if finding.is_alarm and finding.kind.has(Trait.SETTLED_BY_IMPORT) and set(finding.victims) <= set(cleared):
+            return finding.observed(Observation.DISPROVED, say("No import fails because of it."))
+        return finding
+
+    return list(map(settled, findings))
+
+
 def _where(failed_import: FailedImport) -> Message:
     tried = failed_import.tried
     if tried.origin is Origin.TEST:
         return say("`{command}` fails.", command=tried.module)
-    return (
-        say("`{line}` fails, which {file} needs.", line=tried, file=tried.file)
-        if tried.file
-        else say("`{line}` fails.", line=tried)
-    )
+    if tried.file:
+        return say("`{line}` fails, which {file} needs.", line=tried, file=tried.file)
+    return say("`{line}` fails.", line=tried)
 
 
 def _message(first: FailedImport, victims: list[str | Message]) -> Message:
@@ -107,12 +133,8 @@ def _message(first: FailedImport, victims: list[str | Message]) -> Message:
     if not first.blame.is_sure:
         imported = [package.name for package in first.clues.inventory.imported_packages]
         names = sorted((each.name for each in culprits), key=lambda name: name not in imported)
-        return say(
-            "The change to {culprits} broke {victims}: {error}",
-            culprits=listing(names, 2),
-            victims=broken,
-            error=error,
-        )
+        changed = listing(names, 2)
+        return say("The change to {culprits} broke {victims}: {error}", culprits=changed, victims=broken, error=error)
     if first.blame.is_removal:
         return say("Removing {names} broke {victims}: {error}", names=listing(culprits, 2), victims=broken, error=error)
     return say("{culprit} broke {victims}: {error}", culprit=culprits[0], victims=broken, error=error)
@@ -122,44 +144,33 @@ def _remedy(failed_import: FailedImport) -> Remedy:
     blame, good, clues = failed_import.blame, failed_import.good, failed_import.clues
     if good and blame.packages:
         put_back = PutBack(blame.packages, good.packages_and_variables, are_suspects=not blame.is_sure)
-        return (
-            put_back
-            if failed_import.has_worked
-            else InOrder((put_back, Advice(say("That helps if it worked before the change, which no test has seen."))))
-        )
+        caveat = Advice(say("That helps if it worked before the change, which no test has seen."))
+        return put_back if failed_import.has_worked else InOrder((put_back, caveat))
     if good and blame.culprits:
         name = blame.culprits[0].name
-        was = good.variables.get(name)
-        return Advice(
-            say("Set {variable} back to {value}.", variable=name, value=was)
-            if was
-            else say("Unset {variable}.", variable=name)
-        )
+        if was := good.variables.get(name):
+            return Advice(say("Set {variable} back to {value}.", variable=name, value=was))
+        return Advice(say("Unset {variable}.", variable=name))
     if unmet := _unmet_requirements(failed_import):
         return Satisfy(tuple(each.wanted for each in unmet))
     packages = [culprit.name for culprit in failed_import.culprits if isinstance(culprit, PackageRef)]
     if missing := clues.absent_module:
         return Advice(say("Install the package that provides {module}, in a release that has it.", module=missing))
     if len(packages) > 1:
-        return Advice(
-            say(
-                "Install releases of {packages} that work together. The error says what is lacking.",
-                packages=listing(packages),
-            )
-        )
+        advice = Sentence("Install releases of {packages} that work together. The error says what is lacking.")
+        return Advice(advice(packages=listing(packages)))
     if packages:
+        advice = Sentence("Reinstall {name}, or install a release of it that has what the import asks for.")
+        return Advice(advice(name=packages[0]))
+    if failed_import.tried.origin is Origin.TEST:
         return Advice(
-            say("Reinstall {name}, or install a release of it that has what the import asks for.", name=packages[0])
+            say("Run the command in the project to see all of its output, or correct `test` in the settings.")
         )
-    return Advice(
-        say("Run the command in the project to see all of its output, or correct `test` in the settings.")
-        if failed_import.tried.origin is Origin.TEST
-        else say("Install the package that provides it, or correct the name.")
-    )
+    return Advice(say("Install the package that provides it, or correct the name."))
 
 
 def _unmet_requirements(failed_import: FailedImport) -> list[Dependency]:
-    """Those of the packages on the way that the error points at."""
+    """Return the unmet requirements that the error points at, among those of the packages in the traceback."""
     clues = failed_import.clues
     on_the_way = clues.on_the_way(failed_import.package)
     pointed_at = {*clues.named, *(package.name for package in clues.passed_through[:1])}
@@ -169,38 +180,8 @@ def _unmet_requirements(failed_import: FailedImport) -> list[Dependency]:
     return [each for each in unmet if each.requirement.name in pointed_at or (lacks_module and not each.installed)]
 
 
-# MERGED Weigh what the imports came to against what the checks found, so that one cause stays one finding.
-def with_failed_imports(
-    findings: Iterable[Finding], failed_imports: Iterable[FailedImport], builds: Sequence[Build]
-) -> list[Finding]:
-    """The findings, with each cause of these failures either joined to the one that has it, or added."""
-    result = list(findings)
-    groups = defaultdict(list)
-    failed_imports = list(failed_imports)
-    # A sync removes many packages at one stroke, which is one cause.
-    removed = tuple(dict.fromkeys(each.culprits[0] for each in failed_imports if each.blame.is_removal))
-    for each in failed_imports:
-        failed_import = replace(each, blame=Blame(removed, is_sure=True)) if each.blame.is_removal else each
-        groups[failed_import.culprits].append(failed_import)
-    for group in groups.values():
-        if not _join_framework(result, group, builds):
-            _join_or_add(result, group)
-    return result
-
-
-def with_suspicions_settled(findings: Iterable[Finding], cleared: Collection[str]) -> list[Finding]:
-    """The findings, with a note in place of each suspicion whose victims are all among the `cleared` packages."""
-
-    def settled(finding: Finding) -> Finding:
-        if finding.is_alarm and finding.kind.has(Trait.SETTLED_BY_IMPORT) and set(finding.victims) <= set(cleared):
-            return finding.observed(Observation.DISPROVED, say("No import fails because of it."))
-        return finding
-
-    return list(map(settled, findings))
-
-
 def _join_framework(findings: list[Finding], group: list[FailedImport], builds: Sequence[Build]) -> bool:
-    """Where a framework's own import is what fails, its finding stands. One that knows no cause takes this blame."""
+    """Check whether a framework's finding covers the failure. If that finding names no cause, give it this one."""
     first = group[0]
     under_way = (first.key, *first.clues.failure.under_way)
     failing = [build.name for build in builds if build.recipe.module in under_way]
@@ -224,13 +205,13 @@ def _join_or_add(findings: list[Finding], group: list[FailedImport]) -> None:
         suspects = blamed if first.blame.is_sure else blamed | on_the_way
         return any(culprit.name in suspects for culprit in finding.culprits)
 
-    suspicions = [f for f in about_packages if f.kind.has(Trait.GIVES_WAY)]
-    suspicions = [f for f in suspicions if f.culprits[0].name in blamed or on_the_way.intersection(f.victims)]
+    predictions = [f for f in about_packages if f.kind.has(Trait.GIVES_WAY)]
+    predictions = [f for f in predictions if f.culprits[0].name in blamed or on_the_way.intersection(f.victims)]
     facts = [f for f in about_packages if (f.is_error or f.kind is Kind.FILES_LOST) and shares_cause(f)]
     facts += [f for f in about_packages if f.kind is Kind.FRAMEWORK_GONE and first.blame.is_removal]
     known = [f for f in facts if not f.kind.has(Trait.GIVES_WAY) and not f.kind.has(Trait.REMEMBERED)]
-    if known or (suspicions and not first.has_worked):
-        cause = (known or suspicions)[0]
+    if known or (predictions and not first.has_worked):
+        cause = (known or predictions)[0]
         remedy = cause.remedy
         if cause.kind is Kind.FRAMEWORK_GONE and isinstance(remedy, PutBack) and first.blame.is_removal:
             went_too = (package for package in first.blame.packages if remedy.state.version_of(package))
@@ -238,10 +219,10 @@ def _join_or_add(findings: list[Finding], group: list[FailedImport]) -> None:
         findings[findings.index(cause)] = replace(
             cause.observed(Observation.CONFIRMED, say("In a real run: {message}", message=ours.message)),
             remedy=remedy,
-            # A finding without victims is about its framework, which its alert should go on naming.
+            # A finding with no `victims` is about its framework, which its alert should keep naming.
             victims=tuple(dict.fromkeys([*cause.victims, *ours.victims])) if cause.victims else (),
         )
-        findings[:] = [f for f in findings if f not in suspicions or f is cause]
+        findings[:] = [f for f in findings if f not in predictions or f is cause]
         return
-    evidence = (say("Also: {title}.", title=suspicion.message) for suspicion in suspicions)
-    findings[:] = [*(f for f in findings if f not in suspicions), replace(ours, details=(*ours.details, *evidence))]
+    evidence = (say("Also: {title}.", title=prediction.message) for prediction in predictions)
+    findings[:] = [*(f for f in findings if f not in predictions), replace(ours, details=(*ours.details, *evidence))]

@@ -1,1 +1,1 @@
-"""Run by path in a child, never imported by the agent. They import nothing from cudacanary."""
+"""Scripts that run by path in a child process. The agent never imports them, nor do they import cudacanary."""

@@ -1,4 +1,4 @@
-"""Talk to the NVIDIA driver, which may crash or hang, and so only ever in a child.
+"""Call the NVIDIA driver. This always runs in a child process, because the driver may crash or hang.
 
     call_driver.py query PYNVML_FOLDER    the driver and its GPUs; creates no context
     call_driver.py matmul ORDINAL         a matrix product on that GPU, compared with the exact one
@@ -58,7 +58,7 @@ class Cuda:
             raise CudaError(name, code, (text.value or b"error %d" % code).decode(errors="replace"))
 
     def get(self, name: str, kind: Any, *arguments: Any) -> Any:
-        """For the calls that return a value through their first argument."""
+        """Call a function that returns a value through its first argument, and return that value."""
         result = kind()
         self.call(name, byref(result), *arguments)
         return result.value
@@ -150,7 +150,7 @@ def _ask_nvml() -> tuple[str | None, dict[str, dict[str, Any]]]:
 
 
 def operands() -> tuple[list[int], list[int]]:
-    """Small integers, so that every sum is exact in 32-bit floats. Neither matrix is symmetric."""
+    """Return two asymmetric matrices of small integers, so that every sum is exact in 32-bit floats."""
     cells = [divmod(index, SIZE) for index in range(SIZE * SIZE)]
     return [(3 * i + 5 * j) % 17 - 8 for i, j in cells], [(7 * i + 2 * j) % 13 - 6 for i, j in cells]
 
@@ -168,7 +168,7 @@ def matmul(ordinal: int) -> dict[str, Any]:
 
 
 def _multiply(cuda: Cuda, ordinal: int, a: list[int], b: list[int]) -> list[float]:
-    """Frees nothing: the process is about to end."""
+    """Multiply two matrices on a GPU. Nothing is freed, because the process is about to exit."""
     cuda.call("cuInit", 0)
     device = cuda.get("cuDeviceGet", c_int, ordinal)
     cuda.call("cuCtxSetCurrent", cuda.get("cuDevicePrimaryCtxRetain", c_void_p, device))

@@ -1,4 +1,4 @@
-"""Run another of these scripts so that what it imports leaves the user's files alone, and runs none of their code.
+"""Run another script of this folder so that its imports neither change the user's files nor run the user's code.
 
     guard.py SETTINGS SCRIPT [ARGUMENT...]
 
@@ -7,7 +7,7 @@ It calls the `main` of SCRIPT with `describe` and the arguments.
 SETTINGS is a JSON file with the fields of `Guard` in probes/script_run.py, and lies in the scratch folder. Where
 symbolic links can be made, the home folder and the working folder are mirrors of the real ones: links that turn into
 copies before Python writes to them. Any other write to the user's folders is refused, as on a read-only disk. This
-prevents accidents, and is no defence against code that means harm.
+prevents accidents, and is no defence against malicious code.
 
 This file must run on Python 3.5 with no other package. Before 3.8 there are no audit hooks, so it only makes mirrors.
 """
@@ -60,19 +60,19 @@ class OwnCodeRefused(ImportError):
 
 
 def refusal_behind(error: BaseException) -> "Optional[List[str]]":
-    """What was refused, and the path, where that is what led to an error."""
+    """Return the kind of refusal and its path, if a refusal by the guard led to this error."""
     chain = [error]
     for each in chain:
         if isinstance(each, (WriteRefused, OwnCodeRefused)):
             return [each.guarded, getattr(each, "filename", None) or str(each)]
         chain += [earlier for earlier in (each.__cause__, each.__context__) if earlier and earlier not in chain]
-    # The package may have passed over the refusal, and then missed the file.
+    # The package may have ignored the refusal, and then failed to find the file.
     missed = [str(each.filename) for each in chain if isinstance(each, FileNotFoundError)]
     return next((["write", path] for path in refused_paths if any(depth_in(each, [path]) for each in missed)), None)
 
 
 def describe(error: BaseException) -> "Dict[str, Any]":
-    """An error as a script logs it: its chain of causes with the root first, and what this guard has refused."""
+    """Return an error's log event: its chain of causes, root first, and any refusal by the guard."""
     chain = [error]
     while True:
         # TensorFlow pastes the traceback of the error that it has caught into its own.
@@ -95,7 +95,7 @@ def describe(error: BaseException) -> "Dict[str, Any]":
 
 
 def depth_in(path: str, folders: "Iterable[str]") -> int:
-    """The length of the longest of the folders that holds a path, or 0."""
+    """Return the length of the longest folder that contains the path, or 0 if none does."""
     path = os.path.normcase(path) + os.sep
     return max([0] + [len(each) for each in folders if path.startswith(os.path.normcase(each) + os.sep)])
 
@@ -103,7 +103,7 @@ def depth_in(path: str, folders: "Iterable[str]") -> int:
 def mirror(real: str, copy: str) -> None:
     os.mkdir(copy)
     names = os.listdir(real) if os.path.isdir(real) and os.access(real, os.R_OK) else []
-    # Of a data set, only what may be settings.
+    # Dot files come first: in a huge folder, such as a data set, they are the likeliest to be settings.
     for name in sorted(names, key=lambda name: not name.startswith("."))[:MOST_LINKS]:
         os.symlink(os.path.join(real, name), os.path.join(copy, name))
 
@@ -121,7 +121,7 @@ class Guard:
         return depth_in(path, self.own) > depth_in(path, self.installed)
 
     def mirror_home(self, home: str, variables: "Iterable[str]") -> None:
-        """The folders for settings and caches get mirrors of their own, for the programs that an import starts."""
+        """Mirror the home folder. Settings and cache folders get their own mirrors, for an import's subprocesses."""
         os.environ["HOME"] = os.path.join(self.scratch, "home")
         mirror(home, os.environ["HOME"])
         for name in USUAL_FOLDERS:
@@ -132,7 +132,7 @@ class Guard:
                 os.environ[variable] = os.path.join(self.scratch, variable)
 
     def enter_project(self, project: str) -> None:
-        """Work in a mirror of the project, within one of the folder around it. Its small files are copies at once."""
+        """Change to a mirror of the project, inside a mirror of its parent. Small files are copied up front."""
         around, name = os.path.split(project)
         mirror(around, os.path.join(self.scratch, "around"))
         copy = os.path.join(self.scratch, "around", name)
@@ -165,7 +165,7 @@ class Guard:
 
     def on_event(self, event: str, arguments: "Tuple[Any, ...]") -> None:
         if event in ("exec", "import"):
-            # Python's code has its file in the first, and a compiled module in the second.
+            # "exec" gives a code object as its first argument, and "import" a compiled module's file as its second.
             file = getattr(arguments[0], "co_filename", None) if event == "exec" else arguments[1]
             if file and self.is_own(file):
                 raise OwnCodeRefused(file)
@@ -185,7 +185,7 @@ class Guard:
                 self.busy_threads.discard(thread)
 
     def before_change(self, event: str, path: str) -> None:
-        if event == "os.mkdir" and os.path.lexists(path):  # the caller may be ready for that error
+        if event == "os.mkdir" and os.path.lexists(path):  # the caller may expect FileExistsError
             return
         if depth_in(path, [self.scratch]):
             self.unshare(path)
@@ -208,7 +208,7 @@ def main() -> None:
     own = settings["hidden_path"] + [folder for folder in sys.path if folder and guard.is_own(folder)]
     sys.path[:] = [folder for folder in sys.path if folder and folder not in own]
     if hasattr(sys, "addaudithook"):
-        # Last, so that an installed module of the same name is taken. One that only they have is then refused.
+        # Put the user's folders last, so that installed modules win. A module found only there is then refused.
         sys.path.extend(own)
         sys.addaudithook(guard.on_event)
     del sys.argv[:2]

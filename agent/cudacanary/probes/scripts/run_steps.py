@@ -1,4 +1,4 @@
-"""Take a framework through its GPU test, or import an add-on, in the watched environment's own interpreter.
+"""Run a framework's GPU test, or import an add-on, in the watched environment's own interpreter.
 
     guard.py SETTINGS run_steps.py LOG framework NAME DEVICE [PRELUDE]
     guard.py SETTINGS run_steps.py LOG add-on MODULE,MODULE [FILE...]
@@ -22,7 +22,7 @@ FRAMEWORKS_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), os.
 
 
 def load(*parts: str) -> "Any":
-    """A module of frameworks/, by its path: cudacanary is not installed in this interpreter."""
+    """Load a module of frameworks/ by its path, since cudacanary is not installed in this interpreter."""
     path = os.path.join(FRAMEWORKS_FOLDER, *parts)
     spec = importlib.util.spec_from_file_location("cudacanary_probe", path)  # type: Any
     module = importlib.util.module_from_spec(spec)

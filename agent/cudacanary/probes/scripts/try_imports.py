@@ -26,38 +26,38 @@ BELOW_NORMAL_PRIORITY_CLASS = 0x4000
 
 
 class Listener:
-    """A finder that finds nothing. It reports each top-level module that is asked for, even an optional one.
+    """An import hook that logs each top-level module requested, even an optional one.
 
-    It also ends an import that hangs. One that goes on asking for new modules is only slow.
+    It also kills an import that hangs. An import that keeps requesting new modules counts as slow, not as hung.
     """
 
     def __init__(self, log: "Callable[..., None]", seconds: float) -> None:
-        self.log, self.seconds, self.wound_at = log, seconds, 0.0
+        self.log, self.seconds, self.timer_started_at = log, seconds, 0.0
         self.process = os.getpid()  # a fork has no timer thread to wait for
         self.seen = set()  # type: Set[str]
 
-    def wind_up(self) -> None:
-        self.wound_at = time.monotonic()
+    def restart_timer(self) -> None:
+        self.timer_started_at = time.monotonic()
         faulthandler.dump_traceback_later(self.seconds, exit=True)
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> None:
-        if name not in self.seen and time.monotonic() > self.wound_at + 1 and os.getpid() == self.process:
-            self.wind_up()
+        if name not in self.seen and time.monotonic() > self.timer_started_at + 1 and os.getpid() == self.process:
+            self.restart_timer()
         if path is None and name not in self.seen:
             self.log(sought=name)
         self.seen.add(name)
 
 
 class RivalWatch:
-    """A finder that finds nothing. When the framework is asked for, it reports the rivals that Windows would bind."""
+    """An import hook that logs which conflicting DLLs Windows would use when the framework is imported."""
 
     def __init__(self, job: "Dict[str, Any]", log: "Callable[..., None]") -> None:
         self.job, self.log = job, log
         self.key = None  # type: Optional[str]
         self.loaded = {}  # type: Dict[str, Optional[str]]
 
-    def move_on(self, key: "Optional[str]") -> None:
-        """Put what has been loaded since the last call down to the import that began then."""
+    def start_import(self, key: "Optional[str]") -> None:
+        """Attribute the DLLs loaded since the last call to the previous import, and start tracking `key`."""
         for path in filter(is_first_of_its_name, self.job["rivals"]):
             self.loaded.setdefault(path, self.key)
         self.key = key
@@ -67,11 +67,11 @@ class RivalWatch:
             return
         import ctypes
 
-        self.move_on(None)
+        self.start_import(None)
         for dll in self.job["searched"]:
             with contextlib.suppress(OSError):
                 ctypes.CDLL(dll)
-        self.move_on(None)
+        self.start_import(None)
         self.log(rivals=self.loaded)
         if not self.loaded:
             self.log(finished=True)
@@ -93,7 +93,7 @@ def is_first_of_its_name(path: str) -> bool:
 
 
 def lazy_names(module: str) -> "List[str]":
-    """A sample of the public names that a module's import leaves for later. It is the same sample every time."""
+    """Return a repeatable sample of the public names that a module loads lazily."""
     try:
         names = set(sys.modules[module].__all__) - set(vars(sys.modules[module]))
         public = [name for name in names if name.isidentifier() and not name.startswith(("_", "test"))]
@@ -106,11 +106,11 @@ def keys_to_try(job: "Dict[str, Any]", log: "Callable[..., None]") -> "Iterator[
     yield from job["keys"]
     known, done, end_of_all = set(job["known"]), set(job["done"]), time.monotonic() + ALL_NAMES_SECONDS
     for module in job["lazy"]:
-        if module not in sys.modules and module not in job["keys"]:  # an interpreter before this one has crashed
+        if module not in sys.modules and module not in job["keys"]:  # a previous interpreter crashed
             yield module
         end = min(end_of_all, time.monotonic() + NAMES_SECONDS)
         keys = [module + ":" + name for name in lazy_names(module)]
-        # Those that have worked are tried however long they take.
+        # Names that have worked before are tried regardless of the time limit.
         for key in sorted(keys, key=lambda key: key not in known):
             if key not in done and (key in known or time.monotonic() < end):
                 yield key
@@ -119,14 +119,14 @@ def keys_to_try(job: "Dict[str, Any]", log: "Callable[..., None]") -> "Iterator[
 
 
 def take_step(action: str, subject: str, value: str) -> None:
-    """Do what the project does above an import. `Preparation` in model/imports.py lists the actions."""
+    """Repeat a step that the project takes before an import. See `Preparation` in model/imports.py."""
     if action == "set" or (action == "default" and subject not in os.environ):
         os.environ[subject] = value
     elif action in ("prepend", "append"):
         sys.path.insert(0 if action == "prepend" else len(sys.path), subject)
 
 
-def keep_out_of_the_way() -> None:
+def limit_resources() -> None:
     if sys.platform == "win32":
         import ctypes
 
@@ -139,7 +139,7 @@ def keep_out_of_the_way() -> None:
 
 
 def main(describe: "Callable[[BaseException], Dict[str, Any]]", log_path: str) -> None:
-    keep_out_of_the_way()
+    limit_resources()
     job, own_id = json.load(sys.stdin), os.getpid()
 
     def log(**event: "Any") -> None:
@@ -147,7 +147,7 @@ def main(describe: "Callable[[BaseException], Dict[str, Any]]", log_path: str) -
             with open(log_path, "a") as file:
                 file.write(json.dumps(event, default=str) + "\n")
 
-    gc.set_threshold(1000000)  # imports make objects that stay, and collecting takes a tenth of their time
+    gc.set_threshold(1000000)  # imports create long-lived objects, and collecting takes a tenth of their time
     del sys.argv[1:]  # some packages parse them
     listener, steps_taken = Listener(log, job["seconds"]), 0
     sys.meta_path.insert(0, listener)
@@ -158,8 +158,8 @@ def main(describe: "Callable[[BaseException], Dict[str, Any]]", log_path: str) -
     for key in keys_to_try(job, log):
         module, _, name = key.partition(":")
         log(started=key)
-        watch.move_on(key)
-        listener.wind_up()
+        watch.start_import(key)
+        listener.restart_timer()
         for step in job["setups"].get(key, job["setups"].get(module, []))[steps_taken:]:
             take_step(*step)
             steps_taken += 1
