@@ -1,1 +1,1 @@
-"""Readers of binary files. They read and never load."""
+"""Read binary files without ever loading them."""

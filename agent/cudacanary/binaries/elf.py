@@ -1,8 +1,7 @@
-"""A reader for what the dynamic loader uses of an ELF file.
+"""Read the parts of an ELF file that the dynamic loader uses.
 
-It follows the program headers, as the loader does, and looks symbols up through the file's own
-hash table, so a 2 GB library costs a few small reads. It does not map the file: one that is cut
-short while being read would kill the process.
+The reader follows the program headers, as the loader does, and looks symbols up through the file's own hash table, so
+a 2 GB library costs a few small reads. The file is not mapped, because truncating a mapped file kills the process.
 """
 
 import os
@@ -10,6 +9,7 @@ import struct
 import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,7 +39,7 @@ _CHAIN_LIMIT = 1 << 10
 _DIGITS = b"0123456789abcdefghijklmnopqrstuvw"
 _HIGH, _LOW = (bytes(_DIGITS[divmod(byte, 33)[place]] for byte in range(256)) for place in (0, 1))
 _POWERS = [pow(33, length, 1 << 32) for length in range(513)]
-# These libraries never change what a version holds, so finding the version finds its symbols.
+# These libraries never change the symbols of a version, so a version that is present has all its symbols.
 _FROZEN_VERSIONS = ("GLIBC_", "GLIBCXX_", "CXXABI_", "GCC_")
 
 
@@ -64,13 +64,13 @@ class _Symbol(NamedTuple):
 
 class _HashTable(NamedTuple):
     first: int
-    """The number of the first symbol in it. The undefined ones come before."""
+    """The index of the first symbol in the table. Undefined symbols come before it."""
     buckets: "memoryview[int]"
     chains: "memoryview[int]"
 
 
 def gnu_hash(name: bytes) -> int:
-    """`value * 33 + byte` over the name is the name read in base 33, which `int` does far faster than a loop."""
+    """Return a name's GNU hash. Parsing the name in base 33 with `int` is far faster than `value * 33 + byte`."""
     value = 5381
     for start in range(0, len(name), 512):  # `int` refuses very long numbers
         part = name[start : start + 512]
@@ -92,7 +92,7 @@ class ElfFile:
     """A 64-bit little-endian ELF file. Any method can raise BadBinary."""
 
     def __init__(self, path: Path, machine: str | None = None) -> None:
-        """With `machine`, a file for any other processor raises ForeignBinary."""
+        """Open the file. If `machine` is given, raise ForeignBinary for a file built for any other processor."""
         if not os.path.isfile(path) and os.path.exists(path):
             raise BadBinary(Sentence("{file} is not a regular file"))
         self.path = path
@@ -117,10 +117,10 @@ class ElfFile:
             raise BadBinary(Sentence("{file} is not a shared library") if header else Sentence("{file} is empty"))
         code, table, entry_size, count = struct.unpack_from("<18xH12xQ14xHH", header)
         self.machine = _MACHINES.get(code, f"machine {code}")
+        if header[4] == 1:
+            raise ForeignBinary(Sentence("{file} is 32-bit"))
         if header[4] != 2 or header[5] != 1:
-            raise ForeignBinary(
-                Sentence("{file} is 32-bit") if header[4] == 1 else Sentence("{file} is built for another processor")
-            )
+            raise ForeignBinary(Sentence("{file} is built for another processor"))
         if wanted and self.machine != wanted:
             raise ForeignBinary(Sentence("{file} is built for {machine}"), machine=self.machine)
         if entry_size != 56:
@@ -128,30 +128,24 @@ class ElfFile:
         self._section_table = struct.unpack_from("<40xQ12xHH", header)
         headers = self.read(table, 56 * count)
         segments = list(struct.iter_unpack("<I4xQQ8xQ16x", headers))
-        self.wants_executable_stack = any(
-            kind == _PT_GNU_STACK and flags & _PF_X for kind, flags in struct.iter_unpack("<II48x", headers)
-        )
+        flags_by_kind = struct.iter_unpack("<II48x", headers)
+        self.wants_executable_stack = any(kind == _PT_GNU_STACK and flags & _PF_X for kind, flags in flags_by_kind)
         self._loads = [segment[1:] for segment in segments if segment[0] == _PT_LOAD]
         end = max((offset + size for offset, _, size in self._loads), default=0)
         if end > self.size:
-            raise Truncated(
-                Sentence("{file} is cut short: {size} of at least {needed} bytes"),
-                size=f"{self.size:,}",
-                needed=f"{end:,}",
-            )
-        self._tags: list[tuple[int, int]] = []
+            cut_short = Sentence("{file} is cut short: {size} of at least {needed} bytes")
+            raise Truncated(cut_short, size=f"{self.size:,}", needed=f"{end:,}")
+        tags: list[tuple[int, int]] = []
         dynamic = next((segment for segment in segments if segment[0] == _PT_DYNAMIC), None)
         self.is_dynamic = dynamic is not None
         if dynamic:
             size = min(dynamic[3] // 16, _LIST_LIMIT) * 16
-            for tag, value in struct.iter_unpack("<qQ", self.read(self._offset(dynamic[2]), size)):
-                if not tag:
-                    break
-                self._tags.append((tag, value))
-        self._tag = dict(self._tags)
+            entries = struct.iter_unpack("<qQ", self.read(self._offset(dynamic[2]), size))
+            tags = list(takewhile(lambda entry: entry[0], entries))  # a zero tag ends the table
+        self._tag = dict(tags)
         if dynamic and not {_DT_STRTAB, _DT_SYMTAB} <= self._tag.keys():
             raise BadBinary(Sentence("{file} has a corrupt dynamic section"))
-        self.needed = [self._text(value) for tag, value in self._tags if tag == _DT_NEEDED]
+        self.needed = [self._text(value) for tag, value in tags if tag == _DT_NEEDED]
         self.soname, self.rpath, self.runpath = (
             self._text(self._tag[tag]) if tag in self._tag else None for tag in (_DT_SONAME, _DT_RPATH, _DT_RUNPATH)
         )
@@ -170,7 +164,7 @@ class ElfFile:
 
     @cached_property
     def versions(self) -> dict[int, str]:
-        """The symbol versions that it defines. Number 1 is its own name, which matches no symbol."""
+        """The symbol versions that the file defines. Number 1 is the file's own name, which matches no symbol."""
         return {
             1 if flags & _VER_FLG_BASE else number: self._text(self._unpack("<I", at + name)[0])
             for at, (flags, number, name, _) in self._linked(self._table(_DT_VERDEF), "<2xHH6xII")
@@ -178,12 +172,12 @@ class ElfFile:
 
     @cached_property
     def imports(self) -> list[Import]:
-        """The undefined symbols that must be looked up: not the weak ones, nor those of a frozen version."""
+        """The undefined symbols that must be looked up. Weak ones and those in `_FROZEN_VERSIONS` are left out."""
         return self._imports(None)
 
     @cached_property
     def c_imports(self) -> list[Import]:
-        """Without the C++ ones."""
+        """The same as `imports`, without the C++ symbols."""
         return self._imports(b"_Z")
 
     def _imports(self, unwanted: bytes | None) -> list[Import]:
@@ -207,14 +201,14 @@ class ElfFile:
     def provides(self, symbol: Import) -> bool:
         name, hashed, version, _ = symbol
         for number in self._candidates(name, hashed):
-            # C names that differ by a digit can collide. For a C++ name, 31 bits and its bucket are proof enough.
+            # C names that differ by a digit can collide. For a C++ name, 31 matching bits and the bucket suffice.
             if not (name[:2] == b"_Z" and self._hash_table) and not self._definition(number, name):
                 continue
-            if self._marks is None:
+            if self._version_numbers is None:
                 return True
-            if number >= len(self._marks):
+            if number >= len(self._version_numbers):
                 raise BadBinary(Sentence("{file} has a corrupt version table"))
-            own, hidden = self._marks[number] & ~_HIDDEN, self._marks[number] & _HIDDEN
+            own, hidden = self._version_numbers[number] & ~_HIDDEN, self._version_numbers[number] & _HIDDEN
             if version is None:
                 if own < 3 or not hidden:
                     return True
@@ -223,14 +217,14 @@ class ElfFile:
         return False
 
     def bytes_of(self, name: str, limit: int) -> bytes | None:
-        """The start of an exported variable or function."""
+        """Return up to `limit` bytes from the start of an exported variable or function."""
         for number in self._candidates(name.encode(), gnu_hash(name.encode())):
             if definition := self._definition(number, name.encode()):
                 return self.read(self._offset(definition.address), min(limit, definition.size))
         return None
 
     def section(self, name: bytes) -> tuple[int, int] | None:
-        """Its offset and size."""
+        """Return a section's offset and size."""
         table, count, names_index = self._section_table
         sections = list(struct.iter_unpack("<I20xQQ24x", self.read(table, 64 * count)))
         names = self.read(*sections[names_index][1:]) if names_index < count else b""
@@ -240,8 +234,8 @@ class ElfFile:
         at = self._tables[_DT_SYMTAB] + _SYMBOL.size * number
         name_at, info, _, section, address, size = _SYMBOL.unpack(self.read(at, _SYMBOL.size))
         at = self._tables[_DT_STRTAB] + name_at
-        is_it = section and info >> 4 and at + len(name) < self.size and self.read(at, len(name) + 1) == name + b"\0"
-        return _Symbol(address, size) if is_it else None
+        matches = section and info >> 4 and at + len(name) < self.size and self.read(at, len(name) + 1) == name + b"\0"
+        return _Symbol(address, size) if matches else None
 
     def _candidates(self, name: bytes, hashed: int) -> Sequence[int]:
         if not self._hash_table:
@@ -272,8 +266,7 @@ class ElfFile:
         return _HashTable(first, buckets, memoryview(self.read(at, 4 * length)).cast("I"))
 
     @cached_property
-    def _marks(self) -> "memoryview[int] | None":
-        """Each symbol's version number."""
+    def _version_numbers(self) -> "memoryview[int] | None":
         if not (at := self._table(_DT_VERSYM)):
             return None
         table = self._hash_table
@@ -282,29 +275,28 @@ class ElfFile:
 
     @cached_property
     def _symbols_by_name(self) -> dict[bytes, list[int]]:
-        """For the rare file that has only the older hash table."""
+        """Symbol indexes by name, for the rare file that has only the older hash table."""
         numbers: dict[bytes, list[int]] = {}
         for number, symbol in enumerate(self._symbols(self._undefined_bound())):
             numbers.setdefault(self._string(symbol[0]), []).append(number)
         return numbers
 
     def _undefined_bound(self) -> int:
-        """How many symbols, from the first, hold all the undefined ones."""
+        """Return how many symbols, counted from the first, include all the undefined ones."""
         if self._hash_table and any(self._hash_table.buckets):
             return self._hash_table.first
         if at := self._table(_DT_HASH):
             return int(self._unpack("<4xI", at)[0])
         # A file that exports nothing has an empty hash table. Linkers put the strings next.
-        gap = self._tag.get(_DT_STRTAB, 0) - self._tag.get(_DT_SYMTAB, 0)
-        following = [self._tag[tag] for tag in (_DT_VERSYM, _DT_GNU_HASH) if tag in self._tag]
-        gaps = [gap, *(address - self._tag[_DT_SYMTAB] for address in following)]
+        following = (self._tag[tag] for tag in (_DT_STRTAB, _DT_VERSYM, _DT_GNU_HASH) if tag in self._tag)
+        gaps = (address - self._tag[_DT_SYMTAB] for address in following)
         return min((gap for gap in gaps if gap > 0), default=0) // _SYMBOL.size
 
     def _symbols(self, count: int) -> Iterator[tuple[Any, ...]]:
         return _SYMBOL.iter_unpack(self.read(self._table(_DT_SYMTAB) or 0, _SYMBOL.size * count))
 
     def _linked(self, at: int | None, layout: str) -> Iterator[tuple[int, tuple[Any, ...]]]:
-        """Records whose last field is the distance to the next."""
+        """Yield the offset and fields of each record in a list whose last field is the distance to the next record."""
         for _ in range(_LIST_LIMIT):
             if at is None:
                 return
@@ -334,7 +326,7 @@ class ElfFile:
         start = self._tables[_DT_STRTAB] + at
         for size in (256, 16 << 10, _STRING_LIMIT) if at < self._tag.get(_DT_STRSZ, self.size) else ():
             string, end, _ = self.read(start, min(size, self.size - start)).partition(b"\0")
-            self._text_budget -= len(string)  # or a small file could name one long string many times
+            self._text_budget -= len(string)  # otherwise a small file could name one long string many times
             if end and self._text_budget > 0:
                 return string
         raise BadBinary(Sentence("{file} has a corrupt string table"))

@@ -1,4 +1,4 @@
-"""Why a file cannot be loaded."""
+"""Errors for binaries that cannot be loaded."""
 
 from cudacanary.messages import Message, Sentence
 
@@ -7,7 +7,7 @@ class BadBinary(Exception):
     """The file is not a binary that can be loaded."""
 
     def __init__(self, sentence: Sentence, **values: object) -> None:
-        """`sentence` has a {file}, which only the caller knows how to name."""
+        """`sentence` has a {file} placeholder, which `about` fills in: only the caller knows how to name the file."""
         super().__init__(sentence(file="the file", **values))
         self._sentence, self._values = sentence, values
 
@@ -16,8 +16,8 @@ class BadBinary(Exception):
 
 
 class Truncated(BadBinary):
-    """Its headers are whole, so the loader maps it and the process dies of SIGBUS."""
+    """The file is cut short but its headers are intact, so the loader maps it and the process dies of SIGBUS."""
 
 
 class ForeignBinary(BadBinary):
-    """Built for another processor."""
+    """The file is built for another processor."""

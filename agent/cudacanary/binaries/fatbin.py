@@ -1,6 +1,6 @@
-"""The GPU code in a binary, from the headers of its fatbins.
+"""Read which GPUs a binary has code for from the headers of its fatbins.
 
-NVIDIA does not publish this layout. The tests hold it against what its own tools write.
+NVIDIA does not publish this layout. The tests check it against the output of NVIDIA's own tools.
 """
 
 import struct
@@ -37,7 +37,7 @@ class Target(NamedTuple):
         return f"{'compute' if self.ptx else 'sm'}_{self.architecture}{self.suffix}"
 
     def runs_on(self, gpu: int, cuda: tuple[int, ...] = _FIRST_CUDA_FOR_BOTH) -> bool:
-        """`cuda` is the one that compiled it. Before 13.2, a Jetson runs only machine code that was made for it."""
+        """Return whether this code, compiled by `cuda`, runs on a GPU. Before 13.2, Jetsons need exact machine code."""
         if self.suffix == "a" or (gpu in _JETSONS and not self.ptx and cuda < _FIRST_CUDA_FOR_BOTH):
             return gpu == self.architecture
         if self.ptx and not self.suffix:
@@ -49,7 +49,7 @@ Fatbin = frozenset[Target]
 
 
 def fatbins(file: Binary) -> Iterator[Fatbin]:
-    """Raises BadBinary."""
+    """Yield the targets of each fatbin in a binary. May raise BadBinary."""
     at, size = file.section(SECTION) or (0, 0)
     end, budget = at + size, iter(range(_ENTRY_LIMIT))
 
@@ -83,7 +83,7 @@ def fatbins(file: Binary) -> Iterator[Fatbin]:
 
 
 def common_targets(found: list[Fatbin]) -> Fatbin:
-    """What the binary as a whole is built for.
+    """Return the targets that the binary as a whole is built for.
 
     A framework compiles most kernels for one list of GPUs and a few for others, which must not count.
     NVIDIA's libraries have a fatbin for each GPU, and there every one counts.

@@ -1,7 +1,7 @@
 """Read what Windows' loader reads from a DLL or a program.
 
-pefile parses the headers and the version resource. The import and export tables are walked here:
-pefile cuts names at 512 bytes and tables at 8,192 entries, and PyTorch exceeds both.
+pefile parses the headers and the version resource. The import and export tables are parsed here, because
+pefile truncates names at 512 bytes and tables at 8,192 entries, and PyTorch exceeds both.
 """
 
 import bisect
@@ -40,7 +40,7 @@ class _Exports(Struct, frozen=True):
 
 
 class PeFile:
-    """Raises OSError or BadBinary when opened, and BadBinary when a table turns out to be corrupt."""
+    """A PE file. Opening it may raise OSError or BadBinary, and reading a corrupt table raises BadBinary."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -64,10 +64,10 @@ class PeFile:
             self.close = opened.pop_all().close
         header = self._pe.OPTIONAL_HEADER
         self.machine = _MACHINES.get(self._pe.FILE_HEADER.Machine)
-        """None for a processor that has no name here."""
+        """The processor's name, or None if it is not in `_MACHINES`."""
         self.linker: tuple[int, int] = (header.MajorLinkerVersion, header.MinorLinkerVersion)
         self.is_wines = self._data[64:80] == b"Wine builtin DLL"
-        """Wine's loader makes up the exports that these lack."""
+        """Whether this is one of Wine's own DLLs, whose missing exports Wine's loader makes up."""
         self._word = "<Q" if header.Magic == pefile.OPTIONAL_HEADER_MAGIC_PE_PLUS else "<I"
 
     @cached_property
@@ -96,11 +96,11 @@ class PeFile:
 
     @cached_property
     def own_name(self) -> str | None:
-        """What the linker called it, which renaming the file does not change."""
+        """The name that the linker gave the DLL, which renaming the file does not change."""
         return self._text(self._exports.name).decode("latin-1").lower() if self._exports.name else None
 
     def address_of(self, symbol: Symbol) -> int:
-        """Zero for one that is not exported. The names are sorted, and Windows too bisects them."""
+        """Return an export's address, or zero if it is absent. Like Windows, this bisects the sorted names."""
         exports = self._exports
         if isinstance(symbol, int):
             index = symbol - exports.first_ordinal
@@ -112,14 +112,14 @@ class PeFile:
         return self._read("<I", exports.functions + 4 * index)[0] if 0 <= index < exports.function_count else 0
 
     def constant_from(self, function: bytes) -> int | None:
-        """The result of an exported function that is only `mov eax, constant; ret`."""
+        """Return the result of an exported function that is only `mov eax, constant; ret`."""
         if not (address := self.address_of(function)):
             return None
         move, constant, after = self._read("<BIB", address)
         return constant if (move, after) == (0xB8, 0xC3) else None
 
     def section(self, name: bytes) -> tuple[int, int] | None:
-        """Its offset and size. Names are cut to eight bytes."""
+        """Return a section's offset and size. Section names are truncated to eight bytes."""
         return next(((offset, size) for _, size, offset, own in self._sections if own == name[:8]), None)
 
     def read(self, offset: int, size: int) -> bytes:

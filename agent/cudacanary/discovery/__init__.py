@@ -1,1 +1,1 @@
-"""Where environments are found, and which of them may have their code run."""
+"""Find environments, and decide which of them may have their code run."""

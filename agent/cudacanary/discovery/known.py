@@ -1,4 +1,4 @@
-"""An environment that is looked after, and what an ENV argument stands for."""
+"""The environments that cudacanary knows about, and how an ENV argument resolves to one."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -30,11 +30,11 @@ class KnownEnvironment(Struct, frozen=True):
 
     @property
     def named(self) -> bool:
-        """Whether the user named it, and so hears about it even while it does not exist or has no framework."""
+        """Whether the user named the environment. If so, it is reported even while missing or without a framework."""
         return self.source in (Source.COMMAND_LINE, Source.SETTINGS)
 
     def needs_adding(self, settings: Settings) -> bool:
-        """Whether its tests wait only for `add`."""
+        """Return whether the environment's probes stay off until the user runs `cudacanary add`."""
         if self.named or settings.probe == "never":
             return False
         return self.source is Source.PROJECT or settings.probe == "named"
@@ -42,10 +42,8 @@ class KnownEnvironment(Struct, frozen=True):
     def policy(self, settings: Settings) -> Policy:
         reason = None
         if self.needs_adding(settings):
-            reason = say(
-                "that would run its code, which `{command}` allows",
-                command=command_line(["cudacanary", "add", self.id]),
-            )
+            command = command_line(["cudacanary", "add", self.id])
+            reason = say("that would run its code, which `{command}` allows", command=command)
         elif settings.probe == "never" and self.source is not Source.COMMAND_LINE:
             reason = say("the settings turn the tests off")
         tables = [own for key, own in settings.environment.items() if covers(key, self.name, self.id)]
@@ -63,7 +61,7 @@ class KnownEnvironment(Struct, frozen=True):
 
 
 def resolve(word: str, *lists_of_ids: Callable[[], Iterable[str]]) -> Environment:
-    """The environment at that path, or else of that name in the first list that has one. Raises CanaryError."""
+    """Find an environment by path, or else by name in the first list that has it. Raise CanaryError on failure."""
     path = Path(os.path.expanduser(word)).absolute()
     try:
         return locate(path)
@@ -74,19 +72,19 @@ def resolve(word: str, *lists_of_ids: Callable[[], Iterable[str]]) -> Environmen
             candidates = filter(None, (environment_at(Path(id)) for id in ids()))
             named = {found.id: found for found in candidates if found.name == word}
             if len(named) > 1:
-                raise CanaryError(
-                    say("several environments are called {name}: {ids}", name=word, ids=listing(named))
-                ) from None
+                message = say("several environments are called {name}: {ids}", name=word, ids=listing(named))
+                raise CanaryError(message) from None
             if named:
                 return named.popitem()[1]
         if not os.path.lexists(path):
-            raise CanaryError(
-                say("no environment is called {name}, and {path} does not exist", name=word, path=path)
-            ) from None
+            message = say("no environment is called {name}, and {path} does not exist", name=word, path=path)
+            raise CanaryError(message) from None
         raise
 
 
-# MERGED The user's word for an environment in a project folder: their own installer has been seen at work in it.
 def trust_milestone(environment: Environment) -> str:
-    """The name under which history remembers that. Another environment in the same place has to earn it anew."""
+    """Return the history key which records that the user's own installer was seen working in this environment.
+
+    That makes an environment in a project folder trusted. A new environment at the same path gets a different key.
+    """
     return f"installer seen in {to_json([environment.id, identity_of(environment)[:1]])}"

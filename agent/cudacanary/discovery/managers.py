@@ -1,4 +1,4 @@
-"""Where the tools that manage Python environments keep them. Nothing here runs any of those tools."""
+"""Find where environment managers keep their environments, without running any of those tools."""
 
 import contextlib
 import json
@@ -21,7 +21,7 @@ _VERSIONED_PYTHON = re.compile(r"python3\.\d+t?")
 
 
 class Managers:
-    """The tools' folders. Each method yields places that may be environments, and notes where new ones would show."""
+    """The managers' folders. Each method yields possible environments, and watches where new ones would appear."""
 
     def __init__(self, host: Host, variables: Variables, disk: Disk) -> None:
         self._host, self._variables, self._disk = host, variables, disk
@@ -35,7 +35,7 @@ class Managers:
             self._cache = self._at("XDG_CACHE_HOME", home / ".cache")
 
     def places(self) -> Iterator[tuple[Source, Path]]:
-        """Every place, with what lists it."""
+        """Return every possible environment, with the source that lists it."""
         sources = {
             Source.ACTIVE: self._folders("VIRTUAL_ENV", "CONDA_PREFIX"),
             Source.PIXI: self._pixi(),
@@ -55,7 +55,7 @@ class Managers:
         return ((source, path) for source, paths in sources.items() for path in paths)
 
     def guesses(self) -> Iterator[Path]:
-        """The places that have only a telling name, where a download or a clone could have that name too."""
+        """Yield paths that only have a typical name, which a download or a clone could have too."""
         home = self._home
         roots = _conda_roots_in([home, home / "opt", *([self._host.root] if self._host.windows else [])])
         yield from roots
@@ -76,9 +76,8 @@ class Managers:
         folders += [data / name for data in self._data for name in ("mamba/envs", "conda/conda/envs")]
         settings = [self._configs[0] / "conda", home / ".conda", home, root / "etc/conda", *roots]
         files = [folder / name for folder in settings for name in (".condarc", "condarc", ".mambarc")]
-        files += [
-            folder / "condarc.d" / name for folder in settings for name in UNWATCHED.names_in(folder / "condarc.d")
-        ]
+        drop_ins = (folder / "condarc.d" for folder in settings)
+        files += [folder / name for folder in drop_ins for name in UNWATCHED.names_in(folder)]
         self._disk.note(home / ".condarc")
         for file in (*files, *self._folders("CONDARC", "MAMBARC")):
             folders += map(self._expanded, _envs_dirs(file))
@@ -108,17 +107,14 @@ class Managers:
         usual = self._cache / ("pypoetry/Cache" if self._host.windows else "pypoetry")
         cache = self._at("POETRY_CACHE_DIR", self._expanded(_entry(config, "cache-dir") or str(usual)))
         chosen = _entry(config, "virtualenvs", "path") or "{cache-dir}/virtualenvs"
-        return self._inside(
-            [self._at("POETRY_VIRTUALENVS_PATH", self._expanded(chosen.replace("{cache-dir}", str(cache))))]
-        )
+        folder = self._expanded(chosen.replace("{cache-dir}", str(cache)))
+        return self._inside([self._at("POETRY_VIRTUALENVS_PATH", folder)])
 
     def _hatch(self) -> Iterator[Path]:
         configs = [UNWATCHED.toml_of(folder / "hatch/config.toml") for folder in self._configs]
         chosen = (_entry(config, "dirs", "env", "virtual") for config in configs)
-        folders = [
-            self._at("HATCH_DATA_DIR", self._data[0] / "hatch") / "env/virtual",
-            *map(self._expanded, filter(None, chosen)),
-        ]
+        usual = self._at("HATCH_DATA_DIR", self._data[0] / "hatch") / "env/virtual"
+        folders = [usual, *map(self._expanded, filter(None, chosen))]
         return self._inside(self._inside(self._inside(folders)))  # the project's name, its hash, the environment
 
     def _virtualenvwrapper(self) -> Iterator[Path]:
@@ -126,17 +122,15 @@ class Managers:
 
     def _on_path(self) -> Iterator[Path]:
         for folder in self._folders("PATH"):
-            if is_on_a_share(folder):  # one that is down would hold the agent up
+            if is_on_a_share(folder):  # a share that is down would block the agent
                 continue
-            versioned = (
-                filter(_VERSIONED_PYTHON.fullmatch, UNWATCHED.names_in(folder)) if "/mnt/" not in str(folder) else ()
-            )
-            yield from (
-                folder / name for name in (["python.exe"] if self._host.windows else ["python3", "python", *versioned])
-            )
+            listed = UNWATCHED.names_in(folder) if "/mnt/" not in str(folder) else []
+            versioned = filter(_VERSIONED_PYTHON.fullmatch, listed)
+            names = ["python.exe"] if self._host.windows else ["python3", "python", *versioned]
+            yield from (folder / name for name in names)
 
     def _registered(self) -> Iterator[Path]:
-        """The Pythons in the registry, as PEP 514 lays them out."""
+        """Yield the Pythons in the registry, as PEP 514 lays them out."""
         hives: list[tuple[registry.Hive, str]] = [
             ("HKEY_CURRENT_USER", r"Software\Python"),
             ("HKEY_LOCAL_MACHINE", r"Software\Python"),
@@ -178,7 +172,7 @@ def _conda_roots_in(parents: Iterable[Path]) -> list[Path]:
 def _envs_dirs(condarc: Path) -> list[str]:
     if "envs_" not in (text := UNWATCHED.text_of(condarc)):
         return []
-    import yaml  # few users have this setting, and the agent would keep the module for good
+    import yaml  # imported late: few users have this setting, and the module would stay in the agent's memory
 
     try:
         settings = yaml.load(text, yaml.BaseLoader)

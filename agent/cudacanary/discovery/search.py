@@ -7,7 +7,6 @@ import stat
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -18,7 +17,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment, is_isolated
 from cudacanary.inventory.environment.locate import environment_at, is_in_the_cloud, locate
 from cudacanary.inventory.environment.syspath import search_path
-from cudacanary.messages import Message, say
+from cudacanary.messages import Message, Sentence
 from cudacanary.model.report import Source
 from cudacanary.system.files.disk import ENTRY_LIMIT, Disk, is_online_only, real_path
 from cudacanary.system.files.mounts import fixed_drives, mounts
@@ -28,8 +27,8 @@ from cudacanary.system.settings import Settings, as_path, covers
 
 _HOME_DEPTH, _ROOT_DEPTH, _DRIVE_DEPTH = 4, 5, 4
 FOLDER_LIMIT = 4000
-# Once so many entries have been read, as in a data set, each further folder gets only a glance.
-_ENTRY_BUDGET, _GLANCE = 200_000, 1000
+# Once this many entries have been read, as in a data set, only the first few of each further folder are read.
+_ENTRY_BUDGET, _REDUCED_LIMIT = 200_000, 1000
 _MARKERS = {"pyvenv.cfg", "conda-meta", "python.exe", "Scripts"}
 _USUAL_NAMES = (".venv", "venv", ".env", "env", ".conda", ".pixi", "envs")
 _HIDDEN_BUT_WANTED = re.compile(r"\.((?!pyenv).*env.*|conda|pixi)")
@@ -37,23 +36,26 @@ _SKIPPED = {
     *("node_modules", "__pycache__", "site-packages", "pkgs", "snap", "AppData", "Music", "Pictures", "Videos"),
     *("Windows", "Users", "ProgramData", "Program Files", "Program Files (x86)", "$Recycle.Bin", "$RECYCLE.BIN"),
 }
+_TOO_LARGE = Sentence(
+    "{folder} is too large to search in full, so a new environment there may be missed. Add it with `cudacanary add`."
+)
 
 
 class Memory(Struct, frozen=True):
     """What earlier runs have seen."""
 
     milestones: Collection[str] = ()
-    """History's, which say in which environments the user's installer has been at work."""
+    """The history's milestones, which record the environments that the user's installer has worked in."""
     environments: Collection[str] = ()
 
 
 class Discovery(Struct):
     wanted: list[KnownEnvironment] = field(default_factory=list)
-    """Those that are named, and those that seem to have a framework."""
+    """The environments that the user named, and those that seem to have a framework."""
     others: list[KnownEnvironment] = field(default_factory=list)
     ignored: list[KnownEnvironment] = field(default_factory=list)
     near: Disk = field(default_factory=Disk)
-    """Where a new environment or framework is likely to show."""
+    """The places where a new environment or framework is likely to appear."""
     wide: Disk = field(default_factory=Disk)
     """Every project folder that was searched."""
     notes: list[Message] = field(default_factory=list)
@@ -61,7 +63,7 @@ class Discovery(Struct):
 
 
 def discover(host: Host, views: Iterable[Variables], settings: Settings, memory: Memory) -> Discovery:
-    """Search for environments. `views` are sets of variables that may point elsewhere; the last counts most."""
+    """Search for environments with each set of variables in `views`. The last set takes precedence."""
     found, views = Discovery(), list(views)
     found.wanted = list({known.id: known for known in map(from_settings, settings.environments)}.values())
     seen = {known.id for known in found.wanted}
@@ -70,14 +72,17 @@ def discover(host: Host, views: Iterable[Variables], settings: Settings, memory:
             continue
         environment = environment_at(path) if path.is_absolute() else None
         if not environment or environment.windows != host.windows:
-            if path.is_absolute() and is_isolated(path):  # it may be half made
+            if path.is_absolute() and is_isolated(path):  # it may still be being created
                 for part in (path, path / "lib", path / "conda-meta"):
                     found.near.note(part)
         elif environment.id not in seen and not is_bundled(environment.prefix):
             seen.add(environment.id)
-            is_vouched_for = source is Source.PROJECT and trust_milestone(environment) in memory.milestones
-            known = KnownEnvironment.of(environment, Source.INSTALLER if is_vouched_for else source)
-            _sort_in(known, environment, host, views[-1], settings, found)
+            is_trusted = source is Source.PROJECT and trust_milestone(environment) in memory.milestones
+            known = KnownEnvironment.of(environment, Source.INSTALLER if is_trusted else source)
+            if any(covers(entry, known.name, known.id) for entry in settings.ignore):
+                found.ignored.append(known)
+            else:
+                _classify(known, environment, host, views[-1], found)
     return found
 
 
@@ -103,31 +108,18 @@ def _places(
             roots += [(drive, _DRIVE_DEPTH) for drive in dict.fromkeys([host.root, *fixed_drives()])]
     for root, depth in roots:
         found.near.note_code_in(root)
-        folders, hit_limit = search_projects(root, depth, host, found.wide)
-        if hit_limit:  # what was found before must not be crowded out
+        folders, hit_limit = _search_projects(root, depth, host, found.wide)
+        if hit_limit:  # keep the environments that earlier searches found
             real = real_path(root)
-            found.notes.append(
-                say(
-                    "{folder} is too large to search in full, so a new environment there may be missed. Add it with "
-                    "`cudacanary add`.",
-                    folder=root,
-                )
-            )
+            found.notes.append(_TOO_LARGE(folder=root))
             folders += [path for path in map(Path, sorted(memory.environments)) if path.is_relative_to(real)]
         yield from ((Source.PROJECT, path) for path in folders)
 
 
-def _sort_in(
-    known: KnownEnvironment,
-    environment: Environment,
-    host: Host,
-    variables: Variables,
-    settings: Settings,
-    found: Discovery,
+def _classify(
+    known: KnownEnvironment, environment: Environment, host: Host, variables: Variables, found: Discovery
 ) -> None:
-    if any(covers(entry, known.name, known.id) for entry in settings.ignore):
-        found.ignored.append(known)
-        return
+    """Add an environment to `found.wanted`, or else to `found.others` and watch it for a framework."""
     looked_at = Disk()
     sites = search_path(environment, variables, host, looked_at)
     if any(seems_for_gpu(site.path) for site in sites):
@@ -140,25 +132,18 @@ def _sort_in(
                 found.near.footprint.stamps.setdefault(path, stamp)
 
 
-# MERGED A bounded search of project folders for environments.
-class Search(NamedTuple):
-    folders: list[Path]
-    """Those that may be environments."""
-    hit_limit: bool
-
-
-def search_projects(root: Path, depth: int, host: Host, disk: Disk) -> Search:
-    """It follows no link, and enters no remote mount."""
+def _search_projects(root: Path, depth: int, host: Host, disk: Disk) -> tuple[list[Path], bool]:
+    """Return the possible environments below `root`, and whether a limit was hit. Skip links and remote mounts."""
     # On Windows a remote folder is a drive or a link, and listing the drives would wake them.
     remote = {} if host.windows else mounts()
     found, is_cut, budget = [], False, _ENTRY_BUDGET
-    # A folder's crowd is the product of the numbers of siblings on the way to it. A data set's folders thus come last.
+    # `crowd` is the product of the sibling counts on the way to a folder, so a data set's folders come last.
     queue = [(1, root, depth)]
     for _ in range(FOLDER_LIMIT):
         if not queue:
             break
         crowd, folder, remaining = heapq.heappop(queue)
-        limit = ENTRY_LIMIT if budget > 0 else _GLANCE
+        limit = ENTRY_LIMIT if budget > 0 else _REDUCED_LIMIT
         entries = disk.note_code_in(folder, limit)
         budget -= len(entries)
         inner = {entry.name for entry in entries if _is_worth_entering(entry)} if remaining else set()
@@ -170,12 +155,12 @@ def search_projects(root: Path, depth: int, host: Host, disk: Disk) -> Search:
             if markers != {"Scripts"}:
                 inner &= {"envs"}
         for name in inner:
-            # These hold environments, and are not a level of the user's own making.
+            # Tools create these folders to hold environments, so they do not count towards the depth.
             cost = 0 if name in (".pixi", ".direnv", "envs") else 1
             if not remote.get(str(folder / name)):
                 siblings = 1 if name in _USUAL_NAMES else len(inner)
                 heapq.heappush(queue, (crowd * siblings, folder / name, remaining - cost))
-    return Search(sorted(found, key=lambda folder: (len(folder.parts), folder)), is_cut or bool(queue))
+    return sorted(found, key=lambda folder: (len(folder.parts), folder)), is_cut or bool(queue)
 
 
 def _is_worth_entering(entry: os.DirEntry[str]) -> bool:

@@ -1,1 +1,1 @@
-"""pip, uv, conda and pixi: their commands, and whether one is at work."""
+"""Build pip, uv, conda and pixi commands, and detect when one of them is running."""

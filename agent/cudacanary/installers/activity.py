@@ -1,4 +1,4 @@
-"""Whether an installer is at work on an environment. Half-way through, everything looks broken."""
+"""Detect installers that are working on an environment, since a half-finished install looks broken."""
 
 import contextlib
 import os
@@ -14,16 +14,16 @@ from msgspec.structs import replace
 
 from cudacanary.inventory.environment import pixi_project
 from cudacanary.inventory.environment.locate import environment_at
-from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.disk import UNWATCHED, real_path
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?")
 _TOOLS = {"pip", "uv", "conda", "mamba", "micromamba", "poetry", "pdm", "pipenv", "pixi"}
 _WRITING_VERBS = {"install", "uninstall", "reinstall", "sync", "add", "remove", "update", "upgrade", "create"}
 # These change the driver and the system's libraries under every environment. drvinst installs Windows' drivers.
 _SYSTEM_INSTALLERS = {"dpkg", "pacman", "dnf", "dnf5", "zypper", "nvidia-installer", "drvinst"}
-# What Poetry, PDM and Pipenv call an environment that lies apart from its project.
+# The suffix that Poetry, PDM and Pipenv give an environment kept outside its project.
 _HASHED_NAME = re.compile(r"-[\w-]{8}(-(py)?\d\.\d+)?$")
-_PIXIS_MARKER = "conda-meta/.pixi-environment-fingerprint"
+_PIXI_MARKER = "conda-meta/.pixi-environment-fingerprint"
 
 
 class Activity(Struct, frozen=True):
@@ -34,39 +34,32 @@ class Activity(Struct, frozen=True):
     name: str | None = None
     project: Path | None = None
     everywhere: bool = False
-    """Whether it is the system's, and changes the driver or the libraries under every environment."""
+    """Whether this is a system installer, which changes the driver or libraries for every environment."""
     hides_target: bool = False
-    """Whether it may keep its environment under a name that only it can work out, as Poetry does."""
+    """Whether the tool may keep its environment under a name that only it can work out, as Poetry does."""
     deleting: tuple[Path, ...] = ()
     is_own: bool = False
-    """Whether this user runs it."""
+    """Whether the current user runs the installer."""
     syncs_project: bool = False
-    """Whether its command is one that changes the project's own environment."""
+    """Whether the command changes the project's own environment."""
 
     @property
     def vouches_for(self) -> tuple[Path, ...]:
-        """The environments that the user has certainly told it to change, whose Python it runs anyway."""
+        """The environments that the user certainly told the installer to change. It runs their Python anyway."""
         in_project = [self.project / ".venv"] if self.project and self.syncs_project else []
         return (self.prefixes or tuple(in_project)) if self.is_own else ()
 
     def touches(self, prefix: Path) -> bool:
-        """Whether it may change how an environment works."""
+        """Return whether the installer may change how an environment works."""
         return self.everywhere or self.hides_target or self.writes_in(prefix)
 
     def writes_in(self, prefix: Path) -> bool:
-        """Whether it may be changing an environment's own files."""
-        in_project = self.project is not None and any(
-            folder in (self.project, *self.project.parents) for folder in _projects_of(prefix)
-        )
+        """Return whether the installer may be changing an environment's own files."""
+        owner = pixi_project(prefix) or (prefix.parent if prefix.name == ".venv" else None)
+        in_project = self.project is not None and owner in (self.project, *self.project.parents)
         is_named = prefix in self.prefixes or prefix.name == self.name
         may_be_hidden = self.hides_target and bool(_HASHED_NAME.search(prefix.name))
         return is_named or in_project or may_be_hidden or any(map(prefix.is_relative_to, self.deleting))
-
-
-def _projects_of(prefix: Path) -> list[Path]:
-    if project := pixi_project(prefix):
-        return [project]
-    return [prefix.parent] if prefix.name == ".venv" else []
 
 
 def running_installers() -> list[Activity]:
@@ -77,7 +70,7 @@ def running_installers() -> list[Activity]:
             if name in _SYSTEM_INSTALLERS or (name == "setup" and "nvidia" in process.exe().lower()):
                 found.append(Activity(name, everywhere=True))
             elif name == "rm":  # a half-deleted environment looks as broken as a half-installed one
-                paths = (Path(os.path.realpath(Path(process.cwd(), word))) for word in process.cmdline()[1:])
+                paths = (real_path(Path(process.cwd(), word)) for word in process.cmdline()[1:])
                 found.append(Activity(name, deleting=tuple(paths)))
             elif (name in _TOOLS or _PYTHON.fullmatch(name)) and (activity := _activity(process)):
                 found.append(replace(activity, is_own=sys.platform == "win32" or process.uids().real == os.getuid()))
@@ -85,7 +78,7 @@ def running_installers() -> list[Activity]:
 
 
 def is_being_installed(prefix: Path) -> bool:
-    """Whether an installer is at work on this very environment."""
+    """Return whether an installer may be writing to this environment's own files."""
     return any(installer.writes_in(prefix) for installer in running_installers())
 
 
@@ -103,7 +96,7 @@ def _activity(process: psutil.Process) -> Activity | None:
         if arguments[:1] == ["run"] and not process.children():
             return Activity(tool, project=Path(process.cwd()))
     elif tool == "uv":
-        # It holds this file open for exactly as long as it writes, whichever subcommand it runs.
+        # uv holds this file open for exactly as long as it writes, whichever subcommand it runs.
         locks = [Path(file.path).parent for file in process.open_files() if Path(file.path).name == ".lock"]
         if prefixes := tuple(lock for lock in locks if environment_at(lock)):
             return Activity(tool, prefixes)
@@ -134,13 +127,13 @@ def _activity(process: psutil.Process) -> Activity | None:
 
 
 def _marked_by_pixi(folder: Path) -> tuple[Path, ...]:
-    """The environments of the project around a folder that pixi is writing, as `pixi run` and `pixi shell` may."""
+    """Return the environments that pixi is writing in the enclosing project, as even `pixi run` or `shell` may."""
     prefixes = (prefix for project in (folder, *folder.parents) for prefix in project.glob(".pixi/envs/*"))
-    return tuple(prefix for prefix in prefixes if UNWATCHED.text_of(prefix / _PIXIS_MARKER) == "pixi:installing!")
+    return tuple(prefix for prefix in prefixes if UNWATCHED.text_of(prefix / _PIXI_MARKER) == "pixi:installing!")
 
 
 def _tool_and_arguments(argv: Sequence[str]) -> tuple[str, Sequence[str]]:
-    """The installer that a command line runs, and its arguments, also for `python -m pip` and `python .../pip`."""
+    """Return a command line's installer and its arguments, also for `python -m pip` and `python .../pip`."""
     if not argv or not _PYTHON.fullmatch(_tool_name(argv[0])):
         return _tool_name(argv[0]) if argv else "", argv[1:]
     for position, word in enumerate(argv[1:], 1):

@@ -1,4 +1,4 @@
-"""Whether some program is at work deep in an environment, as a file manager is that deletes or unpacks one."""
+"""Detect recent writes deep inside an environment, as when a file manager is deleting or unpacking it."""
 
 import heapq
 import os
@@ -17,9 +17,9 @@ _SEARCH_LIMIT_S = 3
 
 
 def changed_within(seconds: float, environment: Environment) -> bool:
-    """Whether a folder or a binary was written that recently.
+    """Return whether a folder or a binary in the environment was modified within the last `seconds`.
 
-    It opens no file. The latest folders are searched first, since they lead to where the work is.
+    No file is opened. The newest folders are searched first, since they lead to where the writing happens.
     """
     if environment.kind == "system" and not environment.windows:
         return False
@@ -40,7 +40,7 @@ def changed_within(seconds: float, environment: Environment) -> bool:
                     return True
                 if entry.is_dir(follow_symlinks=False):
                     heapq.heappush(queue, (-modified, entry.path, ()))
-        except OSError:  # if something has just gone, the folder that held it shows that
+        except OSError:  # if the folder was just deleted, its nearest remaining parent shows that
             above = filter(None, map(stamp_of, (Path(folder), *Path(folder).parents)))
             if any(is_recent(stamp.modified_ns / 1e9) for stamp in islice(above, 1)):
                 return True
@@ -48,5 +48,5 @@ def changed_within(seconds: float, environment: Environment) -> bool:
 
 
 def _counts(entry: os.DirEntry[str]) -> bool:
-    """Whether an entry's time is worth a look. A large binary takes seconds to write, while no folder changes."""
+    """Return whether an entry's time matters. Binaries do: a large one takes seconds while no folder changes."""
     return entry.name != "__pycache__" and (entry.is_dir(follow_symlinks=False) or bool(BINARY_NAME.search(entry.name)))

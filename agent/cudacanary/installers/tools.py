@@ -1,4 +1,4 @@
-"""Choose the installer that manages a package, and write its command for an action."""
+"""Choose the installer that manages a package, and build its non-interactive command for an action."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from cudacanary.inventory.environment.syspath import python_flags
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.messages import Message, say
+from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.fix import Action, Command, Pin, Tool, Verb
 from cudacanary.system.files.disk import UNWATCHED
@@ -20,32 +20,19 @@ _PLAIN_SPEC = re.compile(r"\w[\w.+!=<>~,*\[\]-]*", re.ASCII)
 _PLAIN_SOURCE = re.compile(r"\w[\w.+:/@%-]*", re.ASCII)
 _CONDA_TOOLS = ("conda", "mamba", "micromamba")
 _WINDOWS_PROGRAMS = ("Scripts", "Library/bin")
-
-
-# MERGED How pip, uv, conda and pixi each carry out an action, without asking questions.
-class ManualStep(Struct, frozen=True):
-    """What the user has to do or know, where no command may be run."""
-
-    message: Message
-
-
-def install_arguments(pins: Sequence[Pin], source_option: str = "--extra-index-url") -> list[str]:
-    sources = dict.fromkeys(pin.source for pin in pins if pin.source)
-    return [*(word for source in sources for word in (source_option, source)), *map(str, pins)]
-
-
-def _unpack_arguments(pin: Pin, folder: Path) -> list[str]:
-    """For one wheel's files in a folder of their own. No source package is built."""
-    return ["--no-deps", "--only-binary", ":all:", "--target", str(folder), *install_arguments([pin])]
-
-
-def _names(action: Action) -> list[str]:
-    return [pin.name for pin in action.pins]
-
-
 _OPTIONS = {Verb.INSTALL: (), Verb.RESTORE: ("--no-deps",), Verb.REINSTALL: ("--force-reinstall", "--no-deps")}
 # uv hard-links files from its cache, so a file that was written to is damaged there too.
 _UV_OPTIONS = _OPTIONS | {Verb.REINSTALL: ("--reinstall", "--no-deps", "--no-cache")}
+# `pixi global install --force-reinstall` would drop the environment's other packages from the manifest.
+_REINSTALL_PIXI_GLOBAL = Sentence(
+    "pixi manages this environment, so delete {prefix}, with whatever pip added to it, and run: pixi global sync"
+)
+
+
+class ManualStep(Struct, frozen=True):
+    """What the user has to do or know when cudacanary may not run a command."""
+
+    message: Message
 
 
 class Pip(Struct, frozen=True):
@@ -83,9 +70,8 @@ class Uv(Struct, frozen=True):
 
     def carry_out(self, action: Action) -> Command:
         if action.verb is Verb.REMOVE:
-            return Command(
-                (self.program, "pip", "uninstall", "--python", self.python, *_names(action)), self.tool, action
-            )
+            argv = (self.program, "pip", "uninstall", "--python", self.python, *_names(action))
+            return Command(argv, self.tool, action)
         return Command(self.install_argv(*_UV_OPTIONS[action.verb], *install_arguments(action.pins)), self.tool, action)
 
 
@@ -95,15 +81,14 @@ class Conda(Struct, frozen=True):
 
     def carry_out(self, action: Action) -> Command:
         if action.verb is Verb.REMOVE:
-            return Command(
-                (self.program, "remove", "-y", "-p", self.prefix, "--force", *_names(action)), Tool.CONDA, action
-            )
+            argv = (self.program, "remove", "-y", "-p", self.prefix, "--force", *_names(action))
+            return Command(argv, Tool.CONDA, action)
         arguments = (*_OPTIONS[action.verb], *install_arguments(action.pins, "-c"))
         return Command((self.program, "install", "-y", "-p", self.prefix, *arguments), Tool.CONDA, action)
 
 
 class PixiProject(Struct, frozen=True):
-    """A project's pixi, which undoes whatever its manifest does not say. That file is the user's to change."""
+    """A pixi project. pixi undoes anything that is not in the manifest, and only the user may change that file."""
 
     environment: str
 
@@ -114,12 +99,8 @@ class PixiProject(Struct, frozen=True):
         else:
             pypi = ["--pypi"] if action.beside.ecosystem is Ecosystem.WHEEL else []
             words = ["remove" if action.verb is Verb.REMOVE else "add", *pypi, *map(str, action.pins)]
-        return ManualStep(
-            say(
-                "pixi manages this environment, so in its project run: {command}",
-                command=command_line(["pixi", *words]),
-            )
-        )
+        command = command_line(["pixi", *words])
+        return ManualStep(say("pixi manages this environment, so in its project run: {command}", command=command))
 
 
 class PixiGlobal(Struct, frozen=True):
@@ -127,20 +108,12 @@ class PixiGlobal(Struct, frozen=True):
 
     def carry_out(self, action: Action) -> ManualStep:
         if action.verb is Verb.REINSTALL:
-            # `pixi global install --force-reinstall` would drop the environment's other packages from the manifest.
-            return ManualStep(
-                say(
-                    "pixi manages this environment, so delete {prefix}, with whatever pip added to it, and run: pixi "
-                    "global sync",
-                    prefix=self.prefix,
-                )
-            )
+            return ManualStep(_REINSTALL_PIXI_GLOBAL(prefix=self.prefix))
         verb = "remove" if action.verb is Verb.REMOVE else "add"
         words = ["pixi", "global", verb, f"--environment={self.prefix.name}", *map(str, action.pins)]
         return ManualStep(say("pixi manages this environment, so run: {command}", command=command_line(words)))
 
 
-# MERGED Which installer answers for a package, and so which command carries out an action.
 def command_for(action: Action, inventory: Inventory) -> Command | ManualStep:
     if objection := next(filter(None, map(objection_to, action.pins)), None):
         return ManualStep(objection)
@@ -154,7 +127,7 @@ def command_for(action: Action, inventory: Inventory) -> Command | ManualStep:
 
 
 def objection_to(pin: Pin) -> Message | None:
-    """Why a pin may not go on a command line. Its text comes from metadata, and must not turn into an option."""
+    """Return why a pin may not go on a command line. Its text comes from metadata, and must not become an option."""
     if pin.refusal:
         return pin.refusal
     if _PLAIN_SPEC.fullmatch(str(pin)) and (not pin.source or _PLAIN_SOURCE.fullmatch(pin.source)):
@@ -163,7 +136,7 @@ def objection_to(pin: Pin) -> Message | None:
 
 
 def pip_or_uv(inventory: Inventory, site: str | None = None) -> Pip | Uv | ManualStep:
-    """The installer for the wheels in a folder of sys.path, by default the environment's own."""
+    """Return the installer for the wheels in a sys.path folder, by default the environment's own."""
     environment = inventory.environment
     origin = next((each.origin for each in inventory.sites if str(each.path) == site), "environment")
     if origin not in ("environment", "user"):
@@ -182,6 +155,31 @@ def pip_or_uv(inventory: Inventory, site: str | None = None) -> Pip | Uv | Manua
     return Uv(uv, python)
 
 
+def install_arguments(pins: Sequence[Pin], source_option: str = "--extra-index-url") -> list[str]:
+    sources = dict.fromkeys(pin.source for pin in pins if pin.source)
+    return [*(word for source in sources for word in (source_option, source)), *map(str, pins)]
+
+
+def conda_named(name: str, inventory: Inventory) -> str | None:
+    """Find the `conda` or `mamba` program. In most shells these are functions, and a variable names the program."""
+    named = inventory.variables.get("CONDA_EXE" if name == "conda" else "MAMBA_EXE")
+    return _conda_on_path(name, inventory) or named or _conda_in_base(name, inventory)
+
+
+def program_on_path(name: str, inventory: Inventory) -> str | None:
+    folders = inventory.host.folders(inventory.variables, "PATH")
+    return shutil.which(name, path=os.pathsep.join(map(str, folders)))
+
+
+def _unpack_arguments(pin: Pin, folder: Path) -> list[str]:
+    """Return the arguments that unpack one wheel into its own folder, without building a source package."""
+    return ["--no-deps", "--only-binary", ":all:", "--target", str(folder), *install_arguments([pin])]
+
+
+def _names(action: Action) -> list[str]:
+    return [pin.name for pin in action.pins]
+
+
 def _conda(inventory: Inventory) -> Conda | PixiGlobal:
     prefix = inventory.environment.prefix
     if prefix.parent.name == "envs" and UNWATCHED.exists(prefix.parent.with_name("manifests") / "pixi-global.toml"):
@@ -190,18 +188,12 @@ def _conda(inventory: Inventory) -> Conda | PixiGlobal:
     names = [Path(word).stem for word in reversed(used) if Path(word).stem in _CONDA_TOOLS]
     candidates = [_conda_on_path(name, inventory) for name in (*names[:1], *_CONDA_TOOLS)]
     candidates += [inventory.variables.get(name) for name in ("CONDA_EXE", "MAMBA_EXE")]
-    candidates.append(_in_its_base("conda", inventory))
+    candidates.append(_conda_in_base("conda", inventory))
     return Conda(next(filter(None, candidates), names[0] if names else "conda"), str(prefix))
 
 
-def conda_named(name: str, inventory: Inventory) -> str | None:
-    """The program behind `conda` or `mamba`. In most shells those are functions, which a variable leads to."""
-    behind = inventory.variables.get("CONDA_EXE" if name == "conda" else "MAMBA_EXE")
-    return _conda_on_path(name, inventory) or behind or _in_its_base(name, inventory)
-
-
 def _conda_on_path(name: str, inventory: Inventory) -> str | None:
-    """Never condabin's batch file: cmd would read the < and > of a range of versions as redirections."""
+    """Find conda on PATH, but never condabin's batch file: cmd would treat a range's < and > as redirections."""
     if not inventory.host.windows:
         return program_on_path(name, inventory)
     folders = inventory.host.folders(inventory.variables, "PATH")
@@ -209,8 +201,8 @@ def _conda_on_path(name: str, inventory: Inventory) -> str | None:
     return _first_program(name, folders)
 
 
-def _in_its_base(name: str, inventory: Inventory) -> str | None:
-    """On Windows conda's installer leaves PATH alone. The history names the conda that made the environment."""
+def _conda_in_base(name: str, inventory: Inventory) -> str | None:
+    """Find conda in the base that the history names, because its Windows installer does not add it to PATH."""
     prefix = inventory.environment.prefix
     used = re.findall(r"(?m)^# cmd: (.+?)[\\/]Scripts[\\/]", UNWATCHED.text_of(prefix / "conda-meta/history"))
     bases = [prefix, prefix.parent.parent, *map(Path, reversed(used))]
@@ -220,8 +212,3 @@ def _in_its_base(name: str, inventory: Inventory) -> str | None:
 def _first_program(name: str, folders: list[Path]) -> str | None:
     programs = (folder / f"{name}.exe" for folder in folders)
     return next((str(program) for program in programs if UNWATCHED.is_file(program)), None)
-
-
-def program_on_path(name: str, inventory: Inventory) -> str | None:
-    folders = inventory.host.folders(inventory.variables, "PATH")
-    return shutil.which(name, path=os.pathsep.join(map(str, folders)))

@@ -1,4 +1,4 @@
-"""One environment as a program started in it would find it."""
+"""An environment as a program started in it would see it."""
 
 from functools import cached_property
 from pathlib import Path
@@ -66,8 +66,8 @@ class Inventory(Struct, frozen=True, dict=True):
         return Kernel(self.host, self.disk)
 
     def source_of(self, variable: str, entry: str) -> Message | None:
-        """A sentence that says where an entry of a variable is set, if that can be told."""
-        if self.launched_with and variable in self.launched_with[1]:  # its line could hold a secret too
+        """Return a sentence that says where an entry of a variable is set, if that is known."""
+        if self.launched_with and variable in self.launched_with[1]:  # name no line: it may hold a secret
             return say("It is set in {file}.", file=self.launched_with[0])
         if self.host.windows:
             return stored_in(variable, entry, stored_variables(), self.variables)

@@ -1,1 +1,1 @@
-"""Replays of the system loaders, over the files and variables that they are given."""
+"""Replay the system loaders on given files and variables."""

@@ -1,6 +1,6 @@
-"""A replay of glibc's loader: which file each name leads to, in a process with given variables.
+"""Replay glibc's loader to find which file each name resolves to, in a process with given variables.
 
-Unlike the real loader it carries on after a failure, so that one replay shows every fault.
+Unlike the real loader, the replay continues after a failure, so that it shows every fault.
 """
 
 import contextlib
@@ -44,7 +44,7 @@ class _Object(Linked, eq=False):
     origin: Path
     names: set[str]
     parent: "_Object | None"
-    """The object whose DT_NEEDED brought it in. Its RPATH is inherited."""
+    """The object whose DT_NEEDED brought this one in, and whose RPATH it inherits."""
     places: list[Place] | None = None
 
 
@@ -59,7 +59,7 @@ class _Load(Struct):
 
 class GlibcProcess:
     def __init__(self, system: GlibcSystem, executable: Path, variables: Variables) -> None:
-        """Raises OSError or BadBinary if the executable cannot be read."""
+        """Replay the start of a process. Raise OSError or BadBinary if the executable cannot be read."""
         self.trace = Trace()
         self.variables = variables
         self._system = system
@@ -89,10 +89,9 @@ class GlibcProcess:
         share: bool = False,
         named_by: Place | None = None,
     ) -> Library | None:
-        """dlopen with RTLD_NOW, and RTLD_GLOBAL if `share`. Returns None where the real one fails."""
+        """Replay dlopen with RTLD_NOW, plus RTLD_GLOBAL if `share`. Return None if the real call would fail."""
         count, load = len(self._objects), _Load(step)
-        requester = next((known for known in self._objects if known.library is caller), self._main)
-        root = self._find(os.fspath(name), requester, load, inherit=False, named_by=named_by)
+        root = self._find(os.fspath(name), self._object_of(caller), load, inherit=False, named_by=named_by)
         group = self._with_dependencies([root], load) if root else []
         new = self._objects[count:]
         load.faults += link_faults(new, list(dict.fromkeys([*self._global, *group])), step, self._system.is_sealed)
@@ -108,7 +107,7 @@ class GlibcProcess:
 
     @contextlib.contextmanager
     def aside(self, *, sharing: bool = False) -> Iterator[Trace]:
-        """What is loaded in here is undone. With `sharing`, it sees the symbols of all that is loaded."""
+        """Undo the block's loads when it ends. With `sharing`, they see the symbols of everything already loaded."""
         before = self.trace, self._objects, self._global
         self.trace, self._objects = Trace(), list(self._objects)
         self._global = list(self._objects if sharing else self._global)
@@ -118,13 +117,13 @@ class GlibcProcess:
             self.trace, self._objects, self._global = before
 
     def file_of(self, library: Library) -> ElfFile:
-        """Raises OSError or BadBinary."""
+        """Open a library's file. Raise OSError or BadBinary on failure."""
         return self._system.open(library.path, self._main.file.machine)
 
     def finds(self, name: str, caller: Library | None) -> bool:
-        """Whether a file of that name is within the caller's reach. Loads and records nothing."""
-        requester = next((known for known in self._objects if known.library is caller), self._main)
-        return self.has(name) or any(os.path.exists(path) for path, _ in self._candidates(name, requester))
+        """Return whether the caller's search would find a file of that name, without loading or recording anything."""
+        candidates = self._candidates(name, self._object_of(caller))
+        return self.has(name) or any(os.path.exists(path) for path, _ in candidates)
 
     def has(self, name: str) -> bool:
         return any(name in known.names for known in self._objects)
@@ -135,8 +134,11 @@ class GlibcProcess:
         except (OSError, BadBinary):
             return None
 
+    def _object_of(self, caller: Library | None) -> _Object:
+        return next((known for known in self._objects if known.library is caller), self._main)
+
     def _stack_faults(self, objects: list[_Object], step: Step) -> Iterator[Fault]:
-        """From 2.41, glibc no longer makes the stack executable for a library that is loaded late."""
+        """Yield a fault for each library that needs an executable stack, which dlopen refuses from glibc 2.41."""
         libraries = [known.library for known in objects if known.file.wants_executable_stack]
         libc = next((known.file for known in self._objects if "libc.so.6" in known.names), None) if libraries else None
         if not libc or "glibc.rtld.execstack=2" in self.variables.get("GLIBC_TUNABLES", ""):
@@ -154,7 +156,7 @@ class GlibcProcess:
             self.trace.add_fault(fault)
 
     def _preloads(self, load: _Load) -> list[_Object]:
-        """One that cannot be loaded is skipped with a message, unless mapping it kills the process."""
+        """Load the preloaded libraries. The loader skips a bad one with a message, unless mapping it is fatal."""
         from_variable = re.findall(r"[^ :]+", self.variables.get("LD_PRELOAD", ""))
         found = []
         for names, rule, variable in (
@@ -169,7 +171,7 @@ class GlibcProcess:
         return [preloaded for preloaded in found if preloaded]
 
     def _with_dependencies(self, roots: list[_Object], load: _Load) -> list[_Object]:
-        """Breadth first, which decides whose search path finds a library that several need."""
+        """Load dependencies breadth first. The order decides whose search path finds a library that several need."""
         group = list(dict.fromkeys(roots))
         for member in group:
             for name in member.file.needed:
@@ -208,9 +210,8 @@ class GlibcProcess:
             found = self._register(library, file, requester if inherit else None)
             found.names.add(name)
             break
-        self.trace.lookups.append(
-            Lookup(short_name, needed_by, load.step, tuple(attempts), found.library if found else None)
-        )
+        chosen = found.library if found else None
+        self.trace.lookups.append(Lookup(short_name, needed_by, load.step, tuple(attempts), chosen))
         if not found and (fault or name not in DRIVER_LIBRARIES):
             load.faults.append(fault or missing(short_name, needed_by, attempts, load.step))
         return found
@@ -246,8 +247,8 @@ class GlibcProcess:
                     yield folder / name, place
 
     def _search_path(self, requester: _Object) -> list[Place]:
-        """RPATH is inherited and beats LD_LIBRARY_PATH. RUNPATH does neither, and turns RPATH off."""
-        if requester.file.runpath is not None:
+        """Return the folders to search. RPATH is inherited and beats LD_LIBRARY_PATH. RUNPATH does neither."""
+        if requester.file.runpath is not None:  # RUNPATH turns RPATH off
             return self._library_path + self._places(requester, "RUNPATH", requester.file.runpath)
         chain = [requester]
         while parent := chain[-1].parent:

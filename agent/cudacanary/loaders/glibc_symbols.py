@@ -1,4 +1,4 @@
-"""glibc's checks once the files are chosen: symbol versions, then the symbols themselves."""
+"""Replay the checks that glibc makes once the files are chosen: symbol versions, then the symbols themselves."""
 
 import re
 from collections import defaultdict
@@ -17,20 +17,22 @@ from cudacanary.text import shorten
 
 # "nccl" is enough to tie two C names to one library; "_ZN" and "cu" are not.
 _FAMILY_PREFIX = 4
-# A library from another release can lack thousands, and each is compared with all that were found.
+# A library from another release can lack thousands of symbols, and each is compared with all that were found.
 _ATTRIBUTED_LIMIT = 50
 _DRIVER_SYMBOL = re.compile(rb"cu[A-Z]|nvml")
 
-
 Sealed = Callable[[Library, list[Library]], bool]
-"""Whether a library's C++ symbols are sure to be in those that it links. They are most of a framework's imports."""
+"""Tells whether a library's C++ symbols are sure to be in the libraries that it links, so need no lookup.
+
+They are most of a framework's imports.
+"""
 
 
 class Linked(Struct, eq=False):
     library: Library
     file: ElfFile
     dependencies: "dict[str, Linked | None]"
-    """What each DT_NEEDED name led to."""
+    """What each DT_NEEDED name resolved to."""
 
 
 class _Corrupt(Exception):
@@ -41,7 +43,7 @@ class _Corrupt(Exception):
 def link_faults(
     objects: Iterable[Linked], scope: Sequence[Linked] | None, step: Step, is_sealed: Sealed | None = None
 ) -> list[Fault]:
-    """Without a scope to look symbols up in, only the versions are checked."""
+    """Return the objects' missing versions and symbols. Without a `scope` to search, check only the versions."""
     faults = []
     found: list[tuple[bytes, Linked]] = []
     undefined = {}
@@ -55,7 +57,7 @@ def link_faults(
             faults.append(damaged(user.library, error, step))
         except _Corrupt as corrupt:
             faults.append(damaged(corrupt.library, corrupt.error, step))
-    # The deepest first, as the loader meets them.
+    # Deepest first, the order in which the loader meets them.
     return faults + [f for user in reversed(undefined) for f in _symbol_faults(user, undefined[user], found, step)]
 
 
@@ -67,7 +69,7 @@ def _version_faults(user: Linked, step: Step) -> Iterator[Fault]:
                 versions = provider.file.versions
             except BadBinary as error:
                 raise _Corrupt(provider, error) from error
-            # A library with no versions at all draws only a warning.
+            # A library with no versions at all causes only a warning.
             if versions and need.version not in versions.values():
                 lacking[provider].append(need.version)
     for provider, wanted in lacking.items():
@@ -83,7 +85,7 @@ def _imports(user: Linked, is_sealed: Sealed | None) -> list[Import]:
 def _resolve(
     user: Linked, imports: list[Import], scope: Sequence[Linked], found: list[tuple[bytes, Linked]]
 ) -> list[Import]:
-    """Adds to `found`, and returns the rest. Only existence matters, so the latest provider is asked first."""
+    """Add resolved imports to `found` and return the rest. Any provider will do, so the latest is asked first."""
     order, undefined, provider = list(scope), [], user
     try:
         for symbol in imports:
@@ -126,13 +128,13 @@ def _is_complete(user: Linked, seen: set[Linked]) -> bool:
 
 
 def _likely_provider(symbol: Import, user: Linked, found: list[tuple[bytes, Linked]]) -> Linked | None:
-    """ELF does not say where an unversioned symbol should come from. Its name or its nearest relative does."""
+    """Guess an unversioned symbol's library, which ELF does not record, from its name or the most similar symbol."""
     word = symbol.name.decode(errors="replace").lstrip("_").lower()
     stems = {name.removeprefix("lib").partition(".")[0].lower(): other for name, other in user.dependencies.items()}
     if namesakes := [stem for stem in stems if len(stem) >= _FAMILY_PREFIX and word.startswith(stem)]:
         return stems[max(namesakes, key=len)]
-    kin = [pair for pair in found if pair[0][:_FAMILY_PREFIX] == symbol.name[:_FAMILY_PREFIX]]
-    nearest = max(kin, key=lambda pair: _shared_length(pair[0], symbol.name), default=None)
+    similar = [pair for pair in found if pair[0][:_FAMILY_PREFIX] == symbol.name[:_FAMILY_PREFIX]]
+    nearest = max(similar, key=lambda pair: _shared_length(pair[0], symbol.name), default=None)
     return nearest[1] if nearest else None
 
 

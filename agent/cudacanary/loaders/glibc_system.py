@@ -12,7 +12,7 @@ from cudacanary.loaders.glibc_symbols import Sealed
 from cudacanary.system.files.disk import UNWATCHED, Disk
 from cudacanary.system.host import Host
 
-# One telling flag of /proc/cpuinfo for each level, best first.
+# The /proc/cpuinfo flag that identifies each level, best level first.
 _HWCAPS = {"x86-64-v4": "avx512vl", "x86-64-v3": "avx2", "x86-64-v2": "sse4_2"}
 _OLD_MAGIC, _MAGIC = b"ld.so-1.7.0", b"glibc-ld.so.cache1.1"
 _HEADER_SIZE = 48
@@ -20,7 +20,7 @@ _ENTRY = struct.Struct("<iII12x")
 
 
 class GlibcSystem:
-    """Also holds the open files of one diagnosis, which every replay in it shares."""
+    """The machine's library search, and the open files that all replays in one diagnosis share."""
 
     def __init__(self, host: Host, disk: Disk, is_sealed: Sealed | None = None) -> None:
         self.host, self.is_sealed = host, is_sealed
@@ -33,7 +33,7 @@ class GlibcSystem:
             file.close()
 
     def open(self, path: Path, machine: str | None) -> ElfFile:
-        """Raises OSError or BadBinary."""
+        """Open an ELF file, or reuse it if it is already open. Raise OSError or BadBinary on failure."""
         if (path, machine) not in self._files:
             if os.path.lexists(path):
                 self._disk.note(path)
@@ -42,7 +42,7 @@ class GlibcSystem:
         return self._files[path, machine]
 
     def searched_in(self, folder: Path) -> list[Path]:
-        """Where the loader looks when told to look in a folder: nowhere, if it does not exist."""
+        """Return the folders that the loader searches for one search path entry: none if it does not exist."""
         if folder not in self._folders:
             real = Path(os.path.realpath(folder))
             self._disk.note(real if ".." in folder.parts else folder)
@@ -64,7 +64,7 @@ class GlibcSystem:
 
     @cached_property
     def lib(self) -> str:
-        """What $LIB stands for."""
+        """The value of $LIB."""
         multiarch = f"lib/{self.host.machine}-linux-gnu"
         if os.path.isdir(self.host.root / "usr" / multiarch):
             return multiarch
@@ -89,9 +89,8 @@ class GlibcSystem:
         return [level for level, flag in _HWCAPS.items() if flag in flags]
 
 
-# MERGED A reader for /etc/ld.so.cache.
 def parse_ld_cache(data: bytes) -> dict[str, list[str]]:
-    """Each name's files, best first, for every processor. The loader ignores a corrupt cache too."""
+    """Return each name's files for all processors, best first. A corrupt ld.so.cache is ignored, as glibc does."""
     try:
         if data.startswith(_OLD_MAGIC):  # before glibc 2.32 an older table comes first
             (old_count,) = struct.unpack_from("<I", data, 12)

@@ -1,4 +1,4 @@
-"""What a replay of a loader found: the same shape on every system."""
+"""The result of replaying a loader, in the same form on every system."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -11,6 +11,10 @@ from cudacanary.binaries.errors import BadBinary, ForeignBinary
 from cudacanary.messages import Message, say
 from cudacanary.model.finding import Step
 
+DRIVER_LIBRARIES = ("libcuda.so.1", "libcuda.so", "libnvidia-ml.so.1")
+"""The driver is queried directly, so the replay assumes that these libraries and their symbols are present."""
+MSVC_RUNTIME = re.compile(r"(msvcp|msvcr|vcruntime|concrt|vcomp|vcamp|vccorlib)(1\d)0(_\w+)?\.dll")
+
 
 class Place(Struct, frozen=True):
     """A folder that is searched, and the rule that puts it in the search."""
@@ -19,7 +23,7 @@ class Place(Struct, frozen=True):
     rule: Message
     variable: str | None = None
     entry: str | None = None
-    """The text in that variable."""
+    """The folder's entry in that variable, as written."""
     is_ld_cache: bool = False
 
 
@@ -27,7 +31,7 @@ class Attempt(Struct, frozen=True):
     path: Path
     place: Place
     refusal: Callable[[object], Message] | None
-    """Why the loader did not take it, given what to call the file. None for the winner."""
+    """Given a name for the file, says why the loader rejected it. None for the file that the loader chose."""
 
     @property
     def is_absent(self) -> bool:
@@ -44,9 +48,9 @@ class Library(Struct, eq=False):
     step: Step
     version: str | None = None
     cuda: str | None = None
-    """The CUDA that it says it was built for."""
+    """The CUDA version that the file says it was built for."""
     own_name: str | None = None
-    """What a DLL calls itself."""
+    """A DLL's internal name."""
     linker: tuple[int, ...] = ()
     """The version of the toolset that linked a DLL."""
 
@@ -56,18 +60,18 @@ class Lookup(Struct, frozen=True):
     needed_by: Library | None
     step: Step
     attempts: tuple[Attempt, ...]
-    """Empty where a library that was already loaded answers to the name."""
+    """Empty if a library of that name was already loaded."""
     library: Library | None
     may_use_path: bool = False
-    """Whether Windows' loader would find it through PATH, whatever PATH holds now."""
+    """Whether Windows' loader would search PATH for the name, whatever PATH holds now."""
 
 
 class Need(Enum):
-    """What becomes of the framework when a library that it loads by name fails to load."""
+    """How much the framework depends on a library that it loads by name."""
 
     REQUIRED = auto()
     LIKELY = auto()
-    """Some uses fail."""
+    """Some uses of the framework fail without the library."""
     OPTIONAL = auto()
 
 
@@ -92,54 +96,11 @@ class Fault(Struct, frozen=True):
     needed_by: Library | None = None
     certain: bool = True
     versions: tuple[str, str] | None = None
-    """Needed and found, where the fault is a matter of version."""
+    """The needed and the found version, for a version mismatch."""
     symbols: tuple[str, ...] = ()
-    """The symbols that are lacking."""
+    """The missing symbols."""
     symbol_versions: tuple[str, ...] = ()
-    """The symbol versions that are lacking, such as GLIBC_2.38."""
-
-
-DRIVER_LIBRARIES = ("libcuda.so.1", "libcuda.so", "libnvidia-ml.so.1")
-"""The driver's own answer rules, so the replay takes these and their symbols on trust."""
-MSVC_RUNTIME = re.compile(r"(msvcp|msvcr|vcruntime|concrt|vcomp|vcamp|vccorlib)(1\d)0(_\w+)?\.dll")
-
-
-def not_there(file: object) -> Message:
-    return say("{file} is not there", file=file)
-
-
-def missing(
-    name: str, needed_by: Library | None, attempts: Sequence[Attempt], step: Step, code: int | None = None
-) -> Fault:
-    """The fault for a search that ended without a library. `code` is Windows' error for it."""
-    evidence = say(
-        "{user} needs {name}, which the loader cannot find", user=needed_by.name if needed_by else "Python", name=name
-    )
-    if code:
-        evidence = say("{evidence} (error {code})", evidence=evidence, code=code)
-    suspects = []
-    for attempt in attempts:
-        if attempt.refusal and not attempt.is_absent:
-            evidence = say("{evidence}; {refusal}", evidence=evidence, refusal=attempt.refusal(attempt.path))
-            suspects.append(Library(name, attempt.path, attempt.place, needed_by, step))
-    return Fault(FaultKind.MISSING, name, evidence, step, tuple(suspects), needed_by)
-
-
-def damaged(library: Library, error: BadBinary, step: Step, code: int | None = None) -> Fault:
-    """The fault for a file that the loader chose and cannot read. `code` is Windows' error for it."""
-    evidence = error.about(library.path)
-    if code:
-        evidence = say("{evidence} (error {code})", evidence=evidence, code=code)
-    return Fault(FaultKind.DAMAGED, library.name, evidence, step, (library,), library.needed_by)
-
-
-def refusal(error: OSError | ForeignBinary) -> Callable[[object], Message]:
-    """Why the loader passes a file over and searches on."""
-    if isinstance(error, FileNotFoundError | NotADirectoryError):
-        return not_there
-    if isinstance(error, ForeignBinary):
-        return error.about
-    return lambda file: say("{file} cannot be opened: {reason}", file=file, reason=error.strerror)
+    """The missing symbol versions, such as GLIBC_2.38."""
 
 
 class Trace(Struct):
@@ -160,13 +121,50 @@ class Trace(Struct):
 
     @property
     def files(self) -> list[Library]:
-        """What was loaded, and then what is under suspicion. One file can be both."""
+        """The loaded libraries, then the faults' suspects. A file can be in both."""
         return [*self.libraries, *(suspect for fault in self.faults for suspect in fault.suspects)]
 
     def loaded(self, *prefixes: str) -> Library | None:
         return next((library for library in self.libraries if library.name.startswith(prefixes)), None)
 
     def add_fault(self, fault: Fault) -> None:
-        """A symptom counts once, at the first step that meets it."""
+        """Record a fault, unless an earlier step already met the same one."""
         if not any((known.kind, known.name) == (fault.kind, fault.name) for known in self.faults):
             self.faults.append(fault)
+
+
+def not_there(file: object) -> Message:
+    return say("{file} is not there", file=file)
+
+
+def missing(
+    name: str, needed_by: Library | None, attempts: Sequence[Attempt], step: Step, code: int | None = None
+) -> Fault:
+    """Return the fault for a search that found no library. `code` is the Windows error code."""
+    user = needed_by.name if needed_by else "Python"
+    evidence = with_code(say("{user} needs {name}, which the loader cannot find", user=user, name=name), code)
+    suspects = []
+    for attempt in attempts:
+        if attempt.refusal and not attempt.is_absent:
+            evidence = say("{evidence}; {refusal}", evidence=evidence, refusal=attempt.refusal(attempt.path))
+            suspects.append(Library(name, attempt.path, attempt.place, needed_by, step))
+    return Fault(FaultKind.MISSING, name, evidence, step, tuple(suspects), needed_by)
+
+
+def damaged(library: Library, error: BadBinary, step: Step, code: int | None = None) -> Fault:
+    """Return the fault for a file that the loader chose but cannot read. `code` is the Windows error code."""
+    evidence = with_code(error.about(library.path), code)
+    return Fault(FaultKind.DAMAGED, library.name, evidence, step, (library,), library.needed_by)
+
+
+def with_code(evidence: Message, code: int | None) -> Message:
+    return say("{evidence} (error {code})", evidence=evidence, code=code) if code else evidence
+
+
+def refusal(error: OSError | ForeignBinary) -> Callable[[object], Message]:
+    """Return the reason why the loader skips a file and searches on, in the form of `Attempt.refusal`."""
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return not_there
+    if isinstance(error, ForeignBinary):
+        return error.about
+    return lambda file: say("{file} cannot be opened: {reason}", file=file, reason=error.strerror)

@@ -1,7 +1,6 @@
-"""A replay of Windows' loader, by Microsoft's "Dynamic-link library search order".
+"""Replay Windows' loader, following Microsoft's "Dynamic-link library search order".
 
-Unlike the real loader it carries on after a failure, so that one replay shows every fault. Names
-are in lower case throughout.
+Unlike the real loader, the replay continues after a failure, so that it shows every fault. All names are lower case.
 """
 
 import contextlib
@@ -30,6 +29,7 @@ from cudacanary.loaders.trace import (
     missing,
     not_there,
     refusal,
+    with_code,
 )
 from cudacanary.messages import Sentence, listing, say, verbatim
 from cudacanary.model.finding import Step
@@ -38,7 +38,7 @@ from cudacanary.system.host import Host, Variables
 from cudacanary.text import shorten
 
 _API_SET = re.compile(r"(api|ext)-ms-.*")
-# KnownDLLs, less those that only some editions list. No copy elsewhere can take their place.
+# KnownDLLs, without those that only some editions list. A copy elsewhere can never replace one of these.
 _KNOWN = re.compile(
     r"(advapi32|combase|comdlg32|gdi32|imagehlp|imm32|kernel32|kernelbase|msvcrt|normaliz|ntdll|ole32|oleaut32"
     r"|psapi|rpcrt4|sechost|setupapi|shcore|shell32|shlwapi|ucrtbase|user32|wldap32|ws2_32)\.dll"
@@ -46,7 +46,7 @@ _KNOWN = re.compile(
 
 
 class WindowsSystem:
-    """Also holds the open files of one diagnosis. They cannot be replaced until it is closed."""
+    """Folder listings and open files for one diagnosis. Windows cannot replace the files until this is closed."""
 
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
@@ -58,7 +58,7 @@ class WindowsSystem:
         self._opened.close()
 
     def find(self, folder: Path, name: str) -> Path | None:
-        """In any letter case, whatever file system this runs on."""
+        """Find a name in a folder ignoring case, even on a case-sensitive file system."""
         if folder not in self._listings:
             # Windows writes logs into its own folders all day, so only what may be code counts as a change.
             self._listings[folder] = {entry.name.lower(): entry.name for entry in self._disk.note_code_in(folder)}
@@ -66,7 +66,7 @@ class WindowsSystem:
         return folder / found if found else None
 
     def open(self, path: Path) -> PeFile:
-        """Raises OSError or BadBinary."""
+        """Open a PE file, or reuse it if it is already open. Raise OSError or BadBinary on failure."""
         if path not in self._files:
             self._disk.note(path)
             self._files[path] = self._opened.enter_context(contextlib.closing(PeFile(path)))
@@ -86,7 +86,7 @@ class _Module(Struct, eq=False):
     library: Library
     file: PeFile
     opaque: bool
-    """One of Windows' own, whose imports and exports are taken on trust."""
+    """Whether this is one of Windows' own DLLs, whose imports and exports are not checked."""
 
 
 class _Load(Struct):
@@ -97,7 +97,7 @@ class _Load(Struct):
     lookups: list[Lookup] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     links: list[tuple[_Module, _Module, list[int]]] = field(default_factory=list)
-    """A module, one that it imports from, and the tables of what it imports."""
+    """Each importing module, the module that it imports from, and the import tables."""
 
 
 class WindowsProcess:
@@ -115,7 +115,7 @@ class WindowsProcess:
         self._system32, system16 = (system.find(windows, name) or windows / name for name in ("System32", "System"))
         self._windows = [Place(folder, say("a system folder")) for folder in (self._system32, system16, windows)]
         self._added: list[Place] = []
-        # cmd forgives quotes and spaces around an entry. The loader does not, and it expands no %NAME%.
+        # cmd tolerates quotes and spaces around an entry. The loader does not, nor does it expand %NAME%.
         self.path = [
             Place(Path(entry), verbatim("PATH"), "PATH", entry)
             for entry in host.entries(variables, "PATH")
@@ -134,7 +134,7 @@ class WindowsProcess:
         caller: Library | None = None,
         need: Need = Need.REQUIRED,
     ) -> Library | None:
-        """Returns None where the real call fails."""
+        """Replay loading a DLL. Return None if the real call would fail."""
         root, load = self._resolve(name, step, search, caller)
         for user, provider, tables in load.links:
             self._bind(user, provider, tables, load)
@@ -149,7 +149,7 @@ class WindowsProcess:
 
     @contextlib.contextmanager
     def aside(self, *, sharing: bool = False) -> Iterator[Trace]:
-        """What is loaded in here is undone. Each import names its DLL, so `sharing` changes nothing."""
+        """Undo the block's loads when it ends. Each import names its DLL, so `sharing` has no effect."""
         before = self.trace, self._modules, self._added, self.path
         self.trace, self._modules, self._added, self.path = Trace(), [*self._modules], [*self._added], [*self.path]
         try:
@@ -158,11 +158,11 @@ class WindowsProcess:
             self.trace, self._modules, self._added, self.path = before
 
     def file_of(self, library: Library) -> PeFile:
-        """Raises OSError or BadBinary."""
+        """Open a library's file. Raise OSError or BadBinary on failure."""
         return self._system.open(library.path)
 
     def finds(self, name: str, caller: Library | None) -> bool:
-        """Whether LoadLibrary would find a file of that name. Loads and records nothing."""
+        """Return whether LoadLibrary would find a file of that name, without loading or recording anything."""
         places = self._places(Search.STANDARD, None)
         return self.has(name) or any(self._system.find(place.folder, name) for place in places)
 
@@ -170,12 +170,12 @@ class WindowsProcess:
         return any(module.library.name == name for module in self._modules)
 
     def lacks_a_dll(self, path: Path, search: Search) -> bool:
-        """Whether a load would end in error 126. Loads and records nothing."""
+        """Return whether loading `path` would fail with error 126, without loading or recording anything."""
         faults = self._resolve(path, Step.IMPORT, search, None)[1].faults
         return any(fault.kind is FaultKind.MISSING and not fault.suspects for fault in faults)
 
     def load_delay_imports(self, need: Callable[[str], Need]) -> None:
-        """Each is loaded by the first call into it, which may never come."""
+        """Load the delay-loaded DLLs. Windows loads each at the first call into it, which may never happen."""
         for module in self._modules:
             if module.opaque:
                 continue
@@ -196,7 +196,7 @@ class WindowsProcess:
         places = self._places(search, name.parent if isinstance(name, Path) else None)
         load = _Load(step, places, may_use_path=search is not Search.SAFE)
         root = self._find(name, caller, load)
-        for module in load.modules:  # it grows
+        for module in load.modules:  # the list grows during the loop
             if module.opaque:
                 continue
             try:
@@ -209,7 +209,7 @@ class WindowsProcess:
 
     def _find(self, wanted: str | Path, needed_by: Library | None, load: _Load) -> _Module | None:
         name = wanted.name.lower() if isinstance(wanted, Path) else wanted.lower()
-        if is_part_of_windows(name) or name in self.provided:
+        if _API_SET.fullmatch(name) or _KNOWN.fullmatch(name) or name in self.provided:
             return None
         loaded = [module for module in (*self._modules, *load.modules) if module.library.name == name]
         places = load.places
@@ -250,10 +250,9 @@ class WindowsProcess:
     def _open(self, library: Library) -> _Module:
         file = self._system.open(library.path)
         if file.machine != self._machine:
-            raise ForeignBinary(
-                Sentence("{file} is {machine}") if file.machine else Sentence("{file} is built for another processor"),
-                machine=file.machine,
-            )
+            if not file.machine:
+                raise ForeignBinary(Sentence("{file} is built for another processor"), machine=file.machine)
+            raise ForeignBinary(Sentence("{file} is {machine}"), machine=file.machine)
         # People copy CUDA's DLLs into System32 too.
         foreign = MSVC_RUNTIME.fullmatch(library.name) or library.name.startswith("cu")
         opaque = library.path.parent == self._system32 and (file.is_wines or not foreign)
@@ -269,28 +268,17 @@ class WindowsProcess:
         try:
             symbols = list(user.file.symbols(tables))
             culprit = provider
-            lacking = [_spelt(symbol) for symbol in symbols if not provider.file.address_of(symbol)]
+            lacking = [_symbol_name(symbol) for symbol in symbols if not provider.file.address_of(symbol)]
         except BadBinary as error:
             load.faults.append(damaged(culprit.library, error, load.step, code=193))
             return
         if lacking:
-            library = provider.library
-            lack = say(
-                "{user} needs {symbols}, which {file} lacks",
-                user=user.library.name,
-                symbols=listing(lacking, 2),
-                file=library.path,
-            )
-            evidence = say("{evidence} (error {code})", evidence=lack, code=127)
-            suspects = (library, user.library)
-            fault = Fault(FaultKind.INCOMPATIBLE, library.name, evidence, load.step, suspects, user.library)
+            library, needed_by = provider.library, user.library
+            lacks = Sentence("{user} needs {symbols}, which {file} lacks")
+            evidence = with_code(lacks(user=needed_by.name, symbols=listing(lacking, 2), file=library.path), 127)
+            fault = Fault(FaultKind.INCOMPATIBLE, library.name, evidence, load.step, (library, needed_by), needed_by)
             load.faults.append(replace(fault, symbols=tuple(lacking)))
 
 
-def _spelt(symbol: Symbol) -> str:
+def _symbol_name(symbol: Symbol) -> str:
     return f"ordinal {symbol}" if isinstance(symbol, int) else shorten(symbol.decode("latin-1"), 80)
-
-
-# MERGED The parts of Windows' DLL search that are the same for every process on a machine.
-def is_part_of_windows(name: str) -> bool:
-    return bool(_API_SET.fullmatch(name) or _KNOWN.fullmatch(name))

@@ -9,17 +9,8 @@ from msgspec import Struct, field
 from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.text import numbers_in
 
-_GENERIC_NAMES = {
-    ".venv",
-    "venv",
-    ".env",
-    "env",
-    ".conda",
-    ".virtualenv",
-    "virtualenv",
-    "python_embeded",
-    "python_embedded",
-}
+_VENV_NAMES = {".venv", "venv", ".env", "env", ".virtualenv", "virtualenv"}
+_GENERIC_NAMES = _VENV_NAMES | {".conda", "python_embeded", "python_embedded"}
 
 
 class Environment(Struct, frozen=True):
@@ -27,16 +18,16 @@ class Environment(Struct, frozen=True):
     python: Path
     kind: Literal["venv", "conda", "system"]
     tag: str
-    """The version that names its folders, such as 3.11 or 3.13t."""
+    """The Python version as folder names spell it, such as 3.11 or 3.13t."""
     config: dict[str, str] = field(default_factory=dict)
-    """pyvenv.cfg."""
+    """The contents of pyvenv.cfg."""
 
     def __hash__(self) -> int:
         return hash(self.id)
 
     @property
     def id(self) -> str:
-        """Its prefix, or its interpreter on Linux, where one system prefix can hold several."""
+        """The prefix, or the interpreter for a Linux system Python, since one prefix can hold several of those."""
         return str(self.python if self.kind == "system" and not self.windows else self.prefix)
 
     @property
@@ -49,7 +40,7 @@ class Environment(Struct, frozen=True):
 
     @property
     def short_tag(self) -> str:
-        """As file names have it: 311 or 313t."""
+        """The Python version as file names spell it, such as 311 or 313t."""
         return self.tag.replace(".", "")
 
     @property
@@ -64,7 +55,7 @@ class Environment(Struct, frozen=True):
 
     @property
     def has_generic_name(self) -> bool:
-        """Whether it is called .venv or the like, as one inside a project is."""
+        """Whether the folder has a name like .venv, as is usual inside a project."""
         return self.prefix.name in _GENERIC_NAMES
 
     @property
@@ -79,7 +70,7 @@ def is_isolated(prefix: Path) -> bool:
 
 
 def pixi_project(prefix: Path) -> Path | None:
-    """The folder whose .pixi holds that environment, if one does."""
+    """Return the project folder whose .pixi folder holds this environment, if any."""
     return prefix.parents[2] if prefix.parts[-3:-1] == (".pixi", "envs") else None
 
 

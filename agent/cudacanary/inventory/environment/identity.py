@@ -1,4 +1,4 @@
-"""Tell an environment that has moved from a new one that stands in an old place."""
+"""Tell a moved environment from a new one that was created at the same path."""
 
 import contextlib
 import hashlib
@@ -10,9 +10,9 @@ from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.system.files.disk import UNWATCHED
 
 EnvironmentIdentity = tuple[str, ...]
-"""Marks that an environment gets when it is made, and takes along when it is renamed. Empty where none is known.
+"""Marks that an environment gets at creation and keeps when it is renamed. Empty if none is known.
 
-One of them can change during its life, as when `python -m venv` is run on it again, so any one in common is enough.
+A mark can change later, as when `python -m venv` is run again, so one mark in common is enough for a match.
 """
 
 
@@ -20,16 +20,14 @@ def identity_of(environment: Environment) -> EnvironmentIdentity:
     prefix = environment.prefix
     with contextlib.suppress(OSError):
         if environment.kind == "venv":
-            settings, library = (
-                os.stat(prefix / "pyvenv.cfg"),
-                os.stat(prefix / ("Lib" if environment.windows else "lib")),
-            )
+            settings = os.stat(prefix / "pyvenv.cfg")
+            library = os.stat(prefix / ("Lib" if environment.windows else "lib"))
             return f"settings {settings.st_mtime_ns}", f"library {library.st_ctime_ns}"
         if environment.kind == "conda":
             first_lines = UNWATCHED.text_of(prefix / "conda-meta/history", 4096).splitlines()[:2]
             if first_lines and first_lines[0].startswith("==>"):  # when it was created, and by which command
                 return (f"created {hashlib.sha256(ascii(first_lines).encode()).hexdigest()[:16]}",)
-            # pixi writes no such history, so each package's record serves: some outlast any upgrade.
+            # pixi writes no such history, so use the times of the package records: some survive any upgrade.
             times = {record.stat().st_mtime_ns for record in prefix.glob("conda-meta/*.json")} if first_lines else ()
             return tuple(f"record {time}" for time in sorted(times))
         if environment.windows:  # a portable app's files have the times of its archive
@@ -47,8 +45,8 @@ def is_same_life(one: EnvironmentIdentity, other: EnvironmentIdentity) -> bool:
     return not set(one).isdisjoint(other)
 
 
-def is_same_environment(id: str, birth: EnvironmentIdentity, old_id: str, old_birth: EnvironmentIdentity) -> bool:
-    """Whether the environment at `id` is the one that was seen at `old_id`. A copy leaves the original there."""
+def is_same_environment(id: str, marks: EnvironmentIdentity, old_id: str, old_marks: EnvironmentIdentity) -> bool:
+    """Return whether the environment at `id` is the one that was seen at `old_id`, rather than a copy or a new one."""
     if id == old_id:
-        return is_same_life(birth, old_birth) or not (birth and old_birth)
-    return is_same_life(birth, old_birth) and not is_same_life(identity_at(old_id), old_birth)
+        return is_same_life(marks, old_marks) or not (marks and old_marks)
+    return is_same_life(marks, old_marks) and not is_same_life(identity_at(old_id), old_marks)

@@ -7,7 +7,7 @@ from pathlib import Path
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment, is_isolated, stated_version, venv_config
 from cudacanary.messages import listing, say
-from cudacanary.system.files.disk import UNWATCHED, is_online_only
+from cudacanary.system.files.disk import UNWATCHED, is_online_only, real_path
 from cudacanary.text import dotted, numbers_in
 
 _INTERPRETER = re.compile(r"python(\d(\.\d+t?)?)?|pythonw?\.exe", re.IGNORECASE)
@@ -16,47 +16,28 @@ PYTHON_DLL = re.compile(r"python(\d)(\d+)\.dll", re.IGNORECASE)
 _CONDA_RECORD = re.compile(r"python-(\d)\.(\d+)\..*\.json")
 
 
-# MERGED Recognise a Python environment from its files.
 def locate(path: Path) -> Environment:
-    """The environment that a prefix, an interpreter or a project folder stands for."""
+    """Return the environment for a prefix, an interpreter or a project folder, or raise CanaryError."""
     if found := environment_at(path):
         return found
     if not os.path.lexists(path):
         raise CanaryError(say("{path} does not exist", path=path))
     if os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK):
         raise CanaryError(say("{path} cannot be read: permission denied", path=path))
-    inside = environments_in_project(path) or _pythons_in_app(path)
+    inside = _environments_in_project(path) or _pythons_in_app(path)
     if len(inside) > 1:
-        raise CanaryError(
-            say(
-                "{path} holds several environments; name one: {ids}", path=path, ids=listing(each.id for each in inside)
-            )
-        )
+        ids = listing(each.id for each in inside)
+        raise CanaryError(say("{path} holds several environments; name one: {ids}", path=path, ids=ids))
     if not inside:
-        raise CanaryError(
-            say("{path} is not a Python environment, an interpreter or a folder that holds one", path=path)
-        )
+        message = say("{path} is not a Python environment, an interpreter or a folder that holds one", path=path)
+        raise CanaryError(message)
     return inside[0]
 
 
-def environments_in_project(project: Path) -> list[Environment]:
-    folders = [parent / name for parent in (project, project / ".pixi/envs") for name in UNWATCHED.names_in(parent)]
-    found = (environment_at(folder) for folder in folders if is_isolated(folder))
-    return list(dict.fromkeys(filter(None, found)))
-
-
-def _pythons_in_app(top: Path) -> list[Environment]:
-    """A portable app's own Python, which lies a level or two down, as in python_embeded or system/python."""
-    for pattern in ("*/python.exe", "*/*/python.exe"):
-        if found := list(filter(None, map(environment_at, sorted(top.glob(pattern))))):
-            return list(dict.fromkeys(found))
-    return []
-
-
 def environment_at(path: Path) -> Environment | None:
-    """The environment of a prefix or an interpreter. A venv counts even when its interpreter is gone."""
+    """Return the environment of a prefix or an interpreter. A venv counts even when its interpreter is gone."""
     if os.path.isdir(path):
-        prefix = Path(os.path.realpath(path))
+        prefix = real_path(path)
         return _windows_from_prefix(prefix) or _posix_from_prefix(prefix)
     if not _INTERPRETER.fullmatch(path.name) or not os.path.lexists(path):
         return None
@@ -65,20 +46,50 @@ def environment_at(path: Path) -> Environment | None:
 
 
 def is_in_the_cloud(place: Path) -> bool:
-    """Whether an environment's files are online only, so that a look at them would download gigabytes."""
-    is_interpreter = place.suffix.lower() == ".exe"  # as PATH, the registry and Jupyter name an environment
+    """Return whether an environment's files are online-only, so that reading them would download gigabytes."""
+    is_interpreter = place.suffix.lower() == ".exe"  # PATH, the registry and Jupyter list interpreters
     return any(map(is_online_only, [place] if is_interpreter else [place / "pyvenv.cfg", place / "python.exe"]))
 
 
 def is_away(id: str) -> bool:
-    """Whether an environment is gone with all that was around it, as on a drive that is unplugged and may return."""
+    """Return whether an environment's parent folder is missing or empty too, as on an unplugged drive."""
     return not UNWATCHED.names_in(Path(id).parent)
 
 
-# MERGED Python environments as Linux lays them out.
+def interpreter_tag(python: Path) -> str | None:
+    """Return the version in the interpreter's file name, after following links."""
+    match = _TAGGED.match(os.path.basename(os.path.realpath(python)))
+    return match[1] if match else None
+
+
+def tag_in(folder: Path) -> str | None:
+    """Return the version of the Python DLL in a folder."""
+    return _tag(PYTHON_DLL, folder) if folder.is_absolute() else None
+
+
+def real_program(environment: Environment) -> Path:
+    """Return the python.exe that really runs. Since 3.7.2 a venv holds only a launcher for its base Python."""
+    is_launcher = environment.kind == "venv" and not tag_in(environment.python.parent)
+    return environment.base_prefix / "python.exe" if is_launcher else environment.python
+
+
+def _environments_in_project(project: Path) -> list[Environment]:
+    folders = [parent / name for parent in (project, project / ".pixi/envs") for name in UNWATCHED.names_in(parent)]
+    found = (environment_at(folder) for folder in folders if is_isolated(folder))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _pythons_in_app(top: Path) -> list[Environment]:
+    """Find a portable app's own Python one or two levels down, as in python_embeded or system/python."""
+    for pattern in ("*/python.exe", "*/*/python.exe"):
+        if found := list(filter(None, map(environment_at, sorted(top.glob(pattern))))):
+            return list(dict.fromkeys(found))
+    return []
+
+
 def _posix_from_interpreter(path: Path) -> Environment | None:
     # A venv's interpreter is a link to its base, so look beside the link before following it.
-    for python in (Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path))):
+    for python in (real_path(path.parent) / path.name, real_path(path)):
         if is_isolated(python.parent.parent):
             return _posix_from_prefix(python.parent.parent)
     return _system(python)
@@ -94,7 +105,7 @@ def _posix_from_prefix(prefix: Path) -> Environment | None:
         tag = _library_tag(prefix, python, "")
         return Environment(prefix, python, "conda", tag) if tag else None
     for name in ("python3", "python"):
-        real = Path(os.path.realpath(prefix / "bin" / name))
+        real = real_path(prefix / "bin" / name)
         if real.parent.parent == prefix and (found := _system(real)):
             return found
     return None
@@ -103,18 +114,17 @@ def _posix_from_prefix(prefix: Path) -> Environment | None:
 def _system(python: Path) -> Environment | None:
     prefix = python.parent.parent
     tag = _library_tag(prefix, python, "")
-    if tag and os.path.isfile(python) and os.path.isfile(_stdlib(prefix, tag) / "os.py"):
+    if tag and os.path.isfile(python) and _has_stdlib(prefix, tag):
         return Environment(prefix, python, "system", tag)
     return None
 
 
-def _stdlib(prefix: Path, tag: str) -> Path:
-    wide = prefix / f"lib64/python{tag}"
-    return wide if os.path.isfile(wide / "os.py") else prefix / f"lib/python{tag}"
+def _has_stdlib(prefix: Path, tag: str) -> bool:
+    return any(os.path.isfile(prefix / lib / f"python{tag}/os.py") for lib in ("lib64", "lib"))
 
 
 def _library_tag(prefix: Path, python: Path, stated: str) -> str | None:
-    """The lib/pythonX.Y that is in use: the interpreter's, else the stated one, else the newest."""
+    """Return the X.Y of the lib/pythonX.Y in use: the interpreter's, else the `stated` one, else the newest."""
     folders = [prefix / lib / name for lib in ("lib", "lib64") for name in UNWATCHED.names_in(prefix / lib)]
     tags = [m[1] for path in folders if (m := _TAGGED.fullmatch(path.name)) and not os.path.islink(path)]
     wanted = (numbers_in(interpreter_tag(python) or ""), numbers_in(stated)[:2])
@@ -125,18 +135,10 @@ def _library_tag(prefix: Path, python: Path, stated: str) -> str | None:
     return max(tags, key=rank, default=None)
 
 
-def interpreter_tag(python: Path) -> str | None:
-    """The version in the name of the real file."""
-    match = _TAGGED.match(os.path.basename(os.path.realpath(python)))
-    return match[1] if match else None
-
-
-# MERGED Python environments as Windows lays them out.
 def _windows_from_interpreter(path: Path) -> Environment | None:
-    folder = Path(os.path.realpath(path.parent))
-    return (_windows_from_prefix(folder.parent) if folder.name.lower() == "scripts" else None) or _windows_from_prefix(
-        folder
-    )
+    folder = real_path(path.parent)
+    venv = _windows_from_prefix(folder.parent) if folder.name.lower() == "scripts" else None
+    return venv or _windows_from_prefix(folder)
 
 
 def _windows_from_prefix(prefix: Path) -> Environment | None:
@@ -152,24 +154,13 @@ def _windows_from_prefix(prefix: Path) -> Environment | None:
     return Environment(prefix, python, "system", tag) if tag else None
 
 
-def tag_in(folder: Path) -> str | None:
-    """The version of the Python DLL in a folder."""
-    return _tag(PYTHON_DLL, folder) if folder.is_absolute() else None
-
-
-def real_program(environment: Environment) -> Path:
-    """The Python that really runs. Since 3.7.2 a venv holds only a launcher, which starts its base's."""
-    is_launcher = environment.kind == "venv" and not tag_in(environment.python.parent)
-    return environment.base_prefix / "python.exe" if is_launcher else environment.python
-
-
 def _tag(pattern: re.Pattern[str], folder: Path) -> str | None:
     matches = filter(None, map(pattern.fullmatch, UNWATCHED.names_in(folder)))
     return max((f"{match[1]}.{match[2]}" for match in matches), key=numbers_in, default=None)
 
 
 def _old_virtualenv(prefix: Path) -> dict[str, str]:
-    """What pyvenv.cfg would say, for a virtualenv before version 20, which wrote none."""
+    """Return the equivalent of pyvenv.cfg for a virtualenv older than version 20, which has no such file."""
     if not (home := UNWATCHED.text_of(prefix / "Lib/orig-prefix.txt").strip()):
         return {}
     shared = not os.path.exists(prefix / "Lib/no-global-site-packages.txt")

@@ -1,4 +1,4 @@
-"""An environment's sys.path, computed as `site` would, less the standard library."""
+"""Compute an environment's sys.path as `site` would, without the standard library."""
 
 import os
 from pathlib import Path
@@ -37,7 +37,7 @@ def search_path(environment: Environment, variables: Variables, host: Host, disk
     folders: dict[Path, Origin] = {}
 
     def add(path: Path, origin: Origin) -> None:
-        # Project folders are busy, and an editable install rarely holds a framework.
+        # Project folders change often, and an editable install rarely holds a framework.
         if origin == "PYTHONPATH" and not path.name.endswith("-packages"):
             disk.note_code_in(real_path(path))
             disk.note_code_in(path)
@@ -67,10 +67,15 @@ def site_folders(environment: Environment, prefix: Path) -> list[Path]:
         candidates = [prefix / "lib64" / versioned / "site-packages", plain]
     elif os.path.isdir(prefix / "lib/python3/dist-packages"):  # Debian's own Python
         return [prefix / lib / "dist-packages" for lib in (f"local/lib/{versioned}", "lib/python3", f"lib/{versioned}")]
-    else:  # Fedora also keeps pip's installs apart, under local/
+    else:  # Fedora keeps pip's installs separate too, under local/
         roots = [prefix / "local", prefix] if os.path.isdir(prefix / "lib/rpm") else [prefix]
         candidates = [root / lib / versioned / "site-packages" for root in roots for lib in ("lib64", "lib")]
     return [path for path in candidates if path == plain or os.path.isdir(path)]
+
+
+def python_flags(variables: Variables) -> list[str]:
+    """Return ["-s"] if the user site is disabled. An embedded Python obeys the flag but ignores the variable."""
+    return [] if variables.get("PYTHONNOUSERSITE", "") in ("", "0") else ["-s"]
 
 
 def _user_site(environment: Environment, variables: Variables, host: Host) -> Path:
@@ -82,7 +87,7 @@ def _user_site(environment: Environment, variables: Variables, host: Host) -> Pa
 
 
 def _pinned_path(environment: Environment, disk: Disk) -> list[str] | None:
-    """The lines of an embedded Python's ._pth file, which replace PYTHONPATH and turn `site` off."""
+    """Return the lines of an embedded Python's ._pth file, which replace PYTHONPATH and turn `site` off."""
     if not environment.windows:
         return None
     for name in (f"python{environment.short_tag}._pth", "python._pth"):
@@ -90,8 +95,3 @@ def _pinned_path(environment: Environment, disk: Disk) -> list[str] | None:
             lines = (line.partition("#")[0].strip() for line in disk.text_of(environment.prefix / name).splitlines())
             return [line.replace("\\", "/") for line in lines if line]
     return None
-
-
-def python_flags(variables: Variables) -> list[str]:
-    """-s, where the user site is off. An embedded Python obeys the flag, and ignores the variable."""
-    return [] if variables.get("PYTHONNOUSERSITE", "") in ("", "0") else ["-s"]

@@ -1,1 +1,1 @@
-"""NVIDIA's side of the machine: the driver, its kernel module, the toolkits and what the tables say of them."""
+"""NVIDIA's driver, kernel module and toolkits on this machine, and the compatibility tables for them."""

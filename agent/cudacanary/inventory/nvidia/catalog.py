@@ -1,4 +1,4 @@
-"""NVIDIA's libraries by file name: what config/libraries.toml says of each, and what the name itself does."""
+"""Identify NVIDIA's libraries from their file names and config/libraries.toml."""
 
 import functools
 import re
@@ -18,21 +18,19 @@ class Component(Struct, frozen=True):
     names: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def file_for(self, cuda: str | None, *, windows: bool) -> str | None:
-        """The library's file name for a CUDA, or None for one that the table does not have."""
-        if not (names := self.names.get((cuda or "").partition(".")[0])):
-            return None
-        if windows:
-            return names[1] if len(names) > 1 else None
-        return names[0]
+        """Return the library's file name for a CUDA version, or None if the table does not list one."""
+        names = self.names.get((cuda or "").partition(".")[0], ())
+        index = 1 if windows else 0
+        return names[index] if index < len(names) else None
 
     def wheel_folders(self, *, windows: bool) -> list[str]:
-        """Its folders under site-packages, the newest layout first."""
+        """Return the library's folders under site-packages, newest layout first."""
         parts = ("cu13/bin/x86_64", f"{self.folder}/bin") if windows else ("cu13/lib", f"{self.folder}/lib")
         return [f"nvidia/{part}" for part in parts]
 
     @property
     def conda_package(self) -> str:
-        """Its package on conda-forge, since CUDA 12."""
+        """The library's package on conda-forge, since CUDA 12."""
         return [name for name in self.packages if name != "cudatoolkit"][-1]
 
     def ships_in(self, package_name: str) -> bool:
@@ -49,7 +47,7 @@ def component(key: str) -> Component:
 
 
 def stem(file_name: str) -> str:
-    """A library's name without its version and system: 'cudnn_graph' for libcudnn_graph.so.9."""
+    """Return a library's name without its version and platform parts: 'cudnn_graph' for libcudnn_graph.so.9."""
     name = re.sub(r"(\.so(\..*)?|(64)?(_\d+)*\.dll)$", "", file_name.lower())
     return re.sub(r"[-.][0-9a-f]{8}$", "", name.removeprefix("lib"))
 
@@ -57,9 +55,8 @@ def stem(file_name: str) -> str:
 @functools.cache
 def component_of(file_name: str) -> Component | None:
     name = stem(file_name)
-    return next(
-        (c for c in components() for f in c.files if name == f or (f[-1] == "*" and name.startswith(f[:-1]))), None
-    )
+    found = (c for c in components() for f in c.files if name == f or (f[-1] == "*" and name.startswith(f[:-1])))
+    return next(found, None)
 
 
 def is_nvidias(package_name: str) -> bool:
@@ -67,7 +64,7 @@ def is_nvidias(package_name: str) -> bool:
 
 
 def would_ship(package_name: str, file_name: str) -> bool:
-    """Whether a package of that name, installed or not, is where this library comes from."""
+    """Return whether a package with this name, installed or not, is the one that ships the library."""
     if known := component_of(file_name):
         return known.ships_in(package_name)
     library, package = stem(file_name), package_name.removeprefix("lib")
@@ -75,7 +72,7 @@ def would_ship(package_name: str, file_name: str) -> bool:
 
 
 def cuda_of(file_name: str) -> str | None:
-    """The CUDA that a file of the runtime or of cuBLAS belongs to, as far as its name says."""
+    """Return the CUDA version in the file name of a CUDA runtime or cuBLAS library."""
     pattern = r"(?:lib)?cu(?:dart|blas|blaslt)(?:[-.]\w{8})?(?:\.so\.([\d.]+)|64_(\d+)\.dll)"
     if not (match := re.fullmatch(pattern, file_name.lower())):
         return None
@@ -83,7 +80,7 @@ def cuda_of(file_name: str) -> str | None:
 
 
 def cuda_from_suffix(digits: str) -> str:
-    """The CUDA that a DLL's digits stand for: 8.0 for cudart64_80.dll, 10.1 for 101, and 12 for 12."""
+    """Convert a DLL name's digits to a CUDA version: 8.0 for cudart64_80.dll, 10.1 for 101, and 12 for 12."""
     return digits if len(digits) == 2 and digits.startswith("1") else f"{digits[:-1]}.{digits[-1]}"
 
 
@@ -92,6 +89,6 @@ def cudnn_major(dll: str) -> str:
 
 
 def is_renamed(name: str, own_name: str | None) -> bool:
-    """Whether a DLL's name gives another version than it gives itself. A wheel builder's added hash does not count."""
+    """Return whether a DLL's file name and internal name differ in version. A wheel builder's hash does not count."""
     parts = [re.fullmatch(r"([a-z_]+)64_([\d_]+)\.dll", text or "") for text in (name, own_name)]
     return bool(parts[0] and parts[1] and parts[0][1] == parts[1][1] and parts[0][2] != parts[1][2])

@@ -1,4 +1,4 @@
-"""Answers from config/cuda.toml. Where the table is silent the answer is None, which is never an alarm."""
+"""Look up compatibility in config/cuda.toml. A missing entry gives None, which never causes an alert."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,18 +19,18 @@ class Generation(Struct, frozen=True):
 
 
 def cuda_family(cuda: str) -> tuple[int, ...]:
-    """The numbers that say which CUDAs work together: the major from 11 on, and before that the minor too."""
+    """Return the numbers that compatible CUDA versions share: the major, and before CUDA 11 the minor too."""
     numbers = numbers_in(cuda)[:2]
     return numbers[:1] if numbers >= (11,) else numbers
 
 
 def same_cuda(first: str | None, second: str | None) -> bool:
-    """Whether two CUDAs work together. A number that is not known does not differ."""
+    """Return whether two CUDA versions are compatible. An unknown number matches any other."""
     return all(one == other for one, other in zip(cuda_family(first or ""), cuda_family(second or ""), strict=False))
 
 
 def driver_runs(offered: str, needed: str) -> bool:
-    """Whether a driver that offers one CUDA runs a build for another."""
+    """Return whether a driver that supports CUDA `offered` can run a build for CUDA `needed`."""
     return numbers_in(offered) >= cuda_family(needed)
 
 
@@ -40,7 +40,7 @@ def oldest_driver(cuda: str, system: str) -> str | None:
 
 
 def cuda_of_driver(version: str) -> str | None:
-    """The newest CUDA that a driver is known to offer."""
+    """Return the newest CUDA version that a driver is known to support."""
     rows = [row for row in table("cuda.toml")["branches"] if (row["first"],) <= numbers_in(version)[:1]]
     return str(rows[-1]["cuda"]) if rows else None
 
@@ -81,6 +81,6 @@ def needs_open_module(device_id: int) -> bool:
     return any(device_id >= row["first_pci"] for row in table("cuda.toml")["open_module"])
 
 
-def _generation(holds: Callable[[dict[str, Any]], bool]) -> Generation | None:
-    row = next(filter(holds, table("cuda.toml")["generations"]), None)
+def _generation(matches: Callable[[dict[str, Any]], bool]) -> Generation | None:
+    row = next(filter(matches, table("cuda.toml")["generations"]), None)
     return from_plain(Generation, row) if row else None

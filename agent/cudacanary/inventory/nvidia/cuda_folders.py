@@ -1,4 +1,4 @@
-"""Find the CUDA toolkits and cuDNNs on a Windows machine: on PATH, elsewhere, or still in a downloaded zip file."""
+"""Find CUDA toolkits and cuDNN on Windows: on PATH, elsewhere, in a downloaded zip file or on NVIDIA's site."""
 
 import contextlib
 import os
@@ -32,95 +32,58 @@ _ARCHIVE_NAMES = (
 )
 
 
-# MERGED Find the CUDA toolkits and cuDNNs on a Windows machine, on PATH or not.
 class Cudnn(Struct, frozen=True):
     folder: Path
     name: str
     version: str
     cuda: str | None
-    """The CUDA that it was built for, where it says."""
+    """The CUDA version that this cuDNN was built for, if known."""
 
     def fits(self, needed: str | None, cuda: str | None) -> bool:
-        """Whether it serves a build for that cuDNN and CUDA. A later minor does."""
+        """Return whether this copy suits a build for that cuDNN and CUDA. A later minor version of cuDNN does."""
         found, wanted = numbers_in(self.version)[:2], numbers_in(needed or self.version)[:2]
         return found[:1] == wanted[:1] and found >= wanted[: len(found)] and same_cuda(self.cuda, cuda)
 
 
 class CudaFolders:
-    """The folders that hold NVIDIA's DLLs.
-
-    They are searched for on first use, and not watched: they serve only advice.
-    """
+    """The folders that hold NVIDIA's DLLs. They are found on first use and not watched, as only advice uses them."""
 
     def __init__(self, inventory: Inventory, once_used: Iterable[Path] = ()) -> None:
         self._inventory, self._once_used = inventory, list(once_used)
 
     @cached_property
     def all(self) -> list[Path]:
-        """Every folder found that holds an NVIDIA DLL, the likeliest first."""
+        """Every folder found that holds an NVIDIA DLL, most likely first."""
         inventory, host = self._inventory, self._inventory.host
         variables, windows = inventory.variables, host.windows_folder(inventory.variables)
-        # A new terminal's PATH may have what this one lacks.
+        # A new terminal's PATH may have entries that this one lacks.
         path = ";".join(each.get("PATH", "") for each in (variables, with_stored(variables, stored_variables())))
         entries = host.folders({"PATH": expand(path, variables)}, "PATH")
         entries = [entry for entry in entries if not entry.is_relative_to(windows)]
         home = host.home(variables)
-        usual = [
-            host.root,
-            host.root / "tools",
-            host.program_files(variables),
-            home,
-            home / "Downloads",
-            home / "Desktop",
-        ]
+        usual = [host.root, host.root / "tools", host.program_files(variables)]
+        usual += [home, home / "Downloads", home / "Desktop"]
         near = [parent for entry in (*inventory.toolkits, *entries) for parent in entry.parents[:3]]
         near = [parent for parent in near if parent not in host.root.parents]
-        beside = [
-            e.parent / name / part for e in entries for name in UNWATCHED.names_in(e.parent) for part in ("", "bin")
-        ]
-        folders = [
-            *self._once_used,
-            *inventory.toolkits,
-            *entries,
-            *_explore(dict.fromkeys([*near, *usual])),
-            *beside[:_LISTING_LIMIT],
-        ]
-        folders += [
-            file.path.parent
-            for package in inventory.packages.all
-            for file in package.binaries
-            if component_of(file.path.name)
-        ]
+        siblings = (entry.parent / name for entry in entries for name in UNWATCHED.names_in(entry.parent))
+        beside = [sibling / part for sibling in siblings for part in ("", "bin")]
+        folders = [*self._once_used, *inventory.toolkits, *entries]
+        folders += [*_explore(dict.fromkeys([*near, *usual])), *beside[:_LISTING_LIMIT]]
+        binaries = (file.path for package in inventory.packages.all for file in package.binaries)
+        folders += [binary.parent for binary in binaries if component_of(binary.name)]
         return [folder for folder in dict.fromkeys(folders) if any(map(component_of, dlls_in(folder)))]
 
     def with_all(self, names: Sequence[str]) -> list[Path]:
-        """One folder that has all of these DLLs, or else the folders of the wheels that have them between them."""
+        """Return one folder that has all of these DLLs, or else the wheel folders that have them between them."""
         if folder := next((folder for folder in self.all if set(names) <= dlls_in(folder).keys()), None):
             return [folder]
         copies = [[each.path for each in self._inventory.packages.named(name) if each.exists] for name in names]
         return list(dict.fromkeys(paths[0].parent for paths in copies)) if all(copies) else []
 
     def with_cudnn(self, name: str, needed: str | None, cuda: str | None) -> Path | None:
-        """The first that has a cuDNN of this file name for that cuDNN and CUDA."""
+        """Return the first folder with a cuDNN DLL of this name that suits that cuDNN and CUDA version."""
         copies = (cudnn for folder in self.all for cudnn in cudnns_in(folder))
         return next((cudnn.folder for cudnn in copies if cudnn.name == name and cudnn.fits(needed, cuda)), None)
-
-
-def _explore(parents: Iterable[Path]) -> Iterator[Path]:
-    """Below each parent, whatever lies inside a folder that is named after CUDA."""
-    queue = [(parent, 0) for parent in parents]
-    for number, (folder, depth) in enumerate(queue):
-        if number == _LISTING_LIMIT:
-            return
-        inside = depth > 0 or bool(_PROMISING.search(folder.name))
-        if inside:
-            yield folder
-        if depth > _DEPTH:
-            continue
-        with contextlib.suppress(OSError), os.scandir(folder) as children:
-            for child in sorted(children, key=lambda child: child.name):
-                if (inside or _PROMISING.search(child.name)) and not _BULKY.fullmatch(child.name) and child.is_dir():
-                    queue.append((Path(child.path), depth + 1))
 
 
 def dlls_in(folder: Path) -> dict[str, Path]:
@@ -128,7 +91,7 @@ def dlls_in(folder: Path) -> dict[str, Path]:
 
 
 def toolkits_in(folder: Path) -> list[str]:
-    """The versions of the CUDAs in a folder. Every CUDA 11 calls its runtime 110, so the folder's name counts too."""
+    """Return the CUDA versions in a folder. Every CUDA 11 numbers its runtime 110, so the path is used too."""
     versions = []
     stated = next((match[1] for part in reversed(folder.parts) if (match := re.fullmatch(r"v(\d+\.\d+)", part))), "")
     for match in filter(None, map(_CUDART_DLL.fullmatch, dlls_in(folder))):
@@ -139,8 +102,7 @@ def toolkits_in(folder: Path) -> list[str]:
 
 
 def cudnns_in(folder: Path) -> list[Cudnn]:
-    """The cuDNNs in a folder that are whole, 64-bit, and under their own names."""
-
+    """Return the cuDNN copies in a folder that are intact, 64-bit and not renamed."""
     found, dlls = [], dlls_in(folder)
     for match in filter(None, map(CUDNN_DLL.fullmatch, dlls)):
         parts = (f"{part}{match[1]}.dll" for part in CUDNN_PARTS_NAMING_CUBLAS)
@@ -155,7 +117,6 @@ def cudnns_in(folder: Path) -> list[Cudnn]:
     return found
 
 
-# MERGED NVIDIA's download pages, and the zip files of cuDNN that the user has fetched from them.
 def toolkit_page(cuda: str) -> str:
     pages: dict[str, str] = table("downloads.toml")["toolkit"]
     return pages.get(cuda) or pages.get(cuda.partition(".")[0]) or pages["other"]
@@ -167,8 +128,7 @@ def cudnn_page(major: str) -> str:
 
 
 def downloaded_cudnn(home: Path, dll: str, needed: str | None, cuda: str | None) -> tuple[Path, PurePosixPath] | None:
-    """A zip file with that DLL for that cuDNN and CUDA, and the DLL's folder inside it."""
-
+    """Find a downloaded zip file with that DLL for that cuDNN and CUDA. Return it and the DLL's folder inside it."""
     for folder in (home / "Downloads", home / "Desktop"):
         for name in UNWATCHED.names_in(folder):
             if not re.fullmatch(r"(?i)cudnn.*\.zip", name) or is_online_only(folder / name):
@@ -181,3 +141,20 @@ def downloaded_cudnn(home: Path, dll: str, needed: str | None, cuda: str | None)
                         if member.name.lower() == dll and not member.is_absolute() and ".." not in member.parts:
                             return folder / name, member.parent
     return None
+
+
+def _explore(parents: Iterable[Path]) -> Iterator[Path]:
+    """Yield the folders at or below `parents` that are named after CUDA, or lie inside such a folder."""
+    queue = [(parent, 0) for parent in parents]
+    for number, (folder, depth) in enumerate(queue):
+        if number == _LISTING_LIMIT:
+            return
+        inside = depth > 0 or bool(_PROMISING.search(folder.name))
+        if inside:
+            yield folder
+        if depth > _DEPTH:
+            continue
+        with contextlib.suppress(OSError), os.scandir(folder) as children:
+            for child in sorted(children, key=lambda child: child.name):
+                if (inside or _PROMISING.search(child.name)) and not _BULKY.fullmatch(child.name) and child.is_dir():
+                    queue.append((Path(child.path), depth + 1))

@@ -18,18 +18,18 @@ class Device(Struct, frozen=True):
     name: str
     compute_capability: str | None = None
     ordinal: int | None = None
-    """CUDA's number for it, or None where CUDA cannot use it."""
+    """CUDA's device number, or None if CUDA cannot use the GPU."""
     uuid: str | None = None
     free_memory: int | None = None
     total_memory: int | None = None
     utilization: int | None = None
     exclusive: bool = False
     processes: int | None = None
-    """How many compute on it, where the driver tells."""
+    """The number of compute processes, if the driver reports it."""
 
     @property
     def architecture(self) -> int | None:
-        """Its number in fatbins: 86 for compute capability 8.6."""
+        """The architecture number used in fatbins: 86 for compute capability 8.6."""
         numbers = numbers_in(self.compute_capability or "")
         return 10 * numbers[0] + numbers[1] if len(numbers) == 2 else None
 
@@ -52,18 +52,18 @@ class Device(Struct, frozen=True):
 class Driver(Struct, frozen=True):
     version: str | None = None
     cuda: str | None = None
-    """The newest CUDA that it supports."""
+    """The newest CUDA version that the driver supports."""
     init_code: int | None = None
-    """What cuInit returned, or None where the driver's library did not load."""
+    """What cuInit returned, or None if the driver's library did not load."""
     init_name: str | None = None
     load_error: str | None = None
     devices: tuple[Device, ...] = ()
     failure: Message | None = None
-    """How the driver crashed or hung when asked."""
+    """How the driver crashed or hung when it was queried."""
     not_asked: Message | None = None
-    """Why the question could not be put."""
+    """Why the driver could not be queried."""
     is_described: bool = False
-    """Whether it is what --gpu and --driver say, and not what this machine has."""
+    """Whether this comes from --gpu and --driver rather than from this machine."""
 
     @property
     def usable(self) -> list[Device]:
@@ -71,12 +71,12 @@ class Driver(Struct, frozen=True):
 
     @property
     def is_mismatched(self) -> bool:
-        """Whether its library says that the kernel module is another version's."""
+        """Whether the driver's library reports that the kernel module has a different version."""
         return self.init_code in (_SYSTEM_DRIVER_MISMATCH, _COMPAT_NOT_SUPPORTED)
 
     @property
     def answer(self) -> tuple[Message, ...]:
-        """What it said, where that was an error."""
+        """The driver's error message, if there was one."""
         if self.init_code:
             return (say("cuInit returned {code} ({name}).", code=self.init_code, name=self.init_name),)
         return (verbatim(self.load_error),) if self.load_error else ()

@@ -17,9 +17,8 @@ _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
 _PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub")
 
 
-# MERGED What Linux says about its kernels, NVIDIA's module and the processor.
 class Kernel(Struct, frozen=True):
-    """Answers about the running system, read when asked. In a container, and on Windows, most are None."""
+    """Facts about the running system, read on demand. In a container and on Windows, most are None."""
 
     host: Host
     disk: Disk
@@ -45,7 +44,7 @@ class Kernel(Struct, frozen=True):
 
     @property
     def has_open_module(self) -> bool | None:
-        """Whether NVIDIA's module is the open one. One that fits no GPU does not stay loaded, but its path may tell."""
+        """Whether NVIDIA's module is the open one. If it fits no GPU it is unloaded, but its path may still tell."""
         if version := self._text("proc/driver/nvidia/version"):
             return "Open Kernel Module" in version
         listed = _MODULE.search(self.disk.text_of(self._modules / self.running / "modules.dep"))
@@ -63,7 +62,7 @@ class Kernel(Struct, frozen=True):
         return os.path.isdir(self._modules / release / "build")
 
     def built_driver(self, release: str) -> str | None:
-        """The version that DKMS has installed for a kernel."""
+        """Return the driver version that DKMS has installed for a kernel."""
         dkms = self.host.root / "var/lib/dkms"
         for name in (name for name in UNWATCHED.names_in(dkms) if name.startswith("nvidia")):
             link = dkms / name / f"kernel-{release}-{self.host.machine}"
@@ -73,7 +72,7 @@ class Kernel(Struct, frozen=True):
 
     @property
     def next_boot(self) -> str | None:
-        """The newest kernel of the running one's flavour, if that is another."""
+        """The newest installed kernel of the same flavour, if it is newer than the running one."""
         boot = self.disk.names_in(self.host.root / "boot")
         releases = [
             release
@@ -99,7 +98,7 @@ class Kernel(Struct, frozen=True):
 
     @property
     def cpu_flags(self) -> list[str] | None:
-        """The processor's features, or None unless it is an x86."""
+        """The processor's features, or None if it is not x86."""
         match = re.search(r"(?m)^flags\s*:(.*)$", UNWATCHED.text_of(self.host.root / "proc/cpuinfo", 16 << 10))
         return match[1].split() if match else None
 
@@ -111,6 +110,32 @@ class Kernel(Struct, frozen=True):
         return UNWATCHED.text_of(self.host.root / name).strip()
 
 
+def bus_lacks_gpu(host: Host) -> bool:
+    """Return whether the PCI bus is visible and has no NVIDIA device."""
+    vendors = {UNWATCHED.text_of(device / "vendor").strip() for device in _pci_devices(host)}
+    return bool(vendors) and _NVIDIA not in vendors
+
+
+def nvidia_devices(host: Host) -> list[Path]:
+    return [
+        device
+        for device in _pci_devices(host)
+        if UNWATCHED.text_of(device / "vendor").strip() == _NVIDIA
+        and UNWATCHED.text_of(device / "class").startswith(_DISPLAY_CLASS)
+        and (device / "driver").resolve().name not in _PASSTHROUGH_DRIVERS
+    ]
+
+
+def gpu_is_asleep(host: Host) -> bool:
+    states = (UNWATCHED.text_of(device / "power/runtime_status").strip() for device in nvidia_devices(host))
+    return "suspended" in states
+
+
+def device_ids(host: Host) -> list[int]:
+    texts = (UNWATCHED.text_of(device / "device").strip() for device in nvidia_devices(host))
+    return [int(text, 16) for text in texts if re.fullmatch("0x[0-9a-f]{4}", text)]
+
+
 def _order(release: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d{1,9}", release)]
 
@@ -119,34 +144,6 @@ def _flavour(release: str) -> list[str]:
     return re.findall("[a-z]+", re.sub(r"[+.](deb\d+|bpo)", "", release))
 
 
-# MERGED NVIDIA GPUs as the kernel sees them. Reading these files wakes no GPU.
-def _devices(host: Host) -> list[Path]:
+def _pci_devices(host: Host) -> list[Path]:
     bus = host.root / "sys/bus/pci/devices"
     return [bus / name for name in UNWATCHED.names_in(bus)]
-
-
-def bus_lacks_gpu(host: Host) -> bool:
-    """Whether the bus can be seen, and nothing of NVIDIA's is on it."""
-    vendors = {UNWATCHED.text_of(device / "vendor").strip() for device in _devices(host)}
-    return bool(vendors) and _NVIDIA not in vendors
-
-
-def nvidia_devices(host: Host) -> list[Path]:
-    return [
-        device
-        for device in _devices(host)
-        if UNWATCHED.text_of(device / "vendor").strip() == _NVIDIA
-        and UNWATCHED.text_of(device / "class").startswith(_DISPLAY_CLASS)
-        and (device / "driver").resolve().name not in _PASSTHROUGH_DRIVERS
-    ]
-
-
-def gpu_is_asleep(host: Host) -> bool:
-    return any(
-        UNWATCHED.text_of(device / "power/runtime_status").strip() == "suspended" for device in nvidia_devices(host)
-    )
-
-
-def device_ids(host: Host) -> list[int]:
-    texts = (UNWATCHED.text_of(device / "device").strip() for device in nvidia_devices(host))
-    return [int(text, 16) for text in texts if re.fullmatch("0x[0-9a-f]{4}", text)]

@@ -13,27 +13,24 @@ _HEADER_FOLDERS = ("include", "targets/x86_64-linux/include", "targets/sbsa-linu
 _HEADER_START = 32 << 10
 
 
-# MERGED The CUDA toolkits on the machine, whether or not anything points at them.
 def toolkit_folders(host: Host, variables: Variables, disk: Disk) -> list[Path]:
-    """The toolkits' library folders. Noting each by its usual name catches a retargeted /usr/local/cuda."""
+    """Return every toolkit's library folder. Each is watched by its usual name, to catch a relinked /usr/local/cuda."""
     names = sorted(name for name in variables if name.startswith(("CUDA_HOME", "CUDA_PATH", "CUDNN_PATH")))
     roots = [root for name in names for root in host.folders(variables, name)]
     if host.windows:
         parent = host.program_files(variables) / "NVIDIA GPU Computing Toolkit/CUDA"
         roots += [parent / name for name in disk.names_in(parent)]
-        return list(
-            dict.fromkeys(root / part for root in roots for part in ("bin", "bin/x64") if disk.exists(root / part))
-        )
+        folders = [root / part for root in roots for part in ("bin", "bin/x64")]
+        return list(dict.fromkeys(filter(disk.exists, folders)))
     roots.append(host.root / "usr/local/cuda")
     for parent in (host.root / "usr/local", host.root / "opt"):
         roots += [parent / name for name in UNWATCHED.names_in(parent) if name.startswith("cuda")]
     folders = [root / "lib64" for root in roots] + [root / "lib" for root in roots if os.path.isdir(root / "lib")]
-    return list(dict.fromkeys(Path(os.path.realpath(folder)) for folder in folders if disk.exists(folder)))
+    return list(dict.fromkeys(real_path(folder) for folder in folders if disk.exists(folder)))
 
 
-# MERGED The nvcc and the gcc that would build a CUDA extension. Their versions come from their files: neither is run.
 def find_toolchain(host: Host, variables: Variables, disk: Disk) -> Toolchain | None:
-    """The toolkit that torch.utils.cpp_extension would take: by a variable, then by PATH, then in its usual place."""
+    """Find the toolkit as torch.utils.cpp_extension does: by a variable, then on PATH, then in its usual place."""
     program = "nvcc.exe" if host.windows else "nvcc"
     roots = [*host.folders(variables, "CUDA_HOME"), *host.folders(variables, "CUDA_PATH")][:1]
     if not roots:
@@ -52,7 +49,7 @@ def find_toolchain(host: Host, variables: Variables, disk: Disk) -> Toolchain | 
 
 
 def _gcc_major(host: Host, variables: Variables) -> str | None:
-    """From the real file's name, as on Debian, or else from the folders of its support files, if they name one."""
+    """Return gcc's major version from its real file name, as on Debian, or else from its only lib/gcc version."""
     chosen = variables.get("CC") or variables.get("NVCC_CCBIN") or "gcc"
     if not (program := _on_path(chosen, host, variables)) or not re.search(r"gcc|g\+\+|-cc", real_path(program).name):
         return None

@@ -1,4 +1,4 @@
-"""What pip's and conda's packages have in common."""
+"""Base classes for pip and conda packages and their files."""
 
 import hashlib
 import os
@@ -16,7 +16,7 @@ from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.system.files.disk import is_gone
 
 BINARY_NAME = re.compile(r"\.(so(\.[\w.]+)?|dll|pyd)$", re.IGNORECASE)
-# Installers write their record last, but some file systems keep time to two seconds.
+# Installers write their record last, but some file systems round times to two seconds.
 _INSTALL_SLACK_S = 2
 
 
@@ -34,14 +34,14 @@ class RecordedFile(Struct, frozen=True):
 
     @property
     def touched(self) -> bool:
-        """Whether it was written after its package was installed."""
+        """Whether the file was modified after its package was installed."""
         try:
             return self.path.stat().st_mtime > self.package.installed_at + _INSTALL_SLACK_S
         except (OSError, ValueError):
             return False
 
     def differs(self, *, thorough: bool) -> bool:
-        """Whether it is not as recorded. Hashing takes about a second for each GB, so only `thorough` does it."""
+        """Return whether the file differs from its record. Only `thorough` hashes it, at about a second per GB."""
         try:
             if self.size is not None and self.path.stat().st_size != self.size:
                 return True
@@ -59,7 +59,7 @@ class Package(ABC):
     def __init__(self, name: str, version: str, record: Path) -> None:
         self.name, self.version, self.record = name, version, record
         self.problems: list[Message] = []
-        """What could not be read of its metadata, so far."""
+        """The metadata errors found so far."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -70,7 +70,7 @@ class Package(ABC):
 
     @property
     def release(self) -> str:
-        """What tells this copy from every other of its name, as a snapshot records it."""
+        """The text that identifies this build of the package in a snapshot."""
         return self.version
 
     @cached_property
@@ -82,11 +82,11 @@ class Package(ABC):
 
     @abstractmethod
     def requirements(self, markers: Mapping[str, str], extras: frozenset[str]) -> list[Requirement]:
-        """The requirements that apply on this platform, with these extras."""
+        """Return the requirements that apply on this platform, with these extras."""
 
     @abstractmethod
     def may_require(self, name: str) -> bool:
-        """A quick test that spares most packages the parsing of their requirements."""
+        """Return whether the package might require `name`. This quick test avoids parsing most requirements."""
 
     @property
     @abstractmethod
@@ -94,7 +94,7 @@ class Package(ABC):
 
     @abstractmethod
     def files(self) -> list[RecordedFile]:
-        """Every file that it installed. This is slow."""
+        """Return every file that the package installed. This is slow."""
 
     @property
     def extras(self) -> frozenset[str]:

@@ -32,7 +32,7 @@ class CondaPackage(Package):
         self._depends: list[str] = []
         self._binaries: list[RecordedFile] = []
         self.site_folders: set[str] = set()
-        """The .dist-info and .egg-info folders that it installed."""
+        """The .dist-info and .egg-info folders that the package installed."""
         try:
             self._read(json.loads(UNWATCHED.text_of(record, _RECORD_LIMIT)))
         except _MALFORMED:
@@ -60,7 +60,7 @@ class CondaPackage(Package):
             entry = details.get(name, {})
             # A link has no content of its own, and conda rewrites files that name their prefix.
             exact = entry.get("path_type") == "hardlink" and "prefix_placeholder" not in entry
-            # pixi leaves the first of the two hashes out where they are the same.
+            # pixi omits sha256_in_prefix when it equals sha256.
             digest = entry.get("sha256_in_prefix") or entry.get("sha256")
             size, digest = (entry.get("size_in_bytes"), digest) if exact else (None, None)
             files.append(RecordedFile(self, self.prefix / name, size if isinstance(size, int) else None, digest))
@@ -95,7 +95,7 @@ def conda_packages(prefix: Path, disk: Disk) -> list[CondaPackage]:
 
 
 def _versions(spec: str) -> SpecifierSet:
-    """The range in a conda spec. Its common forms are also PEP 440's; the rest, such as `a|b`, constrain nothing."""
+    """Parse the range in a conda spec. Forms that PEP 440 lacks, such as `a|b`, allow any version."""
     parts = [f"=={part.rstrip('.*')}.*" if part[:1].isdigit() else part for part in spec.split(",")]
     try:
         return parse_range(",".join(parts))
@@ -104,6 +104,6 @@ def _versions(spec: str) -> SpecifierSet:
 
 
 def _channel_name(channel: str) -> str:
-    """A channel without its platform folder, and without the credentials that a private one's address holds."""
+    """Strip the platform folder and any credentials from a channel's URL."""
     channel = re.sub(r"/(noarch|(linux|win|osx)-\w+)/?$", "", channel)
     return re.sub(r"/t/[^/]+", "", re.sub(r"(?<=//)[^/@]+@", "", channel))

@@ -1,4 +1,4 @@
-"""Requirements, and ranges of versions."""
+"""Requirements and version ranges."""
 
 import re
 
@@ -13,7 +13,7 @@ class Requirement(Struct, frozen=True):
     extras: frozenset[str] = frozenset()
 
     def __str__(self) -> str:
-        """As people say it: 'nvidia-nccl-cu13 2.30.7', 'typing-extensions >=4.10' or just the name."""
+        """Format for people: 'nvidia-nccl-cu13 2.30.7', 'typing-extensions >=4.10' or just the name."""
         return f"{self.name} {self.exact_version or tightest(self.versions)}".strip()
 
     @property
@@ -22,13 +22,13 @@ class Requirement(Struct, frozen=True):
         return max(pins, key=len, default=None)
 
     def allows(self, version: str) -> bool:
-        """Whether a version meets it. One that cannot be compared gets the benefit of the doubt."""
+        """Return whether a version meets the requirement. A version that cannot be parsed is allowed."""
         parsed = parse_version(version)
         return parsed is None or self.versions.contains(parsed, prereleases=True)
 
 
 def parse_range(text: str) -> SpecifierSet:
-    """A range from its text. Raises ValueError, also for a number too long for `int`, which packaging meets late."""
+    """Parse a range, or raise ValueError. Numbers too long for `int` are rejected here: packaging fails only later."""
     if re.search(r"\d{100}", text):
         raise ValueError("a number is too long")
     return SpecifierSet(text)
@@ -42,18 +42,16 @@ def parse_version(text: str) -> Version | None:
 
 
 def without_label(version: str) -> str:
-    """A version without its local label: 2.9.0 for 2.9.0+cu128."""
+    """Strip a version's local label: 2.9.0 for 2.9.0+cu128."""
     return version.partition("+")[0]
 
 
 def tightest(versions: SpecifierSet) -> str:
-    """A range as text, without the bounds that others make redundant, and with the lower one first."""
+    """Format a range without redundant bounds, and with the lower bound first."""
 
     def bounds(*operators: str) -> list[Specifier]:
         chosen = (spec for spec in versions if spec.operator in operators)
-        return sorted(
-            chosen, key=lambda spec: (parse_version(spec.version) or Version("0"), spec.operator in (">", "<="))
-        )
+        return sorted(chosen, key=lambda s: (parse_version(s.version) or Version("0"), s.operator in (">", "<=")))
 
     rest = sorted(str(spec) for spec in versions if spec.operator not in (">", ">=", "<", "<="))
     return ",".join(dict.fromkeys(map(str, [*bounds(">", ">=")[-1:], *bounds("<", "<=")[:1], *rest])))

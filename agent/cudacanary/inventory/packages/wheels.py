@@ -23,12 +23,12 @@ from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.system.files.disk import UNWATCHED, is_gone
 from cudacanary.text import is_dotted_name, shorten
 
-# pip renames a folder to "~..." while it replaces it, which this leaves out.
+# This does not match the "~..." name that pip gives a folder while replacing it.
 _INFO_FOLDER = re.compile(r"([A-Za-z0-9][\w.]*)(?:-([^-]+))?(?:-py[\d.]+)?\.(?:dist|egg)-info")
 _MAYBE_BINARY = re.compile(r"\.(?:so|dll|pyd|DLL)[.,\"]")
 _RECORD_LIMIT = 64 << 20
 _PACKAGE_LINE = re.compile(r"(?m)^((?:[^\W\d]\w*/){1,3})__init__\.py,")
-# An empty __init__.py is one that the packages of a namespace share, and can do without.
+# Empty files are skipped: packages in one namespace share an empty __init__.py, and work without it.
 _CODE_LINE = re.compile(r"(?m)^([^,\n]+\.(?:py|so|pyd)),[^,\n]*,(?!0\s*$)")
 # Packagers ship these by accident, and importing one can run a script.
 _NOT_FOR_IMPORT = re.compile(
@@ -44,7 +44,7 @@ class DirectUrl(Struct, frozen=True):
 
     url: str = ""
     dir_info: dict[str, bool] | None = None
-    """Present for one that was built from a local folder."""
+    """Present if the wheel was built from a local folder."""
     vcs_info: dict[str, object] | None = None
 
     @property
@@ -71,7 +71,7 @@ class Wheel(Package):
 
     @cached_property
     def is_from_index(self) -> bool:
-        """Whether it came from a package index, and not from a folder, a file or a repository."""
+        """Whether the wheel came from a package index rather than a folder, a file or a repository."""
         return not os.path.exists(self.info / "direct_url.json")
 
     @cached_property
@@ -88,12 +88,12 @@ class Wheel(Package):
 
     @property
     def has_plain_linux_tag(self) -> bool:
-        """A build from source has it. So do many published wheels, which were only renamed to manylinux."""
+        """Whether a tag is plain linux, as in source builds and in many published wheels just renamed to manylinux."""
         return any("-linux_" in tag for tag in self.tags)
 
     @cached_property
     def was_built_by_installer(self) -> bool:
-        """uv notes that in the record. pip does not, but keeps in its cache each wheel that it has built."""
+        """Whether the wheel was built from source here. uv records that, and pip keeps such wheels in its cache."""
         if os.path.exists(self.info / "uv_build.json"):
             return True
         if self.installer != "pip" or not self.has_plain_linux_tag:
@@ -109,7 +109,7 @@ class Wheel(Package):
 
     @cached_property
     def modules(self) -> list[str]:
-        """Its outermost packages, then its single modules. One in a namespace has a dot, as in 'google.protobuf'."""
+        """The outermost packages, then the single modules. A namespace adds a dot, as in 'google.protobuf'."""
         if not self._record_text:
             return list(filter(is_dotted_name, UNWATCHED.text_of(self.info / "top_level.txt").split()))
         folders = set(_PACKAGE_LINE.findall(self._record_text))
@@ -122,18 +122,18 @@ class Wheel(Package):
 
     @cached_property
     def public_modules(self) -> list[str]:
-        """What its user imports: the module that is named as it is, or else its first few."""
+        """The modules that users import: the one named like the wheel, or else the first few."""
         modules = [module for module in self.modules if not any(map(_NOT_FOR_IMPORT.fullmatch, module.split(".")))]
         return [module for module in modules if canonicalize_name(module) == self.name] or modules[:_PUBLIC_MODULES]
 
     @cached_property
     def lacks_a_module(self) -> bool:
-        """Whether the first file of a public module is gone."""
+        """Whether the __init__.py or single file of a public module is missing."""
         paths = (module.replace(".", "/") for module in self.public_modules)
         return any(self._is_lost(file) for path in paths for file in (f"{path}/__init__.py", f"{path}.py"))
 
     def lost_code(self) -> list[Path]:
-        """The files of its public modules that RECORD lists, and that are not there."""
+        """Return the missing files of the public modules, according to RECORD."""
         starts = tuple(module.replace(".", "/") + end for module in self.public_modules for end in "/.")
         listed = (name for name in _CODE_LINE.findall(self._record_text) if name.startswith(starts))
         return [self.site.path / name for name in listed if is_gone(f"{self.site.path}/{name}")]
@@ -161,16 +161,15 @@ class Wheel(Package):
 
         found = []
         for line in self._fields("Requires-Dist"):
-            under: set[str] = set(map(canonicalize_name, re.findall(r"""extra\s*==\s*["']([^"']+)""", line)))
-            if under and not under & extras:
+            its_extras: set[str] = set(map(canonicalize_name, re.findall(r"""extra\s*==\s*["']([^"']+)""", line)))
+            if its_extras and not its_extras & extras:
                 continue
             try:
                 parsed = pep508.Requirement(line)
-                if any(applies(parsed, extra) for extra in under & extras or {""}):
+                if any(applies(parsed, extra) for extra in its_extras & extras or {""}):
                     wanted = frozenset(map(canonicalize_name, parsed.extras))
-                    found.append(
-                        Requirement(canonicalize_name(parsed.name), parse_range(str(parsed.specifier)), wanted)
-                    )
+                    versions = parse_range(str(parsed.specifier))
+                    found.append(Requirement(canonicalize_name(parsed.name), versions, wanted))
             except (ValueError, KeyError, RecursionError):
                 self.problems.append(say("its requirement {line} is malformed", line=repr(shorten(line, 60))))
         return found
@@ -187,7 +186,7 @@ class Wheel(Package):
         return self._recorded(str.splitlines)
 
     def sizes_and_hashes(self) -> dict[str, tuple[int | None, str | None]]:
-        """The same as `files`, by path. For a whole environment, making a Path of each would take a second."""
+        """Return the data of `files` by path string. Making Paths for a whole environment would take a second."""
         return {path: (size, sha256) for path, size, sha256 in self._rows(str.splitlines)}
 
     def _recorded(self, lines_of: Callable[[str], Iterable[str]]) -> list[RecordedFile]:
@@ -226,7 +225,7 @@ def every_wheel_in(site: SiteFolder) -> list[Wheel]:
 
 
 def wheels_in(site: SiteFolder) -> list[Wheel]:
-    """The wheels in a folder. Where an interrupted install left two records of one name, the later one stands."""
+    """Return the wheels in a folder. If an interrupted install left two records of one name, keep the later."""
     wheels: dict[str, Wheel] = {}
     for wheel in every_wheel_in(site):
         earlier, later = wheels.get(wheel.name), wheel
@@ -239,7 +238,7 @@ def wheels_in(site: SiteFolder) -> list[Wheel]:
 
 
 def _lines_of_binaries(record: str) -> Iterable[str]:
-    """The lines that may name a binary, found by one search, since a framework's record has 10,000 lines."""
+    """Yield the lines that may name a binary. Searching beats splitting a framework's 10,000-line RECORD."""
     position = 0
     while match := _MAYBE_BINARY.search(record, position):
         start = record.rfind("\n", position, match.start()) + 1 or position

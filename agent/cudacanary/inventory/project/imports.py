@@ -1,4 +1,4 @@
-"""The imports that a project makes of other people's packages, and the order in which each program makes them."""
+"""Find a project's imports of third-party packages, and the order in which each of its programs makes them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -11,25 +11,23 @@ from cudacanary.inventory.project.sources import Sources
 from cudacanary.model.imports import Import, Origin, Preparation, Setup
 
 
-# MERGED The order in which each of a project's programs imports packages, with its own modules followed.
 class Program(Struct):
-    """A file that no other imports."""
+    """A project file that no other file imports, together with the project modules that it imports."""
 
     imports: list[Import] = field(default_factory=list)
-    """In their order, each with what the program has prepared by then. One that may not be made is `ON_DEMAND`."""
+    """The imports in order, each with the setup done before it. An import that may not run is `ON_DEMAND`."""
     known_up_to: int | None = None
-    """How many of them come before the first preparation that cannot be worked out, if there is one."""
+    """How many imports come before the first `Unknown` setup step, if there is one."""
 
 
-# MERGED The imports that a project makes of other people's packages.
 def imports_in(sources: Sources, outlines: Mapping[Path, list[Step]], programs: Iterable[Program]) -> list[Import]:
-    """Each once. One that some file makes at its top counts as made there.
+    """Return each third-party import once, preferring a top-level occurrence.
 
-    Under `try`, `with` or `if`, the project is ready to do without one.
+    Imports under `try`, `with` or `if` are left out, because the project can do without them.
     """
     found: dict[str, Import] = {}
     anywhere = {name for names in sources.own_modules.values() for name in names}
-    settings = _settings_of(programs)
+    setups = _setups_of(programs)
     for path, outline in outlines.items():
         folders = (folder for folder in path.parents if folder.is_relative_to(sources.folder))
         own = sources.top_modules.union(*(sources.own_modules[folder] for folder in folders))
@@ -39,7 +37,7 @@ def imports_in(sources: Sources, outlines: Mapping[Path, list[Step]], programs: 
             if not isinstance(line, Line) or not step.origin or line.level or (top := line.module.split(".")[0]) in own:
                 continue
             key = Import(line.module, line.name).key
-            setup, is_known = settings.get((str(path), key), ((), True))
+            setup, is_known = setups.get((str(path), key), ((), True))
             # A file that changes sys.path may mean a module of that name elsewhere in the project.
             is_sure = is_known and not (top in anywhere and "sys.path" in sources.code[path])
             origin = step.origin if is_sure else Origin.ON_DEMAND
@@ -49,24 +47,6 @@ def imports_in(sources: Sources, outlines: Mapping[Path, list[Step]], programs: 
             if each.is_wanted:
                 above.append(key)
     return list(found.values())
-
-
-def _settings_of(programs: Iterable[Program]) -> dict[tuple[str | None, str], tuple[Setup, bool]]:
-    """By file and key, what is prepared for an import, and whether that is all known.
-
-    Of several programs that reach it, the one that prepares the most counts.
-    """
-    settings: dict[tuple[str | None, str], tuple[Setup, bool]] = {}
-    for program in programs:
-        seen = set()
-        for number, each in enumerate(program.imports):
-            if (each.file, each.key) in seen:  # only its first import does anything
-                continue
-            seen.add((each.file, each.key))
-            is_known = program.known_up_to is None or number < program.known_up_to
-            setup, was_known = settings.get((each.file, each.key), (each.setup, True))
-            settings[each.file, each.key] = max(setup, each.setup, key=len), is_known and was_known
-    return settings
 
 
 def programs_in(sources: Sources, outlines: Mapping[Path, list[Step]]) -> dict[Path, Program]:
@@ -100,10 +80,28 @@ def programs_in(sources: Sources, outlines: Mapping[Path, list[Step]]) -> dict[P
     return {file: program for file, program in programs.items() if file not in imported}
 
 
+def _setups_of(programs: Iterable[Program]) -> dict[tuple[str | None, str], tuple[Setup, bool]]:
+    """Map each file and import key to the setup done before the import, and whether all of that setup is known.
+
+    If several programs reach the import, the longest setup wins.
+    """
+    setups: dict[tuple[str | None, str], tuple[Setup, bool]] = {}
+    for program in programs:
+        seen = set()
+        for number, each in enumerate(program.imports):
+            if (each.file, each.key) in seen:  # only the first import has any effect
+                continue
+            seen.add((each.file, each.key))
+            is_known = program.known_up_to is None or number < program.known_up_to
+            setup, was_known = setups.get((each.file, each.key), (each.setup, True))
+            setups[each.file, each.key] = max(setup, each.setup, key=len), is_known and was_known
+    return setups
+
+
 def _steps(
     file: Path, outline: list[Step], sources: Sources, *, is_sure: bool, is_main: bool
 ) -> Iterator[Import | Preparation | Unknown | Call | tuple[Path, bool]]:
-    """Its imports of packages, its preparations, and the project's files that it imports."""
+    """Yield a file's imports of packages, its setup steps, and the project files that it imports."""
     around = [*(folder for folder in file.parents if folder.is_relative_to(sources.folder)), sources.folder / "src"]
     for step in (step for step in outline if is_main or not step.only_as_program):
         if not isinstance(line := step.what, Line):
@@ -119,7 +117,7 @@ def _steps(
 
 
 def _files_of(dotted: str, folder: Path, sources: Sources) -> list[Path]:
-    """The project's files that run for a module's import from a folder."""
+    """Return the project files that run when a module is imported from a folder."""
     files = []
     for part in dotted.split("."):
         folder = folder / part

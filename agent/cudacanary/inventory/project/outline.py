@@ -1,4 +1,4 @@
-"""What matters in each of a project's files, read with `ast`: its imports, and what it prepares for them."""
+"""Read a project file's imports, and the setup that it does before them, with `ast`."""
 
 import ast
 import re
@@ -16,7 +16,7 @@ _IS_MAIN = "__name__ == '__main__'"
 
 
 class Line(Struct, frozen=True):
-    """`import module`, or `from module import name` with so many dots before the module."""
+    """`import module`, or `from module import name` with `level` dots before the module."""
 
     module: str
     name: str | None
@@ -26,15 +26,15 @@ class Line(Struct, frozen=True):
 class Step(Struct, frozen=True):
     what: Line | Preparation | Unknown | Call
     origin: Origin | None
-    """PROJECT for what is sure to run, and ON_DEMAND in a function. None under `try`, `with` or `if`."""
+    """PROJECT if the step is sure to run, ON_DEMAND in a function, and None under `try`, `with` or `if`."""
     only_as_program: bool
 
 
 def outline_of(file: Path, code: str, project: Path) -> list[Step]:
-    """A file's steps in their order. The imports in functions come last."""
+    """Return a file's steps in order, with the imports inside functions last."""
     walk = _Walk(Reader(file, project))
     steps = list(walk.steps(_statements_in(code), Origin.PROJECT, only_as_program=False))
-    for function, origin, only_as_program in walk.functions:  # it grows
+    for function, origin, only_as_program in walk.functions:  # the list grows during the loop
         inside = walk.steps(function.body, origin and Origin.ON_DEMAND, only_as_program=only_as_program)
         steps += [step for step in inside if isinstance(step.what, Line)]
     return steps
@@ -53,10 +53,8 @@ class _Walk:
                     yield from (Step(line, origin, only_as_program) for line in _lines_of(node))
                 case ast.FunctionDef() | ast.AsyncFunctionDef():
                     self.functions.append((node, origin, only_as_program))
-                    if origin is not Origin.ON_DEMAND and (inside := self._inside(node)):
-                        supplied = tuple(
-                            each.supplies for each in inside if isinstance(each, Unknown) and each.supplies
-                        )
+                    if origin is not Origin.ON_DEMAND and (inside := self._setup_in(node)):
+                        supplied = tuple(s.supplies for s in inside if isinstance(s, Unknown) and s.supplies)
                         yield Step(Call(node.name, defines=True, supplies=supplied), origin, only_as_program)
                 case ast.ClassDef():
                     yield from self.steps(node.body, origin, only_as_program=only_as_program)
@@ -71,7 +69,7 @@ class _Walk:
                     yield from self.steps(ast.iter_child_nodes(node), None, only_as_program=only_as_program)
 
     def _prepared_by(self, statement: ast.AST, origin: Origin | None) -> Iterator[Preparation | Unknown | Call]:
-        """Nothing says whether a variable under a condition is set."""
+        """Yield a statement's setup steps. A variable that is set under a condition is `Unknown`."""
         for each in self._reader.preparations(statement):
             is_variable = isinstance(each, Preparation) and each.action in ("set", "default")
             yield Unknown() if is_variable and not origin else each
@@ -79,9 +77,9 @@ class _Walk:
             case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(attr=name))):
                 yield Call(name)
 
-    def _inside(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[Preparation | Unknown]:
+    def _setup_in(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[Preparation | Unknown]:
         statements = (node for node in ast.walk(function) if isinstance(node, ast.Expr | ast.Assign))
-        plain_names = (ast.Name, ast.Tuple)  # a function's own names are none of the module's
+        plain_names = (ast.Name, ast.Tuple)  # these assign a function's locals, not the module's names
         preparing = (each for each in statements if not isinstance(getattr(each, "targets", [None])[0], plain_names))
         return [each for statement in preparing for each in self._reader.preparations(statement)]
 
@@ -95,7 +93,7 @@ def _lines_of(statement: ast.Import | ast.ImportFrom) -> Iterator[Line]:
 
 
 def _statements_in(code: str) -> list[ast.stmt]:
-    """Where a file is half written, or for a later Python, its plain import lines still count."""
+    """Parse a file. If it is half written or needs a later Python, parse only its unindented import lines."""
     if (whole := _parsed(code)) is not None:
         return whole
     return [statement for line in _UNINDENTED_IMPORT.findall(code) for statement in _parsed(line) or ()]
@@ -103,7 +101,7 @@ def _statements_in(code: str) -> list[ast.stmt]:
 
 def _parsed(code: str) -> list[ast.stmt] | None:
     try:
-        with warnings.catch_warnings(action="ignore"):  # of invalid escapes, which are the project's business
+        with warnings.catch_warnings(action="ignore"):  # invalid escapes are the project's business
             return ast.parse(code).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

@@ -1,6 +1,6 @@
-"""What a statement does to the imports after it: it may set a variable, change sys.path, or patch a module.
+"""Work out how a statement affects later imports: it may set a variable, change sys.path or patch a module.
 
-Only constants and the usual ways to build a path are worked out. None of the project's code is run.
+Only constants and the usual ways to build a path are evaluated. None of the project's code is run.
 """
 
 import ast
@@ -16,7 +16,7 @@ from cudacanary.inventory.variables.launch_files import dotenv_values
 from cudacanary.model.imports import Preparation
 from cudacanary.system.files.disk import UNWATCHED
 
-# The tests choose the GPU and stay offline. The rest change nothing about an import, and would cost an interpreter.
+# Probes choose the GPU and stay offline themselves. The rest do not affect imports, and would cost an interpreter.
 _IGNORED_VARIABLES = re.compile(
     r"CUDA_(VISIBLE_DEVICES|DEVICE_ORDER)|\w+_(OFFLINE|LOG_LEVEL|NUM_THREADS)|TOKENIZERS_PARALLELISM|WANDB_\w+"
     r"|MASTER_(ADDR|PORT)|PYTHONHASHSEED|HOME"
@@ -25,7 +25,8 @@ _MAY_PREPARE = re.compile(
     r"(environ\.(setdefault|update|pop)|putenv|load_dotenv|sys\.(path|modules)\.(insert|append|extend|update|setdefault)"
     r"|addsitedir|setattr|chdir)$"
 )
-_OF_PATHS: dict[str, Callable[..., object]] = {
+_PATH_OR_ENVIRON = re.compile(r"sys\.path|os\.environ")
+_PATH_FUNCTIONS: dict[str, Callable[..., object]] = {
     "join": os.path.join,
     "joinpath": os.path.join,
     "dirname": os.path.dirname,
@@ -37,14 +38,14 @@ _OF_PATHS: dict[str, Callable[..., object]] = {
 
 
 class Unknown(Struct, frozen=True):
-    """A preparation that cannot be worked out."""
+    """A setup step whose effect cannot be worked out."""
 
     supplies: str | None = None
-    """The module or attribute that it puts in place, where that is known."""
+    """The module or attribute that the step patches in, if known."""
 
 
 class Call(Struct, frozen=True):
-    """A call of a function by this name. With `defines`, it is the definition of one that prepares something."""
+    """A call of the named function or, with `defines`, the definition of a function that does some setup."""
 
     name: str
     defines: bool = False
@@ -52,7 +53,7 @@ class Call(Struct, frozen=True):
 
 
 class Reader:
-    """Reads one file's statements in order, and remembers the texts that its names stand for."""
+    """Reads one file's statements in order, and remembers the strings assigned to its variables."""
 
     def __init__(self, file: Path, project: Path) -> None:
         self._file, self._project = file, project
@@ -62,9 +63,8 @@ class Reader:
 
     def note_import(self, statement: ast.Import | ast.ImportFrom) -> None:
         self._modules.update(alias.asname or alias.name.partition(".")[0] for alias in statement.names)
-        self._names_for_environ.update(
-            alias.asname for alias in statement.names if alias.name == "environ" and alias.asname
-        )
+        aliases = (alias.asname for alias in statement.names if alias.name == "environ")
+        self._names_for_environ.update(filter(None, aliases))
 
     def preparations(self, statement: ast.AST) -> Iterator[Preparation | Unknown]:
         match statement:
@@ -75,9 +75,7 @@ class Reader:
                 yield from self._variable("set", key, value)
             case ast.Assign([ast.Subscript(table, key)]) if ast.unparse(table) == "sys.modules":
                 yield Unknown(self._text(key))
-            case ast.Assign([target]) | ast.AugAssign(target) if re.match(
-                r"sys\.path|os\.environ", ast.unparse(target)
-            ):
+            case ast.Assign([target]) | ast.AugAssign(target) if _PATH_OR_ENVIRON.match(ast.unparse(target)):
                 yield Unknown()
             case ast.Assign([ast.Attribute(holder, attribute)]) if self._patches(holder):
                 yield Unknown(attribute)
@@ -89,7 +87,7 @@ class Reader:
         return ("environ" if first in self._names_for_environ else first) + dot + rest
 
     def _patches(self, holder: ast.expr) -> bool:
-        """Whether it is an imported module. The switches of `torch.backends` and the like are no patches."""
+        """Return whether setting an attribute of `holder` patches a module. Switches like torch.backends do not."""
         dotted = ast.unparse(holder)
         return dotted.partition(".")[0] in self._modules and not re.search(r"backends|config|cudnn|^sys$", dotted)
 
@@ -123,13 +121,13 @@ class Reader:
             yield Preparation(action, name, text) if name and "=" not in name and text is not None else Unknown()
 
     def _folder(self, action: Literal["prepend", "append"], value: ast.expr) -> Iterator[Preparation | Unknown]:
-        """A relative one counts from where the program is started, which is its own folder or the project's."""
+        """Yield a sys.path change. A relative folder is tried against the file's folder, then the project's."""
         if (text := self._text(value)) is None:
             yield Unknown()
             return
         candidates = (Path(os.path.normpath(start / text)) for start in (self._file.parent, self._project))
         folder = next(filter(os.path.isdir, candidates), None)
-        # The project's own modules are known without it, unless they stand in for installed ones.
+        # The project's own modules are known anyway, so their folder matters only if they shadow installed ones.
         if folder and folder != self._project and (action == "prepend" or not folder.is_relative_to(self._project)):
             yield Preparation(action, str(folder))
 
@@ -141,7 +139,7 @@ class Reader:
         return None if "\0" in text else text
 
     def _evaluated(self, node: ast.expr | None) -> str:
-        """Raises LookupError for what is not known."""
+        """Evaluate an expression to a string. Raise LookupError if its value is unknown."""
         match node:
             case ast.Constant(str(text)):
                 return text
@@ -156,8 +154,9 @@ class Reader:
             case ast.Subscript(ast.Attribute(path, "parents"), ast.Constant(int(number))) if number < 20:
                 return os.path.normpath(os.path.join(self._evaluated(path), *[os.pardir] * (number + 1)))
             case ast.Call(ast.Name(name), arguments):
-                return str(_OF_PATHS[name](*map(self._evaluated, arguments)))
+                return str(_PATH_FUNCTIONS[name](*map(self._evaluated, arguments)))
             case ast.Call(ast.Attribute(holder, name), arguments):
                 is_method = ast.unparse(holder) not in ("os", "os.path", "osp", "path", "pathlib", "Path")
-                return str(_OF_PATHS[name](*map(self._evaluated, [holder, *arguments] if is_method else arguments)))
+                operands = [holder, *arguments] if is_method else arguments
+                return str(_PATH_FUNCTIONS[name](*map(self._evaluated, operands)))
         raise LookupError

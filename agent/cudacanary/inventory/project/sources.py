@@ -1,4 +1,4 @@
-"""Find the project that an environment serves, and search it for scripts and notebooks within fixed limits."""
+"""Find an environment's project, and search it for scripts and notebooks within fixed limits."""
 
 import contextlib
 import json
@@ -16,12 +16,12 @@ from cudacanary.inventory.environment.syspath import site_folders
 from cudacanary.system.files.disk import UNWATCHED, is_online_only, real_path
 
 _MARKERS = re.compile(r"pyproject\.toml|requirements\.txt|setup\.py|Pipfile|environment\.ya?ml|\.git|.*\.(pyw?|ipynb)")
-# These hold anyone's files.
+# These folders hold unrelated files, so they are never a project.
 _SHARED_FOLDERS = ("", "opt", "usr", "local", "tmp", "srv", "mnt", "home", "Users", "Downloads")
 FILE_LIMIT, FOLDER_LIMIT = 1000, 2000
-# A notebook holds its pictures too.
+# Notebooks are larger because they embed images.
 SIZE_LIMITS = {".py": 1 << 20, ".pyw": 1 << 20, ".ipynb": 50 << 20}
-# A folder with more is a data set. Listing this many takes a third of a second.
+# A folder with more entries is a data set. Listing this many takes a third of a second.
 ENTRY_LIMIT = 500_000
 _SKIPPED = ("__pycache__", "node_modules", "site-packages", "build", "dist", "wandb", "mlruns")
 _INSTALLED_CODE = re.compile(r"pyvenv\.cfg|conda-meta|python\.exe|.*\.dist-info")
@@ -29,9 +29,23 @@ _SETS_VARIABLE = re.compile(r"(?m)^([ \t]*)%(?:set_)?env +(\w+)[= ] *([^$\n{]*?)
 _MAGIC = re.compile(r"(?m)^([ \t]*)[%!].*")
 
 
-# MERGED Find the folder of the project that an environment serves.
+class Sources(Struct):
+    folder: Path = field(default_factory=Path)
+    code: dict[Path, str] = field(default_factory=dict)
+    """The Python code of each file, shallowest file first."""
+    own_modules: defaultdict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """The names that can be imported from each folder."""
+    unread: list[Path] = field(default_factory=list)
+    """The files and folders that lie beyond a limit or cannot be read."""
+
+    @property
+    def top_modules(self) -> set[str]:
+        """The names under which the project could itself be installed."""
+        return self.own_modules[self.folder] | self.own_modules[self.folder / "src"]
+
+
 def project_folder(environment: Environment, home: Path) -> Path | None:
-    """The one that the environment's manager names, or else the one that holds it."""
+    """Return the project folder that the environment's manager names, or else the one that holds the environment."""
     prefix, parent = environment.prefix, environment.prefix.parent
     if named := UNWATCHED.text_of(prefix / ".project").strip():  # by Pipenv and virtualenvwrapper
         return Path(named) if os.path.isabs(named) and os.path.isdir(named) else None
@@ -42,37 +56,6 @@ def project_folder(environment: Environment, home: Path) -> Path | None:
     elif not environment.has_generic_name and not _is_in_a_project(environment):
         return None
     return None if parent.name in _SHARED_FOLDERS or real_path(home).is_relative_to(parent) else parent
-
-
-def _is_in_a_project(environment: Environment) -> bool:
-    return environment.kind != "system" and any(map(_MARKERS.fullmatch, UNWATCHED.names_in(environment.prefix.parent)))
-
-
-def _installed_by_poetry(environment: Environment) -> Path | None:
-    """Poetry keeps its environments apart, and installs the project in each through a .pth file."""
-    for site in site_folders(environment, environment.prefix):
-        for name in (name for name in UNWATCHED.names_in(site) if name.endswith(".pth")):
-            source = Path(UNWATCHED.text_of(site / name).partition("\n")[0])
-            for folder in (source, source.parent) if source.is_absolute() else ():
-                if os.path.isfile(folder / "poetry.lock"):
-                    return folder
-    return None
-
-
-# MERGED A bounded search of a project for its scripts and notebooks.
-class Sources(Struct):
-    folder: Path = field(default_factory=Path)
-    code: dict[Path, str] = field(default_factory=dict)
-    """The Python in each file, the shallowest first."""
-    own_modules: defaultdict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """The names that can be imported from each folder."""
-    unread: list[Path] = field(default_factory=list)
-    """The files and folders that lie beyond a limit or cannot be read."""
-
-    @property
-    def top_modules(self) -> set[str]:
-        """The names under which the project could itself be installed."""
-        return self.own_modules[self.folder] | self.own_modules[self.folder / "src"]
 
 
 def read_sources(root: Path) -> Sources:
@@ -94,8 +77,23 @@ def read_sources(root: Path) -> Sources:
     return sources
 
 
+def _is_in_a_project(environment: Environment) -> bool:
+    return environment.kind != "system" and any(map(_MARKERS.fullmatch, UNWATCHED.names_in(environment.prefix.parent)))
+
+
+def _installed_by_poetry(environment: Environment) -> Path | None:
+    """Find the project through the .pth file that Poetry installs, since Poetry keeps environments elsewhere."""
+    for site in site_folders(environment, environment.prefix):
+        for name in (name for name in UNWATCHED.names_in(site) if name.endswith(".pth")):
+            source = Path(UNWATCHED.text_of(site / name).partition("\n")[0])
+            for folder in (source, source.parent) if source.is_absolute() else ():
+                if os.path.isfile(folder / "poetry.lock"):
+                    return folder
+    return None
+
+
 def _entries(folder: Path) -> tuple[list[os.DirEntry[str]], bool]:
-    """Those that may be code or hold some, and whether the whole folder could be listed."""
+    """Return the entries that may be code or contain some, and whether the whole folder could be listed."""
 
     def matters(entry: os.DirEntry[str]) -> bool:
         if entry.name.startswith(".") or entry.name in _SKIPPED:
@@ -109,7 +107,7 @@ def _entries(folder: Path) -> tuple[list[os.DirEntry[str]], bool]:
 
 
 def _add(sources: Sources, path: Path) -> None:
-    if path.suffix != ".ipynb":  # a folder without an __init__.py gives way to an installed package of its name
+    if path.suffix != ".ipynb":  # a folder without an __init__.py loses to an installed package of the same name
         module = path.parent if path.stem == "__init__" else path.with_suffix("")
         sources.own_modules[module.parent].add(module.name)
     limit, stamp = SIZE_LIMITS[path.suffix], UNWATCHED.stamp(path)
@@ -130,7 +128,7 @@ def _script(path: Path) -> str:
 
 
 def _code_cells(path: Path) -> str:
-    """A notebook's code without IPython's own commands. A cell that starts with %% is in another language."""
+    """Return a notebook's code without IPython's magics. A cell that starts with %% is in another language."""
     notebook = json.loads(path.read_bytes() or b'{"cells": []}')
     cells = ("".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code")
     python = (cell for cell in cells if not re.match(r"\s*%%(?!time|capture)", cell))

@@ -1,1 +1,1 @@
-"""The variables that a program would get: from a new terminal, from activation and from the settings."""
+"""The environment variables that a program gets from a new terminal, from activation and from the settings."""

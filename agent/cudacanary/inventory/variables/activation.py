@@ -1,8 +1,7 @@
-"""The variables that activating an environment or a portable app's launcher adds, and those that the user adds."""
+"""The variables added by activating an environment, by a portable app's launcher and by the user's settings."""
 
 import contextlib
 import json
-import os
 import re
 import shutil
 from pathlib import Path
@@ -12,16 +11,15 @@ from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.variables.login import shell_variables
 from cudacanary.inventory.variables.startup_files import apply_assignments, expand
 from cudacanary.inventory.variables.windows import apply_batch_file
-from cudacanary.system.files.disk import UNWATCHED, Disk
+from cudacanary.system.files.disk import UNWATCHED, Disk, real_path
 from cudacanary.system.host import Host, Variables
 
 CONDA_FOLDERS = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
-"""Where conda keeps DLLs on Windows, in the order of their search."""
+"""The folders in which conda keeps DLLs on Windows, in search order."""
 _SOURCE_ALL = 'for script in "$@"; do . "$script"; done; '
 _NOT_FOR_GPU_WORK = re.compile(r"cpu|update|install", re.IGNORECASE)
 
 
-# MERGED The variables that activating an environment adds, and those that the user adds on top.
 def activation_files(environment: Environment, disk: Disk) -> list[Path]:
     prefix = environment.prefix
     files = []
@@ -38,12 +36,12 @@ def activation_files(environment: Environment, disk: Disk) -> list[Path]:
 def activated(
     environment: Environment, variables: Variables, host: Host, disk: Disk, *, run_scripts: bool
 ) -> dict[str, str]:
-    """The variables after activation. Unless conda's scripts may be run, only their plain assignments count."""
+    """Return the variables after activation. Without `run_scripts`, only plain assignments in conda's scripts count."""
     if environment.windows and environment.kind == "system":
-        return as_launched(environment, variables, disk)
+        return _as_launched(environment, variables, disk)
     files = activation_files(environment, disk)
     name = {"conda": "CONDA_PREFIX", "venv": "VIRTUAL_ENV"}.get(environment.kind)
-    if not name or (variables.get(name) and Path(os.path.realpath(variables[name])) == environment.prefix):
+    if not name or (variables.get(name) and real_path(variables[name]) == environment.prefix):
         return dict(variables)
     folders = [environment.python.parent]
     if environment.windows and environment.kind == "conda":
@@ -53,9 +51,8 @@ def activated(
     result = {**variables, **own}
     if environment.windows:
         for file in files:
-            result = (
-                apply_batch_file(UNWATCHED.text_of(file), result) if file.suffix == ".bat" else result | _declared(file)
-            )
+            is_script = file.suffix == ".bat"
+            result = apply_batch_file(UNWATCHED.text_of(file), result) if is_script else result | _declared(file)
         return result
     if environment.kind == "venv":
         # People append their own exports to this script.
@@ -69,14 +66,13 @@ def activated(
             result |= _declared(file)
     if run_scripts and scripts and (bash := shutil.which("bash")):
         with contextlib.suppress(CanaryError):
-            return shell_variables(
-                bash, lambda show: ["-c", _SOURCE_ALL + show, bash, *map(str, scripts)], result, environment.prefix
-            )
+            prefix, paths = environment.prefix, list(map(str, scripts))
+            return shell_variables(bash, lambda show: ["-c", _SOURCE_ALL + show, bash, *paths], result, prefix)
     return apply_assignments("\n".join(map(UNWATCHED.text_of, scripts)), result)
 
 
 def with_own(variables: Variables, own: Variables, host: Host) -> dict[str, str]:
-    """The variables with those from the settings added, which may refer to the others as a shell would."""
+    """Add the variables from the settings, expanding their references to other variables as a shell would."""
     result = dict(variables)
     for name, value in own.items():
         if host.windows:
@@ -87,7 +83,7 @@ def with_own(variables: Variables, own: Variables, host: Host) -> dict[str, str]
 
 
 def _declared(file: Path) -> dict[str, str]:
-    """The variables in a file that `conda env config vars` or a package wrote."""
+    """Read the variables from a file that `conda env config vars` or a package wrote."""
     try:
         data = json.loads(UNWATCHED.text_of(file))
         pairs = (data["env_vars"] if file.name == "state" else data).items()
@@ -96,9 +92,8 @@ def _declared(file: Path) -> dict[str, str]:
     return {name: value for name, value in pairs if isinstance(value, str) and value != "***unset***"}
 
 
-# MERGED How a portable app's launcher starts the Python that came with it.
-def as_launched(environment: Environment, variables: Variables, disk: Disk) -> dict[str, str]:
-    """The variables after the launcher's `set` lines, with PYTHONNOUSERSITE standing for its -s."""
+def _as_launched(environment: Environment, variables: Variables, disk: Disk) -> dict[str, str]:
+    """Apply the `set` lines of a portable app's launcher. Its -s flag becomes PYTHONNOUSERSITE."""
     starts_it = re.compile(
         rf'(?im)^(?!\s*@?(?:rem\b|::)).*{re.escape(environment.prefix.name)}[\\/]pythonw?(?:\.exe)?"?((?: +-\w+)*) '
     )
@@ -115,6 +110,5 @@ def as_launched(environment: Environment, variables: Variables, disk: Disk) -> d
 
 def _batch_files(prefix: Path) -> list[Path]:
     files = (folder / name for folder in prefix.parents[:2] for name in UNWATCHED.names_in(folder))
-    return [
-        file for file in files if file.suffix.lower() in (".bat", ".cmd") and not _NOT_FOR_GPU_WORK.search(file.name)
-    ]
+    scripts = (file for file in files if file.suffix.lower() in (".bat", ".cmd"))
+    return [file for file in scripts if not _NOT_FOR_GPU_WORK.search(file.name)]

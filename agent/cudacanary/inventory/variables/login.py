@@ -17,19 +17,18 @@ MARKER = "CUDACANARY_READING_VARIABLES"
 """Set in the shell, so that a start-up file can skip what is slow or interactive."""
 _TIME_LIMIT_S = 10
 _FENCE = "--cudacanary--"
-# Start-up files print banners. A bad LD_PRELOAD could kill `env` itself, so it travels under another name.
+# Start-up files print banners. A bad LD_PRELOAD could kill `env` itself, so it is passed under another name.
 _PRINT = f'printf %s {_FENCE}; LD_PRELOAD= /usr/bin/env -0 "_PRELOAD=$LD_PRELOAD"; printf %s {_FENCE}'
 _PRINT_PORTABLY = f"/bin/sh -c {shlex.quote(_PRINT)}"
-# A shell passes on what it inherits, so a line removed from a profile would otherwise live on.
+# A shell passes on what it inherits, so these would otherwise survive their removal from a profile.
 _STALE = ("LD_", "PYTHON", "CUDA_", "CONDA_", "_CONDA", "_CE_", "VIRTUAL_ENV", "TORCH_", "PYTORCH_", "XLA_", "JAX_")
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
-# MERGED Ask a shell which variables it ends up with.
 def shell_variables(
     shell: str, arguments: Callable[[str], Sequence[str]], variables: Variables, folder: Path
 ) -> dict[str, str]:
-    """The shell's variables. `arguments` is given the command that prints them. Raises CanaryError."""
+    """Run a shell and return its variables, or raise CanaryError. `arguments` gets the command that prints them."""
     command = _PRINT if Path(shell).name in ("bash", "zsh", "sh", "dash", "ksh") else _PRINT_PORTABLY
     start = {**variables, MARKER: "1"}
     done = run_child([shell, *arguments(command)], _TIME_LIMIT_S, variables=start, folder=folder)
@@ -42,9 +41,8 @@ def shell_variables(
     return {name: value for name, value in found.items() if name not in unwanted}
 
 
-# MERGED The variables that a new terminal would get, which a long-running agent's own are not.
 def login_variables(host: Host, own: Variables, disk: Disk) -> dict[str, str]:
-    """A new terminal's variables. The files that they come from are noted. Raises CanaryError."""
+    """Return a new terminal's variables and add their source files to the footprint, or raise CanaryError."""
     variables = {name: value for name, value in own.items() if not name.startswith(_STALE)}
     if host.windows:
         return with_stored(variables, stored_variables())
@@ -65,7 +63,7 @@ def login_variables(host: Host, own: Variables, disk: Disk) -> dict[str, str]:
 
 
 def _from_outside_the_shell(host: Host, own: Variables) -> dict[str, str]:
-    """The variables that a container's image or Slurm has set. No start-up file would set them again."""
+    """Return the variables set by a container's image or by Slurm. No start-up file would set them again."""
     if "SLURM_JOB_ID" in own:
         given = dict(own)
     elif in_container(host.root):

@@ -23,12 +23,12 @@ _SESSION_FILES = ("/etc/environment", "/etc/environment.d/", "~/.config/environm
 
 
 def session_files(host: Host, variables: Variables, disk: Disk) -> list[Path]:
-    """What the login session reads before any shell starts."""
+    """Return the files that the login session reads before any shell starts."""
     return _existing(_SESSION_FILES, host, variables, disk)
 
 
 def startup_files(host: Host, variables: Variables, disk: Disk) -> list[Path]:
-    """The files that a new terminal's variables come from, and those that they source."""
+    """Return the files that a new terminal's variables come from, including those that they source."""
     shell = Path(variables.get("SHELL", "")).name
     patterns = [*_STARTUP_FILES.get(shell, ("~/.profile",)), "/etc/profile", "/etc/profile.d/"]
     if shell == "zsh" and (folder := variables.get("ZDOTDIR")):
@@ -42,17 +42,8 @@ def startup_files(host: Host, variables: Variables, disk: Disk) -> list[Path]:
     return files
 
 
-def _existing(patterns: Iterable[str], host: Host, variables: Variables, disk: Disk) -> list[Path]:
-    files = []
-    for pattern in patterns:
-        path = host.home(variables) / pattern[2:] if pattern.startswith("~/") else host.root / pattern.lstrip("/")
-        if disk.exists(path):
-            files += [path / name for name in UNWATCHED.names_in(path)] if pattern.endswith("/") else [path]
-    return [file for file in files if disk.exists(file)]
-
-
 def apply_assignments(text: str, variables: Variables) -> dict[str, str]:
-    """The variables after a file's plain assignments. An indented one may be conditional, and is skipped."""
+    """Apply a file's plain assignments to `variables`. Indented ones may be conditional, so they are skipped."""
     result = dict(variables)
     for line in text.splitlines():
         if (match := _ASSIGNMENT.fullmatch(line)) and "$(" not in line:
@@ -72,9 +63,9 @@ def expand(text: str, variables: Variables) -> str:
 
 
 def find_source(variable: str, entry: str, files: Iterable[Path], variables: Variables) -> Message | None:
-    """A sentence that points to the line that puts an entry into a variable, or else to the only line that could.
+    """Return a sentence naming the line that adds an entry to a variable, or else the only line that could.
 
-    It does not quote the line, which may hold a secret too.
+    The line is not quoted, because it may also hold a secret.
     """
     sets_it = re.compile(rf"""^[^#]*(\b{variable}"?[=:]|\b(set(env)?|set\s+-\w+)\s+{variable}\b)""")
     exact, indirect = [], []
@@ -90,3 +81,12 @@ def find_source(variable: str, entry: str, files: Iterable[Path], variables: Var
     if exact:
         return exact[0]
     return indirect[0] if len(indirect) == 1 else None
+
+
+def _existing(patterns: Iterable[str], host: Host, variables: Variables, disk: Disk) -> list[Path]:
+    files = []
+    for pattern in patterns:
+        path = host.home(variables) / pattern[2:] if pattern.startswith("~/") else host.root / pattern.lstrip("/")
+        if disk.exists(path):
+            files += [path / name for name in UNWATCHED.names_in(path)] if pattern.endswith("/") else [path]
+    return [file for file in files if disk.exists(file)]

@@ -1,4 +1,4 @@
-"""Variables as Windows sets them, from the registry and from batch files, and the effect of editing one."""
+"""Read Windows environment variables from the registry and from batch files, and work out edits to them."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +18,6 @@ Stored = tuple[Mapping[str, registry.Value], Mapping[str, registry.Value]]
 """The system's variables and the user's."""
 
 
-# MERGED Variables as Windows sets them: from the registry, and from batch files.
 def stored_variables() -> Stored:
     return registry.values("HKEY_LOCAL_MACHINE", SYSTEM_KEY), registry.values("HKEY_CURRENT_USER", USER_KEY)
 
@@ -29,10 +28,10 @@ def follow_stored_variables(on_change: Callable[[], None]) -> None:
 
 
 def with_stored(base: Variables, stored: Stored) -> dict[str, str]:
-    """The variables as Explorer builds them. The system's come first, so they cannot refer to the user's."""
+    """Merge in the registry's variables as Explorer does. The system's go first, so cannot refer to the user's."""
     variables = {name: value for name, value in base.items() if name != "PATH"}
     for values in stored:
-        # Those that expand follow the plain ones, and PATH, which often refers to others, is last.
+        # Plain values go first, then those that expand, then PATH, which often refers to the others.
         for name, value in sorted(values.items(), key=lambda item: (item[0] == "PATH", item[1].expands)):
             text = expand(value.text, variables) if value.expands else value.text
             if name == "PATH" and variables.get(name):
@@ -43,25 +42,23 @@ def with_stored(base: Variables, stored: Stored) -> dict[str, str]:
 
 
 def stored_in(variable: str, entry: str, stored: Stored, variables: Variables) -> Message | None:
-    """A sentence that says which half of the Environment Variables dialog has an entry."""
-    halves = (
-        say("It is set in the system's environment variables."),
-        say("It is set in your account's environment variables."),
-    )
-    for half, values in zip(halves, stored, strict=True):
+    """Return a sentence that says whether an entry is in the system's variables or the user's."""
+    for_system = say("It is set in the system's environment variables.")
+    for_user = say("It is set in your account's environment variables.")
+    for source, values in zip((for_system, for_user), stored, strict=True):
         value = values.get(variable)
         if value and entry in (*value.text.split(";"), *expand(value.text, variables).split(";")):
-            return half
+            return source
     return None
 
 
 def expand(text: str, variables: Variables) -> str:
-    """The text with each %NAME% replaced. A name that is not set stays as it is."""
+    """Expand each %NAME% in the text, leaving unset names as they are."""
     return _REFERENCE.sub(lambda match: variables.get(match[1].upper(), match[0]), text)
 
 
 def apply_batch_file(text: str, variables: Variables) -> dict[str, str]:
-    """The variables after its plain `set` lines. An indented one may be conditional, and is skipped."""
+    """Apply a batch file's plain `set` lines to `variables`. Indented ones may be conditional, so they are skipped."""
     result = dict(variables)
     for match in filter(None, map(_SET.fullmatch, text.splitlines())):
         name, value = (match[1], match[2]) if match[1] else (match[3], match[4])
@@ -71,21 +68,21 @@ def apply_batch_file(text: str, variables: Variables) -> dict[str, str]:
     return result
 
 
-# MERGED What a change makes of a Windows variable. Every entry that it does not name stays as it was written.
 def edited(text: str, change: VariableChange, variables: Variables) -> str:
+    """Return a variable's value after a change. Entries that the change does not name stay exactly as written."""
     if change.name != "PATH":
         return change.add or ""
     leaving = [*change.remove, *filter(None, [change.add])]
     entries = [entry for entry in text.split(";") if text and not any(means(entry, f, variables) for f in leaving)]
     if change.add:
-        end = len(entries) - (entries[-1:] == [""])  # Windows ends its own with a semicolon
+        end = len(entries) - (entries[-1:] == [""])  # Windows ends its own PATH with a semicolon
         behind = place_of(change.ahead_of, entries, variables) if change.ahead_of else None
         entries.insert(end if behind is None else behind, change.add)
     return ";".join(entries)
 
 
 def means(entry: str, folder: str, variables: Variables) -> bool:
-    """Whether an entry of PATH is for a folder, however it is spelt, and even if the loader could not read it."""
+    """Return whether a PATH entry names a folder, in any spelling, even one that the loader could not read."""
     return PureWindowsPath(expand(entry, variables).strip('" ')) == PureWindowsPath(folder)
 
 
