@@ -1,4 +1,4 @@
-"""One file for each kind of failure. A check is a function from facts to explanations, and changes nothing.
+"""The checks, grouped by kind of failure. A check is a function from facts to explanations, and changes nothing.
 
-phases.py lists the checks, and runner.py calls them.
+runner.py lists the checks and calls them in order.
 """

@@ -11,13 +11,15 @@ from cudacanary.frameworks.recipe import Build, Recipe
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
 from cudacanary.inventory.packages import Package
 from cudacanary.loaders.trace import Fault, FaultKind
-from cudacanary.messages import Message, say, verbatim
+from cudacanary.messages import Message, Sentence, say, verbatim
 from cudacanary.model.finding import Finding, Kind, Severity
 from cudacanary.model.remedies import Advice, Either, FirstOf, MatchAddOn, Reinstall, Remedy, Restore, RestoreFramework
 
+_FOR_OTHER_CUDA = Sentence("{package} was built for CUDA {cuda}, but {build} is for CUDA {own}")
+
 
 def mismatched_add_ons(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
-    """A compiled package does not fit the framework or the CUDA beside it."""
+    """Report add-ons that do not match the installed framework or its CUDA."""
     for add_on, loads in facts.add_on_loads:
         if add_on.package.name in remaining.dealt_with:
             continue
@@ -25,13 +27,13 @@ def mismatched_add_ons(facts: Facts, remaining: Remaining) -> Iterator[Explanati
         finding = (
             _damaged(facts, add_on)
             or _unresolved(facts, add_on.package, faults)
-            or _newer_system(facts, add_on.package, faults)
+            or _needs_newer_system(facts, add_on.package, faults)
             or _second_cuda(facts, add_on, loads)
-            or (None if remaining.lacks_code_for_gpu else _other_gpu(facts, add_on, loads))
+            or (None if remaining.lacks_code_for_gpu else _lacks_gpu_code(facts, add_on, loads))
             or _opens_cublas(facts, add_on, loads)
         )
         if finding:
-            # The framework's probe says nothing about it.
+            # The framework's probe does not test add-ons, so it cannot disprove this.
             yield Explanation(replace(finding, step=None, victims=(add_on.package.name,)))
 
 
@@ -39,54 +41,34 @@ def _damaged(facts: Facts, add_on: AddOn) -> Finding | None:
     if not add_on.damaged:
         return None
     package, path = add_on.package, add_on.damaged[0]
-    message = (
-        say("{file} of {package} is damaged", file=path.name, package=package)
-        if facts.inventory.disk.exists(path)
-        else say("{file} of {package} is missing", file=path.name, package=package)
-    )
-    return Finding(
-        Kind.ADD_ON_DAMAGED, Severity.ERROR, message, (package.ref,), Reinstall(package.ref), (verbatim(path),)
-    )
+    if facts.inventory.disk.exists(path):
+        message = say("{file} of {package} is damaged", file=path.name, package=package)
+    else:
+        message = say("{file} of {package} is missing", file=path.name, package=package)
+    remedy = Reinstall(package.ref)
+    return Finding(Kind.ADD_ON_DAMAGED, Severity.ERROR, message, (package.ref,), remedy, (verbatim(path),))
 
 
 def _unresolved(facts: Facts, package: Package, faults: list[Fault]) -> Finding | None:
     build = facts.build
-    of_framework = [fault for fault in faults if _is_the_frameworks(build.recipe, fault)]
-    # A CUDA library that the framework lacks too is one cause, and has its finding.
+    of_framework = [fault for fault in faults if _involves_framework(build.recipe, fault)]
+    # A CUDA library that the framework also lacks is already reported for the framework.
     shared = {fault.name for fault in facts.trace.faults}
     of_cuda = [f for f in faults if component_of(f.name) and f not in of_framework and f.name not in shared]
     if not of_framework and not of_cuda:
         return None
     need = facts.requirement_on_framework(package)
     if of_framework and not build.cuda and of_framework[0].kind is FaultKind.MISSING:
-        message = say(
-            "{package} needs a CUDA build of {framework}, but {build} is CPU-only",
-            package=package,
-            framework=build.name,
-            build=build,
-        )
+        template = Sentence("{package} needs a CUDA build of {framework}, but {build} is CPU-only")
+        message = template(package=package, framework=build.name, build=build)
     elif need and not need.allows(build.version):
-        message = say(
-            "{package} was built for {need}, but {version} is installed",
-            package=package,
-            need=need,
-            version=build.version,
-        )
+        template = Sentence("{package} was built for {need}, but {version} is installed")
+        message = template(package=package, need=need, version=build.version)
     elif cuda := _foreign_cuda(build, [fault.name for fault in of_cuda]):
-        message = say(
-            "{package} was built for CUDA {cuda}, but {build} is for CUDA {own}",
-            package=package,
-            cuda=cuda,
-            build=build,
-            own=build.cuda,
-        )
+        message = _FOR_OTHER_CUDA(package=package, cuda=cuda, build=build, own=build.cuda)
     elif of_framework:
-        message = say(
-            "{package} was built for another {framework} than {version}",
-            package=package,
-            framework=build.name,
-            version=build.version,
-        )
+        template = Sentence("{package} was built for another {framework} than {version}")
+        message = template(package=package, framework=build.name, version=build.version)
     elif of_cuda[0].kind is FaultKind.MISSING:
         message = say("{user} needs {requirement}, which is not installed", user=package, requirement=of_cuda[0].name)
     else:
@@ -94,92 +76,64 @@ def _unresolved(facts: Facts, package: Package, faults: list[Fault]) -> Finding 
     return _mismatch(facts, package, message, of_framework + of_cuda)
 
 
-def _is_the_frameworks(recipe: Recipe, fault: Fault) -> bool:
+def _involves_framework(recipe: Recipe, fault: Fault) -> bool:
     return recipe.has_library(fault.name) or any(recipe.symbols and recipe.symbols.search(s) for s in fault.symbols)
 
 
 def _foreign_cuda(build: Build, names: list[str]) -> str | None:
-    """The CUDA major that these libraries belong to, unless one of them belongs to the build's."""
+    """Return the CUDA major version of these libraries, or None if any of them matches the build's."""
     majors = [cuda.partition(".")[0] for cuda in filter(None, map(cuda_of, names))]
     return majors[0] if majors and build.cuda and build.cuda_major not in majors else None
 
 
-def _newer_system(facts: Facts, package: Package, faults: list[Fault]) -> Finding | None:
+def _needs_newer_system(facts: Facts, package: Package, faults: list[Fault]) -> Finding | None:
     if not (faults := [fault for fault in faults if fault.symbol_versions]):
         return None
-    message = say(
-        "{package} needs {version}, which this system's {library} lacks",
-        package=package,
-        version=faults[0].symbol_versions[0],
-        library=faults[0].name,
-    )
-    advice = Advice(
-        say(
-            "Use a build of {name} for an older system, or compile it here. cudacanary's tables name none.",
-            name=package.name,
-        )
-    )
-    remedy = Restore((package.ref,)) if facts.has_moved(package) else advice
-    return replace(
-        from_faults(Kind.ADD_ON_MISMATCH, message, faults, [package.ref], remedy), predicted=Severity.WARNING
-    )
+    template = Sentence("{package} needs {version}, which this system's {library} lacks")
+    message = template(package=package, version=faults[0].symbol_versions[0], library=faults[0].name)
+    advice = Sentence("Use a build of {name} for an older system, or compile it here. cudacanary's tables name none.")
+    remedy = Restore((package.ref,)) if facts.has_moved(package) else Advice(advice(name=package.name))
+    finding = from_faults(Kind.ADD_ON_MISMATCH, message, faults, [package.ref], remedy)
+    return replace(finding, predicted=Severity.WARNING)
 
 
 def _second_cuda(facts: Facts, add_on: AddOn, loads: list[FileLoad]) -> Finding | None:
-    """The finding for one that loads, but with a second CUDA runtime. Some refuse that, and others work."""
+    """Report an add-on that loads a second CUDA runtime. Some add-ons refuse to run that way, and others work."""
     build, names = facts.build, [name for load in loads for name in add_on.files[load.path]]
     if not add_on.links_framework or not (cuda := _foreign_cuda(build, names)):
         return None
-    message = say(
-        "{package} was built for CUDA {cuda}, but {build} is for CUDA {own}",
-        package=add_on.package,
-        cuda=cuda,
-        build=build,
-        own=build.cuda,
-    )
+    message = _FOR_OTHER_CUDA(package=add_on.package, cuda=cuda, build=build, own=build.cuda)
     return _mismatch(facts, add_on.package, message, [])
 
 
-def _other_gpu(facts: Facts, add_on: AddOn, loads: list[FileLoad]) -> Finding | None:
+def _lacks_gpu_code(facts: Facts, add_on: AddOn, loads: list[FileLoad]) -> Finding | None:
     if not add_on.links_framework or not facts.driver.usable or not loads or not loads[0].library:
         return None
     device, package = facts.driver.usable[0], add_on.package
-    # Its variants may be one for each GPU, so all of its files count.
+    # An add-on may ship one file for each GPU, so count all of its files.
     targets = {target for path in add_on.files for target in facts.gpu_targets(replace(loads[0].library, path=path))}
     if not targets or not device.architecture or any(target.runs_on(device.architecture) for target in targets):
         return None
     message = say("{package} has no code for {gpu}", package=package, gpu=device.with_architecture)
-    remedy = Advice(
-        say(
-            "Install a build of {name} for this GPU, or do without its GPU operations. cudacanary's tables name none.",
-            name=package.name,
-        )
+    advice = say(
+        "Install a build of {name} for this GPU, or do without its GPU operations. cudacanary's tables name none.",
+        name=package.name,
     )
-    return Finding(Kind.ADD_ON_GPU, Severity.WARNING, message, (package.ref,), remedy)
+    return Finding(Kind.ADD_ON_GPU, Severity.WARNING, message, (package.ref,), Advice(advice))
 
 
 def _opens_cublas(facts: Facts, add_on: AddOn, loads: list[FileLoad]) -> Finding | None:
-    """The finding for one that carries its own CUDA runtime and opens cuBLAS by name, which shows only as a string."""
+    """Report an add-on that bundles its CUDA runtime and opens cuBLAS by name, when no such cuBLAS can be found."""
     if add_on.links_framework:
         return None
-    package, before = add_on.package, facts.last_good
+    package, before, variable = add_on.package, facts.last_good, facts.inventory.host.library_path
     for load in loads:
         names = cublas_opened_by(load.path, add_on.files[load.path]) if load.library else []
         if names and not any(facts.process.finds(name, None) for name in names):
-            message = say(
-                "{package} opens {library} for GPU work, and {build} does not provide it",
-                package=package,
-                library=names[0],
-                build=facts.build,
-            )
-            advice = Advice(
-                say(
-                    "To use {name} on the GPU, put {library} on {variable}.",
-                    name=package.name,
-                    library=names[0],
-                    variable=facts.inventory.host.library_path,
-                )
-            )
+            template = Sentence("{package} opens {library} for GPU work, and {build} does not provide it")
+            message = template(package=package, library=names[0], build=facts.build)
+            template = Sentence("To use {name} on the GPU, put {library} on {variable}.")
+            advice = Advice(template(name=package.name, library=names[0], variable=variable))
             if names[0] in before.libraries and before.version_of(package.ref) and facts.has_gpu:
                 remedy = Either(RestoreFramework(), advice)
                 return Finding(Kind.ADD_ON_MISMATCH, Severity.ERROR, message, (package.ref,), remedy)
@@ -188,7 +142,7 @@ def _opens_cublas(facts: Facts, add_on: AddOn, loads: list[FileLoad]) -> Finding
 
 
 def _mismatch(facts: Facts, package: Package, message: Message, faults: list[Fault]) -> Finding:
-    """A finding that blames the package that moved, where history knows. Otherwise the add-on has to follow."""
+    """Blame the package that changed, if the baseline shows which. Otherwise propose a matching add-on build."""
     build, culprits = facts.build, [package.ref]
     remedy: Remedy
     if facts.last_good.version_of(package.ref) and facts.moved_parts:
@@ -196,21 +150,19 @@ def _mismatch(facts: Facts, package: Package, message: Message, faults: list[Fau
     elif facts.has_moved(package):
         remedy = Restore((package.ref,))
     else:
-        advice = (
-            say(
-                "Install a {name} that was built for {build} for CUDA {cuda}, or compile it against that. cudacanary's "
-                "tables name none.",
-                name=package.name,
-                build=build,
-                cuda=build.cuda,
-            )
-            if build.cuda
-            else say(
-                "Install a {name} that was built for {build} without CUDA, or compile it against that. cudacanary's "
-                "tables name none.",
-                name=package.name,
-                build=build,
-            )
-        )
-        remedy = FirstOf((MatchAddOn(package.ref), Advice(advice)))
+        remedy = FirstOf((MatchAddOn(package.ref), Advice(_matching_build_advice(package, build))))
     return from_faults(Kind.ADD_ON_MISMATCH, message, faults, culprits, remedy)
+
+
+def _matching_build_advice(package: Package, build: Build) -> Message:
+    if build.cuda:
+        template = Sentence(
+            "Install a {name} that was built for {build} for CUDA {cuda}, or compile it against that. cudacanary's "
+            "tables name none."
+        )
+        return template(name=package.name, build=build, cuda=build.cuda)
+    template = Sentence(
+        "Install a {name} that was built for {build} without CUDA, or compile it against that. cudacanary's "
+        "tables name none."
+    )
+    return template(name=package.name, build=build)

@@ -13,7 +13,7 @@ from cudacanary.frameworks.recipe import Recipe
 from cudacanary.frameworks.registry import recipe_of
 from cudacanary.inventory.environment.locate import interpreter_tag, tag_in
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.messages import Message, say
+from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.culprits import FileRef, PackageRef
 from cudacanary.model.finding import Finding, Kind, Severity, Step
 from cudacanary.model.remedies import Advice, PutBack, ReconnectPython
@@ -22,83 +22,38 @@ from cudacanary.system.files.disk import denied_at, real_path
 
 # pip renames what it is about to replace, and an interrupted pip leaves that behind.
 _SET_ASIDE = re.compile(r"~.*\.dist-info")
+_PYTHON_GONE = Sentence("This environment's Python {tag} is gone")
+_PYTHON_CHANGED = Sentence("This environment was made for Python {tag}, but its base is now Python {now}")
 
 
-# MERGED The Python that the environment was made from is gone. It is checked before any replay, which would need it.
 def check_interpreter(inventory: Inventory) -> Finding | None:
-    return _on_windows(inventory) if inventory.environment.windows else _on_linux(inventory)
-
-
-def _on_linux(inventory: Inventory) -> Finding | None:
-    environment, disk = inventory.environment, inventory.disk
-    python, tag, home = environment.python, environment.tag, environment.config.get("home")
-    real = real_path(python)
-    if not disk.is_file(real):
-        message = say("This environment's Python {tag} is gone", tag=tag)
-        detail = (
-            say("{file} does not exist.", file=python)
-            if real == python
-            else say("{link} leads to {file}, which does not exist.", link=python, file=real)
-        )
-    elif (now := interpreter_tag(python)) and now.rstrip("t") != tag.rstrip("t"):
-        message = say("This environment was made for Python {tag}, but its base is now Python {now}", tag=tag, now=now)
-        detail = say("{link} leads to {file}, which does not look in lib/python{tag}.", link=python, file=real, tag=tag)
-    elif home and real.parent == python.parent and not disk.exists(Path(home, "..", "lib")):
-        message = say("This environment's base Python {tag} is gone", tag=tag)
-        detail = say(
-            "Its interpreter is a copy, and needs the standard library that was installed with {home}.", home=home
-        )
-    else:
-        return None
-    return _finding(message, detail, home or real)
-
-
-def _on_windows(inventory: Inventory) -> Finding | None:
-    environment = inventory.environment
-    base, tag = environment.base_prefix / "python.exe", environment.tag
-    inventory.disk.note(base)
-    for path in (environment.python, base):
-        # The Microsoft Store's Python is an alias that is listed, but cannot be opened.
-        if path.name not in map(str.lower, inventory.disk.names_in(path.parent)):
-            return _finding(
-                say("This environment's Python {tag} is gone", tag=tag), say("{file} does not exist.", file=path), base
-            )
-    if (now := tag_in(base.parent)) and now != tag:
-        return _finding(
-            say("This environment was made for Python {tag}, but its base is now Python {now}", tag=tag, now=now),
-            say("It runs on {file}.", file=base),
-            base,
-        )
-    return None
-
-
-def _finding(message: Message, detail: Message, culprit: str | Path) -> Finding:
-    culprits = (FileRef(str(culprit)),)
-    return Finding(
-        Kind.PYTHON_MISSING, Severity.ERROR, message, culprits, ReconnectPython(), (detail,), step=Step.IMPORT
-    )
+    """Check that the environment's base Python is still there. Call this before any replay, which needs it."""
+    return _check_windows_python(inventory) if inventory.environment.windows else _check_linux_python(inventory)
 
 
 def unreadable_folders(facts: EnvironmentFacts, remaining: Remaining) -> Iterator[Explanation]:
-    """The user may not read site-packages, or a framework's folder in it, so the framework cannot be seen."""
+    """Report a site-packages or framework folder that the user may not read, which hides the framework."""
     unseen = [name for name in FRAMEWORKS if all(build.name != name for build in facts.builds)]
     sites = (site.path for site in facts.inventory.sites if site.origin == "environment")
     if barrier := next(filter(None, (denied_at(site / name) for site in sites for name in unseen)), None):
         facts.inventory.disk.note(barrier)
-        yield closed(barrier)
+        yield no_permission(barrier)
 
 
-def closed(barrier: Path) -> Explanation:
-    message, advice = (
-        say("{name} is unreadable: you have no permission to read it", name=barrier.name),
-        Advice(say("Have the owner of {path} make it readable, as `chmod -R a+rX` does.", path=barrier)),
-    )
-    finding = Finding(Kind.FILE_UNREADABLE, Severity.ERROR, message, (FileRef(str(barrier)),), advice)
+def no_permission(path: Path) -> Explanation:
+    message, advice = permission_texts(path.name, path)
+    finding = Finding(Kind.FILE_UNREADABLE, Severity.ERROR, message, (FileRef(str(path)),), advice)
     return Explanation(finding, is_final=True)
 
 
+def permission_texts(name: str, path: Path) -> tuple[Message, Advice]:
+    """Return the message and the advice for a file that is unreadable because of the permissions of `path`."""
+    message = say("{name} is unreadable: you have no permission to read it", name=name)
+    return message, Advice(say("Have the owner of {path} make it readable, as `chmod -R a+rX` does.", path=path))
+
+
 def vanished_framework(facts: EnvironmentFacts, remaining: Remaining) -> Iterator[Explanation]:
-    """A framework is gone, while its environment stays."""
+    """Report a framework that has disappeared from an environment that still exists."""
     installed, set_aside = {build.name for build in facts.builds}, dict(_set_aside(facts.inventory))
     remembered = facts.last_good.frameworks if facts.last_good and facts.inventory.sites else {}
     for name in FRAMEWORKS:
@@ -106,7 +61,7 @@ def vanished_framework(facts: EnvironmentFacts, remaining: Remaining) -> Iterato
             continue
         recipe = recipe_of(name)
         if any(recipe.distributions.fullmatch(package.name) for package in facts.packages.all):
-            continue  # as an editable install, which is not checked
+            continue  # still installed, such as an editable install, which is not checked
         leftover = next((package for package in set_aside if recipe.distributions.fullmatch(package.name)), None)
         lost = _lost_packages(recipe, facts)
         if facts.last_good and lost:
@@ -116,22 +71,57 @@ def vanished_framework(facts: EnvironmentFacts, remaining: Remaining) -> Iterato
         else:
             continue
         package = remedy.packages[0]
-        message = say(
-            "{package} is gone from this environment", package=f"{package.name} {remedy.state.version_of(package)}"
-        )
         if leftover:
-            message = say(
-                "{package} is gone: an upgrade was interrupted, and left {folder}",
-                package=leftover,
-                folder=set_aside[leftover].name,
-            )
-        yield Explanation(
-            Finding(Kind.FRAMEWORK_GONE, Severity.ERROR, message, (package,), remedy, victims=(recipe.label,))
-        )
+            template = Sentence("{package} is gone: an upgrade was interrupted, and left {folder}")
+            message = template(package=leftover, folder=set_aside[leftover].name)
+        else:
+            release = f"{package.name} {remedy.state.version_of(package)}"
+            message = say("{package} is gone from this environment", package=release)
+        finding = Finding(Kind.FRAMEWORK_GONE, Severity.ERROR, message, (package,), remedy, victims=(recipe.label,))
+        yield Explanation(finding)
+
+
+def _check_linux_python(inventory: Inventory) -> Finding | None:
+    environment, disk = inventory.environment, inventory.disk
+    python, tag, home = environment.python, environment.tag, environment.config.get("home")
+    real = real_path(python)
+    if not disk.is_file(real):
+        message = _PYTHON_GONE(tag=tag)
+        detail = say("{link} leads to {file}, which does not exist.", link=python, file=real)
+        if real == python:
+            detail = say("{file} does not exist.", file=python)
+    elif (now := interpreter_tag(python)) and now.rstrip("t") != tag.rstrip("t"):
+        message = _PYTHON_CHANGED(tag=tag, now=now)
+        detail = say("{link} leads to {file}, which does not look in lib/python{tag}.", link=python, file=real, tag=tag)
+    elif home and real.parent == python.parent and not disk.exists(Path(home, "..", "lib")):
+        message = say("This environment's base Python {tag} is gone", tag=tag)
+        template = Sentence("Its interpreter is a copy, and needs the standard library that was installed with {home}.")
+        detail = template(home=home)
+    else:
+        return None
+    return _python_missing(message, detail, home or real)
+
+
+def _check_windows_python(inventory: Inventory) -> Finding | None:
+    environment = inventory.environment
+    base, tag = environment.base_prefix / "python.exe", environment.tag
+    inventory.disk.note(base)
+    for path in (environment.python, base):
+        # The Microsoft Store's Python is an alias that is listed, but cannot be opened.
+        if path.name not in map(str.lower, inventory.disk.names_in(path.parent)):
+            return _python_missing(_PYTHON_GONE(tag=tag), say("{file} does not exist.", file=path), base)
+    if (now := tag_in(base.parent)) and now != tag:
+        return _python_missing(_PYTHON_CHANGED(tag=tag, now=now), say("It runs on {file}.", file=base), base)
+    return None
+
+
+def _python_missing(message: Message, detail: Message, culprit: str | Path) -> Finding:
+    culprits, remedy = (FileRef(str(culprit)),), ReconnectPython()
+    return Finding(Kind.PYTHON_MISSING, Severity.ERROR, message, culprits, remedy, (detail,), step=Step.IMPORT)
 
 
 def _lost_packages(recipe: Recipe, facts: EnvironmentFacts) -> tuple[PackageRef, ...]:
-    """The framework's own package and then the rest of its stack that went, if it was in use."""
+    """Return the removed packages of a framework that was in use: its own first, then the rest of its stack."""
     good = facts.last_good
     if not good or not good.had_working(recipe.name):
         return ()

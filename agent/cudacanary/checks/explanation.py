@@ -1,4 +1,4 @@
-"""What a check returns, and what it is told of the checks before it."""
+"""The result of a check, and the state that is passed from one check to the next."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,24 +14,23 @@ _EVIDENCE_SHOWN = 3
 
 
 class Explanation(Struct, frozen=True):
-    """A finding, and what it accounts for."""
+    """A finding, with the faults and packages that it accounts for."""
 
     finding: Finding
     faults: Sequence[Fault] = ()
     packages: Sequence[str] = ()
-    """The names of the packages that its remedy deals with, which no later check needs to."""
+    """The names of the packages that its remedy covers. Later checks skip them."""
     is_final: bool = False
-    """Whether it makes every later check beside the point."""
+    """Whether to skip all later checks."""
 
 
 class Remaining(Struct, frozen=True):
-    """What is left to explain."""
+    """The faults that are still unexplained, and the results of the earlier checks."""
 
     faults: tuple[Fault, ...] = ()
     dealt_with: frozenset[str] = frozenset()
     """The packages that an earlier explanation names."""
     findings: tuple[Finding, ...] = ()
-    """All that was found so far."""
 
     def after(self, explanation: Explanation) -> "Remaining":
         faults = tuple(fault for fault in self.faults if fault not in explanation.faults)
@@ -40,13 +39,13 @@ class Remaining(Struct, frozen=True):
     def of_kind(self, kind: FaultKind) -> list[Fault]:
         return [fault for fault in self.faults if fault.kind is kind]
 
-    def suspecting(self, libraries: Iterable[Library]) -> list[Fault]:
+    def faults_involving(self, libraries: Iterable[Library]) -> list[Fault]:
         paths = {library.path for library in libraries}
         return [fault for fault in self.faults if any(suspect.path in paths for suspect in fault.suspects)]
 
     @property
     def accused(self) -> set[str]:
-        """The packages that an error or a warning so far blames."""
+        """The packages that an earlier error or warning blames."""
         return {name for finding in self.findings if finding.is_alarm for name in finding.blamed_packages}
 
     @property
@@ -63,7 +62,7 @@ def from_faults(
     remedy: Remedy,
     *details: Message,
 ) -> Finding:
-    """A finding that rests on the replay: an error where that fails, else a risk that a GPU run can rule out."""
+    """Build a finding from faults: an error if any is certain, else a warning that a probe can disprove."""
     symbols = tuple(symbol for fault in faults for symbol in fault.symbols)
     return Finding(
         kind,

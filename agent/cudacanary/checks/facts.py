@@ -1,4 +1,4 @@
-"""What the checks are given: all that is known of the machine, and of one framework."""
+"""The input of the checks: what is known about the machine, an environment and one framework."""
 
 import contextlib
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -36,11 +36,11 @@ class MachineFacts(Struct, frozen=True, kw_only=True):
     libcuda: Library | None
     """The copy of the driver's library that the frameworks would load, on Linux."""
     asked_that_copy: bool
-    """False where the environment chooses its own, which the driver's helper was not allowed to load."""
+    """Whether the driver was queried through `libcuda`. False for an environment's own copy that may not be run."""
 
     @property
     def gpu_is_lost(self) -> bool:
-        """Whether there should be a GPU to use, and the driver offers none."""
+        """Whether there should be a usable GPU, but the driver reports none."""
         driver = self.driver
         should_have = self.has_gpu or driver.failure is not None or driver.is_mismatched
         return should_have and self.asked_that_copy and not driver.usable and not driver.not_asked
@@ -48,7 +48,7 @@ class MachineFacts(Struct, frozen=True, kw_only=True):
     def lost_gpu(
         self, kind: Kind, message: Message, remedy: Remedy, culprit: Culprit | None = None, *details: Message
     ) -> Finding:
-        """The finding for why `gpu_is_lost`, with the driver's own answer as its evidence."""
+        """Build the error that explains a lost GPU, with the driver's response in its details."""
         culprits = (culprit or DriverRef(),)
         return Finding(kind, Severity.ERROR, message, culprits, remedy, (*self.driver.answer, *details))
 
@@ -59,10 +59,10 @@ class EnvironmentFacts(Struct, frozen=True, kw_only=True, dict=True):
     inventory: Inventory
     builds: Sequence[Build]
     stack: Collection[str]
-    """The names of the frameworks' packages and of all that they require, which the frameworks' checks judge."""
+    """The names of the frameworks' packages and their dependencies, which the framework checks cover."""
     last_good: Snapshot | None
     last_quiet: Snapshot | None
-    """Both are None for a new environment in the place of an old one."""
+    """Both snapshots are None for an environment that was recreated at the same path."""
 
     @property
     def packages(self) -> InstalledPackages:
@@ -70,7 +70,7 @@ class EnvironmentFacts(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def changed(self) -> Mapping[str, PackageRef]:
-        """The packages that have moved, come or gone since `last_quiet`."""
+        """The packages that were changed, added or removed since `last_quiet`."""
         return self.packages.changed_since(self.last_quiet) if self.last_quiet else {}
 
     def was_there(self, package: Package) -> bool:
@@ -81,14 +81,14 @@ class EnvironmentFacts(Struct, frozen=True, kw_only=True, dict=True):
 
 
 class Facts(Struct, frozen=True, kw_only=True, dict=True):
-    """One framework in its environment. What is costly to work out is worked out on first use."""
+    """One framework in its environment. Expensive facts are computed on first use."""
 
     inventory: Inventory
     build: Build
     process: Python
-    """The replay of all that the build loads."""
+    """The simulated process, after the replay has loaded the build."""
     replay: Callable[[Build, Variables], Trace]
-    """Replays another copy, or this one with other variables, to see whether that goes better."""
+    """Replays another copy, or this copy with other variables, for comparison."""
     driver: Driver
     has_gpu: bool
     """Whether the machine has, or had, an NVIDIA GPU, working or not."""
@@ -129,7 +129,7 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def files(self) -> Sequence[Library]:
-        """Every file that was loaded or is under suspicion."""
+        """Every library that was loaded or that a fault suspects."""
         return list({library.path: library for library in self.trace.files}.values())
 
     @cached_property
@@ -164,19 +164,19 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
         return moved
 
     def searches_path_for(self, library: str) -> bool:
-        """Whether Windows' loader tries PATH for it. For an extension's own DLLs, Python 3.8 and later forbid that."""
+        """Return whether Windows searches PATH for a DLL. Python 3.8 and later forbid that for an extension's DLLs."""
         return any(lookup.may_use_path for lookup in self.trace.lookups if lookup.name == library)
 
     def beside_framework(self, name: str) -> PackageRef:
-        """A package of that name, installed or not, in the framework's ecosystem and folder."""
+        """Return a reference to a package, installed or not, in the framework's ecosystem and folder."""
         return PackageRef(name, None, self.build.ref.ecosystem, self.build.ref.site)
 
     def has_moved(self, package: Package) -> bool:
-        """Whether another release of it is known to have worked."""
+        """Return whether the package had a different release when the framework last worked."""
         return self.last_good.release_of(package.ref) not in (None, package.release)
 
     def requirement_on_framework(self, package: Package) -> Requirement | None:
-        """Which versions of the framework a package asks for, if it says."""
+        """Return the package's version requirement on the framework, if it declares one."""
         needs = self.packages.requirements(package)
         return next((need for need in needs if need.versions and self.build.recipe.is_own(need.name)), None)
 
@@ -184,13 +184,13 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
         return self.packages.owner(library.path)
 
     def gpu_targets(self, library: Library) -> Fatbin:
-        """The GPUs that a library has code for, or none where it cannot be read."""
+        """Return the GPU targets that a library has code for. An unreadable library has none."""
         with contextlib.suppress(OSError, BadBinary):
             return common_targets(list(fatbins(self.process.file_of(library))))
         return frozenset()
 
     def folder_with(self, fault: Fault) -> Path | None:
-        """Where a missing library is on disk all the same."""
+        """Return a folder that holds the library that the loader did not find, if there is one."""
         inventory, name = self.inventory, fault.name
         folders = [record.path.parent for record in self.packages.named(name)] + inventory.toolkits
         if before := self.last_good.libraries.get(name):

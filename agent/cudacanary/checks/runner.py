@@ -49,7 +49,7 @@ MACHINE: tuple[MachineCheck, ...] = (
     driver.other_driver_failure,  # takes any failure that those above did not name
     driver.next_kernel_lacks_module,
 )
-"""Whether the driver offers a GPU. These run once for a scan, whatever the frameworks' checks find."""
+"""Checks that the driver finds a GPU. These run once per scan, whatever the framework checks find."""
 
 PRECONDITIONS: tuple[Check, ...] = (
     builds.hidden_copy,  # first, since the rest would judge the wrong copy
@@ -57,7 +57,7 @@ PRECONDITIONS: tuple[Check, ...] = (
     hardware.processor_lacks_avx,
     builds.build_without_cuda,
 )
-"""Whether the build can work here at all. If not, its other checks are beside the point."""
+"""Checks that the build can work here at all. If it cannot, the later checks are skipped."""
 
 CAUSES: tuple[Check, ...] = (
     library_files.unreadable_library,  # first, since to the others such a file looks missing or damaged
@@ -67,22 +67,22 @@ CAUSES: tuple[Check, ...] = (
     variables.shadowed_library,
     _on_windows(windows_runtime.wrong_msvc_runtime),
     library_files.overwritten_library,
-    library_files.altered_library,  # after the last: a file that another package wrote looks altered too
+    library_files.altered_library,  # after overwritten_library: an overwritten file looks altered too
     compilers.wrong_kernel_compiler,  # before the next, which would take it for harmless
     requirements.unmet_requirements,
-    library_files.lost_library,  # after the last: removing a package also deletes the files that it shares
+    library_files.lost_library,  # after unmet_requirements: removing a package also deletes shared files
     library_loading.library_of_other_cuda,
     _on_windows(windows_cuda.missing_driver_dll),
     _on_windows(windows_cuda.missing_cuda_install),
 )
-"""Why its libraries do not load."""
+"""Checks that explain why the framework's libraries do not load."""
 
 FALLBACK: Check = library_loading.unexplained_faults
-"""Reports every fault that is left, so that none goes unsaid."""
+"""Reports every fault that is still unexplained."""
 
 ADVISORIES: tuple[Check, ...] = (
     hardware.missing_gpu_code,
-    driver.driver_too_old,  # after the last: a newer driver cannot help a build that has no code for the GPU
+    driver.driver_too_old,  # after missing_gpu_code: a newer driver cannot help a build with no code for the GPU
     variables.platform_variable,
     add_ons.mismatched_add_ons,  # after missing_gpu_code too
     library_loading.needs_preloading,
@@ -91,20 +91,19 @@ ADVISORIES: tuple[Check, ...] = (
     compilers.wrong_extension_compiler,
     builds.unreadable_metadata,
 )
-"""What may be wrong although its libraries load. These explain no fault."""
+"""Checks for problems that remain when the libraries load. These explain no fault."""
 
 ENVIRONMENT: tuple[EnvironmentCheck, ...] = (
-    environment.unreadable_folders,  # before the next, which would take such a framework for gone
+    environment.unreadable_folders,  # before the next, which would report such a framework as gone
     environment.vanished_framework,
     changes.lost_files,
     changes.lost_cuda_support,
     changes.built_for_old_numpy,
-    changes.newly_unmet_requirements,  # last, since it knows least of the harm
+    changes.newly_unmet_requirements,  # last, because its evidence is the weakest
 )
-"""What a change did to the packages around the frameworks. These run once, and skip what is accused already."""
+"""Checks of the packages around the frameworks. These run once, and skip packages that are already blamed."""
 
 
-# MERGED Call the checks in their order, and keep count of what each has explained.
 def check_machine(facts: MachineFacts) -> list[Finding]:
     checks = (hardware.described_hardware_misfit,) if facts.driver.is_described else MACHINE
     return _run(checks, facts, Remaining(), say("the machine"))
@@ -126,19 +125,12 @@ def _run(
 ) -> list[Finding]:
     for check in checks:
         try:
-            # All of them or none, so that a check which fails half-way leaves its faults to the others.
+            # Collect all results first, so that a check that raises halfway leaves its faults to the others.
             explanations = list(check(facts, remaining))
         except Exception as error:
             topic = check.__name__.replace("_", " ")
-            explanations = [
-                Explanation(
-                    Finding.note(
-                        Kind.CHECK_FAILED,
-                        say("Could not check {subject} ({topic})", subject=subject, topic=topic),
-                        verbatim(repr(error)),
-                    )
-                )
-            ]
+            message = say("Could not check {subject} ({topic})", subject=subject, topic=topic)
+            explanations = [Explanation(Finding.note(Kind.CHECK_FAILED, message, verbatim(repr(error))))]
         for explanation in explanations:
             remaining = remaining.after(explanation)
         if any(explanation.is_final for explanation in explanations):

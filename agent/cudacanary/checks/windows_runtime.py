@@ -14,7 +14,7 @@ from cudacanary.checks.explanation import Explanation, Remaining, from_faults
 from cudacanary.checks.facts import Facts
 from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.loaders.trace import MSVC_RUNTIME, Fault, FaultKind, Library
-from cudacanary.messages import Message, listing, paragraph, say, say_plural
+from cudacanary.messages import Message, Sentence, listing, paragraph, say, say_plural
 from cudacanary.model.culprits import FileRef
 from cudacanary.model.finding import Finding, Kind, Severity, Step
 from cudacanary.model.remedies import Advice, Reinstall, Remedy, Upgrade
@@ -23,18 +23,47 @@ from cudacanary.text import dotted, numbers_in
 _EDITIONS = {"10": "2010", "11": "2012", "12": "2013"}
 _DOWNLOAD = "https://aka.ms/vs/17/release/vc_redist.x64.exe"
 # Code from this toolset on crashes in an older msvcp140.dll when it locks a std::mutex.
-NEW_MUTEX = (14, 40)
+_NEW_MUTEX = (14, 40)
+
+
+class Rival(Struct, frozen=True):
+    """Another package's copy of a DLL that the framework imports, which would not work in place of its own.
+
+    Windows binds a name to the first DLL loaded under it. The copy does harm only once loaded, so it is no finding.
+    """
+
+    package: Package
+    path: Path
+    version: str | None
+    own: Library
+    """The copy that the framework loads when it is imported first."""
+    own_version: str | None
+    why: Message
+    cannot_load: bool
+    """Whether Windows is sure to refuse the framework with it. Wine loads a DLL that lacks a function."""
 
 
 def wrong_msvc_runtime(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
-    """The Visual C++ runtime is missing, for another processor, or older than a binary needs."""
-    if faults := [f for f in remaining.faults if MSVC_RUNTIME.fullmatch(f.name) and not _is_the_frameworks(facts, f)]:
+    """Report a Visual C++ runtime that is missing, for another processor, or older than a binary needs."""
+    if faults := [
+        f for f in remaining.faults if MSVC_RUNTIME.fullmatch(f.name) and not _ships_with_framework(facts, f)
+    ]:
         yield Explanation(_failing(facts, faults), faults)
-    elif (runtime := facts.trace.loaded("msvcp140.dll")) and (finding := _older(facts, runtime)):
+    elif (runtime := facts.trace.loaded("msvcp140.dll")) and (finding := _older_than_toolset(facts, runtime)):
         yield Explanation(finding)
 
 
-def _is_the_frameworks(facts: Facts, fault: Fault) -> bool:
+def rivals_of(facts: Facts) -> Iterator[Rival]:
+    if facts.trace.fails_at_import:
+        return
+    for own in (library for library in facts.trace.libraries if library.step is Step.IMPORT):
+        for record in facts.packages.named(own.name):
+            if record.package not in (facts.build.package, facts.owner_of(own)):
+                with contextlib.suppress(OSError, BadBinary):  # such a copy cannot be loaded first either
+                    yield from _as_rival(facts, record, own)
+
+
+def _ships_with_framework(facts: Facts, fault: Fault) -> bool:
     return any(record.package is facts.build.package for record in facts.packages.named(fault.name))
 
 
@@ -55,10 +84,8 @@ def _failing(facts: Facts, faults: list[Fault]) -> Finding:
     else:
         copy = fault.suspects[0]
         message = _what_is_wrong(facts, fault, copy)
-        culprit, remedy = (
-            FileRef(str(copy.path)),
-            _remedy(facts, fault.name, copy, outdated=fault.kind is FaultKind.INCOMPATIBLE),
-        )
+        culprit = FileRef(str(copy.path))
+        remedy = _remedy(facts, fault.name, copy, outdated=fault.kind is FaultKind.INCOMPATIBLE)
     finding = from_faults(Kind.MSVC_RUNTIME, message, faults, [culprit], remedy)
     return replace(finding, outside_environment=isinstance(remedy, Advice))
 
@@ -68,48 +95,35 @@ def _what_is_wrong(facts: Facts, fault: Fault, copy: Library) -> Message:
     if fault.kind is FaultKind.MISSING:
         attempts = (attempt for lookup in facts.trace.lookups for attempt in lookup.attempts)
         refusal = next(attempt.refusal for attempt in attempts if attempt.path == copy.path and attempt.refusal)
-        return say(
-            "{build} needs the Visual C++ runtime, but {refusal}",
-            build=build,
-            refusal=refusal(say("the only {name}", name=fault.name)),
-        )
+        reason = refusal(say("the only {name}", name=fault.name))
+        return say("{build} needs the Visual C++ runtime, but {refusal}", build=build, refusal=reason)
     if fault.kind is FaultKind.DAMAGED:
         return say("{build} needs the Visual C++ runtime, but {name} is damaged", build=build, name=fault.name)
     found = f"{fault.name} {copy.version}" if copy.version else fault.name
     return say("{build} needs a newer Visual C++ runtime than {found}", build=build, found=found)
 
 
-def _older(facts: Facts, runtime: Library) -> Finding | None:
-    """The finding for a runtime older than a binary's toolset, which Microsoft does not support."""
+def _older_than_toolset(facts: Facts, runtime: Library) -> Finding | None:
+    """Report a runtime that is older than a binary's toolset, which Microsoft does not support."""
     users = [lookup.needed_by for lookup in facts.trace.lookups if lookup.name == runtime.name and lookup.needed_by]
     user = max((user for user in users if user.linker[:1] == (14,)), key=lambda user: user.linker, default=None)
     found = numbers_in(runtime.version or "")[:2]
-    # Each Visual Studio takes ten minors.
+    # Each Visual Studio release spans ten minor versions.
     if not user or found[:1] != (14,) or found[1] // 10 >= user.linker[1] // 10:
         return None
-    needed, crashes = dotted((14, user.linker[1] // 10 * 10)), found < NEW_MUTEX <= user.linker
-    detail = say(
-        "{user} was linked by toolset {toolset}, and {file} is the copy that wins.",
-        user=user.name,
-        toolset=dotted(user.linker),
-        file=runtime.path,
-    )
-    if crashes:
-        detail = paragraph([detail, say("That pairing is known to crash, often as error 1114.")])
-    return Finding(
-        Kind.MSVC_RUNTIME,
-        Severity.WARNING if crashes else Severity.NOTE,
-        say(
-            "{build} needs the Visual C++ runtime {needed} or later, but loads msvcp140.dll {version}",
-            build=facts.build,
-            needed=needed,
-            version=runtime.version,
-        ),
-        (FileRef(str(runtime.path)),),
-        _remedy(facts, runtime.name, runtime, outdated=True, at_least=needed),
-        (detail,),
-        step=Step.IMPORT,
-    )
+    needed, crashes = dotted((14, user.linker[1] // 10 * 10)), found < _NEW_MUTEX <= user.linker
+    template = Sentence("{build} needs the Visual C++ runtime {needed} or later, but loads msvcp140.dll {version}")
+    message = template(build=facts.build, needed=needed, version=runtime.version)
+    severity, culprits = Severity.WARNING if crashes else Severity.NOTE, (FileRef(str(runtime.path)),)
+    remedy = _remedy(facts, runtime.name, runtime, outdated=True, at_least=needed)
+    detail = _toolset_detail(user, runtime.path, crashes=crashes)
+    return Finding(Kind.MSVC_RUNTIME, severity, message, culprits, remedy, (detail,), step=Step.IMPORT)
+
+
+def _toolset_detail(user: Library, runtime: Path, *, crashes: bool) -> Message:
+    template = Sentence("{user} was linked by toolset {toolset}, and {file} is the copy that wins.")
+    detail = template(user=user.name, toolset=dotted(user.linker), file=runtime)
+    return paragraph([detail, say("That pairing is known to crash, often as error 1114.")]) if crashes else detail
 
 
 def _remedy(facts: Facts, name: str, copy: Library | None, *, outdated: bool, at_least: str | None = None) -> Remedy:
@@ -118,50 +132,17 @@ def _remedy(facts: Facts, name: str, copy: Library | None, *, outdated: bool, at
     if copy and (owner := facts.owner_of(copy)):
         return Upgrade(owner.ref, at_least) if outdated else Reinstall(owner.ref)
     match = MSVC_RUNTIME.fullmatch(name)
-    year = _EDITIONS.get(match[2]) if match else None
-    download = (
-        say("the x64 Visual C++ {year} Redistributable from Microsoft", year=year)
-        if year
-        else say("Microsoft's {address}", address=_DOWNLOAD)
-    )
+    download = say("Microsoft's {address}", address=_DOWNLOAD)
+    if match and (year := _EDITIONS.get(match[2])):
+        download = say("the x64 Visual C++ {year} Redistributable from Microsoft", year=year)
     windows = facts.inventory.host.windows_folder(facts.inventory.variables)
     if copy and copy in facts.trace.libraries and not copy.path.is_relative_to(windows):
-        return Advice(
-            say(
-                "Delete {file}, which hides the system's copy, and install {download}",
-                file=copy.path,
-                download=download,
-            )
-        )
+        advice = Sentence("Delete {file}, which hides the system's copy, and install {download}")
+        return Advice(advice(file=copy.path, download=download))
     return Advice(say("Install or repair {download}", download=download))
 
 
-# MERGED Other packages' copies of the DLLs that a framework imports with, where they would not do in place of its own.
-# MERGED Windows binds a name to the first DLL of that name in the process. A rival is no finding: it does harm only
-# MERGED once loaded.
-class Rival(Struct, frozen=True):
-    package: Package
-    path: Path
-    version: str | None
-    own: Library
-    """The copy that the framework loads when it is imported first."""
-    own_version: str | None
-    why: Message
-    cannot_load: bool
-    """Whether Windows is sure to refuse the framework with it. Wine loads a DLL that lacks a function."""
-
-
-def rivals_of(facts: Facts) -> Iterator[Rival]:
-    if facts.trace.fails_at_import:
-        return
-    for own in (library for library in facts.trace.libraries if library.step is Step.IMPORT):
-        for record in facts.packages.named(own.name):
-            if record.package not in (facts.build.package, facts.owner_of(own)):
-                with contextlib.suppress(OSError, BadBinary):  # such a copy cannot be loaded first either
-                    yield from _judged(facts, record, own)
-
-
-def _judged(facts: Facts, record: RecordedFile, own: Library) -> Iterator[Rival]:
+def _as_rival(facts: Facts, record: RecordedFile, own: Library) -> Iterator[Rival]:
     asking = (lookup.needed_by for lookup in facts.trace.lookups if lookup.name == own.name)
     # The runtime's other files come from the same folder as the copy that wins.
     users = [user for user in dict.fromkeys(asking) if user and user.linker and not MSVC_RUNTIME.fullmatch(user.name)]
@@ -170,21 +151,19 @@ def _judged(facts: Facts, record: RecordedFile, own: Library) -> Iterator[Rival]
         if copy.machine != usual.machine:
             return
         version, own_version = (pe_version(each) or dotted(each.file_version[:3]) or None for each in (copy, usual))
-        lack = next(filter(None, (_lacks(copy, user) for user in users)), None)
+        lack = next(filter(None, (_missing_symbols(copy, user) for user in users)), None)
     if why := lack or _other_release(facts, record, numbers_in(version or ""), own, users):
         yield Rival(record.package, record.path, version, own, own_version, why, cannot_load=bool(lack))
 
 
-def _lacks(copy: PeFile, user: Library) -> Message | None:
+def _missing_symbols(copy: PeFile, user: Library) -> Message | None:
     with contextlib.closing(PeFile(user.path)) as file:
         tables = file.imports.get(copy.path.name.lower(), [])
         lacking = [symbol for symbol in file.symbols(tables) if not copy.address_of(symbol)]
     names = (f"#{each}" if isinstance(each, int) else each[:80].decode("latin-1") for each in lacking)
-    return (
-        say("That copy lacks {symbols}, which {user} needs (error 127).", user=user.name, symbols=listing(names, 2))
-        if lacking
-        else None
-    )
+    if not lacking:
+        return None
+    return say("That copy lacks {symbols}, which {user} needs (error 127).", user=user.name, symbols=listing(names, 2))
 
 
 def _other_release(
@@ -193,15 +172,9 @@ def _other_release(
     found, usual = version[:2], numbers_in(own.version or "")[:2]
     if not found or not usual or found == usual:
         return None
-    if own.name == "msvcp140.dll" and found < NEW_MUTEX <= usual:
-        if user := next((user for user in users if user.linker >= NEW_MUTEX), None):
-            linked = say(
-                "{user} was linked by toolset {toolset}, and {file} is the copy that wins.",
-                user=user.name,
-                toolset=dotted(user.linker),
-                file=record.path,
-            )
-            return paragraph([linked, say("That pairing is known to crash, often as error 1114.")])
+    if own.name == "msvcp140.dll" and found < _NEW_MUTEX <= usual:
+        if user := next((user for user in users if user.linker >= _NEW_MUTEX), None):
+            return _toolset_detail(user, record.path, crashes=True)
     elif own.name.startswith("cudnn"):
         parts = (library.name for library in facts.trace.libraries if library.name.startswith("cudnn"))
         if not all(facts.packages.claims(record.path.with_name(part)) for part in parts):

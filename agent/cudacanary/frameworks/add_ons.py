@@ -16,7 +16,7 @@ from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component_of, is_nvidias
 from cudacanary.inventory.packages import Package, RecordedFile
-from cudacanary.loaders.trace import Fault, FaultKind, Library, Need, Trace
+from cudacanary.loaders.trace import Fault, FaultKind, Library, Need
 from cudacanary.model.finding import Step
 from cudacanary.text import numbers_in
 
@@ -28,11 +28,11 @@ _PYTHON_TAG = re.compile(r"\.cp(?:ython-)?(3\d+t?)m?-")
 class AddOn(Struct, frozen=True):
     package: Package
     files: dict[Path, list[str]]
-    """Those that link the framework or CUDA, or hold GPU code, with what each links."""
+    """The binaries that link the framework or CUDA, or hold GPU code, each with the libraries that it links."""
     links_framework: bool
     damaged: tuple[Path, ...] = ()
     borrows: bool = False
-    """Whether it may count on the libraries of any package, since it is imported after who knows what."""
+    """Whether it may use any package's libraries, because any package may be imported before it."""
 
 
 class Binaries(Struct, frozen=True):
@@ -48,7 +48,7 @@ class Binaries(Struct, frozen=True):
 
     @property
     def for_cuda(self) -> dict[Path, list[str]]:
-        """Those that hold GPU code, or link a library of CUDA's or the driver's, with what each links."""
+        """The binaries that hold GPU code or link a CUDA or driver library, each with the libraries that it links."""
         return {
             path: needed
             for path, needed in self.needs.items()
@@ -63,11 +63,11 @@ class FileLoad(Struct, frozen=True):
     library: Library | None
     faults: list[Fault]
     helpers: tuple[Path, ...] = ()
-    """The libraries that were opened before it, as its package is trusted to do."""
+    """The libraries that were opened first, as the add-on is assumed to do itself."""
 
 
 def find_add_ons(builds: Sequence[Build], inventory: Inventory) -> dict[str, list[AddOn]]:
-    """Each framework's add-ons. One that links only CUDA goes with the framework that it requires, or the first."""
+    """Return each framework's add-ons. A CUDA-only add-on goes with the framework that it requires, or the first."""
     packages, found = inventory.packages, defaultdict(list)
     stack = {d.installed for build in builds for d in packages.dependencies(build.packages).values()}
     stack.update(build.package for build in builds)
@@ -93,6 +93,40 @@ def read_binaries(package: Package, inventory: Inventory) -> Binaries:
     return Binaries(needs, has_gpu_code, tuple(damaged))
 
 
+def load_add_on(add_on: AddOn, build: Build, process: Python, inventory: Inventory) -> list[FileLoad]:
+    """Load an add-on's files. For each group of variants, return the first that loads or the one with fewest faults.
+
+    A plugin that needs something from elsewhere, such as FFmpeg, is optional and is left out.
+    """
+    groups = defaultdict(list)
+    for path in add_on.files:
+        folder = re.sub(r"\d+", "", str(path.parent))
+        groups[folder, re.split(r"\d|\.", path.name)[0]].append(path)
+    results = []
+    for variants in groups.values():
+        if variants[1:] and all(re.search(rf"{build.name}[_-]?\d", path.name) for path in variants):
+            # One file per framework release. The add-on picks by name, and handles the lack of a match itself.
+            release = "[._]?".join(map(str, numbers_in(build.version)[:2]))
+            variants[:] = [path for path in variants if re.search(rf"{build.name}[_-]?{release}(?!\d)", path.name)]
+        attempts = []
+        for path in sorted(variants, key=lambda path: sum(not process.has(name) for name in add_on.files[path])):
+            attempts.append(_load(path, add_on, build, process, inventory))
+            if not attempts[-1].faults:
+                break
+        ours = [attempt for attempt in attempts if not any(_is_foreign(fault, build) for fault in attempt.faults)]
+        results += sorted(ours, key=lambda attempt: len(attempt.faults))[:1]
+    return results
+
+
+def cublas_opened_by(path: Path, links: list[str]) -> list[str]:
+    """Return the cuBLAS names among a binary's strings, which it may open at run time if it links no CUDA runtime."""
+    if any(component_of(name) and not name.startswith(("libcudnn", "cudnn")) for name in links):
+        return []
+    with contextlib.suppress(OSError, BadBinary), contextlib.closing(open_binary(path)) as file:
+        return list(dict.fromkeys(constants(file, _CUBLAS_BY_NAME)))
+    return []
+
+
 def _as_add_on(package: Package, builds: Sequence[Build], inventory: Inventory) -> tuple[Build, AddOn] | None:
     binaries = read_binaries(package, inventory)
     linked = [build for build in builds if any(map(build.recipe.has_library, binaries.linked))]
@@ -115,7 +149,7 @@ def _as_add_on(package: Package, builds: Sequence[Build], inventory: Inventory) 
 
 
 def _importable_binaries(package: Package, inventory: Inventory) -> Iterator[RecordedFile]:
-    """A package's binaries, without its copies of NVIDIA's libraries, and its modules for other Pythons."""
+    """Yield a package's binaries, except bundled NVIDIA libraries and modules for other Python versions."""
     python, sites = inventory.environment.short_tag, tuple(str(site.path) for site in inventory.sites)
     for record in package.binaries:
         tag = _PYTHON_TAG.search(record.path.name)
@@ -123,47 +157,19 @@ def _importable_binaries(package: Package, inventory: Inventory) -> Iterator[Rec
             yield record
 
 
-def load_add_on(add_on: AddOn, build: Build, process: Python, inventory: Inventory) -> list[FileLoad]:
-    """Load an add-on's files. Of each group of variants it returns the first that loads, or else the nearest miss.
-
-    A plugin that needs something from elsewhere, such as FFmpeg, is optional and is left out.
-    """
-    groups = defaultdict(list)
-    for path in add_on.files:
-        folder = re.sub(r"\d+", "", str(path.parent))
-        groups[folder, re.split(r"\d|\.", path.name)[0]].append(path)
-    results = []
-    for variants in groups.values():
-        if variants[1:] and all(re.search(rf"{build.name}[_-]?\d", path.name) for path in variants):
-            # One for each release of the framework. It picks by name, and knows what to do if there is none.
-            release = "[._]?".join(map(str, numbers_in(build.version)[:2]))
-            variants[:] = [path for path in variants if re.search(rf"{build.name}[_-]?{release}(?!\d)", path.name)]
-        attempts = []
-        for path in sorted(variants, key=lambda path: sum(not process.has(name) for name in add_on.files[path])):
-            attempts.append(_load(path, add_on, build, process, inventory))
-            if not attempts[-1].faults:
-                break
-        ours = [attempt for attempt in attempts if not any(_is_foreign(fault, build) for fault in attempt.faults)]
-        results += sorted(ours, key=lambda attempt: len(attempt.faults))[:1]
-    return results
-
-
 def _is_foreign(fault: Fault, build: Build) -> bool:
-    """Whether a fault is a missing library that is neither NVIDIA's nor the framework's."""
+    """Return whether a fault is a missing library that belongs to neither NVIDIA nor the framework."""
     return fault.kind is FaultKind.MISSING and not (component_of(fault.name) or build.recipe.has_library(fault.name))
 
 
 def _load(path: Path, add_on: AddOn, build: Build, process: Python, inventory: Inventory) -> FileLoad:
-    def attempt(first: list[Path]) -> tuple[Library | None, Trace]:
-        with process.aside(sharing=True) as trace:
-            for helper in first:
-                process.ctypes(helper, Need.OPTIONAL)
-            return process.import_extension(path, Step.LATER), trace
-
     first: list[Path] = []
     while True:
-        library, trace = attempt(first)
-        # No machine without the driver has this one.
+        with process.aside(sharing=True) as trace:
+            for preloaded in first:
+                process.ctypes(preloaded, Need.OPTIONAL)
+            library = process.import_extension(path, Step.LATER)
+        # nvcuda.dll is missing on every machine without the driver, which is not the add-on's fault.
         faults = [fault for fault in trace.faults if fault.name != "nvcuda.dll"]
         helpers = (_helper(fault.name, add_on, build, inventory) for fault in faults if fault.kind is FaultKind.MISSING)
         if not (new := [helper for helper in helpers if helper and helper not in first]):
@@ -172,19 +178,10 @@ def _load(path: Path, add_on: AddOn, build: Build, process: Python, inventory: I
 
 
 def _helper(name: str, add_on: AddOn, build: Build, inventory: Inventory) -> Path | None:
-    """A file that the add-on can be trusted to open first: its own, the framework's, or a requirement's."""
+    """Find a library that the add-on can be assumed to preload: its own, the framework's, or a dependency's."""
     packages = inventory.packages
     if not (records := [record for record in packages.named(name) if record.exists]):
         return None
     needed = packages.dependencies([add_on.package])
     trusted = {add_on.package, *build.packages, *(dependency.installed for dependency in needed.values())}
     return next((record.path for record in records if record.package in trusted or add_on.borrows), None)
-
-
-def cublas_opened_by(path: Path, links: list[str]) -> list[str]:
-    """The names by which a file that links no CUDA runtime may open cuBLAS. They show only as strings."""
-    if any(component_of(name) and not name.startswith(("libcudnn", "cudnn")) for name in links):
-        return []
-    with contextlib.suppress(OSError, BadBinary), contextlib.closing(open_binary(path)) as file:
-        return list(dict.fromkeys(constants(file, _CUBLAS_BY_NAME)))
-    return []

@@ -9,7 +9,7 @@ from cudacanary.inventory.inventory import Inventory
 
 
 def find_builds(inventory: Inventory) -> list[Build]:
-    """The copy of each framework that `import` finds. Where none has CUDA, also each library that has."""
+    """Return the copy of each framework that `import` finds. If none has CUDA, add the standalone GPU libraries."""
     names = [package.name for package in inventory.packages.all]
     names += (name for site in inventory.sites for name in inventory.disk.names_in(site.path))
     likely = (recipe for recipe in suggested_by(names) if inventory.host.system in recipe.systems)
@@ -21,5 +21,5 @@ def find_builds(inventory: Inventory) -> list[Build]:
 
 
 def copies_of(recipe: Recipe, inventory: Inventory) -> Iterator[Build]:
-    """A framework's copies, in the order of sys.path."""
+    """Yield a framework's copies in sys.path order."""
     return filter(None, (recipe.find(site, inventory) for site in inventory.sites))

@@ -19,11 +19,10 @@ from cudacanary.text import numbers_in
 
 _MARKS = re.compile(rb"(module compiled against ABI version|numpy\._core)")
 _FOR_NUMPY_2 = "numpy._core"
-# A package's modules are built together, so the first that uses NumPy speaks for all. This bounds a search in vain.
+# A package's modules are built together, so the first that uses NumPy decides. This limits the search if none does.
 _FILES_READ = 60
 
 
-# MERGED Find the file that `import` would choose for an extension module, and the CUDA that it links.
 class WrongPython(Struct, frozen=True):
     """An extension module that this Python cannot load."""
 
@@ -34,7 +33,7 @@ class WrongPython(Struct, frozen=True):
 
 
 def find_extension(folder: Path, module: str, inventory: Inventory) -> tuple[Path | None, WrongPython | None]:
-    """The module's file that fits the environment's Python, or else one that does not."""
+    """Return the module's file for the environment's Python, or else describe a file built for another Python."""
     environment = inventory.environment
     names = [name for name in inventory.disk.names_in(folder) if re.fullmatch(rf"{module}(\..+)?\.(so|pyd)", name)]
     tag = environment.short_tag
@@ -53,9 +52,33 @@ def find_extension(folder: Path, module: str, inventory: Inventory) -> tuple[Pat
     return None, WrongPython(folder / names[0], built_for, say("Python {version}", version=environment.tag))
 
 
-def _wrong_on_windows(path: Path, environment: Environment) -> WrongPython | None:
-    """What a module's headers say against this Python, since many have no tag in their names."""
+def linked_cuda(*paths: Path | None) -> str | None:
+    names = (name for path in paths if path for name in libraries_needed(path))
+    return next(filter(None, map(cuda_of, names)), None)
 
+
+def numpy_2_in(inventory: Inventory) -> Package | None:
+    """Return the installed NumPy if it is version 2 or later, which refuses modules built for NumPy 1."""
+    numpy = inventory.packages.managed("numpy")
+    return numpy if numpy and numbers_in(numpy.version) >= (2,) else None
+
+
+def is_built_for_numpy_1(package: Package) -> bool:
+    """Return whether a package's extension modules were compiled for NumPy 1.
+
+    NumPy's `import_array` is compiled into each module that uses its C interface. From NumPy 2 on it looks for
+    numpy._core first, as Rust's and pybind11's versions do. A module without that name was built for NumPy 1.
+    """
+    modules = [file for file in package.binaries if not file.path.name.startswith("lib") or "python" in file.path.name]
+    for record in sorted(modules, key=_likeliest_first)[:_FILES_READ]:
+        with contextlib.suppress(OSError, BadBinary), contextlib.closing(open_binary(record.path)) as file:
+            if marks := set(constants(file, _MARKS)):
+                return _FOR_NUMPY_2 not in marks
+    return False
+
+
+def _wrong_on_windows(path: Path, environment: Environment) -> WrongPython | None:
+    """Compare a module's PE headers with this Python, because many modules have no tag in their file names."""
     with (
         contextlib.suppress(OSError, BadBinary),
         contextlib.closing(PeFile(path)) as module,
@@ -69,35 +92,9 @@ def _wrong_on_windows(path: Path, environment: Environment) -> WrongPython | Non
             return WrongPython(path, built_for, found, other_processor=True)
         for match in filter(None, map(PYTHON_DLL.fullmatch, module.imports)):
             if (version := f"{match[1]}.{match[2]}") != environment.tag:
-                return WrongPython(
-                    path, say("Python {version}", version=version), say("Python {version}", version=environment.tag)
-                )
+                built_for, found = (say("Python {version}", version=each) for each in (version, environment.tag))
+                return WrongPython(path, built_for, found)
     return None
-
-
-def linked_cuda(*paths: Path | None) -> str | None:
-    names = (name for path in paths if path for name in libraries_needed(path))
-    return next(filter(None, map(cuda_of, names)), None)
-
-
-# MERGED Which NumPy a package's extension modules were compiled for.
-# MERGED NumPy's `import_array` is compiled into each module that uses its C interface. From NumPy 2 on it looks for
-# MERGED numpy._core first, as Rust's and pybind11's versions do. A module without that name was built for NumPy 1, and
-# MERGED NumPy 2
-# MERGED refuses to serve it.
-def numpy_2_in(inventory: Inventory) -> Package | None:
-    """The installed NumPy, if it is one that refuses modules for NumPy 1."""
-    numpy = inventory.packages.managed("numpy")
-    return numpy if numpy and numbers_in(numpy.version) >= (2,) else None
-
-
-def is_built_for_numpy_1(package: Package) -> bool:
-    modules = [file for file in package.binaries if not file.path.name.startswith("lib") or "python" in file.path.name]
-    for record in sorted(modules, key=_likeliest_first)[:_FILES_READ]:
-        with contextlib.suppress(OSError, BadBinary), contextlib.closing(open_binary(record.path)) as file:
-            if marks := set(constants(file, _MARKS)):
-                return _FOR_NUMPY_2 not in marks
-    return False
 
 
 def _likeliest_first(record: RecordedFile) -> tuple[bool, int]:

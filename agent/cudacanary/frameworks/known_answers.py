@@ -1,4 +1,4 @@
-"""The sums that every framework's probe computes, and their exact answers.
+"""The calculations that every framework's probe runs, and their exact answers.
 
 This file and each probe.py run in the watched environment's own interpreter, so they must work on Python 3.5.
 """
@@ -13,7 +13,7 @@ TOLERANCE = 0.25
 
 
 def numbers(shape: "List[int]", start: int = 0) -> "Any":
-    """Nested lists of small integers, exact even in the TF32 that newer GPUs use."""
+    """Return nested lists of small integers, which are exact even in the TF32 that newer GPUs use."""
     if not shape:
         return float(start * start % 11 % 7 - 3)
     return [numbers(shape[1:], start * 5 + index + 1) for index in range(shape[0])]
@@ -48,7 +48,7 @@ class KnownAnswers:
         self._compare("matmul", flat(found), flat(self.product()))
 
     def check_own_kernel(self, found: "Any") -> None:
-        """`found` is the product plus one.
+        """Check that `found` is the product plus one.
 
         cuBLAS and cuDNN carry their own code, so only this shows that the framework has code for the GPU.
         """

@@ -4,7 +4,7 @@ from cudacanary.frameworks.registry import is_framework
 from cudacanary.frameworks.standalone import Row, rows
 from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.inventory.packages.wheels import Wheel
-from cudacanary.messages import Message, say
+from cudacanary.messages import Message, Sentence
 
 
 def is_built_here(wheel: Wheel) -> bool:
@@ -14,7 +14,7 @@ def is_built_here(wheel: Wheel) -> bool:
 
 
 def may_exist_only_here(wheel: Wheel) -> bool:
-    """Whether no download may bring these very files again. An editable install's code lies in its own folder."""
+    """Return whether these exact files may be impossible to download again. Editable installs keep their own code."""
     source = wheel.direct_url
     if source.url.startswith("file:"):
         return not source.is_editable
@@ -30,16 +30,13 @@ def _may_be_built_here(wheel: Wheel) -> bool:
 
 def how_to_build(name: str, version: str) -> Message:
     if flags := rows().get(name, Row()).build_flags:
-        return say(
+        template = Sentence(
             "It is compiled when it is installed, and has CUDA only with {flags}. Set that, and install {name} "
-            "{version} with --no-cache-dir.",
-            name=name,
-            version=version,
-            flags=flags,
+            "{version} with --no-cache-dir."
         )
-    return say(
+        return template(name=name, version=version, flags=flags)
+    template = Sentence(
         "{name} {version} seems to have been compiled on this machine. Build it again with the same flags: without "
-        "them it may lose CUDA.",
-        name=name,
-        version=version,
+        "them it may lose CUDA."
     )
+    return template(name=name, version=version)

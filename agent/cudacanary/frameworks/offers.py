@@ -1,4 +1,4 @@
-"""The published builds of a framework that can be advised, and what keeps one from fitting a machine."""
+"""The published builds of a framework that can be recommended, and why one may not suit a machine."""
 
 import re
 from collections.abc import Iterator
@@ -16,11 +16,11 @@ _TARGET = re.compile(r"(sm|compute)_(\d+)([af]?)")
 
 
 class Needs(Struct, frozen=True, kw_only=True):
-    """What a build has to fit. What is None is not known, and rules nothing out."""
+    """The machine and add-ons that a build has to suit. None means unknown, and rules nothing out."""
 
     system: str
     gpus: tuple[int, ...]
-    """Their architectures."""
+    """The GPUs' architectures."""
     driver_cuda: str | None = None
     python: str | None = None
     glibc: str | None = None
@@ -36,29 +36,31 @@ class Obstacle(Enum):
 
 
 class Offer(Struct, frozen=True, kw_only=True):
+    """A published build of a framework or add-on that cudacanary can recommend."""
+
     distribution: str
     version: str
     extras: tuple[str, ...] = ()
     index: str | None = None
     cuda: str
     python: str
-    """The first and the last that it has wheels for, as in '3.10-3.14'."""
+    """The range of Python versions that it has wheels for, as in '3.10-3.14'."""
     systems: tuple[str, ...] = ("linux", "windows")
-    """Each on x86-64."""
+    """All on x86-64."""
     glibc: str = ""
     code: str = ""
-    """What its fatbins hold, as in 'sm_80 sm_90a compute_90'. Empty for one that compiles for the GPU at hand."""
+    """The targets in its fatbins, as in 'sm_80 sm_90a compute_90'. Empty if it compiles its kernels at run time."""
     oldest_gpu: int = 0
     add_ons: "dict[str, Offer]" = field(default_factory=dict)
     constraints: tuple[str, ...] = ()
-    """The requirements that it has and does not state."""
+    """Requirements that its metadata does not state."""
     for_old_gpus: tuple[str, ...] = ()
-    """Those that keep its open ranges from bringing a cuDNN that has dropped the GPUs before Turing."""
+    """Extra constraints that avoid a cuDNN without support for GPUs before Turing."""
     needs_toolkit: bool = False
-    """Whether no wheels bring its CUDA, and its `cudnn` if it has one."""
+    """Whether its CUDA, and its `cudnn` if set, must be installed separately because no wheels provide them."""
     cudnn: str = ""
     prelude: str = ""
-    """What a program must run for it to find the libraries of those wheels."""
+    """The code that a program must run before the build can find the libraries in its CUDA wheels."""
 
     @property
     def python_range(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -66,13 +68,13 @@ class Offer(Struct, frozen=True, kw_only=True):
         return numbers_in(first), numbers_in(last)
 
     def obstacles(self, needs: Needs) -> set[Obstacle]:
-        """Its own, and those of the add-ons that are wanted."""
+        """Return the reasons why this build, or an add-on in `needs`, does not suit the machine."""
         parts = self.with_add_ons(needs)
         found = {obstacle for part in parts for obstacle in part._own_obstacles(needs)}
         return found if len(parts) > len(needs.add_ons) else {Obstacle.ADD_ON, *found}
 
     def is_for(self, version: str, cuda: str | None) -> bool:
-        """Whether it is that release, for that CUDA or one that works with it."""
+        """Return whether this is the given release, for the given CUDA or a compatible one."""
         return without_label(self.version) == without_label(version) and cuda is not None and same_cuda(cuda, self.cuda)
 
     def with_add_ons(self, needs: Needs) -> "list[Offer]":
@@ -80,12 +82,12 @@ class Offer(Struct, frozen=True, kw_only=True):
         return [self, *(add_on for add_on in add_ons if needs.system in add_on.systems)]
 
     def has_only_ptx(self, needs: Needs) -> bool:
-        """Whether the driver has to compile it for one of the GPUs."""
+        """Return whether the driver has to compile the build's PTX for one of the GPUs."""
         fitting = map(self._code_for, needs.gpus)
         return any(targets and all(target.ptx for target in targets) for targets in fitting)
 
     def pins(self, needs: Needs) -> tuple[Pin, ...]:
-        """Its own first."""
+        """Return the pins for this build, then for its add-ons and constraints."""
         parts = (Pin(p.distribution, f"=={p.version}", p.index, p.extras) for p in self.with_add_ons(needs))
         return (*parts, *self.limits(needs))
 
@@ -108,14 +110,14 @@ class Offer(Struct, frozen=True, kw_only=True):
             yield Obstacle.GLIBC
 
     def _serves(self, gpu: int) -> bool:
-        """PTX alone is not enough: its cuBLAS and its own compilers must know the GPU too."""
+        """Return whether the build supports a GPU. PTX is not enough: its cuBLAS and compilers must know the GPU."""
         is_known = numbers_in(first_cuda_for(gpu) or "") <= numbers_in(self.cuda)
         return is_known and gpu >= self.oldest_gpu and bool(self._code_for(gpu) or not self.code)
 
     def _code_for(self, gpu: int) -> list[Target]:
         # Only whether a target is PTX matters here, and not that PTX's version.
-        listed = _TARGET.findall(self.code)
         targets = (
-            Target(int(number), suffix, (0, 0) if kind == "compute" else None) for kind, number, suffix in listed
+            Target(int(number), suffix, (0, 0) if kind == "compute" else None)
+            for kind, number, suffix in _TARGET.findall(self.code)
         )
         return [target for target in targets if target.runs_on(gpu, numbers_in(self.cuda))]

@@ -1,4 +1,4 @@
-"""Which of the requirements that no metadata states are broken in an environment."""
+"""Find violations of the requirements that no package metadata states."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -16,7 +16,7 @@ from cudacanary.messages import Sentence
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.system.files.resources import table
 
-# By the `why` of each row in config/drift.toml.
+# Keyed by the `why` of each row in config/drift.toml.
 _DRIFT_REASONS = {
     "numpy-1": Sentence("{package} was built for NumPy 1"),
     "protobuf-3": Sentence("{package} has code that protobuf 4 refuses"),
@@ -25,6 +25,8 @@ _DRIFT_REASONS = {
 
 
 class Breach(Struct, frozen=True):
+    """A `Pairing` that the installed packages violate."""
+
     pairing: Pairing
     requirement: Requirement
     installed: Package | None
@@ -51,12 +53,12 @@ def find_breaches(
         if not installed:
             if pairing.required:
                 yield Breach(pairing, requirement, None)
-        elif not requirement.allows(installed.version) and not _conda_vouches(pairing, installed, packages):
+        elif not requirement.allows(installed.version) and not _conda_allows(pairing, installed, packages):
             yield Breach(pairing, requirement, installed)
 
 
 def shows_in(pairing: Pairing, fault: Fault) -> bool:
-    """Whether a fault lacks the symbol by which this pairing's breach is known."""
+    """Return whether a fault is about the missing symbol that identifies this `Pairing`."""
     return pairing.symbol is not None and any(symbol.startswith(pairing.symbol) for symbol in fault.symbols)
 
 
@@ -66,10 +68,8 @@ def _from_table(build: Build, dependencies: Mapping[str, Dependency]) -> Iterato
     for row in table("drift.toml")["rules"]:
         package, affected = stack.get(row["package"]), Requirement(row["package"], SpecifierSet(row["versions"]))
         if package and package.version[:1].isdigit() and affected.allows(package.version):
-            why = _DRIFT_REASONS[row["why"]]
-            yield Pairing(
-                package, row["needs"], row["allowed"], why, unless=row.get("unless"), symbol=row.get("symbol")
-            )
+            why, unless, symbol = _DRIFT_REASONS[row["why"]], row.get("unless"), row.get("symbol")
+            yield Pairing(package, row["needs"], row["allowed"], why, unless=unless, symbol=symbol)
 
 
 def _numpy_1(build: Build, dependencies: Mapping[str, Dependency], inventory: Inventory) -> Iterator[Pairing]:
@@ -80,8 +80,8 @@ def _numpy_1(build: Build, dependencies: Mapping[str, Dependency], inventory: In
                 yield Pairing(package, "numpy", "<2", _DRIFT_REASONS["numpy-1"], is_in_its_files=True)
 
 
-def _conda_vouches(pairing: Pairing, installed: Package, packages: InstalledPackages) -> bool:
-    """Whether conda's record accepts that version. Its packagers rebuild old releases for new neighbours."""
+def _conda_allows(pairing: Pairing, installed: Package, packages: InstalledPackages) -> bool:
+    """Return whether conda's metadata allows the version. conda rebuilds old releases against new dependencies."""
     if pairing.symbol or pairing.is_in_its_files or pairing.package.ecosystem is not Ecosystem.CONDA:
         return False
     needs = [need for need in packages.requirements(pairing.package) if need.name == pairing.needs]

@@ -19,12 +19,13 @@ from cudacanary.model.finding import Step
 from cudacanary.system.host import Variables
 
 
-# MERGED How Python loads things on Linux, in the same terms as on Windows.
 class LinuxPython(GlibcProcess):
+    """A simulated Python process on Linux, with the same interface as `WindowsPython`."""
+
     windows = False
 
     def __init__(self, system: GlibcSystem, python: Path, variables: Variables, sites: list[SiteFolder]) -> None:
-        """Raises OSError or BadBinary if the interpreter cannot be read."""
+        """Start the process. Raise OSError or BadBinary if the interpreter cannot be read."""
         super().__init__(system, python, variables)
         self.sites = sites
 
@@ -41,18 +42,19 @@ class LinuxPython(GlibcProcess):
         return self.dlopen(name, step, caller=caller, need=need)
 
     def finish(self) -> None:
-        """Load the driver's library, which shows the copy that wins and has it watched."""
+        """Load the driver's library, to learn which copy wins and add it to the footprint."""
         self.dlopen("libcuda.so.1", Step.GPU, caller=self.trace.loaded("libcudart"), need=Need.OPTIONAL)
 
 
-# MERGED What Python itself does on Windows: its start-up, and how it loads extensions and ctypes libraries.
 class WindowsPython(WindowsProcess):
+    """A simulated Python process on Windows."""
+
     windows = True
 
     def __init__(
         self, system: WindowsSystem, inventory: Inventory, variables: Variables, sites: list[SiteFolder]
     ) -> None:
-        """Raises OSError or BadBinary if the interpreter cannot be read."""
+        """Start the process. Raise OSError or BadBinary if the interpreter cannot be read."""
         environment, self._disk = inventory.environment, inventory.disk
         program, version = real_program(environment), environment.version
         super().__init__(system, inventory.host, program, system.open(environment.python).machine, variables)
@@ -81,9 +83,8 @@ class WindowsPython(WindowsProcess):
         """Search the folder beside a package to which delvewheel moved its DLLs, as its patched __init__.py does."""
         source = self._disk.text_of(package / "__init__.py")
         if "delvewheel" in source and (name := re.search(r"""['"]([\w.-]+\.libs)['"]""", source)):
-            self.add_dll_directories(
-                [Place(package.parent / name[1], say("{package}'s own search", package=package.name))]
-            )
+            rule = say("{package}'s own search", package=package.name)
+            self.add_dll_directories([Place(package.parent / name[1], rule)])
 
     def import_extension(self, path: Path, step: Step = Step.IMPORT, need: Need = Need.REQUIRED) -> Library | None:
         return self.load(path, step, Search.SAFE if self._ignores_path else Search.ALTERED, need=need)

@@ -1,4 +1,4 @@
-"""What a framework's recipe has to say."""
+"""`Recipe`, the base class that describes a framework, and `Build`, an installed copy of one."""
 
 import re
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ from cudacanary.model.report import FrameworkReport, Probe
 from cudacanary.system.files.resources import read_table
 
 Python = LinuxPython | WindowsPython
-"""The process that a recipe loads its libraries into, on either system."""
+"""The simulated process that a replay loads libraries into, on either system."""
 
 
 class Build(Struct, frozen=True):
@@ -37,9 +37,9 @@ class Build(Struct, frozen=True):
     """The extension module that its import loads, where one fits this Python."""
     wrong_python: WrongPython | None = None
     lost_files: tuple[str, ...] = ()
-    """What its import needs and is not there."""
+    """The files that its import needs and that are missing."""
     accelerator: str | None = None
-    """What it is built for in place of CUDA, unless that is the CPU."""
+    """The accelerator that it is built for in place of CUDA, such as ROCm. None for a CPU or CUDA build."""
     cudnn: str | None = None
     """The cuDNN that it was built with, where its files or the tables say."""
     parts: tuple[Package, ...] = ()
@@ -61,7 +61,7 @@ class Build(Struct, frozen=True):
 
     @property
     def cuda_major(self) -> str:
-        """The first number of its CUDA, or nothing for a build without CUDA."""
+        """The major version of its CUDA, or an empty string for a build without CUDA."""
         return (self.cuda or "").partition(".")[0]
 
     @property
@@ -87,30 +87,30 @@ class Pairing(Struct, frozen=True):
     needs: str
     allowed: str
     why: Sentence
-    """What is the matter, with a place for the {package}."""
+    """The reason to show, with a {package} placeholder."""
     required: bool = False
-    """Whether it also fails where the other is not installed."""
+    """Whether it is also violated when `needs` is not installed."""
     unless: str | None = None
     """A variable that avoids the failure."""
     symbol: str | None = None
-    """Where set, it holds only if such a symbol is lacking."""
+    """If set, the requirement applies only when a symbol with this prefix is missing."""
     is_in_its_files: bool = False
-    """Whether it was read from this very build, and not from a table."""
+    """Whether it was read from the package's binaries, not from a table."""
 
 
 class Jit(Struct, frozen=True):
     """How a framework compiles kernels while a program runs."""
 
     packages: re.Pattern[str]
-    """The names of the compiler that it requires."""
+    """Matches the package names of the compiler."""
     module: str
-    """Its own module that drives that compiler."""
+    """The framework's module that drives the compiler."""
     used_by: re.Pattern[str]
-    """What shows in a project's code that the project compiles."""
+    """Matches project code that uses the compiler."""
 
 
 class Recipe(ABC):
-    """What one framework is like. A recipe has to give what has no default here, and `find` and `replay`."""
+    """How to find and replay one framework. Subclasses set the attributes that have no default."""
 
     name: str
     """The package that is imported."""
@@ -125,11 +125,11 @@ class Recipe(ABC):
     libraries: re.Pattern[str] | None = None
     """The files that add-ons link."""
     symbols: re.Pattern[str] | None = None
-    """What marks a symbol as its own."""
+    """Matches the symbols that belong to the framework."""
     kernel_libraries: tuple[str, ...] = ()
-    """How the names start of the files that hold its GPU code."""
+    """The name prefixes of the files that hold its GPU code."""
     platform_variable: str | None = None
-    """A variable of its own that lists the kinds of device that it may use."""
+    """The environment variable that lists the kinds of device that it may use."""
     toolkit_variable: str | None = None
     """The variable that leads it to the CUDA Toolkit on Windows, where PATH does not."""
     systems: tuple[str, ...] = ("linux", "windows")
@@ -138,30 +138,30 @@ class Recipe(ABC):
     borrows_from: str | None = None
     """A framework that programs commonly import first, to get this one its CUDA libraries."""
     serves_cpu_users: bool = False
-    """Its one package is for machines with and without a GPU."""
+    """Whether the same package is used on machines with and without a GPU."""
     cpu_build_is_incidental: bool = False
-    """Many packages depend on its CPU build, which then says nothing about the GPU."""
+    """Whether its CPU build is a common dependency, and so does not show that the user wants a GPU."""
     has_gpu_test: bool = True
     """Whether its folder has a probe.py. Otherwise it is only imported."""
     jit: Jit | None = None
     extensions_built_by: re.Pattern[str] | None = None
-    """What shows in a project's code that it builds extensions with the machine's nvcc."""
+    """Matches project code that builds extensions with the machine's nvcc."""
 
     @property
     def module(self) -> str:
-        """What its user imports."""
+        """The module that users import."""
         return self.name
 
     @abstractmethod
     def find(self, site: SiteFolder, inventory: Inventory) -> Build | None:
-        """The copy in one folder of sys.path, if there is one."""
+        """Return the copy in one folder of sys.path, if there is one."""
 
     @abstractmethod
     def replay(self, build: Build, process: Python, inventory: Inventory) -> None:
         """Load what the import loads and then what a GPU run loads, in their order."""
 
     def replay_import(self, build: Build, process: Python, inventory: Inventory) -> None:
-        """Load only what the import loads. It matters for a framework that another borrows from."""
+        """Load only what the import loads. This is used when another framework names this one in `borrows_from`."""
         if build.module:
             process.import_extension(build.module)
 
@@ -172,39 +172,39 @@ class Recipe(ABC):
         return any(names and names.fullmatch(distribution) for names in (self.distributions, self.part_names))
 
     def pairings(self, build: Build, inventory: Inventory) -> list[Pairing]:
-        """The requirements between its own parts that no metadata states. config/drift.toml has the rest."""
+        """Return the unstated requirements between the framework's own packages. config/drift.toml has the rest."""
         return []
 
     def index_for(self, version: str) -> str | None:
-        """The package index for a build that the default one lacks."""
+        """Return the package index for a build that the default index lacks."""
         return None
 
     def releases(self, build: Build, inventory: Inventory) -> list[Release]:
-        """The releases that use the machine's own CUDA and suit this Python, newest first."""
+        """Return the releases that use the machine's own CUDA and suit this Python, newest first."""
         return []
 
     def offers(self) -> list[Offer]:
-        """The builds that can be advised, the newest first. They are in the releases.toml beside the recipe."""
+        """Return the builds that can be recommended, newest first, from the framework's releases.toml."""
         table = Path(__file__).with_name(self.name) / "releases.toml"
         return from_plain(list[Offer], read_table(table)["offers"]) if self.name in FRAMEWORKS else []
 
     def variant_for(self, build: Build, architectures: list[int], driver_cuda: str | None) -> Release | None:
-        """The same version for another CUDA, which suits these GPUs and this driver."""
+        """Return the same version built for another CUDA that suits these GPUs and this driver."""
         return None
 
     def add_on_series(self, build: Build, add_on: str) -> str | None:
-        """The releases of an add-on that were built for this one, as in '0.20'."""
+        """Return the release series of an add-on that matches this build, as in '0.20'."""
         return None
 
     def without_cuda(self, build: Build, inventory: Inventory) -> tuple[Message, Remedy] | None:
-        """Why, and what to do, where this release has no CUDA build for this system at all."""
+        """Return a message and a remedy if this release has no CUDA build for this system at all."""
         return None
 
-    def mended_in(self, build: Build, library: str) -> str | None:
-        """The next version, where this one is known to have shipped without a library that it needs."""
+    def fixed_in(self, build: Build, library: str) -> str | None:
+        """Return the version with the fix, if this build is known to have shipped without a library that it needs."""
         return None
 
 
 def lacking(folder: str, present: Mapping[str, object]) -> tuple[str, ...]:
-    """The paths of the files that `present` says are not there."""
+    """Return the paths of the files whose value in `present` is false."""
     return tuple(f"{folder}/{name}" for name, there in present.items() if not there)

@@ -1,4 +1,4 @@
-"""The recipes of all frameworks."""
+"""Look up each framework's `Recipe`."""
 
 import functools
 import importlib
@@ -8,7 +8,7 @@ from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.recipe import Recipe
 from cudacanary.system.host import Host
 
-# The one distribution whose name does not hold its framework's.
+# The only distribution whose name does not contain its framework's name.
 _OTHER_NAMES = {"tensorflow": "tf-nightly"}
 
 
@@ -31,6 +31,6 @@ def is_framework(distribution: str) -> bool:
 
 
 def suggested_by(names: Iterable[str]) -> list[Recipe]:
-    """The recipes that packages or folders of these names could belong to. Only they are loaded."""
+    """Return each `Recipe` that packages or folders with these names could belong to, without importing the others."""
     text = " ".join(names).lower()
     return [recipe_of(name) for name in FRAMEWORKS if name in text or _OTHER_NAMES.get(name, name) in text]

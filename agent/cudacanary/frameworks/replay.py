@@ -1,4 +1,4 @@
-"""Put a recipe through the loader of the system that it is installed on."""
+"""Replay a build's library loading in a simulation of the system's loader."""
 
 import contextlib
 import re
@@ -33,12 +33,12 @@ class Replayer:
         return self.run(build, variables).trace
 
     def run(self, build: Build, variables: Variables) -> Python:
-        """A process that has loaded all that the build loads. Raises OSError or BadBinary for a bad interpreter."""
+        """Return a process that has loaded the build. Raise OSError or BadBinary for an unreadable interpreter."""
         process = self._run(variables, build, lender=None)
         lacks_cuda = any(f.kind is FaultKind.MISSING and component_of(f.name) for f in process.trace.faults)
         if lacks_cuda and (lender := self._lender(build, process)):
             with_help = self._run(variables, build, lender)
-            if _is_better(with_help.trace, process.trace):
+            if not with_help.trace.fails and len(with_help.trace.faults) < len(process.trace.faults):
                 with_help.trace.prelude = f"import {lender.name}"
                 return with_help
         return process
@@ -61,7 +61,7 @@ class Replayer:
         return process
 
     def _lender(self, build: Build, process: Python) -> Build | None:
-        """The CUDA build that this one may get its libraries from."""
+        """Return the CUDA build of another framework whose import may provide this build's libraries."""
         if not build.recipe.borrows_from:
             return None
         recipe = recipe_of(build.recipe.borrows_from)
@@ -69,15 +69,15 @@ class Replayer:
         return lender if lender and lender.cuda else None
 
     def _is_sealed(self, library: Library, linked: list[Library]) -> bool:
-        """Whether it and its C++ neighbours were linked together, and are as their one wheel installed them."""
+        """Return whether a library and the C++ libraries that it links all come, unmodified, from one wheel."""
         is_nvidias = component_of(library.name)
         neighbours = (o for o in linked if not _TOOLCHAIN.match(o.name) and (is_nvidias or not component_of(o.name)))
         claims = [self._inventory.packages.claims(file.path) for file in (library, *neighbours)]
         records = [record for some in claims for record in some]
-        one_wheel = (
-            all(claims) and len({record.package for record in records}) == 1 and isinstance(records[0].package, Wheel)
-        )
-        return one_wheel and not any(record.touched or record.differs(thorough=False) for record in records)
+        one_package = all(claims) and len({record.package for record in records}) == 1
+        if not one_package or not isinstance(records[0].package, Wheel):
+            return False
+        return not any(record.touched or record.differs(thorough=False) for record in records)
 
     @cached_property
     def _glibc(self) -> GlibcSystem:
@@ -86,9 +86,4 @@ class Replayer:
 
     @cached_property
     def _windows(self) -> WindowsSystem:
-
         return self._opened.enter_context(contextlib.closing(WindowsSystem(self._inventory.disk)))
-
-
-def _is_better(trace: Trace, other: Trace) -> bool:
-    return not trace.fails and len(trace.faults) < len(other.faults)

@@ -1,1 +1,1 @@
-"""CuPy: its recipe and its GPU test."""
+"""Support for CuPy."""

@@ -1,1 +1,1 @@
-"""JAX: its recipe and its GPU test."""
+"""Support for JAX."""

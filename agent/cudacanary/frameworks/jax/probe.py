@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]":
     yield "import"
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    os.environ.pop("JAX_PLATFORMS", None)  # the checks warn of it
+    os.environ.pop("JAX_PLATFORMS", None)  # a check already warns about this variable
     import jax
     import numpy
 
@@ -24,11 +24,11 @@ def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]"
     logging.getLogger("jax").addHandler(logged)
     try:
         target = jax.devices(device)[0]
-    except RuntimeError as error:  # it says only that there is no such device, and has logged why
+    except RuntimeError as error:  # the error says only that there is no such device; the cause is in the log
         causes = [record.exc_info[1] for record in logged.buffer if record.exc_info]
         raise next(filter(None, causes), error) from None
 
-    def on_device(values: "Any") -> "Any":  # what is put on a device is computed there, or not at all
+    def on_device(values: "Any") -> "Any":  # JAX computes on the device that holds the data, or fails
         return jax.device_put(numpy.array(values, "float32"), target)
 
     product = on_device(answers.left) @ on_device(answers.right)

@@ -19,7 +19,7 @@ from cudacanary.model.finding import Step
 from cudacanary.text import numbers_in
 
 _PRELOAD = re.compile(r"""(?m)^\s*_load\("(\w+)", \[(.*)]\)""")
-# Its start-up asks each of these for its version, and falls back to the CPU if one does not answer.
+# At start-up JAX asks each of these for its version, and falls back to the CPU if one does not answer.
 _CHECKED_AT_START = ("cudart", "cufft", "cupti", "cublas", "cusparse")
 
 
@@ -70,27 +70,20 @@ class Jax(Recipe):
         release = without_label(jaxlib.version)
         pairings = []
         if numbers_in(release) > numbers_in(build.version):
-            # Two of the three agree, and the third is the one to move.
+            # If jaxlib and the plugin agree, jax is the package to change.
             if plugins and plugins[0].version == release:
                 return [Pairing(jaxlib, "jax", f"=={release}", Sentence("{package} is refused by an older jax"))]
-            pairings.append(
-                Pairing(build.package, "jaxlib", f"<={build.version}", Sentence("{package} refuses a newer jaxlib"))
-            )
+            why = Sentence("{package} refuses a newer jaxlib")
+            pairings.append(Pairing(build.package, "jaxlib", f"<={build.version}", why))
         # Before jaxlib checked this itself, jax's own extra could install the plugin of jax's version.
         is_strict = not build.module or inventory.disk.is_file(build.module.with_name("plugin_support.py"))
         allowed = f"=={release}" if is_strict or release == build.version else f">={release},<={build.version}"
         if plugins and jaxlib.ecosystem is Ecosystem.WHEEL:
             family = plugins[0].name.rpartition("-")[0]
-            for name in (f"{family}-plugin", f"{family}-pjrt"):
-                pairings.append(
-                    Pairing(
-                        jaxlib,
-                        name,
-                        allowed,
-                        Sentence("{package} needs a CUDA plugin of its own version"),
-                        required=True,
-                    )
-                )
+            why = Sentence("{package} needs a CUDA plugin of its own version")
+            pairings += [
+                Pairing(jaxlib, f"{family}-{part}", allowed, why, required=True) for part in ("plugin", "pjrt")
+            ]
         return pairings
 
     def replay(self, build: Build, process: Python, inventory: Inventory) -> None:
@@ -98,9 +91,8 @@ class Jax(Recipe):
         if not build.cuda:
             return
         major = numbers_in(build.cuda)[0]
-        plugin, extensions = (
-            _folder(inventory, f"jax_{name}") for name in (f"plugins/xla_cuda{major}", f"cuda{major}_plugin")
-        )
+        plugin = _folder(inventory, f"jax_plugins/xla_cuda{major}")
+        extensions = _folder(inventory, f"jax_cuda{major}_plugin")
         if plugin:
             _preload(inventory.disk.text_of(plugin / "__init__.py"), process, inventory)
         recorded = (r.path for r in inventory.packages.named("xla_cuda_plugin.so") if r.package in build.parts)
@@ -119,9 +111,9 @@ class Jax(Recipe):
         for name in filter(None, names):
             if not asker:
                 break
-            # It makes do with the unversioned name, whichever CUDA that belongs to.
-            makes_do = process.finds(name.partition(".so")[0] + ".so", asker)
-            process.open_from(asker, name, Step.GPU, Need.LIKELY if makes_do else Need.REQUIRED)
+            # JAX falls back on the unversioned name, whichever CUDA that belongs to.
+            has_fallback = process.finds(name.partition(".so")[0] + ".so", asker)
+            process.open_from(asker, name, Step.GPU, Need.LIKELY if has_fallback else Need.REQUIRED)
         require_cudnn(process.trace, replay_cudnn(process, inventory.disk, Step.GPU), str(build), lambda _: build.cudnn)
         solver = extension("_solver", Step.LATER, Need.LIKELY)
         if solver and (cusolver := component("cusolver").file_for(build.cuda, windows=False)):
@@ -133,21 +125,19 @@ def _folder(inventory: Inventory, name: str) -> Path | None:
 
 
 def _cuda(inventory: Inventory) -> str | None:
-    """The CUDA of its plugin, or of an old jaxlib. With two plugins installed it takes the newer."""
+    """Return the CUDA version of the plugin, or of an old jaxlib. With two plugins installed, JAX uses the newer."""
     plugins = (re.fullmatch(r"jax-cuda(\d+)-(?:plugin|pjrt)", name) for name in inventory.packages.wheels)
     if majors := [match[1] for match in plugins if match]:
         return max(majors, key=int)
-    built_in = _folder(inventory, "jaxlib/cuda")
-    binaries = (
-        [built_in / name for name in inventory.disk.names_in(built_in) if name.endswith(".so")] if built_in else []
-    )
+    folder = _folder(inventory, "jaxlib/cuda")
+    binaries = [folder / name for name in inventory.disk.names_in(folder) if name.endswith(".so")] if folder else []
     jaxlib = inventory.packages.wheels.get("jaxlib")
     tag = re.search(r"\+cuda(\d\d)", jaxlib.version) if jaxlib else None
     return tag[1] if tag else linked_cuda(*binaries)
 
 
 def _cudnn(parts: list[Package], inventory: Inventory) -> str | None:
-    """The oldest cuDNN that its metadata accepts. It may have been built with a newer one, and no file says."""
+    """Return the oldest cuDNN that the metadata accepts. No file says whether JAX was built with a newer one."""
     for part in parts:
         if tag := re.search(r"\.cudnn(\d)(\d+)", part.version):
             return f"{tag[1]}.{tag[2]}"

@@ -1,1 +1,1 @@
-"""ONNX Runtime: its recipe and its GPU test."""
+"""Support for ONNX Runtime."""

@@ -18,7 +18,7 @@ def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]"
     if prelude == "onnxruntime.preload_dlls()":
         onnxruntime.preload_dlls()
     provider = "CUDAExecutionProvider" if device == "gpu" else "CPUExecutionProvider"
-    # Otherwise it tries again on the CPU, and reports that attempt's error.
+    # Otherwise ONNX Runtime retries on the CPU, and reports that attempt's error.
     no_retry = {"enable_fallback": 0} if "kwargs" in onnxruntime.InferenceSession.__init__.__code__.co_varnames else {}
 
     def run_one(operator: str, a: "Any", b: "Any") -> "Any":
@@ -26,7 +26,7 @@ def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]"
         session = onnxruntime.InferenceSession(_model(operator), options, [provider], **no_retry)
         if session.get_providers()[0] != provider:
             raise RuntimeError(provider + " did not start, so sessions run on the CPU")
-        if device == "gpu" and hasattr(options, "add_session_config_entry"):  # nor may a single node
+        if device == "gpu" and hasattr(options, "add_session_config_entry"):  # no node may fall back either
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
             session = onnxruntime.InferenceSession(_model(operator), options, [provider], **no_retry)
         session.disable_fallback()
@@ -39,7 +39,7 @@ def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]"
 
 
 def _model(operator: str) -> bytes:
-    """The model y = operator(a, b) on floats, in ONNX's protobuf encoding."""
+    """Return the model y = operator(a, b) on floats, in ONNX's protobuf encoding."""
 
     def field(number: int, *parts: bytes) -> bytes:
         body = b"".join(parts)

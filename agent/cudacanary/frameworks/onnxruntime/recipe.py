@@ -48,9 +48,8 @@ class OnnxRuntime(Recipe):
             f"capi/{provider.name}": cuda or not any(record.package is package for record in claims),
         }
         accelerator = _OTHER_ACCELERATORS.get(package.name.rpartition("-")[2])
-        return Build(
-            self, package.version, cuda, site, package, module, wrong_python, lacking(self.name, present), accelerator
-        )
+        lost = lacking(self.name, present)
+        return Build(self, package.version, cuda, site, package, module, wrong_python, lost, accelerator)
 
     def replay(self, build: Build, process: Python, inventory: Inventory) -> None:
         module = process.import_extension(build.module) if build.module else None
@@ -79,7 +78,7 @@ def _provider(folder: Path, name: str, inventory: Inventory) -> Path:
 
 
 def _cudnn_opened_later(build: Build, process: Python, inventory: Inventory) -> list[str]:
-    """The cuDNN that a release which links none opens for its first convolution. Its extra gives the major."""
+    """Return the cuDNN that a release opens for its first convolution if it links none. Its extra gives the major."""
     bounds = cudnn_bounds(inventory.packages.dependencies(build.packages, build.cuda_extras), ">=", "~=", "==")
     majors = [numbers_in(bound)[0] for bound in bounds]
     return [f"cudnn64_{major}.dll" if process.windows else f"libcudnn.so.{major}" for major in majors[:1]]
@@ -96,9 +95,7 @@ def _preload_dlls(build: Build, names: list[str], process: Python, inventory: In
         with_parts = process.windows and name.startswith("cudnn")
         for folder in folders:
             present = inventory.disk.names_in(folder)
-            files = [
-                file for file in present if file.lower() == name.lower() or (with_parts and file.startswith("cudnn"))
-            ]
+            files = [f for f in present if f.lower() == name.lower() or (with_parts and f.startswith("cudnn"))]
             loaded = [process.ctypes(folder / file, Need.OPTIONAL, Step.GPU) for file in files]
             if any(loaded):
                 break

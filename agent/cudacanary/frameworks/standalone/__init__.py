@@ -1,7 +1,7 @@
 """GPU libraries that need no framework, such as CTranslate2 or XGBoost.
 
-Any package whose binaries link CUDA, open cuBLAS or hold GPU code is one, unless a framework with CUDA has it as an
-add-on. This module imports little, so that the resident agent can know the table's names.
+A package counts if its binaries link CUDA, open cuBLAS or hold GPU code, unless it is an add-on of a framework with
+CUDA. This module imports little, so that the resident agent can read the names in libraries.toml cheaply.
 """
 
 import functools
@@ -14,7 +14,7 @@ from cudacanary.system.files.resources import read_table
 
 
 class Row(Struct, frozen=True):
-    """What libraries.toml says of one, where it explains each field."""
+    """One library's entry in libraries.toml. That file explains each field."""
 
     label: str | None = None
     module: str | None = None
@@ -30,5 +30,5 @@ class Row(Struct, frozen=True):
 
 @functools.cache
 def rows() -> dict[str, Row]:
-    """By the distribution's name."""
+    """Return the entries of libraries.toml by distribution name."""
     return from_plain(dict[str, Row], read_table(Path(__file__).with_name("libraries.toml")))

@@ -1,4 +1,4 @@
-"""The one recipe for every GPU library that stands alone, made from its binaries and its row in the table."""
+"""The `Recipe` for standalone GPU libraries, built from a library's binaries and its entry in libraries.toml."""
 
 import contextlib
 import re
@@ -78,7 +78,7 @@ class Standalone(Recipe):
         for load in load_add_on(add_on, build, process, inventory):
             for helper in load.helpers:
                 process.ctypes(helper, Need.OPTIONAL)
-            # Any other fault may be none in the order in which it really loads its files. Its import tells.
+            # Other faults may not occur in the library's real load order, so leave those to the import test.
             lacks_cuda = any(component_of(fault.name) for fault in load.faults)
             library = process.import_extension(load.path, need=Need.REQUIRED if lacks_cuda else Need.OPTIONAL)
             if library and (names := self._cublas.get(load.path)):
@@ -92,11 +92,10 @@ class Standalone(Recipe):
         packages, caller = inventory.packages, process.trace.loaded(*self.kernel_libraries)
         required = filter(None, (each.installed for each in packages.dependencies([self._wheel]).values()))
         holders = packages.all if self._row.searches_packages else [self._wheel, *required]
-        places = [record.path for package in holders for record in package.binaries if _answers_to(record.path, name)]
+        places = [record.path for package in holders for record in package.binaries if _matches_name(record.path, name)]
         if not process.finds(name, caller):
-            places += (
-                real_path(each / part) / name for each in inventory.toolkits for part in self._row.toolkit_folders
-            )
+            parts = self._row.toolkit_folders
+            places += (real_path(toolkit / part) / name for toolkit in inventory.toolkits for part in parts)
         process.open_from(caller, next(filter(inventory.disk.is_file, places), name), Step.GPU)
 
     def _cuda(self, inventory: Inventory) -> str:
@@ -111,7 +110,7 @@ class Standalone(Recipe):
         return linked or self._cuda_of_ptx() or opened or str(say("unknown"))
 
     def _cuda_of_ptx(self) -> str | None:
-        """Each CUDA writes its own version of PTX."""
+        """Infer the CUDA version from the PTX version, which differs for each CUDA release."""
         if not self._kernels:
             return None
         with contextlib.suppress(OSError, BadBinary), contextlib.closing(open_binary(self._kernels)) as file:
@@ -120,6 +119,6 @@ class Standalone(Recipe):
         return None
 
 
-def _answers_to(file: Path, name: str) -> bool:
-    """Whether a package's file is that library, with more or less of a version in its name."""
+def _matches_name(file: Path, name: str) -> bool:
+    """Return whether a file is the named library, allowing a longer or shorter version suffix."""
     return f"{file.name}.".startswith(f"{name}.") or f"{name}.".startswith(f"{file.name}.")

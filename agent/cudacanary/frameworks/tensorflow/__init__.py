@@ -1,1 +1,1 @@
-"""TensorFlow: its recipe and its GPU test."""
+"""Support for TensorFlow."""

@@ -21,9 +21,8 @@ def steps(device: str, answers: "KnownAnswers", prelude: str) -> "Iterator[str]"
 
     # Graphs and sessions work in every release. Fed values cannot be folded into constants on the CPU.
     tf = getattr(getattr(tensorflow, "compat", None), "v1", tensorflow)
-    arrays = [
-        numpy.array(values, "float32") for values in (answers.left, answers.right, answers.image, answers.weights)
-    ]
+    data = (answers.left, answers.right, answers.image, answers.weights)
+    arrays = [numpy.array(values, "float32") for values in data]
     arrays[2:] = [arrays[2].transpose(0, 2, 3, 1), arrays[3].transpose(2, 3, 1, 0)]
     config = tf.ConfigProto(allow_soft_placement=False)
     config.gpu_options.allow_growth = True

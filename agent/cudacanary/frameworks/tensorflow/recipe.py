@@ -14,7 +14,7 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import cuda_from_suffix
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.wheels import Wheel
-from cudacanary.messages import Message, say
+from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.finding import Step
 from cudacanary.model.remedies import Advice, Release, Remedy, SwitchRelease
 from cudacanary.system.files.resources import read_table
@@ -22,10 +22,10 @@ from cudacanary.text import dotted, numbers_in
 
 _RELEASES = Path(__file__).with_name("releases.toml")
 _MODULE = "_pywrap_tensorflow_internal"
-# build_info.py has been assignments, a dict and a list of pairs.
-_FACT = re.compile(r"""(\w+)['"]?\s*[=:,]\s*(?:'([^']*)'|(True|False)\b)""")
+# Depending on the release, build_info.py holds assignments, a dict or a list of pairs.
+_BUILD_INFO_ENTRY = re.compile(r"""(\w+)['"]?\s*[=:,]\s*(?:'([^']*)'|(True|False)\b)""")
 _CUDA_CONFIGS = ("third_party/gpus/cuda/cuda_config.h", "external/local_config_cuda/cuda/cuda/cuda_config.h")
-# It lists no GPU unless all of these load. Each has the names under which releases have stated its version.
+# TensorFlow lists no GPU unless all of these load. The values are the macro names that may give each one's version.
 _GPU_LIBRARIES = {
     "cudart": ("CUDART", "CUDA"),
     "cublas": ("CUBLAS", "CUDA_LIB"),
@@ -63,15 +63,12 @@ class TensorFlow(Recipe):
             module, wrong_python = find_extension(core / "python", "_pywrap_tensorflow", inventory)
         if not package and not module:
             return None
-        # Its distributions all unpack into one folder, and the last one in is the one that runs.
+        # All of TensorFlow's distributions unpack into one folder, and the last one installed is the one that runs.
         package = (inventory.packages.owner(module) if module else None) or package
         version = package.version if package else "unknown"
         release, tested = numbers_in(version)[:2], _tested_with(version, inventory)
         cuda = _cuda(core, module, package, tested, inventory)
-        present = {
-            "__init__.py": inventory.disk.exists(site.path / self.name / "__init__.py"),
-            _MODULE: module or wrong_python,
-        }
+        has_source = inventory.disk.exists(site.path / self.name / "__init__.py")
         return Build(
             self,
             version,
@@ -80,7 +77,7 @@ class TensorFlow(Recipe):
             package,
             module,
             wrong_python,
-            lacking("tensorflow", present),
+            lacking("tensorflow", {"__init__.py": has_source, _MODULE: module or wrong_python}),
             cudnn=_cudnn(core, tested.get("cudnn") if isinstance(package, Wheel) else None, inventory),
             needs_avx=isinstance(package, Wheel) and package.is_from_index and release >= (1, 6),
             compiles_with_xla=release >= (2, 11),  # Keras' optimizers do from then on
@@ -110,37 +107,23 @@ class TensorFlow(Recipe):
             return None
         why = say("{build} cannot use the GPU: TensorFlow dropped CUDA on native Windows after 2.10", build=build)
         if not (releases := self.releases(build, inventory)):
-            return why, Advice(
-                say("Use WSL2, or TensorFlow 2.10 in a new environment with Python 3.10, CUDA 11.2 and cuDNN 8.1.")
-            )
+            advice = say("Use WSL2, or TensorFlow 2.10 in a new environment with Python 3.10, CUDA 11.2 and cuDNN 8.1.")
+            return why, Advice(advice)
         last = releases[0]
-        return why, SwitchRelease(
-            last,
-            say(
-                "Use WSL2, or install {name} {version}, which needs CUDA {cuda} and cuDNN {cudnn}.",
-                name=last.distribution,
-                version=last.version,
-                cuda=last.cuda,
-                cudnn=last.cudnn,
-            ),
-        )
+        template = Sentence("Use WSL2, or install {name} {version}, which needs CUDA {cuda} and cuDNN {cudnn}.")
+        advice = template(name=last.distribution, version=last.version, cuda=last.cuda, cudnn=last.cudnn)
+        return why, SwitchRelease(last, advice)
 
     def releases(self, build: Build, inventory: Inventory) -> list[Release]:
         numpy = inventory.packages.wheels.get("numpy")
         constraints = (("numpy", "<2"),) if numpy and numbers_in(numpy.version) >= (2,) else ()
         keeps_name = build.package is not None and build.package.name == "tensorflow-gpu"
-        return [
-            Release(
-                "tensorflow-gpu" if keeps_name or numbers_in(version) < (2, 1) else "tensorflow",
-                version,
-                row["cuda"],
-                row["cudnn"],
-                constraints,
-                row["oldest_gpu"],
-            )
-            for row in read_table(_RELEASES)[inventory.host.system]
-            if (version := row.get("wheels", {}).get(inventory.environment.tag))
-        ]
+        releases = []
+        for row in read_table(_RELEASES)[inventory.host.system]:
+            if version := row.get("wheels", {}).get(inventory.environment.tag):
+                name = "tensorflow-gpu" if keeps_name or numbers_in(version) < (2, 1) else "tensorflow"
+                releases.append(Release(name, version, row["cuda"], row["cudnn"], constraints, row["oldest_gpu"]))
+        return releases
 
     def offers(self) -> list[Offer]:
         on_windows = (
@@ -167,22 +150,22 @@ def _pythons_by_release(wheels: dict[str, str]) -> dict[str, list[str]]:
 
 
 def _core(site: SiteFolder, inventory: Inventory) -> Path:
-    """The folder with its code, which from 1.15 to 2.1 is a second package."""
+    """Return the folder with TensorFlow's code, which from 1.15 to 2.1 is the separate tensorflow_core."""
     moved = site.path / "tensorflow_core"
     return moved if inventory.disk.is_file(moved / "__init__.py") else site.path / "tensorflow"
 
 
 def _replay_self_check(core: Path, process: Python, inventory: Inventory) -> None:
-    facts, self_check = _facts(core, inventory), inventory.disk.text_of(core / "python/platform/self_check.py")
+    facts, self_check = _build_info(core, inventory), inventory.disk.text_of(core / "python/platform/self_check.py")
     for key in ("msvcp_dll_name", "msvcp_dll_names", "nvcuda_dll_name", "cudart_dll_name", "cudnn_dll_name"):
         if "WinDLL" in self_check and f'"{key}"' in self_check:
             for name in filter(None, facts.get(key, "").split(",")):
                 process.ctypes(name)
 
 
-def _facts(core: Path, inventory: Inventory) -> dict[str, str]:
+def _build_info(core: Path, inventory: Inventory) -> dict[str, str]:
     source = inventory.disk.text_of(core / "python/platform/build_info.py")
-    return {key: text or flag for key, text, flag in _FACT.findall(source)}
+    return {key: text or flag for key, text, flag in _BUILD_INFO_ENTRY.findall(source)}
 
 
 def _stated_versions(core: Path, inventory: Inventory) -> dict[str, str]:
@@ -206,7 +189,7 @@ def _cudnn(core: Path, tested: str | None, inventory: Inventory) -> str | None:
 def _cuda(
     core: Path, module: Path | None, package: Package | None, tested: dict[str, Any], inventory: Inventory
 ) -> str | None:
-    facts = _facts(core, inventory)
+    facts = _build_info(core, inventory)
     if facts.get("is_cuda_build") == "False":
         return None
     in_header = _stated_versions(core, inventory).get("CUDA") if facts else None

@@ -1,1 +1,1 @@
-"""PyTorch: its recipe and its GPU test."""
+"""Support for PyTorch."""

@@ -21,24 +21,15 @@ _FOLDER_AND_GLOB = re.compile(r"""["'](\w+)["']\s*[:,]\s*["'](lib[\w-]+\.so[^"']
 _EAGER_BLOCK = re.compile(r"""["']([^"'\n]+)["'] not in _maps:(.*?)except Exception""", re.DOTALL)
 
 
-# MERGED What `import torch` opens on Linux before its extension module.
-# MERGED The list and its conditions change with nearly every release, so they are read from the
-# MERGED installed torch/__init__.py, as text.
 class _Plan(Struct, frozen=True):
+    """The libraries that torch preloads on Linux. They change with most releases, so torch/__init__.py is parsed."""
+
     on_failure: list[tuple[str, str]]
     """Opened when libtorch_global_deps does not load by itself."""
     on_success: list[tuple[str, str]]
     condition: str
-    """What must be among the mapped files for `on_success`."""
+    """Text that must be in the path of a loaded library for `on_success` to apply."""
     skips_absent: bool
-
-
-def _plan(source: str) -> _Plan:
-    eager = _EAGER_BLOCK.search(source)
-    block = eager[2] if eager else ""
-    everything = _FOLDER_AND_GLOB.findall(source.replace(block, ""))
-    chosen = _FOLDER_AND_GLOB.findall(block) or (everything if "_preload_cuda_deps(" in block else [])
-    return _Plan(everything, chosen, eager[1] if eager else "", "required=False" in block)
 
 
 def preload(build: Build, process: LinuxPython, disk: Disk) -> None:
@@ -64,27 +55,10 @@ def preload(build: Build, process: LinuxPython, disk: Disk) -> None:
         process.dlopen(global_deps, Step.IMPORT, share=True)
 
 
-def _first_match(
-    build: Build, sites: list[SiteFolder], folder: str, pattern: str, disk: Disk
-) -> tuple[Path, Place] | None:
-    shared = f"nvidia/cu{build.cuda_major}"
-    for site in sites:
-        for parent in (site.path / name / "lib" for name in (f"nvidia/{folder}", shared, folder)):
-            # Unsorted, like the glob that torch uses.
-            if names := matching(disk.unsorted_names_in(parent), pattern):
-                variable = "PYTHONPATH" if site.origin == "PYTHONPATH" else None
-                return parent / names[0], Place(
-                    parent, say("{framework}'s own preloading", framework="torch"), variable, str(site.path)
-                )
-    return None
-
-
-# MERGED What `import torch` loads on Windows: every DLL in torch/lib, with PATH as the second resort.
 def replay_import(build: Build, process: WindowsPython, inventory: Inventory) -> None:
-    places = [
-        Place(folder, say("{package}'s own search", package="torch"))
-        for folder in _dll_folders(build, process, inventory)
-    ]
+    """Load what `import torch` does on Windows: every DLL in torch/lib, with PATH as the fallback."""
+    rule = say("{package}'s own search", package="torch")
+    places = [Place(folder, rule) for folder in _dll_folders(build, process, inventory)]
     process.add_dll_directories(places)
     for name in ("vcruntime140.dll", "msvcp140.dll", "vcruntime140_1.dll"):
         process.ctypes(name, Need.OPTIONAL)
@@ -96,6 +70,28 @@ def replay_import(build: Build, process: WindowsPython, inventory: Inventory) ->
             process.load(path, Step.IMPORT, Search.SAFE)
     if build.module:
         process.import_extension(build.module)
+
+
+def _plan(source: str) -> _Plan:
+    eager = _EAGER_BLOCK.search(source)
+    block = eager[2] if eager else ""
+    everything = _FOLDER_AND_GLOB.findall(source.replace(block, ""))
+    chosen = _FOLDER_AND_GLOB.findall(block) or (everything if "_preload_cuda_deps(" in block else [])
+    return _Plan(everything, chosen, eager[1] if eager else "", "required=False" in block)
+
+
+def _first_match(
+    build: Build, sites: list[SiteFolder], folder: str, pattern: str, disk: Disk
+) -> tuple[Path, Place] | None:
+    shared = f"nvidia/cu{build.cuda_major}"
+    for site in sites:
+        for parent in (site.path / name / "lib" for name in (f"nvidia/{folder}", shared, folder)):
+            # Unsorted, like the glob that torch uses.
+            if names := matching(disk.unsorted_names_in(parent), pattern):
+                variable = "PYTHONPATH" if site.origin == "PYTHONPATH" else None
+                rule = say("{framework}'s own preloading", framework="torch")
+                return parent / names[0], Place(parent, rule, variable, str(site.path))
+    return None
 
 
 def _dll_folders(build: Build, process: WindowsPython, inventory: Inventory) -> list[Path]:

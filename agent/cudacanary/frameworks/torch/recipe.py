@@ -6,7 +6,13 @@ import re
 from cudacanary.binaries.binary import constants
 from cudacanary.binaries.elf import ElfFile
 from cudacanary.binaries.errors import BadBinary
-from cudacanary.frameworks.cudnn import cudnn_bounds, is_from_another_install, replay_cudnn, require_cudnn
+from cudacanary.frameworks.cudnn import (
+    FROM_OTHER_INSTALL,
+    cudnn_bounds,
+    is_from_another_install,
+    replay_cudnn,
+    require_cudnn,
+)
 from cudacanary.frameworks.extension import find_extension
 from cudacanary.frameworks.offers import Offer
 from cudacanary.frameworks.python import LinuxPython
@@ -19,7 +25,6 @@ from cudacanary.inventory.packages.conda import CondaPackage
 from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Fault, FaultKind, Trace
-from cudacanary.messages import say
 from cudacanary.model.finding import Step
 from cudacanary.model.remedies import Release
 from cudacanary.text import numbers_in
@@ -104,7 +109,7 @@ class PyTorch(Recipe):
     def add_on_series(self, build: Build, add_on: str) -> str | None:
         return releases.add_on_series(build.version, add_on)
 
-    def mended_in(self, build: Build, library: str) -> str | None:
+    def fixed_in(self, build: Build, library: str) -> str | None:
         release, plus, variant = build.version.partition("+")
         return f"2.4.1{plus}{variant}" if (release, library) == ("2.4.0", "libomp140.x86_64.dll") else None
 
@@ -118,12 +123,7 @@ def _require_one_cublas(trace: Trace, inventory: Inventory) -> None:
     """Add a fault for a cuBLAS with another release's cuBLASLt, which imports cleanly and fails in a matmul."""
     cublas, lt = trace.loaded("libcublas.so"), trace.loaded("libcublasLt.so")
     if cublas and lt and is_from_another_install(lt, cublas, inventory.disk):
-        evidence = say(
-            "{file} belongs to another {product} than {companion}",
-            file=lt.path,
-            product="cuBLAS",
-            companion=cublas.path,
-        )
+        evidence = FROM_OTHER_INSTALL(file=lt.path, product="cuBLAS", companion=cublas.path)
         trace.add_fault(Fault(FaultKind.INCOMPATIBLE, lt.name, evidence, Step.GPU, (lt, cublas), certain=False))
 
 
@@ -131,7 +131,7 @@ def _built_with_cudnn(build: Build, found: str, inventory: Inventory) -> str | N
     header = inventory.disk.text_of(build.folder / "include/caffe2/core/macros.h")
     if stated := re.search(r'"CUDNN_VERSION", "(\d[\d.]+)"', header):
         return stated[1]
-    # Its requirement is never below what it was built with, so one that is met spares a long read.
+    # torch never requires an older cuDNN than it was built with, so skip the slow read if the requirement is met.
     floors = cudnn_bounds(inventory.packages.dependencies(build.packages), "==", ">=", "~=")
     floor = max(floors, key=numbers_in, default=None)
     if floor and numbers_in(found)[:2] >= numbers_in(floor)[:2]:

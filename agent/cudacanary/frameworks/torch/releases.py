@@ -1,4 +1,4 @@
-"""Answers from releases.toml: PyTorch's builds for each CUDA, and the add-ons that go with them."""
+"""Look up PyTorch's builds for each CUDA, and their matching add-ons, in releases.toml."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -23,7 +23,7 @@ _FIRST_FOR_NUMPY_2 = (2, 4)
 
 
 def variant_for(release: str, cuda: str | None, gpus: Sequence[int], driver_cuda: str | None) -> Release | None:
-    """That release for another CUDA than `cuda`, which suits these GPUs and this driver."""
+    """Return the release built for a CUDA other than `cuda` that suits these GPUs and this driver."""
     for row in _variants_of(release):
         targets = [Target(architecture) for architecture in row["architectures"]]
         has_code = all(any(target.runs_on(gpu, numbers_in(row["cuda"])) for target in targets) for gpu in gpus)
@@ -39,16 +39,15 @@ def add_on_series(version: str, add_on: str) -> str | None:
 
 
 def offers(index_for: Callable[[str], str | None]) -> Iterator[Offer]:
-    """Of each release, the default variant first. On Windows the default index has only CPU builds."""
+    """Yield each release's builds, the default variant first. On Windows the default index has only CPU builds."""
     for release in (row for row in read_table(_TABLE)["releases"] if "python" in row):
         for variant in sorted(_variants_of(release["torch"]), key=lambda row: row["name"] != release["default"]):
             label, is_default = f"+{variant['name']}", variant["name"] == release["default"]
             if is_default:
                 yield _offer(release, variant, "", None, ("linux",))
             if not variant.get("only_default"):
-                yield _offer(
-                    release, variant, label, index_for(label), ("windows",) if is_default else ("linux", "windows")
-                )
+                systems = ("windows",) if is_default else ("linux", "windows")
+                yield _offer(release, variant, label, index_for(label), systems)
 
 
 def _offer(release: Row, variant: Row, label: str, index: str | None, systems: tuple[str, ...]) -> Offer:
