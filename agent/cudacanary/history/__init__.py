@@ -1,1 +1,1 @@
-"""Each environment's states in SQLite, the last good one, what the user has been told, and kept files."""
+"""Store each environment's states and the alerts already shown in SQLite, and keep the files of earlier states."""

@@ -10,7 +10,7 @@ from msgspec import Struct
 from cudacanary.codec import from_json, to_json
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.manifest import Manifest
-from cudacanary.messages import say
+from cudacanary.messages import Sentence, say
 from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.finding import Cause, Kind
 from cudacanary.model.report import timestamp
@@ -42,12 +42,29 @@ _SCHEMA = (
 )
 
 
-# MERGED The history's SQLite file. docs/files.md describes its format.
+class _Format1Alert(Struct):
+    reasons: tuple[str, ...] = ()
+    """Each is a finding's id and its culprits, separated by spaces. The first release wrote only this field."""
+    standing: Standing = Standing.CURRENT
+    causes: tuple[Cause, ...] | None = None
+    broken: tuple[str, ...] = ()
+
+
+class _Format1State(Struct):
+    digest: str
+    numbers: tuple[int, ...]
+    kept_at: float
+
+
+class _Format1Index(Struct):
+    states: tuple[_Format1State, ...]
+
+
 @contextlib.contextmanager
 def transaction(folders: Folders) -> Iterator[sqlite3.Connection]:
-    """One transaction.
+    """Open the history and yield one transaction.
 
-    Raises CanaryError where the file cannot be used, and sets it aside if SQLite calls it corrupt.
+    Raises CanaryError if the file cannot be used. A file that SQLite reports as corrupt is renamed.
     """
     path = folders.history
     folders.create_state()
@@ -57,18 +74,17 @@ def transaction(folders: Folders) -> Iterator[sqlite3.Connection]:
             _bring_up_to_date(database, folders)
             yield database
     except (sqlite3.Error, OSError) as error:
-        if type(error) is not sqlite3.DatabaseError:  # its subclasses are for a full disk, a lock or a mistake of ours
+        if type(error) is not sqlite3.DatabaseError:  # its subclasses mean a full disk, a lock or a bug
             raise CanaryError(say("cannot use {path}: {error}", path=path, error=error)) from error
         aside = path.with_name(f"{path.name}.corrupt-{timestamp()[:19].replace(':', '')}")
         with contextlib.suppress(OSError):
             path.rename(aside)
-        raise CanaryError(
-            say("{path} is corrupt ({error}); it was set aside as {aside}", path=path, error=error, aside=aside.name)
-        ) from error
+        corrupt = Sentence("{path} is corrupt ({error}); it was set aside as {aside}")
+        raise CanaryError(corrupt(path=path, error=error, aside=aside.name)) from error
 
 
 def key_of(environment: str) -> str:
-    """An environment's id as JSON, because SQLite's text cannot hold a path that is not valid Unicode."""
+    """Return an environment's id as JSON, because SQLite text cannot hold a path that is not valid Unicode."""
     return to_json(environment)
 
 
@@ -76,13 +92,13 @@ def _connect(path: Path) -> sqlite3.Connection:
     if not path.exists():
         path.touch(mode=0o600)
     database = sqlite3.connect(path, timeout=10, isolation_level=None)
-    # Bytes that are not UTF-8 then spoil their own row, and not the whole query.
+    # Invalid UTF-8 then makes only its own row unreadable, not the whole query.
     database.text_factory = lambda data: data.decode(errors="replace")
     return database
 
 
 def _bring_up_to_date(database: sqlite3.Connection, folders: Folders) -> None:
-    """Create the tables, or migrate those of an earlier format. Raises CanaryError for a later one."""
+    """Create the tables, or migrate them from an earlier format. Raises CanaryError for a later format."""
     (version,) = database.execute("PRAGMA user_version").fetchone()
     if version > FORMAT_VERSION:
         raise CanaryError(say("{path} was written by a later cudacanary, and is left as it is", path=folders.history))
@@ -91,64 +107,43 @@ def _bring_up_to_date(database: sqlite3.Connection, folders: Folders) -> None:
     for statement in _SCHEMA:
         database.execute(statement)
     if version == 1:
-        migrate_format_1(database, folders)
+        _migrate_format_1(database, folders)
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
-# MERGED Bring a history of format 1 to format 2, within the transaction that has found it.
-class _Told(Struct):
-    reasons: tuple[str, ...] = ()
-    """Each is a finding's id and its culprits, with spaces between. The first release wrote only these."""
-    standing: Standing = Standing.CURRENT
-    causes: tuple[Cause, ...] | None = None
-    broken: tuple[str, ...] = ()
-
-
-class _KeptState(Struct):
-    digest: str
-    numbers: tuple[int, ...]
-    kept_at: float
-
-
-class _Index(Struct):
-    states: tuple[_KeptState, ...]
-
-
-def migrate_format_1(database: sqlite3.Connection, folders: Folders) -> None:
-    """A row or a file that cannot be read is left as it is."""
+def _migrate_format_1(database: sqlite3.Connection, folders: Folders) -> None:
+    """Migrate a history from format 1 to format 2 in the open transaction, skipping unreadable rows and files."""
     for key, text in database.execute("SELECT environment, state FROM told").fetchall():
         with contextlib.suppress(ValueError):
-            state = _alert_state(from_json(_Told, text))
+            state = _alert_state(from_json(_Format1Alert, text))
             database.execute("UPDATE told SET state = ? WHERE environment = ?", [to_json(state), key])
     for folder in (folders.kept / name for name in UNWATCHED.names_in(folders.kept)):
         with contextlib.suppress(ValueError):
-            for kept in from_json(_Index, UNWATCHED.text_of(folder / "index.json")).states:
+            for kept in from_json(_Format1Index, UNWATCHED.text_of(folder / "index.json")).states:
                 with contextlib.suppress(OSError, ValueError):
-                    _link(database, kept, folder)
+                    _link_kept_files(database, kept, folder)
 
 
-def _alert_state(told: _Told) -> AlertState:
-    # Taken as one culprit, a reason's culprits still give the same text.
+def _alert_state(told: _Format1Alert) -> AlertState:
+    # A reason's culprits are treated as a single culprit, which gives the same text.
     reasons = (reason.split(" ", 1) for reason in told.reasons)
     causes = told.causes or tuple(Cause(Kind(id), tuple(culprits)) for id, *culprits in reasons)
     return AlertState(causes, told.standing, told.broken)
 
 
-def _link(database: sqlite3.Connection, kept: _KeptState, folder: Path) -> None:
-    """Link kept files to the rows that they name, if those have their packages.
+def _link_kept_files(database: sqlite3.Connection, kept: _Format1State, folder: Path) -> None:
+    """Link kept files to the rows whose numbers they list, if those rows have the same packages.
 
-    After a corrupt history was set aside, the numbers started again and may now be other states'.
+    The numbers restart after a corrupt history is renamed, so they may belong to other states.
     """
-    manifest = from_json(Manifest, (folder / f"{kept.digest}.json").read_bytes())
+    owners = from_json(Manifest, (folder / f"{kept.digest}.json").read_bytes()).owners
     for number in kept.numbers:
         for first_seen, text in database.execute("SELECT first_seen, snapshot FROM states WHERE number = ?", [number]):
             snapshot = from_json(Snapshot, text)
-            names = {owner.key.name for owner in manifest.owners}
-            # A snapshot leaves out eggs, and has the user's site too. An older row cannot be one that took the number.
+            names = {owner.key.name for owner in owners}
+            # A snapshot omits eggs and includes the user site. A row older than the files has not reused the number.
             is_older = first_seen <= timestamp(kept.kept_at)
-            pairs = [
-                (owner.release, snapshot.releases(owner.key.ecosystem).get(owner.key.name)) for owner in manifest.owners
-            ]
+            pairs = [(each.release, snapshot.releases(each.key.ecosystem).get(each.key.name)) for each in owners]
             has_same_names = names - {""} == {*snapshot.wheels, *snapshot.conda}
             if all(theirs in (ours, None) for ours, theirs in pairs) and (has_same_names or is_older):
                 database.execute("UPDATE states SET manifest = ? WHERE number = ?", [kept.digest, number])

@@ -1,4 +1,4 @@
-"""Read and write the history. A row that cannot be read is passed over and left as it is."""
+"""Read and write the history. Unreadable rows are skipped and left unchanged."""
 
 import contextlib
 import sqlite3
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from cudacanary.codec import from_json, to_json
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.history.database import key_of, transaction
-from cudacanary.history.identity import borrow_last_good, follow, former_key
+from cudacanary.history.identity import borrow_last_good, follow_renames, former_key
 from cudacanary.model.alerts import AlertState
 from cudacanary.model.baselines import Baselines, GoodState, Proof, StoredState, Verdict, to_retain
 from cudacanary.model.changes import Change, changes_between
@@ -29,7 +29,7 @@ STATES_KEPT = 200
 _STATES_THAT_COUNT = """states WHERE environment = :key
     AND number >= coalesce((SELECT first_state FROM baselines WHERE environment = :key), 0)"""
 Recorder = Literal["agent", "check", "fix", "undo"]
-"""Who recorded a state. The last two also made it, and every other command counts as `check`."""
+"""Who recorded a state. `fix` and `undo` also created it, and every other command counts as `check`."""
 
 
 class Entry(Struct, frozen=True):
@@ -40,7 +40,7 @@ class Entry(Struct, frozen=True):
     seen_by: Recorder
     report: EnvironmentReport
     changes: tuple[Change, ...]
-    """Since the entry before it."""
+    """The changes since the previous entry."""
 
 
 class _Latest(NamedTuple):
@@ -62,63 +62,61 @@ class History:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
         self.unreadable = 0
-        """How many states `timeline` has passed over."""
+        """The number of unreadable states that `timeline` has skipped."""
 
     @contextlib.contextmanager
-    def _about(self, environment: str) -> Iterator[sqlite3.Connection]:
-        """A transaction in which the rows under an id are those of the environment that stands there now."""
+    def _transaction_for(self, environment: str) -> Iterator[sqlite3.Connection]:
+        """Yield a transaction in which the rows under an id belong to the environment that is at that path."""
         with transaction(self._folders) as database:
             if top := self._folders.top:
                 borrow_last_good(database, environment, top / self._folders.history.name)
-            follow(database, environment)
+            follow_renames(database, environment)
             yield database
 
     def baselines(self, environment: str) -> Baselines:
         query = f"SELECT number, snapshot FROM {_STATES_THAT_COUNT} AND good AND proof NOT NULL ORDER BY number DESC"
-        with self._about(environment) as database:
-            rows = ((number, _decoded(Snapshot, text)) for number, text in database.execute(query, _named(environment)))
+        with self._transaction_for(environment) as database:
+            rows = ((number, _decoded(Snapshot, text)) for number, text in database.execute(query, _keys(environment)))
             tested = next((GoodState(snapshot, number) for number, snapshot in rows if snapshot), None)
             proof = _latest(Proof, "proof", "proof NOT NULL", database, environment)
             return Baselines.of(_states(database, environment), tested, _imports(database, environment), proof)
 
     def accept(self, environment: str) -> None:
-        """Make the latest state the first that counts, and excuse the imports that fail in it."""
-        with self._about(environment) as database:
+        """Stop comparing with the states before the latest, and accept the imports that fail in the latest."""
+        with self._transaction_for(environment) as database:
             state = _latest(Snapshot, "snapshot", "TRUE", database, environment) or Snapshot()
             imports = to_json(_imports(database, environment).accepting(state))
             latest = "SELECT max(number) FROM states WHERE environment = :key"
-            database.execute(
-                f"INSERT OR REPLACE INTO baselines VALUES (:key, :imports, ({latest}))",
-                {"key": key_of(environment), "imports": imports},
-            )
+            query = f"INSERT OR REPLACE INTO baselines VALUES (:key, :imports, ({latest}))"
+            database.execute(query, {"key": key_of(environment), "imports": imports})
 
     def kept_states(self, environment: str, kept_at: Mapping[str, float]) -> dict[str, list[Verdict]]:
-        """The rows of each of an environment's kept states, oldest first. `kept_at` has their times, by their digests.
+        """Return the rows of each kept state, oldest first. `kept_at` maps each state's digest to its time.
 
-        Kept files without a row, as after the loss of a history, get one that gives them a number and no verdict.
+        Kept files without a row, as after the loss of a history, get a placeholder row that only gives them a number.
         """
         query = f"""SELECT number, number IN (SELECT number FROM {_STATES_THAT_COUNT} AND good), proof NOT NULL
             FROM states WHERE manifest = :digest AND environment IN (:key, :former) ORDER BY number"""
         insert = "INSERT INTO states VALUES (NULL, :former, :time, 'check', '', FALSE, '{}', '{}', NULL, :digest)"
         rows = {}
-        with self._about(environment) as database:
+        with self._transaction_for(environment) as database:
             for digest, time in kept_at.items():
-                values = {**_named(environment), "digest": digest, "time": timestamp(time)}
+                values = {**_keys(environment), "digest": digest, "time": timestamp(time)}
                 if not database.execute(query, values).fetchone():
                     database.execute(insert, values)
                 rows[digest] = [Verdict(*row) for row in database.execute(query, values)]
         return rows
 
     def link_files(self, environment: str, digest: str, others: Collection[str]) -> bool:
-        """Note that the latest state's files are kept, and that only those `others` still are. False without a state.
+        """Link kept files to the latest state, and unlink all but those and `others`. Return False without a state.
 
-        Files can change where no snapshot shows it, as when an extension is compiled again. That makes a new state.
+        Files can change while the snapshot stays the same, as when an extension is recompiled. That adds a new state.
         """
         repeat = """INSERT INTO states
             SELECT NULL, environment, :time, seen_by, digest, good, snapshot, report, NULL, :digest
             FROM states WHERE number = :number"""
-        values: dict[str, object] = {**_named(environment), "digest": digest, "time": timestamp()}
-        with self._about(environment) as database:
+        values: dict[str, object] = {**_keys(environment), "digest": digest, "time": timestamp()}
+        with self._transaction_for(environment) as database:
             linked = database.execute("SELECT DISTINCT manifest FROM states WHERE environment = :key", values)
             for (dropped,) in linked.fetchall():
                 if dropped not in (None, digest, *others):
@@ -132,12 +130,10 @@ class History:
         return True
 
     def snapshot(self, environment: str, number: int | None = None) -> Snapshot | None:
-        """That of the state with a number, or of the latest."""
-        query = (
-            "SELECT snapshot FROM states WHERE environment = ? AND number = coalesce(?, number) ORDER BY number DESC"
-        )
-        with self._about(environment) as database:
-            row = database.execute(query, [key_of(environment), number]).fetchone()
+        """Return the snapshot of the state with this number, or of the latest state."""
+        query = "SELECT snapshot FROM states WHERE environment = ? AND number = coalesce(?, number)"
+        with self._transaction_for(environment) as database:
+            row = database.execute(f"{query} ORDER BY number DESC", [key_of(environment), number]).fetchone()
         return _decoded(Snapshot, row[0]) if row else None
 
     def record(self, diagnosis: Diagnosis, seen_by: Recorder, *, even_without_framework: bool = False) -> None:
@@ -146,11 +142,11 @@ class History:
             return
         key, proof = key_of(report.id), to_json(diagnosis.proof) if diagnosis.proof else None
         columns = [snapshot.digest, report.is_good, to_json(snapshot), environment_to_json(report), proof]
-        with self._about(report.id) as database:
+        with self._transaction_for(report.id) as database:
             query = "SELECT number, digest, good, proof NOT NULL FROM states WHERE environment = ? ORDER BY number DESC"
             row = database.execute(query, [key]).fetchone()
             write = _what_to_write(_Latest(*row), diagnosis) if row else _Write.NEW_ROW
-            if diagnosis.is_provisional and not report.errors:  # it must not become what the probes compare with
+            if diagnosis.is_provisional and not report.errors:  # it must not become the probes' baseline
                 write = _Write.NOTHING
             if diagnosis.import_record:
                 query = "INSERT INTO baselines VALUES (?, ?, NULL) ON CONFLICT (environment) DO UPDATE SET imports = ?2"
@@ -169,9 +165,9 @@ class History:
         return [id for (key,) in keys if (id := _decoded(str, key))]
 
     def timeline(self, environment: str) -> list[Entry]:
-        """An environment's states, oldest first."""
+        """Return an environment's states, oldest first."""
         query = "SELECT number, first_seen, seen_by, report, snapshot FROM states WHERE environment = ? ORDER BY number"
-        with self._about(environment) as database:
+        with self._transaction_for(environment) as database:
             rows = database.execute(query, [key_of(environment)]).fetchall()
         entries, previous = [], None
         for number, first_seen, seen_by, report_text, snapshot_text in rows:
@@ -196,7 +192,7 @@ class History:
             database.executemany("INSERT OR REPLACE INTO told VALUES (?, ?)", rows)
 
     def is_first(self, milestone: str) -> bool:
-        """True once for each name, ever."""
+        """Record a milestone, and return True only the first time."""
         with transaction(self._folders) as database:
             return database.execute("INSERT OR IGNORE INTO milestones VALUES (?)", [milestone]).rowcount == 1
 
@@ -206,24 +202,24 @@ class History:
 
 
 def _what_to_write(latest: _Latest, diagnosis: Diagnosis) -> _Write:
-    """What a diagnosis adds to the latest row. The same state is stored again only where it is now better known."""
+    """Decide how to store a diagnosis. An unchanged state is written again only if more is known about it."""
     report = diagnosis.report
-    # The first release knew no compilers, and finding them is no change.
+    # The first release recorded no compilers, so finding them is not a change.
     if latest.digest not in (diagnosis.snapshot.digest, replace(diagnosis.snapshot, toolchain=None).digest):
         return _Write.NEW_ROW
     if not report.is_complete:
         return _Write.NOTHING
     if not latest.probed:
         return _Write.OVER_LATEST
-    if latest.good and not report.is_good:  # it did work, so that row stays
+    if latest.good and not report.is_good:  # keep the row that shows that it worked
         return _Write.NEW_ROW
     if not diagnosis.proof:  # the checks alone cannot overrule a probe
         return _Write.NOTHING
     return _Write.OVER_LATEST if latest.good == report.is_good else _Write.NEW_ROW
 
 
-def _named(environment: str) -> dict[str, str]:
-    """The parameters `key` and `former` of a query."""
+def _keys(environment: str) -> dict[str, str]:
+    """Return the query parameters `key` and `former`."""
     return {"key": key_of(environment), "former": former_key(environment)}
 
 
@@ -239,16 +235,16 @@ def _decoded(kind: type[T], text: str) -> T | None:
 
 
 def _latest(kind: type[T], column: str, condition: str, database: sqlite3.Connection, environment: str) -> T | None:
-    """A column of the latest readable row that meets a condition."""
+    """Decode a column of the latest readable row that meets a condition."""
     query = f"SELECT {column} FROM {_STATES_THAT_COUNT} AND {condition} ORDER BY number DESC"
     rows = database.execute(query, {"key": key_of(environment)})
     return next(filter(None, (_decoded(kind, text) for (text,) in rows)), None)
 
 
 def _states(database: sqlite3.Connection, environment: str) -> Iterator[StoredState]:
-    """The readable states, newest first."""
+    """Yield the readable states, newest first."""
     query = f"SELECT number, good, report, snapshot FROM {_STATES_THAT_COUNT} ORDER BY number DESC"
-    for number, good, report_text, snapshot_text in database.execute(query, _named(environment)):
+    for number, good, report_text, snapshot_text in database.execute(query, _keys(environment)):
         report, snapshot = _readable(environment_from_json, report_text), _decoded(Snapshot, snapshot_text)
         if report and snapshot:
             yield StoredState(number, snapshot, report, bool(good))

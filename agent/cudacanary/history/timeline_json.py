@@ -18,7 +18,7 @@ class Timeline(Struct, frozen=True):
     kept: Collection[int]
     """The numbers of the states whose files are kept."""
     older_kept: Mapping[int, str]
-    """The times of the kept states that have no entry, since the history or the environment was made anew."""
+    """The times, by number, of kept states that have no entry because the history or the environment was recreated."""
 
 
 def timelines_to_json(timelines: Sequence[Timeline]) -> str:

@@ -1,1 +1,1 @@
-"""Running the commands of a fix or a rollback, putting kept files back, and rehearsing an install."""
+"""Run the commands of a fix or a rollback, restore kept files, and try an install on a copy."""

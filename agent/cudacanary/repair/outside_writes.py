@@ -1,4 +1,4 @@
-"""The installer options, given or configured, that would write outside an environment."""
+"""Find installer options, on the command line or in settings, that would write outside an environment."""
 
 import configparser
 import contextlib
@@ -12,11 +12,20 @@ from cudacanary.messages import Message, say
 from cudacanary.model.fix import Tool
 from cudacanary.system.files.disk import UNWATCHED
 
-_PLACES = ("user", "target", "prefix", "root", "python", "src")
-_OPTIONS = (*_PLACES, "script", "system", "install-option", "global-option", "config-file", "directory", "project")
-# pip takes any abbreviation of an option. These are options in their own right.
+_LOCATION_KEYS = ("user", "target", "prefix", "root", "python", "src")
+_OPTIONS = (
+    *_LOCATION_KEYS,
+    "script",
+    "system",
+    "install-option",
+    "global-option",
+    "config-file",
+    "directory",
+    "project",
+)
+# pip accepts any abbreviation of an option. These look like abbreviations, but are options of their own.
 _HARMLESS = ("pre",)
-# In a cluster such as -Ut, the first letter that takes a value ends it.
+# In combined short options such as -Ut, the first letter that takes a value is the last option.
 _SHORT = re.compile(r"-[UIqvnh]*([tp])")
 _OFF = ("0", "false", "no", "off", "n", "f")
 
@@ -32,9 +41,9 @@ def option_that_writes_outside(arguments: Sequence[str]) -> str | None:
 
 
 def setting_that_writes_outside(tool: Tool, inventory: Inventory, folder: Path) -> Message | None:
-    """The first such setting of pip's or uv's, and where it is set."""
+    """Return the first pip or uv setting that installs elsewhere, and where it is set."""
     configured = _uv_settings(inventory, folder) if tool is Tool.UV else _pip_settings(inventory)
-    # The later of two settings wins. pip passes over an empty value, and only `user` is a switch.
+    # The later of two settings wins. pip ignores an empty value, and only `user` is a boolean.
     final = {key: (value, source) for key, value, source in configured if value}
     for key, (value, source) in final.items():
         if key != "user" or value.lower() not in _OFF:
@@ -43,7 +52,7 @@ def setting_that_writes_outside(tool: Tool, inventory: Inventory, folder: Path) 
 
 
 def _pip_settings(inventory: Inventory) -> Iterator[tuple[str, str, Path | Message]]:
-    """Each setting's key, value and source. `pip config` could list them, but names no file, and pip 9 lacks it."""
+    """Yield each setting's key, value and source. `pip config` names no file, and pip 9 lacks that command."""
     host, variables, environment = inventory.host, inventory.variables, inventory.environment
     home, chosen = host.home(variables), variables.get("PIP_CONFIG_FILE")
     if host.windows:
@@ -52,7 +61,7 @@ def _pip_settings(inventory: Inventory) -> Iterator[tuple[str, str, Path | Messa
     else:
         shared_folders = host.folders(variables, "XDG_CONFIG_DIRS") or [host.root / "etc/xdg"]
         folders = [*(folder / "pip" for folder in shared_folders), host.root / "etc", home / ".pip"]
-    folders.append(_users_settings(inventory) / "pip")
+    folders.append(_user_config_folder(inventory) / "pip")
     name = "pip.ini" if host.windows else "pip.conf"
     files = [folder / name for folder in (*folders, environment.base_prefix, environment.prefix)]
     files = [] if chosen == os.devnull else [*files, *([Path(chosen)] if chosen else [])]
@@ -62,22 +71,18 @@ def _pip_settings(inventory: Inventory) -> Iterator[tuple[str, str, Path | Messa
             with contextlib.suppress(configparser.Error):
                 settings.read_string(UNWATCHED.text_of(file))
                 for key, value in settings.items(section):
-                    if key.lstrip("-") in _PLACES:
+                    if key.lstrip("-") in _LOCATION_KEYS:
                         yield key.lstrip("-"), value, file
-    for key in _PLACES:
+    for key in _LOCATION_KEYS:
         if variables.get(variable := f"PIP_{key.upper()}"):
             yield key, variables[variable], say("the variable {variable}", variable=variable)
 
 
 def _uv_settings(inventory: Inventory, folder: Path) -> Iterator[tuple[str, str, Path | Message]]:
     host, variables = inventory.host, inventory.variables
-    shared = [
-        host.root / "ProgramData",
-        host.root / "etc",
-        host.root / "etc/xdg",
-        *host.folders(variables, "XDG_CONFIG_DIRS"),
-    ]
-    files = [parent / "uv/uv.toml" for parent in (*shared, _users_settings(inventory))]
+    shared = [host.root / name for name in ("ProgramData", "etc", "etc/xdg")]
+    shared += host.folders(variables, "XDG_CONFIG_DIRS")
+    files = [parent / "uv/uv.toml" for parent in (*shared, _user_config_folder(inventory))]
     files += [parent / name for parent in reversed([folder, *folder.parents]) for name in ("pyproject.toml", "uv.toml")]
     if chosen := variables.get("UV_CONFIG_FILE"):
         files = [folder / chosen]
@@ -90,8 +95,8 @@ def _uv_settings(inventory: Inventory, folder: Path) -> Iterator[tuple[str, str,
                     yield key, "set", file
 
 
-def _users_settings(inventory: Inventory) -> Path:
-    """The folder in which each tool has one for the user's own settings."""
+def _user_config_folder(inventory: Inventory) -> Path:
+    """Return the user's configuration folder, in which each tool has a subfolder."""
     host, variables = inventory.host, inventory.variables
     if host.windows:
         return host.app_data(variables)

@@ -1,4 +1,4 @@
-"""Keep the user's own work out of the way of the installers that `fix` runs."""
+"""Protect the user's edits and local builds from the installers that `fix` runs."""
 
 import contextlib
 import os
@@ -7,83 +7,68 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import KeptState
 from cudacanary.history.kept.manifest import Form, Manifest, Owner, source_of_bytecode
-from cudacanary.history.kept.rescue import SMALL_FILE, Rescued, rescue
+from cudacanary.history.kept.rescue import SMALL_FILE, Rescued, raising_cannot_keep, rescue
 from cudacanary.history.kept.saver import StateSaver
 from cudacanary.history.kept.store import kept_lock
-from cudacanary.messages import Message, listing, say, say_plural
+from cudacanary.messages import Message, Sentence, listing, say_plural
 from cudacanary.model.fix import Command, Verb
 
 
 class OwnWork:
-    """An environment's edited and added files, local builds and links to checkouts, before some commands run."""
+    """An environment's edited and added files, local builds and links to checkouts, listed before commands run."""
 
     def __init__(self, saver: StateSaver) -> None:
         self._saver, self._prefix = saver, saver.environment.prefix
         try:
             self._present = saver.present()
-        except CanaryError:  # `fix` says that such an environment cannot be kept
+        except CanaryError:  # `fix` reports elsewhere that this environment's files cannot be kept
             self._present = Manifest("", (), (), {})
 
     def obstacle(self, commands: Sequence[Command]) -> Message | None:
-        """Why the commands must not run: an installer writes through a link into whatever it leads to."""
+        """Return why the commands must not run, if an installer could write through a link to an outside folder."""
         actions = [command.action for command in commands if command.action]
-        named = {name for command in commands for name in command.package_names}
+        named = _package_names(commands)
         may_move_others = any(action.verb is Verb.INSTALL for action in actions)
         for owner in self._present.owners:
             if owner.outside_link and (may_move_others or owner.key.name in named):
-                return say(
+                refusal = Sentence(
                     "an installer could write into the folder that {link} leads to. Replace that link by a copy of "
-                    "{package} first",
-                    package=owner,
-                    link=owner.outside_link,
+                    "{package} first"
                 )
+                return refusal(package=owner, link=owner.outside_link)
         return None
 
     def warnings(self, commands: Sequence[Command]) -> Iterator[Message]:
-        named = {name for command in commands for name in command.package_names}
+        named = _package_names(commands)
         for owner in self._present.owners:
             if owner.key.name in named and (paths := self._edits_of(owner)):
-                yield say_plural(
-                    "Your edit of {package} is replaced, and you get a copy of it: {files}",
-                    "Your edits of {package} are replaced, and you get copies of them: {files}",
-                    len(paths),
-                    files=listing(paths),
-                    package=owner,
-                )
+                yield replaced_edits_warning(owner, paths)
 
     @contextlib.contextmanager
     def guarded(
         self, commands: Sequence[Command], kept: KeptState | None, tell: Callable[[Message], None]
     ) -> Iterator[None]:
-        """Around the commands. What they take out is rescued, or is saved with the `kept` state. Raises CanaryError."""
+        """Protect the user's files while the commands run. Raises CanaryError.
+
+        Files that the commands replace or remove are copied to the `rescued` folder, or saved with the `kept` state.
+        """
         builds = [owner for owner in self._present.owners if owner.is_irreplaceable]
         is_kept = kept is not None and kept.digest == self._present.digest
-        try:
-            added = self._added_files({name for command in commands for name in command.package_names})
+        with raising_cannot_keep():
+            added = self._added_files(_package_names(commands))
             own = ((owner, [*self._edits_of(owner), *added.get(owner, ())]) for owner in self._present.owners)
             copies = [self._rescue(owner, paths) for owner, paths in own if paths]
             copies += [self._rescue(owner, self._files_of(owner), is_build=True) for owner in builds if not is_kept]
-        except OSError as error:
-            raise CanaryError(
-                say("cannot keep {path}: {reason}", path=error.filename, reason=error.strerror)
-            ) from error
         try:
             yield
         finally:
             for copy in copies:
-                if lost := copy.without_those_in(self._prefix):
+                if lost := copy.drop_unneeded_copies(self._prefix):
                     tell(lost.message)
             if is_kept and (gone := [owner for owner in builds if not self._is_installed(owner)]):
                 with contextlib.suppress(CanaryError, OSError), kept_lock(self._saver.folders):
                     self._saver.store().save(self._present.digest)
-                    tell(
-                        say_plural(
-                            "{packages} may be on no index, so the state that has it is saved.",
-                            "{packages} may be on no index, so the state that has them is saved.",
-                            len(gone),
-                            packages=listing(gone),
-                        )
-                    )
+                    tell(saved_builds_warning(gone))
 
     def _files_of(self, owner: Owner) -> list[str]:
         files = self._present.files
@@ -97,10 +82,10 @@ class OwnWork:
         return rescue(self._saver.folders, owner, files, is_build=is_build)
 
     def _added_files(self, named: Collection[str]) -> dict[Owner, list[str]]:
-        """The files that no package owns, by the package in whose folder they lie.
+        """Return the files that no package owns, grouped by the package whose folder holds them.
 
-        An installer overwrites one that is in its way, and deletes an egg's folder whole. Large files count only in
-        the packages that it is told to change, since they may have to be copied.
+        An installer overwrites a file that is in its way, and deletes an egg's whole folder. Large files are included
+        only for the `named` packages, since they may have to be copied.
         """
         sites = [os.path.join(site, "") for site in self._present.sites]
         added: dict[Owner, list[str]] = {}
@@ -121,7 +106,28 @@ class OwnWork:
         return added
 
     def _is_installed(self, owner: Owner) -> bool:
-        pool = self._saver.store().pool
-        return all(
-            pool.stands_at(self._present.files[path], str(self._prefix / path)) for path in self._files_of(owner)
-        )
+        pool, files = self._saver.store().pool, self._present.files
+        return all(pool.is_at(files[path], str(self._prefix / path)) for path in self._files_of(owner))
+
+
+def replaced_edits_warning(owner: Owner, paths: Sequence[str]) -> Message:
+    return say_plural(
+        "Your edit of {package} is replaced, and you get a copy of it: {files}",
+        "Your edits of {package} are replaced, and you get copies of them: {files}",
+        len(paths),
+        files=listing(paths),
+        package=owner,
+    )
+
+
+def saved_builds_warning(builds: Sequence[Owner]) -> Message:
+    return say_plural(
+        "{packages} may be on no index, so the state that has it is saved.",
+        "{packages} may be on no index, so the state that has them is saved.",
+        len(builds),
+        packages=listing(builds),
+    )
+
+
+def _package_names(commands: Sequence[Command]) -> set[str]:
+    return {name for command in commands for name in command.package_names}

@@ -1,4 +1,4 @@
-"""Check that an installer's commands can succeed and disturb no running job, and run them in front of the user."""
+"""Check that installer commands can succeed and disturb no running job, then run them visibly and without a shell."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ import psutil
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.messages import Message, say, verbatim
+from cudacanary.messages import Message, Sentence, say, verbatim
 from cudacanary.model.fix import Command, Tool
 from cudacanary.repair.outside_writes import setting_that_writes_outside
 from cudacanary.system.host import Variables
@@ -21,14 +21,13 @@ from cudacanary.system.processes.children import kill_tree, run_child
 from cudacanary.system.processes.own_process import interrupts_held
 from cudacanary.text import megabytes, numbers_in
 
-_SPARE_ROOM = 50 << 20
+_SPARE_BYTES = 50 << 20
 _FETCH_LIMIT_S = 3600
 _FIRST_PIP_WITH_DRY_RUN = (22, 2)
 
 
-# MERGED Make sure that an installer's commands can succeed, and run them in front of the user, without a shell.
 def run_visibly(command: Sequence[str], variables: Variables, folder: Path) -> int:
-    """Run a command with its output on stderr, and return its status. An interrupt ends all that it started."""
+    """Run a command with its output on stderr, and return its status. An interrupt kills its whole process tree."""
     sys.stdout.flush()
     with contextlib.ExitStack() as cleanup:
         try:
@@ -36,23 +35,15 @@ def run_visibly(command: Sequence[str], variables: Variables, folder: Path) -> i
                 process = subprocess.Popen(
                     command, env=variables, cwd=folder, stdin=subprocess.DEVNULL, stdout=sys.stderr
                 )
-                cleanup.callback(_end, process)
+                cleanup.callback(_wait_or_kill, process)
         except OSError as error:
-            raise CanaryError(
-                say("cannot run {program}: {reason}", program=command[0], reason=error.strerror)
-            ) from error
+            message = say("cannot run {program}: {reason}", program=command[0], reason=error.strerror)
+            raise CanaryError(message) from error
         return process.wait()
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    try:
-        process.wait(2)  # it may have had the terminal's interrupt too, and be undoing its work
-    except (subprocess.TimeoutExpired, KeyboardInterrupt):
-        kill_tree(process)
-
-
 def obstacle(commands: Sequence[Command], inventory: Inventory, folder: Path) -> Message | None:
-    """Why the commands would fail half-way, as far as the disk can tell beforehand."""
+    """Return why the commands would fail half-way, judging by the settings, permissions and free space."""
     prefix = inventory.environment.prefix
     for tool in {command.tool for command in commands if command.installs} & {Tool.PIP, Tool.UV}:
         if tool and (setting := setting_that_writes_outside(tool, inventory, folder)):
@@ -63,18 +54,17 @@ def obstacle(commands: Sequence[Command], inventory: Inventory, folder: Path) ->
     if locked := next((place for place in sorted(folders) if not os.access(place, os.W_OK)), None):
         return say("{folder} is read-only for you, and cudacanary never asks for more rights", folder=locked)
     # Installers keep the old files until the new ones are in place.
-    needed = _SPARE_ROOM + sum(file.size or 0 for package in touched for file in package.binaries)
+    needed = _SPARE_BYTES + sum(file.size or 0 for package in touched for file in package.binaries)
     if (free := shutil.disk_usage(prefix).free) < needed and any(command.installs for command in commands):
-        return say(
-            "the disk has {free} free, and this needs about {needed}", free=megabytes(free), needed=megabytes(needed)
-        )
+        no_room = Sentence("the disk has {free} free, and this needs about {needed}")
+        return no_room(free=megabytes(free), needed=megabytes(needed))
     return None
 
 
-def unfetchable(
+def download_problem(
     commands: Sequence[Command], inventory: Inventory, variables: Variables, folder: Path
 ) -> Message | None:
-    """Why one of the installs would fail, by a dry run."""
+    """Dry-run each install, and return the reason if one fails."""
     pip = inventory.packages.wheels.get("pip")
     has_old_pip = pip is not None and numbers_in(pip.version) < _FIRST_PIP_WITH_DRY_RUN
     for command in commands:
@@ -86,9 +76,11 @@ def unfetchable(
     return None
 
 
-# MERGED The programs that are running from an environment, and would meet a mix of old and new files.
 def running_jobs(environment: Environment, agent_pid: int | None) -> list[Message]:
-    """Each by its program, its script and its process id. The rest of a command line could hold a secret."""
+    """List the programs that are running from an environment, and so would see a mix of old and new files.
+
+    Only the program, script and process id are shown, since the rest of a command line could hold a secret.
+    """
     start, jobs = os.path.join(environment.prefix, ""), []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
@@ -97,14 +89,16 @@ def running_jobs(environment: Environment, agent_pid: int | None) -> list[Messag
                 continue
             if not {os.getpid(), agent_pid} & {each.pid for each in (process, *process.parents())}:
                 scripts = [Path(word).name for word in argv[1:] if word.endswith((".py", ".ipynb"))]
-                jobs.append(
-                    say(
-                        "{program} (process {pid})",
-                        program=" ".join([Path(argv[0]).name, *scripts[:1]]),
-                        pid=process.pid,
-                    )
-                )
+                program = " ".join([Path(argv[0]).name, *scripts[:1]])
+                jobs.append(say("{program} (process {pid})", program=program, pid=process.pid))
     return jobs
+
+
+def _wait_or_kill(process: subprocess.Popen[bytes]) -> None:
+    try:
+        process.wait(2)  # it may have received the interrupt too, and be rolling back
+    except (subprocess.TimeoutExpired, KeyboardInterrupt):
+        kill_tree(process)
 
 
 def _has_loaded(process: psutil.Process, start: str) -> bool:

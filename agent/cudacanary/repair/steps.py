@@ -14,14 +14,14 @@ from cudacanary.repair.undo.restoration import Restoration
 
 
 class Steps(Struct, frozen=True):
-    """What a repair does, in this order."""
+    """The steps of a repair: first restore kept files, then run commands."""
 
     restoration: Restoration | None = None
     commands: tuple[Command, ...] = ()
 
     @classmethod
     def of(cls, actions: Sequence[Action], inventory: Inventory, kept: KeptPackages | None) -> Self:
-        """Kept files do all that they can. Raises Unsafe where the rest needs an installer that may not run."""
+        """Use kept files wherever possible. Raises Unsafe if the rest needs an installer that must not run."""
         offline: list[Action] = []
         online: list[Action] = []
         for action in actions:
@@ -33,7 +33,7 @@ class Steps(Struct, frozen=True):
 
     @classmethod
     def of_fix(cls, fix: Fix, inventory: Inventory, kept: KeptPackages | None) -> Self:
-        """A fix's commands rely on each other, so kept files replace all of them or none."""
+        """Use kept files for all of a fix's commands or for none, since the commands depend on each other."""
         pins = [(action.verb, pin, action.beside) for action in fix.actions for pin in action.pins]
         if kept and pins and all(kept.can_carry_out(*each) for each in pins):
             steps = cls.of(fix.actions, inventory, kept)

@@ -1,4 +1,4 @@
-"""Set the user's own variables on Windows, tell the running programs, and take the change back."""
+"""Change the user's environment variables on Windows, notify running programs, and revert the changes."""
 
 import contextlib
 import ctypes
@@ -16,12 +16,12 @@ from cudacanary.system.files.folders import Folders, write_private
 from cudacanary.system.host import Variables
 from cudacanary.system.registry import Value
 
-_HWND_BROADCAST, _WM_SETTINGCHANGE, _SMTO_ABORTIFHUNG, _PATIENCE_MS = 0xFFFF, 0x001A, 0x0002, 2000
+_HWND_BROADCAST, _WM_SETTINGCHANGE, _SMTO_ABORTIFHUNG, _TIMEOUT_MS = 0xFFFF, 0x001A, 0x0002, 2000
 _EDITS_KEPT = 50
 
 
 class Edit(Struct, frozen=True):
-    """A change that `fix` has made for an environment."""
+    """A change to a variable that `fix` made for an environment."""
 
     environment: str
     change: VariableChange
@@ -36,19 +36,19 @@ def make_change(change: VariableChange, variables: Variables) -> None:
 def make_for_fix(environment: str, changes: Sequence[VariableChange], variables: Variables, folders: Folders) -> None:
     for change in changes:
         edit = Edit(environment, change, _stored(change.name), _value_after(change, variables))
-        _write_edits([*_all_edits(folders), edit], folders)  # first, so that no change is without its record
+        _write_edits([*_all_edits(folders), edit], folders)  # first, so that no change goes unrecorded
         _store(change.name, edit.after)
 
 
 def edits_for(environment: str, folders: Folders) -> list[Edit]:
-    """Those that can be taken back, the latest first."""
+    """Return an environment's edits that can be reverted, the latest first."""
     return [edit for edit in reversed(_all_edits(folders)) if edit.environment == environment]
 
 
-def take_back(edit: Edit, variables: Variables, folders: Folders) -> bool:
-    """What else has changed in PATH since then stays. Returns False for another variable that has been set anew."""
-    change, is_as_left = edit.change, _stored(edit.change.name) == edit.after
-    if is_as_left:
+def revert(edit: Edit, variables: Variables, folders: Folders) -> bool:
+    """Revert an edit, keeping later changes to PATH. Return False if another variable has been set again since."""
+    change, is_untouched = edit.change, _stored(edit.change.name) == edit.after
+    if is_untouched:
         _store(change.name, edit.before)
     elif change.name == "PATH":
         entries_before = edit.before.text.split(";") if edit.before else []
@@ -57,7 +57,7 @@ def take_back(edit: Edit, variables: Variables, folders: Folders) -> bool:
         for folder in change.remove:
             make_change(VariableChange("PATH", folder), variables)
     _write_edits([other for other in _all_edits(folders) if other != edit], folders)
-    return is_as_left or change.name == "PATH"
+    return is_untouched or change.name == "PATH"
 
 
 def _stored(name: str) -> Value | None:
@@ -73,9 +73,9 @@ def _value_after(change: VariableChange, variables: Variables) -> Value | None:
 
 def _store(name: str, value: Value | None) -> None:
     registry.store(USER_KEY, "Path" if name == "PATH" else name, value)
-    if sys.platform == "win32":  # Explorer then gives the new value to what it starts
+    if sys.platform == "win32":  # makes Explorer pass the new value to the programs that it starts
         send = ctypes.windll.user32.SendMessageTimeoutW
-        send(ctypes.c_void_p(_HWND_BROADCAST), _WM_SETTINGCHANGE, None, USER_KEY, _SMTO_ABORTIFHUNG, _PATIENCE_MS, None)
+        send(ctypes.c_void_p(_HWND_BROADCAST), _WM_SETTINGCHANGE, None, USER_KEY, _SMTO_ABORTIFHUNG, _TIMEOUT_MS, None)
 
 
 def _all_edits(folders: Folders) -> list[Edit]:

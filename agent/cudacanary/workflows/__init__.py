@@ -1,1 +1,1 @@
-"""The long tasks that talk to the user, such as `fix` and `undo`. They do that through a `Dialog`, and never print."""
+"""Long interactive tasks, such as `fix` and `undo`. They talk to the user through a `Dialog`, and never print."""

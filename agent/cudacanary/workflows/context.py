@@ -1,4 +1,4 @@
-"""What every workflow and command starts from: this machine, the user's settings and their environments."""
+"""The context of every workflow and command: this machine, the user's settings and their environments."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from cudacanary.discovery.known import KnownEnvironment, resolve
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.inventory.environment import Environment
-from cudacanary.messages import Message, say
+from cudacanary.messages import Message, Sentence
 from cudacanary.model.report import EnvironmentReport, Report, Source
 from cudacanary.monitor.status_file import read_status
 from cudacanary.system.files.folders import user_folders
@@ -33,10 +33,10 @@ class Context:
         self.folders = user_folders()
         self.history = History(self.folders)
         self.finished_undos = list(filter(None, map(self._finish_interrupted_undo, self.folders.journals())))
-        """The ids of the environments in which this run has finished an undo that was killed."""
+        """The ids of the environments in which this run has finished an interrupted undo."""
 
     def _finish_interrupted_undo(self, journal: Path) -> str | None:
-        """This comes before all else, since half of an environment may not even be recognised as one."""
+        """Finish an undo and return its environment's id. This runs first: a half-restored one may not be found."""
         from cudacanary.repair.undo.journal import finish_interrupted
 
         try:
@@ -54,11 +54,11 @@ class Context:
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        """The caller's variables. A relative folder in a search path means here, wherever a probe later runs."""
+        """The caller's variables, with relative search path entries made absolute, since probes run elsewhere."""
         variables = dict(os.environ)
         for name in ("LD_LIBRARY_PATH", "PYTHONPATH"):
             entries = self.host.entries(variables, name)
-            # The loader makes an absolute path of one that starts with $ORIGIN.
+            # The loader itself expands an entry that starts with $ORIGIN.
             absolute = [
                 entry if os.path.isabs(entry) or entry.startswith("$") else os.path.abspath(entry) for entry in entries
             ]
@@ -74,7 +74,7 @@ class Context:
         return discover(self.host, [self.variables], self.settings, memory)
 
     def _from_history(self, read: Callable[[], Collection[str]]) -> Collection[str]:
-        """Nothing where there is no history, or it cannot be used. A command that needs it says so itself."""
+        """Return `read()`, or nothing if the history is missing or unusable. Commands that need it report that."""
         with contextlib.suppress(CanaryError):
             return read() if self.folders.history.exists() else ()
         return ()
@@ -84,7 +84,7 @@ class Context:
         return read_status(self.folders)
 
     def known(self) -> list[KnownEnvironment]:
-        """The known environments, with those that the agent knows from its own variables or its command line."""
+        """Return the known environments, including those from the agent's own variables or command line."""
         remembered = self._from_history(self.history.environments)  # these may have lost their framework
         known = {entry.id: entry for entry in self.discovery.wanted}
         known |= {entry.id: entry for entry in self.discovery.others if entry.id in remembered}
@@ -99,20 +99,15 @@ class Context:
         return KnownEnvironment.of(self.resolve(word), Source.COMMAND_LINE)
 
     def resolve(self, word: str) -> Environment:
-        environment = resolve(word, lambda: [entry.id for entry in self.known()], self._less_likely)
+        environment = resolve(word, lambda: [entry.id for entry in self.known()], self._fallback_ids)
         if environment.windows != self.host.windows:
             system = "Windows" if environment.windows else "Linux"
-            raise CanaryError(
-                say(
-                    "{prefix} is a {system} environment: run cudacanary on {system} to check it",
-                    prefix=environment.prefix,
-                    system=system,
-                )
-            )
+            wrong_system = Sentence("{prefix} is a {system} environment: run cudacanary on {system} to check it")
+            raise CanaryError(wrong_system(prefix=environment.prefix, system=system))
         return environment
 
     def inventory(self, known: KnownEnvironment) -> "Inventory":
-        """What is in an environment now, read without running any of it."""
+        """Read an environment's present contents without running any of its code."""
         from cudacanary.inventory.inventory import take_inventory
 
         policy, environment = known.policy(self.settings), self.resolve(known.id)
@@ -121,7 +116,7 @@ class Context:
         )
 
     def heading_for(self, known: KnownEnvironment) -> str:
-        """That of an environment's table in the settings, which may not exist yet."""
+        """Return the heading of an environment's table in the settings. The table may not exist yet."""
         headings = (key for key in self.settings.environment if known.name == key or str(as_path(key)) == known.id)
         return next(headings, known.id)
 
@@ -131,11 +126,11 @@ class Context:
         return StateSaver(self.resolve(known.id), self.folders, self.host, self.settings.keep_bytes)
 
     def tell_of_housekeeping(self) -> None:
-        """Say which saves have had to go, and which of the user's files were rescued."""
+        """Report which saved states were deleted, and which of the user's files were rescued."""
         from cudacanary.history.kept.untold import pass_on
 
-        def tell(words: list[Message]) -> bool:
-            for message in words:
+        def tell(messages: list[Message]) -> bool:
+            for message in messages:
                 self.dialog.complain(message)
             return True
 
@@ -149,6 +144,6 @@ class Context:
 
         return replace(report, kept=kept_for(report, read_indexes(self.folders), self.history, measure=measure))
 
-    def _less_likely(self) -> Iterator[str]:
+    def _fallback_ids(self) -> Iterator[str]:
         yield from (known.id for known in (*self.discovery.ignored, *self.discovery.others))
         yield from self._from_history(self.history.environments)

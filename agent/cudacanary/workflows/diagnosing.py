@@ -10,7 +10,6 @@ from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import Recorder
 from cudacanary.installers.activity import is_being_installed
-from cudacanary.inventory.environment import Environment
 from cudacanary.messages import say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding, Kind, Trait
@@ -22,9 +21,9 @@ from cudacanary.workflows.context import Context
 def diagnose_one(
     context: Context, known: KnownEnvironment, *, probe: bool, to_keep: bool = False, by: Recorder = "check"
 ) -> Diagnosis:
-    """Diagnose and record. A history that cannot be used costs the comparison, not the diagnosis.
+    """Diagnose an environment and record the result. If the history cannot be used, diagnose without a baseline.
 
-    A state that is `to_keep` needs its number, and so is recorded even if it has no framework.
+    With `to_keep`, the state is recorded even if it has no framework, because a kept state needs a number.
     """
     environment, policy = context.resolve(known.id), known.policy(context.settings)
     try:
@@ -37,7 +36,7 @@ def diagnose_one(
         diagnosis = diagnose(environment, context.variables, context.host, baselines, policy, progress)
     report = diagnosis.report
     is_current = has_held_still(diagnosis, environment, context.variables, context.host, baselines, policy)
-    if not is_current or ((report.errors or diagnosis.footprint.moved()) and _is_being_installed(environment)):
+    if not is_current or ((report.errors or diagnosis.footprint.moved()) and is_being_installed(environment.prefix)):
         note = Finding.note(Kind.INSTALL_IN_PROGRESS, say("It is being changed: check again when that has finished"))
         report = replace(report, findings=(*report.findings, note))
     elif remember:
@@ -46,21 +45,16 @@ def diagnose_one(
             report = context.with_kept(report)
         except CanaryError as error:
             context.dialog.complain(error)
-    _tell_agent_of_mends(context, report, has_probed=policy.no_probe_because is None)
+    _ask_agent_to_recheck(context, report, has_probed=policy.no_probe_because is None)
     return replace(diagnosis, report=report)
 
 
-def _tell_agent_of_mends(context: Context, report: EnvironmentReport, *, has_probed: bool) -> None:
-    """Have the agent look again if it shows an error that is gone here. Its own variables may still bring it."""
+def _ask_agent_to_recheck(context: Context, report: EnvironmentReport, *, has_probed: bool) -> None:
+    """Ask the agent to check again if it shows an error that is gone here. With its own variables it may remain."""
     if not agent_is_running(context.folders):
         return
     shown = (error for each in context.agents_report.environments if each.id == report.id for error in each.errors)
     gone = {error.kind for error in shown} - {error.kind for error in report.errors}
     if any(has_probed or not kind.has(Trait.FOUND_BY_RUNNING) for kind in gone):
-        with contextlib.suppress(CanaryError, OSError):  # it tries again by itself
+        with contextlib.suppress(CanaryError, OSError):  # the agent retries later anyway
             send_request(context.folders, Request.RETRY)
-
-
-def _is_being_installed(environment: Environment) -> bool:
-
-    return is_being_installed(environment.prefix)

@@ -1,4 +1,4 @@
-"""How a workflow talks to the user. The terminal is one implementation."""
+"""The interface through which a workflow talks to the user. The terminal is one implementation."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -22,7 +22,7 @@ class Tone(Enum):
 class Dialog(Protocol):
     @property
     def can_ask(self) -> bool:
-        """Whether somebody is there to answer."""
+        """Whether a user is there to answer questions."""
 
     def show(
         self,
@@ -33,7 +33,7 @@ class Dialog(Protocol):
         indent: int = 0,
         copyable: bool = False,
     ) -> None:
-        """Show a sentence, and `then` another after it. A `copyable` one holds a command or a path."""
+        """Show a message, followed by `then`. A `copyable` message contains a command or a path."""
 
     def show_list(self, heading: Message, items: Iterable[object]) -> None:
         """Show some items under a heading, or nothing if there are none."""
@@ -46,7 +46,7 @@ class Dialog(Protocol):
     def show_commands(self, commands: Sequence[Command]) -> None: ...
 
     def show_running(self, command: Command) -> None:
-        """Say that a command starts."""
+        """Show that a command is starting."""
 
     def end_section(self) -> None: ...
 
@@ -54,7 +54,7 @@ class Dialog(Protocol):
         """Ask a question whose default answer is no. Returns None if nobody can answer."""
 
     def progress(self, subject: str) -> AbstractContextManager[Callable[[Message], None]]:
-        """For the time of a block, a function that says what is being done now."""
+        """Return a context manager that yields a function for reporting the current step."""
 
     def complain(self, problem: object) -> None:
-        """Tell of a problem that does not stop the task."""
+        """Report a problem that does not stop the task."""

@@ -1,10 +1,10 @@
-"""Mend an environment: show each cause and its fix, ask, carry that out, and say how it ended."""
+"""Repair an environment: show each cause and its fix, ask, apply the fix, and report the result."""
 
 from collections.abc import Sequence
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.variables.windows import edited
-from cudacanary.messages import listing, paragraph, say
+from cudacanary.messages import Sentence, listing, paragraph, say
 from cudacanary.model.changes import moved_packages
 from cudacanary.model.finding import Cause, Finding
 from cudacanary.model.fix import Fix, VariableChange
@@ -19,10 +19,11 @@ from cudacanary.repair.user_variables import make_for_fix
 from cudacanary.system.processes.own_command import refuse_store_python
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.dialog import Tone
-from cudacanary.workflows.repairing import InstallerFailed, Repair, described_change, proof_of
+from cudacanary.workflows.repairing import NOT_FULLY_CHECKED, InstallerFailed, Repair, describe_change, describe_tests
 
 # Each fix can uncover another cause, and two could undo each other for ever.
 _MOST_FIXES = 8
+_NO_TERMINAL = say("there is no terminal to ask on; --yes runs the commands without asking")
 
 
 class FixWorkflow(Repair):
@@ -32,32 +33,25 @@ class FixWorkflow(Repair):
         super().__init__(context, word, yes=yes, probe=probe)
         self._may_set_variables, self._has_set_variables = set_variables, False
         self._first = self._now = self.first_diagnosis()
-        self._went_only_part_way = False
+        self._is_partial_rollback = False
 
     def run(self, *, rollback: bool) -> bool:
-        """Returns whether it is still broken. Raises CanaryError."""
+        """Apply the fixes or the rollback, and return whether the environment is still broken. Raises CanaryError."""
         try:
             if rollback:
                 self._roll_back()
             else:
                 self._fix_each_cause()
             if self.has_changed or not self.was_cancelled:
-                self._sum_up(rollback=rollback)
+                self._show_summary(rollback=rollback)
         except InstallerFailed as failure:
-            raise self._with_its_outcome(failure) from failure
-        finally:  # a fix that failed half-way is the one most worth taking back
+            raise self._error_with_state(failure) from failure
+        finally:  # a fix that failed half-way is the most likely to need an undo
             self.keep_result(self._now)
             if self._has_set_variables:
-                self.dialog.show(
-                    say("Terminals and editors that are open keep the old variables, so start them again.")
-                )
-                self.dialog.show(
-                    say(
-                        "To undo the change to the variables: {command}",
-                        command=self.own_command("undo", "--variables"),
-                    ),
-                    copyable=True,
-                )
+                show, command = self.dialog.show, self.own_command("undo", "--variables")
+                show(say("Terminals and editors that are open keep the old variables, so start them again."))
+                show(say("To undo the change to the variables: {command}", command=command), copyable=True)
         return bool(self._now.report.errors)
 
     def _fix_each_cause(self) -> None:
@@ -73,20 +67,14 @@ class FixWorkflow(Repair):
                 self.dialog.show_fix(fix := fix.otherwise)
             steps = Steps.of_fix(fix, self.inventory(), kept) if fix else Steps()
             if steps.restoration:
-                self.dialog.show_list(
-                    say("These come from kept files, with no download:"),
-                    map(described_change, steps.restoration.changes),
-                )
+                changes = map(describe_change, steps.restoration.changes)
+                self.dialog.show_list(say("These come from kept files, with no download:"), changes)
             if not steps.is_empty:
-                if not self.confirm(
-                    steps,
-                    say("Run that?"),
-                    say("there is no terminal to ask on; --yes runs the commands without asking"),
-                ):
+                if not self.confirm(steps, say("Run that?"), _NO_TERMINAL):
                     return
                 self.carry_out(steps, self._now)
             if fix and (fix.variables or not steps.is_empty):
-                self._set(fix.variables)
+                self._set_variables(fix.variables)
                 self._now = self.diagnose()
                 if any(other.cause == finding.cause for other in self._now.report.alarms):
                     self.dialog.show(say("That did not fix it."), Tone.BAD)
@@ -95,46 +83,34 @@ class FixWorkflow(Repair):
     def _agrees_to_set(self, changes: Sequence[VariableChange]) -> bool:
         """Ask before changing environment variables. They affect every program, so --yes is not enough."""
         names = listing(change.name for change in changes)
-        if (
-            answer := self._may_set_variables
-            or self.dialog.ask(
-                say(
-                    "Make this change to your own {names}? It affects every program that you start from now on.",
-                    names=names,
-                )
-            )
-        ) is None:
-            self.dialog.show(
-                say(
-                    "Your {names} stays as it is: without a terminal, only --set-variables allows a change.",
-                    names=names,
-                )
-            )
+        question = Sentence(
+            "Make this change to your own {names}? It affects every program that you start from now on."
+        )
+        if (answer := self._may_set_variables or self.dialog.ask(question(names=names))) is None:
+            refusal = Sentence("Your {names} stays as it is: without a terminal, only --set-variables allows a change.")
+            self.dialog.show(refusal(names=names))
         elif answer:
             refuse_store_python()
         return bool(answer)
 
-    def _set(self, changes: Sequence[VariableChange]) -> None:
+    def _set_variables(self, changes: Sequence[VariableChange]) -> None:
         variables = self.context.variables
         make_for_fix(self.known.id, changes, variables, self.context.folders)
-        for change in changes:  # the next diagnosis is then as in a new terminal
+        for change in changes:  # so that the next diagnosis sees what a new terminal would
             variables[change.name] = edited(variables.get(change.name, ""), change, variables)
             self._has_set_variables = True
 
     def _smallest_fix(self, finding: Finding, kept: KeptPackages | None) -> Fix | None:
-        """The finding's fix. Where that puts back several suspects, trials find which of them have to go back."""
+        """Return the finding's fix. If that reverts several suspected packages, test on a copy which are needed."""
         remedy, context, dialog = finding.remedy, self.context, self.dialog
         if not (isinstance(remedy, PutBack) and remedy.are_suspects and len(remedy.packages) > 1):
             return finding.fix
         if not (finding.commands and self.probe and (self.yes or dialog.can_ask)):
             return finding.fix
-        dialog.show(
-            say(
-                "Any of {packages} could be the cause. Testing on a copy to find which of them must go back...",
-                packages=listing(each.name for each in remedy.packages),
-            ),
-            indent=2,
+        testing = Sentence(
+            "Any of {packages} could be the cause. Testing on a copy to find which of them must go back..."
         )
+        dialog.show(testing(packages=listing(each.name for each in remedy.packages)), indent=2)
         narrowing = Narrowing(
             Original(self.environment, context.variables, context.host, self.known.policy(context.settings)),
             context.folders,
@@ -150,10 +126,8 @@ class FixWorkflow(Repair):
         except CanaryError as error:
             dialog.show(say("That could not be narrowed down: {reason}.", reason=error.message), indent=2)
             return finding.fix
-        dialog.show(
-            say("On the copy, putting back {packages} was enough.", packages=listing(each.name for each in needed)),
-            indent=2,
-        )
+        packages = listing(each.name for each in needed)
+        dialog.show(say("On the copy, putting back {packages} was enough.", packages=packages), indent=2)
         return fix
 
     def _roll_back(self) -> None:
@@ -162,13 +136,10 @@ class FixWorkflow(Repair):
             return
         baselines = self.context.history.baselines(self.known.id)
         if not (baseline := baselines.for_errors(now.snapshot, now.report.errors)):
-            raise CanaryError(
-                say("there is no record of {name} working, so nothing to go back to. It is unchanged", name=self.name)
-            )
-        kept, imported = (
-            KeptPackages.that_worked(self.saver, baseline.number),
-            {*baselines.imports.providers.values()},
-        )
+            no_baseline = Sentence("there is no record of {name} working, so nothing to go back to. It is unchanged")
+            raise CanaryError(no_baseline(name=self.name))
+        kept = KeptPackages.that_worked(self.saver, baseline.number)
+        imported = set(baselines.imports.providers.values())
         plan = RollbackPlanner(baseline.snapshot, now.snapshot, now.report.errors, inventory, imported, kept).plan()
         try:
             steps = Steps.of(plan.actions, inventory, kept)
@@ -184,62 +155,50 @@ class FixWorkflow(Repair):
             dialog.show_commands(steps.commands)
         if steps.is_empty:
             dialog.show(say("No package of the GPU stack can be put back."), indent=2)
-        elif self.confirm(
-            steps, say("Run that?"), say("there is no terminal to ask on; --yes runs the commands without asking")
-        ):
-            self._went_only_part_way = not plan.is_whole
+        elif self.confirm(steps, say("Run that?"), _NO_TERMINAL):
+            self._is_partial_rollback = not plan.is_whole
             self.carry_out(steps, now)
             self._now = self.diagnose()
         dialog.end_section()
 
-    def _with_its_outcome(self, failure: InstallerFailed) -> CanaryError:
-        """The error for commands that stopped half-way, with the state that they left."""
+    def _error_with_state(self, failure: InstallerFailed) -> CanaryError:
+        """Return the error for commands that stopped half-way, with a description of the state that they left."""
         after, name = self.diagnose(), self.name
         if after.snapshot.digest == self._now.snapshot.digest:
             state = say("{name} is as it was before these commands", name=name)
         elif after.report.errors:
-            state = say(
-                "{name} is partly changed, and broken: {title}", name=name, title=after.report.errors[0].heading
-            )
+            title = after.report.errors[0].heading
+            state = say("{name} is partly changed, and broken: {title}", name=name, title=title)
         else:
             state = say("{name} is partly changed, and has no error now", name=name)
         if after.snapshot.digest == self._first.snapshot.digest:
             self.state_before = None
         return CanaryError(say("{reason:clause}. {state}", reason=failure.message, state=state))
 
-    def _sum_up(self, *, rollback: bool) -> None:
+    def _show_summary(self, *, rollback: bool) -> None:
         show, report, name = self.dialog.show, self._now.report, self.name
         if report.errors:
             show(say("{name} is still broken:", name=name), Tone.BAD, report.errors[0].heading)
             if not rollback and report.may_roll_back:
-                show(
-                    say(
-                        "To go back to the packages that last worked: {command}",
-                        command=self.own_command("fix", "--rollback"),
-                    ),
-                    copyable=True,
-                )
+                command = self.own_command("fix", "--rollback")
+                show(say("To go back to the packages that last worked: {command}", command=command), copyable=True)
             elif rollback and self.has_changed and any(error.commands for error in report.errors):
                 show(say("For what remains: {command}", command=self.own_command("fix")), copyable=True)
         elif not report.is_complete:
-            show(say("{name} shows no error, but could not be fully checked. `cudacanary check` says why.", name=name))
+            show(NOT_FULLY_CHECKED(name=name))
         elif not (self.has_changed or self._has_set_variables):
             show(say("{name} has no error, and is unchanged.", name=name))
             if rollback and report.kept and report.kept.states:
-                show(
-                    say("To undo the latest change anyway: {command}", command=self.own_command("undo")), copyable=True
-                )
+                command = self.own_command("undo")
+                show(say("To undo the latest change anyway: {command}", command=command), copyable=True)
         elif report.alarms and not self._first.report.errors:
-            show(
-                say("{name} has no errors, but one warning remains: {title}", name=name, title=report.alarms[0].heading)
+            title = report.alarms[0].heading
+            show(say("{name} has no errors, but one warning remains: {title}", name=name, title=title))
+        elif self._is_partial_rollback and not report.imports_passed:
+            untested = Sentence(
+                "{name} shows no error, but not all of it could go back, and no test has shown that it works."
             )
-        elif self._went_only_part_way and not report.imports_passed:
-            show(
-                say(
-                    "{name} shows no error, but not all of it could go back, and no test has shown that it works.",
-                    name=name,
-                )
-            )
+            show(untested(name=name))
         else:
-            show(say("{name} is repaired.", name=name), Tone.GOOD, proof_of(report))
-        self.say_how_to_hold(moved_packages(self._first.snapshot, self._now.snapshot))
+            show(say("{name} is repaired.", name=name), Tone.GOOD, describe_tests(report))
+        self.show_pinning_advice(moved_packages(self._first.snapshot, self._now.snapshot))

@@ -1,4 +1,4 @@
-"""What `fix` and `undo` share: asking first, carrying out the steps, and saying how to keep or undo the result."""
+"""The parts that `fix` and `undo` share: confirm, carry out the steps, and explain how to keep or undo the result."""
 
 import contextlib
 from collections.abc import Sequence
@@ -13,20 +13,23 @@ from cudacanary.history.kept.saver import StateSaver
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.history.store import Recorder
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.messages import Message, listing, paragraph, say, say_plural
+from cudacanary.messages import Message, Sentence, listing, paragraph, say, say_plural
 from cudacanary.model.changes import Change
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.finding import Kind
 from cudacanary.model.fix import Command
 from cudacanary.model.report import EnvironmentReport
-from cudacanary.repair.holding import how_to_hold
+from cudacanary.repair.holding import pinning_advice
 from cudacanary.repair.own_work import OwnWork
-from cudacanary.repair.runner import obstacle, run_visibly, running_jobs, unfetchable
+from cudacanary.repair.runner import download_problem, obstacle, run_visibly, running_jobs
 from cudacanary.repair.steps import Steps
+from cudacanary.repair.undo.restoration import BEING_CHANGED
 from cudacanary.system.processes.quoting import command_line
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.diagnosing import diagnose_one
 from cudacanary.workflows.dialog import Tone
+
+NOT_FULLY_CHECKED = Sentence("{name} shows no error, but could not be fully checked. `cudacanary check` says why.")
 
 
 class InstallerFailed(CanaryError):
@@ -37,10 +40,10 @@ class Repair:
     """One run of a workflow that changes an environment."""
 
     command: Recorder
-    """What the history says has made the resulting state."""
+    """The command that the history records as the creator of the resulting state."""
 
     def __init__(self, context: Context, word: str, *, yes: bool, probe: bool) -> None:
-        """`word` names the environment. With `yes`, the user has agreed beforehand."""
+        """Look up the environment that `word` names. With `yes`, the user has agreed in advance."""
         self.context, self.dialog, self.known = context, context.dialog, context.named(word)
         self.environment, self.name = context.resolve(self.known.id), self.known.name
         self.yes, self.probe = yes, probe
@@ -50,7 +53,7 @@ class Repair:
 
     @property
     def saver(self) -> StateSaver:
-        """Made anew each time, since a change can bring another Python and so another site-packages."""
+        """A new saver on each use, since a change can install another Python and so another site-packages."""
         return self.context.saver(self.known)
 
     @cached_property
@@ -65,16 +68,14 @@ class Repair:
         return diagnose_one(self.context, self.known, probe=probe and self.probe, to_keep=to_keep, by=by)
 
     def first_diagnosis(self, *, probe: bool = True, to_keep: bool = False) -> Diagnosis:
-        """Diagnose the environment. Raises CanaryError if an installer is at work in it."""
+        """Diagnose the environment. Raises CanaryError if an installer is running in it."""
         diagnosis = self.diagnose(probe=probe, to_keep=to_keep)
         if diagnosis.report.has(Kind.INSTALL_IN_PROGRESS):
-            raise CanaryError(
-                say("{name} is being changed by another program; try again when that has finished", name=self.name)
-            )
+            raise CanaryError(BEING_CHANGED(name=self.name))
         return diagnosis
 
     def confirm(self, steps: Steps, question: Message, without_terminal: Message) -> bool:
-        """Warn of all that the steps put at risk, and ask. Raises CanaryError if they cannot or must not be taken."""
+        """Warn about what the steps put at risk, and ask. Raises CanaryError if they are impossible or unsafe."""
         own_work = OwnWork(self.saver) if steps.commands else None
         reason = steps.restoration and steps.restoration.obstacle()
         if own_work and not reason:
@@ -87,17 +88,15 @@ class Repair:
             self.warn(warning)
         agent = self.context.agents_report.agent
         if jobs := running_jobs(self.environment, agent.pid if agent else None):
-            self.dialog.show(
-                say_plural(
-                    "{jobs} is running from this environment. It may fail when it next imports something, so start it "
-                    "again.",
-                    "{jobs} are running from this environment. They may fail when they next import something, so start "
-                    "them again.",
-                    len(jobs),
-                    jobs=listing(jobs),
-                ),
-                Tone.WARNING,
+            warning = say_plural(
+                "{jobs} is running from this environment. It may fail when it next imports something, so start it "
+                "again.",
+                "{jobs} are running from this environment. They may fail when they next import something, so start "
+                "them again.",
+                len(jobs),
+                jobs=listing(jobs),
             )
+            self.dialog.show(warning, Tone.WARNING)
         if (answer := self.yes or self.dialog.ask(question)) is None:
             raise self.refusal(without_terminal)
         if not answer:
@@ -120,36 +119,33 @@ class Repair:
             try:
                 self.state_before = self.saver.keep(now.footprint, for_fix=True)
             except CanaryError as error:
-                self.dialog.show(
-                    say("`undo` will not be able to reverse this: {reason:clause}.", reason=error.message), Tone.QUIET
-                )
+                message = say("`undo` will not be able to reverse this: {reason:clause}.", reason=error.message)
+                self.dialog.show(message, Tone.QUIET)
         with OwnWork(self.saver).guarded(steps.commands, self.state_before, self.warn):
             self.has_changed = True
             for command in steps.commands:
                 self._run(command)
 
     def refusal(self, reason: Message) -> CanaryError:
-        """The error for a change that was not begun."""
-        state = (
-            say("{name} is as the last fix left it", name=self.name)
-            if self.has_changed
-            else say("{name} is unchanged", name=self.name)
-        )
+        """Return the error for a change that was not started."""
+        state = say("{name} is unchanged", name=self.name)
+        if self.has_changed:
+            state = say("{name} is as the last fix left it", name=self.name)
         return CanaryError(say("{reason:clause}. {state}", reason=reason, state=state))
 
     def warn(self, message: Message) -> None:
         self.dialog.show(message, Tone.WARNING, copyable=True)
 
-    def say_how_to_hold(self, packages: Sequence[PackageRef]) -> None:
-        for heading, *lines in how_to_hold(self.environment, self.project, packages):
+    def show_pinning_advice(self, packages: Sequence[PackageRef]) -> None:
+        for heading, *lines in pinning_advice(self.environment, self.project, packages):
             self.dialog.show(heading, copyable=True)
             for line in lines:
                 self.dialog.show(line, indent=2, copyable=True)
 
     def keep_result(self, now: Diagnosis, files: Manifest | None = None) -> None:
-        """Keep the final state right after the first one, and say how to return to that.
+        """Keep the final state directly after the first one, and show how to return to the first.
 
-        The agent may have kept others in between, which a plain `undo` must pass over.
+        The agent may have kept other states in between, which a plain `undo` must skip.
         """
         if before := self.state_before:
             saver, is_same = self.saver, False
@@ -159,26 +155,24 @@ class Repair:
                 is_same = saver.keep(now.footprint, files).digest == before.digest  # a fix may only unpack an archive
             with contextlib.suppress(CanaryError):
                 if not is_same and (number := saver.store().numbering().number_of(before)):
-                    self.dialog.show(
-                        say("To reverse this: {command}", command=self.own_command("undo", "--to", str(number))),
-                        copyable=True,
-                    )
+                    command = self.own_command("undo", "--to", str(number))
+                    self.dialog.show(say("To reverse this: {command}", command=command), copyable=True)
         self.context.tell_of_housekeeping()
 
     def own_command(self, name: str, *options: str) -> str:
-        """A command of cudacanary's for this environment, to show."""
+        """Return a cudacanary command line for this environment, to show to the user."""
         return command_line(["cudacanary", name, self.known.id, *options])
 
     @property
     def _folder(self) -> Path:
-        """Where installers run, so that they see the project's settings."""
+        """The folder in which installers run, so that they see the project's settings."""
         return self.project if self.project and self.project.is_dir() else self.environment.prefix
 
     def _require_downloads(self, commands: Sequence[Command]) -> None:
         """Check that these packages can be downloaded before an earlier step removes anything."""
         if commands:
             self.dialog.show(say("Making sure that the packages can be fetched..."), Tone.QUIET)
-            if reason := unfetchable(commands, self.inventory(), self.context.variables, self._folder):
+            if reason := download_problem(commands, self.inventory(), self.context.variables, self._folder):
                 raise self.refusal(say("the packages cannot be fetched: {reason}", reason=reason))
 
     def _run(self, command: Command) -> None:
@@ -186,11 +180,8 @@ class Repair:
         try:
             status = run_visibly(command.argv, self.context.variables, self._folder)
         except KeyboardInterrupt:
-            self.dialog.complain(
-                say(
-                    "interrupted, so {name} may be half changed; `cudacanary fix` carries on from there", name=self.name
-                )
-            )
+            interrupted = Sentence("interrupted, so {name} may be half changed; `cudacanary fix` carries on from there")
+            self.dialog.complain(interrupted(name=self.name))
             raise
         except CanaryError as error:
             raise InstallerFailed(error.message) from error
@@ -198,22 +189,20 @@ class Repair:
             raise InstallerFailed(say("the installer failed with status {status}", status=status))
 
 
-def proof_of(report: EnvironmentReport) -> Message:
-    """What shows that an environment without an error works."""
+def describe_tests(report: EnvironmentReport) -> Message:
+    """Describe which tests show that an environment without errors works."""
     gpu = say("The GPU test gives the right answer.") if report.gpu_test_passed else say("No GPU test ran.")
     if not (report.imports and report.imports_passed):
         return gpu if report.gpu_test_passed else say("No error remains, but no GPU test ran.")
     return paragraph([say("Imports: {detail}.", detail=report.imports.detail), gpu])
 
 
-def described_change(change: Change) -> Message:
-    """What an exchange of files does to one package."""
+def describe_change(change: Change) -> Message:
+    """Describe what restoring files does to one package."""
     if not change.before:
         return say("{what} {release} comes back", what=change.what, release=change.after)
     if change.after is None:
         return say("{what} {release} is removed", what=change.what, release=change.before)
-    return (
-        say("{what} {release} gets its earlier files back", what=change.what, release=change.after)
-        if change.before == change.after
-        else change.message
-    )
+    if change.before == change.after:
+        return say("{what} {release} gets its earlier files back", what=change.what, release=change.after)
+    return change.message

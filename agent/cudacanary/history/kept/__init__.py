@@ -1,4 +1,5 @@
-"""Kept files: hard links that keep an environment's earlier states alive, so that going back needs no network.
+"""Kept files: hard links to the files of an environment's earlier states, so that restoring needs no network.
 
-pip, uv and conda replace files and do not write into them. docs/undo.md gives the rules, and docs/files.md the layout.
+pip, uv and conda replace files rather than write into them. See docs/undo.md for the rules, and docs/files.md for the
+layout.
 """

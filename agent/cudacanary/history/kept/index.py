@@ -1,4 +1,4 @@
-"""Which states of each environment are kept. The resident agent reads this, and leaves the rest to a child."""
+"""The index of each environment's kept states. The resident agent reads it, and leaves the rest to a child process."""
 
 import contextlib
 import os
@@ -15,20 +15,20 @@ from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.files.folders import Folders
 
 INDEX_NAMES = ("index.json", "spare-index.json")
-"""Both say the same. Without an index, nothing tells which files are whose."""
+"""Two identical copies, because only the index tells which environment the files belong to."""
 WITNESS = "witness"
-"""In a pool, a link to a file that only its environment has."""
-# With less than this free, and less than the environment's own size too, the kept files make way.
+"""The name, in a `Pool`, of a hard link to a file that only its environment has."""
+# Kept files are deleted when the free space is below both this and the environment's own size.
 _NEARLY_FULL = 2 << 30
 
 
 class KeptState(Struct, frozen=True):
     digest: str
-    """Its manifest's."""
+    """The digest of its manifest."""
     size: int
     kept_at: float
     is_saved: bool = False
-    """By `save`, or by an `undo` or `fix` that took out a build which no index has."""
+    """Whether it was saved by `save`, or by an `undo` or `fix` that removed a build which no index has."""
     is_before_fix: bool = False
 
 
@@ -37,9 +37,9 @@ class Index(Struct, frozen=True):
     birth: EnvironmentIdentity
     pool: str = ""
     states: tuple[KeptState, ...] = ()
-    """In the order in which the environment was last in them."""
+    """Ordered by when the environment was last in each, the latest last."""
     held_bytes: int = 0
-    """What only the kept links held, when that was last measured."""
+    """The space that only the kept files used, when last measured."""
     problem: Message | str | None = None
     """Why the latest state could not be kept."""
     missing_since: float | None = None
@@ -50,14 +50,14 @@ class Index(Struct, frozen=True):
 
     @property
     def lacking_bytes(self) -> int:
-        """How much more room its disk needs to be no longer nearly full."""
+        """The space to free so that the disk is no longer nearly full."""
         with contextlib.suppress(OSError, IndexError):
             return max(0, min(_NEARLY_FULL, self.states[-1].size) - shutil.disk_usage(self.pool).free)
         return 0
 
     @property
     def environment_lives(self) -> bool:
-        """Whether its environment still exists under some name, as it does after a rename and not after a deletion."""
+        """Whether the environment still exists under some name: true after a rename, false after a deletion."""
         try:
             return bool(self.pool) and os.stat(os.path.join(self.pool, WITNESS)).st_nlink > 1
         except OSError:
@@ -65,7 +65,7 @@ class Index(Struct, frozen=True):
 
 
 def read_indexes(folders: Folders) -> dict[Path, Index]:
-    """Each readable index, by the folder that holds it."""
+    """Return each readable index, by the folder that holds it."""
     indexes = {}
     for folder in (folders.kept / name for name in UNWATCHED.names_in(folders.kept)):
         for name in INDEX_NAMES:
@@ -76,13 +76,13 @@ def read_indexes(folders: Folders) -> dict[Path, Index]:
 
 
 def find_index(indexes: dict[Path, Index], id: str) -> tuple[Path, Index] | None:
-    """That of the environment which stands at `id` now, even if it has been renamed since.
+    """Return the folder and index of the environment at `id`, even if it has been renamed.
 
-    One that was built anew in the place of a deleted one inherits its saves.
+    An environment that was recreated in place of a deleted one inherits the saved states.
     """
-    birth = identity_at(id)
+    identity = identity_at(id)
     for folder, index in sorted(indexes.items(), key=lambda item: item[1].id != id):
-        if is_same_environment(id, birth, index.id, index.birth):
+        if is_same_environment(id, identity, index.id, index.birth):
             return folder, index
     for folder, index in indexes.items():
         if index.id == id and index.saves and not index.environment_lives:

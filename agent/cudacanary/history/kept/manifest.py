@@ -17,11 +17,11 @@ from cudacanary.codec import to_json
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.system.files.disk import UNWATCHED
 
-# Tools write into these, which would change them under a link too. A .pth file anywhere else holds a model's weights.
+# Tools edit these in place, which would change a hard link too. A .pth file elsewhere holds model weights.
 _WRITTEN_IN_PLACE = re.compile(
     r"-packages[\\/][^\\/]+\.(pth|egg-link)$|conda-meta[\\/](history|pixi|\.pixi-environment-fingerprint)$"
 )
-# Each install of a package writes these anew, and nobody edits them.
+# Each install of a package rewrites these, and nobody edits them.
 _INSTALL_RECORD = re.compile(r"(RECORD|PKG-INFO|\.egg(-link|-info)?|conda-meta[\\/].+\.json)$")
 
 
@@ -36,18 +36,18 @@ class Form(IntEnum):
 class KeptFile(Struct, frozen=True, array_like=True):
     form: Form
     name: str
-    """Its name in the pool, which changes whenever the file does. For a symbolic link, what that leads to."""
+    """Its name in the `Pool`, which changes whenever the file does. For a symbolic link, the link's target."""
     size: int = 0
     modified_ns: int = 0
     mode: int = 0
     sha256: str | None = None
-    """As its package recorded it."""
+    """The hash that its package recorded."""
     is_edited: bool = False
-    """Whether somebody had changed it since its package was installed."""
+    """Whether the file was changed after its package was installed."""
 
     @classmethod
     def at(cls, path: str, sha256: str | None = None) -> Self | None:
-        """The file that is at a path now. None where there is none, or a folder."""
+        """Describe the file at a path. Return None if there is no file, or a folder."""
         try:
             status = os.lstat(path)
         except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -68,18 +68,18 @@ class PackageKey(Struct, frozen=True, array_like=True):
 
 
 class Owner(Struct, frozen=True):
-    """A package, and the paths that it answers for. Packages that collide share some."""
+    """A package and the paths that it owns. Conflicting packages share some paths."""
 
     key: PackageKey
     release: str
     paths: tuple[str, ...]
     is_from_index: bool = False
     is_listed: bool = True
-    """False where it has no list of its files, so that only its metadata is known."""
+    """False if the package has no file list, so that only its metadata is known."""
     is_own_build: bool | None = None
-    """Whether it was built on this machine or came from a local file. None in a list that does not say."""
+    """Whether it was built on this machine or came from a local file. None if the manifest does not record this."""
     outside_link: str | None = None
-    """A folder of its that is a link out of the environment, as to a checkout. What lies there is not listed."""
+    """A folder of the package that links out of the environment, as to a checkout. Its files are not listed."""
 
     @property
     def is_irreplaceable(self) -> bool:
@@ -97,11 +97,11 @@ class Manifest(Struct, frozen=True, dict=True):
     sites: tuple[str, ...]
     owners: tuple[Owner, ...]
     files: dict[str, KeptFile]
-    """By their paths. These and the sites are relative to the prefix, which may be renamed."""
+    """The files by path. These paths and `sites` are relative to the prefix, which may be renamed."""
 
     @cached_property
     def digest(self) -> str:
-        """A short name for these files. Bytecode comes and goes with every import, so it does not count."""
+        """A hash of the file list. Bytecode is left out, since any import can change it."""
         names = sorted((path, file.name) for path, file in self.files.items() if not source_of_bytecode(path))
         return hashlib.sha256(to_json(names).encode()).hexdigest()[:32]
 
@@ -114,7 +114,7 @@ class Manifest(Struct, frozen=True, dict=True):
         return sum(file.size for file in self.files.values())
 
     def has_same_install(self, other: "Manifest", package: PackageKey) -> bool:
-        """Whether no installer has touched a package between two states. A copy of its files is the same install."""
+        """Return whether no installer touched a package between two states. Copied files count as the same install."""
 
         def records(state: Manifest) -> set[tuple[str, int, int]]:
             paths = state.packages[package].paths if package in state.packages else ()
@@ -124,18 +124,18 @@ class Manifest(Struct, frozen=True, dict=True):
         return bool(own := records(self)) and own == records(other)
 
     def without(self, packages: Collection[PackageKey]) -> Self:
-        """The state without some packages. A file stays if another package owns it too."""
+        """Return the state without some packages. A file remains if another package owns it too."""
         owners = tuple(owner for owner in self.owners if owner.key not in packages)
         return replace(self, owners=owners, files={path: self.files[path] for owner in owners for path in owner.paths})
 
     def with_packages_of(self, other: "Manifest", packages: Collection[PackageKey]) -> Self:
-        """The state with some packages as they are in another."""
+        """Return the state with some packages taken from another state."""
         rest, theirs = self.without(packages), other.without(other.packages.keys() - set(packages))
         return replace(self, owners=(*rest.owners, *theirs.owners), files=rest.files | theirs.files)
 
 
 def source_of_bytecode(path: str) -> str | None:
-    """The module that a file in __pycache__ was compiled from. None for any other file."""
+    """Return the source path of a file in __pycache__, or None for any other file."""
     if not path.endswith(".pyc"):
         return None
     cache, name = os.path.split(path)
@@ -144,7 +144,7 @@ def source_of_bytecode(path: str) -> str | None:
 
 
 def bytecode_of(sources: Collection[str], start: Path = Path()) -> Iterator[str]:
-    """The files that Python has compiled from these. Paths that are relative to `start` stay so."""
+    """Yield the bytecode files of these sources. Paths that are relative to `start` remain relative."""
     for cache in {os.path.join(os.path.dirname(path), "__pycache__") for path in sources if path.endswith(".py")}:
         paths = (os.path.join(cache, name) for name in UNWATCHED.unsorted_names_in(start / cache))
         yield from (path for path in paths if source_of_bytecode(path) in sources)

@@ -1,4 +1,4 @@
-"""The folder that holds one environment's kept files. States share each file that they have in common."""
+"""Store kept files as hard links or copies."""
 
 import contextlib
 import filecmp
@@ -25,13 +25,15 @@ from cudacanary.system.host import user_name
 
 
 class Pool(Struct, frozen=True):
+    """The folder that holds one environment's kept files. A file that is in several states is stored once."""
+
     folder: Path
 
     def path_of(self, file: KeptFile) -> str:
         return os.path.join(self.folder, file.name)
 
     def spare_path(self) -> Path:
-        """A new name for something that is not to stay. The next `drop_all_but` removes it."""
+        """Return an unused path for a temporary file. The next `drop_all_but` removes it."""
         return self.folder / f"spare-{secrets.token_hex(8)}"
 
     def add(self, files: dict[str, KeptFile], prefix: Path, *, may_copy: bool) -> None:
@@ -49,11 +51,11 @@ class Pool(Struct, frozen=True):
                     raise
 
     def has(self, file: KeptFile) -> bool:
-        """Whether it is here, as it was kept or not."""
+        """Return whether the file is here, modified or not."""
         return file.form is Form.SYMLINK or os.path.isfile(self.path_of(file))
 
     def is_intact(self, file: KeptFile) -> bool:
-        """Whether it is here as it was kept. A write through any other link changes it here too, and its time."""
+        """Return whether the file is here and unmodified. A write through another link changes its content and time."""
         if file.form is Form.SYMLINK:
             return True
         path = self.path_of(file)
@@ -67,8 +69,8 @@ class Pool(Struct, frozen=True):
         except OSError:
             return False
 
-    def stands_at(self, file: KeptFile, path: str) -> bool:
-        """Whether this very file is at a path, or a copy with its time. A link counts even if it was written to."""
+    def is_at(self, file: KeptFile, path: str) -> bool:
+        """Return whether `path` is this file, or a copy with the same time. A hard link counts even if modified."""
         with contextlib.suppress(OSError):
             if file.form is not Form.HARD_LINK:
                 return (there := KeptFile.at(path)) is not None and there.name == file.name
@@ -79,7 +81,7 @@ class Pool(Struct, frozen=True):
         return False
 
     def place(self, file: KeptFile, path: str) -> None:
-        """Put a file at a free path, whole or not at all. Raises OSError."""
+        """Restore a file to an unused path, atomically. Raises OSError."""
         if file.form is Form.HARD_LINK:
             link_or_copy(self.path_of(file), path)
         elif file.form is Form.SYMLINK:
@@ -94,11 +96,11 @@ class Pool(Struct, frozen=True):
             if name not in names and name != WITNESS:
                 try:
                     os.unlink(os.path.join(self.folder, name))
-                except OSError:  # a folder, or on Windows a library that is loaded, which can go another time
+                except OSError:  # a folder, or a loaded library on Windows, which a later call deletes
                     shutil.rmtree(self.folder / name, ignore_errors=True)
 
     def last_copies(self) -> dict[str, os.stat_result]:
-        """The files that nothing outside the pool links to, by name. One that was edited in place can have two."""
+        """Return the files with no link outside this folder, by name. A file edited in place can have two names."""
         statuses = {}
         for name in UNWATCHED.unsorted_names_in(self.folder):
             with contextlib.suppress(OSError):
@@ -110,7 +112,7 @@ class Pool(Struct, frozen=True):
         return sum({status.st_ino: status.st_size for status in self.last_copies().values()}.values())
 
     def link_witness(self, environment: Environment) -> None:
-        """Link a file that only this environment has. Raises OSError where links do not reach from there to here."""
+        """Hard-link a file that only this environment has. Raises OSError if it cannot be linked from here."""
         own = {"venv": "pyvenv.cfg", "conda": "conda-meta/history"}.get(environment.kind)
         source = environment.prefix / own if own and (environment.prefix / own).exists() else environment.python
         with contextlib.suppress(OSError):  # Windows refuses to remove a link to a Python that is running
@@ -127,7 +129,7 @@ class Pool(Struct, frozen=True):
 
 
 def copy_whole(source: str | Path, target: str | Path) -> None:
-    """Copy a file with its time and mode, so that no crash leaves half of it under the target's name."""
+    """Copy a file with its time and mode, atomically, so that a crash leaves no partial target."""
     draft = Path(target).with_name(f"spare-{secrets.token_hex(8)}")
     try:
         os.replace(shutil.copy2(source, draft), target)
@@ -136,7 +138,7 @@ def copy_whole(source: str | Path, target: str | Path) -> None:
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:
-    """A link cannot cross drives, and Windows refuses one in a folder that OneDrive syncs."""
+    """Hard-link a file, or else copy it. Links cannot cross drives, and Windows refuses them in OneDrive folders."""
     try:
         os.link(source, target)
     except FileExistsError:
@@ -146,12 +148,12 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
 
 
 def new_pool(environment: Environment, home: Path) -> Pool:
-    """A pool that hard links can reach from an environment: in `home`, or else as high up its own drive as can be.
+    """Create a `Pool` that can hard-link an environment's files. Raises CanaryError.
 
-    Raises CanaryError.
+    It is in `home` if possible, and otherwise as near as possible to the root of the environment's drive.
     """
     reason: object = say("you may write nowhere else on its drive")
-    for folder in _places(environment.prefix, home):
+    for folder in _candidate_folders(environment.prefix, home):
         pool = Pool(folder)
         try:
             if folder.parent != home:
@@ -166,7 +168,7 @@ def new_pool(environment: Environment, home: Path) -> Pool:
     raise CanaryError(say("hard links to its files cannot be made: {reason}", reason=reason))
 
 
-def _places(prefix: Path, home: Path) -> Iterator[Path]:
+def _candidate_folders(prefix: Path, home: Path) -> Iterator[Path]:
     device = prefix.stat().st_dev
     if home.stat().st_dev == device:
         yield home / "files"
@@ -177,7 +179,7 @@ def _places(prefix: Path, home: Path) -> Iterator[Path]:
 
 
 def _make_private(folder: Path) -> None:
-    """On a shared drive, somebody else could have made it first."""
+    """Create a private folder, and check that this user owns it. On a shared drive, someone else may have made it."""
     folder.mkdir(mode=PRIVATE, exist_ok=True)
     status = folder.lstat()
     if not stat.S_ISDIR(status.st_mode) or (sys.platform != "win32" and status.st_uid != os.getuid()):

@@ -1,4 +1,4 @@
-"""What the history says about kept states, and what reports say about them."""
+"""Look up the numbers of kept states in the history, and summarise the kept files for reports."""
 
 import contextlib
 from pathlib import Path
@@ -15,13 +15,13 @@ from cudacanary.model.report import EnvironmentReport, Kept
 
 
 class Numbering(Struct, frozen=True):
-    """The history's rows for each kept state. Several states can have had the very same files."""
+    """The history's rows for each kept state. Several rows can have identical files."""
 
     rows: dict[KeptState, list[Verdict]]
 
     @classmethod
     def of(cls, index: Index, history: History, id: str | None = None) -> Self:
-        """`id` is the environment's, if it has been renamed since the index was written. Raises CanaryError."""
+        """Read the rows. Pass `id` if the environment was renamed after the index was written. Raises CanaryError."""
         times = {state.digest: state.kept_at for state in index.states}
         rows = history.kept_states(id or index.id, times) if times else {}
         return cls({state: rows[state.digest] for state in index.states})
@@ -31,14 +31,14 @@ class Numbering(Struct, frozen=True):
         return sorted(row.number for rows in self.rows.values() for row in rows)
 
     def number_of(self, state: KeptState) -> int | None:
-        """Its latest number, or None if it is no longer kept."""
+        """Return a state's latest number, or None if it is no longer kept."""
         return next((rows[-1].number for each, rows in self.rows.items() if each.digest == state.digest), None)
 
     def state(self, number: int | None) -> KeptState | None:
         return next((state for state, rows in self.rows.items() if any(row.number == number for row in rows)), None)
 
     def good_numbers(self, baseline: int | None) -> list[int]:
-        """Those of the kept states that worked, the best first. That is the baseline, if its files are kept."""
+        """Return the numbers of the kept states that worked, best first. The baseline is the best, if it is kept."""
         numbers = best_first(row for rows in self.rows.values() for row in rows)
         return sorted(numbers, key=lambda number: number != baseline)
 
@@ -54,7 +54,7 @@ def kept_for(
     if not (found := find_index(indexes, report.id)):
         return None
     index, numbering = found[1], Numbering({})
-    with contextlib.suppress(CanaryError):  # whoever needs the history says so
+    with contextlib.suppress(CanaryError):  # commands that need the history report this error
         numbering = Numbering.of(index, history, report.id)
     undo_to = next(iter(numbering.good_numbers(report.compared_with)), None) if report.may_roll_back else None
     held = _held_now(index) if measure else index.held_bytes
@@ -62,13 +62,13 @@ def kept_for(
 
 
 def total_held(indexes: dict[Path, Index], *, measure: bool = False) -> int | None:
-    """None where nothing is kept."""
+    """Return the bytes that only kept files use, or None if nothing is kept."""
     held = [_held_now(index) if measure else index.held_bytes for index in indexes.values() if index.states]
     return sum(held) if held else None
 
 
 def _held_now(index: Index) -> int:
-    """Without an agent, nothing has noted what an upgrade added. This takes about 0.2 s for PyTorch."""
-    from cudacanary.history.kept.pool import Pool  # the resident agent has no use for it
+    """Measure the space used, since only a running agent records it after an upgrade. Takes about 0.2 s for PyTorch."""
+    from cudacanary.history.kept.pool import Pool  # not loaded by the resident agent
 
     return Pool(Path(index.pool)).held_bytes() if index.pool else 0

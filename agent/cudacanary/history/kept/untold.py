@@ -1,4 +1,4 @@
-"""What the housekeeping has done to saves and to the user's files. It waits here until the user has been told."""
+"""Queue messages about deleted saves and rescued files on disk until the user has seen them."""
 
 import contextlib
 import time
@@ -10,14 +10,14 @@ from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.files.folders import PRIVATE, Folders, write_private
 
 
-def leave_word(folders: Folders, message: Message) -> None:
-    """Raises OSError."""
+def queue_message(folders: Folders, message: Message) -> None:
+    """Store a message for `pass_on` to deliver. Raises OSError."""
     folders.untold.mkdir(mode=PRIVATE, exist_ok=True)
     write_private(folders.untold / f"{time.time_ns()}.json", to_json(message))
 
 
 def pass_on(folders: Folders, tell: Callable[[list[Message]], bool]) -> None:
-    """Give all that waits to `tell`, oldest first. It is forgotten once that returns True."""
+    """Pass the queued messages to `tell`, oldest first, and delete them if it returns True."""
     waiting = {}
     for file in (folders.untold / name for name in UNWATCHED.names_in(folders.untold) if not name.startswith(".")):
         with contextlib.suppress(ValueError):

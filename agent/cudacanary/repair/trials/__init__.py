@@ -1,1 +1,1 @@
-"""Trials: try a set of packages on a throwaway copy of an environment. trial_copy.py is the way in."""
+"""Try a set of packages on a throwaway copy of an environment. Start reading at trial_copy.py."""

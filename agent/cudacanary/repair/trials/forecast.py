@@ -1,4 +1,4 @@
-"""What an environment would be like after an install: run it in a throwaway copy, and diagnose that."""
+"""Predict the effect of an install by running it in a throwaway copy and diagnosing the copy."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from cudacanary.codec import from_plain, to_json
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.packages.versions import parse_version
-from cudacanary.messages import Message, say
+from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.baselines import Baselines, StoredState
 from cudacanary.model.changes import Change, ChangeKind, changes_between
 from cudacanary.model.finding import Finding, Severity
@@ -24,17 +24,17 @@ from cudacanary.system.files.folders import Folders
 
 class Forecast(Struct, frozen=True):
     report: EnvironmentReport
-    """With the original's name and paths."""
+    """The copy's report, with the original's name and paths."""
     machine: Machine
     alarms_before: Sequence[Finding]
-    """Those that it has as it is."""
+    """The errors and warnings before the install."""
 
     @property
     def was_broken(self) -> bool:
         return any(alarm.is_error for alarm in self.alarms_before)
 
     def new(self, severity: Severity) -> list[Finding]:
-        """The findings of a severity that the install would bring."""
+        """Return the findings of this severity that the install would add."""
         known = [alarm.cause for alarm in self.alarms_before if alarm.severity is severity]
         found = (finding for finding in self.report.findings if finding.severity is severity)
         return [finding for finding in found if not any(cause.includes(finding.cause) for cause in known)]
@@ -47,7 +47,7 @@ def forecast(
     baselines: Baselines,
     progress: Callable[[Message], None],
 ) -> Forecast:
-    """`words` are a command as the user would type it, or the arguments of `pip install`. Raises CanaryError."""
+    """Try an install on a copy. `words` are a whole command, or the arguments of `pip install`. Raises CanaryError."""
     command = TypedCommand.read(words, original)
     progress(say("copying the environment"))
     may_link = not any(word.startswith("--link-mode") for word in words)
@@ -55,10 +55,9 @@ def forecast(
         progress(say("checking the copy before the install"))
         before = copy.diagnose(baselines)
         progress(say("installing into the copy"))
-        if status := copy.install(lambda: run_visibly(*command.aimed_at(copy, original, progress))):
-            raise CanaryError(
-                say("the install failed in the copy (status {status}), so there is nothing to check", status=status)
-            )
+        if status := copy.install(lambda: run_visibly(*command.for_copy(copy, original, progress))):
+            failure = Sentence("the install failed in the copy (status {status}), so there is nothing to check")
+            raise CanaryError(failure(status=status))
         progress(say("checking the copy"))
         unchanged = StoredState(None, before.snapshot, before.report, before.report.is_good)
         after = copy.diagnose(baselines.followed_by(unchanged, before.import_record, before.proof))
@@ -69,7 +68,7 @@ def forecast(
 
 
 def _as_original(report: EnvironmentReport, clone: Clone, name: str) -> EnvironmentReport:
-    """The report with the original's name, and its path wherever the copy's stood."""
+    """Return the report with the original's name and paths in place of the copy's."""
 
     def restore(value: Any) -> Any:
         if isinstance(value, dict):
@@ -82,7 +81,7 @@ def _as_original(report: EnvironmentReport, clone: Clone, name: str) -> Environm
 
 
 def _constraints(alarms: Sequence[Finding], changes: Sequence[Change]) -> Iterator[str]:
-    """The present version of each package that the install moved and that an alarm's fix would move again."""
+    """Yield a pin to the present version of each changed package that an error or warning blames or would fix."""
     named = {name for alarm in alarms for name in alarm.blamed_packages}
     fixes = [fix for alarm in alarms if alarm.fix for fix in (alarm.fix, alarm.fix.otherwise) if fix]
     named |= {name for fix in fixes for command in fix.commands for name in command.package_names}

@@ -1,4 +1,4 @@
-"""Copies of the user's own projects. An installer builds in a project's folder, and writes its lock file there."""
+"""Copy the user's own projects, because an installer builds in a project's folder and writes its lock file there."""
 
 import os
 import re
@@ -12,18 +12,18 @@ from urllib.request import url2pathname
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import is_isolated
 from cudacanary.inventory.packages import BINARY_NAME
-from cudacanary.messages import Message, listing, say
+from cudacanary.messages import Message, Sentence, listing, say
 from cudacanary.repair.trials.clone import relocated
 from cudacanary.system.files.disk import UNWATCHED, real_path
 
 _MANIFESTS = ("pyproject.toml", "uv.lock", "uv.toml", ".python-version")
-# Above this it is data or a checkpoint, which no build reads.
+# A larger file is data or a checkpoint, which no build reads.
 _LARGEST_FILE = 64 << 20
 _MOST_FILES = 200_000
 _DISTRIBUTIONS = (".whl", ".tar.gz", ".zip", ".html")
 _NOT_SOURCE = re.compile(r"__pycache__|node_modules|\.pixi|\.cudacanary-.*")
 _FILE_URL = re.compile(r"(?<![\w+])file:/[^\s\"'#;\[]*")
-_KEYS_OF_PLACES = ("path", "editable", "directory", "virtual", "registry", "url", "find-links")
+_PATH_KEYS = ("path", "editable", "directory", "virtual", "registry", "url", "find-links")
 
 
 def is_buildable(folder: Path) -> bool:
@@ -35,59 +35,57 @@ def path_of_url(text: str) -> str | None:
 
 
 class LocalSources:
-    """Each copy lies under one root at its original's whole path, so relative paths between them still hold.
+    """Copies of local projects. Methods raise CanaryError and OSError.
 
-    Its methods raise CanaryError and OSError.
+    Each copy has its original's full path under one root, so relative paths between projects still work.
     """
 
     def __init__(self, root: Path, progress: Callable[[Message], None]) -> None:
         self._root, self._progress = root, progress
-        self._whole: list[Path] = []
+        self._copied_trees: list[Path] = []
         self._seen: set[Path] = set()
 
     def spare_file(self, name: str) -> Path:
-        """A path for a new file of that name."""
+        """Return an unused path for a new file with this name."""
         parent = self._root.with_name("requirements")
         folder = parent / str(len(UNWATCHED.names_in(parent)))
         folder.mkdir(parents=True)
         return folder / name
 
     def buildable(self, folder: Path) -> Path:
-        """The copy of a folder that is going to be built."""
+        """Copy a folder that will be built, and return the copy."""
         folder = real_path(folder)
-        if not any(map(folder.is_relative_to, self._whole)):
+        if not any(map(folder.is_relative_to, self._copied_trees)):
             self._progress(say("copying {folder}, so that nothing is built in it", folder=folder))
             self._copy_tree(folder)
-            self._whole.append(folder)
-        self._follow(folder, _MANIFESTS)
-        return self._place_of(folder)
+            self._copied_trees.append(folder)
+        self._copy_manifests(folder, _MANIFESTS)
+        return self._path_of_copy(folder)
 
     def project(self, folder: Path, also: str = "") -> Path:
-        """The copy of a project. Of one that is no package, only the files that declare what it needs are copied."""
+        """Copy a project, and return the copy. If it is not a package, copy only the files that declare its needs."""
         folder = real_path(folder)
         settings = _toml(folder / "pyproject.toml")
-        is_package = (
-            _at(settings, "tool", "uv", "package") or "build-system" in settings or _at(settings, "project", "dynamic")
-        )
-        if is_package or (folder / "setup.py").is_file():
+        is_package = _lookup(settings, "tool", "uv", "package") or "build-system" in settings
+        if is_package or _lookup(settings, "project", "dynamic") or (folder / "setup.py").is_file():
             self.buildable(folder)
-        self._place_of(folder).mkdir(parents=True, exist_ok=True)
-        self._follow(folder, (*_MANIFESTS, also))
-        return self._place_of(folder)
+        self._path_of_copy(folder).mkdir(parents=True, exist_ok=True)
+        self._copy_manifests(folder, (*_MANIFESTS, also))
+        return self._path_of_copy(folder)
 
     def uv_project(self, folder: Path) -> Path:
-        """The copy of a project, within a copy of its workspace."""
+        """Copy a project and its uv workspace, and return the project's copy."""
         for above in real_path(folder).parents:
-            if _at(_toml(above / "pyproject.toml"), "tool", "uv", "workspace") is not None:
+            if _lookup(_toml(above / "pyproject.toml"), "tool", "uv", "workspace") is not None:
                 self.project(above)
                 break
         return self.project(folder)
 
-    def _place_of(self, path: Path) -> Path:
+    def _path_of_copy(self, path: Path) -> Path:
         return self._root.joinpath(re.sub(r"\W", "", path.drive), *path.parts[1:])
 
-    def _follow(self, folder: Path, names: tuple[str, ...]) -> None:
-        """Copy these files of a project, and every local thing that they name."""
+    def _copy_manifests(self, folder: Path, names: tuple[str, ...]) -> None:
+        """Copy these files of a project, and every local path that they refer to."""
         for file in (folder / name for name in (*names, "setup.py", "setup.cfg")):
             if file in self._seen or not file.is_file():
                 continue
@@ -96,31 +94,30 @@ class LocalSources:
             for url in set(_FILE_URL.findall(text)):
                 if is_buildable(path := Path(path_of_url(url) or "")):
                     text = re.sub(rf"{re.escape(url)}(?![^\s\"'#;\[])", self.buildable(path).as_uri(), text)
-            for place in dict.fromkeys(
-                _places_in(_at(settings, "tool", "uv") if file.name == "pyproject.toml" else settings)
-            ):
-                copy = self._bring(folder / place) if os.path.exists(folder / place) else None
+            uv_settings = _lookup(settings, "tool", "uv") if file.name == "pyproject.toml" else settings
+            for place in dict.fromkeys(_paths_in(uv_settings)):
+                copy = self._copy_reference(folder / place) if os.path.exists(folder / place) else None
                 if copy and os.path.isabs(place):
                     for spelling in {place, place.replace("\\", "\\\\")}:
                         text = relocated(text, spelling, copy.as_posix())
-            for pattern in _at(settings, "tool", "uv", "workspace", "members") or ():
+            for pattern in _lookup(settings, "tool", "uv", "workspace", "members") or ():
                 for member in filter(is_buildable, folder.glob(pattern) if pattern.strip("./") else ()):
                     self.project(member)
-            (copy := self._place_of(file)).unlink(missing_ok=True)
+            (copy := self._path_of_copy(file)).unlink(missing_ok=True)
             copy.write_bytes(text.encode(errors="surrogateescape"))
 
-    def _bring(self, path: Path) -> Path:
-        """Make something that a project names stand at its place among the copies."""
-        real, place = real_path(path), self._place_of(Path(os.path.normpath(path)))
+    def _copy_reference(self, path: Path) -> Path:
+        """Copy or link a path that a project refers to, and return its location among the copies."""
+        real, place = real_path(path), self._path_of_copy(Path(os.path.normpath(path)))
         if is_buildable(real):
             is_own_project = any(file.parent == real for file in self._seen)
-            copy = self._place_of(real) if is_own_project else self.buildable(real)
+            copy = self._path_of_copy(real) if is_own_project else self.buildable(real)
             if not os.path.lexists(place):
                 place.parent.mkdir(parents=True, exist_ok=True)
                 place.symlink_to(copy, target_is_directory=True)
         elif real.is_file():
             _copy_if_absent(real, place)
-        else:  # wheels, or an index of them. A link to it would lead a build in one of its folders to the original
+        else:  # a folder or index of wheels. With a link, a build in a subfolder would write to the original
             place.mkdir(parents=True, exist_ok=True)
             for file in (*real.glob("*"), *real.glob("*/*")):
                 if file.name.endswith(_DISTRIBUTIONS) and file.is_file():
@@ -128,30 +125,22 @@ class LocalSources:
         return place
 
     def _copy_tree(self, source: Path) -> None:
-        """No link to the original is left, since a build would write through it."""
+        """Copy a folder, leaving no link to the original, since a build would write through it."""
         files, left_out = [], []
         for folder, subfolders, names in os.walk(source):
             paths = [Path(folder, name) for name in subfolders if not _NOT_SOURCE.fullmatch(name)]
             subfolders[:] = [path.name for path in paths if not is_isolated(path) and path != self._root.parent]
-            files += [
-                Path(folder),
-                *(path for path in paths if path.is_symlink()),
-                *(Path(folder, name) for name in names),
-            ]
+            links = [path for path in paths if path.is_symlink()]
+            files += [Path(folder), *links, *(Path(folder, name) for name in names)]
             if len(files) > _MOST_FILES:
-                raise CanaryError(
-                    say(
-                        "{folder} would be built, and has over {limit} files to copy for that",
-                        folder=source,
-                        limit=f"{_MOST_FILES:,}",
-                    )
-                )
+                too_many = Sentence("{folder} would be built, and has over {limit} files to copy for that")
+                raise CanaryError(too_many(folder=source, limit=f"{_MOST_FILES:,}"))
         for path in files:
-            copy, real = self._place_of(path), real_path(path)
-            if os.path.lexists(copy):  # a project's own files may have come first
+            copy, real = self._path_of_copy(path), real_path(path)
+            if os.path.lexists(copy):  # the project's manifests may have been copied already
                 continue
             if path.is_symlink() and real.is_relative_to(source):
-                copy.symlink_to(self._place_of(real), target_is_directory=real.is_dir())
+                copy.symlink_to(self._path_of_copy(real), target_is_directory=real.is_dir())
             elif real.is_dir() and not path.is_symlink():
                 copy.mkdir(parents=True)
             elif real.is_file() and (real.stat().st_size <= _LARGEST_FILE or _is_for_builds(path)):
@@ -159,13 +148,8 @@ class LocalSources:
             elif real.is_file() or real.is_dir():
                 left_out.append(path.relative_to(source))
         if left_out:
-            self._progress(
-                say(
-                    "the copy of {folder} lacks {paths}: a large file, or a link to a folder elsewhere",
-                    folder=source,
-                    paths=listing(left_out),
-                )
-            )
+            incomplete = Sentence("the copy of {folder} lacks {paths}: a large file, or a link to a folder elsewhere")
+            self._progress(incomplete(folder=source, paths=listing(left_out)))
 
 
 def _copy_if_absent(file: Path, copy: Path) -> None:
@@ -182,18 +166,18 @@ def _toml(file: Path) -> dict[str, Any]:
     return UNWATCHED.toml_of(file, _LARGEST_FILE)
 
 
-def _at(value: Any, *keys: str) -> Any:
+def _lookup(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
-def _places_in(value: Any, key: str = "") -> Iterator[str]:
+def _paths_in(value: Any, key: str = "") -> Iterator[str]:
     if isinstance(value, dict):
         for name, item in value.items():
-            yield from _places_in(item, name)
+            yield from _paths_in(item, name)
     elif isinstance(value, list):
         for item in value:
-            yield from _places_in(item, key)
-    elif isinstance(value, str) and key in _KEYS_OF_PLACES and "://" not in value:
+            yield from _paths_in(item, key)
+    elif isinstance(value, str) and key in _PATH_KEYS and "://" not in value:
         yield value

@@ -1,4 +1,4 @@
-"""Where any of several changes could have broken an import, find on throwaway copies which have to go back."""
+"""Find out on a throwaway copy which of several changed packages must be reverted to fix an import."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -24,13 +24,13 @@ from cudacanary.system.files.folders import Folders
 from cudacanary.system.processes.children import run_child
 
 T = TypeVar("T")
-_INSTALL_LIMIT_S = 3600
+_TIME_LIMIT_S = 3600
 
 
 def smallest_part(items: Sequence[T], is_enough: Callable[[Sequence[T]], bool], given: Sequence[T] = ()) -> list[T]:
-    """A part of `items` that is enough with `given`, and from which none can be left out. All of them must be enough.
+    """Return a minimal subset of `items` that is enough together with `given`. The whole of `items` must be enough.
 
-    It halves them, so one culprit among n takes about 2 log n trials at most.
+    This bisects, so finding one culprit among n takes at most about 2 log n trials.
     """
     if len(items) == 1:
         return list(items)
@@ -53,17 +53,16 @@ class Narrowing(Struct, frozen=True):
     progress: Callable[[Message], None]
 
     def smallest_fix(self) -> tuple[list[PackageRef], Fix]:
-        """The packages that have to go back, and the fix that does it. Raises CanaryError."""
+        """Return the packages that must be reverted, and the fix that reverts them. Raises CanaryError."""
         inventory = self.original.inventory()
         outcomes: dict[frozenset[PackageRef], bool] = {}
-        with trial_copy(
-            self.original, self.folders, pip_or_else_uv, files=self.kept.present if self.kept else None
-        ) as copy:
+        files = self.kept.present if self.kept else None
+        with trial_copy(self.original, self.folders, pip_or_else_uv, files=files) as copy:
 
             def is_enough(packages: Sequence[PackageRef]) -> bool:
                 if frozenset(packages) not in outcomes:
                     self.progress(say("with {packages} put back", packages=listing(each.name for each in packages)))
-                    outcomes[frozenset(packages)] = self._put_back(packages, inventory, copy) and self._is_mended(copy)
+                    outcomes[frozenset(packages)] = self._put_back(packages, inventory, copy) and self._is_fixed(copy)
                 return outcomes[frozenset(packages)]
 
             needed = smallest_part(self.remedy.packages, is_enough)
@@ -72,22 +71,20 @@ class Narrowing(Struct, frozen=True):
         return needed, self._fix(needed, inventory)
 
     def _fix(self, packages: Sequence[PackageRef], inventory: Inventory) -> Fix:
-        changed = inventory.packages.changed_since(self.remedy.state)  # in a copy, they lie in another folder
+        changed = inventory.packages.changed_since(self.remedy.state)  # a copy has them in another folder
         return plan_return(self.remedy.state, [changed[each.name] for each in packages], inventory).as_fix(inventory)
 
     def _put_back(self, packages: Sequence[PackageRef], inventory: Inventory, copy: TrialCopy) -> bool:
-        """Make the copy the original with these packages put back. Returns whether that succeeded."""
+        """Reset the copy to the original with these packages reverted, and return whether that succeeded."""
         if restoration := Steps.of_fix(self._fix(packages, inventory), inventory, self.kept).restoration:
             copy.move_to(restoration.target, restoration.pool)
             return True
         copy.move_to(copy.original_files)
         commands = self._fix(packages, copy.setting.inventory()).commands
-        runs = (
-            run_child(each.argv, _INSTALL_LIMIT_S, variables=copy.variables, folder=Path.cwd()) for each in commands
-        )
+        runs = (run_child(each.argv, _TIME_LIMIT_S, variables=copy.variables, folder=Path.cwd()) for each in commands)
         return copy.install(lambda: all(done.status == 0 for done in runs))
 
-    def _is_mended(self, copy: TrialCopy) -> bool:
+    def _is_fixed(self, copy: TrialCopy) -> bool:
         after = copy.diagnose(replace(self.baselines, proof=None)).report
         others = [error.cause for error in self.report.errors if error is not self.finding]
         is_conclusive = after.is_complete and (after.imports_passed or bool(after.errors))

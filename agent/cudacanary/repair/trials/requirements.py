@@ -1,4 +1,4 @@
-"""Rewrite an install's arguments and requirement files, so that each folder which would be built is a copy."""
+"""Rewrite an install's arguments and requirement files, so that it builds copies of local folders."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from cudacanary.repair.trials.local_sources import LocalSources, is_buildable, p
 from cudacanary.system.host import Variables
 from cudacanary.text import decoded
 
-# An option that takes a path, and its value if that is in the same word. pip takes abbreviations and clusters too.
+# An option that takes a path, with its value if attached. pip also accepts abbreviated and combined options.
 _OPTION = re.compile(
     r"(?P<option>(?P<file>-[UIqvnh]*[rcb]|--(?:requirem|constr|overr|build-constr)[a-z]*)"
     r"|(?P<editable>-[UIqvnh]*e|--ed[a-z]*)|(?P<links>-[UIqvnh]*f|--find[a-z-]*))[=\s]*(?P<value>.*)"
@@ -24,13 +24,13 @@ _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 class Requirements:
-    """Its methods raise CanaryError and OSError."""
+    """Redirects local requirements to their copies. Methods raise CanaryError and OSError."""
 
     def __init__(self, sources: LocalSources, variables: Variables) -> None:
         self._sources, self._variables = sources, {"PROJECT_ROOT": os.getcwd(), **variables}  # uv sets that itself
         self._rewritten: dict[Path, Path] = {}
         self.has_remote_file = False
-        """Whether the installer fetches a requirement file, which then cannot be rewritten."""
+        """Whether the installer downloads a requirement file, which cannot be rewritten."""
 
     def in_arguments(self, arguments: Sequence[str]) -> Iterator[str]:
         words = iter(arguments)
@@ -43,18 +43,16 @@ class Requirements:
                 yield word if word.startswith("-") else self._requirement(word)
 
     def in_variables(self, variables: Variables) -> Iterator[tuple[str, str]]:
-        """Those that stand for such options. Each holds a list, with spaces between."""
+        """Yield the rewritten variables that act as such options. Each holds a space-separated list."""
         for name, value in variables.items():
             if match := _OPTION_VARIABLE.fullmatch(name):
                 option = "--" + match[1].lower().replace("_", "-")
                 moved = (list(self.in_arguments([option, word]))[1] for word in value.split())
-                yield (
-                    name,
-                    " ".join(Path(word).as_uri() if os.path.isabs(word) and " " in word else word for word in moved),
-                )
+                words = (Path(word).as_uri() if os.path.isabs(word) and " " in word else word for word in moved)
+                yield name, " ".join(words)
 
     def _value(self, option: re.Match[str], value: str, base: Path) -> str:
-        """`base` is where a relative file is looked for. A relative package is always taken from the working folder."""
+        """Rewrite an option's value. Files are relative to `base`, and packages always to the working folder."""
         if option["editable"]:
             return self._requirement(value, editable=True)
         if _REMOTE.match(value):
@@ -72,23 +70,19 @@ class Requirements:
             copy = self._rewritten[path] = self._sources.spare_file(path.name)
             lines = (re.sub(r"(^|\s)#.*", "", line) for line in decoded(path.read_bytes()).splitlines())
             joined = "\n".join(lines).replace("\\\n", " ").splitlines()
-            copy.write_text(
-                "".join(f"{self._line(line.strip(), path.parent)}\n" for line in joined), encoding="utf-8-sig"
-            )
+            text = "".join(f"{self._line(line.strip(), path.parent)}\n" for line in joined)
+            copy.write_text(text, encoding="utf-8-sig")
         return self._rewritten[path]
 
     def _line(self, line: str, base: Path) -> str:
-        """The line is kept as it is unless it names a path, since its variables may hold a password."""
+        """Rewrite a line that names a path. Leave others unexpanded, since their variables may hold a password."""
         expanded = re.sub(r"\$\{(\w+)\}", lambda match: self._variables.get(match[1], match[0]), line)
         if match := _OPTION.fullmatch(expanded):
             value = match["value"].strip("\"'")
             moved = self._value(match, value, base)
-            # An option's value is split as a shell would, which a URL survives.
-            return (
-                line
-                if moved == value
-                else f"{match['option']} {Path(moved).as_uri() if os.path.isabs(moved) else moved}"
-            )
+            # The installer splits an option's value like a shell does, so an absolute path is written as a URL.
+            target = Path(moved).as_uri() if os.path.isabs(moved) else moved
+            return line if moved == value else f"{match['option']} {target}"
         moved = expanded if line.startswith("-") else self._requirement(expanded)
         return line if moved == expanded else moved
 
@@ -97,13 +91,8 @@ class Requirements:
             return text
         place = match["place"].strip()
         from_url = path_of_url(place)
-        is_path = (
-            from_url
-            or editable
-            or match["name"]
-            or place.startswith((".", "~"))
-            or re.search(r"[\\/]|\.(whl|zip|gz)$", place)
-        )
+        looks_like_path = place.startswith((".", "~")) or re.search(r"[\\/]|\.(whl|zip|gz)$", place)
+        is_path = from_url or editable or match["name"] or looks_like_path
         path = Path(os.path.abspath(from_url or os.path.expanduser(place)))
         if not (is_path and os.path.exists(path)):
             return text

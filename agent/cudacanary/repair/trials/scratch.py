@@ -1,4 +1,4 @@
-"""Folders for throwaway copies. Each has a locked claim in the state folder, so a killed run's can be found."""
+"""Temporary folders for copies. Each has a lock and a record in the state folder, so leftovers can be found."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ _SHORT_PATH = 30
 
 @contextlib.contextmanager
 def scratch_folder(folders: Folders, near: Path) -> Iterator[Path]:
-    """An empty folder that is removed afterwards. It is on the file system of `near` if it can be, for hard links."""
+    """Yield an empty temporary folder, on the same file system as `near` if possible, so that hard links work."""
     folders.create_state()
     folders.rehearsals.mkdir(mode=PRIVATE, exist_ok=True)
     remove_leftovers(folders)
@@ -57,7 +57,7 @@ def remove_leftovers(folders: Folders) -> None:
 
 
 def _remove_tree(folder: Path) -> None:
-    if sys.platform == "win32":  # read-only files cannot be deleted there. None is a link to the original
+    if sys.platform == "win32":  # Windows cannot delete read-only files. None of them is a link to the original
         for parent, _, names in os.walk(folder):
             for name in names:
                 with contextlib.suppress(OSError):

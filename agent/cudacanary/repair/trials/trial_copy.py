@@ -22,7 +22,7 @@ from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.inventory.packages.wheels import Wheel, wheels_in
-from cudacanary.messages import say
+from cudacanary.messages import Sentence, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
 from cudacanary.repair.outside_writes import setting_that_writes_outside
@@ -36,14 +36,15 @@ from cudacanary.system.processes.children import run_child
 _WHERE_IT_INSTALLS = (
     "import json, sysconfig; print(json.dumps([sysconfig.get_path(k) for k in ('platlib', 'scripts')]))"
 )
-# pip would uninstall the older copy of a package from what the first two name, and uv write to the others' project.
-_LEAD_OUTSIDE = ("PYTHONPATH", "PYTHONHOME", "UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY")
+# pip would uninstall packages from the folders in the first two, and uv would write to the project in the others.
+_UNSAFE_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "UV_PROJECT", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY")
+WRITES_OUTSIDE = Sentence("{option} would write outside the copy, so `try` refuses it")
 T = TypeVar("T")
 Installer = Pip | Uv | Conda
 
 
 class Original(Struct, frozen=True):
-    """An environment, and all that a diagnosis of it depends on."""
+    """An environment, with everything else that its diagnosis depends on."""
 
     environment: Environment
     variables: Variables
@@ -60,24 +61,24 @@ class TrialCopy(Struct):
 
     original: Original
     setting: Original
-    """The copy, with the original's variables and policy moved over to it."""
+    """The copy, with the original's variables and policy rewritten to point to it."""
     clone: Clone
     installer: Installer
     variables: Variables
-    """For the installer."""
+    """The environment variables for the installer."""
     _original_files: Manifest | None = None
     _files: Manifest | None = None
-    """What it holds now, where that is known."""
+    """The copy's present files, if known."""
     _is_as_made: bool = True
 
     @property
     def original_files(self) -> Manifest:
-        """The original's present state. Raises CanaryError."""
+        """The original's present files. Raises CanaryError."""
         self._original_files = self._original_files or list_files(self.original.environment, self.original.host)
         return self._original_files
 
     def move_to(self, state: Manifest, pool: Pool | None = None) -> None:
-        """Give it the files of a state, by exchanging only those that differ. Each is the pool's or the original's."""
+        """Give the copy a state's files, replacing only those that differ. They come from `pool` or the original."""
         prefix, host = self.clone.target, self.setting.host
         now = self._files or (self.original_files if self._is_as_made else list_files(locate(self.python), host))
         swaps = swaps_between(now, state)
@@ -97,7 +98,7 @@ class TrialCopy(Struct):
         self._files = state
 
     def install(self, run: Callable[[], T]) -> T:
-        """Call a function that has an installer change it."""
+        """Call `run`, which changes the copy with an installer, and forget the copy's file list."""
         self._files, self._is_as_made = None, False
         return run()
 
@@ -107,7 +108,7 @@ class TrialCopy(Struct):
 
     @property
     def scratch(self) -> Path:
-        """The folder that holds it, and goes with it."""
+        """The temporary folder that holds the copy."""
         return self.clone.target.parent
 
     def diagnose(self, baselines: Baselines) -> Diagnosis:
@@ -117,7 +118,7 @@ class TrialCopy(Struct):
 
 
 def pip_or_else_uv(inventory: Inventory) -> Pip | Uv:
-    """Raises CanaryError."""
+    """Return the environment's pip, or else uv. Raises CanaryError if neither can be used."""
     installer = pip_or_uv(inventory)
     if isinstance(installer, ManualStep):
         raise CanaryError(installer.message)
@@ -133,66 +134,58 @@ def trial_copy(
     may_link: bool = True,
     files: Manifest | None = None,
 ) -> Iterator[TrialCopy]:
-    """A copy for the time of a block. `files` are the original's, if the caller has listed them.
+    """Yield a temporary copy. `files` are the original's, if the caller has already listed them.
 
     Raises CanaryError, also for an OSError in the block.
     """
     inventory, prefix = original.inventory(), original.environment.prefix
-    _refuse_what_cannot_be_contained(inventory, installer_for(inventory))
+    _require_isolation(inventory, installer_for(inventory))
     with scratch_folder(folders, prefix) as scratch:
         try:
             clone = Clone(prefix, scratch / (prefix.name or "env"), links_small_files=not original.policy.test)
             clone.make()
-            # The copy has no project around it. An empty folder stands for none.
+            # The copy is not inside a project. An empty folder means that the original has none either.
             (no_project := scratch / "no project").mkdir()
-            setting = _moved(original, clone, inventory.project.folder or no_project)
+            setting = _pointed_at_clone(original, clone, inventory.project.folder or no_project)
             copied = setting.inventory()
-            copy = TrialCopy(
-                original, setting, clone, installer_for(copied), _contained(copied.variables, clone), files
-            )
+            variables = _isolated_variables(copied.variables, clone)
+            copy = TrialCopy(original, setting, clone, installer_for(copied), variables, files)
             site = _site_of(copy)
             if not (may_link and not original.host.windows and _unlinks_first(copy, site)):
                 clone.unshare()
             yield copy
         except OSError as error:
-            raise CanaryError(
-                say("cannot copy {path}: {reason}", path=error.filename or prefix, reason=error.strerror)
-            ) from error
+            message = say("cannot copy {path}: {reason}", path=error.filename or prefix, reason=error.strerror)
+            raise CanaryError(message) from error
 
 
-def _refuse_what_cannot_be_contained(inventory: Inventory, installer: Installer) -> None:
+def _require_isolation(inventory: Inventory, installer: Installer) -> None:
     environment = inventory.environment
     if environment.kind == "system" and environment.prefix.name in ("usr", "local", ""):
-        raise CanaryError(
-            say("{python} is the system's own Python, which cannot be copied; a venv can", python=environment.python)
-        )
+        system_python = Sentence("{python} is the system's own Python, which cannot be copied; a venv can")
+        raise CanaryError(system_python(python=environment.python))
     for build in find_builds(inventory):
         if build.site.origin in ("user", "PYTHONPATH"):
-            raise CanaryError(
-                say(
-                    "{build} is in {folder}, outside the environment, which cannot be rehearsed",
-                    build=build,
-                    folder=build.site.path,
-                )
-            )
+            outside = Sentence("{build} is in {folder}, outside the environment, which cannot be rehearsed")
+            raise CanaryError(outside(build=build, folder=build.site.path))
     for site in inventory.sites:
         # Outside a venv, pip uninstalls from wherever sys.path leads.
         is_outside = site.origin == "pth" and not site.path.is_relative_to(environment.prefix)
         if environment.kind != "venv" and is_outside and any(map(_can_be_uninstalled, wheels_in(site))):
-            raise CanaryError(
-                say("a .pth file adds the packages in {folder}, which pip could uninstall from there", folder=site.path)
-            )
-    if not isinstance(installer, Conda) and (
-        option := setting_that_writes_outside(installer.tool, inventory, Path.cwd())
-    ):
-        raise CanaryError(say("{option} would write outside the copy, so `try` refuses it", option=option))
+            at_risk = Sentence("a .pth file adds the packages in {folder}, which pip could uninstall from there")
+            raise CanaryError(at_risk(folder=site.path))
+    option = (
+        None if isinstance(installer, Conda) else setting_that_writes_outside(installer.tool, inventory, Path.cwd())
+    )
+    if option:
+        raise CanaryError(WRITES_OUTSIDE(option=option))
 
 
 def _can_be_uninstalled(wheel: Wheel) -> bool:
     return wheel.record.exists() or (wheel.info / "installed-files.txt").exists()
 
 
-def _moved(original: Original, clone: Clone, project: Path) -> Original:
+def _pointed_at_clone(original: Original, clone: Clone, project: Path) -> Original:
     def moved(variables: Variables) -> dict[str, str]:
         return {name: relocated(value, clone.source, clone.target) for name, value in variables.items()}
 
@@ -201,8 +194,8 @@ def _moved(original: Original, clone: Clone, project: Path) -> Original:
     return Original(environment, moved(original.variables), original.host, policy)
 
 
-def _contained(variables: Variables, clone: Clone) -> dict[str, str]:
-    return {name: value for name, value in variables.items() if name not in _LEAD_OUTSIDE} | {
+def _isolated_variables(variables: Variables, clone: Clone) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if name not in _UNSAFE_VARIABLES} | {
         "PYTHONNOUSERSITE": "1",
         "PIP_SRC": str(clone.target.parent / "checkouts"),
         "UV_PROJECT_ENVIRONMENT": str(clone.target),
@@ -212,19 +205,17 @@ def _contained(variables: Variables, clone: Clone) -> dict[str, str]:
 
 
 def _unlinks_first(copy: TrialCopy, site: Path) -> bool:
-    if isinstance(copy.installer, Conda):  # its own files are links into its cache, so it never writes into one
+    if isinstance(copy.installer, Conda):  # conda's files are links into its cache, so it never writes into them
         return True
     return unlinks_before_writing(copy.installer, site, copy.scratch, copy.variables, Path.cwd())
 
 
 def _site_of(copy: TrialCopy) -> Path:
-    """Where the copy installs, by its own Python's word: some find their way back to where they were installed."""
-    python = copy.setting.environment.python
-    done = run_child([python, "-c", _WHERE_IT_INSTALLS], 60, variables=copy.variables, folder=copy.scratch)
+    """Ask the copy's Python where it installs, and check the answer: some Pythons still use their original location."""
+    done = run_child([copy.python, "-c", _WHERE_IT_INSTALLS], 60, variables=copy.variables, folder=copy.scratch)
     if done.status != 0:
-        raise CanaryError(
-            say("{ending}: {last_words}", ending=done.ending(say("the copy's Python")), last_words=done.last_words)
-        )
+        ending = done.ending(say("the copy's Python"))
+        raise CanaryError(say("{ending}: {last_words}", ending=ending, last_words=done.last_words))
     places = [Path(path).resolve() for path in json.loads(done.stdout.splitlines()[-1])]
     if not all(place.is_relative_to(copy.clone.target) for place in places):
         raise CanaryError(say("a copy of this Python would still install into {folder}", folder=places[0]))

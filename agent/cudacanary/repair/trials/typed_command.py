@@ -1,4 +1,4 @@
-"""An installer's command as the user would type it, and the same command aimed at a throwaway copy."""
+"""Parse an installer command as the user would type it, and redirect it to a throwaway copy."""
 
 import os
 import re
@@ -15,11 +15,11 @@ from cudacanary.errors import CanaryError
 from cudacanary.installers.tools import Conda, Pip, Uv, conda_named, program_on_path
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
-from cudacanary.messages import Message, say, separated
+from cudacanary.messages import Message, Sentence, say, separated
 from cudacanary.repair.outside_writes import option_that_writes_outside
 from cudacanary.repair.trials.local_sources import LocalSources
 from cudacanary.repair.trials.requirements import Requirements
-from cudacanary.repair.trials.trial_copy import Installer, Original, TrialCopy, pip_or_else_uv
+from cudacanary.repair.trials.trial_copy import WRITES_OUTSIDE, Installer, Original, TrialCopy, pip_or_else_uv
 from cudacanary.system.host import Variables
 
 
@@ -41,35 +41,24 @@ _VERBS = {
     ("mamba",): (_Family.CONDA, _CONDA_VERBS),
     ("micromamba",): (_Family.CONDA, _CONDA_VERBS),
 }
-# After an installer's name, one of these makes a command, and not a list of packages to install.
+# After an installer's name, one of these marks a command rather than a list of packages to install.
 _COMMAND_WORDS = {*_CONDA_VERBS, "sync", "add", "run", "lock", "env", "create", "tool", "venv", "download", "-m"}
-# The program that these belong to need not be on PATH.
+# Other programs' subcommands. These mark a command even if its program is not on PATH.
 _OTHER_VERBS = {
-    *(
-        "activate",
-        "build",
-        "checkout",
-        "clone",
-        "deploy",
-        "exec",
-        "fetch",
-        "init",
-        "launch",
-        "login",
-        "merge",
-        "predict",
-    ),
-    *("pull", "push", "rebase", "repro", "reset", "serve", "setup", "start", "switch", "test", "train", "up"),
+    *("activate", "build", "checkout", "clone", "deploy", "exec", "fetch", "init", "launch", "login", "merge"),
+    *("predict", "pull", "push", "rebase", "repro", "reset", "serve", "setup", "start", "switch", "test", "train"),
+    "up",
 }
 _SHELL_WORDS = {"cd", "source", "export", "set", "call", "start", "sudo", "git", "make", "bash", "sh", "py"}
 _SHELL_OPERATORS = {"&&", "||", "|", ";", "&"}
 _SCRIPT = re.compile(r"(?i)\.(py|sh|bat|cmd|ps1|exe)$")
 _BARE_NAME = re.compile(r"(?!.*\.(whl|zip|gz)$)[A-Za-z0-9][\w.-]*")
+_CONDA_TARGET = re.compile(r"(--(?:na|nam|name|pr|pre|pref|prefi|prefix))(?:=(.*))?|(-[yq]*[np])(.*)")
 _TAKES_A_VALUE = {"-r", "--requirement", "-c", "--constraint", "-e", "--editable", "-f", "--find-links", "--group"}
 _EXAMPLES = ("pip install", "uv pip install", "uv sync", "uv add", "conda install")
 
 
-class Aimed(NamedTuple):
+class Invocation(NamedTuple):
     argv: list[str]
     variables: Variables
     folder: Path
@@ -83,66 +72,63 @@ class TypedCommand(Struct, frozen=True):
 
     @classmethod
     def read(cls, words: Sequence[str], original: Original) -> Self:
-        """Words that are no command are the arguments of `pip install`. Raises CanaryError."""
+        """Parse a command. Words that are not a command are the arguments of `pip install`. Raises CanaryError."""
         match = _PROGRAM.fullmatch(os.path.basename(words[0]))
         name = (match[1] or match[2]).lower() if match else ""
         family, verb, arguments, environment = _Family.PIP, "install", words, original.environment
         if name and _COMMAND_WORDS & set(words[1:]):
             family, verb, arguments = _split([name, *words[1:]])
         elif _may_be_a_command(words, original):
-            raise CanaryError(
-                say(
-                    "`{command}` looks like a command, and only these can be rehearsed: {commands}. If those words are "
-                    "packages, put `pip install` before them",
-                    command=" ".join(words[:3]),
-                    commands=separated(_EXAMPLES),
-                )
+            ambiguous = Sentence(
+                "`{command}` looks like a command, and only these can be rehearsed: {commands}. If those words are "
+                "packages, put `pip install` before them"
             )
+            raise CanaryError(ambiguous(command=" ".join(words[:3]), commands=separated(_EXAMPLES)))
         if family is _Family.CONDA:
             arguments = list(_without_own_name(arguments, environment))
         elif option := option_that_writes_outside(arguments):
-            raise CanaryError(say("{option} would write outside the copy, so `try` refuses it", option=option))
+            raise CanaryError(WRITES_OUTSIDE(option=option))
         return cls(family, words[0], verb, tuple(arguments))
 
     def installer(self, inventory: Inventory) -> Installer:
-        """Raises CanaryError."""
+        """Return the installer that runs this command. Raises CanaryError."""
         environment = inventory.environment
         if self.family is _Family.PIP:
             return pip_or_else_uv(inventory)
         if self.family is _Family.CONDA and environment.kind != "conda":
-            raise CanaryError(
-                say("it is not a conda environment, so `{program}` does not install into it", program=self.program)
-            )
+            not_conda = Sentence("it is not a conda environment, so `{program}` does not install into it")
+            raise CanaryError(not_conda(program=self.program))
         if self.family is _Family.CONDA and (conda := conda_named(self.program, inventory)):
             return Conda(conda, str(environment.prefix))
         if self.family is not _Family.CONDA and (uv := program_on_path(self.program, inventory)):
             return Uv(os.path.abspath(uv), str(environment.python))
         raise CanaryError(say("{program} is not on PATH", program=self.program))
 
-    def aimed_at(self, copy: TrialCopy, original: Original, progress: Callable[[Message], None]) -> Aimed:
-        """Whatever it would build or write to is copied first."""
+    def for_copy(self, copy: TrialCopy, original: Original, progress: Callable[[Message], None]) -> Invocation:
+        """Return the command redirected to the copy, after copying every folder that it would build or write to."""
         installer, verb, folder = copy.installer, self.verb, Path.cwd()
         if isinstance(installer, Conda):
-            return Aimed(
-                [installer.program, verb, "-y", "-p", installer.prefix, *self.arguments], copy.variables, folder
-            )
+            argv = [installer.program, verb, "-y", "-p", installer.prefix, *self.arguments]
+            return Invocation(argv, copy.variables, folder)
         sources = LocalSources(copy.scratch / "sources", progress)
         requirements = Requirements(sources, copy.variables)
         arguments = list(requirements.in_arguments(self.arguments))
         variables = {**copy.variables, **dict(requirements.in_variables(copy.variables))}
         if isinstance(installer, Uv) and self.family is _Family.UV_PROJECT:
-            return Aimed([installer.program, verb, *arguments], variables, sources.uv_project(self._project(original)))
-        # What these name is found from the working folder, by the installer alone.
+            return Invocation(
+                [installer.program, verb, *arguments], variables, sources.uv_project(self._project(original))
+            )
+        # Only the installer resolves the paths in these, and it does so from the working folder.
         if requirements.has_remote_file or any(word.partition("=")[0] == "--group" for word in arguments):
             folder = sources.project(folder)
         if isinstance(installer, Pip):
             start = [installer.python, "-m", "pip", verb, *(["-y"] if verb == "uninstall" else [])]
         else:
             start = [installer.program, "pip", verb, "--python", installer.python]
-        return Aimed([*start, *arguments], variables, folder)
+        return Invocation([*start, *arguments], variables, folder)
 
     def _project(self, original: Original) -> Path:
-        """The one that uv would find, unless the environment belongs to another."""
+        """Return the project that uv would find, unless the environment belongs to another project."""
         environment = original.environment
         chosen = (original.variables.get(name, "") for name in ("UV_WORKING_DIR", "UV_PROJECT"))
         here, own = Path(os.path.abspath(Path(*chosen))), environment.prefix.parent
@@ -150,19 +136,16 @@ class TypedCommand(Struct, frozen=True):
         folders = (folder for start in starts for folder in ((start, *start.parents) if start == here else [start]))
         if project := next((folder for folder in folders if (folder / "pyproject.toml").is_file()), None):
             return project
-        raise CanaryError(
-            say(
-                "`uv {verb}` needs a pyproject.toml, and neither {folder} nor the environment's folder has one",
-                verb=self.verb,
-                folder=here,
-            )
+        missing = Sentence(
+            "`uv {verb}` needs a pyproject.toml, and neither {folder} nor the environment's folder has one"
         )
+        raise CanaryError(missing(verb=self.verb, folder=here))
 
 
 def _may_be_a_command(words: Sequence[str], original: Original) -> bool:
-    """Whether words that name no installer may be another program's command line, such as `git pull`.
+    """Return whether words that name no installer may be another program's command line, such as `git pull`.
 
-    An index may have a stranger's package under each of them. A package that is installed already is no stranger's.
+    Installing such words could download unrelated packages. Packages that are already installed are safe.
     """
     operands = [word for before, word in zip(["", *words], words, strict=False) if before not in _TAKES_A_VALUE]
     names = [word for word in operands if _BARE_NAME.fullmatch(word)]
@@ -176,32 +159,23 @@ def _may_be_a_command(words: Sequence[str], original: Original) -> bool:
 
 
 def _split(words: Sequence[str]) -> tuple[_Family, str, list[str]]:
-    """A command's family, its verb and its arguments. Switches such as -q may stand before the verb."""
+    """Return a command's family, verb and arguments. Switches such as -q may come before the verb."""
     for start, (family, verbs) in _VERBS.items():
         rest = words[len(start) :]
         verb = next((word for word in rest if not word.startswith("-")), None)
         if tuple(words[: len(start)]) == start and verb in verbs:
             return family, verb, [*rest[: rest.index(verb)], *rest[rest.index(verb) + 1 :]]
-    raise CanaryError(
-        say(
-            "`{command}` cannot be rehearsed. These can: {commands}",
-            command=" ".join(words[:3]),
-            commands=separated(_EXAMPLES),
-        )
-    )
+    unsupported = Sentence("`{command}` cannot be rehearsed. These can: {commands}")
+    raise CanaryError(unsupported(command=" ".join(words[:3]), commands=separated(_EXAMPLES)))
 
 
 def _without_own_name(arguments: Sequence[str], environment: Environment) -> Iterator[str]:
-    """conda's arguments without those that name this environment. Raises CanaryError for one that names another."""
+    """Yield conda's arguments except those that name this environment. Raises CanaryError if one names another."""
     words = iter(arguments)
     for word in words:
-        if not (
-            match := re.fullmatch(r"(--(?:na|nam|name|pr|pre|pref|prefi|prefix))(?:=(.*))?|(-[yq]*[np])(.*)", word)
-        ):
+        if not (match := _CONDA_TARGET.fullmatch(word)):
             yield word
             continue
         value = match[2] or match[4] or next(words, "")
         if value != environment.name and os.path.realpath(value) != str(environment.prefix):
-            raise CanaryError(
-                say("{option} would write outside the copy, so `try` refuses it", option=match[1] or match[3])
-            )
+            raise CanaryError(WRITES_OUTSIDE(option=match[1] or match[3]))

@@ -1,1 +1,1 @@
-"""Put kept files back: all of a state for `undo`, or some of its packages for a rollback."""
+"""Restore kept files: a whole state for `undo`, or some of its packages for a rollback."""

@@ -1,4 +1,4 @@
-"""Exchange files under a journal, so that whatever ends this run, the next one can finish the job."""
+"""Replace files under a journal, so that the next run can finish an interrupted undo."""
 
 import contextlib
 import os
@@ -18,11 +18,16 @@ from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.conda import conda_packages
 from cudacanary.inventory.packages.wheels import every_wheel_in
-from cudacanary.messages import Message, listing, paragraph, say, say_plural
+from cudacanary.messages import Message, Sentence, listing, paragraph, say, say_plural
 from cudacanary.repair.undo.swaps import Exchange, Swap
 from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.files.folders import Folders, write_private
 from cudacanary.system.processes.own_process import interrupts_held
+
+_ROLLED_BACK = Sentence("cannot write {path}: {reason:clause}. {name} is as it was before")
+_HALF_RESTORED = Sentence(
+    "cannot write {path}: {reason:clause}. {name} is half restored, and cudacanary's next run carries on"
+)
 
 
 class Journal(Struct, frozen=True):
@@ -33,9 +38,9 @@ class Journal(Struct, frozen=True):
     pool: str
     sites: tuple[str, ...]
     swaps: tuple[Swap, ...]
-    """The pool has the files on both sides of each."""
+    """The `Pool` holds both the old and the new file of each."""
     records: tuple[str, ...]
-    """The packages' records that were there before. Any other that no swap brings is from a later install."""
+    """The package records that existed beforehand. Any other that `swaps` does not add is from a later install."""
 
     def exchange(self) -> Exchange:
         return Exchange(Path(self.prefix), Pool(Path(self.pool)), self.sites)
@@ -46,26 +51,19 @@ class Finished(Struct, frozen=True):
     message: Message
 
 
-def carry_out(journal: Journal, file: Path) -> list[str]:
-    """Returns the paths to which files were set aside. The caller holds the lock. Raises CanaryError."""
+def carry_out(journal: Journal, file: Path) -> list[Message]:
+    """Write the journal, apply it, and return remarks for the user. The caller holds the lock. Raises CanaryError."""
     with interrupts_held():
         journal.exchange().clear_stage()
         try:
             write_private(file, to_json(journal), durable=True)
         except OSError as error:
-            raise CanaryError(
-                say(
-                    "cannot write {path}: {reason:clause}. {name} is as it was before",
-                    path=file,
-                    reason=error.strerror,
-                    name=journal.name,
-                )
-            ) from error
-        return _all_or_nothing(journal, journal.swaps, file)
+            raise CanaryError(_ROLLED_BACK(path=file, reason=error.strerror, name=journal.name)) from error
+        return _apply_or_roll_back(journal, journal.swaps, file)
 
 
 def finish_interrupted(file: Path, folders: Folders) -> Finished | None:
-    """Finish what a killed run left, or take it back. One that is still at work is waited for. Raises CanaryError."""
+    """Finish or roll back the undo of a killed run. Wait for a run that is still active. Raises CanaryError."""
     with kept_lock(folders), interrupts_held():
         try:
             journal = from_json(Journal, file.read_bytes())
@@ -73,49 +71,31 @@ def finish_interrupted(file: Path, folders: Folders) -> Finished | None:
             return None
         except ValueError as error:
             file.unlink()
-            raise CanaryError(
-                say("the journal of an interrupted undo cannot be read; run that `undo` again")
-            ) from error
-        if not (os.path.isdir(journal.prefix) and os.path.isdir(journal.pool)):  # its drive may come back
+            message = say("the journal of an interrupted undo cannot be read; run that `undo` again")
+            raise CanaryError(message) from error
+        if not (os.path.isdir(journal.prefix) and os.path.isdir(journal.pool)):  # the drive may be unmounted
             return None
         if not is_same_environment(journal.id, identity_at(journal.id), journal.id, journal.birth):
             file.unlink()
             return None
         if is_being_installed(Path(journal.prefix)):
-            raise CanaryError(
-                say(
-                    "an undo of {name} was interrupted, and is finished once the installer there has ended",
-                    name=journal.name,
-                )
-            )
+            busy = Sentence("an undo of {name} was interrupted, and is finished once the installer there has ended")
+            raise CanaryError(busy(name=journal.name))
         later = _installed_since(journal)
-        overtaken = later.keys() | journal.exchange().overtaken(journal.swaps)
-        _make_way_for(later, journal)
-        aside = _all_or_nothing(journal, [swap for swap in journal.swaps if swap.package not in overtaken], file)
-    remarks = (
-        [
-            say_plural(
-                "A file that no package owns stood in the way, and is now {paths}",
-                "Files that no package owns stood in the way, and are now {paths}",
-                len(aside),
-                paths=listing(aside),
-            )
-        ]
-        if aside
-        else []
-    )
-    return Finished(
-        journal.id,
-        paragraph([say("finished an undo of {name} that had been interrupted.", name=journal.name), *remarks]),
-    )
+        reinstalled = later.keys() | journal.exchange().reinstalled(journal.swaps)
+        _remove_restored_files(later, journal)
+        remarks = _apply_or_roll_back(
+            journal, [swap for swap in journal.swaps if swap.package not in reinstalled], file
+        )
+    finished = say("finished an undo of {name} that had been interrupted.", name=journal.name)
+    return Finished(journal.id, paragraph([finished, *remarks]))
 
 
 def records_in(prefix: Path, sites: Iterable[str]) -> dict[str, Package]:
-    """Each package, by the path of its record from the prefix on."""
+    """Return each package by the path of its record, relative to the prefix."""
     wheels = (wheel for site in sites for wheel in every_wheel_in(SiteFolder(prefix / site, "environment")))
-    records = {wheel.info: wheel for wheel in wheels} | {
-        each.record: each for each in conda_packages(prefix, UNWATCHED)
-    }
+    records: dict[Path, Package] = {wheel.info: wheel for wheel in wheels}
+    records |= {package.record: package for package in conda_packages(prefix, UNWATCHED)}
     return {os.path.relpath(path, prefix): package for path, package in records.items()}
 
 
@@ -125,42 +105,35 @@ def _installed_since(journal: Journal) -> dict[PackageKey, Package]:
     return {PackageKey(each.name, each.ecosystem): each for path, each in records.items() if path not in known}
 
 
-def _make_way_for(later: dict[PackageKey, Package], journal: Journal) -> None:
-    """Take out what the killed run had brought back of these packages, or two releases of one would be installed."""
+def _remove_restored_files(later: dict[PackageKey, Package], journal: Journal) -> None:
+    """Remove what the killed run had restored of these packages, so that none has two releases installed."""
     in_use = {os.path.relpath(file.path, journal.prefix) for package in later.values() for file in package.files()}
     begun = (swap for swap in journal.swaps if swap.package in later and not swap.going and swap.path not in in_use)
-    with contextlib.suppress(OSError):  # the exchange that follows reports what is wrong with the disk
+    with contextlib.suppress(OSError):  # the next step reports any disk error
         journal.exchange().carry_out([swap.reversed() for swap in begun])
 
 
-def _all_or_nothing(journal: Journal, swaps: Sequence[Swap], file: Path) -> list[str]:
+def _apply_or_roll_back(journal: Journal, swaps: Sequence[Swap], file: Path) -> list[Message]:
     exchange = journal.exchange()
     try:
         exchange.carry_out(swaps)
     except OSError as error:
         path, reason = error.filename2 or error.filename, error.strerror
         try:
-            exchange.take_back(swaps)
+            exchange.revert(swaps)
         except OSError:
-            raise CanaryError(
-                say(
-                    "cannot write {path}: {reason:clause}. {name} is half restored, and cudacanary's next run carries "
-                    "on",
-                    path=path,
-                    reason=reason,
-                    name=journal.name,
-                )
-            ) from error
+            raise CanaryError(_HALF_RESTORED(path=path, reason=reason, name=journal.name)) from error
         exchange.clear_stage()
         file.unlink()
-        raise CanaryError(
-            say(
-                "cannot write {path}: {reason:clause}. {name} is as it was before",
-                path=path,
-                reason=reason,
-                name=journal.name,
-            )
-        ) from error
+        raise CanaryError(_ROLLED_BACK(path=path, reason=reason, name=journal.name)) from error
     exchange.clear_stage()
     file.unlink()
-    return list(exchange.set_aside.values())
+    if not exchange.set_aside:
+        return []
+    remark = say_plural(
+        "A file that no package owns stood in the way, and is now {paths}",
+        "Files that no package owns stood in the way, and are now {paths}",
+        len(exchange.set_aside),
+        paths=listing(exchange.set_aside.values()),
+    )
+    return [remark]

@@ -1,4 +1,4 @@
-"""Carry out a fix's actions with kept files in place of an installer, which needs no network."""
+"""Carry out a fix's actions offline, by restoring kept files instead of running an installer."""
 
 import contextlib
 import email.parser
@@ -23,18 +23,18 @@ from cudacanary.system.files.disk import UNWATCHED
 
 
 class KeptPackages:
-    """A package can come from any kept state that worked and that has the wanted release."""
+    """The packages that can be restored. Each can come from any kept state that worked and has the wanted release."""
 
     def __init__(self, saver: StateSaver, states: Iterable[KeptState]) -> None:
-        """`states` come the best first. Raises CanaryError."""
+        """Read the manifests of `states`, which are sorted best first. Raises CanaryError."""
         store = saver.store()
         self._saver, self._prefix, self._pool = saver, saver.environment.prefix, store.pool
         self._manifests, self.present = list(map(store.manifest, dict.fromkeys(states))), saver.present()
-        self._source_of = cache(self._first_with)
+        self._source_of = cache(self._best_state_with)
 
     @classmethod
     def that_worked(cls, saver: StateSaver, baseline: int | None) -> Self | None:
-        """Those of an environment, with the baseline's first. None where no such state is kept or can be read."""
+        """Use the kept states that worked, the baseline first. Return None if there are none or they are unreadable."""
         with contextlib.suppress(CanaryError):  # the packages can still be downloaded
             numbering = saver.store().numbering()
             if saver.limit and (states := list(filter(None, map(numbering.state, numbering.good_numbers(baseline))))):
@@ -42,7 +42,7 @@ class KeptPackages:
         return None
 
     def can_carry_out(self, verb: Verb, pin: Pin, beside: PackageRef) -> bool:
-        """Whether it can install or remove a pin in the folder of another package."""
+        """Return whether kept files can install or remove `pin` in the folder of the package `beside`."""
         key = PackageKey(pin.name, beside.ecosystem)
         now = self.present.packages.get(key)
         if (beside.site and not Path(beside.site).is_relative_to(self._prefix)) or (now and now.outside_link):
@@ -56,13 +56,13 @@ class KeptPackages:
         if key not in present.packages or not (source := self._source_of(key, present.packages[key].release)):
             return False
         edits = edits_since(source.without(source.packages.keys() - {key}), present, self._prefix)
-        # A library that was swapped is no hand patch.
+        # A replaced binary does not count as an edit by the user.
         spared = {path for paths in edits.values() for path in paths if not (edits_count or BINARY_NAME.search(path))}
         paths = (path for path in source.packages[key].paths if not source_of_bytecode(path) and path not in spared)
         return any(path not in present.files or present.files[path].name != source.files[path].name for path in paths)
 
     def restoration(self, actions: Sequence[Action]) -> Restoration:
-        """The exchange of files that has the effect of these actions, each of which it must be able to carry out."""
+        """Return the `Restoration` that has the effect of these actions. All of them must pass `can_carry_out`."""
         removed = []
         sources: dict[PackageKey, Manifest] = {}
         for action in actions:
@@ -71,17 +71,17 @@ class KeptPackages:
                 if action.verb is Verb.REMOVE:
                     removed.append(key)
                 elif source := self._source_of(key, pin.release):
-                    required = self._lost_requirements(key, source) if action.verb is Verb.INSTALL else []
+                    required = self._missing_requirements(key, source) if action.verb is Verb.INSTALL else []
                     sources |= dict.fromkeys([key, *required], source)
         target = self.present.without(removed)
         for manifest in reversed(self._manifests):
             target = target.with_packages_of(manifest, [key for key, source in sources.items() if source is manifest])
         return Restoration(self._saver, self.present, target, self._pool)
 
-    def _lost_requirements(self, package: PackageKey, state: Manifest) -> list[PackageKey]:
-        """A kept wheel's requirements, direct or not, that have been removed since. An installer would add these."""
+    def _missing_requirements(self, package: PackageKey, state: Manifest) -> list[PackageKey]:
+        """Return a kept wheel's direct and indirect requirements that are missing. An installer would add these."""
         found = [package]
-        for key in found:  # it grows
+        for key in found:  # the loop appends to `found`
             for path in (path for path in state.packages[key].paths if path.endswith("METADATA")):
                 text = UNWATCHED.text_of(Path(self._pool.path_of(state.files[path])))
                 lines = email.parser.HeaderParser().parsestr(text).get_all("Requires-Dist", [])
@@ -90,8 +90,8 @@ class KeptPackages:
                 found += (keys & state.packages.keys()) - self.present.packages.keys() - set(found)
         return found[1:]
 
-    def _first_with(self, key: PackageKey, release: str | None) -> Manifest | None:
-        """The best state that has this release of a package, with no file that would have to be fetched."""
+    def _best_state_with(self, key: PackageKey, release: str | None) -> Manifest | None:
+        """Return the best state that has this release of a package and needs no download to restore it."""
         for manifest in self._manifests:
             owner = manifest.packages.get(key)
             if not owner or owner.release != release or manifest.python != self.present.python:
@@ -103,6 +103,6 @@ class KeptPackages:
         return None
 
     def _was_only_edited(self, key: PackageKey, state: Manifest) -> bool:
-        """Whether all that has changed in a package's kept files is the user's edits, which come back with it."""
+        """Return whether the only changes to a package's kept files are user edits, which are restored with it."""
         target = self.present.with_packages_of(state, [key])
         return not Restoration(self._saver, self.present, target, self._pool).damaged

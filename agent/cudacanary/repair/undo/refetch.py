@@ -1,4 +1,4 @@
-"""Fetch from the index the kept files that have been written to since. The environment is not touched."""
+"""Download again the kept files that were overwritten after they were kept. The environment is not touched."""
 
 import os
 import shutil
@@ -17,14 +17,14 @@ _FETCH_LIMIT_S = 3600
 
 
 def can_be_fetched(owner: Owner) -> bool:
-    """An index may have a stranger's package under the name of a local one."""
+    """Return whether a package is safe to download. An index may have an unrelated one under a local package's name."""
     return owner.is_from_index and not objection_to(_pin(owner))
 
 
 def refetch(
     owner: Owner, damaged: Mapping[str, KeptFile], state: Manifest, pool: Pool, inventory: Inventory
 ) -> dict[str, KeptFile]:
-    """Add to the pool those of a wheel's damaged files that its release has with the recorded hash, and return them."""
+    """Download a wheel, add to the pool its copies of the damaged files whose hashes match, and return those."""
     installer = pip_or_uv(inventory)
     if isinstance(installer, ManualStep) or not can_be_fetched(owner):
         return {}

@@ -1,4 +1,4 @@
-"""The way from an environment's present files to kept ones: what it changes, and carrying it out."""
+"""Plan and carry out the change from an environment's present files to kept ones."""
 
 import os
 from collections import defaultdict
@@ -14,7 +14,7 @@ from cudacanary.history.kept.index import KeptState
 from cudacanary.history.kept.manifest import Form, KeptFile, Manifest, Owner
 from cudacanary.history.kept.ownership import INSTALLERS_OWN, with_half_installed
 from cudacanary.history.kept.pool import Pool
-from cudacanary.history.kept.rescue import rescue
+from cudacanary.history.kept.rescue import raising_cannot_keep, rescue
 from cudacanary.history.kept.saver import StateSaver
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.installers.activity import is_being_installed
@@ -23,6 +23,7 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.messages import Message, Sentence, listing, say, say_plural
 from cudacanary.model.changes import Change, ChangeKind
+from cudacanary.repair.own_work import replaced_edits_warning, saved_builds_warning
 from cudacanary.repair.undo.journal import Journal, carry_out, records_in
 from cudacanary.repair.undo.refetch import can_be_fetched, refetch
 from cudacanary.repair.undo.swaps import (
@@ -36,27 +37,34 @@ from cudacanary.repair.undo.swaps import (
 )
 from cudacanary.system.files.disk import Footprint
 
+BEING_CHANGED = Sentence("{name} is being changed by another program; try again when that has finished")
+
 
 class Restored(Struct, frozen=True):
     before: KeptState
-    """The state that it left, which is kept in its turn."""
+    """The state before the restoration, which is kept too."""
     remarks: tuple[Message, ...]
 
 
 class Restoration(Struct, frozen=True, dict=True):
+    """The file changes that turn the `present` state into the `target` state."""
+
     saver: StateSaver
     present: Manifest
     target: Manifest
     pool: Pool
     staying: tuple[Owner, ...] = ()
-    """The packages that cannot be exchanged, because nothing lists their files or a link leads out to them."""
+    """The packages that are left alone, because they have no file list or are linked from outside the environment."""
     edits_that_stay: Edits = field(default_factory=dict)
 
     @classmethod
     def of_whole_state(
         cls, saver: StateSaver, present: Manifest, state: Manifest, pool: Pool, blamed: Collection[str]
     ) -> Self:
-        """Edits since that state stay, unless they are all that has changed. `blamed` are the errors' packages."""
+        """Plan the return to a whole state. `blamed` names the packages that the errors blame.
+
+        Edits made since that state are preserved, unless they are the only change.
+        """
         prefix = saver.environment.prefix
         present = with_half_installed(present, state, prefix)
         moving = {swap.package for swap in swaps_between(present, state)}
@@ -67,32 +75,31 @@ class Restoration(Struct, frozen=True, dict=True):
         }
         target = state.with_packages_of(present, staying)
         edits = without_blamed_libraries(edits_since(target, present, prefix), blamed)
-        sparing = cls(saver, present, with_edits(target, present, edits), pool, tuple(staying.values()), edits)
-        return sparing if sparing.changes else replace(sparing, target=target, edits_that_stay={})
+        keeping_edits = cls(saver, present, with_edits(target, present, edits), pool, tuple(staying.values()), edits)
+        return keeping_edits if keeping_edits.changes else replace(keeping_edits, target=target, edits_that_stay={})
 
     @cached_property
     def swaps(self) -> list[Swap]:
-        """A kept file that is in its place needs none, even if no package owns it now."""
+        """The files to change. A kept file that is already in place is skipped, even if no package owns it."""
         prefix, swaps = self.saver.environment.prefix, swaps_between(self.present, self.target)
         return [
             swap
             for swap in swaps
-            if swap.going or not (swap.coming and self.pool.stands_at(swap.coming, os.path.join(prefix, swap.path)))
+            if swap.going or not (swap.coming and self.pool.is_at(swap.coming, os.path.join(prefix, swap.path)))
         ]
 
     @cached_property
     def changes(self) -> list[Change]:
-        """One for each package whose files it exchanges. The release stays the same for one that was only rebuilt."""
-        releases = [
-            {key: owner.release for key, owner in each.packages.items()} for each in (self.present, self.target)
-        ]
+        """One change for each affected package. A package that was only rebuilt has the same release on both sides."""
+        before = {key: owner.release for key, owner in self.present.packages.items()}
+        after = {key: owner.release for key, owner in self.target.packages.items()}
         keys = {swap.package for swap in self.swaps} - {INSTALLERS_OWN}
-        changes = (Change(key.name, releases[0].get(key), releases[1].get(key), ChangeKind.PACKAGE) for key in keys)
+        changes = (Change(key.name, before.get(key), after.get(key), ChangeKind.PACKAGE) for key in keys)
         return sorted(changes, key=lambda change: (change.after is None, change.what))
 
     @cached_property
-    def edits_that_go(self) -> Edits:
-        """The edited files that it takes out of the environment."""
+    def replaced_edits(self) -> Edits:
+        """The edited files that are replaced or removed."""
         since = edits_since(self.target, self.present, self.saver.environment.prefix)
         edited = {path for paths in since.values() for path in paths}
         going = {swap.path: swap.going for swap in self.swaps if swap.going and swap.going.form is not Form.SYMLINK}
@@ -100,21 +107,21 @@ class Restoration(Struct, frozen=True, dict=True):
         return {owner: own for owner in self.present.owners if (own := sorted(paths.intersection(owner.paths)))}
 
     @property
-    def only_takes_edits_back(self) -> bool:
-        edits = {path for paths in self.edits_that_go.values() for path in paths if not BINARY_NAME.search(path)}
+    def only_reverts_edits(self) -> bool:
+        edits = {path for paths in self.replaced_edits.values() for path in paths if not BINARY_NAME.search(path)}
         return bool(edits) and all(
             swap.path in edits or swap.is_bytecode or swap.package == INSTALLERS_OWN for swap in self.swaps
         )
 
     @cached_property
-    def builds_that_go(self) -> list[Owner]:
-        """The packages that it takes out or replaces, and that no index has."""
+    def replaced_builds(self) -> list[Owner]:
+        """The packages that are replaced or removed, and that no index has."""
         builds = (owner for owner in self.present.owners if owner.is_irreplaceable)
         return [owner for owner in builds if not self.present.has_same_install(self.target, owner.key)]
 
     @cached_property
     def _changed_in_pool(self) -> dict[Owner, dict[str, KeptFile]]:
-        """The kept files that it needs, and that have been written to or lost since."""
+        """The needed files that were modified or lost after they were kept."""
         changed: dict[Owner, dict[str, KeptFile]] = defaultdict(dict)
         for swap in self.swaps:
             if swap.coming and not swap.is_bytecode and not self.pool.is_intact(swap.coming):
@@ -123,10 +130,10 @@ class Restoration(Struct, frozen=True, dict=True):
 
     @cached_property
     def damaged(self) -> dict[Owner, dict[str, KeptFile]]:
-        """Those of them that must be fetched. The others were edited in place, and come back with the edit."""
+        """The files of `_changed_in_pool` to download. The others were edited in place, and are restored as edited."""
         prefix, damaged = self.saver.environment.prefix, {}
         for owner, files in self._changed_in_pool.items():
-            # Poetry writes a package's files into those of another that has the same paths.
+            # Poetry overwrites another package's files in place when both have the same paths.
             shared = {path for other in self.present.owners if other.key != owner.key for path in other.paths}
             is_overwritten = can_be_fetched(owner) and any(map(BINARY_NAME.search, files))
             if lost := {
@@ -135,23 +142,20 @@ class Restoration(Struct, frozen=True, dict=True):
                 if is_overwritten
                 or path in shared
                 or not self.pool.has(file)
-                or self.pool.stands_at(file, os.path.join(prefix, path))
+                or self.pool.is_at(file, os.path.join(prefix, path))
             }:
                 damaged[owner] = lost
         return damaged
 
     def warnings(self) -> Iterator[Message]:
         for owner in self.staying:
-            link = owner.outside_link
-            yield (
-                say(
-                    "{package} stays as it is, since {link} is a link to a folder outside the environment.",
-                    package=owner,
-                    link=link,
+            if owner.outside_link:
+                linked = Sentence(
+                    "{package} stays as it is, since {link} is a link to a folder outside the environment."
                 )
-                if link
-                else say("{package} has no list of its files, so that package stays as it is.", package=owner)
-            )
+                yield linked(package=owner, link=owner.outside_link)
+            else:
+                yield say("{package} has no list of its files, so that package stays as it is.", package=owner)
         for owner, paths in self.edits_that_stay.items():
             yield say_plural(
                 "Your edit of {package} stays: {files}",
@@ -160,14 +164,8 @@ class Restoration(Struct, frozen=True, dict=True):
                 files=listing(paths),
                 package=owner,
             )
-        for owner, paths in self.edits_that_go.items():
-            yield say_plural(
-                "Your edit of {package} is replaced, and you get a copy of it: {files}",
-                "Your edits of {package} are replaced, and you get copies of them: {files}",
-                len(paths),
-                files=listing(paths),
-                package=owner,
-            )
+        for owner, paths in self.replaced_edits.items():
+            yield replaced_edits_warning(owner, paths)
         for owner, files in self._changed_in_pool.items():
             if lost := self.damaged.get(owner, {}):
                 sentence = (
@@ -184,43 +182,29 @@ class Restoration(Struct, frozen=True, dict=True):
                     files=listing(edited),
                     package=owner,
                 )
-        if builds := self.builds_that_go:
-            yield say_plural(
-                "{packages} may be on no index, so the state that has it is saved.",
-                "{packages} may be on no index, so the state that has them is saved.",
-                len(builds),
-                packages=listing(builds),
-            )
+        if self.replaced_builds:
+            yield saved_builds_warning(self.replaced_builds)
 
     def obstacle(self) -> Message | None:
         environment = self.saver.environment
         if environment.kind != "conda" and self.target.python != self.present.python:
-            return say(
-                "that state's files are for Python {then}, and the environment now has Python {now}",
-                then=self.target.python,
-                now=self.present.python,
-            )
+            mismatch = Sentence("that state's files are for Python {then}, and the environment now has Python {now}")
+            return mismatch(then=self.target.python, now=self.present.python)
         if folder := locked_folder(self.swaps, environment.prefix):
             return say("{folder} is read-only for you, and cudacanary never asks for more rights", folder=folder)
         return None
 
     def carry_out(self, seen: Footprint, inventory: Inventory) -> Restored:
-        """Keep the present state, whose footprint is `seen`, and exchange the files. Raises CanaryError."""
+        """Keep the present state, whose footprint is `seen`, and then replace the files. Raises CanaryError."""
         environment, folders = self.saver.environment, self.saver.folders
         with kept_lock(folders):
             try:
                 swaps = self._with_fetched_files(inventory)
                 store = self.saver.store()
                 if seen.moved() or is_being_installed(environment.prefix) or store.journal.exists():
-                    raise CanaryError(
-                        say(
-                            "{name} is being changed by another program; try again when that has finished",
-                            name=environment.name,
-                        )
-                    )
-                is_precious = bool(self.builds_that_go)
-                before = store.keep(environment, self.present, saved=is_precious, may_copy=True)
-                # The agent may have dropped a state while the user made up their mind.
+                    raise CanaryError(BEING_CHANGED(name=environment.name))
+                before = store.keep(environment, self.present, saved=bool(self.replaced_builds), may_copy=True)
+                # The agent may have deleted the state while the user was deciding.
                 if not all(store.pool.has(swap.coming) for swap in swaps if swap.coming and not swap.is_bytecode):
                     raise CanaryError(say("that state is no longer kept"))
                 remarks = self._rescue_edits()
@@ -237,47 +221,32 @@ class Restoration(Struct, frozen=True, dict=True):
                 swaps=tuple(swaps),
                 records=tuple(records_in(environment.prefix, self.target.sites)),
             )
-            if aside := carry_out(journal, store.journal):
-                remarks.append(
-                    say_plural(
-                        "A file that no package owns stood in the way, and is now {paths}",
-                        "Files that no package owns stood in the way, and are now {paths}",
-                        len(aside),
-                        paths=listing(aside),
-                    )
-                )
+            remarks += carry_out(journal, store.journal)
         return Restored(before, tuple(remarks))
 
-    def is_reached(self) -> bool:
-        """Whether each file that it was to exchange is now the target's very own."""
+    def is_applied(self) -> bool:
+        """Return whether every changed path holds exactly the target's file."""
         prefix, swaps = self.saver.environment.prefix, (swap for swap in self.swaps if not swap.is_bytecode)
         found = ((KeptFile.at(os.path.join(prefix, swap.path)), swap.coming) for swap in swaps)
         return all((there and there.name) == (wanted and wanted.name) for there, wanted in found)
 
     def _with_fetched_files(self, inventory: Inventory) -> list[Swap]:
-        """The swaps with fetched files in place of the damaged ones. Raises CanaryError."""
+        """Download the damaged files, and return `swaps` updated to use them. Raises CanaryError."""
         fetched: dict[str, KeptFile] = {}
         for owner, files in self.damaged.items():
             fetched |= refetch(owner, files, self.target, self.pool, inventory)
             if lost := [path for path in files if path not in fetched]:
-                raise CanaryError(
-                    say(
-                        "{files} of {package} changed after it was kept, and could not be fetched from an index",
-                        files=listing(lost),
-                        package=owner,
-                    )
+                failure = Sentence(
+                    "{files} of {package} changed after it was kept, and could not be fetched from an index"
                 )
+                raise CanaryError(failure(files=listing(lost), package=owner))
         return [replace(swap, coming=fetched.get(swap.path, swap.coming)) for swap in self.swaps]
 
     def _rescue_edits(self) -> list[Message]:
-        """Copy the edits that go, and say where to. Raises CanaryError."""
+        """Copy the replaced edits to the `rescued` folder, and return messages that say where. Raises CanaryError."""
         prefix, folders = self.saver.environment.prefix, self.saver.folders
-        try:
+        with raising_cannot_keep():
             return [
                 rescue(folders, owner, {path: os.path.join(prefix, path) for path in paths}).message
-                for owner, paths in self.edits_that_go.items()
+                for owner, paths in self.replaced_edits.items()
             ]
-        except OSError as error:
-            raise CanaryError(
-                say("cannot keep {path}: {reason}", path=error.filename, reason=error.strerror)
-            ) from error

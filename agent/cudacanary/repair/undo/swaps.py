@@ -1,4 +1,4 @@
-"""The files that differ between two states, which of them the user has edited, and how to exchange them."""
+"""Find the files that differ between two states, tell user edits from installer changes, and replace the files."""
 
 import contextlib
 import filecmp
@@ -28,11 +28,12 @@ from cudacanary.inventory.packages import BINARY_NAME
 
 _ASIDE, _STAGE = ".cudacanary-saved", ".cudacanary-undo"
 Edits = dict[Owner, list[str]]
-"""Paths, by the package that has them."""
+"""The paths of edited files, by package. An edit is part of a state, and does not count as damage."""
 
 
-# MERGED The files that differ between two states, and how to exchange them. Doing that twice is as good as once.
 class Swap(Struct, frozen=True, array_like=True):
+    """A path that differs between two states, with the file to remove (`going`) and the one to restore (`coming`)."""
+
     path: str
     package: PackageKey
     going: KeptFile | None
@@ -47,7 +48,7 @@ class Swap(Struct, frozen=True, array_like=True):
 
 
 def swaps_between(present: Manifest, target: Manifest) -> list[Swap]:
-    """Bytecode is exchanged only along with its source."""
+    """Return a `Swap` for each path that differs. Bytecode is included only if its source differs."""
 
     def differs(path: str) -> bool:
         going, coming = present.files.get(path), target.files.get(path)
@@ -57,7 +58,7 @@ def swaps_between(present: Manifest, target: Manifest) -> list[Swap]:
         releases = [state.packages[owner.key].release for state in (present, target) if owner.key in state.packages]
         return releases != [owner.release] * 2
 
-    # The last one named answers for a shared file: one that has it in the target, and has moved.
+    # The last owner wins a shared file, so owners in the target whose release has changed come last.
     in_order = (owner for state in (present, target) for owner in sorted(state.owners, key=has_moved))
     owners = {path: owner.key for owner in in_order for path in owner.paths}
     return [
@@ -68,27 +69,27 @@ def swaps_between(present: Manifest, target: Manifest) -> list[Swap]:
 
 
 def locked_folder(swaps: Iterable[Swap], prefix: Path) -> str | None:
-    """A folder that would have to be written to, and cannot be."""
+    """Return a folder that must be written to but is read-only, if there is one."""
     folders = {"", *(os.path.dirname(swap.path) for swap in swaps if not swap.is_bytecode)}
     existing = {next(p for p in (prefix / folder, *(prefix / folder).parents) if p.exists()) for folder in folders}
     return next((str(folder) for folder in sorted(existing) if not os.access(folder, os.W_OK)), None)
 
 
 class Exchange:
-    """Carries swaps out in one environment. Each method raises OSError.
+    """Applies `Swap` objects to one environment. Applying them twice is harmless. Methods raise OSError.
 
-    All that comes is staged inside the environment before anything goes, and all that goes waits there until the end.
-    So the exchange itself and the way back are only renames, which need neither room nor links.
+    New files are staged inside the environment before any old file is removed, and old files stay in the staging folder
+    until the end. The change and its rollback are thus only renames, which need no space and no hard links.
     """
 
     def __init__(self, prefix: Path, pool: Pool, sites: Collection[str]) -> None:
         self._prefix, self._pool, self._sites = prefix, pool, sites
         self._stage = prefix / _STAGE
         self.set_aside: dict[str, str] = {}
-        """The new path of each file or link that stood in the way and that no package owns, by its old one."""
+        """The unowned files and links that were in the way and were renamed, as {old path: new path}."""
 
     def carry_out(self, swaps: Sequence[Swap]) -> None:
-        """All that goes is taken out first, since a file may come where a folder was."""
+        """Remove all the old files first, since a file may replace a folder, and then put the new ones in place."""
         going = {swap.path: swap.going for swap in swaps if swap.going and not swap.is_bytecode}
         coming = {swap.path: swap.coming for swap in swaps if swap.coming and not swap.is_bytecode}
         self._stage.mkdir(exist_ok=True)
@@ -98,7 +99,7 @@ class Exchange:
         behind_links = self._behind_links(going)
         removable = {path: file for path, file in going.items() if os.path.dirname(path) not in behind_links}
         for path, file in removable.items():
-            if self._pool.stands_at(file, self._absolute(path)):
+            if self._pool.is_at(file, self._absolute(path)):
                 _move(self._absolute(path), self._staged(file, path))
         for path in bytecode_of(removable, self._prefix):
             os.unlink(self._absolute(path))
@@ -109,16 +110,16 @@ class Exchange:
             self._place(file, path)
         for swap in swaps:
             if swap.coming and swap.is_bytecode and self._pool.is_intact(swap.coming):
-                with contextlib.suppress(OSError):  # Python writes it anew
+                with contextlib.suppress(OSError):  # Python recompiles it
                     os.makedirs(os.path.dirname(self._absolute(swap.path)), exist_ok=True)
                     self._pool.place(swap.coming, self._absolute(swap.path))
 
-    def take_back(self, swaps: Sequence[Swap]) -> None:
-        """Reverse those of the swaps that have begun."""
+    def revert(self, swaps: Sequence[Swap]) -> None:
+        """Roll back the changes that have begun."""
         aside, self.set_aside = self.set_aside, {}
 
         def has_begun(swap: Swap) -> bool:
-            return not swap.going or not self._pool.stands_at(swap.going, self._absolute(swap.path))
+            return not swap.going or not self._pool.is_at(swap.going, self._absolute(swap.path))
 
         if self._stage.exists():
             self.carry_out([swap.reversed() for swap in swaps if has_begun(swap)])
@@ -127,21 +128,21 @@ class Exchange:
                 os.rename(new, old)
 
     def clear_stage(self) -> None:
-        """This raises nothing."""
+        """Delete the staging folder, ignoring errors."""
         shutil.rmtree(self._stage, ignore_errors=True)
         with contextlib.suppress(OSError):  # Windows does not delete a library that is loaded, but lets it be moved
             for name in os.listdir(self._stage):
                 os.replace(self._stage / name, self._pool.spare_path())
             self._stage.rmdir()
 
-    def overtaken(self, swaps: Iterable[Swap]) -> set[PackageKey]:
-        """The packages that some installer has written anew since these swaps were planned."""
+    def reinstalled(self, swaps: Iterable[Swap]) -> set[PackageKey]:
+        """Return the packages that an installer has rewritten since the changes were planned."""
 
-        def is_foreign(swap: Swap) -> bool:
+        def is_rewritten(swap: Swap) -> bool:
             path, files = self._absolute(swap.path), filter(None, (swap.going, swap.coming))
-            return os.path.isfile(path) and not any(self._pool.stands_at(file, path) for file in files)
+            return os.path.isfile(path) and not any(self._pool.is_at(file, path) for file in files)
 
-        return {swap.package for swap in swaps if swap.going and not swap.is_bytecode and is_foreign(swap)}
+        return {swap.package for swap in swaps if swap.going and not swap.is_bytecode and is_rewritten(swap)}
 
     def _absolute(self, path: str) -> str:
         return os.path.join(self._prefix, path)
@@ -150,28 +151,28 @@ class Exchange:
         return os.path.join(self._stage, hashlib.sha256(ascii((file.name, path)).encode()).hexdigest()[:24])
 
     def _behind_links(self, paths: Iterable[str]) -> set[str]:
-        """Those of the paths' folders that a link now leads to. A state lists each file under its real folders."""
+        """Return the paths' folders that are reached through a link. A manifest lists only real folders."""
         folders = _folders_of(paths)
         links = [folder for folder in folders if _is_link(self._absolute(folder))]
         return {folder for folder in folders for link in links if Path(folder).is_relative_to(link)}
 
     def _make_folder(self, relative: str) -> None:
-        """A link in its place may lead to the user's checkout, so nothing is written through one."""
+        """Create a folder. A link in its place is renamed, since it may point to the user's checkout."""
         path = self._absolute(relative)
         if _is_link(path) or os.path.isfile(path):
-            self._put_aside(path)
+            self._rename_aside(path)
         if not os.path.isdir(path):
             os.mkdir(path)
 
     def _place(self, file: KeptFile, relative: str) -> None:
         path = self._absolute(relative)
         if os.path.lexists(path):
-            if self._pool.stands_at(file, path) or self._has_content_of(file, path):
+            if self._pool.is_at(file, path) or self._has_content_of(file, path):
                 return
-            self._put_aside(path)
+            self._rename_aside(path)
         os.rename(self._staged(file, relative), path)
 
-    def _put_aside(self, path: str) -> None:
+    def _rename_aside(self, path: str) -> None:
         names = (f"{path}{_ASIDE}{number or ''}" for number in itertools.count())
         os.rename(path, aside := next(name for name in names if not os.path.lexists(name)))
         self.set_aside[path] = aside
@@ -182,7 +183,7 @@ class Exchange:
 
 
 def remove_emptied_folders(prefix: Path, paths: Iterable[str], needed: Collection[str]) -> None:
-    """Remove the empty folders above files that have gone. Such a folder would still import, as a namespace package."""
+    """Remove the empty folders above deleted files, which would otherwise import as namespace packages."""
     caches = (os.path.join(os.path.dirname(path), "__pycache__", "any") for path in paths)
     for folder in sorted(_folders_of(caches).difference(needed), key=len, reverse=True):
         with contextlib.suppress(OSError):
@@ -196,7 +197,7 @@ def _move(source: str, target: str) -> None:
 
 
 def _is_link(path: str) -> bool:
-    """Whether it is a symbolic link, or a junction on Windows."""
+    """Return whether a path is a symbolic link or a Windows junction."""
     try:
         return bool(os.readlink(path))
     except (OSError, ValueError):
@@ -204,13 +205,12 @@ def _is_link(path: str) -> bool:
 
 
 def _folders_of(paths: Iterable[str]) -> set[str]:
-    """Every folder above these relative paths."""
+    """Return every ancestor folder of these relative paths."""
     return {str(parent) for folder in set(map(os.path.dirname, paths)) for parent in Path(folder, "any").parents[:-1]}
 
 
-# MERGED Tell the user's edits from what installers did. An edit is part of a state, and no damage to it.
 def edits_since(state: Manifest, present: Manifest, prefix: Path) -> Edits:
-    """The files that were changed or added since a state, in the packages that no installer has touched since."""
+    """Return the files changed or added since a state, in the packages that no installer has touched since."""
     untouched = {key for key in present.packages if present.has_same_install(state, key)}
     moved = (owner for each in (state, present) for owner in each.owners if owner.key not in untouched)
     installers_paths = {path for owner in moved for path in owner.paths}
@@ -232,7 +232,7 @@ def edits_since(state: Manifest, present: Manifest, prefix: Path) -> Edits:
 
 
 def without_blamed_libraries(edits: Edits, blamed: Collection[str]) -> Edits:
-    """A library that was swapped in a package which an error blames is what the user wants taken back."""
+    """Drop the binaries of blamed packages from `edits`, since the user wants those restored."""
     rest = {
         owner: [path for path in paths if not (owner.key.name in blamed and BINARY_NAME.search(path))]
         for owner, paths in edits.items()
@@ -241,7 +241,7 @@ def without_blamed_libraries(edits: Edits, blamed: Collection[str]) -> Edits:
 
 
 def with_edits(state: Manifest, present: Manifest, edits: Mapping[Owner, Collection[str]]) -> Manifest:
-    """A state with some files as they are now."""
+    """Return `state` with the edited files taken from `present`."""
     paths = {owner.key: own for owner, own in edits.items()}
     owners = (replace(each, paths=tuple({*each.paths, *paths.get(each.key, ())})) for each in state.owners)
     files = {path: present.files[path] for own in paths.values() for path in own}
