@@ -15,7 +15,7 @@ from cudacanary.system.host import Variables
 from cudacanary.system.processes.children import hidden_child_options, run_child
 from cudacanary.system.processes.own_command import own_command
 
-# The desktop's own choice first. After its flag, each takes the command as separate words.
+# The desktop's preferred terminal comes first. Each takes the command as separate arguments after its flag.
 _TERMINALS = (
     "xdg-terminal-exec",
     "x-terminal-emulator -e",
@@ -29,7 +29,7 @@ _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_CURRENT_D
 
 
 def terminal_program() -> list[str] | None:
-    """What runs a command in a window of its own, once the command is appended."""
+    """Return the argv prefix that runs a command in a new terminal window, or None if there is no terminal."""
     if sys.platform == "win32":
         return []
     known = ((shutil.which(name), flags) for name, *flags in map(str.split, _TERMINALS))
@@ -39,9 +39,8 @@ def terminal_program() -> list[str] | None:
 def open_in_terminal(*words: str) -> None:
     python, *arguments = own_command(*words)
     if sys.platform == "win32":
-        subprocess.Popen(
-            [Path(python).with_name("python.exe"), *arguments], creationflags=subprocess.CREATE_NEW_CONSOLE
-        )
+        console_python = Path(python).with_name("python.exe")
+        subprocess.Popen([console_python, *arguments], creationflags=subprocess.CREATE_NEW_CONSOLE)
     elif terminal := terminal_program():
         start_detached([*terminal, python, *arguments], {**_session_variables(), **os.environ})
 
@@ -51,22 +50,14 @@ def has_desktop() -> bool:
 
 
 def has_own_session(kernel: Kernel) -> bool:
-    """Whether a desktop session runs here, which starts programs at login. WSL and `ssh -X` have only a display."""
+    """Return whether a desktop session, which starts programs at login, runs here. WSL and `ssh -X` have none."""
     return sys.platform == "win32" or (bool(os.environ.get("XDG_CURRENT_DESKTOP")) and not kernel.is_wsl)
 
 
 def start_detached(argv: Sequence[str], variables: Variables | None = None) -> subprocess.Popen[bytes]:
     """Start a program that outlives this process and its terminal."""
-    nowhere = subprocess.DEVNULL
-    return subprocess.Popen(
-        argv,
-        env=variables,
-        stdin=nowhere,
-        stdout=nowhere,
-        stderr=nowhere,
-        cwd=Path.home().anchor,
-        **hidden_child_options(),
-    )
+    null, root, options = subprocess.DEVNULL, Path.home().anchor, hidden_child_options()
+    return subprocess.Popen(argv, env=variables, stdin=null, stdout=null, stderr=null, cwd=root, **options)
 
 
 def run_in_background(words: Sequence[str], on_failure: Callable[[str], None]) -> None:
@@ -78,7 +69,7 @@ def run_in_background(words: Sequence[str], on_failure: Callable[[str], None]) -
 
 
 def run_unseen(words: Sequence[str]) -> str | None:
-    """Run one of cudacanary's own commands, and give its last words if it fails. A browser that it starts lives on."""
+    """Run a cudacanary command without a window. Return its last error line if it fails. Its children keep running."""
     with tempfile.TemporaryFile() as errors:
         variables = {**_session_variables(), **os.environ, "PYTHONIOENCODING": "utf-8"}
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": errors}
@@ -89,7 +80,7 @@ def run_unseen(words: Sequence[str]) -> str | None:
 
 
 def _session_variables() -> dict[str, str]:
-    """The desktop's variables, for a systemd unit that started before the desktop and so lacks them."""
+    """Return the display variables, which a systemd unit lacks if it started before the desktop."""
     if has_desktop():
         return {}
     listing = run_child(["systemctl", "--user", "show-environment"], 5, variables=os.environ).stdout
@@ -98,7 +89,7 @@ def _session_variables() -> dict[str, str]:
 
 
 def readable_by_browser(page: Path) -> Path:
-    """Where to put a page. A browser in a snap, such as Ubuntu's Firefox, cannot read hidden folders."""
+    """Return a path that the browser can read. Snaps, such as Ubuntu's Firefox, cannot read hidden folders."""
     browser = os.fsdecode(run_child(["xdg-settings", "get", "default-web-browser"], 5, variables=os.environ).stdout)
     common = Path.home() / "snap" / browser.partition("_")[0] / "common"
     return common / f"cudacanary-{page.name}" if "_" in browser and os.path.isdir(common) else page
@@ -107,7 +98,7 @@ def readable_by_browser(page: Path) -> Path:
 def open_page(page: Path) -> bool:
     import webbrowser
 
-    # Without a desktop it would start a text browser in the user's terminal.
+    # Without a desktop, webbrowser would start a text browser in the user's terminal.
     return bool(has_desktop() or os.environ.get("BROWSER")) and webbrowser.open(page.as_uri())
 
 

@@ -1,4 +1,4 @@
-"""The tray's menu for a report."""
+"""Build the tray menu for a report."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ from cudacanary.presentation.language import translated
 from cudacanary.text import printable, shorten, wrapped
 
 _WIDTH = 60
-# With the rest of the menu, that fits a screen 600 pixels high.
+# With the rest of the menu, this many fit on a screen 600 pixels high.
 _ENVIRONMENTS_SHOWN = 10
 
 
@@ -24,16 +24,17 @@ class Actions(Struct, frozen=True):
     open_report: Callable[..., None]
     """Opens the page for one environment, or for all."""
     command: Callable[..., None]
-    """Runs one of cudacanary's own commands. Everything else in the menu is one."""
+    """Runs a cudacanary command. All the other menu items use this."""
     starts_at_login: Callable[[], bool]
     in_terminal: Callable[..., None] | None = None
-    """Runs one in a new window, where the desktop has a terminal."""
+    """Runs a cudacanary command in a new terminal window. None if the desktop has no terminal."""
 
 
 def build_menu(report: Report, actions: Actions) -> Any:
     agent, at_login = report.agent or AgentStatus(True), actions.starts_at_login()
     entries = [_environment(environment, report, actions) for environment in by_urgency(report.environments)]
     toggle = ("uninstall", "--no-stop") if at_login else ("install", "--no-start")
+    pause_label = say("Resume") if agent.paused else say("Pause")
     return pystray.Menu(
         *_text(report.machine if entries else say("No GPU environment found yet")),
         *([_submenu(say("! cudacanary has a problem"), [*_text(paragraph(agent.problems))])] if agent.problems else []),
@@ -42,10 +43,7 @@ def build_menu(report: Report, actions: Actions) -> Any:
         *_folded(entries),
         pystray.Menu.SEPARATOR,
         _button(say("Check now"), actions.check_now, enabled=not agent.paused),
-        _button(
-            say("Resume") if agent.paused else say("Pause"),
-            lambda: actions.command("resume" if agent.paused else "pause"),
-        ),
+        _button(pause_label, lambda: actions.command("resume" if agent.paused else "pause")),
         _button(say("Open report"), actions.open_report),
         _button(say("Start at login"), lambda: actions.command("service", *toggle), checked=lambda _: at_login),
         _button(say("Settings"), lambda: actions.command("settings")),
@@ -56,32 +54,24 @@ def build_menu(report: Report, actions: Actions) -> Any:
 def _folded(entries: list[Any], room: int = _ENVIRONMENTS_SHOWN) -> list[Any]:
     if len(entries) <= room + 1:
         return entries
-    return [
-        *entries[:room],
-        _submenu(say("{count} more", count=len(entries) - room), _folded(entries[room:], 2 * _ENVIRONMENTS_SHOWN)),
-    ]
+    rest = _folded(entries[room:], 2 * _ENVIRONMENTS_SHOWN)
+    return [*entries[:room], _submenu(say("{count} more", count=len(entries) - room), rest)]
 
 
 def _environment(environment: EnvironmentReport, report: Report, actions: Actions) -> Any:
-    items = []
+    items: list[Any] = []
     if environment.alarms and environment.status is not Status.CHECKING:
-        items += [
-            *_text(environment.alarms[0].heading),
-            _button(say("Show the fix"), lambda: actions.open_report(environment.id)),
-        ]
+        items += _text(environment.alarms[0].heading)
+        items.append(_button(say("Show the fix"), lambda: actions.open_report(environment.id)))
         if (options := environment.fix_options) is not None and (run := actions.in_terminal):
             label = say("Roll back…") if options else say("Fix it…")
             items.append(_button(label, functools.partial(run, "fix", "--window", *options, environment.id)))
         if (options := environment.undo_options) and (run := actions.in_terminal):
-            items.append(
-                _button(say("Undo this upgrade…"), functools.partial(run, "undo", "--window", *options, environment.id))
-            )
+            label = say("Undo this upgrade…")
+            items.append(_button(label, functools.partial(run, "undo", "--window", *options, environment.id)))
         if environment.may_be_meant:
-            label = (
-                say("I want the CPU build")
-                if environment.alarms == [environment.unused_gpu]
-                else say("This change is intended")
-            )
+            is_cpu_build = environment.alarms == [environment.unused_gpu]
+            label = say("I want the CPU build") if is_cpu_build else say("This change is intended")
             items.append(_button(label, lambda: actions.command("accept", environment.id)))
         items.append(pystray.Menu.SEPARATOR)
     items += [item for framework in environment.frameworks for item in _text(framework)]
@@ -104,11 +94,11 @@ def _submenu(label: Message, items: list[Any]) -> Any:
 
 
 def _text(text: object) -> Iterator[Any]:
-    """Items that show a text, one for each line: menus do not wrap."""
+    """Yield one disabled item for each line of a text, because menus do not wrap."""
     for line in wrapped(printable(translated(text)), _WIDTH):
         yield pystray.MenuItem(line, None, enabled=False)
 
 
 def _button(label: Message, action: Callable[[], None], **options: Any) -> Any:
-    # The lambda has no parameters, which pystray counts.
+    # pystray counts a callback's parameters, so wrap the action in a lambda that has none.
     return pystray.MenuItem(translated(label), lambda: action(), **options)  # noqa: PLW0108

@@ -1,12 +1,15 @@
-"""What every way of showing a notification shares."""
+"""Code shared by all notification back ends."""
 
 import warnings
+from collections.abc import Callable
 
 from cudacanary.messages import Message, verbatim
 
+OnClick = Callable[[], None]
+
 
 class NotDelivered(Exception):
-    """The desktop did not take the notice."""
+    """The desktop did not accept the notice."""
 
     def __init__(self, reason: Message | str) -> None:
         super().__init__(reason)

@@ -1,4 +1,4 @@
-"""pystray without its choice of back end, which connects to X on import and raises if it cannot."""
+"""Import pystray without letting it choose a back end, which connects to X and raises if it cannot."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Start the agent again when it dies, as systemd does for a unit and no desktop does for its entries."""
+"""Restart the agent when it dies. systemd does this for a unit, but desktops do not for start-up entries."""
 
 import os
 import subprocess
@@ -11,8 +11,8 @@ from cudacanary.system.files.resources import data_file
 from cudacanary.system.processes.instance import Request
 
 FLAG = "--restart"
-_PAUSE_S, _QUICK_S, _MOST_QUICK_DEATHS = 5, 60, 5
-_STOPPED, _ANOTHER_RUNS = 0, 2
+_PAUSE_S, _QUICK_S, _MAX_QUICK_DEATHS = 5, 60, 5
+_STOPPED, _ALREADY_RUNNING = 0, 2
 
 
 def keep_running(argv: Sequence[str]) -> int:
@@ -24,7 +24,7 @@ def keep_running(argv: Sequence[str]) -> int:
     while True:
         started, status = time.monotonic(), subprocess.call(argv)
         quick_deaths = quick_deaths + 1 if time.monotonic() - started < _QUICK_S else 0
-        if status in (_STOPPED, _ANOTHER_RUNS) or quick_deaths == _MOST_QUICK_DEATHS:
+        if status in (_STOPPED, _ALREADY_RUNNING) or quick_deaths == _MAX_QUICK_DEATHS:
             return status
         time.sleep(_PAUSE_S)
         if stop_file.exists():

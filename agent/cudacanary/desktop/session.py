@@ -1,20 +1,18 @@
-"""The desktop of this system, behind one interface."""
+"""A common interface to the Linux and Windows desktops."""
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
+from cudacanary.desktop.notifications import OnClick
 from cudacanary.presentation.notices import Notice
 from cudacanary.system.host import Host
 
 
 class Desktop(Protocol):
-    def create_icon(self, on_click: Callable[[], None]) -> Any:
-        """A pystray icon, not yet visible, that also says whether it is `alive`. `on_click` stands in for a menu."""
+    def create_icon(self, on_click: OnClick) -> Any:
+        """Return a hidden pystray icon with an `alive` attribute. `on_click` is used if the tray has no menus."""
 
-    def notify(
-        self, notice: Notice, on_click: Callable[[], None] | None = None, on_undo: Callable[[], None] | None = None
-    ) -> None:
-        """Raises NotDelivered. A click, on it or on its button to undo, is answered on another thread."""
+    def notify(self, notice: Notice, on_click: OnClick | None = None, on_undo: OnClick | None = None) -> None:
+        """Show a notice or raise NotDelivered. The click and undo callbacks run on another thread."""
 
     def close(self) -> None: ...
 

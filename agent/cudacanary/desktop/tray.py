@@ -1,4 +1,4 @@
-"""Keep a pystray icon in step with the agent's report."""
+"""Keep a pystray icon in sync with the agent's report."""
 
 import logging
 from typing import Any
@@ -23,10 +23,7 @@ class Tray:
         self._picture: str | None = None
 
     def show(self, report: Report) -> None:
-        """Bring the icon up to date.
-
-        Alerts matter more, so a failure stops nothing, and the next report tries again.
-        """
+        """Update the icon. A failure is only logged, so that alerts keep working, and the next report tries again."""
         try:
             self._show(report)
         except Exception:
@@ -41,8 +38,8 @@ class Tray:
             with Image.open(data_file("icons", f"{picture}.png"), formats=["PNG"]) as image:
                 self._icon.icon, self._picture = image.convert("RGBA"), picture
         tooltip = headline(report)
-        self._icon.title = translated(
-            say("{tooltip}. cudacanary has a problem", tooltip=tooltip) if agent.problems else tooltip
-        )
+        if agent.problems:
+            tooltip = say("{tooltip}. cudacanary has a problem", tooltip=tooltip)
+        self._icon.title = translated(tooltip)
         self._icon.menu = build_menu(report, self._actions)
         self._icon.visible = True

@@ -1,1 +1,1 @@
-"""The resident agent: watches, settling, scheduling and when to alert. It opens no watched binary."""
+"""The resident agent, which watches files, schedules scans and sends alerts. It never opens a watched binary."""

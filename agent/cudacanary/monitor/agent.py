@@ -1,6 +1,6 @@
-"""The agent's loop. Everything happens on its one thread; other threads only post to it.
+"""The agent's main loop. Everything runs on one thread, and other threads only post callbacks to it.
 
-It turns file events, requests and timers into the state machine's events, and publishes the result.
+The loop turns file events, requests and timers into events for the state machine, and publishes the result.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ from cudacanary.monitor.status_file import StatusFile
 from cudacanary.monitor.timers import Backoff, Settling, after_change, no_later_than
 from cudacanary.monitor.watching.changes import TIMER_S, ChangeDetector
 from cudacanary.monitor.watching.targets import watch_targets, within_limit
-from cudacanary.monitor.witness import InstallerWitness
+from cudacanary.monitor.witness import InstallerTracker
 from cudacanary.presentation import language, notices
 from cudacanary.presentation.notices import Notice
 from cudacanary.system.files.disk import Footprint
@@ -50,10 +50,13 @@ _log = logging.getLogger(__name__)
 _SLEEP_GAP_S = 30.0
 _AFTER_RESUME_S = 10.0
 _DISCOVERY_WATCHES = 32
-# A look at a folder costs ten times as much there, and every drive is searched.
+# On Windows, reading a folder costs ten times as much, and every drive is searched.
 _WINDOWS_WIDE_SEARCH_S = 900.0
-# The owners of the watches that are no environment's.
-_REQUESTS, _INPUTS, _DISCOVERY, _FOOTING = "<requests>", "<inputs>", "<discovery>", "<footing>"
+# The owners of the watches that belong to no environment.
+_REQUESTS, _INPUTS, _DISCOVERY, _INSTALL = "<requests>", "<inputs>", "<discovery>", "<install>"
+_ALERT_WAITING = say(
+    "an alert is waiting, because no notification service answers; `cudacanary shell-hook` shows it in a terminal"
+)
 
 
 class Agent:
@@ -69,17 +72,15 @@ class Agent:
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._inputs, self._watches_all = ScanInputs(host, folders, only), not only
         # On Windows a watch holds its folder open, and nobody could delete or rename the folders above it.
-        self._changes = ChangeDetector(
-            lambda owners: self._inbox.put(partial(self._on_file_event, owners)), polls=host.windows
-        )
+        self._changes = ChangeDetector(lambda owners: self._post(self._on_file_event, owners), polls=host.windows)
         self._channels = Channels(deliver, folders, lambda: self._inputs.settings, time.monotonic)
-        self._witness = InstallerWitness(History(folders), lambda: self._inbox.put(self._rediscover))
-        self._keeper = Keeper(folders, self._say_once, self._deliver)
+        self._installers = InstallerTracker(History(folders), lambda: self._post(self._rediscover))
+        self._keeper = Keeper(folders, self._offer_once, self._deliver)
         world = World(
             clock=time.monotonic,
             variables=lambda: self._inputs.variables,
             start_scan=Scan,
-            running_installers=self._witness.running_installers,
+            running_installers=self._installers.running_installers,
             gpu_is_asleep=partial(gpu_is_asleep, host),
             deliver=self._deliver,
             watch=self._follow,
@@ -95,42 +96,45 @@ class Agent:
         self._paused_until = paused_until(folders)
         self._stopping = False
         self.wants_restart = False
-        """Whether `run` has ended so that a new agent can take over."""
-        self._guard = StallGuard(self._say_stuck)
+        """Whether `run` ended so that a new agent can take over."""
+        self._guard = StallGuard(self._report_stuck)
 
     def request(self, request: Request) -> None:
-        """Ask it to do something. This is safe from any thread and from a signal handler."""
-        self._inbox.put(partial(self._obey, request))
+        """Queue a request. This is safe to call from any thread and from a signal handler."""
+        self._post(self._handle_request, request)
 
     def announce(self, notice: Notice) -> None:
-        """Have a notice shown on this machine, once or not at all. This is safe from any thread."""
-        self._inbox.put(partial(self._channels.show_here, notice))
+        """Show a notice on this machine, without retrying. This is safe to call from any thread."""
+        self._post(self._channels.show_here, notice)
 
     def run(self) -> None:
         with contextlib.closing(self._changes), contextlib.closing(self._scheduler), contextlib.closing(self._keeper):
             self._status_file.discard()
-            follow_stored_variables(lambda: self._inbox.put(partial(self._disturb, {_INPUTS})))
+            follow_stored_variables(lambda: self._post(self._mark_changed, {_INPUTS}))
             while not self._stopping:
                 try:
                     if self._restart.is_over(time.monotonic()):
                         self._advance(time.monotonic())
                     for message in self._posted() if self.wants_restart else self._wait():
                         message()
-                except Exception as error:  # a canary that dies quietly is worse than none
-                    self._start_over(error)
-        self._status_file.sign_off()
+                except Exception as error:  # an agent that dies silently is worse than none
+                    self._recover(error)
+        self._status_file.mark_stopped()
         self._metrics.remove()
 
+    def _post(self, callback: Callable[..., object], *args: object) -> None:
+        self._inbox.put(partial(callback, *args))
+
     def _deliver(self, notice: Notice) -> bool:
-        """The command in it is for a new terminal, whose PATH is not the agent's."""
+        """Deliver a notice. Its command is written for a new terminal, whose PATH differs from the agent's."""
         program = tuple(as_typed(path=self._inputs.variables.get("PATH", "")))
         watched = [each.known for each in self._scheduler.state.environments.values()]
         names = Counter(each.name for each in watched)
         short = {each.id: each.name for each in watched if names[each.name] == 1 and each.name[:1].isalnum()}
-        # With `run ENV`, it does not know the other environments that the name could mean.
+        # With `run ENV`, the agent does not know which other environments have the same name.
         return self._channels.deliver(replace(notice, program=program, short_names=short if self._watches_all else {}))
 
-    def _say_once(self, milestone: str, notice: Notice) -> None:
+    def _offer_once(self, milestone: str, notice: Notice) -> None:
         self._scheduler.offer_once(milestone, notice)
 
     def _follow(self, environment: KnownEnvironment, footprint: Footprint) -> None:
@@ -138,30 +142,28 @@ class Agent:
         self._keeper.scanned(environment.id, footprint)
 
     def _advance(self, now: float) -> None:
-        scheduler, discovery = self._scheduler, self._inputs.discovery
-        if self._has_settled(_FOOTING, now):
-            self._check_footing()
+        scheduler, near, wide = self._scheduler, self._inputs.discovery.near, self._inputs.discovery.wide
+        if self._has_settled(_INSTALL, now):
+            self._check_install()
         if self.wants_restart:
             return
         if self._has_settled(_INPUTS, now) and self._inputs.moved():
             self._refresh_inputs()
-        elif self._has_settled(_DISCOVERY, now) and (
-            discovery.near.footprint.moved() or discovery.wide.footprint.moved()
-        ):
+        elif self._has_settled(_DISCOVERY, now) and (near.footprint.moved() or wide.footprint.moved()):
             self._rediscover()
         if self._changes.revive() or now >= self._timer_ran_at + self._changes.timer_s:
             self._on_timer(now)
         if scheduler.state.paused != (paused := time.time() < self._paused_until):
             _log.info("paused" if paused else "resumed")
             scheduler.send(events.PauseChanged(paused))
-        # A probe holds libraries open, which on Windows is in the way of whatever is changing them.
+        # A probe holds libraries open, which on Windows blocks any program that is changing them.
         self._changes.suspect(each.known.id for each in scheduler.state.in_phase(Probing))
         for id in self._changes.moved(now):
             scheduler.send(events.FilesChanged(id))
         if not paused:
             scans = scheduler.state.scans
             scheduler.advance()
-            if scheduler.state.scans != scans and not scheduler.state.in_phase(Checking, Probing):  # the last of a row
+            if scheduler.state.scans != scans and not scheduler.state.in_phase(Checking, Probing):  # all have ended
                 release_memory()
             self._channels.retry()
         self._keeper.advance(scheduler.state, self._inputs.keep_bytes, now)
@@ -177,7 +179,7 @@ class Agent:
         dues.append(now + POLL_S if self._keeper.is_busy else None)
         dues.append(now + self._paused_until - time.time() if state.paused else self._channels.retry_due)
         seconds = max(0.01, max(min(due for due in dues if due is not None), self._restart.due or 0) - now)
-        before = time.time()  # unlike the monotonic clock, this one runs on during sleep
+        before = time.time()  # unlike the monotonic clock, this one keeps running during sleep
         with contextlib.suppress(queue.Empty):
             with self._guard.resting():
                 message = self._inbox.get(timeout=seconds)
@@ -191,35 +193,34 @@ class Agent:
         for _ in range(self._inbox.qsize()):
             yield self._inbox.get()
 
-    def _check_footing(self) -> None:
-        footing, had_problem = self._install, self._install.problem is not None
-        if footing.is_being_replaced:
-            self._disturb({_FOOTING})
-        elif footing.calls_for_restart():
+    def _check_install(self) -> None:
+        install, had_problem = self._install, self._install.problem is not None
+        if install.is_being_replaced:
+            self._mark_changed({_INSTALL})
+        elif install.should_restart():
             _log.info("its install or its state folder has been replaced, so it starts afresh")
             self._stopping = self.wants_restart = True
-        elif footing.problem and not had_problem:
-            _log.warning("%s", footing.problem)
-            self._deliver(notices.cannot_scan(footing.problem))
+        elif install.problem and not had_problem:
+            _log.warning("%s", install.problem)
+            self._deliver(notices.cannot_scan(install.problem))
 
     def _has_settled(self, owner: str, now: float) -> bool:
-        """Whether its wait is over, which also ends that wait."""
+        """Return whether an owner's wait for changes to stop is over, and if so, remove the wait."""
         return owner in self._settling and self._settling[owner].due <= now and bool(self._settling.pop(owner))
 
     def _on_timer(self, now: float) -> None:
-        """Look at everything, for the changes that no watch covers."""
+        """Poll everything, to catch the changes that no watch covers."""
         self._timer_ran_at, suspects = now, {_REQUESTS}
         suspects.update(each.known.id for each in self._scheduler.state.in_phase(Idle, AwaitingProbe))
-        if _FOOTING not in self._settling and (self._install.problem or self._install.has_changed):
-            suspects.add(_FOOTING)
+        if _INSTALL not in self._settling and (self._install.problem or self._install.has_changed):
+            suspects.add(_INSTALL)
         if _INPUTS not in self._settling and self._inputs.moved():
             suspects.add(_INPUTS)
-        if now >= self._wide_search_ran_at + self._wide_search_s or (
-            _DISCOVERY not in self._settling and self._inputs.discovery.near.footprint.moved()
-        ):
+        is_search_due = now >= self._wide_search_ran_at + self._wide_search_s
+        if is_search_due or (_DISCOVERY not in self._settling and self._inputs.discovery.near.footprint.moved()):
             self._wide_search_ran_at = now
             suspects.add(_DISCOVERY)
-        self._disturb(suspects)
+        self._mark_changed(suspects)
         self._status_file.beat()
         self._scheduler.save_alerts_if_unsaved()
 
@@ -227,18 +228,18 @@ class Agent:
         state = self._scheduler.state
         untested = {id for id, each in state.environments.items() if each.known.source is Source.PROJECT}
         if not state.paused and owners & {_DISCOVERY, *untested}:
-            self._witness.look()
-        self._disturb(owners)
+            self._installers.poll()
+        self._mark_changed(owners)
 
-    def _disturb(self, owners: set[str]) -> None:
+    def _mark_changed(self, owners: set[str]) -> None:
         if _REQUESTS in owners:
             for request in take_requests(self._folders):
-                self._obey(request)
-        for owner in owners & {_INPUTS, _DISCOVERY, _FOOTING}:
+                self._handle_request(request)
+        for owner in owners & {_INPUTS, _DISCOVERY, _INSTALL}:
             self._settling[owner] = after_change(self._settling.get(owner), time.monotonic())
         self._changes.suspect(owners)
 
-    def _obey(self, request: Request) -> None:
+    def _handle_request(self, request: Request) -> None:
         if request is Request.STOP:
             self._stopping, self.wants_restart = True, False
         elif request is Request.RETRY:
@@ -246,12 +247,12 @@ class Agent:
         elif request is Request.REFRESH:
             self._paused_until = paused_until(self._folders)
             self._status_file.show_again()
-            self._keeper.look_again()
+            self._keeper.reload()
         else:
             self._check_everything(reprobe=True)
 
     def _check_everything(self, *, reprobe: bool) -> None:
-        self._inputs.doubt()
+        self._inputs.invalidate()
         self._settling[_INPUTS] = no_later_than(self._settling.get(_INPUTS), time.monotonic())
         self._scheduler.send(events.ScanAll(reprobe, every_test=reprobe))
 
@@ -268,25 +269,23 @@ class Agent:
             self._scheduler.send(events.ScanAll(reprobe=False))
         requests = os.path.realpath(self._folders.requests)
         self._changes.watch(_REQUESTS, lambda: [(requests, None)], polled=[requests])
-        self._changes.watch(_FOOTING, lambda: [(os.path.realpath(f.parent), f.name) for f in self._install.files])
+        self._changes.watch(_INSTALL, lambda: [(os.path.realpath(f.parent), f.name) for f in self._install.files])
         self._changes.watch(_INPUTS, lambda: watch_targets(inputs.footprint), polled=[self._folders.settings])
         self._rediscover()
-        if inputs.moved():  # before its watches were in place
-            self._disturb({_INPUTS})
+        if inputs.moved():  # changed before the watches were in place
+            self._mark_changed({_INPUTS})
 
     def _rediscover(self) -> None:
         self._inputs.rediscover()
         discovery, candidates = self._inputs.discovery, self._inputs.candidates
         self._scheduler.discovered(candidates(discovery.wanted), candidates(discovery.others))
         self._changes.keep_only(self._scheduler.state.environments.keys())
-        self._changes.watch(
-            _DISCOVERY,
-            lambda: within_limit(discovery.near.footprint, discovery.wide.footprint, limit=_DISCOVERY_WATCHES),
-        )
-        if discovery.near.footprint.moved():  # before its watches were in place
-            self._disturb({_DISCOVERY})
+        footprints = discovery.near.footprint, discovery.wide.footprint
+        self._changes.watch(_DISCOVERY, lambda: within_limit(*footprints, limit=_DISCOVERY_WATCHES))
+        if discovery.near.footprint.moved():  # changed before the watches were in place
+            self._mark_changed({_DISCOVERY})
 
-    def _start_over(self, error: Exception) -> None:
+    def _recover(self, error: Exception) -> None:
         _log.exception("a part of the agent failed, and starts again")
         self._failure = say("a part of the agent failed and was restarted: {error}", error=repr(error))
         self._restart = self._restart.after_failure(time.monotonic())
@@ -294,22 +293,15 @@ class Agent:
             self._check_everything(reprobe=False)
             self._publish()
 
-    def _say_stuck(self) -> None:
-        """Tell the user that the loop does not move. This runs on the guard's thread."""
+    def _report_stuck(self) -> None:
+        """Tell the user that the loop is stuck. This runs on the `StallGuard` thread."""
         notice = notices.stuck()
         self._status_file.mark_stuck(notice.details[0])
         self._channels.show_here(notice)
 
     def _publish(self) -> None:
         state, inputs = self._scheduler.state, self._inputs
-        waiting = (
-            say(
-                "an alert is waiting, because no notification service answers; `cudacanary shell-hook` shows it in a "
-                "terminal"
-            )
-            if state.delivery.due
-            else None
-        )
+        waiting = _ALERT_WAITING if state.delivery.due else None
         problems: list[object] = [inputs.settings_mistake, inputs.shell_problem, self._failure, self._changes.problem]
         problems += [self._scheduler.problem, self._channels.problem, self._metrics.problem, waiting]
         unscannable = (
@@ -317,6 +309,8 @@ class Agent:
             for each in state.unscannable
         )
         problems.append(self._install.problem or next(unscannable, None))
+        # Ignore discovery: the status file may be in a searched folder, so the agent would never be idle.
+        is_settled = _INPUTS not in self._settling and self._changes.due is None
         agent = AgentStatus(
             running=True,
             pid=os.getpid(),
@@ -325,15 +319,11 @@ class Agent:
             paused=state.paused,
             paused_until=end_as_text(self._paused_until) if state.paused else None,
             scans=state.scans,
-            # Discovery does not count: the status file may lie in a folder that it searches, and would keep it busy.
-            idle=state.is_idle
-            and _INPUTS not in self._settling
-            and self._changes.due is None
-            and not self._keeper.is_busy,
+            idle=state.is_idle and is_settled and not self._keeper.is_busy,
         )
         report = self._keeper.added_to(state.report(agent))
         if self._install.problem:
             report = replace(report, status=overall_status([report.status, Status.WARNING]))
         self._status_file.publish(report)
         if self._metrics.write(report, inputs.settings.metrics_file):
-            self._inbox.put(self._publish)
+            self._post(self._publish)

@@ -1,4 +1,4 @@
-"""What every scan depends on: the settings, a new terminal's variables and the list of environments."""
+"""The inputs of every scan: the settings, a new terminal's variables and the list of environments."""
 
 import contextlib
 import logging
@@ -22,19 +22,19 @@ from cudacanary.system.host import Host, Variables
 from cudacanary.system.settings import Settings, load_settings
 
 _log = logging.getLogger(__name__)
-# A file that moves during this many starts in a row is not being edited: the shell writes it.
-_TELLING_STARTS = 3
-_MOST_STARTS = 6
+# A file that changes during this many shell starts in a row is written by the shell, not edited by the user.
+_SHELL_WRITE_STARTS = 3
+_MAX_STARTS = 6
 
 
 class ScanInputs:
     def __init__(self, host: Host, folders: Folders, only: Sequence[KnownEnvironment]) -> None:
-        """With `only`, no other environment is looked after."""
+        """If `only` is not empty, watch only those environments."""
         self.host = host
-        # Until the file can be read, it may be one that forbids running an environment's code.
+        # Run no probes until the settings can be read, since they may forbid running an environment's code.
         self.settings = Settings(probe="never")
         self.keep_bytes: int | None = None
-        """None until then too: it may allow more kept files than the default, or none."""
+        """The size limit for kept files. None until the settings are read, since they may raise it or set it to 0."""
         self.variables = dict(os.environ)
         self.discovery = Discovery(list(only))
         self.footprint = Footprint()
@@ -43,20 +43,20 @@ class ScanInputs:
         self._folders, self._only = folders, only
         self._memory = Memory()
         self._stored, self._terminal = stored_variables(), NewTerminal(host)
-        self._is_in_doubt = True
+        self._is_stale = True
 
     def moved(self) -> bool:
-        return self._is_in_doubt or self.footprint.moved() or stored_variables() != self._stored
+        return self._is_stale or self.footprint.moved() or stored_variables() != self._stored
 
-    def doubt(self) -> None:
-        """Count as moved until the next `refresh`."""
-        self._is_in_doubt = True
+    def invalidate(self) -> None:
+        """Make `moved` return True until the next `refresh`."""
+        self._is_stale = True
 
     def refresh(self) -> None:
         """Read the settings and the variables again. Whatever cannot be read keeps its last good value."""
         disk = Disk()
         self.footprint, self.settings_mistake, self.shell_problem = disk.footprint, None, None
-        self._stored, self._is_in_doubt = stored_variables(), False
+        self._stored, self._is_stale = stored_variables(), False
         disk.note(self._folders.settings)
         try:
             self.settings = load_settings(self._folders.settings)
@@ -68,10 +68,8 @@ class ScanInputs:
             self.variables = self._terminal.variables or self.variables
             learn_secrets(self.variables)
             self.footprint.stamps.update(self._terminal.footprint.stamps)
-            if self._terminal.problem:
-                self.shell_problem = say(
-                    "{problem}, so the last known variables are used", problem=self._terminal.problem.message
-                )
+            if failure := self._terminal.problem:
+                self.shell_problem = say("{problem}, so the last known variables are used", problem=failure.message)
         else:
             self.variables = dict(os.environ)
         for problem in filter(None, (self.settings_mistake, self.shell_problem)):
@@ -89,11 +87,12 @@ class ScanInputs:
         return [Candidate(each, each.policy(self.settings), each.needs_adding(self.settings)) for each in environments]
 
 
-# MERGED Follow a new terminal's variables, and tell a real change from what the shell does anew at each start.
 class NewTerminal:
+    """Track the variables that a new terminal gets, ignoring values that the shell changes at every start."""
+
     def __init__(self, host: Host) -> None:
         self.variables: dict[str, str] | None = None
-        """The last that could be read."""
+        """The last variables that were read successfully."""
         self.problem: CanaryError | None = None
         self.footprint = Footprint()
         self._host = host
@@ -101,32 +100,32 @@ class NewTerminal:
 
     def read(self) -> None:
         readings: list[dict[str, str]] = []
-        disturbed = 0
-        for _ in range(_MOST_STARTS):
+        starts_with_changes = 0
+        for _ in range(_MAX_STARTS):
             disk, self.problem = Disk(), None
             try:
                 readings.append(login_variables(self._host, dict(os.environ), disk))
             except CanaryError as error:
                 self.problem = error
             moved = set(disk.footprint.moved_paths())
-            disturbed = 0 if moved <= self._written_by_shell else disturbed + 1
-            if disturbed == _TELLING_STARTS:
+            starts_with_changes = 0 if moved <= self._written_by_shell else starts_with_changes + 1
+            if starts_with_changes == _SHELL_WRITE_STARTS:
                 self._written_by_shell |= moved
-            elif disturbed:  # the edit would pass for something that differs at each start
+            elif starts_with_changes:  # the edit would look like a value that differs at each start
                 readings.clear()
                 continue
             if self.problem or len(readings) > 1 or self.variables in (None, *readings):
                 break
-        anew = {path: stamp_of(path) for path in moved & self._written_by_shell}
-        self.footprint = Footprint(disk.footprint.stamps | anew)
+        restamped = {path: stamp_of(path) for path in moved & self._written_by_shell}
+        self.footprint = Footprint(disk.footprint.stamps | restamped)
         if readings and (self.variables is None or _really_differ(self.variables, readings[-2:], self._host)):
             self.variables = readings[-1]
 
 
 def _really_differ(known: Variables, readings: Sequence[Variables], host: Host) -> bool:
-    """Whether the readings agree with each other on something that `known` lacks.
+    """Return whether the readings agree with each other on a value that differs from `known`.
 
-    They are compared entry by entry, since some tools put a new folder on PATH for each terminal.
+    Values are compared entry by entry, since some tools put a new folder on PATH for each terminal.
     """
     for name in {*known, *readings[0]}:
         before, one, other = (

@@ -1,4 +1,4 @@
-"""The agent's part in keeping files: a child for each state that has come to rest, and one when the disk fills."""
+"""Manage kept files for the agent: start a child to save each settled environment, or to free a full disk."""
 
 import contextlib
 import logging
@@ -25,14 +25,14 @@ from cudacanary.system.files.folders import Folders, user_folders
 from cudacanary.system.processes.children import Child
 
 _log = logging.getLogger(__name__)
-# Where making way does not free the disk, it is not tried again at every turn of the loop.
+# If deleting kept files does not free enough space, do not retry on every turn of the loop.
 _TIDY_AGAIN_S = 5.0
 
 
 class _Job(Struct, frozen=True):
     limit: int
     environment: str | None = None
-    """None only to enforce the limits."""
+    """The environment to save, or None to only enforce the limits."""
     seen: Footprint = Footprint()
 
 
@@ -43,10 +43,10 @@ class Keeper:
         self._folders, self._offer_once, self._deliver = folders, offer_once, deliver
         self._indexes = read_indexes(folders)
         self._summaries: dict[str, Kept | None] = {}
-        """Each asks the disk and the history, so with hundreds of environments only those in doubt are made anew."""
+        """A cache. Each summary reads the disk and the history, which is slow with hundreds of environments."""
         self._footprints: dict[str, Footprint] = {}
         self._kept_under: dict[str, int] = {}
-        """For each environment whose latest scan has had its job, the limit at that time."""
+        """The size limit in force when each environment's latest scan was saved. Absent until that job starts."""
         self._running: tuple[_Job, Child] | None = None
         self._tidied_for: object = None
         self._may_tidy_at = 0.0
@@ -61,7 +61,7 @@ class Keeper:
         self._reread_indexes(id)
 
     def advance(self, state: State, limit: int | None, now: float) -> None:
-        """`limit` is the setting in bytes, or None while that is not known."""
+        """Collect a finished job and start the next. `limit` is the size limit in bytes, or None while unknown."""
         if limit is None:
             return
         at_rest = [id for id, each in state.environments.items() if each.is_at_rest and each.is_shown]
@@ -70,12 +70,12 @@ class Keeper:
             if child.running and job.environment in (None, *at_rest):
                 return
             self._end(job, child, state)
-        # An environment that is gone takes its files along.
+        # The kept files of a deleted environment are deleted too.
         existing = {id for id in state.environments if os.path.exists(id)}
-        cramped = {index.id for index in self._indexes.values() if index.lacking_bytes}
-        circumstances = limit, existing, cramped
-        # While nothing changes, a second try at making way would free nothing.
-        must_make_way = now >= self._may_tidy_at and bool(cramped & (state.environments.keys() - set(at_rest)))
+        short_of_space = {index.id for index in self._indexes.values() if index.lacking_bytes}
+        situation = limit, existing, short_of_space
+        # For a settled environment, a second attempt to free space would free nothing.
+        must_free_space = now >= self._may_tidy_at and bool(short_of_space & (state.environments.keys() - set(at_rest)))
         self._footprints = {id: seen for id, seen in self._footprints.items() if id in state.environments}
         unkept = [id for id in at_rest if self._kept_under.get(id) != limit]
         if not limit:
@@ -83,13 +83,13 @@ class Keeper:
         if limit and unkept:
             self._kept_under[unkept[0]] = limit
             self._start(_Job(limit, unkept[0], self._footprints[unkept[0]]))
-        elif circumstances != self._tidied_for or must_make_way:
-            self._tidied_for, self._may_tidy_at = circumstances, now + _TIDY_AGAIN_S
+        elif situation != self._tidied_for or must_free_space:
+            self._tidied_for, self._may_tidy_at = situation, now + _TIDY_AGAIN_S
             if self._folders.kept.exists():
                 self._start(_Job(limit))
 
-    def look_again(self) -> None:
-        """Take in what `save` and `undo` have done."""
+    def reload(self) -> None:
+        """Reload the indexes, which `save` and `undo` may have changed."""
         self._indexes, self._summaries = read_indexes(self._folders), {}
 
     def described(self, report: EnvironmentReport) -> EnvironmentReport:
@@ -118,24 +118,23 @@ class Keeper:
             _log.warning("cannot keep files: %s", error)
 
     def _end(self, job: _Job, child: Child, state: State) -> None:
-        """One that still runs is stopped: an installer may be at work, and the scan after that brings another."""
+        """Collect a job, or stop it if it still runs: an installer may be active, and the next scan starts another."""
         self._running, finished = None, child.finish(0)
         if finished.status:
             _log.warning("could not keep files: %s", finished.last_words)
         if job.environment:
             self._reread_indexes(job.environment)
         else:
-            self.look_again()
+            self.reload()
         pass_on(self._folders, lambda words: self._deliver(notices.housekeeping(words)))
         for id, environment in state.environments.items():
             report = self.described(environment.report)
             if report.kept and report.kept.problem and environment.is_shown:
-                self._offer_once(
-                    f"told that files are not kept for {to_json(id)}", notices.not_kept(report, report.kept.problem)
-                )
+                milestone = f"told that files are not kept for {to_json(id)}"
+                self._offer_once(milestone, notices.not_kept(report, report.kept.problem))
 
 
-def _carry_out(job: _Job) -> None:
+def _run_job(job: _Job) -> None:
     from cudacanary.history.kept.limits import enforce_limits, free_for_absent_machines
     from cudacanary.history.kept.saver import StateSaver
     from cudacanary.history.kept.store import kept_lock
@@ -145,7 +144,7 @@ def _carry_out(job: _Job) -> None:
     if sys.platform != "win32":
         os.nice(5)
     folders = user_folders()
-    with contextlib.suppress(CanaryError):  # the index has the reason
+    with contextlib.suppress(CanaryError):  # the reason is recorded in the index
         if job.environment and (environment := environment_at(Path(job.environment))):
             StateSaver(environment, folders, this_host(), job.limit).keep(job.seen)
         else:
@@ -155,4 +154,4 @@ def _carry_out(job: _Job) -> None:
 
 
 if __name__ == "__main__":
-    _carry_out(from_json(_Job, sys.stdin.buffer.read()))
+    _run_job(from_json(_Job, sys.stdin.buffer.read()))

@@ -1,7 +1,8 @@
-"""The agent's report as a file for node_exporter's textfile collector."""
+"""Write the agent's report as a file for node_exporter's textfile collector."""
 
 import contextlib
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from cudacanary.messages import Message, say
@@ -10,7 +11,7 @@ from cudacanary.system.host import user_name
 from cudacanary.system.settings import as_path
 from cudacanary.text import printable
 
-# Under the agent's timer, so that each of its rounds moves the heartbeat.
+# Shorter than the agent's timer, so that every timer round updates the heartbeat.
 _REFRESH_S = 50
 
 
@@ -22,7 +23,7 @@ class MetricsFile:
         self._written_at = 0.0
 
     def write(self, report: Report, setting: str) -> bool:
-        """Write the file if the report or the heartbeat calls for it. Returns whether `problem` has changed."""
+        """Write the file if the report changed or the heartbeat is due. Return whether `problem` changed."""
         path, before = as_path(setting) if setting else None, self.problem
         if path != self._path:
             self.remove()
@@ -38,7 +39,7 @@ class MetricsFile:
         return self.problem != before
 
     def remove(self) -> None:
-        """Delete the file, as an agent that stops does. One that dies leaves it, and its heartbeat then ages."""
+        """Delete the file on a clean stop. An agent that crashes leaves it behind, with an ageing heartbeat."""
         if self._path and not self.problem:
             with contextlib.suppress(OSError):
                 self._path.unlink()
@@ -49,37 +50,23 @@ def _write(report: Report, path: Path) -> None:
 
     registry, user = CollectorRegistry(), user_name() or "unknown"
 
-    def gauge(name: str, meaning: str, labels: str, rows: list[tuple[object, ...]]) -> None:
-        """Add a gauge. A row is its labels, then its value. The user keeps several agents apart."""
+    def gauge(name: str, meaning: str, labels: str, rows: Iterable[tuple[object, ...]]) -> None:
+        """Add a gauge. Each row holds the label values, then the number. The `user` label tells agents apart."""
         metric = Gauge(f"cudacanary_{name}", meaning, ["user", *labels.split()], registry=registry)
         for *values, number in rows:
             metric.labels(user, *(printable(str(value)) for value in values)).set(number)  # type: ignore[arg-type]
 
     agent, environments = report.agent, report.environments
     gauge("heartbeat_timestamp_seconds", "When the agent last wrote this file", "", [(time.time(),)])
-    gauge(
-        "agent_problems",
-        "How many things keep the agent from its whole job",
-        "",
-        [(len(agent.problems if agent else ()),)],
-    )
+    problems = agent.problems if agent else ()
+    gauge("agent_problems", "How many things keep the agent from its whole job", "", [(len(problems),)])
     gauge("agent_paused", "1 while the agent is paused", "", [(bool(agent and agent.paused),)])
-    statuses: list[tuple[object, ...]] = [(e.name, e.id, s, e.status is s) for e in environments for s in Status]
+    statuses = [(e.name, e.id, s, e.status is s) for e in environments for s in Status]
     gauge("environment_status", "1 for the status that an environment has", "environment path status", statuses)
-    gauge(
-        "gpu_test_passed",
-        "1 if the framework computed the right answer on the GPU",
-        "environment path framework version",
-        [
-            (e.name, e.id, f.name, f.version, f.probe.outcome is Outcome.PASSED)
-            for e in environments
-            for f in e.frameworks
-        ],
-    )
-    gauge(
-        "finding",
-        "1 for each error and warning",
-        "environment path finding level title",
-        [(e.name, e.id, f.kind, f.severity, f.title, 1) for e in environments for f in e.alarms],
-    )
+    meaning = "1 if the framework computed the right answer on the GPU"
+    frameworks = ((e, f) for e in environments for f in e.frameworks)
+    tests = [(e.name, e.id, f.name, f.version, f.probe.outcome is Outcome.PASSED) for e, f in frameworks]
+    gauge("gpu_test_passed", meaning, "environment path framework version", tests)
+    findings = [(e.name, e.id, f.kind, f.severity, f.title, 1) for e in environments for f in e.alarms]
+    gauge("finding", "1 for each error and warning", "environment path finding level title", findings)
     write_to_textfile(str(path), registry)

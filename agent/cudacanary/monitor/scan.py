@@ -1,4 +1,4 @@
-"""One diagnosis in a short-lived child, so that the agent itself stays small and holds no file open."""
+"""Run one diagnosis in a short-lived child, so that the agent stays small and holds no file open."""
 
 import contextlib
 import os
@@ -17,11 +17,11 @@ from cudacanary.errors import CanaryError
 from cudacanary.messages import say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
-from cudacanary.system.files.folders import PRIVATE
+from cudacanary.system.files.folders import PRIVATE, user_folders
 from cudacanary.system.files.mounts import is_on_a_share
 from cudacanary.system.processes.children import Child, Finished
 
-# Each probe has a limit of its own. These only end a scan that is stuck elsewhere, as on a drive that does not answer.
+# Each probe has its own time limit. These end a scan that is stuck elsewhere, such as on an unresponsive drive.
 _CHECKS_LIMIT_S, _PROBES_LIMIT_S = 900, 3600
 
 
@@ -31,7 +31,7 @@ class ScanRequest(Struct, frozen=True):
     baselines: Baselines
     policy: Policy
     quiet_s: float
-    """For how long the environment must have been left alone."""
+    """How long the environment must have been unchanged."""
 
 
 class _Answer(Struct, frozen=True):
@@ -41,7 +41,7 @@ class _Answer(Struct, frozen=True):
 class Scan:
     def __init__(self, request: ScanRequest) -> None:
         self._deadline = time.monotonic() + (_CHECKS_LIMIT_S if request.policy.no_probe_because else _PROBES_LIMIT_S)
-        # A child that is killed cannot tidy up, so all its temporary files go in a folder that is known here.
+        # A killed child cannot clean up, so all its temporary files go in one folder that the parent deletes.
         self._scratch, tempfile.tempdir = "", None  # the folder that was chosen before may have filled up
         with contextlib.suppress(OSError):  # on a full disk the probes do not run
             self._scratch = os.path.join(tempfile.gettempdir(), f"cudacanary-{os.urandom(8).hex()}")
@@ -56,13 +56,12 @@ class Scan:
         self._finish()
 
     def result(self) -> Diagnosis | None:
-        """Its diagnosis, or None if it found the environment being changed. Raises CanaryError."""
+        """Return the diagnosis, or None if the environment was being changed. Raise CanaryError if the scan failed."""
         finished = self._finish()
         with contextlib.suppress(ValueError):
             return from_json(_Answer, finished.stdout).diagnosis
-        raise CanaryError(
-            say("{ending}: {last_words}", ending=finished.ending(say("the scan")), last_words=finished.last_words)
-        )
+        ending = finished.ending(say("the scan"))
+        raise CanaryError(say("{ending}: {last_words}", ending=ending, last_words=finished.last_words))
 
     def _finish(self) -> Finished:
         finished = self._child.finish(0)
@@ -77,7 +76,7 @@ def _temporary_files_in(folder: str) -> Iterator[None]:
         tempfile.tempdir = folder
     try:
         yield
-    finally:  # the agent may be the one that was killed
+    finally:  # the agent, which also deletes the folder, may have been killed
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -85,7 +84,6 @@ def _scan(request: ScanRequest) -> Diagnosis | None:
     from cudacanary.diagnosis.pipeline import diagnose, diagnose_absent
     from cudacanary.installers.recent_writes import changed_within
     from cudacanary.inventory.environment.locate import environment_at, is_in_the_cloud
-    from cudacanary.system.files.folders import user_folders
     from cudacanary.system.host import this_host
 
     probes = request.policy.no_probe_because is None
@@ -96,7 +94,7 @@ def _scan(request: ScanRequest) -> Diagnosis | None:
 
         with contextlib.suppress(CanaryError):  # the diagnosis then shows what state it is in
             finish_interrupted(journal, user_folders())
-    absent = diagnose_absent(request.environment)  # before the look, so that a return in between is seen
+    absent = diagnose_absent(request.environment)  # first, so that a reappearance in between is noticed
     place = Path(request.environment)
     if is_in_the_cloud(place) or not (environment := environment_at(place)):
         return absent
@@ -104,10 +102,10 @@ def _scan(request: ScanRequest) -> Diagnosis | None:
         return None
     diagnosis = diagnose(environment, request.variables, this_host(), request.baselines, request.policy)
     if environment.windows and not is_on_a_share(place):
-        # The agent looks at all of a footprint, and a look at a share that is down holds it up for 20 s or more.
+        # The agent polls the whole footprint, and reading a share that is down blocks it for 20 s or more.
         for path in [path for path in diagnosis.footprint.stamps if is_on_a_share(Path(path))]:
             del diagnosis.footprint.stamps[path]
-    # The probes take long enough for a deletion to begin under them.
+    # The probes take long enough for someone to start deleting the environment meanwhile.
     return None if probes and diagnosis.report.errors and changed_within(request.quiet_s, environment) else diagnosis
 
 

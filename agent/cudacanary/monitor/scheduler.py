@@ -1,4 +1,4 @@
-"""Feed the state machine its events, and carry out its effects. It decides nothing."""
+"""Send events to the state machine and carry out its effects. All decisions are made in the state machine."""
 
 import contextlib
 import logging
@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 class World(Struct, frozen=True, kw_only=True):
-    """Everything outside the history that the scheduler acts on or asks about."""
+    """The scheduler's interface to everything outside it, except the history."""
 
     clock: Callable[[], float]
     variables: Callable[[], dict[str, str]]
@@ -42,7 +42,7 @@ class World(Struct, frozen=True, kw_only=True):
     watch: Callable[[KnownEnvironment, Footprint], None]
     """Called with each scan's footprint, before that is compared with the disk."""
     with_kept: Callable[[EnvironmentReport], EnvironmentReport]
-    """Adds what is kept, so that an alert can offer to undo the upgrade."""
+    """Adds the summary of kept files to a report, so that an alert can offer to undo the upgrade."""
 
 
 class Scheduler:
@@ -54,17 +54,15 @@ class Scheduler:
         """Why the history cannot be used."""
         self.state, self._is_first_discovery = State(), False
         self._remembered: Collection[str] = ()
-        for _ in range(2):  # the first try may find the database corrupt and set it aside
+        for _ in range(2):  # the first attempt may find the database corrupt and move it aside
             with contextlib.suppress(CanaryError):
-                self.state, self._is_first_discovery = (
-                    State(alerts=history.alert_states()),
-                    history.is_first("discovery"),
-                )
+                alerts, is_first = history.alert_states(), history.is_first("discovery")
+                self.state, self._is_first_discovery = State(alerts=alerts), is_first
                 self._remembered = history.environments()
                 break
 
     def send(self, event: Event) -> None:
-        """Take the machine through an event, and through every event that its effects answer with."""
+        """Run the state machine on an event, and then on every event that the resulting effects produce."""
         pending = [event]
         while pending:
             self.state, effects = step(self.state, pending.pop(0), self._world.clock())
@@ -83,6 +81,12 @@ class Scheduler:
                 self._collect(id, self._scans.pop(id))
             self._tick()
 
+    def offer_once(self, milestone: str, notice: Notice) -> None:
+        """Deliver a notice, unless `milestone` in the history shows that it was delivered before."""
+        with contextlib.suppress(CanaryError):
+            if milestone not in self._history.milestones() and self._world.deliver(notice):
+                self._history.is_first(milestone)
+
     def save_alerts_if_unsaved(self) -> None:
         if not self._alerts_are_saved:
             self._save_alerts()
@@ -92,14 +96,12 @@ class Scheduler:
             self._scans.popitem()[1].cancel()
 
     def _tick(self) -> None:
-        # A little ahead, since the machine reads the clock after the installers have been listed.
+        # Look slightly ahead, because the state machine reads the clock after the installers have been listed.
         if not self.state.active(self._world.clock() + POLL_S):
             self.send(events.Tick())
             return
         installers, environments = self._world.running_installers(), self.state.environments.items()
-        touched = {
-            id for id, each in environments if any(installer.touches(each.known.prefix) for installer in installers)
-        }
+        touched = {id for id, each in environments if any(one.touches(each.known.prefix) for one in installers)}
         self.send(events.Tick(touched, self._world.gpu_is_asleep()))
 
     def _collect(self, id: str, scan: Scan) -> None:
@@ -110,13 +112,13 @@ class Scheduler:
             self.send(events.ScanFailed(id, error.message, timestamp()))
             return
         if diagnosis is None:
-            self.send(events.ScanPutOff(id))
+            self.send(events.ScanPostponed(id))
             return
         # Watch first, then compare, so that no change can fall between the two.
         self._world.watch(self.state.environments[id].known, diagnosis.footprint)
-        held_still = not diagnosis.footprint.moved()
-        self.send(events.ScanEnded(id, diagnosis, held_still))
-        if not held_still:
+        is_unchanged = not diagnosis.footprint.moved()
+        self.send(events.ScanEnded(id, diagnosis, is_unchanged))
+        if not is_unchanged:
             self.send(events.FilesChanged(id))
 
     def _carry_out(self, effect: Effect) -> Event | None:
@@ -134,25 +136,18 @@ class Scheduler:
                 return events.Recorded(id, self._recorded(diagnosis))
             case events.Announce(notice):
                 return events.Announced(effect, self._world.deliver(notice))
-            case events.Offer(id, notice):
+            case events.OfferTests(id, notice):
                 self.offer_once(f"tests offered in {to_json(id)}", notice)
-            case events.TellOfUnusedGpu(reports):
-                self._tell_of_unused_gpu(reports)
+            case events.ReportUnusedGpu(reports):
+                self._report_unused_gpu(reports)
             case events.SaveAlerts():
                 self._save_alerts()
         return None
 
-    def offer_once(self, milestone: str, notice: Notice) -> None:
+    def _report_unused_gpu(self, reports: Sequence[EnvironmentReport]) -> None:
         with contextlib.suppress(CanaryError):
-            if milestone not in self._history.milestones() and self._world.deliver(notice):
-                self._history.is_first(milestone)
-
-    def _tell_of_unused_gpu(self, reports: Sequence[EnvironmentReport]) -> None:
-        with contextlib.suppress(CanaryError):
-            told, by_milestone = (
-                self._history.milestones(),
-                {f"no CUDA in {to_json(each.id)}": each for each in reports},
-            )
+            told = self._history.milestones()
+            by_milestone = {f"no CUDA in {to_json(each.id)}": each for each in reports}
             news = {milestone: report for milestone, report in by_milestone.items() if milestone not in told}
             if news and self._world.deliver(notices.unused_gpu(list(news.values()))):
                 for milestone in news:
@@ -177,10 +172,10 @@ class Scheduler:
     def _history_failed(self, error: CanaryError) -> None:
         _log.warning("%s", error)
         self.problem = error.message
-        self._save_alerts()  # the file may have been set aside, and they with it
+        self._save_alerts()  # the database may have been moved aside, with the alert states in it
 
     def _save_alerts(self) -> None:
-        """Store what has been told. The machine has it too, so a full disk does not turn into a stream of alerts."""
+        """Store the alert states. They also stay in memory, so a full disk does not cause repeated alerts."""
         self._alerts_are_saved = False
         with contextlib.suppress(CanaryError):
             self._history.save_alert_states(self.state.alerts)

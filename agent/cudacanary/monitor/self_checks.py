@@ -21,8 +21,9 @@ _TRY_AGAIN_S = 10
 LIMIT_S = 240.0
 
 
-# MERGED What the agent itself stands on: its install and its lock. It starts afresh when either has been replaced.
 class InstallWatcher:
+    """Detect that cudacanary was upgraded or its lock file replaced, so that the agent can restart."""
+
     def __init__(self, folders: Folders) -> None:
         self._lock, self._lock_stamp = folders.lock, stamp_of(folders.lock)
         install = Disk()
@@ -30,11 +31,11 @@ class InstallWatcher:
         install.note(sys.executable)
         self._install, self._tried_at = install.footprint, 0.0
         self.problem: Message | None = None
-        """Why it can neither scan nor start afresh."""
+        """Why the agent can neither scan nor restart."""
 
     @property
     def files(self) -> list[Path]:
-        """Those worth a watch."""
+        """The files to watch."""
         return [self._lock, Path(cudacanary.__file__)]
 
     @property
@@ -47,8 +48,8 @@ class InstallWatcher:
     def is_being_replaced(self) -> bool:
         return self.has_changed and is_being_installed(Path(sys.prefix))
 
-    def calls_for_restart(self) -> bool:
-        """Whether it has shifted, and a new agent could start. Otherwise `problem` says why none could."""
+    def should_restart(self) -> bool:
+        """Return whether the install or lock changed and a new agent can start. If none can, set `problem`."""
         if not self.has_changed:
             self.problem = None
             return False
@@ -65,12 +66,11 @@ class InstallWatcher:
         return False
 
 
-# MERGED Notice that the agent's loop is stuck, as it is in a folder on a network drive that no longer answers.
 class StallGuard:
-    """A thread that times each turn of the loop. It sleeps for as long as the loop does."""
+    """A thread that detects a stuck loop, as on an unresponsive network drive. It sleeps while the loop does."""
 
     def __init__(self, on_stall: Callable[[], None]) -> None:
-        """`on_stall` is called once for each stall, on another thread."""
+        """Start the thread, which calls `on_stall` once for each stall."""
         self._on_stall = on_stall
         self._working, self._resting = threading.Event(), threading.Event()
         self._working.set()
@@ -88,7 +88,7 @@ class StallGuard:
 
     def _run(self) -> None:
         while self._working.wait():
-            # In two halves, because on Windows the machine's sleep can use one up.
+            # Wait in two halves, because on Windows the time that the machine sleeps can use one up.
             if not any(self._resting.wait(LIMIT_S / 2) for _ in range(2)):
                 self._on_stall()
                 self._resting.wait()

@@ -1,4 +1,4 @@
-"""Write and read the status file, which holds the agent's latest report."""
+"""Write and read the status file, which holds the agent's latest report so that `status` can answer at once."""
 
 import contextlib
 import logging
@@ -19,7 +19,6 @@ _log = logging.getLogger(__name__)
 _SILENCE_LIMIT_S = 300
 
 
-# MERGED The agent's latest report, in a file that `status` can read at once.
 class StatusFile:
     def __init__(self, folders: Folders, show: Callable[[Report], None]) -> None:
         self._folders, self._show = folders, show
@@ -27,7 +26,7 @@ class StatusFile:
         self._is_shown = self._is_written = False
 
     def discard(self) -> None:
-        """Remove what an earlier agent published, which would pass for this one's."""
+        """Delete the file, so that an earlier agent's report is not mistaken for this agent's."""
         with contextlib.suppress(OSError):
             self._folders.status.unlink()
 
@@ -38,7 +37,7 @@ class StatusFile:
     def publish(self, report: Report) -> None:
         if report != self._report:
             _log_changes(self._report, report)
-            # Showing it rebuilds the menu, which would close under the user's mouse for a mere count.
+            # Showing a report rebuilds the menu and closes it, so do not show one in which only counters changed.
             self._is_shown &= _as_shown(report) == _as_shown(self._report)
             self._report, self._is_written = report, False
         if not self._is_written:
@@ -48,19 +47,19 @@ class StatusFile:
             self._is_shown = True
 
     def mark_stuck(self, problem: Message) -> None:
-        """Publish that the agent is stuck. The next report takes that back."""
+        """Publish that the agent is stuck. The next report clears this."""
         report = self._report or Report(Status.CHECKING)
         self.publish(replace(report, agent=AgentStatus(True, os.getpid(), (problem,), stuck=True)))
 
     def beat(self) -> None:
-        """Touch the file, whose time tells `status` that the agent still answers."""
+        """Touch the file. Its modification time tells `status` that the agent is still responsive."""
         try:
             os.utime(self._folders.status)
         except OSError:
             self._is_written = False
 
-    def sign_off(self) -> None:
-        """Write that the agent has stopped. Without this, `status` takes it to have been killed."""
+    def mark_stopped(self) -> None:
+        """Record that the agent stopped. Without this, `status` assumes that it was killed."""
         if self._report:
             self._write(replace(self._report, agent=AgentStatus(False)))
 
@@ -68,7 +67,7 @@ class StatusFile:
         for _ in range(2):
             try:
                 write_private(self._folders.status, status_to_json(report))
-            except OSError:  # on a full disk the old report is out of date, and its room may be enough
+            except OSError:  # on a full disk, deleting the outdated report may free enough space
                 self.discard()
             else:
                 self._is_written = True
@@ -76,7 +75,7 @@ class StatusFile:
 
 
 def _as_shown(report: Report | None) -> Report | None:
-    """The report without the counts that neither the icon nor the menu shows."""
+    """Return the report without the counters that neither the icon nor the menu shows."""
     if not (report and report.agent):
         return report
     environments = (replace(each, kept=Kept(undo_to=(each.kept or Kept()).undo_to)) for each in report.environments)
@@ -95,7 +94,6 @@ def _log_changes(before: Report | None, after: Report) -> None:
             _log.info("%s is %s%s", environment.name, environment.status, cause)
 
 
-# MERGED Read what the agent last published.
 def read_status(folders: Folders) -> Report:
     running = agent_is_running(folders)
     try:
@@ -105,12 +103,10 @@ def read_status(folders: Folders) -> Report:
     agent = report.agent or AgentStatus(False)
     if not running:
         if agent.running:
-            return replace(
-                _out_of_date(report),
-                agent=AgentStatus(False, problems=(say("it was killed, or the machine went down"),)),
-            )
+            problem = say("it was killed, or the machine went down")
+            return replace(_out_of_date(report), agent=AgentStatus(False, problems=(problem,)))
         return replace(report, agent=AgentStatus(False))
-    if not agent.stuck and (silence := _silence(folders)) > _SILENCE_LIMIT_S:
+    if not agent.stuck and (silence := _seconds_since_update(folders)) > _SILENCE_LIMIT_S:
         problem = say(
             "it has published nothing for {minutes} minutes: it is stuck, its disk is full, or it was asleep",
             minutes=round(silence / 60),
@@ -120,16 +116,16 @@ def read_status(folders: Folders) -> Report:
 
 
 def _out_of_date(report: Report) -> Report:
-    """Bad news stands. Good news is no longer known to hold, and no check is under way."""
+    """Mark good results and running checks as unverified. Errors and warnings are kept."""
 
-    def doubted(status: Status) -> Status:
+    def unverified(status: Status) -> Status:
         return Status.UNVERIFIED if status in (Status.OK, Status.CHECKING) else status
 
-    environments = tuple(replace(each, status=doubted(each.status)) for each in report.environments)
-    return replace(report, status=doubted(report.status), environments=environments)
+    environments = tuple(replace(each, status=unverified(each.status)) for each in report.environments)
+    return replace(report, status=unverified(report.status), environments=environments)
 
 
-def _silence(folders: Folders) -> float:
+def _seconds_since_update(folders: Folders) -> float:
     times = (path.stat().st_mtime for path in (folders.status, folders.lock) if path.exists())
     with contextlib.suppress(OSError, ValueError):
         return time.time() - max(times)

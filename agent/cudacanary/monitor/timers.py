@@ -1,29 +1,29 @@
-"""Waiting for quiet, and waiting longer after each failure. Times come from the caller's clock."""
+"""Timers that wait for changes to stop, or wait longer after each failure. The caller supplies the time."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 QUIET_S = 1.0
-# Something that never goes quiet must not hold a scan off for ever.
+# Files that never stop changing must not delay a scan for ever.
 NOISE_LIMIT_S = 60.0
 FIRST_RETRY_S, LAST_RETRY_S = 2.0, 120.0
 
 
 class Settling(Struct, frozen=True):
-    """A wait for the changes to something to stop."""
+    """A wait for a series of changes to stop (a debounce)."""
 
     due: float
     noisy_since: float | None = None
 
 
 def after_change(wait: Settling | None, now: float) -> Settling:
-    """The wait, begun or prolonged by a change."""
+    """Start or extend a wait because of a change."""
     since = wait.noisy_since if wait and wait.noisy_since is not None else now
     return Settling(min(now + QUIET_S, since + NOISE_LIMIT_S), since)
 
 
 def no_later_than(wait: Settling | None, when: float) -> Settling:
-    """The wait, begun or cut short. One that is waiting for quiet goes on."""
+    """Start or shorten a wait so that it ends by `when`. A wait for changes to stop is not shortened."""
     return wait if wait and (wait.noisy_since is not None or wait.due <= when) else Settling(when)
 
 

@@ -1,4 +1,4 @@
-"""Look for running installers, and remember each environment that the user's own is at work in."""
+"""Find running installers, and record as trusted each environment that the user's own installer is changing."""
 
 import contextlib
 import time
@@ -10,15 +10,15 @@ from cudacanary.history.store import History
 from cudacanary.installers.activity import Activity, running_installers
 from cudacanary.inventory.environment.locate import environment_at
 
-# A look takes some milliseconds, and a busy home folder would ask for one with every file.
-_LOOK_EVERY_S = 0.25
+# Listing processes takes some milliseconds, and a busy home folder would trigger it for every file.
+_POLL_INTERVAL_S = 0.25
 
 
-class InstallerWitness:
+class InstallerTracker:
     def __init__(self, history: History, on_new: Callable[[], None]) -> None:
         self._history, self._on_new = history, on_new
         self._seen: set[str] = set()
-        self._next_look = 0.0
+        self._next_poll = 0.0
 
     def running_installers(self) -> list[Activity]:
         installers = running_installers()
@@ -30,8 +30,8 @@ class InstallerWitness:
                 self._seen.add(milestone)
         return installers
 
-    def look(self) -> None:
-        """Call it at the first sign of a change, since uv may have ended before any scan is due."""
-        if time.monotonic() >= self._next_look:
-            self._next_look = time.monotonic() + _LOOK_EVERY_S
+    def poll(self) -> None:
+        """Check for installers. Call this at the first sign of a change, since uv may exit before a scan is due."""
+        if time.monotonic() >= self._next_poll:
+            self._next_poll = time.monotonic() + _POLL_INTERVAL_S
             self.running_installers()

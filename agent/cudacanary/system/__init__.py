@@ -1,1 +1,1 @@
-"""What the other parts need from the operating system."""
+"""Operating system services for the rest of cudacanary."""

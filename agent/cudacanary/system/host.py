@@ -1,4 +1,4 @@
-"""The machine as a value, so that one system's logic can be tested on another, and this machine's own names."""
+"""Describe the machine, and tell apart machines that share a home folder, as cluster nodes do."""
 
 import contextlib
 import getpass
@@ -21,8 +21,9 @@ Variables = Mapping[str, str]
 """Environment variables. On Windows the names are in upper case."""
 
 
-# MERGED The machine as a value, so that one system's logic can be tested on another, and this one's own names.
 class Host(Struct, frozen=True):
+    """A machine as a plain value, so that the logic for one system can be tested on another."""
+
     system: Literal["linux", "windows"]
     machine: str
     root: Path = Path("/")
@@ -42,11 +43,11 @@ class Host(Struct, frozen=True):
         return "PATH" if self.windows else "LD_LIBRARY_PATH"
 
     def entries(self, variables: Variables, name: str) -> list[str]:
-        """The entries of a variable such as PATH."""
+        """Return the entries of a variable such as PATH."""
         return [entry for entry in variables.get(name, "").split(self.list_separator) if entry]
 
     def folders(self, variables: Variables, name: str) -> list[Path]:
-        """The absolute folders in such a variable. The rest depend on where a program is started, which is unknown."""
+        """Return the absolute folders in a variable such as PATH. Relative ones depend on an unknown working folder."""
         paths = (Path(entry.strip('" ') if self.windows else entry) for entry in self.entries(variables, name))
         return list(dict.fromkeys(path for path in paths if path.is_absolute()))
 
@@ -64,8 +65,7 @@ class Host(Struct, frozen=True):
 
 
 def user_name() -> str:
-    """The user's login name, or nothing in a container whose user has none."""
-
+    """Return the user's login name, or an empty string in a container whose user has none."""
     try:
         return getpass.getuser()
     except (OSError, KeyError, ImportError):
@@ -73,7 +73,7 @@ def user_name() -> str:
 
 
 def system_name() -> str:
-    """This system with what a wheel depends on, as in 'Linux x86_64, glibc 2.36'."""
+    """Describe this system by what a wheel depends on, as in 'Linux x86_64, glibc 2.36'."""
     host = this_host()
     if sys.platform == "win32":
         return f"Windows {host.machine}, build {sys.getwindowsversion().build}"
@@ -96,28 +96,26 @@ def this_host() -> Host:
     raise CanaryError(say("cudacanary runs on Linux and Windows, not on {system}", system=sys.platform))
 
 
-# MERGED Tell apart the machines that share one home folder, as a cluster's do.
 def in_container(root: Path = Path("/")) -> bool:
     return any(os.path.exists(root / marker) for marker in (".dockerenv", "run/.containerenv"))
 
 
 def machine_name(shared: Path) -> str:
-    """This machine's name among those that use a folder."""
+    """Return a name that distinguishes this machine from the others that use the folder `shared`."""
     id = UNWATCHED.text_of(Path("/etc/machine-id")).strip()[:12]
-    # The nodes of a cluster can boot one image with one id. A laptop or a container keeps no one host name.
+    # Cluster nodes can boot one image with one id, while a laptop's or a container's host name can change.
     if is_remote(shared) or not (id or in_container()):
         return f"{platform.node()}-{id}".replace("/", "-")
     return id or "container"
 
 
-def is_anothers(history: Path) -> bool:
-    """Whether a history that names no machine is a GPU node's, while this is a node without a GPU."""
+def belongs_to_gpu_node(history: Path) -> bool:
+    """Return whether a history without a recorded owner was written by a GPU node, while this node has no GPU."""
     if not history.exists() or not is_remote(history):
         return False
     vendors = (UNWATCHED.text_of(file).strip() for file in Path("/sys/bus/pci/devices").glob("*/vendor"))
     if "0x10de" in vendors:
         return False
-
     had_gpu = """SELECT 1 FROM states WHERE snapshot LIKE '%"gpus": ["%'"""
     try:
         with contextlib.closing(sqlite3.connect(f"{history.as_uri()}?mode=ro", uri=True)) as database:

@@ -1,4 +1,4 @@
-"""The Windows registry. On other systems it is empty."""
+"""Access the Windows registry. On other systems it appears empty."""
 
 import sys
 from collections.abc import Callable
@@ -24,7 +24,7 @@ if sys.platform == "win32":
     _READ = winreg.KEY_READ | winreg.KEY_WOW64_64KEY
 
     def values(hive: Hive, key: str) -> dict[str, Value]:
-        """Those that are text, by their names in upper case."""
+        """Return a key's string values, by their names in upper case."""
         return {
             name.upper(): Value(data, kind == winreg.REG_EXPAND_SZ)
             for name, data, kind in _members(hive, key, winreg.EnumValue)
@@ -35,7 +35,7 @@ if sys.platform == "win32":
         return _members(hive, key, winreg.EnumKey)
 
     def store(key: str, name: str, value: Value | None) -> None:
-        """Set one of the user's own values, or delete it."""
+        """Set a value under HKEY_CURRENT_USER, or delete it if `value` is None."""
         with winreg.CreateKey(winreg.HKEY_CURRENT_USER, key) as handle:
             if value:
                 winreg.SetValueEx(handle, name, 0, winreg.REG_EXPAND_SZ if value.expands else winreg.REG_SZ, value.text)
@@ -44,14 +44,14 @@ if sys.platform == "win32":
                     winreg.DeleteValue(handle, name)
 
     def delete(key: str) -> None:
-        """Delete one of the user's own keys, with all below it."""
+        """Delete a key under HKEY_CURRENT_USER, with all its subkeys."""
         for name in subkeys("HKEY_CURRENT_USER", key):
             delete(rf"{key}\{name}")
         with contextlib.suppress(FileNotFoundError):
             winreg.DeleteKey(winreg.HKEY_CURRENT_USER, key)
 
     def follow(hive: Hive, key: str, on_change: Callable[[], None]) -> None:
-        """From now on, call back on another thread whenever a value of the key is written."""
+        """Start a thread that calls `on_change` whenever a value of the key is written."""
         import ctypes
 
         wait = ctypes.windll.advapi32.RegNotifyChangeKeyValue

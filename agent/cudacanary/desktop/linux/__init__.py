@@ -2,12 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Callable
 from typing import Any
 
 from cudacanary.desktop.linux.bus import SessionBus
 from cudacanary.desktop.linux.freedesktop import FreedesktopNotifier
-from cudacanary.desktop.notifications import notify_through_plyer
+from cudacanary.desktop.notifications import OnClick, notify_through_plyer
 from cudacanary.presentation.notices import Notice
 
 
@@ -19,14 +18,12 @@ class LinuxDesktop:
         self._bus = SessionBus()
         self._notifier = FreedesktopNotifier(self._bus)
 
-    def create_icon(self, on_click: Callable[[], None]) -> Any:
+    def create_icon(self, on_click: OnClick) -> Any:
         from cudacanary.desktop.linux.sni import SniIcon
 
         return SniIcon("cudacanary", self._bus, on_click)
 
-    def notify(
-        self, notice: Notice, on_click: Callable[[], None] | None = None, on_undo: Callable[[], None] | None = None
-    ) -> None:
+    def notify(self, notice: Notice, on_click: OnClick | None = None, on_undo: OnClick | None = None) -> None:
         # notify-send can find a bus through the X server, which jeepney cannot.
         if "DBUS_SESSION_BUS_ADDRESS" not in os.environ and os.environ.get("DISPLAY") and shutil.which("notify-send"):
             notify_through_plyer(notice.title, "\n".join(notice.body(clickable=False)))

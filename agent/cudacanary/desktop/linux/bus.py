@@ -19,10 +19,12 @@ _CALL_LIMIT_S = 3
 _FIRST_RETRY_S, _LAST_RETRY_S = 1, 60
 
 Reply = tuple[str | None, tuple[Any, ...]]
-"""A signature and its values."""
+"""A D-Bus signature and its values."""
 Handler = Callable[[str, tuple[Any, ...]], Reply | None]
-"""Given a method's name and arguments. Returns None for a method that it does not have."""
+"""Takes a method's name and arguments. Returns None for an unknown method."""
 Variant = tuple[str, Any]
+Methods = Mapping[str, tuple[str, str]]
+"""The input types and the output types of each method, separated by spaces."""
 
 
 class BusError(CanaryError):
@@ -30,7 +32,7 @@ class BusError(CanaryError):
 
 
 class SessionBus:
-    """Reconnects when the bus restarts. Callbacks run on its thread, where they may `send` but not `call`."""
+    """A connection that survives bus restarts. Callbacks run on its thread, where they may `send` but not `call`."""
 
     def __init__(self) -> None:
         self.name: str | None = None
@@ -61,7 +63,7 @@ class SessionBus:
         self.send(message_bus.AddMatch(rule))
 
     def follow_service(self, name: str, callback: Callable[[], None]) -> None:
-        """Call back now, after each reconnection, and whenever the service with this name comes or goes."""
+        """Call `callback` now, after each reconnection, and whenever the named service appears or disappears."""
         replaced = MatchRule(type="signal", interface="org.freedesktop.DBus", member="NameOwnerChanged")
         replaced.add_arg_condition(0, name)
         self.listen(replaced, lambda _: callback())
@@ -81,7 +83,7 @@ class SessionBus:
         return True
 
     def call(self, message: Message) -> tuple[Any, ...]:
-        """Raises BusError, or TimeoutError if the other side has the message but does not answer."""
+        """Call a method and return its reply. Raise BusError on failure, or TimeoutError if no reply arrives."""
         future: Future[Message] = Future()
         if not self.send(message, future.set_result):
             raise BusError(say("there is no session bus"))
@@ -138,15 +140,10 @@ class SessionBus:
             self.send(new_method_return(call, *reply) if reply else new_error(call, unknown))
 
 
-# MERGED The standard interfaces that every exported D-Bus object answers.
 def answer_standard(
-    method: str,
-    arguments: tuple[Any, ...],
-    interface: str,
-    properties: Mapping[str, Variant],
-    methods: Mapping[str, tuple[str, str]],
+    method: str, arguments: tuple[Any, ...], interface: str, properties: Mapping[str, Variant], methods: Methods
 ) -> Reply | None:
-    """`methods` gives each one's input and output types, separated by spaces."""
+    """Answer a call to the standard Properties and Introspectable interfaces, which every exported object has."""
     if method == "GetAll":
         return "a{sv}", (dict(properties),)
     if method == "Get" and arguments[1] in properties:

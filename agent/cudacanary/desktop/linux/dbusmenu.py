@@ -1,4 +1,4 @@
-"""A pystray menu, served as com.canonical.dbusmenu."""
+"""Serve a pystray menu as com.canonical.dbusmenu."""
 
 import itertools
 from collections.abc import Callable
@@ -39,11 +39,9 @@ class DbusMenu:
 
     def show(self, menu: Any) -> None:
         def outline_of(items: Any) -> list[object]:
-            return [
-                (_properties(each, separator=each is menu.SEPARATOR), outline_of(each.submenu or ())) for each in items
-            ]
+            return [(_properties(each, menu), outline_of(each.submenu or ())) for each in items]
 
-        # Panels cache by id, and KDE's keeps a submenu's old rows under one that stays. So any change renews them all.
+        # Any change renews all ids: panels cache by id, and KDE's keeps a submenu's old rows if its id is unchanged.
         outline = outline_of(menu or ())
         if changed := outline != self._outline:
             self._outline, self._first_id = outline, max(self._nodes) + 1
@@ -54,7 +52,7 @@ class DbusMenu:
             children = []
             for item in items or ():
                 children.append(id := next(ids))
-                nodes[id] = _Node(_properties(item, separator=item is menu.SEPARATOR), add(item.submenu), item)
+                nodes[id] = _Node(_properties(item, menu), add(item.submenu), item)
             return children
 
         nodes[0] = _Node({"children-display": ("s", "submenu")}, add(menu))
@@ -85,8 +83,8 @@ class DbusMenu:
         return answer_standard(method, arguments, _INTERFACE, _PROPERTIES, _METHODS)
 
 
-def _properties(item: Any, *, separator: bool) -> dict[str, Variant]:
-    if separator:
+def _properties(item: Any, menu: Any) -> dict[str, Variant]:
+    if item is menu.SEPARATOR:
         return {"type": ("s", "separator")}
     # A single underscore would mark a shortcut key and vanish.
     properties = {"label": ("s", item.text.replace("_", "__")), "enabled": ("b", bool(item.enabled))}

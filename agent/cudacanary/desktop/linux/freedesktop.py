@@ -1,4 +1,4 @@
-"""Notifications through org.freedesktop.Notifications."""
+"""Show notifications through org.freedesktop.Notifications."""
 
 import html
 from collections.abc import Callable, Collection
@@ -24,24 +24,24 @@ class FreedesktopNotifier:
     def __init__(self, bus: SessionBus) -> None:
         self._bus = bus
         self._actions: dict[int, dict[str, Callable[[], None]]] = {}
-        self._red: dict[int, set[str]] = {}
-        """The alerts that are still on screen, each with those of its environments that are still broken."""
+        self._open_alerts: dict[int, set[str]] = {}
+        """For each alert that is still on screen, the environments in it that are still broken."""
         bus.listen(MatchRule(type="signal", interface=_NAME, member="ActionInvoked"), self._clicked)
         bus.listen(MatchRule(type="signal", interface=_NAME, member="NotificationClosed"), self._closed)
-        # A new service counts afresh, and its numbers are other programs'.
-        bus.follow_service(_NAME, self._red.clear)
+        # A restarted service numbers its notifications afresh, so the old numbers may belong to other programs.
+        bus.follow_service(_NAME, self._open_alerts.clear)
 
     def _closed(self, arguments: tuple[Any, ...]) -> None:
-        self._red.pop(arguments[0], None)
+        self._open_alerts.pop(arguments[0], None)
 
-    def _close_alerts_for(self, mended: Collection[str]) -> None:
-        for number, broken in list(self._red.items()):
-            broken.difference_update(mended)
-            if not broken and self._red.pop(number, None) is not None:
+    def _close_alerts_for(self, recovered: Collection[str]) -> None:
+        for number, broken in list(self._open_alerts.items()):
+            broken.difference_update(recovered)
+            if not broken and self._open_alerts.pop(number, None) is not None:
                 self._bus.send(new_method_call(_SERVICE, "CloseNotification", "u", (number,)))
 
     def _clicked(self, arguments: tuple[Any, ...]) -> None:
-        # Forgotten at once, because some services announce one click twice.
+        # Remove the actions at once, because some services signal one click twice.
         if action := self._actions.pop(arguments[0], {}).get(arguments[1]):
             action()
 
@@ -49,9 +49,8 @@ class FreedesktopNotifier:
         try:
             (capabilities,) = self._bus.call(new_method_call(_SERVICE, "GetCapabilities"))
         except (BusError, TimeoutError) as error:
-            raise NotDelivered(
-                verbatim(error) if str(error) else say("the notification service does not answer")
-            ) from error
+            reason = verbatim(error) if str(error) else say("the notification service does not answer")
+            raise NotDelivered(reason) from error
         if notice.is_recovery:
             self._close_alerts_for(notice.environments)
         offered = {"default": on_click, "undo": on_undo} if "actions" in capabilities else {}
@@ -78,6 +77,6 @@ class FreedesktopNotifier:
             pass  # it is in the service's queue, and sending it again would show it twice
         else:
             if notice.status is Status.BROKEN:
-                self._red[number] = set(notice.environments)
+                self._open_alerts[number] = set(notice.environments)
             if actions:
                 self._actions = dict(list(self._actions.items())[-_CLICKS_KEPT:]) | {number: actions}

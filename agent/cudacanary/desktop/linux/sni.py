@@ -1,4 +1,4 @@
-"""A StatusNotifierItem back end for pystray, whose own choice on Linux has no menu."""
+"""A StatusNotifierItem back end for pystray, whose default back end on Linux has no menu."""
 
 import html
 import os
@@ -23,7 +23,7 @@ _SIZES = (16, 22, 24, 32, 48, 64)
 
 
 class SniIcon(pystray._base.Icon):  # type: ignore[misc]
-    """Needs no loop of its own: the bus's thread answers the panel."""
+    """A tray icon without an event loop of its own: the bus's thread answers the panel."""
 
     alive = True
 
@@ -41,7 +41,7 @@ class SniIcon(pystray._base.Icon):  # type: ignore[misc]
             self._fall_back(True)
 
     def _hide(self) -> None:
-        """The panel drops the icon when the connection closes."""
+        """Do nothing. The panel removes the icon when the connection closes."""
 
     def _register(self) -> None:
         def on_reply(reply: Message) -> None:
@@ -51,7 +51,7 @@ class SniIcon(pystray._base.Icon):  # type: ignore[misc]
         self._bus.send(new_method_call(watcher, "RegisterStatusNotifierItem", "s", (self._bus.name,)), on_reply)
 
     def _fall_back(self, needed: bool) -> None:
-        """To the older XEmbed, for as long as no panel takes this icon."""
+        """Show or hide the older XEmbed icon, which is needed while no panel accepts this one."""
         if needed and not (self._fallback and self._fallback.alive) and os.environ.get("DISPLAY"):
             from cudacanary.desktop.linux.xembed import open_xembed_icon
 

@@ -1,6 +1,6 @@
-"""An icon for X11's older tray, which has no menus.
+"""An icon for X11's older XEmbed tray, which has no menus.
 
-pystray's own never docks in a tray that starts late, takes no clicks and has a black background.
+pystray's XEmbed icon never docks in a tray that starts late, ignores clicks and has a black background.
 """
 
 import contextlib
@@ -20,14 +20,14 @@ _REQUEST_DOCK, _MAPPED = 0, 1
 
 
 def open_xembed_icon(source: Any, on_click: Callable[[], None]) -> "XembedIcon | None":
-    """`source` is the pystray icon whose picture and title it shows."""
+    """Create an icon that mirrors the picture and title of the pystray icon `source`. Return None if X fails."""
     with contextlib.suppress(*_FAILURES):
         return XembedIcon(Display(), source, on_click)
     return None
 
 
 class XembedIcon:
-    """Only its own thread uses the display: Xlib clears its buffers under other threads when a connection ends."""
+    """An icon whose thread alone uses the display, since Xlib clears its buffers unsafely when a connection ends."""
 
     def __init__(self, display: Any, source: Any, on_click: Callable[[], None]) -> None:
         self._display, self._source, self._on_click = display, source, on_click
@@ -51,7 +51,7 @@ class XembedIcon:
         self.draw()
 
     def draw(self) -> None:
-        with contextlib.suppress(OSError):  # full means that it will wake anyway; closed, that the display is gone
+        with contextlib.suppress(OSError):  # if full, the thread will wake anyway; if closed, the display is gone
             self._waker.send(b".")
 
     def _paint(self) -> None:
@@ -69,15 +69,13 @@ class XembedIcon:
                     picture = Image.frombytes("RGB", (size, size), behind, "raw", "BGRX")
                     icon = self._source.icon.resize((size, size), Image.Resampling.LANCZOS)
                     picture.paste(icon, mask=icon)
-                    context = window.create_gc()
-                    window.put_image(
-                        context, x, y, size, size, X.ZPixmap, shape.depth, 0, picture.tobytes("raw", "BGRX")
-                    )
+                    context, pixels = window.create_gc(), picture.tobytes("raw", "BGRX")
+                    window.put_image(context, x, y, size, size, X.ZPixmap, shape.depth, 0, pixels)
                     context.free()
                 self._display.sync()
 
     def _dock(self) -> None:
-        """With a new window each time: a tray that dies leaves the old one on the desktop."""
+        """Dock in the tray with a new window, because a tray that dies leaves the old window on the desktop."""
         with contextlib.suppress(*_FAILURES):
             if self._window:
                 self._window.destroy()

@@ -1,4 +1,4 @@
-"""Starting the agent at login, without administrator rights."""
+"""Start the agent at login, without administrator rights."""
 
 import sys
 
@@ -6,7 +6,7 @@ from cudacanary.desktop.startup.entry import Entry
 
 
 def entries() -> list[Entry]:
-    """Each way that this system has, the one for a desktop first."""
+    """Return the kinds of start-up entry that this system supports, the desktop one first."""
     if sys.platform == "win32":
         from cudacanary.desktop.startup.run_key import RunKey
 

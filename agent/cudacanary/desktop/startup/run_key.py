@@ -1,4 +1,4 @@
-"""The user's Run key in the Windows registry."""
+"""Start at login on Windows, through the user's Run key in the registry."""
 
 import contextlib
 import re
@@ -7,14 +7,14 @@ import sys
 from collections.abc import Sequence
 
 from cudacanary.errors import CanaryError
-from cudacanary.messages import say
+from cudacanary.messages import Sentence, say
 from cudacanary.system import registry
 
 assert sys.platform == "win32"
 import winreg  # noqa: E402
 
 _RUN = r"Software\Microsoft\Windows\CurrentVersion\Run"
-# Where Task Manager notes that the user has turned an entry off.
+# Where Task Manager records that the user has disabled an entry.
 _APPROVED = r"Software\Microsoft\Windows\CurrentVersion\Explorer\StartupApproved\Run"
 _NAME = "cudacanary"
 _LENGTH_LIMIT = 260
@@ -26,10 +26,8 @@ class RunKey:
 
     @property
     def enabled(self) -> bool:
-        with (
-            contextlib.suppress(OSError, LookupError, TypeError),
-            winreg.OpenKey(winreg.HKEY_CURRENT_USER, _APPROVED) as key,
-        ):
+        ignore_errors = contextlib.suppress(OSError, LookupError, TypeError)
+        with ignore_errors, winreg.OpenKey(winreg.HKEY_CURRENT_USER, _APPROVED) as key:
             return not winreg.QueryValueEx(key, _NAME)[0][0] & 1
         return True
 
@@ -39,9 +37,8 @@ class RunKey:
 
     def install(self, argv: Sequence[str]) -> None:
         if len(line := subprocess.list2cmdline(argv)) > _LENGTH_LIMIT:
-            raise CanaryError(
-                say("Windows runs no start-up command over {limit} characters: use a shorter path", limit=_LENGTH_LIMIT)
-            )
+            too_long = Sentence("Windows runs no start-up command over {limit} characters: use a shorter path")
+            raise CanaryError(too_long(limit=_LENGTH_LIMIT))
         self.uninstall()
         registry.store(_RUN, _NAME, registry.Value(line))
 

@@ -1,9 +1,8 @@
-"""The Windows desktop: alerts are toasts. Failing that, they are the tray icon's balloons, or plyer's."""
+"""The Windows desktop. Alerts are toasts, with the tray icon's balloons or plyer as the fallback."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from cudacanary.desktop.notifications import notify_through_plyer
+from cudacanary.desktop.notifications import OnClick, notify_through_plyer
 from cudacanary.desktop.windows.balloon import balloon
 from cudacanary.presentation.notices import Notice
 
@@ -15,16 +14,14 @@ class WindowsDesktop:
     def __init__(self) -> None:
         self._icon: WindowsIcon | None = None
 
-    def create_icon(self, on_click: Callable[[], None]) -> Any:
+    def create_icon(self, on_click: OnClick) -> Any:
         from cudacanary.desktop.windows.icon import WindowsIcon
 
         self._icon = WindowsIcon("cudacanary")
         return self._icon
 
-    def notify(
-        self, notice: Notice, on_click: Callable[[], None] | None = None, on_undo: Callable[[], None] | None = None
-    ) -> None:
-        """A toast outlives this process, so it has links that do what the callbacks do. A balloon has no buttons."""
+    def notify(self, notice: Notice, on_click: OnClick | None = None, on_undo: OnClick | None = None) -> None:
+        """Show a notice. A toast outlives this process, so it uses links, not callbacks. A balloon has no buttons."""
         from cudacanary.desktop.windows.toasts import show_toast  # late, as it imports a module that -m runs
 
         if show_toast(notice, clickable=on_click is not None, undoable=on_undo is not None):

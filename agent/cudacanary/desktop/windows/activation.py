@@ -1,6 +1,6 @@
-"""What Windows runs for a click on a toast, whether the agent runs or not.
+"""Handle a click on a toast. Windows runs this module whether or not the agent is running.
 
-Any web page can open such a link too. So no part of it reaches a command: it only picks a toast that we have stored.
+Any web page can also open such a link, so no part of it is passed to a command. It only selects a stored toast.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ _LINK = re.compile(rf"{SCHEME}:(report|undo)/([0-9a-f]{{16}})")
 
 
 def follow_link(arguments: Sequence[str]) -> None:
-    """A link with a quotation mark in it arrives as several arguments."""
+    """Run the action of the toast that a link names. A link with a quotation mark arrives as several arguments."""
     link = _LINK.fullmatch(" ".join(arguments))
     if not link or not (toast := stored_toasts().get(link[2])):
         return

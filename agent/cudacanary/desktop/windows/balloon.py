@@ -9,7 +9,7 @@ TITLE_LIMIT, BODY_LIMIT, TOOLTIP_LIMIT = 63, 255, 127
 
 
 def balloon(notice: Notice, *, clickable: bool = False) -> tuple[str, str]:
-    """The title and the body. A long name gives way to the verdict, and later lines to the cause."""
+    """Return a title and body that fit. A long name is cut to keep the verdict, and extra lines to keep the cause."""
     title = notice.title
     if notice.subject:
         room = max(12, TITLE_LIMIT - _units(notice.title_for("")))

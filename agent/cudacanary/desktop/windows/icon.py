@@ -46,13 +46,12 @@ class WindowsIcon(_win32.Icon):  # type: ignore[misc]
     def _message(self, code: int, flags: int, **fields: Any) -> bool:
         if "szTip" in fields:
             fields["szTip"] = fit(fields["szTip"], TOOLTIP_LIMIT)
-        data = win32.NOTIFYICONDATAW(
-            cbSize=ctypes.sizeof(win32.NOTIFYICONDATAW), hWnd=self._hwnd, uFlags=flags, **fields
-        )
+        size = ctypes.sizeof(win32.NOTIFYICONDATAW)
+        data = win32.NOTIFYICONDATAW(cbSize=size, hWnd=self._hwnd, uFlags=flags, **fields)
         return bool(win32.Shell_NotifyIcon(code, data))
 
     def _update_menu(self) -> None:
-        """It is built when it opens: replacing it from the agent's thread would destroy it under the mouse."""
+        """Do nothing. The menu is built as it opens, since replacing it from the agent's thread would close it."""
 
     def _on_notify(self, wparam: int, lparam: int) -> None:
         if lparam == _NIN_BALLOONUSERCLICK and self._on_balloon_click:

@@ -1,4 +1,4 @@
-"""The calls to Windows' notification platform. They run in a child, whose crash or hang the agent outlives."""
+"""Call Windows' notification platform in a child process, so that a crash or hang does not affect the agent."""
 
 import contextlib
 import enum
@@ -20,7 +20,7 @@ _CHILD_LIMIT_S, _ARRIVAL_LIMIT_S = 10, 2
 
 
 class Refusal(enum.IntEnum):
-    """The child's exit status where notifications are turned off."""
+    """The child's exit status when notifications are turned off."""
 
     FOR_APP = 11
     FOR_USER = 12
@@ -29,14 +29,14 @@ class Refusal(enum.IntEnum):
 
 class Request(Struct, frozen=True):
     remove: tuple[str, ...] = ()
-    """The tags of the toasts to take away first."""
+    """The tags of the toasts to remove first."""
     tag: str = ""
     xml: str = ""
     clear: bool = False
 
 
 def own_module(name: str, *, windowless: bool = False) -> list[str]:
-    """The argument list that runs a module of this folder."""
+    """Return the argv that runs a module of this package."""
     *python, package = own_command(windowless=windowless)
     return [*python, f"{package}.desktop.windows.{name}"]
 
@@ -88,5 +88,5 @@ def _refusal(notifier: Any) -> Refusal | None:
 
 
 if __name__ == "__main__":
-    # Releasing a toast while the process shuts down can crash it, which would read as a failure.
+    # Releasing a toast during interpreter shutdown can crash the process, which would look like a failure.
     os._exit(_carry_out(from_json(Request, sys.stdin.buffer.read())) or 0)

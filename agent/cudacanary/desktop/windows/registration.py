@@ -1,4 +1,4 @@
-"""What toasts keep in the user's registry: our name, the handler of their links, and what each link refers to."""
+"""Manage the registry keys that toasts need: the app's name, the link handler, and the target of each link."""
 
 import contextlib
 import subprocess
@@ -14,7 +14,7 @@ from cudacanary.system.registry import Value
 SCHEME = "cudacanary"
 _APP_KEY, _SCHEME_KEY = rf"Software\Classes\AppUserModelId\{APP_ID}", rf"Software\Classes\{SCHEME}"
 _TOASTS_KEY = rf"{_SCHEME_KEY}\toasts"
-# No COM server stands behind it. Microsoft prescribes such a stub for toasts that are to stay, and that open links.
+# A stub with no COM server. Microsoft prescribes one for toasts that persist and open links.
 _STUB_ACTIVATOR = "{6F0B7C52-93D4-4E1A-B8A7-2C5D41E9F3A6}"
 
 
@@ -24,13 +24,13 @@ class StoredToast(Struct, frozen=True):
     """The agent's CUDACANARY_HOME, which a handler that Windows starts does not inherit."""
     environment: str | None
     undo: tuple[str, ...]
-    """The options of `undo`, where the toast offers it."""
+    """The options for `undo`, if the toast has an undo button."""
     broken: tuple[str, ...]
-    """Those of its environments that have not recovered yet."""
+    """The toast's environments that have not recovered yet."""
 
 
 def register() -> None:
-    """Done before each toast, so that the keys name the install that is running."""
+    """Write the registry keys. This runs before each toast, so that the keys point to the running install."""
     python, *arguments = own_module("activation", windowless=True)
     for key, name, value in (
         (_APP_KEY, "DisplayName", Value("cudacanary", expands=True)),
@@ -44,7 +44,7 @@ def register() -> None:
 
 
 def stored_toasts() -> dict[str, StoredToast]:
-    """By their tags, the oldest first."""
+    """Return the stored toasts by tag, oldest first."""
     toasts = {}
     for tag, value in registry.values("HKEY_CURRENT_USER", _TOASTS_KEY).items():
         with contextlib.suppress(ValueError):
@@ -53,12 +53,12 @@ def stored_toasts() -> dict[str, StoredToast]:
 
 
 def store_toast(tag: str, toast: StoredToast | None) -> None:
-    """None deletes it."""
+    """Store a toast under its tag, or delete it if `toast` is None."""
     registry.store(_TOASTS_KEY, tag, Value(to_json(toast)) if toast else None)
 
 
 def forget_toasts() -> None:
-    """Remove all that toasts have left, in the Notification Center too. On other systems there is nothing."""
+    """Remove the registry keys and any toasts left in the Notification Center. Do nothing on other systems."""
     if stored_toasts():
         send(Request(clear=True))
     for key in (_APP_KEY, _SCHEME_KEY):

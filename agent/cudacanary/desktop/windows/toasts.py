@@ -1,4 +1,4 @@
-"""Show a notice as a toast, and take away those that it makes stale."""
+"""Show a notice as a toast, and remove the toasts that it makes stale."""
 
 import contextlib
 import logging
@@ -29,13 +29,16 @@ _REFUSALS = {
     Refusal.FOR_USER: Sentence("notifications are turned off in Settings > System > Notifications"),
     Refusal.BY_POLICY: Sentence("an administrator has turned notifications off on this computer"),
 }
-# Windows would take such a text for a data binding or the name of a resource.
+# Windows would treat text that starts like this as a data binding or a resource name.
 _SPECIAL_STARTS, _ZERO_WIDTH_SPACE = ("{", "ms-resource:"), "\u200b"
 
 
 def show_toast(notice: Notice, *, clickable: bool, undoable: bool) -> bool:
-    """False where it failed. Raises NotDelivered where notifications are off, which a balloon must not get round."""
-    # Any web page can open our links, so they hold only this, which it cannot guess. A tag has 16 characters at most.
+    """Show a toast and return whether that worked.
+
+    Raise NotDelivered if notifications are turned off, so that the caller does not bypass that with a balloon.
+    """
+    # Any web page can open our links, so they hold only this unguessable tag. A tag has at most 16 characters.
     tag = secrets.token_hex(8)
     links = (f"{SCHEME}:report/{tag}" if clickable else None, f"{SCHEME}:undo/{tag}" if undoable else None)
     home = str(user_folders().config) if os.environ.get("CUDACANARY_HOME") else None
@@ -49,7 +52,7 @@ def show_toast(notice: Notice, *, clickable: bool, undoable: bool) -> bool:
         _log.info("no toast, so a balloon: %s", error)
         return False
     ended = send(Request(stale, tag, toast_xml(notice, *links)))
-    if ended.status is not None:  # one that hung may yet appear, and its links must work then
+    if ended.status is not None:  # a toast whose child hung may still appear, and its links must then work
         with contextlib.suppress(OSError):
             for gone in stale if ended.status == 0 else (tag,):
                 store_toast(gone, None)
@@ -62,30 +65,29 @@ def show_toast(notice: Notice, *, clickable: bool, undoable: bool) -> bool:
 
 
 def _stale_after(notice: Notice) -> tuple[str, ...]:
-    """The tags of the alerts whose last environment has now recovered, and of the oldest toasts."""
+    """Return the tags of the toasts to remove: the oldest, and alerts whose environments have all recovered."""
     toasts = stored_toasts()
-    mended = set(notice.environments if notice.is_recovery else ())
-    stale = [tag for tag, toast in toasts.items() if toast.broken and mended.issuperset(toast.broken)]
-    standing = [tag for tag in toasts if tag not in stale]
-    for tag in standing:
-        if mended.intersection(broken := toasts[tag].broken):
-            store_toast(tag, replace(toasts[tag], broken=tuple(id for id in broken if id not in mended)))
-    return (*stale, *standing[: 1 - _TOASTS_KEPT])
+    recovered = set(notice.environments if notice.is_recovery else ())
+    stale = [tag for tag, toast in toasts.items() if toast.broken and recovered.issuperset(toast.broken)]
+    remaining = [tag for tag in toasts if tag not in stale]
+    for tag in remaining:
+        if recovered.intersection(broken := toasts[tag].broken):
+            store_toast(tag, replace(toasts[tag], broken=tuple(id for id in broken if id not in recovered)))
+    return (*stale, *remaining[: 1 - _TOASTS_KEPT])
 
 
-# MERGED A notice in the XML of Windows' toasts.
 def toast_xml(notice: Notice, report_link: str | None, undo_link: str | None) -> str:
-    # Without a COM server only links work. One that leads nowhere makes a click dismiss the toast.
+    # Without a COM server, only links work. An empty link makes a click dismiss the toast.
     toast = Element("toast", activationType="protocol", launch=report_link or f"{SCHEME}:")
     binding = SubElement(SubElement(toast, "visual"), "binding", template="ToastGeneric")
-    # Buttons take the place of the commands. The room is a balloon's: two lines of title and four of text.
+    # Buttons replace the commands. A toast has as much room as a balloon: two lines of title and four of text.
     title, body = balloon(replace(notice, command=(), undo=()))
     for text in (title, *body.split("\n", 1)):
         SubElement(binding, "text").text = _ZERO_WIDTH_SPACE * text.lower().startswith(_SPECIAL_STARTS) + text
     picture = data_file("icons", f"{notice.status}.png")
     SubElement(binding, "image", placement="appLogoOverride", src=f"file:///{picture}")
-    offered = ((notice.click_label, report_link), (say("Undo this upgrade…"), undo_link))
-    if buttons := [(label, link) for label, link in offered if link]:
+    candidates = ((notice.click_label, report_link), (say("Undo this upgrade…"), undo_link))
+    if buttons := [(label, link) for label, link in candidates if link]:
         actions = SubElement(toast, "actions")
         for label, link in buttons:
             SubElement(actions, "action", content=translated(label), activationType="protocol", arguments=link)

@@ -1,1 +1,1 @@
-"""Getting a notice to the desktop and to the addresses in the settings."""
+"""Deliver notices to the desktop, the shell prompt and the addresses in the settings."""

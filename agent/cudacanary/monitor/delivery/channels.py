@@ -14,7 +14,7 @@ from cudacanary.system.settings import Settings
 _log = logging.getLogger(__name__)
 _BACKLOG_LIMIT = 10
 _DESKTOP = ""
-# Long enough for a notification service to start or restart. A server has none to wait for.
+# How long to retry the desktop: enough for a notification service to start or restart. Servers have none.
 _DESKTOP_PATIENCE_S = 600
 
 
@@ -45,15 +45,13 @@ class Channels:
         return self._backoff.due
 
     def show_here(self, notice: Notice) -> None:
-        """Show it on the desktop and at the prompt, with no second try."""
+        """Show a notice on the desktop and at the prompt, without retrying."""
         news.leave(notice, self._news)
         self._to_desktop(notice)
 
     def deliver(self, notice: Notice) -> bool:
-        """Send a notice, and return whether any channel took it. Those that did not then get it later."""
-        missed = [
-            channel for channel in self._channels if self._backlogs.get(channel) or not self._send(notice, channel)
-        ]
+        """Send a notice and return whether any channel accepted it. If so, the other channels are retried later."""
+        missed = [each for each in self._channels if self._backlogs.get(each) or not self._send(notice, each)]
         if not news.leave(notice, self._news) and missed == self._channels:
             return False
         for channel in missed:

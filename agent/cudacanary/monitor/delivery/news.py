@@ -1,4 +1,4 @@
-"""The notices that wait for the user's next shell prompt. The folder exists once a shell has loaded the hook."""
+"""Queue notices for the user's next shell prompt. The folder exists only after a shell has loaded the hook."""
 
 import contextlib
 import time
@@ -13,12 +13,12 @@ from cudacanary.system.files.folders import write_private
 from cudacanary.text import printable
 
 FLAG = "unread"
-"""A shell can test for one file by itself."""
+"""A file that marks unread notices, so that the shell can test for them without starting cudacanary."""
 _MOST_KEPT = 20
 
 
 def leave(notice: Notice, folder: Path) -> bool:
-    """Leave a notice for the next prompt. Returns whether there is a hook to show it."""
+    """Queue a notice for the next prompt. Return whether there is a shell hook to show it."""
     heading = say("cudacanary, {time}: {title}", time=time.strftime("%Y-%m-%d %H:%M"), title=notice.heading)
     messages = [heading, *notice.details, *notice.hints(clickable=False)]
     text = "\n  ".join(printable(translated(each)) for each in messages)
@@ -33,10 +33,7 @@ def leave(notice: Notice, folder: Path) -> bool:
 
 
 def take(folder: Path) -> Iterator[str]:
-    """Yield and delete the waiting notices, oldest first.
-
-    Of two terminals that ask at once, the one that deletes a notice gets it.
-    """
+    """Yield and delete the queued notices, oldest first. If two terminals race, the one that deletes a notice wins."""
     (folder / FLAG).unlink(missing_ok=True)
     for file in _notices(folder):
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""Send one notice to one address through Apprise, in a child: it is large, and a network can hang."""
+"""Send one notice to one address through Apprise. A child does it, since Apprise is large and a network can hang."""
 
 import importlib.util
 import json
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from cudacanary.errors import CanaryError
-from cudacanary.messages import say
+from cudacanary.messages import Sentence, say
 from cudacanary.model.report import Status
 from cudacanary.presentation.notices import Notice
 from cudacanary.system.processes.children import run_child
@@ -17,18 +17,20 @@ from cudacanary.system.processes.children import run_child
 TIME_LIMIT_S = 20
 _KINDS = {Status.BROKEN: "failure", Status.WARNING: "warning", Status.OK: "success"}
 _NOT_UNDERSTOOD, _REFUSED, _PARTLY_SENT = 3, 4, 5
-
+_MAYBE_MISSED = Sentence(
+    "{address} in `notify` may have missed an alert: it was slow, or only some of its targets accepted it"
+)
 _HAS_SENT = "has sent"
 # Python raises these audit events once there is a connection.
 _SENDING = ("http.client.send", "smtplib.send")
 
 
 class MayHaveArrived(CanaryError):
-    """Sending it again could repeat it."""
+    """The notice may have been delivered, so a retry could duplicate it."""
 
 
 def send(notice: Notice, address: str) -> None:
-    """Send a notice. Raises CanaryError, which names only the address's scheme: the rest may be a password."""
+    """Send a notice or raise CanaryError. The error names only the address's scheme, as the rest may be a password."""
     if not importlib.util.find_spec("apprise"):
         raise CanaryError(say("`notify` needs Apprise: install cudacanary[apprise]"))
     message = {
@@ -36,27 +38,17 @@ def send(notice: Notice, address: str) -> None:
         "body": "\n".join(notice.body(clickable=False)),
         "notify_type": _KINDS.get(notice.status, "info"),
     }
-    # Not as an argument, which every user of the machine could read.
+    # Pass the address on stdin, because every user of the machine can read the arguments.
     argv, stdin = [sys.executable, "-P", "-m", __name__], json.dumps([address, message]).encode()
     done = run_child(argv, TIME_LIMIT_S, variables=os.environ, stdin=stdin)
-    status = done.status
-    if status != 0:
-        which = (
-            say("the {scheme} address", scheme=address.partition("://")[0]) if "://" in address else say("an address")
-        )
-        if status == _PARTLY_SENT or (status is None and _HAS_SENT.encode() in done.stdout):
-            raise MayHaveArrived(
-                say(
-                    "{address} in `notify` may have missed an alert: it was slow, or only some of its targets accepted "
-                    "it",
-                    address=which,
-                )
-            )
-        raise CanaryError(
-            say("{address} in `notify` is not one that Apprise knows", address=which)
-            if status == _NOT_UNDERSTOOD
-            else say("{address} in `notify` refused an alert", address=which)
-        )
+    if done.status == 0:
+        return
+    which = say("the {scheme} address", scheme=address.partition("://")[0]) if "://" in address else say("an address")
+    if done.status == _PARTLY_SENT or (done.status is None and _HAS_SENT.encode() in done.stdout):
+        raise MayHaveArrived(_MAYBE_MISSED(address=which))
+    if done.status == _NOT_UNDERSTOOD:
+        raise CanaryError(say("{address} in `notify` is not one that Apprise knows", address=which))
+    raise CanaryError(say("{address} in `notify` refused an alert", address=which))
 
 
 def _main() -> int:
@@ -68,9 +60,9 @@ def _main() -> int:
     if not sender.add(address):
         return _NOT_UNDERSTOOD
     for service in sender:
-        # Apprise takes a slow answer for a refusal. Our own limit ends the wait, and is told apart from one.
+        # Apprise treats a slow answer as a refusal. Let our own limit expire first, to tell the two apart.
         service.socket_read_timeout = 2 * TIME_LIMIT_S
-    # Its result is all or nothing. But a service's plug-in logs each recipient that it has served, at this level.
+    # Apprise reports only overall success, but its plug-ins log each successful recipient at INFO level.
     log, logged = logging.getLogger("apprise"), logging.handlers.BufferingHandler(sys.maxsize)
     log.setLevel(logging.INFO)
     log.addHandler(logged)

@@ -16,28 +16,28 @@ from cudacanary.monitor.scheduling.environment import WatchedEnvironment
 from cudacanary.monitor.scheduling.events import Announce
 from cudacanary.presentation import notices
 
-# How long an error of the whole machine waits for other environments to show it, so that one alert names them all.
+# How long a machine-wide error waits to show up in other environments, so that one alert can name them all.
 GATHER_S = 2.0
 
 Alerts = Mapping[str, AlertState]
-"""What the user has been told, by environment. One that is not in it has the default state."""
+"""What the user has been told, by environment id. A missing environment has the default state."""
 
 
 def state_of(environment: WatchedEnvironment, alerts: Alerts) -> AlertState:
-    """The errors of a new environment in the place of an old one are news, even if they are the same."""
+    """Return an environment's alert state. A recreated environment starts afresh, so the same errors alert again."""
     state = alerts.get(environment.known.id, AlertState())
-    is_another = state.birth and environment.birth and not is_same_life(state.birth, environment.birth)
-    return AlertState() if is_another and environment.report.errors else state
+    is_recreated = state.birth and environment.birth and not is_same_life(state.birth, environment.birth)
+    return AlertState() if is_recreated and environment.report.errors else state
 
 
 def was_already_broken(environment: WatchedEnvironment, alerts: Alerts) -> bool:
-    """Whether it has been broken since before the agent's first start, and the user has not asked about it."""
+    """Return whether an environment that the user did not name has been broken since before the agent first ran."""
     is_old = state_of(environment, alerts).standing is not Standing.CURRENT
     return is_old and not environment.known.named and bool(environment.report.errors)
 
 
-def updated_in_silence(environments: Sequence[WatchedEnvironment], alerts: Alerts) -> Alerts:
-    """The alert states after every change that needs no notice."""
+def silently_updated(environments: Sequence[WatchedEnvironment], alerts: Alerts) -> Alerts:
+    """Return the alert states with every change applied that needs no notice."""
     everywhere = [cause for environment in environments for cause in state_of(environment, alerts).announced]
     updated = dict(alerts)
     for environment in environments:
@@ -47,11 +47,10 @@ def updated_in_silence(environments: Sequence[WatchedEnvironment], alerts: Alert
                 state = AlertState()
         else:
             # A machine-wide cause is announced once, for whichever environments it hits first.
-            state = _with(
-                state, [e for e in _unannounced(environment, alerts) if e.machine_wide and e.cause in everywhere]
-            )
+            shared = [e for e in _unannounced(environment, alerts) if e.machine_wide and e.cause in everywhere]
+            state = _with_announced(state, shared)
             if _is_conclusive(environment):
-                state = _without_mended(state, report)
+                state = _without_fixed(state, report)
         if state.announced and report.errors:
             state = replace(state, birth=environment.birth or state.birth)
         if state != state_of(environment, alerts):
@@ -62,7 +61,7 @@ def updated_in_silence(environments: Sequence[WatchedEnvironment], alerts: Alert
 def next_announcement(
     environments: Sequence[WatchedEnvironment], alerts: Alerts, *, probes_are_done: bool
 ) -> Announce | None:
-    """The most urgent notice that is due. Good news waits until `probes_are_done`, so that it comes as one."""
+    """Return the most urgent notice that is due. Good news waits for `probes_are_done`, to be sent as one notice."""
     current = [environment for environment in environments if not _awaits_summary(environment, alerts)]
     inherited = [environment for environment in environments if _awaits_summary(environment, alerts)]
     if breakage := _breakage(current, alerts):
@@ -71,7 +70,7 @@ def next_announcement(
 
 
 def early_announcement(environments: Sequence[WatchedEnvironment], alerts: Alerts, now: float) -> Announce | None:
-    """The breakage that is not to wait, while other environments are still being checked."""
+    """Return a breakage alert that should not wait for the checks of other environments to finish."""
     checked = [each for each in environments if not each.awaits_checks(now) and not _awaits_summary(each, alerts)]
     for environment in checked:
         if not (errors := _unannounced(environment, alerts)):
@@ -90,21 +89,19 @@ def _breakage(environments: Sequence[WatchedEnvironment], alerts: Alerts) -> Ann
             hit = [each for each in environments if any(e.cause == named[0].cause for e in _unannounced(each, alerts))]
         else:
             named, hit = [error for error in errors if not error.machine_wide], [environment]
-        # Only what the notice names counts as told. Any other error gets the next one.
-        told = {each.known.id: _with(state_of(each, alerts), named) for each in hit}
+        # Mark only the errors that the notice names as announced. The others get the next notice.
+        told = {each.known.id: _with_announced(state_of(each, alerts), named) for each in hit}
         return Announce(notices.breakage([each.report for each in hit], named), told)
     return None
 
 
 def _recovery(environments: Sequence[WatchedEnvironment], alerts: Alerts) -> Announce | None:
-    mended = [e for e in environments if _is_conclusive(e) and not e.report.errors and state_of(e, alerts).announced]
-    proven = [
-        environment for environment in mended if _is_proven_mended(environment.report, state_of(environment, alerts))
-    ]
-    if not mended:
+    fixed = [e for e in environments if _is_conclusive(e) and not e.report.errors and state_of(e, alerts).announced]
+    proven = [each for each in fixed if _is_proven_fixed(each.report, state_of(each, alerts))]
+    if not fixed:
         return None
-    reports = [environment.report for environment in proven or mended]
-    broken = [name for environment in proven or mended for name in state_of(environment, alerts).broken]
+    reports = [environment.report for environment in proven or fixed]
+    broken = [name for environment in proven or fixed for name in state_of(environment, alerts).broken]
     notice = notices.recovery(reports, broken, proven=bool(proven))
     return Announce(notice, {report.id: AlertState() for report in reports})
 
@@ -112,7 +109,8 @@ def _recovery(environments: Sequence[WatchedEnvironment], alerts: Alerts) -> Ann
 def _summary(inherited: Sequence[WatchedEnvironment]) -> Announce | None:
     if not (broken := [each.report for each in inherited if each.is_final and each.report.errors]):
         return None
-    told = {report.id: _with(AlertState(standing=Standing.ALREADY_BROKEN), report.errors) for report in broken}
+    already_broken = AlertState(standing=Standing.ALREADY_BROKEN)
+    told = {report.id: _with_announced(already_broken, report.errors) for report in broken}
     return Announce(notices.already_broken(broken), told)
 
 
@@ -125,29 +123,29 @@ def _unannounced(environment: WatchedEnvironment, alerts: Alerts) -> list[Findin
     return [error for error in environment.report.errors if not state.has_announced(error.cause)]
 
 
-def _with(state: AlertState, errors: Sequence[Finding]) -> AlertState:
+def _with_announced(state: AlertState, errors: Sequence[Finding]) -> AlertState:
     announced = dict.fromkeys([*state.announced, *(error.cause for error in errors)])
-    broken = dict.fromkeys([*state.broken, *(victim for error in errors for victim in error.victims)])
+    broken = dict.fromkeys([*state.broken, *(name for error in errors for name in error.victims)])
     return replace(state, announced=tuple(announced), broken=tuple(broken))
 
 
 def _is_conclusive(environment: WatchedEnvironment) -> bool:
-    """Whether an error that its result lacks is really gone."""
+    """Return whether an error that is missing from the result is really gone."""
     report = environment.report
     return environment.is_final and report.is_complete and not report.has(Kind.ENVIRONMENT_AWAY)
 
 
-def _without_mended(state: AlertState, report: EnvironmentReport) -> AlertState:
-    """The state without the errors that are gone, so that each is news if it returns. The last goes with its notice."""
+def _without_fixed(state: AlertState, report: EnvironmentReport) -> AlertState:
+    """Forget the errors that are gone, so that they alert again if they return. A recovery notice clears the last."""
     if not report.errors:
-        # Deleting the environment, or accepting that its framework is gone, ends the trouble but repairs nothing.
+        # Deleting the environment, or accepting that its framework is gone, clears the errors but is not a recovery.
         return state if state.announced and (report.frameworks or report.imports) else AlertState()
-    standing = tuple(error.cause for error in report.errors if state.has_announced(error.cause))
-    return replace(state, announced=standing) if standing else state
+    remaining = tuple(error.cause for error in report.errors if state.has_announced(error.cause))
+    return replace(state, announced=remaining) if remaining else state
 
 
-def _is_proven_mended(report: EnvironmentReport, state: AlertState) -> bool:
-    """Whether the errors are shown to be mended. One also goes when it is muted, or when its test does not run."""
+def _is_proven_fixed(report: EnvironmentReport, state: AlertState) -> bool:
+    """Return whether the errors are verified as fixed. An error also vanishes if it is muted or its test is skipped."""
     kinds = [cause.kind for cause in state.announced]
     if any(kind.has(Trait.REMEMBERED) for kind in kinds) and not report.imports_passed:
         return False

@@ -1,7 +1,4 @@
-"""One watched environment: the phase that it is in, its latest result, and how each event moves it on.
-
-docs/architecture.md draws the phases.
-"""
+"""One watched environment: its phase, its latest result and its transitions. docs/architecture.md draws the phases."""
 
 from typing import Self
 
@@ -17,12 +14,12 @@ from cudacanary.monitor import timers
 from cudacanary.monitor.scheduling.events import Candidate
 from cudacanary.monitor.timers import Backoff, Settling
 
-# An installer that never ends, and a program that never leaves the environment alone, are waited for this long.
+# The longest waits for an installer to exit, and for another program to stop writing in the environment.
 INSTALLER_LIMIT_S = 15 * 60.0
 DEEP_NOISE_LIMIT_S = 5 * 60.0
 BUSY_RETRY_S = 10 * 60.0
 FAILURE_RETRY_S = 60.0
-# A folder that is written to all the time would otherwise void every result.
+# Without this limit, a folder that changes constantly would invalidate every result.
 DISCARD_LIMIT = 3
 ASK_DRIVER_AGAIN_S = 3.0
 # A failed test may pass later with nothing changed. Tests are costly, so the waits grow quickly, up to a day.
@@ -30,7 +27,7 @@ TEST_RETRY = Backoff(next_wait=60, longest=24 * 3600, growth=4)
 
 
 def driver_faults(report: EnvironmentReport) -> set[Cause]:
-    """Its errors that rest on the driver's answer, which can change while no file does."""
+    """Return the causes of the errors that come from the driver's answers, which can change while no file does."""
     return {error.cause for error in report.errors if error.kind.area is Area.DRIVER and error.machine_wide}
 
 
@@ -64,31 +61,31 @@ class WatchedEnvironment(Struct, frozen=True):
     phase: Phase
     result: EnvironmentReport | None = None
     is_outdated: bool = False
-    """Whether something has changed since the result, and no scan has yet said what that did."""
+    """Whether something changed after the result was produced, and no scan has assessed the change yet."""
     birth: tuple[str, ...] = ()
     is_final: bool = False
-    """Whether the probes have had their say in the result, or never will. Until then only an error is news."""
+    """Whether the result includes the probes, or no probes will run. Until then, only errors are announced."""
     probed_in: str | None = None
-    """The circumstances that the result's probes ran in. A scan that finds the same does not run them again."""
+    """The digest of the state and variables that the probes ran with. A scan with the same digest skips the probes."""
     probed_state: str | None = None
     probed_variables: str | None = None
-    """The two halves of the last probes' circumstances, which outlast a request to run them again."""
+    """The two parts of the last probes' digest. Unlike `probed_in`, they survive a request to probe again."""
     probe_again_at: float | None = None
-    """Set where they found the GPU busy, or a test failed."""
+    """When to repeat the probes, if the GPU was busy or a test failed."""
     test_retry: Backoff = TEST_RETRY
     wants_every_test: bool = False
-    """Whether the next probes are to leave nothing out: they were asked for, or the last stopped at a failure."""
+    """Whether the next probes must run every test, because the user asked or the last ones stopped at a failure."""
     installing_since: float | None = None
     changing_since: float | None = None
-    """When a scan was first put off for work deep in the environment."""
+    """When a scan was first postponed because a program was writing inside the environment."""
     discards: int = 0
-    """How many results in a row were thrown away because the files had moved."""
+    """How many results in a row were discarded because files changed during the scan."""
     changed_at: float | None = None
-    """When its files last changed, until that has had its scans. It then goes before those that are only in doubt."""
+    """When the files last changed, until the scans for that change are done. Changed environments are scanned first."""
     has_given_way: bool = False
-    """Whether its probes have been stopped for another's. Once is enough."""
+    """Whether its probes were interrupted for those of another environment. That may happen only once."""
     doubts_driver: bool = False
-    """Whether the last scan met a new fault of the driver, which the next has to confirm."""
+    """Whether the last scan found a new driver error, which the next scan must confirm."""
     broken_at: float = 0
     """When its latest error was first found."""
     failure: Message | None = None
@@ -106,8 +103,12 @@ class WatchedEnvironment(Struct, frozen=True):
 
     @property
     def shown_report(self) -> EnvironmentReport:
-        """An outdated verdict is not shown as the present one."""
+        """The report to display, with the status `CHECKING` while the result is outdated."""
         return replace(self.report, status=Status.CHECKING) if self.is_outdated else self.report
+
+    @property
+    def driver_errors(self) -> set[Cause]:
+        return driver_faults(self.result) if self.result else set()
 
     @property
     def is_scanning(self) -> bool:
@@ -115,7 +116,7 @@ class WatchedEnvironment(Struct, frozen=True):
 
     @property
     def is_at_rest(self) -> bool:
-        """Whether its result stands, and no scan is coming but a retry of its probes."""
+        """Whether the result is final and no scan is scheduled, except a retry of the probes."""
         return self.is_final and isinstance(self.phase, Idle | AwaitingProbe)
 
     @property
@@ -131,14 +132,14 @@ class WatchedEnvironment(Struct, frozen=True):
         return self.due is not None and self.due <= now
 
     def awaits_checks(self, now: float) -> bool:
-        """Whether its result is about to be replaced."""
+        """Return whether the result is about to be replaced."""
         if isinstance(self.phase, Settling | AwaitingRetry):
             return self.is_due(now) or self.doubts_driver
         return isinstance(self.phase, Checking)
 
     @property
     def urgency(self) -> tuple[bool, bool, float, float]:
-        """Among those that are due, the lowest goes first: the latest change, and then the longest wait."""
+        """The sort key for due scans: driver errors to confirm, then the latest change, then the longest wait."""
         return not self.doubts_driver, self.changed_at is None, -(self.changed_at or 0), self.due or 0
 
     @property
@@ -146,7 +147,7 @@ class WatchedEnvironment(Struct, frozen=True):
         return self.probe_again_at is not None and self.probed_in is not None
 
     def after_change(self, now: float) -> Self:
-        if isinstance(self.phase, Checking):  # that scan's own footprint will tell whether it saw this change
+        if isinstance(self.phase, Checking):  # the running scan's footprint will show whether it saw this change
             return self
         return replace(self, phase=timers.after_change(self._settling, now), changed_at=now, is_outdated=True)
 
@@ -155,8 +156,8 @@ class WatchedEnvironment(Struct, frozen=True):
         phase = timers.no_later_than(self._settling, when)
         return replace(self, phase=phase, probed_in=probed_in, wants_every_test=self.wants_every_test or every_test)
 
-    def beside_installer(self, now: float) -> Self:
-        """It waits, and the quiet after the installer bridges the gap to a next one."""
+    def waiting_for_installer(self, now: float) -> Self:
+        """Postpone the scan while an installer runs. The quiet period after it covers the gap to the next installer."""
         since = now if self.installing_since is None else self.installing_since
         if now - since >= INSTALLER_LIMIT_S:
             return self
@@ -166,41 +167,42 @@ class WatchedEnvironment(Struct, frozen=True):
         has_waited_enough = self.changing_since is not None and now - self.changing_since >= DEEP_NOISE_LIMIT_S
         return 0 if has_waited_enough else timers.QUIET_S
 
-    def after_put_off(self, now: float) -> Self:
+    def after_postponement(self, now: float) -> Self:
         since = now if self.changing_since is None else self.changing_since
         return replace(self, phase=timers.after_change(None, now), changing_since=since, doubts_driver=False)
 
     def after_discard(self, now: float) -> Self:
         return replace(self, phase=timers.after_change(None, now), discards=self.discards + 1)
 
-    def doubting_driver(self, now: float) -> Self:
+    def confirming_driver_error(self, now: float) -> Self:
         return replace(self, phase=Settling(now + ASK_DRIVER_AGAIN_S), doubts_driver=True)
 
-    def giving_way(self, now: float) -> Self:
+    def preempted(self, now: float) -> Self:
         return replace(self, phase=AwaitingProbe(now), has_given_way=True)
 
-    def after_fruitless_probes(self, diagnosis: Diagnosis, now: float) -> Self | None:
-        """None unless the probes were put off in a state that has had them. That says nothing of a test that failed."""
+    def after_postponed_probes(self, diagnosis: Diagnosis, now: float) -> Self | None:
+        """Keep the result if postponed probes add nothing to it, or else return None.
+
+        Probes that were postponed in a state that was probed before do not show that a failed test is fixed.
+        """
         report = diagnosis.report
         if not (isinstance(self.phase, Probing) and diagnosis.retry_later):
             return None
         if diagnosis.state_digest != self.probed_state:
             return self._awaiting_probes(now) if self.is_retrying_probes else None
-        standing = {error.cause for error in report.errors}
-        gone = [error.kind for error in self.report.errors if error.cause not in standing]
+        remaining = {error.cause for error in report.errors}
+        gone = [error.kind for error in self.report.errors if error.cause not in remaining]
         tests = [kind for kind in gone if kind.has(Trait.FOUND_BY_RUNNING)]
         is_unproven = any(not (kind.has(Trait.REMEMBERED) and report.imports_passed) for kind in tests)
         is_the_same = self.is_retrying_probes and not gone and not report.gpu_test_passed
-        if self._is_news(report) or not (is_unproven or is_the_same):
+        if self._has_new_error(report) or not (is_unproven or is_the_same):
             return None
         return replace(self, is_final=True, probed_in=diagnosis.circumstances)._with_retry(diagnosis, now)._at_rest()
 
     def after_failure(self, reason: Message, at: str, now: float) -> Self:
-        """What was known to be broken stays broken. Anything else is now unknown."""
-        note, errors = (
-            Finding.note(Kind.CHECK_FAILED, say("Could not check this environment"), reason),
-            self.report.errors,
-        )
+        """Record a failed scan. Known errors are kept, and everything else becomes unverified."""
+        note = Finding.note(Kind.CHECK_FAILED, say("Could not check this environment"), reason)
+        errors = self.report.errors
         status = Status.BROKEN if errors else Status.UNVERIFIED
         result = replace(self.report, status=status, checked_at=at, findings=(*errors, note))
         failed = replace(self, failure=reason, is_final=False, probed_in=None, changed_at=None, doubts_driver=False)
@@ -210,7 +212,7 @@ class WatchedEnvironment(Struct, frozen=True):
         accepted = replace(self, discards=0, changing_since=None, doubts_driver=False, failure=None)
         accepted = replace(accepted, birth=diagnosis.birth or self.birth, is_outdated=False)
         report = diagnosis.report
-        if self._is_news(report):
+        if self._has_new_error(report):
             accepted = replace(accepted, broken_at=now)
         if isinstance(self.phase, Probing) and diagnosis.is_provisional:
             return replace(accepted, result=report, wants_every_test=True)._awaiting_probes(now)
@@ -220,19 +222,19 @@ class WatchedEnvironment(Struct, frozen=True):
             return replace(accepted, result=report, is_final=True, probed_in=None, probe_again_at=None)._at_rest()
         if self._agrees_with(diagnosis):
             return replace(accepted, result=replace(self.report, checked_at=report.checked_at))._at_rest()
-        # Bad news shows at once. Good news waits for the probes, which may yet overturn it.
+        # Show errors at once. A good result waits for the probes, which may still fail.
         result = self.result
         if report.errors:
             result = report
         elif not self.report.frameworks and not self.report.errors:
             result = replace(report, status=Status.CHECKING)
-        # Nothing says which imports a variable can reach.
+        # A changed variable can affect any import.
         every_test = self.wants_every_test or self.probed_variables not in (None, diagnosis.variables_digest)
         waiting = replace(accepted, result=result, wants_every_test=every_test, is_outdated=not report.errors)
         return waiting._awaiting_probes(now)
 
-    def _is_news(self, report: EnvironmentReport) -> bool:
-        """Whether it has an error that the result lacks."""
+    def _has_new_error(self, report: EnvironmentReport) -> bool:
+        """Return whether `report` has an error that the current result lacks."""
         return not {error.cause for error in report.errors} <= {error.cause for error in self.report.errors}
 
     def _after_probes(self, diagnosis: Diagnosis, now: float) -> Self:
@@ -248,7 +250,7 @@ class WatchedEnvironment(Struct, frozen=True):
         return probed._with_retry(diagnosis, now)._at_rest()
 
     def _with_retry(self, diagnosis: Diagnosis, now: float) -> Self:
-        if diagnosis.retry_later and diagnosis.proof is None:  # a look at a busy GPU costs next to nothing
+        if diagnosis.retry_later and diagnosis.proof is None:  # checking a busy GPU is cheap
             return replace(self, probe_again_at=now + BUSY_RETRY_S)
         if not diagnosis.retry_later and not any(e.kind.has(Trait.FOUND_BY_RUNNING) for e in self.report.errors):
             return replace(self, probe_again_at=None, test_retry=TEST_RETRY)
@@ -256,16 +258,15 @@ class WatchedEnvironment(Struct, frozen=True):
         return replace(self, probe_again_at=now + wait, test_retry=self.test_retry.after_failure(now))
 
     def _awaiting_probes(self, now: float) -> Self:
-        return replace(
-            self, phase=AwaitingProbe(now), is_final=False, probed_in=None, probe_again_at=None, test_retry=TEST_RETRY
-        )
+        waiting = replace(self, phase=AwaitingProbe(now), is_final=False)
+        return replace(waiting, probed_in=None, probe_again_at=None, test_retry=TEST_RETRY)
 
     def _agrees_with(self, checks: Diagnosis) -> bool:
-        """Whether the checks found the state and the errors that the result has, so that its probes still count."""
+        """Return whether the checks found the same state and errors as the result, so that its probes remain valid."""
         errors = self.report.errors
         known = {e.cause for e in errors if e.kind.has(Trait.REMEMBERED) or not e.kind.has(Trait.FOUND_BY_RUNNING)}
         is_the_same = {error.cause for error in checks.report.errors} == known
-        # A warning of the import tests ends with an edit of the project, which changes no circumstance.
+        # Editing the project can clear an import test's warning without changing the digest.
         before, now = (
             {each.cause for each in report.findings if each.is_alarm and each.kind.has(Trait.REMEMBERED)}
             for report in (self.report, checks.report)

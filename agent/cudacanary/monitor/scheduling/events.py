@@ -1,4 +1,4 @@
-"""What the state machine is told, and what it asks to have done. An `id` is an environment's."""
+"""The events that the state machine receives and the effects that it requests. Each `id` is an environment id."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -25,29 +25,29 @@ class Discovered(Struct, frozen=True):
     wanted: Sequence[Candidate]
     without_framework: Sequence[Candidate] = ()
     deleted: Collection[str] = ()
-    """The watched ones that are gone for good, unlike one whose drive is away."""
+    """Watched environments that were deleted, as opposed to those on a disconnected drive."""
     is_first_ever: bool = False
     remembered: Collection[str] = ()
-    """Those that history knows. One of them without a framework may have lost it while the agent was down."""
+    """Environments in the history. One without a framework may have lost it while the agent was not running."""
 
 
 class FilesChanged(Struct, frozen=True):
-    """Something that an environment's last scan looked at is now different."""
+    """A path in the footprint of an environment's last scan has changed."""
 
     id: str
 
 
 class ScanAll(Struct, frozen=True):
-    """Every result is in doubt, although no file may have changed."""
+    """Every result may be outdated, even if no file has changed."""
 
     reprobe: bool
     delay_s: float = 0
     every_test: bool = False
-    """Whether to repeat even the imports that no change has reached."""
+    """Whether to also repeat the import tests that no change has affected."""
 
 
 class ErrorsInDoubt(Struct, frozen=True):
-    """A `check` has not found an error that the agent shows."""
+    """`cudacanary check` did not find an error that the agent shows, so broken environments need another scan."""
 
 
 class PauseChanged(Struct, frozen=True):
@@ -65,11 +65,11 @@ class ScanEnded(Struct, frozen=True):
     id: str
     diagnosis: Diagnosis
     held_still: bool = True
-    """Whether the files are still as the scan found them."""
+    """Whether the files are unchanged since the scan read them."""
 
 
-class ScanPutOff(Struct, frozen=True):
-    """The scan saw some program at work deep in the environment."""
+class ScanPostponed(Struct, frozen=True):
+    """The scan was postponed because a program is writing somewhere inside the environment."""
 
     id: str
 
@@ -82,39 +82,28 @@ class ScanFailed(Struct, frozen=True):
 
 
 class Recorded(Struct, frozen=True):
-    """The answer to `Record`: the same diagnosis, with what is kept of the environment."""
+    """The reply to `Record`: the same diagnosis, plus a summary of the environment's kept files."""
 
     id: str
     diagnosis: Diagnosis
 
 
 class Announced(Struct, frozen=True):
-    """The answer to `Announce`."""
+    """The reply to `Announce`."""
 
     announcement: "Announce"
     delivered: bool
 
 
-Event = (
-    Discovered
-    | FilesChanged
-    | ScanAll
-    | ErrorsInDoubt
-    | PauseChanged
-    | Tick
-    | ScanEnded
-    | ScanPutOff
-    | ScanFailed
-    | Recorded
-    | Announced
-)
+ScanEvent = ScanEnded | ScanPostponed | ScanFailed | Recorded
+Event = Discovered | FilesChanged | ScanAll | ErrorsInDoubt | PauseChanged | Tick | ScanEvent | Announced
 
 
 class StartScan(Struct, frozen=True):
     id: str
     policy: Policy
     quiet_s: float
-    """For how long the environment must have been left alone."""
+    """How long the environment must have been unchanged."""
 
 
 class CancelScan(Struct, frozen=True):
@@ -129,24 +118,24 @@ class Record(Struct, frozen=True):
 class Announce(Struct, frozen=True):
     notice: Notice
     once_delivered: Mapping[str, AlertState]
-    """What the user has been told if it arrives."""
+    """The alert states to store if the notice is delivered."""
 
 
-class Offer(Struct, frozen=True):
-    """Offer to test an environment, unless that has been offered before."""
+class OfferTests(Struct, frozen=True):
+    """Ask the user whether to run tests in an environment, unless they were asked before."""
 
     id: str
     notice: Notice
 
 
-class TellOfUnusedGpu(Struct, frozen=True):
-    """Say that these have no CUDA, leaving out each of which that has been said before."""
+class ReportUnusedGpu(Struct, frozen=True):
+    """Report that these environments have no CUDA, except for those that were reported before."""
 
     reports: Sequence[EnvironmentReport]
 
 
 class SaveAlerts(Struct, frozen=True):
-    """The state's alerts have changed, and must outlast a restart."""
+    """Store the changed alert states, so that they survive a restart."""
 
 
-Effect = StartScan | CancelScan | Record | Announce | Offer | TellOfUnusedGpu | SaveAlerts
+Effect = StartScan | CancelScan | Record | Announce | OfferTests | ReportUnusedGpu | SaveAlerts

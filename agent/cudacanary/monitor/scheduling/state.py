@@ -1,4 +1,4 @@
-"""All that the state machine knows, and the questions that the loop asks of it."""
+"""The state of the scheduling state machine, and the queries that the agent's loop makes on it."""
 
 from collections.abc import Mapping
 
@@ -6,18 +6,11 @@ from msgspec import Struct, field
 
 from cudacanary.model.report import AgentStatus, Machine, Report, Status, overall_status
 from cudacanary.monitor.scheduling.alerts import Alerts, was_already_broken
-from cudacanary.monitor.scheduling.environment import (
-    AwaitingProbe,
-    Checking,
-    Phase,
-    Probing,
-    WatchedEnvironment,
-    driver_faults,
-)
+from cudacanary.monitor.scheduling.environment import AwaitingProbe, Checking, Phase, Probing, WatchedEnvironment
 from cudacanary.monitor.timers import Backoff, Settling
 
 POLL_S = 0.1
-"""How often a running scan is looked at."""
+"""How often to poll a running scan."""
 DRIVER_RETRY = Backoff(next_wait=15, longest=10 * 60)
 
 
@@ -25,24 +18,21 @@ class State(Struct, frozen=True):
     environments: Mapping[str, WatchedEnvironment] = field(default_factory=dict)
     alerts: Alerts = field(default_factory=dict)
     delivery: Backoff = field(default_factory=Backoff)
-    """When to try again, while an alert is waiting because nothing took it."""
+    """When to retry an alert that no channel accepted."""
     driver_retry: Backoff = DRIVER_RETRY
-    """When to ask the driver again, while it has a fault."""
+    """When to query the driver again, while it reports an error."""
     has_news_of_unused_gpu: bool = False
-    """Whether a scan has found a framework without CUDA. One notice names all of those, once the scans are done."""
+    """Whether a scan found a framework without CUDA. One notice lists them all when the scans are done."""
     paused: bool = False
     machine: Machine = field(default_factory=Machine)
     scans: int = 0
-    """How many have ended, in whatever way."""
+    """The number of scans that have ended, with or without a result."""
 
     def in_phase(self, *phases: type[Phase]) -> list[WatchedEnvironment]:
         return [environment for environment in self.environments.values() if isinstance(environment.phase, phases)]
 
     def active(self, now: float) -> list[WatchedEnvironment]:
-        """The environments that are being scanned or are due to be.
-
-        A `Tick` has to say whether installers touch them.
-        """
+        """Return the environments whose scan is running or due. A `Tick` must say if an installer is changing them."""
         return [] if self.paused else [e for e in self.environments.values() if e.is_scanning or e.is_due(now)]
 
     def checks_are_done(self, now: float) -> bool:
@@ -50,7 +40,7 @@ class State(Struct, frozen=True):
 
     @property
     def hit_by_driver(self) -> list[WatchedEnvironment]:
-        return [each for each in self.environments.values() if each.result and driver_faults(each.result)]
+        return [each for each in self.environments.values() if each.driver_errors]
 
     @property
     def unscannable(self) -> list[WatchedEnvironment]:
@@ -59,16 +49,15 @@ class State(Struct, frozen=True):
     @property
     def probes_are_done(self) -> bool:
         """Whether no probe is running or about to. A retry does not count."""
-        return not self.in_phase(Probing) and all(
-            each.probe_again_at is not None for each in self.in_phase(AwaitingProbe)
-        )
+        waiting = self.in_phase(AwaitingProbe)
+        return not self.in_phase(Probing) and all(each.probe_again_at is not None for each in waiting)
 
     @property
     def is_idle(self) -> bool:
         return not self.in_phase(Settling, Checking) and self.probes_are_done
 
     def next_tick(self, now: float) -> float | None:
-        """When a `Tick` is next needed, unless some other event comes first."""
+        """Return when the next `Tick` is needed, unless another event comes first."""
         if self.paused:
             return None
         if self.in_phase(Checking, Probing):
@@ -77,10 +66,10 @@ class State(Struct, frozen=True):
         return min((due for due in dues if due is not None), default=None)
 
     def report(self, agent: AgentStatus) -> Report:
-        """What the icon and `status` show.
+        """Build the report that the icon and `status` show.
 
-        An environment that may yet turn out to be for the GPU counts as checking. One that was broken from the
-        start counts only if there is no other. A side project without CUDA counts only if none uses the GPU.
+        In the overall status, an environment without a result counts as checking, since it may use the GPU. One broken
+        from the start counts only if no other does. A side project without CUDA counts only if none uses the GPU.
         """
         everything = self.environments.values()
         shown = [each for each in everything if each.is_shown]

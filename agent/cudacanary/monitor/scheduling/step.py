@@ -1,4 +1,4 @@
-"""The state machine's one function."""
+"""The transition function of the scheduling state machine."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.changes import ChangeKind
 from cudacanary.model.report import EnvironmentReport
 from cudacanary.monitor.scheduling import events
-from cudacanary.monitor.scheduling.alerts import early_announcement, next_announcement, updated_in_silence
+from cudacanary.monitor.scheduling.alerts import early_announcement, next_announcement, silently_updated
 from cudacanary.monitor.scheduling.environment import (
     BUSY_RETRY_S,
     DISCARD_LIMIT,
@@ -29,14 +29,10 @@ Result = tuple[State, list[Effect]]
 
 
 def step(state: State, event: Event, now: float) -> Result:
-    """The state after an event, and the effects to carry out, in their order."""
+    """Return the state after an event, and the effects to carry out in order."""
     after, effects = _handle(state, event, now)
-    # A scan's child is stopped whenever its environment leaves that phase for any reason but the scan's end.
-    ended = (
-        event.id
-        if isinstance(event, events.ScanEnded | events.ScanPutOff | events.ScanFailed | events.Recorded)
-        else None
-    )
+    # Cancel a scan whenever its environment leaves the phase for any reason other than the end of that scan.
+    ended = event.id if isinstance(event, events.ScanEvent) else None
     cancelled: list[Effect] = [
         events.CancelScan(id)
         for id, before in state.environments.items()
@@ -65,8 +61,8 @@ def _handle(state: State, event: Event, now: float) -> Result:
             return _with_scans_wanted(replace(state, paused=paused), events.ScanAll(reprobe=False), now), []
         case events.ScanEnded():
             return _scan_ended(state, event, now)
-        case events.ScanPutOff(id):
-            return _after_scan(state, state.environments[id].after_put_off(now)), []
+        case events.ScanPostponed(id):
+            return _after_scan(state, state.environments[id].after_postponement(now)), []
         case events.ScanFailed(id, reason, at):
             return _after_scan(state, state.environments[id].after_failure(reason, at, now)), []
         case events.Recorded():
@@ -79,14 +75,14 @@ def _handle(state: State, event: Event, now: float) -> Result:
 
 
 def _scan_ended(state: State, event: events.ScanEnded, now: float) -> Result:
-    """Have the result recorded, unless it is not to be trusted or says nothing."""
+    """Request that the result be recorded, unless it is unreliable or adds nothing."""
     environment, diagnosis = state.environments[event.id], event.diagnosis
     if not event.held_still and environment.discards < DISCARD_LIMIT:
         return _after_scan(state, environment.after_discard(now)), []
-    known = {fault for each in state.hit_by_driver for fault in driver_faults(each.report)}
+    known = {cause for each in state.hit_by_driver for cause in each.driver_errors}
     if driver_faults(diagnosis.report) - known and not environment.doubts_driver:
-        return _after_scan(state, environment.doubting_driver(now)), []
-    if waiting := environment.after_fruitless_probes(diagnosis, now):
+        return _after_scan(state, environment.confirming_driver_error(now)), []
+    if waiting := environment.after_postponed_probes(diagnosis, now):
         return _after_scan(state, waiting), []
     return state, [events.Record(event.id, diagnosis)]
 
@@ -98,17 +94,17 @@ def _recorded(state: State, event: events.Recorded, now: float) -> Result:
         state = replace(state, machine=diagnosis.machine)
     if diagnosis.report.unused_gpu:
         state = replace(state, has_news_of_unused_gpu=True)
-    if driver_faults(before.report) - driver_faults(diagnosis.report):  # so the others may be mended too
+    if before.driver_errors - driver_faults(diagnosis.report):  # the others may have recovered too
         others = (each for each in state.hit_by_driver if each.is_at_rest)
         state = _with(state, *(each.with_scan_wanted(now, reprobe=False) for each in others))
-    return _after_scan(state, environment), _offers(environment.report)
+    return _after_scan(state, environment), _offer_tests(environment.report)
 
 
-def _offers(report: EnvironmentReport) -> list[Effect]:
-    """A change that only tests could judge is the moment to offer them. An alert says enough by itself."""
+def _offer_tests(report: EnvironmentReport) -> list[Effect]:
+    """OfferTests to run tests after a package change that only tests can assess, unless an error is reported anyway."""
     has_changed = any(change.kind is ChangeKind.PACKAGE for change in report.changes)
     if report.needs_adding and report.is_for_gpu and has_changed and not report.errors:
-        return [events.Offer(report.id, notices.offer_to_test(report))]
+        return [events.OfferTests(report.id, notices.offer_to_test(report))]
     return []
 
 
@@ -129,7 +125,7 @@ def _after_scan(state: State, environment: WatchedEnvironment) -> State:
 
 
 def _discovered(state: State, event: events.Discovered, now: float) -> State:
-    # An upgrade takes the framework away for a while. Only a scan, which waits for the installer, can tell.
+    # An upgrade removes the framework briefly. Only a scan, which waits for the installer, can tell if it is gone.
     had_framework = {id for id, each in state.environments.items() if each.report.frameworks or each.report.errors}
     had_framework.update(event.remembered)
     environments = {}
@@ -139,38 +135,36 @@ def _discovered(state: State, event: events.Discovered, now: float) -> State:
             environment = environment.with_scan_wanted(now, reprobe=True)
         environments[candidate.known.id] = replace(environment, candidate=candidate)
     alerts = dict(state.alerts)
-    # A new environment in the place of a deleted one is news again.
+    # Reset the alerts of deleted environments, so that errors in a new one at the same path are announced.
     alerts |= {id: AlertState() for id in event.deleted if id in alerts and id not in environments}
     if event.is_first_ever:
-        alerts |= {
-            each.known.id: AlertState(standing=Standing.INHERITED) for each in event.wanted if not each.known.named
-        }
+        unnamed = (each.known.id for each in event.wanted if not each.known.named)
+        alerts |= {id: AlertState(standing=Standing.INHERITED) for id in unnamed}
     return replace(state, environments=environments, alerts=alerts)
 
 
 def _tick(state: State, tick: events.Tick, now: float) -> Result:
     if state.paused:
         return state, []
-    state = _with(state, *(_in_view_of(environment, tick, now) for environment in state.active(now)))
+    state = _with(state, *(_postponed_if_needed(environment, tick, now) for environment in state.active(now)))
     effects: list[Effect] = []
     if state.delivery.is_over(now):
         state, effects = _alert(state, now)
     if state.has_news_of_unused_gpu and state.is_idle:
         reports = (each.report for each in state.environments.values() if each.is_shown)
-        effects.append(events.TellOfUnusedGpu([each for each in reports if each.unused_gpu and not each.errors]))
+        effects.append(events.ReportUnusedGpu([each for each in reports if each.unused_gpu and not each.errors]))
         state = replace(state, has_news_of_unused_gpu=False)
     # One scan of each kind runs at a time, so that a slow probe never holds up the checks.
     if not state.in_phase(Checking) and (environment := _most_urgent(state.in_phase(Settling, AwaitingRetry), now)):
         policy = environment.candidate.policy
-        checks_only = policy
         if not policy.no_probe_because:
-            checks_only = replace(policy, no_probe_because=say("the tests have not run yet"), probes_follow=True)
+            policy = replace(policy, no_probe_because=say("the tests have not run yet"), probes_follow=True)
         state = _with(state, replace(environment, phase=Checking()))
-        effects.append(events.StartScan(environment.known.id, checks_only, environment.quiet_needed(now)))
+        effects.append(events.StartScan(environment.known.id, policy, environment.quiet_needed(now)))
     environment = _most_urgent(state.in_phase(AwaitingProbe), now)
     if environment and environment.changed_at is not None:
-        unhurried = (each for each in state.in_phase(Probing) if each.changed_at is None and not each.has_given_way)
-        state = _with(state, *(each.giving_way(now) for each in unhurried))
+        preemptible = (each for each in state.in_phase(Probing) if each.changed_at is None and not each.has_given_way)
+        state = _with(state, *(each.preempted(now) for each in preemptible))
     if environment and not state.in_phase(Probing):
         state = _with(state, replace(environment, phase=Probing()))
         in_a_hurry, is_retry = not environment.wants_every_test, environment.is_retrying_probes
@@ -180,21 +174,21 @@ def _tick(state: State, tick: events.Tick, now: float) -> Result:
 
 
 def _with_driver_retry(state: State, now: float) -> State:
-    """For each fault of the driver, one environment asks for all that it has hit."""
+    """Rescan one environment for each driver error, on behalf of all the environments with that error."""
     if not (hit := state.hit_by_driver):
         return replace(state, driver_retry=DRIVER_RETRY)
     if not state.driver_retry.is_over(now):
         return state
     if state.driver_retry.due is not None:
-        askers = {fault: each for each in reversed(hit) if each.is_at_rest for fault in driver_faults(each.report)}
-        state = _with(state, *(each.with_scan_wanted(now, reprobe=False) for each in askers.values()))
+        chosen = {cause: each for each in reversed(hit) if each.is_at_rest for cause in each.driver_errors}
+        state = _with(state, *(each.with_scan_wanted(now, reprobe=False) for each in chosen.values()))
     return replace(state, driver_retry=state.driver_retry.after_failure(now))
 
 
-def _in_view_of(environment: WatchedEnvironment, tick: events.Tick, now: float) -> WatchedEnvironment:
-    """An active environment, held back if an installer is at work on it or a needless retry would wake the GPU."""
+def _postponed_if_needed(environment: WatchedEnvironment, tick: events.Tick, now: float) -> WatchedEnvironment:
+    """Postpone an environment's scan if an installer is changing it, or if a needless retry would wake the GPU."""
     if environment.known.id in tick.being_installed:
-        return environment.beside_installer(now)
+        return environment.waiting_for_installer(now)
     environment = replace(environment, installing_since=None)
     is_retry = isinstance(environment.phase, AwaitingProbe) and environment.probe_again_at is not None
     if tick.gpu_is_asleep and is_retry and not environment.report.errors:
@@ -207,9 +201,9 @@ def _most_urgent(environments: Iterable[WatchedEnvironment], now: float) -> Watc
 
 
 def _alert(state: State, now: float) -> Result:
-    """Ask for the next notice that is due. Its answer leads back here, until none is left."""
+    """Request the next notice that is due. The `Announced` reply calls this again, until none is left."""
     environments = list(state.environments.values())
-    state = replace(state, alerts=updated_in_silence(environments, state.alerts))
+    state = replace(state, alerts=silently_updated(environments, state.alerts))
     if not state.checks_are_done(now):
         announcement = early_announcement(environments, state.alerts, now)
         return state, [announcement] if announcement else []

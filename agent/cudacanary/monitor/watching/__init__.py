@@ -1,1 +1,1 @@
-"""Noticing that the files behind a result have changed."""
+"""Detect changes to the files that a scan's result depends on."""

@@ -1,6 +1,6 @@
-"""Which footprints have moved.
+"""Detect which footprints have changed.
 
-File events raise a suspicion, a timer catches what no watch covers, and a look decides.
+File events, and a timer for unwatched paths, mark a footprint as suspect. A comparison with the disk then decides.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.messages import Message
-from cudacanary.monitor.watching.targets import WatchTarget, telling_folders, watch_targets
+from cudacanary.monitor.watching.targets import WatchTarget, key_folders, watch_targets
 from cudacanary.monitor.watching.watcher import Watcher
 from cudacanary.system.files.disk import Footprint
 
@@ -18,12 +18,12 @@ _COMPARE_S = 0.2
 
 
 class ChangeDetector:
-    """Keeps a footprint and its watches for each owner: an environment, or anything else with a name."""
+    """The footprint and watches of each owner. An owner is an environment id or any other name."""
 
     def __init__(self, on_event: Callable[[set[str]], None], *, polls: bool) -> None:
-        """`on_event` gets the owners that an event concerns, on another thread.
+        """Start watching. `on_event` is called on another thread with the owners that an event affects.
 
-        With `polls`, nothing is watched, and only a footprint's most telling folders are polled.
+        With `polls`, set no watches and poll only the key folders of each footprint.
         """
         self._watcher, self._polls = Watcher(on_event, polls=polls), polls
         self._footprints: dict[str, Footprint] = {}
@@ -45,14 +45,14 @@ class ChangeDetector:
         return self._compare_at if self._suspects else None
 
     def watch(self, owner: str, targets: Callable[[], list[WatchTarget]], polled: Iterable[str | Path] = ()) -> None:
-        """Where it polls, it looks at the files and folders in `polled` in place of the targets."""
+        """Watch an owner's targets. In polling mode, poll the files and folders in `polled` instead."""
         self._targets[owner] = [(str(path), None) for path in polled] if self._polls else targets()
         self._watcher.watch(self._targets)
 
     def follow(self, environment: KnownEnvironment, footprint: Footprint) -> None:
         self._footprints[environment.id] = footprint
         prefix = environment.prefix
-        self.watch(environment.id, lambda: watch_targets(footprint, prefix), telling_folders(footprint, prefix))
+        self.watch(environment.id, lambda: watch_targets(footprint, prefix), key_folders(footprint, prefix))
 
     def keep_only(self, environments: Collection[str]) -> None:
         for id in self._footprints.keys() - environments:
@@ -62,14 +62,14 @@ class ChangeDetector:
         self._suspects.update(self._footprints.keys() & environments)
 
     def moved(self, now: float) -> list[str]:
-        """The suspected environments whose footprints have moved."""
+        """Return the suspect environments whose footprints have changed."""
         if not self._suspects or now < self._compare_at:
             return []
         suspects, self._suspects, self._compare_at = self._suspects, set(), now + _COMPARE_S
         return [id for id, footprint in self._footprints.items() if id in suspects and footprint.moved()]
 
     def revive(self) -> bool:
-        """Set the watches again if some have died. Returns whether they had, and so may have missed a change."""
+        """Restore any watches that have died. Return whether some had, in which case a change may have been missed."""
         if has_died := self._watcher.revive():
             self._watcher.watch(self._targets)
         return has_died

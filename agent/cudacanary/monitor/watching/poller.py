@@ -10,14 +10,14 @@ from cudacanary.system.files.disk import code_listing, entries_of, glance, stamp
 
 POLL_S, QUICK_POLL_S = 2.0, 0.5
 FOLDER_LIMIT = 4000
-"""A pass over so many takes some milliseconds. The agent's timer looks after the rest."""
+"""Polling this many folders takes some milliseconds. The agent's timer covers the rest."""
 
 Names = Collection[str | None]
 
 
 class Poller:
     def __init__(self, on_change: Callable[[str], None]) -> None:
-        """`on_change` gets a folder, on another thread."""
+        """Start the polling thread, which calls `on_change` with each folder that changed."""
         self._on_change = on_change
         self._folders: Mapping[str, _Folder] = {}
         self._quick: Collection[str] = ()
@@ -25,7 +25,7 @@ class Poller:
         threading.Thread(target=self._run, name="poller", daemon=True).start()
 
     def poll(self, wanted: Mapping[str, Names], quick: Collection[str]) -> None:
-        """From now on, poll these folders for these names. Those that are also in `quick` are polled more often."""
+        """Set the folders to poll and the names that matter in each. Folders in `quick` are polled more often."""
         self._quick = quick
         # Replaced whole, so the thread needs no lock.
         self._folders = {path: self._folders.get(path) or _Folder(path, names) for path, names in wanted.items()}
@@ -60,7 +60,7 @@ class _Folder:
         self._contents = self._read_contents()
 
     def has_changed(self) -> bool:
-        """A busy folder may matter to every environment for one name, so its time alone does not decide."""
+        """Return whether a watched name changed. The folder's time alone would trigger on every unrelated write."""
         if (modified := self._read_time()) == self._modified:
             return False
         self._modified, before = modified, self._contents
@@ -76,9 +76,9 @@ class _Folder:
             return None
 
     def _read_contents(self) -> int:
-        def look_at(name: str | None) -> object:
+        def fingerprint(name: str | None) -> object:
             if name == ANY_CODE:
                 return code_listing(entries_of(self._path))
             return name, stamp_of(os.path.join(self._path, name) if name else self._path)
 
-        return hash(frozenset(map(look_at, self.names)))
+        return hash(frozenset(map(fingerprint, self.names)))

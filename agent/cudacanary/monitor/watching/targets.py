@@ -1,4 +1,4 @@
-"""Which folders to watch, and for which names, so that any change to a footprint makes an event."""
+"""Choose the folders and names to watch, so that any change to a footprint raises an event."""
 
 import os
 import stat
@@ -15,7 +15,7 @@ PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 
 
 def watch_targets(footprint: Footprint, within: Path | None = None) -> list[WatchTarget]:
-    """What to watch for a footprint, the most telling first.
+    """Return the targets to watch for a footprint, the most important first.
 
     Renaming a folder above a watch raises no event, so inside `within` those folders are watched too.
     """
@@ -34,15 +34,14 @@ def watch_targets(footprint: Footprint, within: Path | None = None) -> list[Watc
                 direct += _by_parent(step)
             elif within and step.is_relative_to(within):
                 indirect += _by_parent(step)
-    # With many environments there may be only one watch for each, and installers write here.
-    direct.sort(
-        key=lambda pair: not (pair[0].endswith(PACKAGE_FOLDERS) and Path(pair[0]).is_relative_to(within or "/"))
-    )
+    # Package folders come first: installers write there, and each environment may get only one watch.
+    root = within or "/"
+    direct.sort(key=lambda pair: not (pair[0].endswith(PACKAGE_FOLDERS) and Path(pair[0]).is_relative_to(root)))
     return list(dict.fromkeys(direct + indirect))
 
 
-def telling_folders(footprint: Footprint, prefix: Path) -> Iterator[Path]:
-    """The few folders that are worth a look every other second: where installers write, and where DLLs load from."""
+def key_folders(footprint: Footprint, prefix: Path) -> Iterator[Path]:
+    """Yield the few folders worth polling every two seconds: where installers write, and where DLLs load from."""
     for path in (Path(path) for path, stamp in footprint.stamps.items() if stamp):
         if path.name in (*PACKAGE_FOLDERS, "conda-meta"):
             yield path
@@ -51,7 +50,7 @@ def telling_folders(footprint: Footprint, prefix: Path) -> Iterator[Path]:
 
 
 def within_limit(*footprints: Footprint, limit: int) -> list[WatchTarget]:
-    """The targets in at most `limit` folders, taken from each footprint in turn. Paths that exist come first."""
+    """Return the targets in at most `limit` folders, taken from each footprint in turn. Existing paths come first."""
     wanted = {}
     for number, footprint in enumerate(footprints):
         stamps = sorted(footprint.stamps.items(), key=lambda item: item[1] is None)[: 8 * limit]
@@ -60,17 +59,17 @@ def within_limit(*footprints: Footprint, limit: int) -> list[WatchTarget]:
     return [target for owned in wanted.values() for target in owned if target[0] in chosen]
 
 
-def _by_parent(path: Path) -> Iterator[WatchTarget]:
-    """The target that watches a path from its parent, or from the nearest folder above it that exists."""
-    for child in (path, *path.parents):
-        if child != child.parent and os.path.isdir(child.parent):
-            yield os.path.realpath(child.parent), child.name
-            return
-
-
 def choose(wanted: Mapping[str, list[WatchTarget]], limit: int) -> list[str]:
-    """Folders for at most `limit` watches, taken from each owner in turn."""
+    """Return the folders for at most `limit` watches, taken from each owner in turn."""
     ranked: list[tuple[int, str]] = []
     for owned in wanted.values():
         ranked += enumerate(dict.fromkeys(folder for folder, _ in owned))
     return list(dict.fromkeys(folder for _, folder in sorted(ranked, key=lambda pair: pair[0])))[:limit]
+
+
+def _by_parent(path: Path) -> Iterator[WatchTarget]:
+    """Yield the target that watches a path from its nearest existing ancestor."""
+    for child in (path, *path.parents):
+        if child != child.parent and os.path.isdir(child.parent):
+            yield os.path.realpath(child.parent), child.name
+            return

@@ -1,4 +1,4 @@
-"""Flat watches on folders. An event says only whose footprint may have moved."""
+"""Watch folders non-recursively. An event only says which owners' footprints may have changed."""
 
 import contextlib
 import logging
@@ -31,25 +31,25 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
 
 
 class Watcher(events.FileSystemEventHandler):
-    def __init__(self, disturbed: Callable[[set[str]], None], *, polls: bool) -> None:
-        """`disturbed` gets the owners concerned, on another thread. With `polls`, no folder is held open."""
+    def __init__(self, on_change: Callable[[set[str]], None], *, polls: bool) -> None:
+        """Start a thread that calls `on_change` with the affected owners. With `polls`, no folder is held open."""
         self._polls = polls
         self.problem: Message | None = None
         """Why some folder that should be watched is not."""
-        self._disturbed = disturbed
+        self._on_change = on_change
         self._observer = Observer()
         self._observer.start()
         self._watches: dict[str, tuple[ObservedWatch, int | None]] = {}
         self._dead: set[str] = set()
         self._owners: dict[str, list[tuple[str | None, str]]] = {}
-        self._poller = Poller(lambda folder: disturbed({owner for _, owner in self._owners.get(folder, ())}))
+        self._poller = Poller(lambda folder: on_change({owner for _, owner in self._owners.get(folder, ())}))
 
     def close(self) -> None:
         self._observer.stop()
         self._poller.close()
 
     def revive(self) -> bool:
-        """Replace watchdog's threads that an exception has ended. Returns whether the watches must be set again."""
+        """Replace the watchdog threads that died of an exception. Return whether the watches must be set again."""
         dead = {emitter.watch.path for emitter in list(self._observer.emitters) if not emitter.is_alive()}
         if not self._observer.is_alive():
             with contextlib.suppress(OSError):
@@ -69,7 +69,7 @@ class Watcher(events.FileSystemEventHandler):
         watches = 0 if self._polls else WATCH_LIMIT
         in_turn = choose(wanted, watches + FOLDER_LIMIT)
         chosen, polled = in_turn[:watches], in_turn[watches:]
-        # An install is to be seen almost as soon as under a watch. On Windows each look costs too much for that.
+        # Poll package folders quickly, to see an install almost as soon as a watch would. On Windows that is too slow.
         quick = [] if self._polls else [folder for folder in polled if folder.endswith(PACKAGE_FOLDERS)]
         self._poller.poll({folder: tuple({name for name, _ in owners[folder]}) for folder in polled}, quick)
         for folder, (watch, inode) in list(self._watches.items()):
@@ -98,26 +98,26 @@ class Watcher(events.FileSystemEventHandler):
             self.on_any_event(event)
         except Exception:  # it would end the observer's thread
             _log.exception("cannot handle a file event")
-            self._disturb_everyone()
+            self._notify_all()
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
-        everyone = self._owners
+        owners = self._owners
         if isinstance(event, events.EventsLostEvent):
-            self._disturb_everyone()
+            self._notify_all()
             return
-        concerned = set()
+        affected = set()
         for path in map(os.fsdecode, filter(None, (event.src_path, event.dest_path))):
             folder, name = os.path.split(path)
             matching = [None, name, *([ANY_CODE] if may_be_code(name, is_folder=event.is_directory) else [])]
-            concerned |= {owner for wanted, owner in everyone.get(folder, ()) if wanted in matching}
-            if path in everyone:
+            affected |= {owner for wanted, owner in owners.get(folder, ()) if wanted in matching}
+            if path in owners:
                 self._dead.add(path)
-                concerned |= {owner for _, owner in everyone[path]}
-        if concerned:
-            self._disturbed(concerned)
+                affected |= {owner for _, owner in owners[path]}
+        if affected:
+            self._on_change(affected)
 
-    def _disturb_everyone(self) -> None:
-        self._disturbed({owner for owners in self._owners.values() for _, owner in owners})
+    def _notify_all(self) -> None:
+        self._on_change({owner for owners in self._owners.values() for _, owner in owners})
 
 
 def _inode(folder: str) -> int | None:

@@ -1,1 +1,1 @@
-"""Files and folders: reading them, where our own are kept, and which are on the network."""
+"""Read files and folders, locate cudacanary's own, and detect those on the network."""

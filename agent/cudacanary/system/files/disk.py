@@ -23,7 +23,7 @@ if sys.platform == "win32":
     _TICKS_BEFORE_1970 = 116_444_736_000_000_000
 
     def glance(path: str) -> tuple[int, int | None] | None:
-        """The time in nanoseconds, and a file's size. None where only `os.stat` can tell, as for a link."""
+        """Quickly return the mtime in nanoseconds and a file's size, or None if `os.stat` is needed, as for a link."""
         data = ctypes.create_string_buffer(_DATA.size)
         if "\0" in path or not _read_attributes(path, 0, data):
             return None
@@ -40,16 +40,13 @@ else:
 
 
 ENTRY_LIMIT = 20_000
-"""How many entries of one of the user's own folders are looked at. One with more is a data set."""
+"""The most entries to read from one of the user's folders. A folder with more is assumed to be a data set."""
 _CODE_FILE = re.compile(r"(?i)\.(py[cdw]?|dll|exe|so[.\d]*|egg(-\w+)?)$|^pyvenv\.cfg$")
 # FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS
 _ONLINE_ONLY = 0x400000
 _TEXT_LIMIT = 4 << 20
 
 
-# MERGED What a diagnosis looked at, as it was just before it looked.
-# MERGED The same record tells whether the files held still during a scan, whether anything has moved
-# MERGED since, and which folders to watch.
 class Stamp(Struct, frozen=True):
     mode: int
     inode: int
@@ -58,7 +55,7 @@ class Stamp(Struct, frozen=True):
 
 
 def stamp_of(path: str | Path) -> Stamp | None:
-    """A path's present stamp, or None where it is not there."""
+    """Return a path's current stamp, or None if it does not exist."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -67,7 +64,7 @@ def stamp_of(path: str | Path) -> Stamp | None:
 
 
 def may_be_code(name: str, *, is_folder: bool) -> bool:
-    """Whether an entry can be a module, a library or a part of an environment, unlike a job's logs and checkpoints."""
+    """Return whether an entry could be a module, a library or part of an environment, unlike logs and checkpoints."""
     return name != "__pycache__" if is_folder else bool(_CODE_FILE.search(name))
 
 
@@ -80,20 +77,25 @@ def entries_of(folder: str | Path, limit: int = ENTRY_LIMIT) -> list[os.DirEntry
 
 
 def code_listing(entries: Iterable[os.DirEntry[str]]) -> int:
-    """A checksum of the names that may be code."""
+    """Return a checksum of the names that may be code."""
     names = []
     for entry in entries:
-        # A link counts unseen, since following one can hang.
+        # Count every link as a folder, because following one can hang.
         if may_be_code(entry.name, is_folder=entry.is_symlink() or entry.is_dir(follow_symlinks=False)):
             names.append(entry.name)
     return zlib.crc32(ascii(sorted(names)).encode())
 
 
 class Footprint(Struct, frozen=True):
+    """The paths that a diagnosis read, each with its state just before the read.
+
+    It shows whether files changed during or after a scan, and which folders to watch.
+    """
+
     stamps: dict[str, Stamp | None] = field(default_factory=dict)
-    """In the order noted, which is also the order in which they deserve a watch."""
+    """The stamps in the order recorded, which is also their priority for watches."""
     code_listings: dict[str, int] = field(default_factory=dict)
-    """The folders that jobs write in. Such a folder has moved only if its `code_listing` has."""
+    """Checksums of the folders that jobs write in. Such a folder counts as changed only if its `code_listing` does."""
 
     def moved(self) -> bool:
         return any(True for _ in self.moved_paths())
@@ -105,19 +107,16 @@ class Footprint(Struct, frozen=True):
             if (now := stamp_of(path)) == before:
                 continue
             is_same_folder = now and before and (now.mode, now.inode) == (before.mode, before.inode)
-            if (
-                is_same_folder
-                and path in self.code_listings
-                and self.code_listings[path] == code_listing(entries_of(path))
-            ):
+            listing = self.code_listings.get(path)
+            if is_same_folder and listing is not None and listing == code_listing(entries_of(path)):
                 self.stamps[path] = now  # so that it is listed again only after the next write
             else:
                 yield path
 
 
-# MERGED The one way to read a file or a folder. Each read is noted in a footprint first, so that a change to it is
-# MERGED seen.
 class Disk:
+    """The only way to read files and folders. Each path is recorded in `footprint` before it is read."""
+
     def __init__(self) -> None:
         self.footprint = Footprint()
 
@@ -126,14 +125,14 @@ class Disk:
         self.stamp(path)
 
     def note_code_in(self, folder: Path, limit: int = ENTRY_LIMIT) -> list[os.DirEntry[str]]:
-        """Record one of the user's own folders, in which only what may be code matters. Returns its entries."""
+        """Record a user's folder, in which only entries that may be code matter, and return its entries."""
         self.note(folder)
         entries = entries_of(folder, limit)
         self.footprint.code_listings.setdefault(os.fspath(folder), code_listing(entries))
         return entries
 
     def stamp(self, path: str | Path) -> Stamp | None:
-        """The stamp that a path had when it was first noted."""
+        """Record a path, and return the stamp that it had when it was first recorded."""
         key = os.fspath(path)
         if key not in self.footprint.stamps:
             self.footprint.stamps[key] = stamp_of(key)
@@ -154,7 +153,7 @@ class Disk:
         return sorted(self.unsorted_names_in(folder))
 
     def unsorted_names_in(self, folder: Path) -> list[str]:
-        """A folder's names in the system's order, or none where it cannot be listed."""
+        """Return a folder's names in the system's order, or an empty list if it cannot be listed."""
         self.note(folder)
         try:
             return os.listdir(folder)
@@ -162,18 +161,18 @@ class Disk:
             return []
 
     def text_of(self, path: Path, limit: int = _TEXT_LIMIT) -> str:
-        """The start of a text file, or nothing where it cannot be read."""
+        """Return up to `limit` characters of a text file, or an empty string if it cannot be read."""
         if not self.is_file(path):  # opening a pipe would block
             return ""
         try:
             with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-                # A read sets its whole size aside first. The files in /proc state none.
+                # read() allocates the whole requested size first. Files in /proc report a size of 0.
                 return file.read(min(limit, os.fstat(file.fileno()).st_size or 1 << 20))
         except OSError:
             return ""
 
     def bytes_of(self, path: Path, limit: int = _TEXT_LIMIT) -> bytes:
-        """The same as `text_of`, for a file that may be in another encoding."""
+        """Return up to `limit` bytes of a file whose encoding is unknown, or no bytes if it cannot be read."""
         with contextlib.suppress(OSError):
             if self.is_file(path):
                 with open(path, "rb") as file:
@@ -181,8 +180,7 @@ class Disk:
         return b""
 
     def toml_of(self, path: Path, limit: int = _TEXT_LIMIT) -> dict[str, Any]:
-        """Another tool's settings, or none where they are no TOML. That tool says what is wrong with them."""
-
+        """Parse another tool's TOML settings. Return {} if they are invalid, which is for that tool to report."""
         try:
             return tomllib.loads(self.text_of(path, limit))
         except tomllib.TOMLDecodeError:
@@ -190,7 +188,7 @@ class Disk:
 
 
 def is_gone(path: str | Path) -> bool:
-    """Whether a file is certainly not there. One behind a folder that the user may not enter is not."""
+    """Return whether a file certainly does not exist. Return False if permissions prevent checking."""
     try:
         os.stat(path)
     except (OSError, ValueError) as error:
@@ -199,7 +197,7 @@ def is_gone(path: str | Path) -> bool:
 
 
 def is_online_only(path: Path | os.DirEntry[str]) -> bool:
-    """Whether reading it would make OneDrive or its like download it."""
+    """Return whether reading a file would make OneDrive or a similar service download it."""
     try:
         return bool(getattr(path.stat(), "st_file_attributes", 0) & _ONLINE_ONLY)
     except (OSError, ValueError):
@@ -207,7 +205,7 @@ def is_online_only(path: Path | os.DirEntry[str]) -> bool:
 
 
 def denied_at(path: Path) -> Path | None:
-    """The file itself, or the folder above it, that the user may not read."""
+    """Return the file, or the folder above it, that the user may not read, if any."""
     for part in (path, *path.parents):
         if os.path.exists(part):
             return None if os.access(part, os.R_OK | os.X_OK if os.path.isdir(part) else os.R_OK) else part
@@ -215,7 +213,7 @@ def denied_at(path: Path) -> Path | None:
 
 
 def real_path(path: str | Path) -> Path:
-    """A path with its links followed. It notes nothing: a footprint's links are watched with what they lead to."""
+    """Resolve a path's links without recording it. The links in a footprint are watched along with their targets."""
     return Path(os.path.realpath(path))
 
 
@@ -231,5 +229,5 @@ class _UnwatchedDisk(Disk):
 
 
 UNWATCHED: Disk = _UnwatchedDisk()
-"""Reads without noting. It is for /proc and /sys, for a package's records, which change only with the folder that
-holds them, and for what serves only advice. Checks and recipes may not use it."""
+"""A `Disk` that records nothing. Use it for /proc and /sys, for a package's records (which change only with their
+folder), and for data that only feeds advice. Checks and framework code must not use it."""

@@ -14,7 +14,7 @@ from msgspec import Struct
 from cudacanary.errors import CanaryError
 from cudacanary.messages import say
 from cudacanary.system.files.disk import UNWATCHED
-from cudacanary.system.host import is_anothers, machine_name
+from cudacanary.system.host import belongs_to_gpu_node, machine_name
 
 T = TypeVar("T")
 # On Windows, Python 3.12.4 and later turn 0o700 into rights that lock the user out of what an elevated run made.
@@ -23,13 +23,38 @@ JOURNAL_NAME = "journal.json"
 _FIRST_MACHINE, _OTHER_MACHINES = "machine", "machines"
 
 
+class _StatePath:
+    """A property of `Folders` that gives the path of a name in the state folder."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, folders: "Folders", _: type) -> Path:
+        return folders.state / self._name
+
+
 class Folders(Struct, frozen=True):
     config: Path
     state: Path
-    """This machine's. The first machine to use a home folder has the top one, and each other a folder in it."""
+    """This machine's state folder. The first machine to use a home folder gets the top one, and others a subfolder."""
     machine: str | None = None
     top: Path | None = None
-    """The first machine's state folder, where this machine is another."""
+    """The first machine's state folder, or None on the first machine itself."""
+
+    history = _StatePath("history.sqlite3")
+    status = _StatePath("status.json")
+    lock = _StatePath("agent.lock")
+    requests = _StatePath("requests")
+    log = _StatePath("agent.log")
+    pause = _StatePath("paused")
+    news = _StatePath("news")
+    page = _StatePath("report.html")
+    variable_edits = _StatePath("variables.json")
+    rehearsals = _StatePath(".try")
+    kept = _StatePath(".kept")
+    rescued = _StatePath("rescued")
+    untold = _StatePath("untold")
+    kept_lock = _StatePath("kept.lock")
 
     @property
     def owner(self) -> Path:
@@ -45,64 +70,8 @@ class Folders(Struct, frozen=True):
     def settings(self) -> Path:
         return self.config / "config.toml"
 
-    @property
-    def history(self) -> Path:
-        return self.state / "history.sqlite3"
-
-    @property
-    def status(self) -> Path:
-        return self.state / "status.json"
-
-    @property
-    def lock(self) -> Path:
-        return self.state / "agent.lock"
-
-    @property
-    def requests(self) -> Path:
-        return self.state / "requests"
-
-    @property
-    def log(self) -> Path:
-        return self.state / "agent.log"
-
-    @property
-    def pause(self) -> Path:
-        return self.state / "paused"
-
-    @property
-    def news(self) -> Path:
-        return self.state / "news"
-
-    @property
-    def page(self) -> Path:
-        return self.state / "report.html"
-
-    @property
-    def variable_edits(self) -> Path:
-        return self.state / "variables.json"
-
-    @property
-    def rehearsals(self) -> Path:
-        return self.state / ".try"
-
-    @property
-    def kept(self) -> Path:
-        return self.state / ".kept"
-
-    @property
-    def rescued(self) -> Path:
-        return self.state / "rescued"
-
-    @property
-    def untold(self) -> Path:
-        return self.state / "untold"
-
-    @property
-    def kept_lock(self) -> Path:
-        return self.state / "kept.lock"
-
     def journals(self) -> list[Path]:
-        """Those of the undos that have not been finished."""
+        """Return the journals of unfinished undos."""
         return list(self.kept.glob(f"*/{JOURNAL_NAME}"))
 
     def create_state(self) -> None:
@@ -128,11 +97,11 @@ def user_folders() -> Folders:
     first, other = Folders(config, top, machine), Folders(config, top / _OTHER_MACHINES / machine, machine, top)
     if owner := UNWATCHED.text_of(first.owner).strip():
         return first if owner == machine else other
-    return other if other.state.exists() or is_anothers(first.history) else first
+    return other if other.state.exists() or belongs_to_gpu_node(first.history) else first
 
 
 def write_private(path: Path, text: str, encoding: str = "utf-8", *, durable: bool = False) -> None:
-    """Replace a file in one step, so that no reader and no crash sees half of it. `durable` is for a power cut."""
+    """Replace a file atomically, so that no reader or crash sees half of it. `durable` also survives a power cut."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         draft.touch(mode=0o600)
@@ -147,7 +116,7 @@ def write_private(path: Path, text: str, encoding: str = "utf-8", *, durable: bo
 
 
 def retry_on_sharing_violation(action: Callable[[], T]) -> T:
-    """Run an action, again if it is refused.
+    """Run an action, retrying on PermissionError.
 
     Windows refuses to replace a file while it is being read, and to read it while it is being replaced.
     """

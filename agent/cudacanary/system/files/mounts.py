@@ -1,4 +1,4 @@
-"""Which folders are on the network, and which drives a Windows machine has."""
+"""Detect network folders, and list a Windows machine's drives."""
 
 import ctypes
 import os
@@ -26,12 +26,12 @@ def is_remote(path: Path) -> bool:
 
 
 def is_on_a_share(path: Path) -> bool:
-    """Whether a Windows path leads to another machine. It asks no server, which might not answer."""
+    """Return whether a Windows path is on a network share, without contacting the server, which might hang."""
     return bool(path.drive) and (path.drive.startswith("\\\\") or _drive_type(path.anchor) == _DRIVE_REMOTE)
 
 
 def fixed_drives() -> list[Path]:
-    """Windows' own disks: no stick, no share, and no drive that holds a Linux, as Wine's Z: does."""
+    """Return Windows' fixed drives, without removable ones, shares, or those that hold Linux, like Wine's Z:."""
     roots = (f"{letter}:\\" for letter in string.ascii_uppercase)
     return [Path(root) for root in roots if _drive_type(root) == _DRIVE_FIXED and not os.path.exists(f"{root}proc")]
 

@@ -15,7 +15,7 @@ def data_file(folder: Literal["icons", "config", "service"], name: str) -> Path:
 
 
 def table(name: str) -> dict[str, Any]:
-    """A table from config/, by its file's name."""
+    """Load a TOML file from config/ by its name."""
     return read_table(data_file("config", name))
 
 

@@ -1,1 +1,1 @@
-"""Processes: our children, our own command lines, and the one running agent."""
+"""Child processes, cudacanary's own command lines, and the single running agent."""

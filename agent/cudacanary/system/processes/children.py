@@ -23,9 +23,9 @@ from cudacanary.system.processes.own_process import interrupts_held
 _OUTPUT_LIMIT = 4 << 20
 # A child that prints without end would fill the disk before its time ran out.
 _FLOOD_LIMIT, _FLOOD_CHECK_S = 64 << 20, 0.05
-# Windows' monotonic clock runs on while the machine sleeps, which is no time that the child has had.
-_LONGEST_LOOK_S = 2
-# A process stuck in the driver cannot be killed, so the wait for it has to end as well.
+# Windows' monotonic clock keeps running during sleep, so one poll uses at most this much of a child's time limit.
+_MAX_POLL_S = 2
+# A process stuck in the driver cannot be killed, so the wait for it needs a limit too.
 _KILL_WAIT_S = 3
 # On Windows a crash is an exit status with its top bit set.
 _WINDOWS_CRASHES = {
@@ -39,14 +39,13 @@ _WINDOWS_CRASHES = {
 _PR_SET_CHILD_SUBREAPER = 36
 _KILL_ON_JOB_CLOSE, _EXTENDED_LIMITS = 0x2000, 9
 _SET_QUOTA_AND_TERMINATE = 0x101
-# One may start another while it is being ended.
-_MOST_ROUNDS = 10
+# An orphan may start another process while it is being killed, so killing takes several rounds.
+_MAX_KILL_ROUNDS = 10
 
 
-# MERGED Run a child with a time limit, and leave nothing of it behind.
 class Finished(Struct, frozen=True):
     status: int | None
-    """None where it ran out of time; negative for a signal."""
+    """The exit status: None after a timeout, and negative for a signal."""
     stdout: bytes
     stderr: bytes
     flooded: bool = False
@@ -57,25 +56,22 @@ class Finished(Struct, frozen=True):
 
     @property
     def was_killed(self) -> bool:
-        """Whether something else ended it, as the kernel does when memory runs out."""
+        """Whether something else killed the child, as the kernel does when memory runs out."""
         return sys.platform != "win32" and self.status in (-signal.SIGKILL, -signal.SIGTERM)
 
     def ending(self, program: object) -> Message:
-        """How it ended, as in 'Python hung'."""
+        """Describe how the child ended, as in 'Python hung'."""
+        if self.status is None and self.flooded:
+            return say("{program} printed without end", program=program)
         if self.status is None:
-            return (
-                say("{program} printed without end", program=program)
-                if self.flooded
-                else say("{program} hung", program=program)
-            )
+            return say("{program} hung", program=program)
         if self.status < 0:
             with contextlib.suppress(ValueError):
                 return say("{program} crashed with {signal}", program=program, signal=signal.Signals(-self.status).name)
             return say("{program} crashed with signal {number}", program=program, number=-self.status)
         if self.crashed:
-            return _WINDOWS_CRASHES.get(self.status, Sentence("{program} crashed ({code})"))(
-                program=program, code=f"0x{self.status:08X}"
-            )
+            crash = _WINDOWS_CRASHES.get(self.status, Sentence("{program} crashed ({code})"))
+            return crash(program=program, code=f"0x{self.status:08X}")
         return say("{program} exited with status {status}", program=program, status=self.status)
 
     @property
@@ -85,20 +81,18 @@ class Finished(Struct, frozen=True):
 
 
 def hidden_child_options() -> dict[str, Any]:
-    """Popen's options for a child with no terminal, no window and no dialogs."""
+    """Return Popen's options for a child with no terminal, no window and no dialogs."""
     if sys.platform == "win32":
         import msvcrt
 
-        # Inherited. A crash or a bad DLL would otherwise open a message box and wait for a click.
-        msvcrt.SetErrorMode(
-            msvcrt.SEM_FAILCRITICALERRORS | msvcrt.SEM_NOGPFAULTERRORBOX | msvcrt.SEM_NOOPENFILEERRORBOX
-        )
+        # Children inherit this mode. A crash or a bad DLL would otherwise open a message box and wait for a click.
+        no_dialogs = msvcrt.SEM_FAILCRITICALERRORS | msvcrt.SEM_NOGPFAULTERRORBOX | msvcrt.SEM_NOOPENFILEERRORBOX
+        msvcrt.SetErrorMode(no_dialogs)
         return {"creationflags": subprocess.CREATE_NO_WINDOW}
     return {"start_new_session": True}
 
 
 def kill_tree(process: subprocess.Popen[bytes]) -> None:
-
     with contextlib.suppress(psutil.Error):
         parent = psutil.Process(process.pid)
         with contextlib.suppress(psutil.Error, OSError):
@@ -127,16 +121,9 @@ class Child:
             self._stderr = files.enter_context(_scratch_file())
             source.write(stdin)
             source.seek(0)
-            self._process = subprocess.Popen(
-                argv,
-                env=variables,
-                cwd=folder,
-                stdin=source,
-                stdout=self._stdout,
-                stderr=self._stderr,
-                **hidden_child_options(),
-            )
-            files.callback(put_in_a_job(self._process.pid))
+            options = {"stdin": source, "stdout": self._stdout, "stderr": self._stderr, **hidden_child_options()}
+            self._process: subprocess.Popen[bytes] = subprocess.Popen(argv, env=variables, cwd=folder, **options)
+            files.callback(_assign_to_job(self._process.pid))
             self._files = files.pop_all()
 
     @property
@@ -144,14 +131,14 @@ class Child:
         return self._process.poll() is None
 
     def finish(self, seconds: float) -> Finished:
-        """Wait that long at most, then end whatever is left of it."""
-        left, looked_at = seconds, time.monotonic()
+        """Wait at most `seconds` for the child to exit, then kill it and its descendants."""
+        left, polled_at = seconds, time.monotonic()
         try:
             while self.running and not self._floods() and left > 0:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._process.wait(min(left, _FLOOD_CHECK_S))
-                before, looked_at = looked_at, time.monotonic()
-                left -= min(looked_at - before, _LONGEST_LOOK_S)
+                before, polled_at = polled_at, time.monotonic()
+                left -= min(polled_at - before, _MAX_POLL_S)
             status, flooded = self._process.poll(), self._floods()
             self._kill()
             return Finished(status, _tail(self._stdout), _tail(self._stderr), flooded and status is None)
@@ -178,7 +165,7 @@ class Child:
 def started_child(
     argv: Sequence[str | Path], *, variables: Variables, folder: Path | None = None, stdin: bytes = b""
 ) -> Iterator[Callable[[float], Finished]]:
-    """Starts a child, and gives the function that waits for it. One that cannot start ends with 127, as in a shell."""
+    """Start a child and yield a function that waits for it. If it cannot start, its status is 127, as in a shell."""
     with contextlib.ExitStack() as cleanup:
         try:
             with interrupts_held():
@@ -199,11 +186,10 @@ def run_child(
 
 
 def _scratch_file() -> IO[bytes]:
-    """A temporary file, in memory where that can be, so that a full disk stops no scan."""
+    """Open a temporary file, in memory if possible, so that a full disk does not stop a scan."""
     if sys.platform == "linux":
         with contextlib.suppress(AttributeError, OSError):  # portable builds of Python lack it
             return open(os.memfd_create("cudacanary"), "w+b")
-
     return tempfile.TemporaryFile()
 
 
@@ -212,24 +198,22 @@ def _tail(file: IO[bytes]) -> bytes:
     return file.read(_OUTPUT_LIMIT)
 
 
-# MERGED End the processes that a child has started and left behind, even those that have detached themselves.
 @contextlib.contextmanager
 def orphans_ended() -> Iterator[None]:
-    """On Linux, adopt the orphans of the children that run in the block, and end them after it.
+    """On Linux, kill the processes left behind by children started in the block, even those that have detached.
 
-    Nothing else may start a child meanwhile. On Windows each child has its job object.
+    Nothing else may start a child meanwhile. On Windows, each child's job object does this.
     """
     if sys.platform != "linux":
         yield
         return
-
     prctl, own = ctypes.CDLL(None).prctl, psutil.Process()
     earlier = own.children()
     prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
         yield
     finally:
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_KILL_ROUNDS):
             if not (orphans := [child for child in own.children() if child not in earlier]):
                 break
             for orphan in orphans:
@@ -239,8 +223,8 @@ def orphans_ended() -> Iterator[None]:
         prctl(_PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
 
-def put_in_a_job(pid: int) -> Callable[[], object]:
-    """On Windows, give a process a job object. Returns what ends all in it, which also happens when this one dies."""
+def _assign_to_job(pid: int) -> Callable[[], object]:
+    """On Windows, put a process in a job object. Return a function that kills the job, as our own exit also does."""
     if sys.platform != "win32":
         return lambda: None
     import _winapi

@@ -1,4 +1,4 @@
-"""Keep to one agent at a time, and let other processes reach it: a lock file, requests and a pause file."""
+"""Allow only one agent at a time, and let other processes control it through request files and a pause file."""
 
 import contextlib
 import math
@@ -18,14 +18,14 @@ from cudacanary.system.files.folders import Folders, write_private
 
 # `status` holds the lock for an instant to see whether anyone else does.
 _LOCK_WAIT_S = 1
+_ALREADY_RUNNING = say("the agent is already running; `cudacanary stop` ends it")
 
 
-# MERGED One agent at a time, and how other processes reach it: a lock file and a folder of requests.
 class Request(StrEnum):
     STOP = "stop"
     CHECK = "check"
     RETRY = "retry"
-    """Look again at what is broken."""
+    """Scan the broken environments again."""
     REFRESH = "refresh"
     """The pause, the start-up entry or the kept files have changed."""
 
@@ -34,13 +34,13 @@ class Request(StrEnum):
 def only_instance(folders: Folders) -> Iterator[None]:
     """Hold the agent's lock. The system releases it however the process ends, so it is never stale."""
     if _is_deleted_lock_held(folders):
-        raise CanaryError(say("the agent is already running; `cudacanary stop` ends it"))
+        raise CanaryError(_ALREADY_RUNNING)
     folders.create_state()
     lock = filelock.FileLock(folders.lock, mode=0o600)
     try:
         lock.acquire(timeout=_LOCK_WAIT_S)
     except filelock.Timeout:
-        raise CanaryError(say("the agent is already running; `cudacanary stop` ends it")) from None
+        raise CanaryError(_ALREADY_RUNNING) from None
     except OSError as error:
         raise CanaryError(say("cannot lock {path}: {reason}", path=folders.lock, reason=error.strerror)) from error
     try:
@@ -51,7 +51,7 @@ def only_instance(folders: Folders) -> Iterator[None]:
 
 
 def _is_deleted_lock_held(folders: Folders) -> bool:
-    """Whether an agent runs whose state folder has just been deleted. Windows does not delete an open file."""
+    """Return whether a running agent holds a lock file that was deleted. Windows cannot delete an open file."""
     deleted = f"{os.path.realpath(folders.lock)} (deleted)"
     processes = [] if sys.platform == "win32" else filter(str.isdigit, UNWATCHED.names_in(Path("/proc")))
     for folder in (Path("/proc", process, "fd") for process in processes):
@@ -92,9 +92,8 @@ def nudge_agent(folders: Folders) -> None:
         send_request(folders, Request.REFRESH)
 
 
-# MERGED A pause, kept in a file so that it outlasts a restart.
 def pause_until(folders: Folders, when: float) -> None:
-    """Pause until a time in seconds since 1970. Infinity lasts until `resume`."""
+    """Pause until a Unix time, or until `resume` if it is infinite. The pause is a file, so it survives a restart."""
     folders.create_state()
     write_private(folders.pause, repr(when))
 

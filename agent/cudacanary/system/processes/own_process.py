@@ -1,4 +1,4 @@
-"""Care for this process: defer Ctrl-C during a critical step, and keep its memory small."""
+"""Defer Ctrl-C during a critical step, and keep this process's memory small."""
 
 import contextlib
 import ctypes
@@ -11,10 +11,9 @@ from collections.abc import Iterator
 _TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
-# MERGED Keep Ctrl-C and SIGTERM out of a step that must not be cut in two.
 @contextlib.contextmanager
 def interrupts_held() -> Iterator[None]:
-    """Put both signals off until the block ends. A signal mask would not do, since a child inherits it."""
+    """Defer SIGINT and SIGTERM until the block ends. A signal mask would not do, since children inherit it."""
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
     handlers = {int(number): handler for number in numbers if callable(handler := signal.getsignal(number))}
@@ -30,9 +29,8 @@ def interrupts_held() -> Iterator[None]:
             handlers[number](number, None)
 
 
-# MERGED Keep a process that runs for months at the size that it needs.
 def release_memory() -> None:
-    """Give freed memory back to the system.
+    """Return freed memory to the system, since the agent runs for months.
 
     Python's free lists shrink only in a full collection, and glibc keeps the holes in its heap until asked.
     """

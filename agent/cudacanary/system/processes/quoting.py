@@ -1,4 +1,4 @@
-"""Write a command so that it can be pasted into a terminal."""
+"""Quote commands so that they can be pasted into a terminal."""
 
 import re
 import shlex
@@ -6,13 +6,13 @@ import sys
 from collections.abc import Sequence
 
 _BARE = re.compile(r"[\w.:\\/+=-][\w.:\\/+=~-]*")
-# Inside double quotes. PowerShell also takes the typographic quotes for quotes.
+# What cmd and PowerShell read differently inside double quotes. PowerShell also treats typographic quotes as quotes.
 _READ_DIFFERENTLY = re.compile(r'[%$`"“”„]|\\$')
 _SINGLE_QUOTES = re.compile("['‘’‚‛]")
 
 
 def scripts(commands: Sequence[Sequence[str]], *, windows: bool = sys.platform == "win32") -> dict[str, list[str]]:
-    """The lines to paste, by shell. Where the same lines suit every shell of the system, the key is empty."""
+    """Return the lines to paste, by shell name. The key is empty if the same lines work in all the system's shells."""
     if not windows:
         return {"": [shlex.join(argv) for argv in commands]}
     cmd = [" ".join(map(_for_cmd, argv)) for argv in commands]
@@ -23,7 +23,7 @@ def scripts(commands: Sequence[Sequence[str]], *, windows: bool = sys.platform =
 
 
 def command_line(argv: Sequence[str]) -> str:
-    """One line to paste. Where Windows' shells differ it is PowerShell's, the default of Windows' terminal."""
+    """Return one line to paste. If the Windows shells differ, use PowerShell, the default in Windows Terminal."""
     return scripts([argv]).popitem()[1][0]
 
 
@@ -40,7 +40,7 @@ def _for_powershell(word: str) -> str:
 
 
 def powershell_string(word: str) -> str:
-    """An expression in ASCII alone, since PowerShell decodes a program's output by the console's code page."""
+    """Return an ASCII-only expression for a string, since PowerShell decodes output by the console's code page."""
     if word.isascii():
         return _for_powershell(word)
     escaped = word.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()

@@ -25,10 +25,10 @@ LANGUAGES = ("auto", "en", "zh_CN")
 _PROBE_POLICIES = ("trusted", "named", "never")
 _STRING_OR_COMMENT = re.compile(r"""'[^']*'|#.*|"([^"]*)\"""")
 _CONTROL_ESCAPE = re.compile(r"(?<!\\)(\\\\)*\\[bfnrt]")
-# A test command can hold a program, whose line breaks are meant.
+# A test command can contain source code, in which line breaks are intended.
 _CODE = re.compile(r"[;'\"]|\w\(|\bimport ")
 _Text = Annotated[str, Meta(pattern=r"\A\s*[^\s\0][^\0]*\Z")]
-# What a setting's value has to be, for the message when it is something else. The rest are lists.
+# The expected type of each setting, for error messages. All other settings are lists.
 _KINDS = {
     "search_home": say("true or false, without quotes"),
     "read_login_shell": say("true or false, without quotes"),
@@ -72,12 +72,12 @@ class Settings(Struct, frozen=True):
 
 
 def as_path(entry: str) -> Path:
-    """The path that an entry names. A relative one starts at home, since the agent has no working folder."""
+    """Return the path that an entry names. Relative paths start at home, since the agent has no working folder."""
     return Path.home() / os.path.expanduser(entry)
 
 
 def covers(entry: str, name: str, id: str) -> bool:
-    """Whether an entry stands for an environment: as its name, its path, a folder above it or a pattern."""
+    """Return whether an entry matches an environment by its name, its path, a parent folder or a pattern."""
     if Path(entry).name == entry and entry != "~":
         return entry == name or fnmatch(name, entry)
     path = as_path(entry)
@@ -85,7 +85,7 @@ def covers(entry: str, name: str, id: str) -> bool:
 
 
 class SettingsMistake(CanaryError):
-    """A mistake in the settings file. `where_and_what` leaves out the file's path, for where room is short."""
+    """A mistake in the settings file. `where_and_what` is a shorter message without the file's path."""
 
     def __init__(self, path: Path, line: int, advice: Message) -> None:
         self.where_and_what = say("line {line}: {advice}", line=line, advice=advice)
@@ -93,14 +93,14 @@ class SettingsMistake(CanaryError):
 
 
 class _Mistake(Exception):
-    """A mistake whose line is still to be found from its keys."""
+    """A mistake that is located by its keys, before its line number is known."""
 
     def __init__(self, keys: tuple[str, ...], advice: Message) -> None:
         self.keys, self.advice = keys, advice
 
 
 def read_settings_file(path: Path) -> tuple[str, str] | None:
-    """Its text and encoding, or None where there is none."""
+    """Return the file's text and encoding, or None if it does not exist."""
     try:
         data = path.read_bytes()
         encoding = json.detect_encoding(data)  # UTF-8, unless a byte order mark says otherwise
@@ -131,32 +131,31 @@ def load_settings(path: Path) -> Settings:
         where = re.search(r" \(at (?:line (\d+).*|end of document)\)", str(error))
         number = int(where[1]) if where and where[1] else text.rstrip().count("\n") + 1
         what = str(error)[: where.start() if where else None]
-        if mistaken := next(
-            (each for each in _strings_in(lines[number - 1]) if "\\" in each.replace("\\\\", "")), None
-        ):
+        line = lines[number - 1]
+        if mistaken := next((each for each in _strings_in(line) if "\\" in each.replace("\\\\", "")), None):
             raise SettingsMistake(path, number, _backslash_advice(mistaken)) from error
-        advice = say(
-            "{what}. {advice}",
-            what=say("The value is not valid") if what == "Invalid value" else what,
-            advice=_syntax_advice(what, lines[number - 1]),
-        )
+        problem = say("The value is not valid") if what == "Invalid value" else what
+        advice = say("{what}. {advice}", what=problem, advice=_syntax_advice(what, line))
         raise SettingsMistake(path, number, advice) from error
     except _Mistake as mistake:
         raise SettingsMistake(path, _line_of(mistake.keys, text), mistake.advice) from None
 
 
+def mistake_in_imports(names: Collection[str]) -> Message | None:
+    bad = Sentence("{name} cannot be imported. Give a module or a name in one, as in 'cv2' or 'transformers.Trainer'.")
+    return next((bad(name=repr(name)) for name in names if not is_dotted_name(name)), None)
+
+
 def _strings_in(line: str) -> list[str]:
-    """What stands between double quotes, as it is written."""
+    """Return the raw contents of a line's double-quoted strings."""
     return [match[1] for match in _STRING_OR_COMMENT.finditer(line) if match[1]]
 
 
 def _backslash_advice(string: str) -> Message:
     if "://" in string:  # an address may hold a password, and this is logged
         return say("a backslash in double quotes is an escape. Use single quotes.")
-    return say(
-        "a backslash in double quotes is an escape. Use single quotes: {mended}",
-        mended="'" + string.replace("\\\\", "\\") + "'",
-    )
+    corrected = "'" + string.replace("\\\\", "\\") + "'"
+    return say("a backslash in double quotes is an escape. Use single quotes: {mended}", mended=corrected)
 
 
 def _syntax_advice(what: str, line: str) -> Message:
@@ -207,13 +206,6 @@ def _check_table(data: dict[str, Any], kind: type[Struct], within: tuple[str, ..
             raise _Mistake(keys, mistake)
 
 
-def mistake_in_imports(names: Collection[str]) -> Message | None:
-    advice = Sentence(
-        "{name} cannot be imported. Give a module or a name in one, as in 'cv2' or 'transformers.Trainer'."
-    )
-    return next((advice(name=repr(name)) for name in names if not is_dotted_name(name)), None)
-
-
 def _check_choice(word: object, choices: Collection[str], keys: tuple[str, ...], no_such: Sentence) -> None:
     if not isinstance(word, str) or word not in choices:
         import difflib
@@ -226,7 +218,7 @@ def _check_choice(word: object, choices: Collection[str], keys: tuple[str, ...],
 
 
 def _line_of(keys: tuple[str, ...], text: str) -> int:
-    """The line of the last key, at its first mention after those before it."""
+    """Return the number of the line where the last key first appears after the keys before it."""
     position = 0
     for key in keys:
         position = next(_mentions(key, text, position), position)

@@ -1,4 +1,4 @@
-"""Change the settings file and keep the user's comments, encoding and line ends."""
+"""Edit the settings file, preserving the user's comments, encoding and line endings."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from cudacanary.system.settings import load_settings, read_settings_file
 
 
 def create_settings(path: Path) -> None:
-    """Copy the commented defaults there, unless the file exists."""
+    """Create the settings file from the commented defaults, unless it exists."""
     if not os.path.exists(path):
         _save(path, data_file("config", "default.toml").read_text(encoding="utf-8"), "utf-8")
 
@@ -33,7 +33,7 @@ def edit_list(path: Path, key: str, *, drop: Callable[[str], bool], append: Iter
 
 
 def edit_environment(path: Path, heading: str, values: Mapping[str, str | Sequence[str]]) -> None:
-    """Set values in one [environment...] table, which is made if need be."""
+    """Set values in one [environment...] table, creating it if necessary."""
     with _editing(path) as document:
         key = tomlkit.items.SingleKey(heading, original=_quoted(heading).as_string())
         tables = document.setdefault("environment", tomlkit.table(is_super_table=True))
@@ -44,7 +44,7 @@ def edit_environment(path: Path, heading: str, values: Mapping[str, str | Sequen
 
 @contextlib.contextmanager
 def _editing(path: Path) -> Iterator[tomlkit.TOMLDocument]:
-    load_settings(path)  # a file with a mistake in it is left for its owner to mend
+    load_settings(path)  # raises if the file has a mistake, which the user must correct first
     create_settings(path)
     text, encoding = read_settings_file(path) or ("", "utf-8")
     document = tomlkit.parse(text.replace("\r\n", "\n"))
@@ -57,12 +57,11 @@ def _quoted(entry: str) -> tomlkit.items.String:
     try:
         entry.encode()
     except UnicodeEncodeError:  # a file name in another encoding, which TOML cannot hold
-        raise CanaryError(
-            say("{entry} cannot be written in the settings: give it a plainer name", entry=entry)
-        ) from None
+        message = say("{entry} cannot be written in the settings: give it a plainer name", entry=entry)
+        raise CanaryError(message) from None
     if entry.isprintable() and "'" not in entry:
         return tomlkit.string(entry, literal=True)
-    # By number, since the reader takes an escape such as \n for a Windows path in the wrong quotes.
+    # Use numeric escapes, since `load_settings` treats one such as \n as a Windows path in the wrong quotes.
     escaped = (each if each.isprintable() and each not in '"\\' else f"\\U{ord(each):08x}" for each in entry)
     return tomlkit.items.String(tomlkit.items.StringType.SLB, entry, "".join(escaped), tomlkit.items.Trivia())
 
