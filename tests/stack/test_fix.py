@@ -50,7 +50,8 @@ def test_fix_asks_first_and_the_default_is_no(user, ml):
     refused = user.run("fix", ml.prefix)
     assert (refused.returncode, "pip uninstall -y nvidia-nccl-cu12" in refused.stdout) == (2, True)
     assert "--yes" in refused.stderr
-    assert answer(user, ml, b"\n").returncode == 1
+    declined = answer(user, ml, b"\n")
+    assert (declined.returncode, declined.stdout.split()[-4:]) == (1, ["Cancelled.", "Nothing", "was", "changed."])
     assert fingerprint(ml.prefix) == before
     assert answer(user, ml, b"y\n").returncode == 0
 

@@ -161,3 +161,12 @@ def test_a_framework_that_only_came_along_and_never_worked_is_no_alarm_until_the
 def test_a_missing_name_that_sounds_like_a_lack_of_memory_is_an_error(user, project):
     project.write("train.py", "from torch import OutOfMemoryError")
     assert "cannot import name 'OutOfMemoryError'" in alarms(user.check(project))[0]["title"]
+
+
+def test_the_changes_lead_with_the_culprit_and_then_with_what_the_project_imports(user, project):
+    project.write("train.py", "import speech, six")
+    report = after(
+        user, project, ["hub==1.0", "speech", "six==1.16.0", "opencv==4.0"], ["hub==2.0", "six==1.17.0", "opencv==5.0"]
+    )
+    assert [change["what"] for change in report["changes"]][:2] == ["hub", "six"]
+    assert alarms(report)[0]["victims"] == ["train.py", "speech"]

@@ -14,13 +14,12 @@ def test_a_test_catches_what_breaks_only_after_the_import(user, ml):
     (finding,) = alarms(user.check(ml))
     assert (finding["id"], finding["title"]) == (
         "test-failed",
-        "hub 5.0 broke test.py: ValueError: no longer supported",
+        "hub 5.0 broke smoke test.py: ValueError: no longer supported",
     )
     assert finding["fix"]["commands"][0][-1] == "hub==1.0"
     user.variables |= {"LC_ALL": "", "LANG": "zh_CN.UTF-8", "LANGUAGE": "zh_CN"}
     in_chinese = user.run("check", ml.prefix).stdout
-    assert "你的测试" in in_chinese
-    assert "your test" not in in_chinese
+    assert "broke" not in in_chinese
     assert "exited with" not in in_chinese
     assert sorted(path.name for path in script.parent.iterdir()) == ["smoke test.py"]
 

@@ -68,12 +68,15 @@ class FakeScan:
         outcome = Outcome.PASSED if computes and not findings else Outcome.SKIPPED
         found = report(truth.name, *findings, outcome=outcome, has_framework=truth.has_framework)
         snapshot = Snapshot(wheels={"package": str(truth.version)})
+        # As in the pipeline: the import tests stop at their first failure, and a scan without them is not the last.
+        stops_early = computes and self.policy.in_a_hurry and any(each.kind is Kind.IMPORT_FAILED for each in findings)
         return Diagnosis(
             found,
             snapshot=snapshot,
             footprint=_Footprint(truth),
             proof=Proof(snapshot.digest) if self.probes and not only_looks else None,
             retry_later=self.probes and not computes,
+            is_provisional=stops_early or (self.policy.probes_follow and truth.has_framework),
             installs_digest=str(truth.installs),
             variables_digest=str(truth.variables),
         )

@@ -146,3 +146,9 @@ def test_a_warning_of_the_import_order_ends_with_an_edit_that_changes_no_package
     world.scheduler.send(events.FilesChanged("/ml"))
     world.run()
     assert world.report("ml").status == "ok"
+
+
+def test_the_first_failing_import_is_announced_at_once_and_the_full_tests_add_no_alert(agent):
+    agent.change("a", findings=[error("hub", Kind.IMPORT_FAILED)])
+    assert agent.run(30) == ["a: PyTorch is broken"]
+    assert [scan.policy.in_a_hurry for scan in agent.scans if scan.probes] == [True, False]
