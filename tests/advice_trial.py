@@ -13,10 +13,10 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from cudacanary.checks.hardware import misfit
+from cudacanary.checks.hardware import find_driver_mismatch
 from cudacanary.frameworks.registry import recipe_of
 from cudacanary.installers.tools import install_arguments
-from cudacanary.inventory.nvidia.described import combined, driver_of_version, gpu_called
+from cudacanary.inventory.nvidia.described import combined, driver_from_version, gpu_from_name
 from cudacanary.remedies.advice import choose, needs_of
 from cudacanary.system.host import this_host
 from support.tools import CUDACANARY, conda_create, must, run
@@ -36,10 +36,10 @@ def advice():
     for question, python, gpu, version in (
         (q.split(), p, g, d) for q in QUESTIONS for p in PYTHONS for g in GPUS for d in DRIVERS
     ):
-        driver = combined(driver_of_version(version), (gpu_called(gpu),))
+        driver = combined(driver_from_version(version), (gpu_from_name(gpu),))
         needs = needs_of(this_host(), driver, python, question[1:])
         offer = choose(recipe_of(question[0]), needs).offer
-        if offer and not offer.index and not misfit(driver):
+        if offer and not offer.index and not find_driver_mismatch(driver):
             command = tuple(install_arguments(offer.pins(needs)))
             found.setdefault(command, (offer, python, question))
             hardware[command].add((gpu, version))

@@ -89,7 +89,7 @@ def test_an_address_that_cannot_be_reached_in_time_is_tried_again(monkeypatch):
     with (
         socket.create_server(("127.0.0.1", 0), backlog=0) as server,
         socket.create_connection(server.getsockname()),
-        pytest.raises(CanaryError, match="did not take"),
+        pytest.raises(CanaryError, match="refused"),
     ):
         remote.send(sample(), f"json://127.0.0.1:{server.getsockname()[1]}/?cto=60")
 

@@ -104,7 +104,7 @@ def test_pip_upgrades_numpy_under_a_projects_opencv_and_the_alert_says_so(user, 
     venv.pip("install", "-U", "numpy")
     assert not venv.runs("import cv2")
     title, cause = desktop.wait_for_alert(1, seconds=180).split(" | ")
-    assert title == "vision: opencv-python-headless is broken"
+    assert title == "vision: train.py and opencv-python-headless are broken"
     assert cause.startswith("numpy 2.2.6 broke opencv-python-headless 4.9.0.80: ImportError: numpy.core.multiarray")
 
     user.apply(user.wait_for_status("broken", seconds=180)["environments"][0]["findings"][0])

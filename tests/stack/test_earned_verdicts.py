@@ -8,7 +8,7 @@ from cudacanary.inventory.nvidia.driver import Device, Driver
 from cudacanary.model.baselines import Baselines, Proof
 from cudacanary.model.finding import Step
 from cudacanary.model.policy import Policy
-from cudacanary.probes.gpus import Gpus, unfit_spares
+from cudacanary.probes.gpus import Gpus, unsupported_extra_gpus
 from cudacanary.probes.weighing import Weighing
 from cudacanary.system.host import this_host
 from support.user import alarms
@@ -52,7 +52,7 @@ def test_a_pass_is_remembered_with_its_gpu(user, ml, gpu):
 def test_a_busy_gpu_sends_no_test_to_a_spare_that_the_build_lacks_code_for(linux, ml, spare, chosen):
     devices = (Device("GPU 8.6", "8.6", 0, utilization=99), Device(f"GPU {spare}", spare, 1))
     linux.driver = Driver("580.95.05", "13.0", 0, devices=devices)
-    gpus = Gpus(linux.driver, {}, unfit_spares(linux.driver, linux.checked(ml).findings), print)
+    gpus = Gpus(linux.driver, {}, unsupported_extra_gpus(linux.driver, linux.checked(ml).findings), print)
     assert (gpus.idle and gpus.idle.name) == chosen
 
 

@@ -165,8 +165,6 @@ def test_a_missing_name_that_sounds_like_a_lack_of_memory_is_an_error(user, proj
 
 def test_the_changes_lead_with_the_culprit_and_then_with_what_the_project_imports(user, project):
     project.write("train.py", "import speech, six")
-    report = after(
-        user, project, ["hub==1.0", "speech", "six==1.16.0", "opencv==4.0"], ["hub==2.0", "six==1.17.0", "opencv==5.0"]
-    )
+    report = after(user, project, ["hub==1.0", "speech", "six==1.16.0"], ["hub==2.0", "six==1.17.0", "numpy"])
     assert [change["what"] for change in report["changes"]][:2] == ["hub", "six"]
     assert alarms(report)[0]["victims"] == ["train.py", "speech"]

@@ -49,7 +49,7 @@ def test_only_a_command_that_changes_the_projects_environment_vouches_for_it(tmp
     with subprocess.Popen(argv, cwd=tmp_path, env={}, stdin=subprocess.PIPE) as process:
         (activity,) = wait_for(lambda: [each for each in running_installers() if each.project == tmp_path])
         process.communicate(b"\n")
-    assert activity.vouches_for == ((tmp_path / ".venv",) if vouches else ())
+    assert activity.trusted_prefixes == ((tmp_path / ".venv",) if vouches else ())
 
 
 @contextlib.contextmanager

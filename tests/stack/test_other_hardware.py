@@ -3,7 +3,7 @@
 import pytest
 
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.nvidia.described import driver_of_version, gpu_called
+from cudacanary.inventory.nvidia.described import driver_from_version, gpu_from_name
 from support.tools import valid_report
 from support.user import alarms
 
@@ -85,16 +85,16 @@ def test_a_gate_does_not_pass_on_a_cpu_build_or_on_nothing(user, ml, bare):
     ],
 )
 def test_a_gpu_as_people_write_it(name, capability):
-    assert gpu_called(name).compute_capability == capability
+    assert gpu_from_name(name).compute_capability == capability
 
 
 @pytest.mark.parametrize("name", ["", "86", "RTX 5000", "RTX 6090", "Radeon 7900", "8.6.1", "GTX 780M"])
 def test_a_name_that_it_does_not_know_is_not_guessed_at(name):
     with pytest.raises(CanaryError, match="Give its compute capability"):
-        gpu_called(name)
+        gpu_from_name(name)
 
 
 @pytest.mark.parametrize("version", ["", "12.8", "latest", "570.x", "32.0.15.7216", "100.1"])
 def test_what_is_no_drivers_version(version):
     with pytest.raises(CanaryError, match="is no driver's version"):
-        driver_of_version(version)
+        driver_from_version(version)

@@ -8,7 +8,7 @@ from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
 from cudacanary.messages import verbatim
 from cudacanary.model.baselines import Baselines, Proof
-from cudacanary.model.finding import Trait
+from cudacanary.model.finding import Kind, Trait
 from cudacanary.model.report import Outcome, Source
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.monitor.scheduler import Scheduler, World

@@ -40,7 +40,7 @@ def require_downloads(size):
 
 
 def run(argv, **options):
-    options = {"timeout": 900, "stdin": subprocess.DEVNULL, **options}
+    options = {"timeout": 300, "stdin": subprocess.DEVNULL, **options}
     return subprocess.run([str(word) for word in argv], capture_output=True, text=True, errors="replace", **options)
 
 

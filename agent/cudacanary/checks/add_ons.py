@@ -145,7 +145,7 @@ def _mismatch(facts: Facts, package: Package, message: Message, faults: list[Fau
     """Blame the package that changed, if the baseline shows which. Otherwise propose a matching add-on build."""
     build, culprits = facts.build, [package.ref]
     remedy: Remedy
-    if facts.last_good.version_of(package.ref) and facts.moved_parts:
+    if facts.last_good.version_of(package.ref) and facts.changed_parts:
         culprits, remedy = [build.ref, package.ref], RestoreFramework()
     elif facts.has_moved(package):
         remedy = Restore((package.ref,))

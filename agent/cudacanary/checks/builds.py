@@ -25,7 +25,7 @@ from cudacanary.model.remedies import (
     RemoveFromVariable,
     RestoreFramework,
     Uninstall,
-    another_build,
+    compatible_build_remedy,
 )
 from cudacanary.system.files.disk import denied_at
 
@@ -156,7 +156,9 @@ def _replaced_gpu_build(facts: Facts) -> Finding | None:
         return None
     template = Sentence("The {kind} build {build} replaced a CUDA {cuda} build, so the GPU is no longer used")
     message = template(kind=_accelerator_label(build), build=build, cuda=cuda)
-    if gone := [part for part in facts.moved_parts if "-cuda" in part.name and part.name not in facts.packages.wheels]:
+    if gone := [
+        part for part in facts.changed_parts if "-cuda" in part.name and part.name not in facts.packages.wheels
+    ]:
         message = say("{build} has lost {plugin}, so it now runs on the CPU", build=build, plugin=gone[0])
     advice = _cuda_build_remedy(
         facts, say("Reinstall the CUDA {cuda} build of {framework}.", cuda=cuda, framework=build.name)
@@ -184,7 +186,7 @@ def _never_had_cuda(facts: Facts) -> Finding:
 
 def _cuda_build_remedy(facts: Facts, advice: Message) -> Remedy:
     """Propose a CUDA build. The choice depends on the GPU, so without a working GPU return only the advice."""
-    return another_build(advice) if facts.driver.usable else Advice(advice)
+    return compatible_build_remedy(advice) if facts.driver.usable else Advice(advice)
 
 
 def _never_set_up(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:

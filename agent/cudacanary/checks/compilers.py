@@ -46,7 +46,7 @@ def wrong_kernel_compiler(facts: Facts, remaining: Remaining) -> Iterator[Explan
     for name, dependency in facts.dependencies.items():
         if not jit or not jit.packages.fullmatch(name) or dependency.met or name in remaining.dealt_with:
             continue
-        package = dependency.installed.ref if dependency.installed else facts.beside_framework(name)
+        package = dependency.installed.ref if dependency.installed else facts.sibling_ref(name)
         before = quiet.version_of(package)
         did_fit = before is not None and dependency.requirement.allows(before)
         has_framework_moved = before is not None and quiet.version_of(build.ref) not in (None, build.version)

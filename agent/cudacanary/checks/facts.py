@@ -152,7 +152,7 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
         return list(dict.fromkeys(attempt.place.folder for lookup in lookups for attempt in lookup.attempts))
 
     @cached_property
-    def moved_parts(self) -> Sequence[PackageRef]:
+    def changed_parts(self) -> Sequence[PackageRef]:
         """The framework's distributions that were there when it last worked, and have since changed or gone."""
         if not self.build.package:
             return []
@@ -160,14 +160,14 @@ class Facts(Struct, frozen=True, kw_only=True, dict=True):
         for name in filter(self.build.recipe.is_own, self.last_good.releases(ecosystem)):
             now = self.packages.installed(name, ecosystem)
             if not now or self.has_moved(now):
-                moved.append(self.beside_framework(name))
+                moved.append(self.sibling_ref(name))
         return moved
 
     def searches_path_for(self, library: str) -> bool:
         """Return whether Windows searches PATH for a DLL. Python 3.8 and later forbid that for an extension's DLLs."""
         return any(lookup.may_use_path for lookup in self.trace.lookups if lookup.name == library)
 
-    def beside_framework(self, name: str) -> PackageRef:
+    def sibling_ref(self, name: str) -> PackageRef:
         """Return a reference to a package, installed or not, in the framework's ecosystem and folder."""
         return PackageRef(name, None, self.build.ref.ecosystem, self.build.ref.site)
 

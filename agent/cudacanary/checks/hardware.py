@@ -28,7 +28,7 @@ from cudacanary.model.remedies import (
     FirstOf,
     Restore,
     RestoreFramework,
-    another_build,
+    compatible_build_remedy,
 )
 from cudacanary.text import dotted, numbers_in
 
@@ -81,11 +81,11 @@ def described_hardware_misfit(facts: MachineFacts, remaining: Remaining) -> Iter
     elif not driver.devices[0].architecture:
         message = say("No GPU was given and this machine has none, so that was not judged")
         yield Explanation(Finding.note(Kind.NO_GPU, message))
-    elif finding := misfit(driver):
+    elif finding := find_driver_mismatch(driver):
         yield Explanation(finding)
 
 
-def misfit(driver: Driver) -> Finding | None:
+def find_driver_mismatch(driver: Driver) -> Finding | None:
     """Return an error if the driver is too new or too old for its first GPU."""
     device = driver.devices[0]
     if not (driver.cuda and device.architecture):
@@ -117,7 +117,11 @@ def _check_framework_code(facts: Facts, targets: Fatbin, architecture: int, devi
     details = (say("It has code for {targets}.", targets=listing(in_order, 16)),)
 
     def error(kind: Kind, message: Message, advice: Message) -> Finding:
-        remedy = another_build(advice) if kind is Kind.GPU_UNSUPPORTED else Either(BuildForThisGpu(), Advice(advice))
+        remedy = (
+            compatible_build_remedy(advice)
+            if kind is Kind.GPU_UNSUPPORTED
+            else Either(BuildForThisGpu(), Advice(advice))
+        )
         return Finding(kind, Severity.ERROR, message, culprits, remedy, details, step=Step.GPU)
 
     newer = _newer_build_advice(build, architecture)
@@ -137,7 +141,7 @@ def _check_framework_code(facts: Facts, targets: Fatbin, architecture: int, devi
         advice = say("Install {driver}.", driver=say("a driver for CUDA {cuda}", cuda=needed))
         return error(Kind.DRIVER_TOO_OLD, message, advice)
     message = say("{build} has only PTX for {gpu}, so its first run compiles for minutes", build=build, gpu=gpu)
-    return Finding(Kind.GPU_NEEDS_COMPILING, Severity.NOTE, message, culprits, another_build(newer), details)
+    return Finding(Kind.GPU_NEEDS_COMPILING, Severity.NOTE, message, culprits, compatible_build_remedy(newer), details)
 
 
 def _check_nvidia_code(facts: Facts, architecture: int, device: Device) -> Finding | None:
@@ -149,7 +153,7 @@ def _check_nvidia_code(facts: Facts, architecture: int, device: Device) -> Findi
         if not targets or architecture >= (oldest := min(target.architecture for target in targets)):
             continue
         owner = facts.owner_of(library)
-        remedy = another_build(_older_build_advice(facts.build, architecture))
+        remedy = compatible_build_remedy(_older_build_advice(facts.build, architecture))
         if owner and facts.has_moved(owner):
             remedy = Restore((owner.ref,))
         elif owner and library.name.startswith(_CUDNN_9_KERNELS):

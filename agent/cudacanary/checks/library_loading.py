@@ -108,7 +108,7 @@ def _removed_with_package(facts: Facts, faults: list[Fault]) -> Finding | None:
     before = facts.last_good.libraries.get(faults[0].name)
     if not before or not before.owner:
         return None
-    owner = facts.beside_framework(before.owner)
+    owner = facts.sibling_ref(before.owner)
     now = facts.packages.installed(owner.name, owner.ecosystem)
     if not facts.last_good.version_of(owner) or (now and not facts.has_moved(now)):
         return None
@@ -169,7 +169,7 @@ def _install_remedy(facts: Facts, faults: list[Fault]) -> Remedy:
     if component_of(name):
         fallback = Either(RestoreFramework(), Advice(_cuda_advice(facts, faults)))
         from_conda_forge = InstallFromCondaForge(tuple(fault.name for fault in faults))
-        return fallback if facts.moved_parts else FirstOf((from_conda_forge, fallback))
+        return fallback if facts.changed_parts else FirstOf((from_conda_forge, fallback))
     if name == "zlibwapi.dll":
         advice = say(
             "Use cuDNN 8.9.5 or later, which does not import it, or put a 64-bit build that you trust on PATH, "

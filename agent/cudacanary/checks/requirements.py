@@ -110,7 +110,7 @@ def _comes_from_toolkit(facts: Facts, fault: Fault) -> bool:
     """Return whether the library should come from a CUDA Toolkit, not the extra. Then the toolkit needs the fix."""
     if facts.has_cuda_wheels:
         return False
-    return bool(facts.inventory.host.windows or fault.suspects or facts.folder_with(fault) or facts.moved_parts)
+    return bool(facts.inventory.host.windows or fault.suspects or facts.folder_with(fault) or facts.changed_parts)
 
 
 def _is_uninstalled_cuda(facts: Facts, fault: Fault) -> bool:

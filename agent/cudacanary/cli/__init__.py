@@ -5,8 +5,8 @@ import os
 import sys
 
 from cudacanary.cli.error_input import drain_input
-from cudacanary.cli.group import dispatch
 from cudacanary.errors import CanaryError
+from cudacanary.presentation.language import ENGLISH, use_setting
 from cudacanary.presentation.terminal import complain
 
 
@@ -16,6 +16,10 @@ def main() -> None:
             # A Windows pipe would get the system's code page, which cannot hold every path.
             keep_encoding = stream.isatty() or "PYTHONIOENCODING" in os.environ
             stream.reconfigure(encoding=None if keep_encoding else "utf-8", errors="backslashreplace")
+    if sys.argv[1:] == ["status", "--json"]:  # it must be able to report an agent that is stuck on the settings' drive
+        use_setting(ENGLISH)
+    from cudacanary.cli.group import dispatch  # which translates the help
+
     try:
         status = dispatch()
     except (CanaryError, OSError) as error:

@@ -8,7 +8,7 @@ from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.nvidia.described import combined, driver_of_version, gpu_called
+from cudacanary.inventory.nvidia.described import combined, driver_from_version, gpu_from_name
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.messages import listing, say
 from cudacanary.model.baselines import Baselines
@@ -71,8 +71,8 @@ def explain_nothing_found(context: Context, *, searched: bool) -> None:
 
 def described_hardware(context: Context, gpu: str | None, driver: str | None) -> Driver:
     """Return the hardware that --gpu and --driver describe. An omitted option defaults to this machine's."""
-    devices = None if gpu is None else (gpu_called(gpu),)
-    given = None if driver is None else driver_of_version(driver)
+    devices = None if gpu is None else (gpu_from_name(gpu),)
+    given = None if driver is None else driver_from_version(driver)
     if devices and given:
         return combined(given, devices)
     with asking_driver(context.variables) as ask:

@@ -14,7 +14,7 @@ from cudacanary.cli.commands.control import stop_agent
 from cudacanary.desktop.launch import start_detached
 from cudacanary.desktop.startup import starts_at_login
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.variables.windows import place_of, stored_variables
+from cudacanary.inventory.variables.windows import index_in_path, stored_variables
 from cudacanary.model.fix import VariableChange
 from cudacanary.presentation.terminal import complain
 from cudacanary.repair.user_variables import make_change
@@ -97,7 +97,7 @@ def _command_folder() -> str:
 
 def _is_on_path() -> bool:
     _, user = stored_variables()
-    return "PATH" in user and place_of(_command_folder(), user["PATH"].text.split(";"), os.environ) is not None
+    return "PATH" in user and index_in_path(_command_folder(), user["PATH"].text.split(";"), os.environ) is not None
 
 
 def _put_on_path() -> None:

@@ -62,13 +62,13 @@ def start_detached(argv: Sequence[str], variables: Variables | None = None) -> s
 
 def run_in_background(words: Sequence[str], on_failure: Callable[[str], None]) -> None:
     def run() -> None:
-        if (reason := run_unseen(words)) is not None:
+        if (reason := run_without_window(words)) is not None:
             on_failure(reason)
 
     threading.Thread(target=run, name="command", daemon=True).start()
 
 
-def run_unseen(words: Sequence[str]) -> str | None:
+def run_without_window(words: Sequence[str]) -> str | None:
     """Run a cudacanary command without a window. Return its last error line if it fails. Its children keep running."""
     with tempfile.TemporaryFile() as errors:
         variables = {**_session_variables(), **os.environ, "PYTHONIOENCODING": "utf-8"}

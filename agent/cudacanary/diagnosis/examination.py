@@ -14,7 +14,7 @@ from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.inventory.nvidia.driver import Driver
-from cudacanary.inventory.variables.activation import with_own
+from cudacanary.inventory.variables.activation import with_user_variables
 from cudacanary.inventory.variables.launch_files import launch_variables
 from cudacanary.messages import listing, say
 from cudacanary.model.baselines import Baselines
@@ -50,7 +50,7 @@ def examine(
         environment, variables, host, run_scripts=policy.may_run_code, own=policy.variables, project=policy.project
     )
     # Activation can set LD_PRELOAD and its like, which would make the driver's helper run the environment's code.
-    for_helper = inventory.variables if policy.may_run_code else with_own(variables, policy.variables, host)
+    for_helper = inventory.variables if policy.may_run_code else with_user_variables(variables, policy.variables, host)
     plain = _examine(inventory, for_helper, baselines, described)
     if not plain.builds:
         return plain

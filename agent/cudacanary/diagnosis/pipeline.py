@@ -14,7 +14,7 @@ from cudacanary.diagnosis.unused import soften_unused
 from cudacanary.frameworks.registry import recipes_for
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.identity import identity_of
-from cudacanary.inventory.environment.locate import is_away, is_in_the_cloud
+from cudacanary.inventory.environment.locate import is_in_the_cloud, is_on_missing_drive
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.messages import Message, listing, say
@@ -92,7 +92,7 @@ def diagnose_absent(id: str) -> Diagnosis:
     for part in (path, path / "lib", path / "Lib", path / "conda-meta"):
         disk.note(part)
     gone = Finding.note(Kind.ENVIRONMENT_GONE, say("This environment no longer exists"))
-    if is_away(id):
+    if is_on_missing_drive(id):
         gone = Finding.note(Kind.ENVIRONMENT_AWAY, say("This environment is gone, or its drive is not mounted"))
     elif is_in_the_cloud(path):
         message = say("Its files are online only, and only `cudacanary check` downloads them to check them")
@@ -101,7 +101,7 @@ def diagnose_absent(id: str) -> Diagnosis:
     return Diagnosis(report, footprint=disk.footprint)
 
 
-def has_held_still(
+def is_still_current(
     diagnosis: Diagnosis,
     environment: Environment,
     variables: Variables,

@@ -14,7 +14,7 @@ from cudacanary.model.finding import Finding, Kind, Trait
 from cudacanary.model.imports import ImportRecord
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import Outcome, Probe
-from cudacanary.probes.gpus import Gpus, unfit_spares
+from cudacanary.probes.gpus import Gpus, unsupported_extra_gpus
 from cudacanary.probes.imports.suite import ImportSuite
 from cudacanary.probes.session import ProbeSession
 from cudacanary.probes.weighing import Weighing
@@ -71,7 +71,7 @@ def probe(
 
 def _session(examination: Examination, progress: Callable[[Message], None]) -> ProbeSession:
     inventory, driver, checked = examination.inventory, examination.driver, examination.checked
-    gpus = Gpus(driver, inventory.variables, unfit_spares(driver, checked.findings), progress)
+    gpus = Gpus(driver, inventory.variables, unsupported_extra_gpus(driver, checked.findings), progress)
     return ProbeSession(inventory, gpus, checked.has_gpu, examination.launch_variables, progress)
 
 

@@ -11,9 +11,9 @@ from cudacanary.codec import from_json, to_json
 from cudacanary.history.database import key_of
 from cudacanary.inventory.environment.identity import (
     EnvironmentIdentity,
+    identities_match,
     identity_at,
     is_same_environment,
-    is_same_life,
 )
 from cudacanary.model.snapshot import Snapshot
 
@@ -31,7 +31,7 @@ def follow_renames(database: sqlite3.Connection, id: str) -> None:
     if key in known:
         if known[key] == (id, identity):
             return
-        if not is_same_life(identity, known[key][1]):
+        if not identities_match(identity, known[key][1]):
             # The previous environment may have been renamed, and can claim its rows later.
             _move_rows(database, key, former_key(id))
     if not database.execute("SELECT 1 FROM states WHERE environment = ?", [key]).fetchone():

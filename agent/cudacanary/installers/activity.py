@@ -44,7 +44,7 @@ class Activity(Struct, frozen=True):
     """Whether the command changes the project's own environment."""
 
     @property
-    def vouches_for(self) -> tuple[Path, ...]:
+    def trusted_prefixes(self) -> tuple[Path, ...]:
         """The environments that the user certainly told the installer to change. It runs their Python anyway."""
         in_project = [self.project / ".venv"] if self.project and self.syncs_project else []
         return (self.prefixes or tuple(in_project)) if self.is_own else ()

@@ -15,7 +15,7 @@ from cudacanary.inventory.packages.installed import InstalledPackages, Modules
 from cudacanary.inventory.project import Project
 from cudacanary.inventory.project.own_code import OwnCode
 from cudacanary.inventory.project.sources import project_folder
-from cudacanary.inventory.variables.activation import activated, activation_files, with_own
+from cudacanary.inventory.variables.activation import activated, activation_files, with_user_variables
 from cudacanary.inventory.variables.startup_files import find_source, startup_files
 from cudacanary.inventory.variables.windows import stored_in, stored_variables
 from cudacanary.masking import learn_secrets
@@ -50,7 +50,7 @@ class Inventory(Struct, frozen=True, dict=True):
         return OwnCode(self.project, self.sites)
 
     def with_variables_of(self, file: Path, own: Variables) -> "Inventory":
-        variables = with_own(self.variables, own, self.host)
+        variables = with_user_variables(self.variables, own, self.host)
         sites = search_path(self.environment, variables, self.host, self.disk)
         return replace(
             self,
@@ -86,7 +86,7 @@ def take_inventory(
 ) -> Inventory:
     disk = Disk()
     variables = activated(environment, variables, host, disk, run_scripts=run_scripts)
-    variables = with_own(variables, own or {}, host)
+    variables = with_user_variables(variables, own or {}, host)
     learn_secrets(variables)
     sites = search_path(environment, variables, host, disk)
     packages = InstalledPackages(environment, sites, host, disk)

@@ -158,13 +158,13 @@ class ImportRecord(Struct, frozen=True, dict=True):
         return any(key not in self.excused for key in self.failures)
 
     @property
-    def all_that_worked(self) -> tuple[Baseline, ...]:
+    def working_baselines(self) -> tuple[Baseline, ...]:
         return (*self.earlier, Baseline(self.state, self.working))
 
     @cached_property
     def last_working(self) -> dict[str, Snapshot]:
         """For each import that has worked, the last state in which it did."""
-        return {key: each.state for each in self.all_that_worked for key in each.keys}
+        return {key: each.state for each in self.working_baselines for key in each.keys}
 
     def for_test(self, command: tuple[str, ...]) -> Self:
         """Return the record without the results of any other test command."""

@@ -220,6 +220,6 @@ Remedy = (
 )
 
 
-def another_build(advice: Message) -> Remedy:
+def compatible_build_remedy(advice: Message) -> Remedy:
     """Return a remedy that installs a build for the GPUs and the driver, or else says why none is known."""
     return FirstOf((BuildForThisGpu(), WhyNoBuild(advice)))

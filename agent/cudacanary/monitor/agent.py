@@ -41,7 +41,7 @@ from cudacanary.presentation.notices import Notice
 from cudacanary.system.files.disk import Footprint
 from cudacanary.system.files.folders import Folders
 from cudacanary.system.host import Host
-from cudacanary.system.processes.instance import Request, end_as_text, paused_until, take_requests
+from cudacanary.system.processes.instance import Request, pause_end_timestamp, paused_until, take_requests
 from cudacanary.system.processes.own_command import as_typed
 from cudacanary.system.processes.own_process import release_memory
 
@@ -317,7 +317,7 @@ class Agent:
             problems=tuple(verbatim(problem) for problem in problems if problem),
             notes=tuple(inputs.discovery.notes),
             paused=state.paused,
-            paused_until=end_as_text(self._paused_until) if state.paused else None,
+            paused_until=pause_end_timestamp(self._paused_until) if state.paused else None,
             scans=state.scans,
             idle=state.is_idle and is_settled and not self._keeper.is_busy,
         )

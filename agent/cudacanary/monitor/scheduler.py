@@ -14,7 +14,7 @@ from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
 from cudacanary.installers.activity import Activity
-from cudacanary.inventory.environment.locate import is_away
+from cudacanary.inventory.environment.locate import is_on_missing_drive
 from cudacanary.messages import Message, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.report import EnvironmentReport, timestamp
@@ -69,7 +69,7 @@ class Scheduler:
             pending += [answer for answer in map(self._carry_out, effects) if answer]
 
     def discovered(self, wanted: Sequence[Candidate], without_framework: Sequence[Candidate]) -> None:
-        deleted = [id for id in self.state.environments if not os.path.exists(id) and not is_away(id)]
+        deleted = [id for id in self.state.environments if not os.path.exists(id) and not is_on_missing_drive(id)]
         is_first, self._is_first_discovery = self._is_first_discovery, False
         self.send(events.Discovered(wanted, without_framework, deleted, is_first, self._remembered))
 

@@ -22,7 +22,7 @@ class InstallerTracker:
 
     def running_installers(self) -> list[Activity]:
         installers = running_installers()
-        environments = (environment_at(prefix) for installer in installers for prefix in installer.vouches_for)
+        environments = (environment_at(prefix) for installer in installers for prefix in installer.trusted_prefixes)
         for milestone in {trust_milestone(each) for each in environments if each} - self._seen:
             with contextlib.suppress(CanaryError):
                 if self._history.is_first(milestone):

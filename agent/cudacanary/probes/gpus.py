@@ -112,7 +112,7 @@ def driver_matmul(device: Device, variables: Variables, seconds: float = _TIME_L
     return Probe(Outcome.FAILED, verbatim(answer["error"])) if answer else Probe(Outcome.PASSED, verbatim(device.name))
 
 
-def unfit_spares(driver: Driver, findings: Iterable[Finding]) -> list[Device]:
+def unsupported_extra_gpus(driver: Driver, findings: Iterable[Finding]) -> list[Device]:
     """Return the GPUs after the first that a build has no code for, such as an old card for the display."""
     culprits = (culprit for finding in findings if finding.kind is Kind.GPU_UNSUPPORTED for culprit in finding.culprits)
     names = {culprit.name for culprit in culprits if isinstance(culprit, GpuRef)}

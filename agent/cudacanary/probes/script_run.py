@@ -19,7 +19,7 @@ from cudacanary.inventory.project.own_code import is_source_folder
 from cudacanary.messages import Message, say
 from cudacanary.system.files.disk import UNWATCHED, real_path
 from cudacanary.system.host import Variables
-from cudacanary.system.processes.children import Finished, orphans_ended, run_child
+from cudacanary.system.processes.children import Finished, killing_orphans, run_child
 
 _ROOM_NEEDED = 8 << 20
 # Compilers write to these folders from outside Python, where the guard cannot see it.
@@ -109,7 +109,7 @@ def run_script(
             entries = variables.get("PYTHONPATH", "").split(os.pathsep)
             variables["PYTHONPATH"] = os.pathsep.join(e for e in entries if str(real_path(e)) not in guard.hidden_path)
         start: list[str | Path] = [python, *python_flags(variables), "-B", "-c", _BOOTSTRAP, _SCRIPTS / "guard.py"]
-        with orphans_ended():
+        with killing_orphans():
             argv = [*start, settings, _SCRIPTS / name, log, *arguments]
             done = run_child(argv, seconds, variables=variables, folder=empty, stdin=stdin.encode())
         text = UNWATCHED.text_of(log, limit=64 << 20)

@@ -19,7 +19,7 @@ def build_for_this_gpu(facts: Facts) -> Plan | None:
     build, driver, good = facts.build, facts.driver, facts.last_good
     cuda = good.frameworks.get(build.name)
     same_gpus = set(good.gpus) >= {device.name for device in driver.usable}
-    if cuda and same_gpus and driver_runs(driver.cuda or cuda, cuda) and facts.moved_parts:
+    if cuda and same_gpus and driver_runs(driver.cuda or cuda, cuda) and facts.changed_parts:
         return restore_framework(facts)
     needs = _needs(facts)
     return _variant(facts, needs) or (_known_build(facts, needs) if needs.gpus else None)

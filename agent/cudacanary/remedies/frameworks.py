@@ -38,14 +38,14 @@ def restore(facts: Facts, moved: Sequence[PackageRef]) -> Plan:
 
 def restore_framework(facts: Facts) -> Plan | None:
     """Plan to restore the framework, and the add-ons and compiled requirements that changed with it."""
-    if not facts.moved_parts:
+    if not facts.changed_parts:
         return None
     build, ecosystem = facts.build, facts.build.ref.ecosystem
     neighbours: list[Package | None] = [add_on.package for add_on in facts.add_ons if add_on.links_framework]
     neighbours += [user for part in build.packages for user, _ in facts.packages.dependents(part.name, ecosystem)]
     neighbours += [facts.packages.installed(name, ecosystem) for name in sorted(build.recipe.imported_requirements)]
     along = (p for p in neighbours if p and p.ecosystem is ecosystem and p.binaries and facts.has_moved(p))
-    return restore(facts, list(dict.fromkeys([*facts.moved_parts, *(facts.beside_framework(p.name) for p in along)])))
+    return restore(facts, list(dict.fromkeys([*facts.changed_parts, *(facts.sibling_ref(p.name) for p in along)])))
 
 
 def match_add_on(facts: Facts, add_on: Package) -> Plan | None:
@@ -124,7 +124,7 @@ def build_for_this_cuda(facts: Facts) -> Plan | None:
         return None
     chosen = fitting[0]
     for release in fitting:
-        good = facts.last_good.version_of(facts.beside_framework(release.distribution))
+        good = facts.last_good.version_of(facts.sibling_ref(release.distribution))
         if good and _same_series(good, release.version):
             chosen = replace(release, version=good)
             break

@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 
 from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.variables.windows import edited, means, place_of, stored_variables, with_stored
+from cudacanary.inventory.variables.windows import edited, index_in_path, means, stored_variables, with_stored
 from cudacanary.messages import Message, Sentence, listing, paragraph, say
 from cudacanary.model.fix import Command, Fix, VariableChange
 from cudacanary.system.files.disk import UNWATCHED
@@ -25,7 +25,7 @@ def remove_from_variable(inventory: Inventory, variable: str, entries: Sequence[
         return Fix(summary)
     change = VariableChange(variable, remove=tuple(entries))
     after = _path(_in_a_new_terminal(inventory, change))
-    is_enough = all(place_of(entry, after, inventory.variables) is None for entry in entries)
+    is_enough = all(index_in_path(entry, after, inventory.variables) is None for entry in entries)
     return Fix(summary, variables=(change,) if is_enough else ())
 
 

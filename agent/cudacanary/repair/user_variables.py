@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from cudacanary.codec import from_json, to_json
-from cudacanary.inventory.variables.windows import USER_KEY, edited, place_of, stored_variables
+from cudacanary.inventory.variables.windows import USER_KEY, edited, index_in_path, stored_variables
 from cudacanary.model.fix import VariableChange
 from cudacanary.system import registry
 from cudacanary.system.files.disk import UNWATCHED
@@ -52,7 +52,7 @@ def revert(edit: Edit, variables: Variables, folders: Folders) -> bool:
         _store(change.name, edit.before)
     elif change.name == "PATH":
         entries_before = edit.before.text.split(";") if edit.before else []
-        if change.add and place_of(change.add, entries_before, variables) is None:
+        if change.add and index_in_path(change.add, entries_before, variables) is None:
             make_change(VariableChange("PATH", remove=(change.add,)), variables)
         for folder in change.remove:
             make_change(VariableChange("PATH", folder), variables)

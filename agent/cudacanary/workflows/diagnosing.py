@@ -4,7 +4,7 @@ import contextlib
 
 from msgspec.structs import replace
 
-from cudacanary.diagnosis.pipeline import diagnose, has_held_still
+from cudacanary.diagnosis.pipeline import diagnose, is_still_current
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
@@ -35,7 +35,7 @@ def diagnose_one(
         policy = policy if probe else policy.without_probes()
         diagnosis = diagnose(environment, context.variables, context.host, baselines, policy, progress)
     report = diagnosis.report
-    is_current = has_held_still(diagnosis, environment, context.variables, context.host, baselines, policy)
+    is_current = is_still_current(diagnosis, environment, context.variables, context.host, baselines, policy)
     if not is_current or ((report.errors or diagnosis.footprint.moved()) and is_being_installed(environment.prefix)):
         note = Finding.note(Kind.INSTALL_IN_PROGRESS, say("It is being changed: check again when that has finished"))
         report = replace(report, findings=(*report.findings, note))

@@ -67,3 +67,11 @@ def test_the_cause_is_dug_out_of_a_long_message(message, headline, gpu_unavailab
     chain = chain_from_record(runpy.run_path(str(SCRIPTS / "guard.py"))["describe"](RuntimeError(message))["error"])
     assert str(failure_from(Step.GPU, chain).error) == f"RuntimeError: {headline}"
     assert has_symptom(chain[0].text, "out-of-memory") == gpu_unavailable
+
+
+def test_every_error_that_a_pasted_traceback_quotes_is_part_of_the_chain():
+    describe = runpy.run_path(str(SCRIPTS / "guard.py"))["describe"]
+    root, fallback = ImportError("DLL load failed"), ModuleNotFoundError("No module named '_pywrap'")
+    outer = ImportError(f"Traceback (most recent call last):\n{root}\n{fallback}")
+    outer.__context__, fallback.__context__, root.__context__ = fallback, root, KeyError("unrelated")
+    assert chain_from_record(describe(outer)["error"])[0].text == "ImportError: DLL load failed"

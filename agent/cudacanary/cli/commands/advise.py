@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import click
 from msgspec.structs import replace
 
-from cudacanary.checks.hardware import misfit
+from cudacanary.checks.hardware import find_driver_mismatch
 from cudacanary.cli.diagnosing import described_hardware
 from cudacanary.cli.group import driver_option, flag, gpu_option, json_option, option, subcommand
 from cudacanary.cli.terminal_dialog import terminal_context
@@ -48,7 +48,7 @@ def advise(
     needs = needs_of(context.host, described, _python_version(python), add_ons)
     if not needs.gpus:
         raise CanaryError(say("the driver shows no GPU here. Name one, as in --gpu 8.6 or --gpu RTX4090"))
-    if (fault := misfit(described)) and isinstance(fault.remedy, Advice):
+    if (fault := find_driver_mismatch(described)) and isinstance(fault.remedy, Advice):
         choice = Choice(None, paragraph([say("{clause:clause}.", clause=fault.message), fault.remedy.message]))
     else:
         choice = choose(recipe, needs)

@@ -26,10 +26,10 @@ from cudacanary.system.host import this_host
 from cudacanary.system.processes.instance import (
     Request,
     agent_is_running,
-    end_as_text,
     end_pause,
-    nudge_agent,
+    pause_end_timestamp,
     pause_until,
+    request_refresh,
     send_request,
 )
 from cudacanary.system.settings import load_settings
@@ -110,8 +110,8 @@ def stop_agent(folders: Folders) -> bool:
 def pause(duration: str | None) -> int:
     folders, end = user_folders(), time.time() + _parse_duration(duration) if duration else math.inf
     pause_until(folders, end)
-    nudge_agent(folders)
-    if until := end_as_text(end):
+    request_refresh(folders)
+    if until := pause_end_timestamp(end):
         Terminal().line(say("Paused until {time}.", time=local_time(until)))
     else:
         Terminal().line(say("Paused until `cudacanary resume`."))
@@ -132,7 +132,7 @@ def _parse_duration(duration: str) -> float:
 def resume() -> int:
     folders = user_folders()
     end_pause(folders)
-    nudge_agent(folders)
+    request_refresh(folders)
     Terminal().line(say("Resumed.") if agent_is_running(folders) else say("Resumed, but the agent is not running."))
     return 0
 

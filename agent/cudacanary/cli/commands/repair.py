@@ -13,7 +13,7 @@ from cudacanary.installers.activity import is_being_installed
 from cudacanary.messages import Sentence, say
 from cudacanary.model.finding import Kind
 from cudacanary.presentation.terminal import Terminal
-from cudacanary.system.processes.instance import Request, agent_is_running, nudge_agent, send_request
+from cudacanary.system.processes.instance import Request, agent_is_running, request_refresh, send_request
 from cudacanary.system.processes.quoting import command_line
 from cudacanary.system.settings import OwnSettings
 from cudacanary.system.settings.editor import edit_environment
@@ -84,7 +84,7 @@ def save(env: str, *, as_json: bool, probe: bool) -> int:
         raise CanaryError(hint) from error
     finally:
         context.tell_of_housekeeping()
-    nudge_agent(context.folders)
+    request_refresh(context.folders)
     report = context.with_kept(diagnosis.report)
     if as_json:
         print_as_json(report, diagnosis.machine)

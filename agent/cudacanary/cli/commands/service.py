@@ -27,7 +27,7 @@ from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.files.folders import Folders, user_folders
 from cudacanary.system.host import this_host
 from cudacanary.system.processes.children import run_child
-from cudacanary.system.processes.instance import agent_is_running, nudge_agent
+from cudacanary.system.processes.instance import agent_is_running, request_refresh
 from cudacanary.system.processes.own_command import own_command, refuse_store_python
 
 _START_WAIT_S = 30
@@ -63,7 +63,7 @@ def install(*, systemd: bool, start: bool) -> int:
         if other is not chosen:
             other.uninstall()
     terminal.line(_STARTS_AT_LOGIN(kind=chosen.kind, place=chosen.place), whole=True)
-    nudge_agent(folders)
+    request_refresh(folders)
     if not start:
         return 0
     if is_new:  # the running agent may belong to another install, or not be managed by systemd
@@ -135,7 +135,7 @@ def uninstall(*, stop: bool) -> int:
         for folder in (folders.rehearsals, folders.kept, folders.state):
             with contextlib.suppress(OSError):
                 folder.rmdir()
-    nudge_agent(folders)
+    request_refresh(folders)
     Terminal().line(say("cudacanary no longer starts at login. Your settings and history are kept."))
     return 0
 

@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from cudacanary.desktop.launch import open_in_terminal, run_unseen
+from cudacanary.desktop.launch import open_in_terminal, run_without_window
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.desktop.windows import WindowsDesktop
 from cudacanary.desktop.windows.registration import SCHEME, stored_toasts
@@ -28,7 +28,7 @@ def follow_link(arguments: Sequence[str]) -> None:
     if link[1] == "undo":
         if toast.undo:
             open_in_terminal("undo", "--window", *toast.undo, *environment)
-    elif (reason := run_unseen(["report", "--from-agent", *environment])) is not None:
+    elif (reason := run_without_window(["report", "--from-agent", *environment])) is not None:
         with contextlib.suppress(NotDelivered):
             WindowsDesktop().notify(command_failed("report", reason))
 

@@ -11,8 +11,8 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import Index, KeptState, find_index, read_indexes
 from cudacanary.history.kept.store import KeptStore, kept_lock
 from cudacanary.history.kept.untold import queue_message
-from cudacanary.inventory.environment.identity import identity_at, is_same_life
-from cudacanary.inventory.environment.locate import is_away
+from cudacanary.inventory.environment.identity import identities_match, identity_at
+from cudacanary.inventory.environment.locate import is_on_missing_drive
 from cudacanary.messages import Message, Sentence, say
 from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.files.folders import PRIVATE, Folders
@@ -114,10 +114,16 @@ def _why_abandoned(store: KeptStore, indexes: dict[Path, Index]) -> Message | No
     """
     index = store.index
     identity = identity_at(index.id)
-    if os.path.exists(index.id) and (is_same_life(identity, index.birth) or not index.birth or store.journal.exists()):
+    if os.path.exists(index.id) and (
+        identities_match(identity, index.birth) or not index.birth or store.journal.exists()
+    ):
         return None
     if not index.pool or not UNWATCHED.exists(index.pool):
-        return None if index.pool and is_away(index.id) else say("the folder {folder} is gone", folder=index.pool)
+        return (
+            None
+            if index.pool and is_on_missing_drive(index.id)
+            else say("the folder {folder} is gone", folder=index.pool)
+        )
     missing = say("the environment has been missing for {days} days", days=_LONGEST_ABSENCE_DAYS)
     if not index.environment_lives:
         if not index.saves:

@@ -41,12 +41,12 @@ def identity_at(id: str) -> EnvironmentIdentity:
     return identity_of(environment) if environment else ()
 
 
-def is_same_life(one: EnvironmentIdentity, other: EnvironmentIdentity) -> bool:
+def identities_match(one: EnvironmentIdentity, other: EnvironmentIdentity) -> bool:
     return not set(one).isdisjoint(other)
 
 
 def is_same_environment(id: str, marks: EnvironmentIdentity, old_id: str, old_marks: EnvironmentIdentity) -> bool:
     """Return whether the environment at `id` is the one that was seen at `old_id`, rather than a copy or a new one."""
     if id == old_id:
-        return is_same_life(marks, old_marks) or not (marks and old_marks)
-    return is_same_life(marks, old_marks) and not is_same_life(identity_at(old_id), old_marks)
+        return identities_match(marks, old_marks) or not (marks and old_marks)
+    return identities_match(marks, old_marks) and not identities_match(identity_at(old_id), old_marks)

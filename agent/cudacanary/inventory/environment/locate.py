@@ -51,7 +51,7 @@ def is_in_the_cloud(place: Path) -> bool:
     return any(map(is_online_only, [place] if is_interpreter else [place / "pyvenv.cfg", place / "python.exe"]))
 
 
-def is_away(id: str) -> bool:
+def is_on_missing_drive(id: str) -> bool:
     """Return whether an environment's parent folder is missing or empty too, as on an unplugged drive."""
     return not UNWATCHED.names_in(Path(id).parent)
 

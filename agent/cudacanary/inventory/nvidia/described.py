@@ -15,7 +15,7 @@ _DRIVER = re.compile(r"\d{3}(\.\d{1,3}){0,2}", re.ASCII)
 _BRANDS = re.compile(r"\b(NVIDIA|GEFORCE|TESLA|QUADRO)\b")
 
 
-def gpu_called(name: str) -> Device:
+def gpu_from_name(name: str) -> Device:
     """Return the GPU for a model name or a compute capability, or raise CanaryError."""
     if match := _CAPABILITY.fullmatch(name.strip()):
         return Device("GPU " + (capability := ".".join(filter(None, match.groups()))), capability, 0)
@@ -32,7 +32,7 @@ def gpu_called(name: str) -> Device:
     raise CanaryError(unknown(name=repr(name)))
 
 
-def driver_of_version(version: str) -> Driver:
+def driver_from_version(version: str) -> Driver:
     """Return the driver for a version number, or raise CanaryError."""
     if not _DRIVER.fullmatch(version := version.strip()) or not (cuda := cuda_of_driver(version)):
         invalid = Sentence("{version} is no driver's version. Give one as `nvidia-smi` prints it, such as 570.86")

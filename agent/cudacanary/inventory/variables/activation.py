@@ -71,7 +71,7 @@ def activated(
     return apply_assignments("\n".join(map(UNWATCHED.text_of, scripts)), result)
 
 
-def with_own(variables: Variables, own: Variables, host: Host) -> dict[str, str]:
+def with_user_variables(variables: Variables, own: Variables, host: Host) -> dict[str, str]:
     """Add the variables from the settings, expanding their references to other variables as a shell would."""
     result = dict(variables)
     for name, value in own.items():
@@ -87,7 +87,7 @@ def _declared(file: Path) -> dict[str, str]:
     try:
         data = json.loads(UNWATCHED.text_of(file))
         pairs = (data["env_vars"] if file.name == "state" else data).items()
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return {}
     return {name: value for name, value in pairs if isinstance(value, str) and value != "***unset***"}
 

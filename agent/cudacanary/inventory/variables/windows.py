@@ -76,7 +76,7 @@ def edited(text: str, change: VariableChange, variables: Variables) -> str:
     entries = [entry for entry in text.split(";") if text and not any(means(entry, f, variables) for f in leaving)]
     if change.add:
         end = len(entries) - (entries[-1:] == [""])  # Windows ends its own PATH with a semicolon
-        behind = place_of(change.ahead_of, entries, variables) if change.ahead_of else None
+        behind = index_in_path(change.ahead_of, entries, variables) if change.ahead_of else None
         entries.insert(end if behind is None else behind, change.add)
     return ";".join(entries)
 
@@ -86,5 +86,5 @@ def means(entry: str, folder: str, variables: Variables) -> bool:
     return PureWindowsPath(expand(entry, variables).strip('" ')) == PureWindowsPath(folder)
 
 
-def place_of(folder: str, entries: Sequence[str], variables: Variables) -> int | None:
+def index_in_path(folder: str, entries: Sequence[str], variables: Variables) -> int | None:
     return next((place for place, entry in enumerate(entries) if means(entry, folder, variables)), None)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from cudacanary.inventory.environment.identity import is_same_life
+from cudacanary.inventory.environment.identity import identities_match
 from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.finding import Finding, Kind, Trait
 from cudacanary.model.report import EnvironmentReport, Outcome
@@ -26,7 +26,7 @@ Alerts = Mapping[str, AlertState]
 def state_of(environment: WatchedEnvironment, alerts: Alerts) -> AlertState:
     """Return an environment's alert state. A recreated environment starts afresh, so the same errors alert again."""
     state = alerts.get(environment.known.id, AlertState())
-    is_recreated = state.birth and environment.birth and not is_same_life(state.birth, environment.birth)
+    is_recreated = state.birth and environment.birth and not identities_match(state.birth, environment.birth)
     return AlertState() if is_recreated and environment.report.errors else state
 
 

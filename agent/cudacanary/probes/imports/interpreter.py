@@ -22,7 +22,7 @@ from cudacanary.probes.script_run import run_script, why_guarded
 from cudacanary.probes.session import ProbeSession
 from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.host import Variables
-from cudacanary.system.processes.children import Finished, orphans_ended, run_child
+from cudacanary.system.processes.children import Finished, killing_orphans, run_child
 from cudacanary.tracebacks.chains import Frame, chain_from_record, chains_in
 from cudacanary.tracebacks.reading import exception_in, frames_of
 from cudacanary.tracebacks.wording import has_symptom
@@ -127,7 +127,7 @@ def run_own_test(command: Sequence[str], seconds: int, inventory: Inventory, var
         return _failed(say("there is no program {program}", program=command[0]))
     variables = {**variables, "PYTHONDONTWRITEBYTECODE": "1", "PYTHONIOENCODING": "utf-8"}
     flags = python_flags(variables) if program == str(inventory.environment.python) else []
-    with orphans_ended():
+    with killing_orphans():
         done = run_child([program, *flags, *command[1:]], seconds, variables=variables, folder=folder)
     if done.status == 0:
         return Results(worked={TEST_KEY})

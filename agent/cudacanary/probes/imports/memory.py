@@ -42,7 +42,7 @@ def next_record(scope: Scope, results: Results, failed_imports: Sequence[FailedI
         return is_due and key not in results.worked
 
     record = scope.record
-    earlier = (replace(each, keys=tuple(filter(is_pending, each.keys))) for each in record.all_that_worked)
+    earlier = (replace(each, keys=tuple(filter(is_pending, each.keys))) for each in record.working_baselines)
     return ImportRecord(
         state=scope.state,
         working=tuple(sorted(results.worked)),

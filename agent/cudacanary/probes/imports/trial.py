@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cudacanary.inventory.nvidia.driver import Device
-from cudacanary.inventory.variables.activation import with_own
+from cudacanary.inventory.variables.activation import with_user_variables
 from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.imports import Setup, module_of
 from cudacanary.probes.imports.interpreter import IMPORT_LIMIT_S, Job, Run, run_job
@@ -127,5 +127,5 @@ class ImportTrial(Struct):
         self.results.update(Results(unchecked=dict.fromkeys(keys, reason)))
 
     def _run(self, job: Job, gpu: Device | None, own: Variables | None = None) -> Run:
-        variables = with_own(self.session.seeing_only(gpu), own or {}, self.session.inventory.host)
+        variables = with_user_variables(self.session.seeing_only(gpu), own or {}, self.session.inventory.host)
         return run_job(replace(job, known=list(self.scope.last_working)), self.session, variables)

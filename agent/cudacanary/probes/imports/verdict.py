@@ -1,5 +1,6 @@
 """Turn failed imports into findings, and join them to what the checks found, so that one cause is one finding."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -48,8 +49,8 @@ class FailedImport(Struct, frozen=True):
     def victim(self) -> tuple[str, str | Message]:
         """The broken package, without and with its version, or the user's file if that package is the culprit."""
         if self.tried.origin is Origin.TEST:
-            script = next((Path(word).name for word in self.tried.module.split() if word.endswith(".py")), None)
-            return script or str(OWN_TEST), script or OWN_TEST
+            script = re.search(r" (?:.*[\\/])?(.+\.py)\b", self.tried.module)
+            return (script[1], script[1]) if script else (str(OWN_TEST), OWN_TEST)
         is_blamed = not self.package or self.package.ref in self.blame.culprits
         if self.tried.file and (is_blamed or self.tried.origin is Origin.ON_DEMAND):
             return Path(self.tried.file).name, Path(self.tried.file).name

@@ -75,9 +75,9 @@ def describe(error: BaseException) -> "Dict[str, Any]":
     """Return an error's log event: its chain of causes, root first, and any refusal by the guard."""
     chain = [error]
     while True:
-        # TensorFlow pastes the traceback of the error that it has caught into its own.
-        quotes_it = "Traceback (most recent call last)" in str(chain[0])
-        cause = chain[0].__cause__ or (chain[0].__context__ if quotes_it else None)
+        # TensorFlow pastes the traceback of the errors that it has caught into its own.
+        context, quotes = chain[0].__context__, [str(each) for each in chain if "Traceback (most" in str(each)]
+        cause = chain[0].__cause__ or (context if any(str(context) in text for text in quotes) else None)
         if cause is None or cause in chain:
             break
         chain.insert(0, cause)

@@ -199,7 +199,7 @@ def _tail(file: IO[bytes]) -> bytes:
 
 
 @contextlib.contextmanager
-def orphans_ended() -> Iterator[None]:
+def killing_orphans() -> Iterator[None]:
     """On Linux, kill the processes left behind by children started in the block, even those that have detached.
 
     Nothing else may start a child meanwhile. On Windows, each child's job object does this.

@@ -87,7 +87,7 @@ def take_requests(folders: Folders) -> list[Request]:
     return taken
 
 
-def nudge_agent(folders: Folders) -> None:
+def request_refresh(folders: Folders) -> None:
     if agent_is_running(folders):
         send_request(folders, Request.REFRESH)
 
@@ -109,5 +109,5 @@ def paused_until(folders: Folders) -> float:
         return 0
 
 
-def end_as_text(when: float) -> str | None:
+def pause_end_timestamp(when: float) -> str | None:
     return datetime.fromtimestamp(when, UTC).isoformat(timespec="seconds") if math.isfinite(when) else None
