@@ -22,7 +22,8 @@ CUDA, CUDNN_5 = r"C:\cuda\v8.0\bin", r"C:\stand-ins\5"
 ICON = (790, 490)
 SITES = """import json, os, pathlib, sys
 from cudacanary.inventory.environment import locate, syspath
-from cudacanary.system import disk, host
+from cudacanary.system.files import disk
+from cudacanary.system import host
 environment = locate.locate(pathlib.Path(sys.argv[1]))
 sites = syspath.search_path(environment, os.environ, host.this_host(), disk.Disk())
 print(json.dumps([str(site.path).lower() for site in sites]))"""
