@@ -16,8 +16,8 @@ from uv import find_uv_bin
 from cudacanary.checks.hardware import find_driver_mismatch
 from cudacanary.frameworks.registry import recipe_of
 from cudacanary.installers.tools import install_arguments
-from cudacanary.inventory.nvidia.described import combined, driver_from_version, gpu_from_name
-from cudacanary.remedies.advice import choose, needs_of
+from cudacanary.inventory.nvidia.driver import combined, driver_from_version, gpu_from_name
+from cudacanary.remedies.builds import choose, needs_of
 from cudacanary.system.host import this_host
 from support.tools import CUDACANARY, conda_create, must, run
 

@@ -10,7 +10,7 @@ import pytest
 from uv import find_uv_bin
 
 from cudacanary.model.finding import Step
-from cudacanary.probes.framework_run import try_framework
+from cudacanary.probes.session import try_framework
 from support import downloads
 from support.tools import CACHE, run
 from support.user import User, alarms

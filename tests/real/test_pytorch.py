@@ -16,7 +16,7 @@ from cudacanary.frameworks.replay import Replayer
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory
 from cudacanary.model.finding import Step
-from cudacanary.probes.framework_run import try_framework
+from cudacanary.probes.session import try_framework
 from cudacanary.system.host import this_host
 from support import downloads
 from support.tools import CACHE, must, wait_for

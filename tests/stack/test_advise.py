@@ -6,7 +6,7 @@ import pytest
 
 from cudacanary.frameworks.offers import Needs
 from cudacanary.frameworks.registry import recipe_of
-from cudacanary.remedies.advice import choose
+from cudacanary.remedies.builds import choose
 
 
 def advice(user, question, gpu, driver, python="3.11"):

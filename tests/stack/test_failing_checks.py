@@ -3,7 +3,7 @@
 import pytest
 
 from cudacanary.checks import library_files, runner
-from cudacanary.diagnosis import file_checks, findings
+from cudacanary.diagnosis import examination, findings
 from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.model.baselines import Baselines
@@ -49,8 +49,8 @@ def test_a_planner_that_raises_leaves_the_error_without_its_fix(ml, monkeypatch)
     [
         pytest.param(runner, "ADVISORIES", (fail,), id="a check"),
         pytest.param(runner, "MACHINE", (fail,), id="a check of the machine"),
-        pytest.param(file_checks, "summarise", fail, id="the summary"),
-        pytest.param(file_checks.Replayer, "run", fail, id="the replay"),
+        pytest.param(examination, "summarise", fail, id="the summary"),
+        pytest.param(examination.Replayer, "run", fail, id="the replay"),
     ],
 )
 def test_a_healthy_environment_is_not_good_while_a_part_raises(ml, monkeypatch, module, name, replacement):

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from cudacanary.model.finding import Step
-from cudacanary.probes.framework_run import try_framework
+from cudacanary.probes.session import try_framework
 from support.native import library
 from support.tools import replace_file, wait_for
 from support.user import alarms

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cudacanary.frameworks.torch.recipe import RECIPE as TORCH
+from cudacanary.frameworks.torch import RECIPE as TORCH
 from cudacanary.inventory.nvidia.driver import Driver
 from support.toy_linux import KERNEL
 

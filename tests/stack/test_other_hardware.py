@@ -3,7 +3,7 @@
 import pytest
 
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.nvidia.described import driver_from_version, gpu_from_name
+from cudacanary.inventory.nvidia.driver import driver_from_version, gpu_from_name
 from support.tools import valid_report
 from support.user import alarms
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cudacanary.diagnosis.file_checks import check_files
+from cudacanary.diagnosis.examination import check_files
 from cudacanary.diagnosis.findings import with_fixes
 from cudacanary.frameworks.builds import find_builds
 from cudacanary.model.baselines import Baselines, GoodState

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from cudacanary.diagnosis.file_checks import check_files
+from cudacanary.diagnosis.examination import check_files
 from cudacanary.frameworks.builds import find_builds
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory

@@ -6,11 +6,10 @@ import time
 
 import pytest
 
-from cudacanary.explaining.answer import CAUSES
+from cudacanary.explaining.matching import CAUSES
 from cudacanary.model.finding import Area
 from cudacanary.text import decoded
-from cudacanary.tracebacks.reading import exception_in, read_error
-from cudacanary.tracebacks.wording import symptoms
+from cudacanary.tracebacks.reading import exception_in, read_error, symptoms
 from support.pasting import mangled
 from support.tools import run
 

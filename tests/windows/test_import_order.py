@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cudacanary.diagnosis.file_checks import check_files
+from cudacanary.diagnosis.examination import check_files
 from cudacanary.frameworks.builds import find_builds
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import take_inventory

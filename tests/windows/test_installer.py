@@ -79,7 +79,7 @@ def test_install_alert_upgrade_undo_and_uninstall(wine):
     assert "cudnn64_6.dll" in alert
     # The command in an alert, with the folder on PATH and without it.
     typed = (
-        "from cudacanary.system.processes.own_command import as_typed; print(*as_typed(), *as_typed(path=''), sep='|')"
+        "from cudacanary.system.processes.own_process import as_typed; print(*as_typed(), *as_typed(path=''), sep='|')"
     )
     short, whole = in_terminal(home / "runtime/python.exe", "-Xutf8", "-c", typed).strip().lower().split("|")
     assert (short, whole) == ("cudacanary", wine.windows_path(home / "bin/cudacanary.exe").lower())

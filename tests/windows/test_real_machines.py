@@ -23,7 +23,7 @@ from cudacanary.messages import verbatim
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
 from cudacanary.monitor import scan
-from cudacanary.repair.trials import scratch
+from cudacanary.repair.trials import trial_copy
 from cudacanary.system.files import folders
 from cudacanary.system.host import Host
 from cudacanary.system.processes import children
@@ -88,10 +88,10 @@ def test_a_copy_for_try_gets_a_short_path_even_on_another_drive(pc, monkeypatch)
     for folder in (home, deep):
         folder.mkdir(parents=True)
     monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setattr(scratch, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(trial_copy, "sys", SimpleNamespace(platform="win32"))
     on_d, stat = {deep, deep.parent}, Path.stat
     monkeypatch.setattr(Path, "stat", lambda p, **more: SimpleNamespace(st_dev=-1) if p in on_d else stat(p, **more))
-    with scratch.scratch_folder(folders.user_folders(), deep) as folder:
+    with trial_copy.scratch_folder(folders.user_folders(), deep) as folder:
         assert folder.parent == home
 
 

@@ -189,7 +189,7 @@ def test_without_an_icon_the_alert_goes_through_plyer(wine, tf):
 
 def test_the_framework_and_driver_probes_compute_on_windows(wine, tf):
     code = f"""from pathlib import Path
-from cudacanary.probes.framework_run import try_framework
+from cudacanary.probes.session import try_framework
 import os
 python = Path({wine.windows_path(tf / "Scripts/python.exe")!r})
 print(*try_framework("tensorflow", python, os.environ, "cpu").computed)"""

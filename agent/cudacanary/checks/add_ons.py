@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from cudacanary.checks.explanation import Explanation, Remaining, from_faults
-from cudacanary.checks.facts import Facts
+from cudacanary.checks.facts import Explanation, Facts, Remaining, from_faults
 from cudacanary.frameworks.add_ons import AddOn, FileLoad, cublas_opened_by
 from cudacanary.frameworks.recipe import Build, Recipe
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_of

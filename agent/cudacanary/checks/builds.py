@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from cudacanary.checks.environment import no_permission
-from cudacanary.checks.explanation import Explanation, Remaining
-from cudacanary.checks.facts import Facts
+from cudacanary.checks.facts import Explanation, Facts, Remaining
 from cudacanary.frameworks.builds import copies_of
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.environment.syspath import SiteFolder

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from cudacanary.checks.explanation import Explanation, Remaining
-from cudacanary.checks.facts import EnvironmentFacts
+from cudacanary.checks.facts import EnvironmentFacts, Explanation, Remaining
 from cudacanary.frameworks.add_ons import cublas_opened_by, read_binaries
 from cudacanary.frameworks.extension import is_built_for_numpy_1, numpy_2_in
 from cudacanary.frameworks.local_builds import how_to_build

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cudacanary.checks.explanation import Explanation, Remaining
-from cudacanary.checks.facts import Facts
+from cudacanary.checks.facts import Explanation, Facts, Remaining
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.messages import Sentence, say

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from cudacanary.checks.explanation import Explanation, Remaining
-from cudacanary.checks.facts import Facts, MachineFacts
+from cudacanary.checks.facts import Explanation, Facts, MachineFacts, Remaining
 from cudacanary.inventory.nvidia.compatibility import (
     driver_runs,
     needs_open_module,

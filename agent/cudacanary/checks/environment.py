@@ -6,8 +6,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from cudacanary.checks.explanation import Explanation, Remaining
-from cudacanary.checks.facts import EnvironmentFacts
+from cudacanary.checks.facts import EnvironmentFacts, Explanation, Remaining
 from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.recipe import Recipe
 from cudacanary.frameworks.registry import recipe_of

@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from cudacanary.binaries.fatbin import Fatbin
 from cudacanary.checks.driver import GPU_DROPPED, HOLD_DRIVER
-from cudacanary.checks.explanation import Explanation, Remaining
-from cudacanary.checks.facts import Facts, MachineFacts
+from cudacanary.checks.facts import Explanation, Facts, MachineFacts, Remaining
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.nvidia.compatibility import (
     cuda_for_ptx,

@@ -7,8 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cudacanary.checks.environment import permission_texts
-from cudacanary.checks.explanation import Explanation, Remaining, from_faults
-from cudacanary.checks.facts import Facts
+from cudacanary.checks.facts import Explanation, Facts, Remaining, from_faults
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.nvidia.catalog import component_of
 from cudacanary.inventory.packages import Package, RecordedFile

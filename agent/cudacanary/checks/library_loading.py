@@ -5,8 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cudacanary.checks.explanation import Explanation, Remaining, from_faults
-from cudacanary.checks.facts import Facts
+from cudacanary.checks.facts import Explanation, Facts, Remaining, from_faults
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component_of
 from cudacanary.inventory.packages import Package

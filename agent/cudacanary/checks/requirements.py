@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
-from cudacanary.checks.explanation import Explanation, Remaining, from_faults
-from cudacanary.checks.facts import Facts
+from cudacanary.checks.facts import Explanation, Facts, Remaining, from_faults
 from cudacanary.frameworks.pairings import Breach, shows_in
 from cudacanary.inventory.nvidia.catalog import component_of, would_ship
 from cudacanary.inventory.packages.installed import Dependency

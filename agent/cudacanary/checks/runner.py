@@ -25,8 +25,7 @@ from cudacanary.checks import (
     windows_cuda,
     windows_runtime,
 )
-from cudacanary.checks.explanation import Explanation, Remaining
-from cudacanary.checks.facts import EnvironmentFacts, Facts, MachineFacts
+from cudacanary.checks.facts import EnvironmentFacts, Explanation, Facts, MachineFacts, Remaining
 from cudacanary.messages import say, verbatim
 from cudacanary.model.finding import Finding, Kind
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from cudacanary.checks.explanation import Explanation, Remaining, from_faults
-from cudacanary.checks.facts import Facts, MachineFacts
+from cudacanary.checks.facts import Explanation, Facts, MachineFacts, Remaining, from_faults
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.driver import INVALID_DEVICE, NO_DEVICE
 from cudacanary.loaders.trace import Fault, Library, Trace

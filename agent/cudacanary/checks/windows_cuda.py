@@ -7,8 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cudacanary.binaries.binary import CUDNN_PARTS_NAMING_CUBLAS
-from cudacanary.checks.explanation import Explanation, Remaining, from_faults
-from cudacanary.checks.facts import Facts
+from cudacanary.checks.facts import Explanation, Facts, Remaining, from_faults
 from cudacanary.checks.library_loading import add_dll_directory_advice
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.nvidia.catalog import component_of, cudnn_major, is_renamed

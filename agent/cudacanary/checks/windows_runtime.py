@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from cudacanary.binaries.binary import pe_version
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.pe import PeFile
-from cudacanary.checks.explanation import Explanation, Remaining, from_faults
-from cudacanary.checks.facts import Facts
+from cudacanary.checks.facts import Explanation, Facts, Remaining, from_faults
 from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.loaders.trace import MSVC_RUNTIME, Fault, FaultKind, Library
 from cudacanary.messages import Message, Sentence, listing, paragraph, say, say_plural

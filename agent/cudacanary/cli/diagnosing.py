@@ -8,8 +8,7 @@ from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.nvidia.described import combined, driver_from_version, gpu_from_name
-from cudacanary.inventory.nvidia.driver import Driver
+from cudacanary.inventory.nvidia.driver import Driver, combined, driver_from_version, gpu_from_name
 from cudacanary.messages import listing, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.report import EnvironmentReport, Machine, Report, overall_status

@@ -21,7 +21,7 @@ _SECTIONS = {
         "explain": "explain:explain",
         "why": "why:why",
         "compare": "compare:compare",
-        "report": "report:report",
+        "report": "check:report",
         "history": "history:history",
     },
     say("Repair it"): {"fix": "repair:fix", "undo": "repair:undo", "accept": "repair:accept"},

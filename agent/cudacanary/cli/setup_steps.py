@@ -20,7 +20,7 @@ from cudacanary.presentation.terminal import complain
 from cudacanary.repair.user_variables import make_change
 from cudacanary.system.files.folders import user_folders
 from cudacanary.system.processes.instance import agent_is_running
-from cudacanary.system.processes.own_command import launcher_beside, own_command
+from cudacanary.system.processes.own_process import launcher_beside, own_command
 
 _IN_USE = 3
 """setup.nsi asks the user to try again on this status."""

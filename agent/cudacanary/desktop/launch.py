@@ -13,7 +13,7 @@ from typing import Any
 from cudacanary.inventory.nvidia.kernel import Kernel
 from cudacanary.system.host import Variables
 from cudacanary.system.processes.children import hidden_child_options, run_child
-from cudacanary.system.processes.own_command import own_command
+from cudacanary.system.processes.own_process import own_command
 
 # The desktop's preferred terminal comes first. Each takes the command as separate arguments after its flag.
 _TERMINALS = (

@@ -1,19 +1,112 @@
-"""Keep a pystray icon in sync with the agent's report."""
+"""The tray icon and its menu, kept in sync with the agent's report."""
 
+import functools
 import logging
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from msgspec import Struct
 from PIL import Image
 
-from cudacanary.desktop.menu import Actions, build_menu
+from cudacanary.desktop.pystray_base import pystray
 from cudacanary.desktop.session import Desktop
-from cudacanary.messages import say
-from cudacanary.model.report import AgentStatus, Report, Status
-from cudacanary.presentation.labels import headline
+from cudacanary.messages import Message, paragraph, say
+from cudacanary.model.report import AgentStatus, EnvironmentReport, Report, Status
+from cudacanary.presentation.labels import MARKS, STATUS_WORDS, by_urgency, distinct_name, headline, local_time
 from cudacanary.presentation.language import translated
 from cudacanary.system.files.resources import data_file
+from cudacanary.text import printable, shorten, wrapped
 
+_WIDTH = 60
+# With the rest of the menu, this many fit on a screen 600 pixels high.
+_ENVIRONMENTS_SHOWN = 10
 _log = logging.getLogger(__name__)
+
+
+class Actions(Struct, frozen=True):
+    check_now: Callable[[], None]
+    quit: Callable[[], None]
+    open_report: Callable[..., None]
+    """Opens the page for one environment, or for all."""
+    command: Callable[..., None]
+    """Runs a cudacanary command. All the other menu items use this."""
+    starts_at_login: Callable[[], bool]
+    in_terminal: Callable[..., None] | None = None
+    """Runs a cudacanary command in a new terminal window. None if the desktop has no terminal."""
+
+
+def build_menu(report: Report, actions: Actions) -> Any:
+    agent, at_login = report.agent or AgentStatus(True), actions.starts_at_login()
+    entries = [_environment(environment, report, actions) for environment in by_urgency(report.environments)]
+    toggle = ("uninstall", "--no-stop") if at_login else ("install", "--no-start")
+    pause_label = say("Resume") if agent.paused else say("Pause")
+    return pystray.Menu(
+        *_text(report.machine if entries else say("No GPU environment found yet")),
+        *([_submenu(say("! cudacanary has a problem"), [*_text(paragraph(agent.problems))])] if agent.problems else []),
+        *([_submenu(say("The search hit its limit"), [*_text(paragraph(agent.notes))])] if agent.notes else []),
+        pystray.Menu.SEPARATOR,
+        *_folded(entries),
+        pystray.Menu.SEPARATOR,
+        _button(say("Check now"), actions.check_now, enabled=not agent.paused),
+        _button(pause_label, lambda: actions.command("resume" if agent.paused else "pause")),
+        _button(say("Open report"), actions.open_report),
+        _button(say("Start at login"), lambda: actions.command("service", *toggle), checked=lambda _: at_login),
+        _button(say("Settings"), lambda: actions.command("settings")),
+        _button(say("Quit"), actions.quit),
+    )
+
+
+def _folded(entries: list[Any], room: int = _ENVIRONMENTS_SHOWN) -> list[Any]:
+    if len(entries) <= room + 1:
+        return entries
+    rest = _folded(entries[room:], 2 * _ENVIRONMENTS_SHOWN)
+    return [*entries[:room], _submenu(say("{count} more", count=len(entries) - room), rest)]
+
+
+def _environment(environment: EnvironmentReport, report: Report, actions: Actions) -> Any:
+    items: list[Any] = []
+    if environment.alarms and environment.status is not Status.CHECKING:
+        items += _text(environment.alarms[0].heading)
+        items.append(_button(say("Show the fix"), lambda: actions.open_report(environment.id)))
+        if (options := environment.fix_options) is not None and (run := actions.in_terminal):
+            label = say("Roll back…") if options else say("Fix it…")
+            items.append(_button(label, functools.partial(run, "fix", "--window", *options, environment.id)))
+        if (options := environment.undo_options) and (run := actions.in_terminal):
+            label = say("Undo this upgrade…")
+            items.append(_button(label, functools.partial(run, "undo", "--window", *options, environment.id)))
+        if environment.may_be_meant:
+            is_cpu_build = environment.alarms == [environment.unused_gpu]
+            label = say("I want the CPU build") if is_cpu_build else say("This change is intended")
+            items.append(_button(label, lambda: actions.command("accept", environment.id)))
+        items.append(pystray.Menu.SEPARATOR)
+    items += [item for framework in environment.frameworks for item in _text(framework)]
+    if environment.findings and not environment.frameworks:
+        items += _text(environment.findings[0].heading)
+    if environment.checked_at:
+        items += _text(say("Checked {time}", time=local_time(environment.checked_at)))
+    items.append(pystray.Menu.SEPARATOR)
+    if environment.needs_adding:
+        items.append(_button(say("Run tests here"), lambda: actions.command("add", environment.id)))
+    if not environment.alarms:
+        items.append(_button(say("Show details"), lambda: actions.open_report(environment.id)))
+    name = shorten(printable(distinct_name(environment, report.environments)), 44)
+    label = say("{label}: {text}", label=f"{MARKS[environment.status]} {name}", text=STATUS_WORDS[environment.status])
+    return _submenu(label, items)
+
+
+def _submenu(label: Message, items: list[Any]) -> Any:
+    return pystray.MenuItem(translated(label), pystray.Menu(*items))
+
+
+def _text(text: object) -> Iterator[Any]:
+    """Yield one disabled item for each line of a text, because menus do not wrap."""
+    for line in wrapped(printable(translated(text)), _WIDTH):
+        yield pystray.MenuItem(line, None, enabled=False)
+
+
+def _button(label: Message, action: Callable[[], None], **options: Any) -> Any:
+    # pystray counts a callback's parameters, so wrap the action in a lambda that has none.
+    return pystray.MenuItem(translated(label), lambda: action(), **options)  # noqa: PLW0108
 
 
 class Tray:

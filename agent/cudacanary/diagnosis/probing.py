@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
-from cudacanary.diagnosis.examination import Examination
-from cudacanary.diagnosis.file_checks import Checked
+from cudacanary.diagnosis.examination import Checked, Examination
 from cudacanary.diagnosis.summary import Summary
 from cudacanary.frameworks.recipe import Build
 from cudacanary.messages import Message, say, verbatim

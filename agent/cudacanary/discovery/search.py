@@ -1,5 +1,6 @@
-"""Find the user's environments without running any interpreter."""
+"""Search folders for environments, and guess from file names which of them have GPU packages."""
 
+import functools
 import heapq
 import os
 import re
@@ -12,19 +13,25 @@ from msgspec import Struct, field
 
 from cudacanary.discovery.known import KnownEnvironment, trust_milestone
 from cudacanary.discovery.managers import Managers
-from cudacanary.discovery.signs import seems_for_gpu
 from cudacanary.errors import CanaryError
+from cudacanary.frameworks import FRAMEWORKS
+from cudacanary.frameworks.standalone import rows
 from cudacanary.inventory.environment import Environment, is_isolated
 from cudacanary.inventory.environment.locate import environment_at, is_in_the_cloud, locate
 from cudacanary.inventory.environment.syspath import search_path
 from cudacanary.messages import Message, Sentence
 from cudacanary.model.report import Source
-from cudacanary.system.files.disk import ENTRY_LIMIT, Disk, is_online_only, real_path
+from cudacanary.system.files.disk import ENTRY_LIMIT, UNWATCHED, Disk, Stamp, is_online_only, real_path
 from cudacanary.system.files.mounts import fixed_drives, mounts
 from cudacanary.system.host import Host, Variables
-from cudacanary.system.processes.own_command import is_bundled
+from cudacanary.system.processes.own_process import is_bundled
 from cudacanary.system.settings import Settings, as_path, covers
 
+# pip replaces the first letter with ~ in a folder that it is about to replace.
+_FRAMEWORK_NAMES = "|".join(f"[{name[0]}~]{name[1:]}" for name in FRAMEWORKS)
+_GPU_NAME = re.compile(rf"({_FRAMEWORK_NAMES})(_gpu|_cuda\w+)?(-.*-info)?|(nvidia|cuda)_.*-info")
+# Matches a binary in RECORD that is named after CUDA, or is 100 MB or more, as those with CUDA kernels are.
+_GPU_BINARY = re.compile(r"\.(?:so[.\d]*|dll|pyd),[^,\n]*,\d{9}|(?:cuda|cublas|cudnn)[^/,\n]*\.(?:so|dll|pyd)\b")
 _HOME_DEPTH, _ROOT_DEPTH, _DRIVE_DEPTH = 4, 5, 4
 FOLDER_LIMIT = 4000
 # Once this many entries have been read, as in a data set, only the first few of each further folder are read.
@@ -39,6 +46,30 @@ _SKIPPED = {
 _TOO_LARGE = Sentence(
     "{folder} is too large to search in full, so a new environment there may be missed. Add it with `cudacanary add`."
 )
+
+
+def seems_for_gpu(site: Path) -> bool:
+    stamp = UNWATCHED.stamp(site)
+    return stamp is not None and _seems_for_gpu(site, stamp)
+
+
+@functools.lru_cache(maxsize=1024)
+def _seems_for_gpu(site: Path, stamp: Stamp) -> bool:
+    """Inspect the folder. `stamp` is only a cache key, which changes with every install."""
+    names = UNWATCHED.names_in(site)
+    records = [name for name in names if name.endswith(".dist-info")]
+    if any(map(_GPU_NAME.fullmatch, names)):
+        return True
+    if any(record.partition("-")[0].replace("_", "-").lower() in rows() for record in records):
+        return True
+    return any(_may_use_cuda(site / record) for record in records)
+
+
+def _may_use_cuda(info: Path) -> bool:
+    tags = UNWATCHED.text_of(info / "WHEEL")
+    if "-linux_" in tags and UNWATCHED.text_of(info / "INSTALLER").strip() in ("pip", "uv"):
+        return True  # it was compiled here, and may link CUDA under any name
+    return "-none-any" not in tags and bool(_GPU_BINARY.search(UNWATCHED.text_of(info / "RECORD")))
 
 
 class Memory(Struct, frozen=True):

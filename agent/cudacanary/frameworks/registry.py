@@ -13,7 +13,7 @@ _OTHER_NAMES = {"tensorflow": "tf-nightly"}
 
 
 def recipe_of(name: str) -> Recipe:
-    recipe: Recipe = importlib.import_module(f"cudacanary.frameworks.{name}.recipe").RECIPE
+    recipe: Recipe = importlib.import_module(f"cudacanary.frameworks.{name}").RECIPE
     return recipe
 
 

@@ -1,20 +1,24 @@
-"""Detect installers that are working on an environment, since a half-finished install looks broken."""
+"""Detect an installer, or anything else, that is changing an environment right now."""
 
 import contextlib
+import heapq
 import os
 import re
 import shutil
 import sys
+import time
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import psutil
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cudacanary.inventory.environment import pixi_project
+from cudacanary.inventory.environment import Environment, pixi_project
 from cudacanary.inventory.environment.locate import environment_at
-from cudacanary.system.files.disk import UNWATCHED, real_path
+from cudacanary.inventory.packages import BINARY_NAME
+from cudacanary.system.files.disk import UNWATCHED, real_path, stamp_of
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?")
 _TOOLS = {"pip", "uv", "conda", "mamba", "micromamba", "poetry", "pdm", "pipenv", "pixi"}
@@ -24,6 +28,10 @@ _SYSTEM_INSTALLERS = {"dpkg", "pacman", "dnf", "dnf5", "zypper", "nvidia-install
 # The suffix that Poetry, PDM and Pipenv give an environment kept outside its project.
 _HASHED_NAME = re.compile(r"-[\w-]{8}(-(py)?\d\.\d+)?$")
 _PIXI_MARKER = "conda-meta/.pixi-environment-fingerprint"
+# Not the prefix itself, which can be a busy project folder or hold other environments.
+_PARTS = ("bin", "lib", "include", "share", "conda-meta", "Lib", "Library", "Scripts", "DLLs")
+# On a local disk the whole search takes a few tenths of a second.
+_SEARCH_LIMIT_S = 3
 
 
 class Activity(Struct, frozen=True):
@@ -155,3 +163,39 @@ def _values(arguments: Sequence[str], *options: str) -> Iterator[str]:
         option, equals, value = word.partition("=")
         if option in options:
             yield value if equals else following
+
+
+def changed_within(seconds: float, environment: Environment) -> bool:
+    """Return whether a folder or a binary in the environment was modified within the last `seconds`.
+
+    No file is opened. The newest folders are searched first, since they lead to where the writing happens.
+    """
+    if environment.kind == "system" and not environment.windows:
+        return False
+
+    def is_recent(modified: float) -> bool:
+        return abs(time.time() - modified) < seconds
+
+    deadline = time.monotonic() + _SEARCH_LIMIT_S
+    queue: list[tuple[float, str, tuple[str, ...]]] = [(-float("inf"), str(environment.prefix), _PARTS)]
+    while queue and time.monotonic() < deadline:
+        _, folder, only = heapq.heappop(queue)
+        try:
+            with os.scandir(folder) as listing:
+                entries = [entry for entry in listing if (entry.name in only if only else _counts(entry))]
+            for entry in entries:
+                modified = os.lstat(entry).st_mtime  # on Windows the listing's own times lag behind
+                if is_recent(modified):
+                    return True
+                if entry.is_dir(follow_symlinks=False):
+                    heapq.heappush(queue, (-modified, entry.path, ()))
+        except OSError:  # if the folder was just deleted, its nearest remaining parent shows that
+            above = filter(None, map(stamp_of, (Path(folder), *Path(folder).parents)))
+            if any(is_recent(stamp.modified_ns / 1e9) for stamp in islice(above, 1)):
+                return True
+    return False
+
+
+def _counts(entry: os.DirEntry[str]) -> bool:
+    """Return whether an entry's time matters. Binaries do: a large one takes seconds while no folder changes."""
+    return entry.name != "__pycache__" and (entry.is_dir(follow_symlinks=False) or bool(BINARY_NAME.search(entry.name)))

@@ -16,7 +16,7 @@ from cudacanary.inventory.project import Project
 from cudacanary.inventory.project.own_code import OwnCode
 from cudacanary.inventory.project.sources import project_folder
 from cudacanary.inventory.variables.activation import activated, activation_files, with_user_variables
-from cudacanary.inventory.variables.startup_files import find_source, startup_files
+from cudacanary.inventory.variables.login import find_source, startup_files
 from cudacanary.inventory.variables.windows import stored_in, stored_variables
 from cudacanary.masking import learn_secrets
 from cudacanary.messages import Message, say

@@ -22,28 +22,26 @@ from cudacanary.inventory.variables.windows import follow_stored_variables
 from cudacanary.messages import Message, say, verbatim
 from cudacanary.model.report import AgentStatus, Report, Source, Status, overall_status
 from cudacanary.monitor.delivery.channels import Channels
-from cudacanary.monitor.inputs import ScanInputs
+from cudacanary.monitor.inputs import InstallerTracker, ScanInputs
 from cudacanary.monitor.keeper import Keeper
 from cudacanary.monitor.metrics import MetricsFile
 from cudacanary.monitor.scan import Scan
 from cudacanary.monitor.scheduler import Scheduler, World
 from cudacanary.monitor.scheduling import events
 from cudacanary.monitor.scheduling.environment import AwaitingProbe, Checking, Idle, Probing
-from cudacanary.monitor.scheduling.state import POLL_S
+from cudacanary.monitor.scheduling.step import POLL_S
 from cudacanary.monitor.self_checks import InstallWatcher, StallGuard
 from cudacanary.monitor.status_file import StatusFile
 from cudacanary.monitor.timers import Backoff, Settling, after_change, no_later_than
 from cudacanary.monitor.watching.changes import TIMER_S, ChangeDetector
-from cudacanary.monitor.watching.targets import watch_targets, within_limit
-from cudacanary.monitor.witness import InstallerTracker
+from cudacanary.monitor.watching.watcher import watch_targets, within_limit
 from cudacanary.presentation import language, notices
 from cudacanary.presentation.notices import Notice
 from cudacanary.system.files.disk import Footprint
 from cudacanary.system.files.folders import Folders
 from cudacanary.system.host import Host
 from cudacanary.system.processes.instance import Request, pause_end_timestamp, paused_until, take_requests
-from cudacanary.system.processes.own_command import as_typed
-from cudacanary.system.processes.own_process import release_memory
+from cudacanary.system.processes.own_process import as_typed, release_memory
 
 _log = logging.getLogger(__name__)
 # A wait that overran by this much means that the machine was asleep.

@@ -1,16 +1,19 @@
-"""The inputs of every scan: the settings, a new terminal's variables and the list of environments."""
+"""The inputs of every scan: the settings, a new terminal's variables, the environments and which are trusted."""
 
 import contextlib
 import logging
 import os
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from cudacanary.discovery.known import KnownEnvironment
+from cudacanary.discovery.known import KnownEnvironment, trust_milestone
 from cudacanary.discovery.search import Discovery, Memory, discover
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import History
+from cudacanary.installers.activity import Activity, running_installers
+from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.inventory.variables.login import login_variables
 from cudacanary.inventory.variables.windows import stored_variables
 from cudacanary.masking import learn_secrets
@@ -25,6 +28,8 @@ _log = logging.getLogger(__name__)
 # A file that changes during this many shell starts in a row is written by the shell, not edited by the user.
 _SHELL_WRITE_STARTS = 3
 _MAX_STARTS = 6
+# Listing processes takes some milliseconds, and a busy home folder would trigger it for every file.
+_POLL_INTERVAL_S = 0.25
 
 
 class ScanInputs:
@@ -136,3 +141,26 @@ def _really_differ(known: Variables, readings: Sequence[Variables], host: Host) 
         if len(before) != len(one) or any(a == b != old for old, a, b in zip(before, one, other, strict=True)):
             return True
     return False
+
+
+class InstallerTracker:
+    def __init__(self, history: History, on_new: Callable[[], None]) -> None:
+        self._history, self._on_new = history, on_new
+        self._seen: set[str] = set()
+        self._next_poll = 0.0
+
+    def running_installers(self) -> list[Activity]:
+        installers = running_installers()
+        environments = (environment_at(prefix) for installer in installers for prefix in installer.trusted_prefixes)
+        for milestone in {trust_milestone(each) for each in environments if each} - self._seen:
+            with contextlib.suppress(CanaryError):
+                if self._history.is_first(milestone):
+                    self._on_new()
+                self._seen.add(milestone)
+        return installers
+
+    def poll(self) -> None:
+        """Check for installers. Call this at the first sign of a change, since uv may exit before a scan is due."""
+        if time.monotonic() >= self._next_poll:
+            self._next_poll = time.monotonic() + _POLL_INTERVAL_S
+            self.running_installers()

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from cudacanary.codec import from_json, to_json
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import read_indexes
+from cudacanary.history.kept.rescue import pass_on
 from cudacanary.history.kept.summary import kept_for, total_held
-from cudacanary.history.kept.untold import pass_on
 from cudacanary.history.store import History
 from cudacanary.model.report import EnvironmentReport, Kept, Report
-from cudacanary.monitor.scheduling.state import State
+from cudacanary.monitor.scheduling.step import State
 from cudacanary.presentation import notices
 from cudacanary.presentation.notices import Notice
 from cudacanary.system.files.disk import Footprint

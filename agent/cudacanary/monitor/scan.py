@@ -82,7 +82,7 @@ def _temporary_files_in(folder: str) -> Iterator[None]:
 
 def _scan(request: ScanRequest) -> Diagnosis | None:
     from cudacanary.diagnosis.pipeline import diagnose, diagnose_absent
-    from cudacanary.installers.recent_writes import changed_within
+    from cudacanary.installers.activity import changed_within
     from cudacanary.inventory.environment.locate import environment_at, is_in_the_cloud
     from cudacanary.system.host import this_host
 

@@ -21,8 +21,7 @@ from cudacanary.model.report import EnvironmentReport, timestamp
 from cudacanary.monitor.scan import Scan, ScanRequest
 from cudacanary.monitor.scheduling import events
 from cudacanary.monitor.scheduling.events import Candidate, Effect, Event
-from cudacanary.monitor.scheduling.state import POLL_S, State
-from cudacanary.monitor.scheduling.step import step
+from cudacanary.monitor.scheduling.step import POLL_S, State, step
 from cudacanary.presentation import notices
 from cudacanary.presentation.notices import Notice
 from cudacanary.system.files.disk import Footprint

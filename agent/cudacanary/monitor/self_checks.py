@@ -14,7 +14,7 @@ from cudacanary.messages import Message, say
 from cudacanary.system.files.disk import Disk, stamp_of
 from cudacanary.system.files.folders import Folders
 from cudacanary.system.processes.children import run_child
-from cudacanary.system.processes.own_command import own_command
+from cudacanary.system.processes.own_process import own_command
 
 _START_LIMIT_S = 60
 _TRY_AGAIN_S = 10

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cudacanary.codec import from_json, to_json
-from cudacanary.explaining.answer import CAUSES, Answer
+from cudacanary.explaining.matching import CAUSES, Answer
 from cudacanary.explaining.whereabouts import Place
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
 from cudacanary.messages import Message, Sentence, say

@@ -13,9 +13,8 @@ from cudacanary.model.finding import Area, Evidence, Finding, Kind, Observation,
 from cudacanary.model.remedies import Advice, FirstOf, MatchAddOn
 from cudacanary.model.report import Probe
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.probes.framework_run import Failure, Trial
-from cudacanary.probes.session import AddOnImport, ProbeSession
-from cudacanary.tracebacks.wording import has_symptom
+from cudacanary.probes.session import AddOnImport, Failure, ProbeSession, Trial
+from cudacanary.tracebacks.reading import has_symptom
 
 _FAILURES = {
     Step.IMPORT: Sentence("{subject} fails to import: {error}"),

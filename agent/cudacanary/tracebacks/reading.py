@@ -1,17 +1,20 @@
-"""Find the main error in a text, and the files, libraries and modules that it names."""
+"""Read what an error says: its cause, the names in it, and its kind by the patterns in config/errors.toml."""
 
+import functools
 import re
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from msgspec import Struct
 
+from cudacanary.codec import from_plain
 from cudacanary.masking import masked
-from cudacanary.model.finding import Kind
+from cudacanary.model.finding import Kind, Step
+from cudacanary.system.files.resources import table
 from cudacanary.text import shorten
 from cudacanary.tracebacks.chains import SITE_PACKAGES, Frame, Raised, chains_in, path_at_end, split_at_site, tidied
-from cudacanary.tracebacks.wording import Symptom, symptom_in, symptoms
 
+_MATCHES_READ, _LONGEST_MATCHED_LINE = 20, 400
 _LIBRARY = re.compile(r"(?i)(?<![\w.+-])[\w.+-]{1,100}?\.(?:so(?:\.\d{1,5}){0,4}|dll|pyd)(?!\w)")
 _SYMBOL = re.compile(r"undefined symbol: ?(\w+)|symbol (\w+),? version")
 _MODULE = re.compile(r"(?:No module named|while importing|' from|module(?= '[\w.]{1,100}' has no)) '?(\w[\w.]*\w|\w)")
@@ -20,6 +23,41 @@ _REST_OF_PATH = re.compile(r"""[^\s"':)]*""")
 _LONGEST_HEADLINE, _LONGEST_LINE = 400, 1000
 # A log that repeats itself says nothing new.
 _CHAINS_READ, _LINKS_READ, _FILES_READ = 20, 10, 200
+
+
+class Symptom(Struct, frozen=True):
+    """A row of errors.toml: a pattern in an error's text, and the kinds of finding that can cause it."""
+
+    key: str
+    pattern: str
+    unless: str | None = None
+    likely: tuple[Kind, ...] = ()
+    areas: tuple[str, ...] = ()
+    step: Step | None = None
+    vague: bool = False
+
+    def may_come_from(self, kind: Kind) -> bool:
+        return kind in self.likely or kind.area.name in self.areas
+
+
+@functools.cache
+def symptoms() -> dict[str, Symptom]:
+    return {key: from_plain(Symptom, {"key": key, **row}) for key, row in table("errors.toml").items()}
+
+
+def symptom_in(text: str) -> tuple[Symptom, int] | None:
+    """Return the first symptom in the table that matches the text, and the position of the match."""
+    for symptom in symptoms().values():
+        for match in islice(re.finditer(symptom.pattern, text, re.IGNORECASE), _MATCHES_READ):
+            before = text[max(0, match.start() - _LONGEST_MATCHED_LINE) : match.start()].rpartition("\n")[2]
+            if not (symptom.unless and re.search(symptom.unless, before)):
+                return symptom, match.start()
+    return None
+
+
+def has_symptom(error: object, *keys: str) -> bool:
+    """Check whether an error's symptom has one of these keys."""
+    return (found := symptom_in(str(error))) is not None and found[0].key in keys
 
 
 class PastedError(Struct, frozen=True):

@@ -11,12 +11,11 @@ from cudacanary.model.fix import Fix, VariableChange
 from cudacanary.model.remedies import PutBack
 from cudacanary.remedies.rollback import RollbackPlanner
 from cudacanary.remedies.safety import Unsafe
-from cudacanary.repair.steps import Steps
+from cudacanary.repair.steps import KeptPackages, Steps
 from cudacanary.repair.trials.narrowing import Narrowing
 from cudacanary.repair.trials.trial_copy import Original
-from cudacanary.repair.undo.kept_packages import KeptPackages
 from cudacanary.repair.user_variables import make_for_fix
-from cudacanary.system.processes.own_command import refuse_store_python
+from cudacanary.system.processes.own_process import refuse_store_python
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.dialog import Tone
 from cudacanary.workflows.repairing import NOT_FULLY_CHECKED, InstallerFailed, Repair, describe_change, describe_tests

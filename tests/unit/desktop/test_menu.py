@@ -4,9 +4,9 @@ from unittest import mock
 
 from msgspec.structs import replace
 
-from cudacanary.desktop.linux.dbusmenu import DbusMenu
-from cudacanary.desktop.menu import Actions, build_menu
+from cudacanary.desktop.linux.sni import DbusMenu
 from cudacanary.desktop.pystray_base import pystray
+from cudacanary.desktop.tray import Actions, build_menu
 from cudacanary.model.report import Report, Status
 from support.reports import error, report
 

@@ -1,6 +1,6 @@
 """Reading which libraries `import torch` preloads. The snippets are ours, in the shapes that its releases use."""
 
-from cudacanary.frameworks.torch.loading import _plan
+from cudacanary.frameworks.torch import _plan
 
 CUBLAS, CUDNN = ("cublas", "libcublas.so.*[0-9]"), ("cudnn", "libcudnn.so.*[0-9]")
 

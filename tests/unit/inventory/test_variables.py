@@ -9,8 +9,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.variables import login
 from cudacanary.inventory.variables.activation import activated
-from cudacanary.inventory.variables.login import login_variables
-from cudacanary.inventory.variables.startup_files import apply_assignments
+from cudacanary.inventory.variables.login import apply_assignments, login_variables
 from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import this_host
 from support.tools import must, require

@@ -5,7 +5,7 @@ import queue
 
 import pytest
 
-from cudacanary.monitor.watching import poller
+from cudacanary.monitor.watching import watcher
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def changed(tmp_path):
 
     def changed(count):
         reports, folders = queue.SimpleQueue(), [tmp_path / "lib", tmp_path / "site-packages"]
-        with contextlib.closing(poller.Poller(reports.put)) as polling:
+        with contextlib.closing(watcher.Poller(reports.put)) as polling:
             polling.poll({str(folder): [None] for folder in folders}, quick=[str(folders[1])])
             for folder in folders:
                 folder.mkdir()
@@ -24,7 +24,7 @@ def changed(tmp_path):
 
 
 def test_a_quick_folder_does_not_wait_for_the_others(changed, tmp_path, monkeypatch):
-    monkeypatch.setattr(poller, "POLL_S", 3600)
+    monkeypatch.setattr(watcher, "POLL_S", 3600)
     assert changed(1) == {str(tmp_path / "site-packages")}
 
 

@@ -8,9 +8,9 @@ import pytest
 
 from cudacanary.frameworks import FRAMEWORKS, known_answers
 from cudacanary.model.finding import Step
-from cudacanary.probes.framework_run import failure_from
+from cudacanary.probes.session import failure_from
 from cudacanary.tracebacks.chains import chain_from_record
-from cudacanary.tracebacks.wording import has_symptom
+from cudacanary.tracebacks.reading import has_symptom
 from support.tools import SCRIPTS
 
 FOLDER = Path(known_answers.__file__).parent

@@ -22,7 +22,7 @@ from cudacanary.model.fix import Command
 from cudacanary.model.remedies import Advice
 from cudacanary.presentation.report_text import print_commands
 from cudacanary.presentation.terminal import Terminal
-from cudacanary.remedies.advice import Choice, choose, needs_of
+from cudacanary.remedies.builds import Choice, choose, needs_of
 from cudacanary.system.host import system_name
 from cudacanary.system.processes.children import run_child
 

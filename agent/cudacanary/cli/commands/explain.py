@@ -14,8 +14,7 @@ from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
-from cudacanary.explaining.answer import Answer
-from cudacanary.explaining.matching import Matcher
+from cudacanary.explaining.matching import Answer, Matcher
 from cudacanary.explaining.whereabouts import Finder, Place
 from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.messages import Sentence, say

@@ -31,7 +31,7 @@ from cudacanary.presentation.notices import Notice, command_failed
 from cudacanary.presentation.terminal import complain
 from cudacanary.system.files.folders import Folders
 from cudacanary.system.processes.instance import Request, only_instance
-from cudacanary.system.processes.own_command import run_command
+from cudacanary.system.processes.own_process import run_command
 from cudacanary.text import printable
 from cudacanary.workflows.context import Context
 
@@ -88,8 +88,7 @@ class _Wiring:
         self.agent = agent = Agent(context.host, context.folders, only, self._deliver, self._show)
         self._desktop, self._tray, self._said_nothing_found = desktop, None, False
         if tray:
-            from cudacanary.desktop.menu import Actions
-            from cudacanary.desktop.tray import Tray
+            from cudacanary.desktop.tray import Actions, Tray
 
             check, stop = (functools.partial(agent.request, request) for request in (Request.CHECK, Request.STOP))
             in_terminal = None if terminal_program() is None else open_in_terminal

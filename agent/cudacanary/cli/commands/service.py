@@ -22,13 +22,13 @@ from cudacanary.history.kept.store import kept_lock
 from cudacanary.inventory.nvidia.kernel import Kernel
 from cudacanary.messages import Sentence, say
 from cudacanary.presentation.terminal import Terminal, complain
-from cudacanary.repair.trials.scratch import remove_leftovers
+from cudacanary.repair.trials.trial_copy import remove_leftovers
 from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.files.folders import Folders, user_folders
 from cudacanary.system.host import this_host
 from cudacanary.system.processes.children import run_child
 from cudacanary.system.processes.instance import agent_is_running, request_refresh
-from cudacanary.system.processes.own_command import own_command, refuse_store_python
+from cudacanary.system.processes.own_process import own_command, refuse_store_python
 
 _START_WAIT_S = 30
 _STARTS_AT_LOGIN = Sentence("cudacanary starts at login, through {kind}: {place}")

@@ -15,7 +15,7 @@ from cudacanary.messages import say
 from cudacanary.monitor.delivery import news
 from cudacanary.system.files.folders import PRIVATE, user_folders
 from cudacanary.system.files.resources import data_file
-from cudacanary.system.processes.own_command import own_command
+from cudacanary.system.processes.own_process import own_command
 from cudacanary.system.processes.quoting import for_fish, powershell_string
 
 _SHELLS: dict[str, tuple[str, Callable[[str], str]]] = {

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from cudacanary.codec import from_json, to_json
 from cudacanary.system.processes.children import Finished, run_child
-from cudacanary.system.processes.own_command import own_command
+from cudacanary.system.processes.own_process import own_command
 
 APP_ID = "cudacanary"
 _GROUP = "alerts"

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from msgspec.structs import replace
 
 from cudacanary.desktop.notifications import NotDelivered
-from cudacanary.desktop.windows.balloon import balloon
+from cudacanary.desktop.windows.icon import balloon
 from cudacanary.desktop.windows.notification_center import Refusal, Request, send
 from cudacanary.desktop.windows.registration import SCHEME, StoredToast, register, store_toast, stored_toasts
 from cudacanary.errors import CanaryError
@@ -20,7 +20,7 @@ from cudacanary.presentation.language import translated
 from cudacanary.presentation.notices import Notice
 from cudacanary.system.files.folders import user_folders
 from cudacanary.system.files.resources import data_file
-from cudacanary.system.processes.own_command import refuse_store_python
+from cudacanary.system.processes.own_process import refuse_store_python
 
 _log = logging.getLogger(__name__)
 _TOASTS_KEPT = 20

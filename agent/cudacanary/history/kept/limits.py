@@ -9,8 +9,8 @@ from pathlib import Path
 
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import Index, KeptState, find_index, read_indexes
+from cudacanary.history.kept.rescue import queue_message
 from cudacanary.history.kept.store import KeptStore, kept_lock
-from cudacanary.history.kept.untold import queue_message
 from cudacanary.inventory.environment.identity import identities_match, identity_at
 from cudacanary.inventory.environment.locate import is_on_missing_drive
 from cudacanary.messages import Message, Sentence, say

@@ -1,9 +1,15 @@
-"""What the NVIDIA driver says about itself and its GPUs."""
+"""The NVIDIA driver and its GPUs, as the driver reports them or as the user describes them."""
+
+import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from cudacanary.messages import Message, say, verbatim
+from cudacanary.errors import CanaryError
+from cudacanary.inventory.nvidia.compatibility import cuda_of_driver
+from cudacanary.messages import Message, Sentence, say, verbatim
 from cudacanary.model.report import Gpu, Machine
+from cudacanary.system.files.resources import table
 from cudacanary.text import numbers_in
 
 # What cuInit returns, from cuda.h.
@@ -12,6 +18,9 @@ _SYSTEM_DRIVER_MISMATCH, _COMPAT_NOT_SUPPORTED = 803, 804
 # A context and cuDNN's kernels take about 1 GB; leave a running job room to grow.
 _ROOM_NEEDED = 1536 << 20
 _BUSY_PERCENT = 50
+_CAPABILITY = re.compile(r"([2-9]|[1-9]\d)\.(\d)|(?:sm|compute)_?([2-9]|[1-9]\d)(\d)[af]?", re.ASCII | re.IGNORECASE)
+_DRIVER = re.compile(r"\d{3}(\.\d{1,3}){0,2}", re.ASCII)
+_BRANDS = re.compile(r"\b(NVIDIA|GEFORCE|TESLA|QUADRO)\b")
 
 
 class Device(Struct, frozen=True):
@@ -85,3 +94,34 @@ class Driver(Struct, frozen=True):
     def machine(self) -> Machine:
         gpus = tuple(Gpu(device.name, device.compute_capability) for device in self.devices)
         return Machine(self.version, gpus, is_described=self.is_described)
+
+
+def gpu_from_name(name: str) -> Device:
+    """Return the GPU for a model name or a compute capability, or raise CanaryError."""
+    if match := _CAPABILITY.fullmatch(name.strip()):
+        return Device("GPU " + (capability := ".".join(filter(None, match.groups()))), capability, 0)
+    # People write rtx4090, 1080ti and A100-SXM4.
+    spaced = re.sub(r"(?<=[RG]TX)(?=\d)|(?<=\d)(?=TI|SUPER|[DS]$)|[-_]", " ", name.upper())
+    plain = " ".join(_BRANDS.sub("", spaced).split())
+    for row in table("gpus.toml")["names"]:
+        if re.fullmatch(row["pattern"], plain):
+            return Device(name.strip(), row["capability"], 0)
+    unknown = Sentence(
+        "cudacanary knows no GPU called {name}. Give its compute capability, such as 8.6, which `nvidia-smi "
+        "--query-gpu=compute_cap --format=csv` prints"
+    )
+    raise CanaryError(unknown(name=repr(name)))
+
+
+def driver_from_version(version: str) -> Driver:
+    """Return the driver for a version number, or raise CanaryError."""
+    if not _DRIVER.fullmatch(version := version.strip()) or not (cuda := cuda_of_driver(version)):
+        invalid = Sentence("{version} is no driver's version. Give one as `nvidia-smi` prints it, such as 570.86")
+        raise CanaryError(invalid(version=repr(version)))
+    return Driver(version, cuda)
+
+
+def combined(driver: Driver, devices: tuple[Device, ...]) -> Driver:
+    """Return a working driver of that version with these GPUs, or with one unknown GPU if none is given."""
+    usable = tuple(replace(device, ordinal=number) for number, device in enumerate(devices or (Device("GPU"),)))
+    return Driver(driver.version, driver.cuda, 0, devices=usable, is_described=True)

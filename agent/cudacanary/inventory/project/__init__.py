@@ -6,8 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cudacanary.inventory.project.imports import Program, imports_in, programs_in
-from cudacanary.inventory.project.outline import Step, outline_of
+from cudacanary.inventory.project.imports import Program, Step, imports_in, outline_of, programs_in
 from cudacanary.inventory.project.preparations import Call, Unknown
 from cudacanary.inventory.project.sources import Sources, read_sources
 from cudacanary.model.imports import Import

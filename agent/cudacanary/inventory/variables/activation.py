@@ -8,8 +8,7 @@ from pathlib import Path
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.variables.login import shell_variables
-from cudacanary.inventory.variables.startup_files import apply_assignments, expand
+from cudacanary.inventory.variables.login import apply_assignments, expand, shell_variables
 from cudacanary.inventory.variables.windows import apply_batch_file
 from cudacanary.system.files.disk import UNWATCHED, Disk, real_path
 from cudacanary.system.host import Host, Variables

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.messages import Message
-from cudacanary.monitor.watching.targets import WatchTarget, key_folders, watch_targets
-from cudacanary.monitor.watching.watcher import Watcher
+from cudacanary.monitor.watching.watcher import Watcher, WatchTarget, key_folders, watch_targets
 from cudacanary.system.files.disk import Footprint
 
 TIMER_S, POLLING_TIMER_S = 60.0, 2.0

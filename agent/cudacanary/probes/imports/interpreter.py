@@ -24,8 +24,7 @@ from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.host import Variables
 from cudacanary.system.processes.children import Finished, killing_orphans, run_child
 from cudacanary.tracebacks.chains import Frame, chain_from_record, chains_in
-from cudacanary.tracebacks.reading import exception_in, frames_of
-from cudacanary.tracebacks.wording import has_symptom
+from cudacanary.tracebacks.reading import exception_in, frames_of, has_symptom
 
 # An import counts as hung after this long without a new module. Even on a network disk, one library loads faster.
 IMPORT_LIMIT_S, _RUN_LIMIT_S = 60, 600

@@ -15,17 +15,15 @@ from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin, mod
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import Probe
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.probes.imports.blame import Blame, Clues
 from cudacanary.probes.imports.interpreter import run_own_test
-from cudacanary.probes.imports.memory import next_record, providers, results_that_hold
 from cudacanary.probes.imports.notes import notes_on, outcome_of
 from cudacanary.probes.imports.order import findings_for, orders_to_try
 from cudacanary.probes.imports.scope import Scope
-from cudacanary.probes.imports.selection import choose_imports
+from cudacanary.probes.imports.selection import choose_imports, next_record, providers, results_that_hold
 from cudacanary.probes.imports.trial import ImportTrial
-from cudacanary.probes.imports.verdict import FailedImport, downgrade_disproved, with_failed_imports
+from cudacanary.probes.imports.verdict import Blame, Clues, FailedImport, downgrade_disproved, with_failed_imports
 from cudacanary.probes.session import ProbeSession
-from cudacanary.tracebacks.wording import has_symptom
+from cudacanary.tracebacks.reading import has_symptom
 
 
 class ImportSuite:

@@ -17,9 +17,8 @@ from cudacanary.model.fix import Fix
 from cudacanary.model.remedies import PutBack
 from cudacanary.model.report import EnvironmentReport
 from cudacanary.remedies.going_back import plan_return
-from cudacanary.repair.steps import Steps
+from cudacanary.repair.steps import KeptPackages, Steps
 from cudacanary.repair.trials.trial_copy import Original, TrialCopy, pip_or_else_uv, trial_copy
-from cudacanary.repair.undo.kept_packages import KeptPackages
 from cudacanary.system.files.folders import Folders
 from cudacanary.system.processes.children import run_child
 

@@ -1,12 +1,18 @@
-"""A throwaway copy of an environment, in which an installer can run without reaching the original."""
+"""A throwaway copy of an environment, in a locked temporary folder, that can take other packages for a trial."""
 
 import contextlib
 import json
 import os
+import re
+import secrets
+import shutil
+import stat
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
+import filelock
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -27,12 +33,14 @@ from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
 from cudacanary.repair.outside_writes import setting_that_writes_outside
 from cudacanary.repair.trials.clone import Clone, relocated, unlinks_before_writing
-from cudacanary.repair.trials.scratch import scratch_folder
 from cudacanary.repair.undo.swaps import remove_emptied_folders, swaps_between
-from cudacanary.system.files.folders import Folders
+from cudacanary.system.files.disk import UNWATCHED, real_path
+from cudacanary.system.files.folders import PRIVATE, Folders
 from cudacanary.system.host import Host, Variables
 from cudacanary.system.processes.children import run_child
 
+_NAME = ".cudacanary-{}"
+_SHORT_PATH = 30
 _WHERE_IT_INSTALLS = (
     "import json, sysconfig; print(json.dumps([sysconfig.get_path(k) for k in ('platlib', 'scripts')]))"
 )
@@ -41,6 +49,52 @@ _UNSAFE_VARIABLES = ("PYTHONPATH", "PYTHONHOME", "UV_PROJECT", "UV_WORKING_DIR",
 WRITES_OUTSIDE = Sentence("{option} would write outside the copy, so `try` refuses it")
 T = TypeVar("T")
 Installer = Pip | Uv | Conda
+
+
+@contextlib.contextmanager
+def scratch_folder(folders: Folders, near: Path) -> Iterator[Path]:
+    """Yield an empty temporary folder, on the same file system as `near` if possible, so that hard links work."""
+    folders.create_state()
+    folders.rehearsals.mkdir(mode=PRIVATE, exist_ok=True)
+    remove_leftovers(folders)
+    id, parent = secrets.token_hex(3), folders.rehearsals
+    if sys.platform == "win32":  # TensorFlow's deepest files leave little of the 260 characters that a path may have
+        parent = min(parent, Path.home(), key=lambda place: len(str(place)))
+    is_too_deep = sys.platform == "win32" and len(str(near.parent)) > max(len(str(parent)), _SHORT_PATH)
+    device = near.stat().st_dev
+    is_nearer = parent.stat().st_dev != device and near.parent.stat().st_dev == device
+    if is_nearer and not is_too_deep and os.access(near.parent, os.W_OK):
+        parent = near.parent
+    folder = parent / _NAME.format(id)
+    try:
+        with filelock.FileLock(folders.rehearsals / f"{id}.lock", mode=0o600):
+            (folders.rehearsals / f"{id}.path").write_bytes(str(folder).encode(errors="surrogateescape"))
+            folder.mkdir(mode=PRIVATE)
+            yield real_path(folder)
+    finally:
+        remove_leftovers(folders)
+
+
+def remove_leftovers(folders: Folders) -> None:
+    claims = (re.fullmatch(r"([0-9a-f]{6})\.(lock|path)", name) for name in UNWATCHED.names_in(folders.rehearsals))
+    for id in {match[1] for match in claims if match}:
+        lock, claim = folders.rehearsals / f"{id}.lock", folders.rehearsals / f"{id}.path"
+        with contextlib.suppress(filelock.Timeout, OSError):
+            with filelock.FileLock(lock, mode=0o600).acquire(timeout=0):
+                folder = Path(UNWATCHED.text_of(claim))
+                if folder.name == _NAME.format(id) and os.path.lexists(folder):
+                    _remove_tree(folder)
+                claim.unlink(missing_ok=True)
+            lock.unlink(missing_ok=True)
+
+
+def _remove_tree(folder: Path) -> None:
+    if sys.platform == "win32":  # Windows cannot delete read-only files. None of them is a link to the original
+        for parent, _, names in os.walk(folder):
+            for name in names:
+                with contextlib.suppress(OSError):
+                    os.chmod(os.path.join(parent, name), stat.S_IWRITE)
+    shutil.rmtree(folder)
 
 
 class Original(Struct, frozen=True):

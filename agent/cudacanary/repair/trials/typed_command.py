@@ -17,8 +17,7 @@ from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.messages import Message, Sentence, say, separated
 from cudacanary.repair.outside_writes import option_that_writes_outside
-from cudacanary.repair.trials.local_sources import LocalSources
-from cudacanary.repair.trials.requirements import Requirements
+from cudacanary.repair.trials.local_sources import LocalSources, Requirements
 from cudacanary.repair.trials.trial_copy import WRITES_OUTSIDE, Installer, Original, TrialCopy, pip_or_else_uv
 from cudacanary.system.host import Variables
 

@@ -1,9 +1,11 @@
-"""Plan and carry out the change from an environment's present files to kept ones."""
+"""Plan and carry out the return to a kept state, and download again any kept file that was overwritten."""
 
 import os
+import shutil
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 from msgspec import Struct, field
@@ -11,21 +13,23 @@ from msgspec.structs import replace
 
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import KeptState
-from cudacanary.history.kept.manifest import Form, KeptFile, Manifest, Owner
+from cudacanary.history.kept.manifest import Form, KeptFile, Manifest, Owner, sha256_of
 from cudacanary.history.kept.ownership import INSTALLERS_OWN, with_half_installed
 from cudacanary.history.kept.pool import Pool
 from cudacanary.history.kept.rescue import raising_cannot_keep, rescue
 from cudacanary.history.kept.saver import StateSaver
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.installers.activity import is_being_installed
+from cudacanary.installers.tools import ManualStep, objection_to, pip_or_uv
 from cudacanary.inventory.environment.identity import identity_of
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.messages import Message, Sentence, listing, say, say_plural
 from cudacanary.model.changes import Change, ChangeKind
+from cudacanary.model.fix import Pin
+from cudacanary.remedies.pins import index_for
 from cudacanary.repair.own_work import replaced_edits_warning, saved_builds_warning
 from cudacanary.repair.undo.journal import Journal, carry_out, records_in
-from cudacanary.repair.undo.refetch import can_be_fetched, refetch
 from cudacanary.repair.undo.swaps import (
     Edits,
     Swap,
@@ -36,8 +40,42 @@ from cudacanary.repair.undo.swaps import (
     without_blamed_libraries,
 )
 from cudacanary.system.files.disk import Footprint
+from cudacanary.system.processes.children import run_child
 
+_FETCH_LIMIT_S = 3600
 BEING_CHANGED = Sentence("{name} is being changed by another program; try again when that has finished")
+
+
+def can_be_fetched(owner: Owner) -> bool:
+    """Return whether a package is safe to download. An index may have an unrelated one under a local package's name."""
+    return owner.is_from_index and not objection_to(_pin(owner))
+
+
+def refetch(
+    owner: Owner, damaged: Mapping[str, KeptFile], state: Manifest, pool: Pool, inventory: Inventory
+) -> dict[str, KeptFile]:
+    """Download a wheel, add to the pool its copies of the damaged files whose hashes match, and return those."""
+    installer = pip_or_uv(inventory)
+    if isinstance(installer, ManualStep) or not can_be_fetched(owner):
+        return {}
+    folder = pool.spare_path()
+    try:
+        argv = installer.unpack_argv(_pin(owner), folder)
+        run_child(argv, _FETCH_LIMIT_S, variables=inventory.variables, folder=inventory.environment.prefix)
+        fetched = {}
+        for path, file in damaged.items():
+            for site in (site for site in state.sites if Path(path).is_relative_to(site)):
+                copy = str(folder / os.path.relpath(path, site))
+                if os.path.isfile(copy) and sha256_of(copy) == file.sha256 and (new := KeptFile.at(copy, file.sha256)):
+                    os.replace(copy, pool.path_of(new))
+                    fetched[path] = new
+        return fetched
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _pin(owner: Owner) -> Pin:
+    return Pin(owner.key.name, f"=={owner.release}", index_for(owner.release))
 
 
 class Restored(Struct, frozen=True):
