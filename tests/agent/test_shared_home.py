@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from cudacanary.history.kept.limits import free_for_absent_machines
+from cudacanary.history.kept.saver import free_for_absent_machines
 from cudacanary.inventory.nvidia.kernel import nvidia_devices
 from cudacanary.system import host as machine_name
 from cudacanary.system.files.folders import Folders, user_folders

@@ -34,7 +34,7 @@ _SECTIONS = {
         "run": "run:run",
         "stop": "control:stop",
         "test-alert": "control:test_alert",
-        "shell-hook": "shell_hook:shell_hook",
+        "shell-hook": "control:shell_hook",
     },
     say("Choose what is watched"): {
         "list": "environments:list_environments",
@@ -44,7 +44,7 @@ _SECTIONS = {
     },
 }
 _COMMANDS = {name: place for section in _SECTIONS.values() for name, place in section.items()}
-_HIDDEN_COMMANDS = {"news": "shell_hook:show_news"}
+_HIDDEN_COMMANDS = {"news": "control:show_news"}
 # click looks these up by itself. They are listed here so that they are in our catalogues.
 CLICKS_OWN = (
     say("Usage:"),

@@ -1,4 +1,4 @@
-"""Start programs on the user's desktop: cudacanary's own commands, the browser and the editor."""
+"""Start programs on the user's desktop: cudacanary's commands, the browser, the editor, and the agent if it dies."""
 
 import os
 import shutil
@@ -6,13 +6,17 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from cudacanary.inventory.nvidia.kernel import Kernel
+from cudacanary.system.files.folders import user_folders
+from cudacanary.system.files.resources import data_file
 from cudacanary.system.host import Variables
 from cudacanary.system.processes.children import hidden_child_options, run_child
+from cudacanary.system.processes.instance import Request
 from cudacanary.system.processes.own_process import own_command
 
 # The desktop's preferred terminal comes first. Each takes the command as separate arguments after its flag.
@@ -26,6 +30,9 @@ _TERMINALS = (
     "xterm -e",
 )
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_CURRENT_DESKTOP")
+RESTART_FLAG = "--restart"
+_PAUSE_S, _QUICK_S, _MAX_QUICK_DEATHS = 5, 60, 5
+_STOPPED, _ALREADY_RUNNING = 0, 2
 
 
 def terminal_program() -> list[str] | None:
@@ -105,3 +112,19 @@ def open_page(page: Path) -> bool:
 def open_text(file: Path) -> bool:
     opener = "notepad.exe" if sys.platform == "win32" else shutil.which("xdg-open")
     return bool(opener and start_detached([opener, str(file)]))
+
+
+def keep_running(argv: Sequence[str]) -> int:
+    stop_file = user_folders().requests / Request.STOP
+    if sys.platform != "win32":
+        # The same loop as below. A waiting shell takes a tenth of the memory of a waiting Python.
+        os.execv("/bin/sh", ["sh", str(data_file("service", "keep-running.sh")), str(stop_file), *argv])
+    quick_deaths = 0
+    while True:
+        started, status = time.monotonic(), subprocess.call(argv)
+        quick_deaths = quick_deaths + 1 if time.monotonic() - started < _QUICK_S else 0
+        if status in (_STOPPED, _ALREADY_RUNNING) or quick_deaths == _MAX_QUICK_DEATHS:
+            return status
+        time.sleep(_PAUSE_S)
+        if stop_file.exists():
+            return _STOPPED

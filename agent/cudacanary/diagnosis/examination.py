@@ -25,8 +25,7 @@ from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.inventory.nvidia.kernel import nvidia_devices
 from cudacanary.inventory.nvidia.toolkits import find_toolchain
-from cudacanary.inventory.variables.activation import with_user_variables
-from cudacanary.inventory.variables.launch_files import launch_variables
+from cudacanary.inventory.variables.activation import launch_variables, with_user_variables
 from cudacanary.loaders.trace import Trace
 from cudacanary.messages import listing, say, verbatim
 from cudacanary.model.baselines import Baselines

@@ -13,8 +13,7 @@ from cudacanary.diagnosis.summary import Summary
 from cudacanary.diagnosis.unused import soften_unused
 from cudacanary.frameworks.registry import recipes_for
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.environment.identity import identity_of
-from cudacanary.inventory.environment.locate import is_in_the_cloud, is_on_missing_drive
+from cudacanary.inventory.environment.locate import identity_of, is_in_the_cloud, is_on_missing_drive
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.messages import Message, listing, say

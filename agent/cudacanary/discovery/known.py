@@ -9,8 +9,7 @@ from msgspec import Struct
 from cudacanary.codec import to_json
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.environment.identity import identity_of
-from cudacanary.inventory.environment.locate import environment_at, locate
+from cudacanary.inventory.environment.locate import environment_at, identity_of, locate
 from cudacanary.messages import listing, say
 from cudacanary.model.policy import TEST_SECONDS, Policy
 from cudacanary.model.report import Source

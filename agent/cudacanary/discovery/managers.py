@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cudacanary.codec import from_plain
-from cudacanary.inventory.variables.launch_files import kernel_folders
+from cudacanary.inventory.variables.activation import kernel_folders
 from cudacanary.model.report import Source
 from cudacanary.system import registry
 from cudacanary.system.files.disk import UNWATCHED, Disk

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cudacanary.codec import from_json, to_json
 from cudacanary.history.database import key_of
-from cudacanary.inventory.environment.identity import (
+from cudacanary.inventory.environment.locate import (
     EnvironmentIdentity,
     identities_match,
     identity_at,

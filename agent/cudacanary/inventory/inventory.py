@@ -12,8 +12,7 @@ from cudacanary.inventory.nvidia.kernel import Kernel
 from cudacanary.inventory.nvidia.toolkits import toolkit_folders
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import InstalledPackages, Modules
-from cudacanary.inventory.project import Project
-from cudacanary.inventory.project.own_code import OwnCode
+from cudacanary.inventory.project import OwnCode, Project
 from cudacanary.inventory.project.sources import project_folder
 from cudacanary.inventory.variables.activation import activated, activation_files, with_user_variables
 from cudacanary.inventory.variables.login import find_source, startup_files

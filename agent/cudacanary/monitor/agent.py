@@ -24,14 +24,13 @@ from cudacanary.model.report import AgentStatus, Report, Source, Status, overall
 from cudacanary.monitor.delivery.channels import Channels
 from cudacanary.monitor.inputs import InstallerTracker, ScanInputs
 from cudacanary.monitor.keeper import Keeper
-from cudacanary.monitor.metrics import MetricsFile
 from cudacanary.monitor.scan import Scan
 from cudacanary.monitor.scheduler import Scheduler, World
 from cudacanary.monitor.scheduling import events
 from cudacanary.monitor.scheduling.environment import AwaitingProbe, Checking, Idle, Probing
 from cudacanary.monitor.scheduling.step import POLL_S
 from cudacanary.monitor.self_checks import InstallWatcher, StallGuard
-from cudacanary.monitor.status_file import StatusFile
+from cudacanary.monitor.status_file import MetricsFile, StatusFile
 from cudacanary.monitor.timers import Backoff, Settling, after_change, no_later_than
 from cudacanary.monitor.watching.changes import TIMER_S, ChangeDetector
 from cudacanary.monitor.watching.watcher import watch_targets, within_limit

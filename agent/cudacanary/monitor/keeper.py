@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from cudacanary.codec import from_json, to_json
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import read_indexes
-from cudacanary.history.kept.rescue import pass_on
 from cudacanary.history.kept.summary import kept_for, total_held
+from cudacanary.history.kept.untold import pass_on
 from cudacanary.history.store import History
 from cudacanary.model.report import EnvironmentReport, Kept, Report
 from cudacanary.monitor.scheduling.step import State
@@ -135,8 +135,7 @@ class Keeper:
 
 
 def _run_job(job: _Job) -> None:
-    from cudacanary.history.kept.limits import enforce_limits, free_for_absent_machines
-    from cudacanary.history.kept.saver import StateSaver
+    from cudacanary.history.kept.saver import StateSaver, enforce_limits, free_for_absent_machines
     from cudacanary.history.kept.store import kept_lock
     from cudacanary.inventory.environment.locate import environment_at
     from cudacanary.system.host import this_host

@@ -15,7 +15,7 @@ from cudacanary.codec import to_json
 from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.environment.syspath import SiteFolder, python_flags
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.project.own_code import is_source_folder
+from cudacanary.inventory.project import is_source_folder
 from cudacanary.messages import Message, say
 from cudacanary.system.files.disk import UNWATCHED, real_path
 from cudacanary.system.host import Variables

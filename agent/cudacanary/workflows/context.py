@@ -127,7 +127,7 @@ class Context:
 
     def tell_of_housekeeping(self) -> None:
         """Report which saved states were deleted, and which of the user's files were rescued."""
-        from cudacanary.history.kept.rescue import pass_on
+        from cudacanary.history.kept.untold import pass_on
 
         def tell(messages: list[Message]) -> bool:
             for message in messages:

@@ -9,10 +9,10 @@ from cudacanary.model.changes import moved_packages
 from cudacanary.model.finding import Cause, Finding
 from cudacanary.model.fix import Fix, VariableChange
 from cudacanary.model.remedies import PutBack
-from cudacanary.remedies.rollback import RollbackPlanner
+from cudacanary.remedies.going_back import RollbackPlanner
 from cudacanary.remedies.safety import Unsafe
 from cudacanary.repair.steps import KeptPackages, Steps
-from cudacanary.repair.trials.narrowing import Narrowing
+from cudacanary.repair.trials.forecast import Narrowing
 from cudacanary.repair.trials.trial_copy import Original
 from cudacanary.repair.user_variables import make_for_fix
 from cudacanary.system.processes.own_process import refuse_store_python

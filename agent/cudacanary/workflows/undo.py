@@ -6,8 +6,8 @@ from functools import cache
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import Index, KeptState
-from cudacanary.history.kept.limits import KEEPING_IS_OFF
 from cudacanary.history.kept.manifest import Manifest
+from cudacanary.history.kept.saver import KEEPING_IS_OFF
 from cudacanary.history.kept.summary import Numbering
 from cudacanary.installers.activity import is_being_installed
 from cudacanary.inventory.nvidia.catalog import is_nvidias

@@ -1,6 +1,6 @@
 """Text on Windows: variables from the registry, alerts in fixed fields, and commands that paste."""
 
-from cudacanary.desktop.windows.icon import balloon
+from cudacanary.desktop.windows.balloon import balloon
 from cudacanary.inventory.variables.windows import stored_in, with_stored
 from cudacanary.messages import verbatim
 from cudacanary.model.report import Status

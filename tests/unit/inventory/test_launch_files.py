@@ -3,7 +3,7 @@
 import pytest
 
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.variables.launch_files import launch_variables
+from cudacanary.inventory.variables.activation import launch_variables
 from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import Host
 

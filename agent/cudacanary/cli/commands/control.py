@@ -1,27 +1,36 @@
-"""`status`, `stop`, `pause`, `resume` and `test-alert`: the commands that talk to the agent or the desktop.
+"""The commands that ask or steer the running agent, and the shell hook that shows its news.
 
 `status` must answer at once, so this module imports as little as it can.
 """
 
 import contextlib
 import math
+import os
 import re
+import shlex
+import sys
 import time
+from collections.abc import Callable
+from pathlib import Path
+from string import Template
 
 import click
 from msgspec.structs import replace
 
 from cudacanary.cli.group import json_option, subcommand
 from cudacanary.errors import CanaryError
+from cudacanary.masking import masked
 from cudacanary.messages import Sentence, say
 from cudacanary.model.report import Report, Status
 from cudacanary.model.report_json import report_to_json
+from cudacanary.monitor.delivery import news
 from cudacanary.monitor.status_file import read_status
 from cudacanary.presentation.labels import SEARCHED_PLACES, headline, local_time
 from cudacanary.presentation.notices import sample
 from cudacanary.presentation.report_text import print_report
 from cudacanary.presentation.terminal import Terminal, complain
-from cudacanary.system.files.folders import Folders, user_folders
+from cudacanary.system.files.folders import PRIVATE, Folders, user_folders
+from cudacanary.system.files.resources import data_file
 from cudacanary.system.host import this_host
 from cudacanary.system.processes.instance import (
     Request,
@@ -32,12 +41,26 @@ from cudacanary.system.processes.instance import (
     request_refresh,
     send_request,
 )
+from cudacanary.system.processes.own_process import own_command
+from cudacanary.system.processes.quoting import for_fish, powershell_string
 from cudacanary.system.settings import load_settings
 from cudacanary.text import megabytes
 
 # The agent may be waiting for a login shell that hangs.
 _STOP_WAIT_S = 20
 _UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600, "days": 86400}
+_SHELLS: dict[str, tuple[str, Callable[[str], str]]] = {
+    "bash": ("hook.bash", shlex.quote),
+    "zsh": ("hook.zsh", shlex.quote),
+    "fish": ("hook.fish", for_fish),
+    "powershell": ("hook.ps1", powershell_string),
+}
+# After \b, click keeps the lines of a paragraph as they are.
+_EXAMPLES = """\b
+~/.bashrc:      eval "$(cudacanary shell-hook bash)"
+~/.zshrc:       eval "$(cudacanary shell-hook zsh)"
+config.fish:    cudacanary shell-hook fish | source
+$PROFILE:       cudacanary shell-hook powershell | Out-String | Invoke-Expression"""
 
 
 @subcommand(say("Show the agent's latest results, and whether it runs."))
@@ -159,3 +182,31 @@ def test_alert() -> int:
             complain(error)
             failures += 1
     return 2 if failures else 0
+
+
+class _Snippet(Template):
+    delimiter = "@@"  # the shells need the dollar sign
+
+
+@subcommand(say("Print a snippet that shows the agent's news at the next prompt."), name="shell-hook", epilog=_EXAMPLES)
+@click.argument("shell", type=click.Choice(list(_SHELLS), case_sensitive=False))
+def shell_hook(shell: str) -> int:
+    folders, (name, quote) = user_folders(), _SHELLS[shell]
+    if not folders.news.exists():
+        folders.create_state()
+        folders.news.mkdir(mode=PRIVATE, exist_ok=True)
+    # -E ignores the terminal's PYTHONPATH and PYTHONHOME, which are set for the user's own work.
+    python, *arguments = own_command("news", "--folder", str(folders.news))
+    command = " ".join(map(quote, [python, "-E", *arguments]))
+    snippet = _Snippet(data_file("service", name).read_text(encoding="utf-8"))
+    sys.stdout.buffer.write(os.fsencode(snippet.substitute(flag=quote(str(folders.news / news.FLAG)), show=command)))
+    return 0
+
+
+@click.command("news", hidden=True)
+@click.option("--folder", type=Path, required=True)
+def show_news(folder: Path) -> int:
+    """Show the notices that wait for a prompt. The shell's hook calls this."""
+    for notice in news.take(folder):
+        print(masked(notice))
+    return 0

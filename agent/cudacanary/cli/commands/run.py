@@ -15,8 +15,14 @@ import click
 
 from cudacanary.cli.group import flag, negative_flag, option, subcommand
 from cudacanary.cli.terminal_dialog import terminal_context
-from cudacanary.desktop import restarting
-from cudacanary.desktop.launch import open_in_terminal, run_in_background, start_detached, terminal_program
+from cudacanary.desktop.launch import (
+    RESTART_FLAG,
+    keep_running,
+    open_in_terminal,
+    run_in_background,
+    start_detached,
+    terminal_program,
+)
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.desktop.session import Desktop, open_desktop
 from cudacanary.desktop.startup import starts_at_login
@@ -47,7 +53,7 @@ def run(envs: Sequence[str], tray: bool, home: str | None, restart: bool) -> int
     if home:
         os.environ["CUDACANARY_HOME"] = home
     if restart:
-        return restarting.keep_running(run_command(envs, tray=tray))
+        return keep_running(run_command(envs, tray=tray))
     context = terminal_context()
     only = []
     for env in envs:
@@ -77,7 +83,7 @@ def _restart_as(argv: list[str]) -> None:
     if sys.platform != "win32":
         os.execv(argv[0], argv)
     # Windows has no exec, and the supervisor treats this process's exit as a stop, so start a new supervisor.
-    argv.insert(argv.index("run") + 1, restarting.FLAG)
+    argv.insert(argv.index("run") + 1, RESTART_FLAG)
     start_detached(argv)
 
 

@@ -11,13 +11,12 @@ from cudacanary.cli.commands.control import stop_agent
 from cudacanary.cli.commands.environments import show_and_offer_tests
 from cudacanary.cli.group import flag, negative_flag, text
 from cudacanary.cli.terminal_dialog import terminal_context
-from cudacanary.desktop import restarting
-from cudacanary.desktop.launch import has_own_session, readable_by_browser, start_detached
+from cudacanary.desktop.launch import RESTART_FLAG, has_own_session, readable_by_browser, start_detached
 from cudacanary.desktop.startup import entries
 from cudacanary.desktop.startup.linux import SystemdUnit
 from cudacanary.desktop.windows.registration import forget_toasts
 from cudacanary.errors import CanaryError
-from cudacanary.history.kept.limits import enforce_limits
+from cudacanary.history.kept.saver import enforce_limits
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.inventory.nvidia.kernel import Kernel
 from cudacanary.messages import Sentence, say
@@ -95,7 +94,7 @@ def _home_option(folders: Folders) -> list[str]:
 
 
 def _self_restarting(folders: Folders) -> list[str]:
-    return own_command("run", restarting.FLAG, *_home_option(folders), windowless=True)
+    return own_command("run", RESTART_FLAG, *_home_option(folders), windowless=True)
 
 
 def _wait_for_agent(folders: Folders) -> None:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from cudacanary.desktop.notifications import OnClick, notify_through_plyer
-from cudacanary.desktop.windows.icon import balloon
+from cudacanary.desktop.windows.balloon import balloon
 from cudacanary.presentation.notices import Notice
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from msgspec.structs import replace
 
 from cudacanary.desktop.notifications import NotDelivered
-from cudacanary.desktop.windows.icon import balloon
+from cudacanary.desktop.windows.balloon import balloon
 from cudacanary.desktop.windows.notification_center import Refusal, Request, send
 from cudacanary.desktop.windows.registration import SCHEME, StoredToast, register, store_toast, stored_toasts
 from cudacanary.errors import CanaryError

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cudacanary.codec import from_json
-from cudacanary.inventory.environment.identity import EnvironmentIdentity, identity_at, is_same_environment
+from cudacanary.inventory.environment.locate import EnvironmentIdentity, identity_at, is_same_environment
 from cudacanary.messages import Message
 from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.files.folders import Folders

@@ -1,4 +1,4 @@
-"""The `rescued` folder, for the last copies of the user's own work, and the messages that say what went there.
+"""The `rescued` folder, for the last copies of the user's own work: edited files, and builds that no index has.
 
 The files keep their names there, and cudacanary never deletes them.
 """
@@ -9,40 +9,20 @@ import itertools
 import os
 import re
 import shutil
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cudacanary.codec import from_json, to_json
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.manifest import Owner
 from cudacanary.history.kept.pool import copy_whole, link_or_copy
 from cudacanary.messages import Message, Sentence, listing, say, say_plural
-from cudacanary.system.files.disk import UNWATCHED
-from cudacanary.system.files.folders import PRIVATE, Folders, write_private
+from cudacanary.system.files.folders import Folders
 
 SMALL_FILE = 1 << 20
-
-
-def queue_message(folders: Folders, message: Message) -> None:
-    """Store a message for `pass_on` to deliver. Raises OSError."""
-    folders.untold.mkdir(mode=PRIVATE, exist_ok=True)
-    write_private(folders.untold / f"{time.time_ns()}.json", to_json(message))
-
-
-def pass_on(folders: Folders, tell: Callable[[list[Message]], bool]) -> None:
-    """Pass the queued messages to `tell`, oldest first, and delete them if it returns True."""
-    waiting = {}
-    for file in (folders.untold / name for name in UNWATCHED.names_in(folders.untold) if not name.startswith(".")):
-        with contextlib.suppress(ValueError):
-            waiting[file] = from_json(Message, UNWATCHED.text_of(file))
-    if waiting and tell(list(waiting.values())):
-        for file in waiting:
-            file.unlink(missing_ok=True)
 
 
 class Rescued(Struct, frozen=True):

@@ -17,11 +17,12 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import INDEX_NAMES, Index, KeptState, find_index, read_indexes
 from cudacanary.history.kept.manifest import Form, Manifest, Owner, source_of_bytecode
 from cudacanary.history.kept.pool import Pool, new_pool
-from cudacanary.history.kept.rescue import queue_message, raising_cannot_keep, rescue
+from cudacanary.history.kept.rescue import raising_cannot_keep, rescue
 from cudacanary.history.kept.summary import Numbering
+from cudacanary.history.kept.untold import queue_message
 from cudacanary.history.store import History
 from cudacanary.inventory.environment import Environment
-from cudacanary.inventory.environment.identity import identity_of
+from cudacanary.inventory.environment.locate import identity_of
 from cudacanary.messages import Message, Sentence, listing, say, say_plural
 from cudacanary.model.report import timestamp
 from cudacanary.system.files.disk import UNWATCHED

@@ -12,7 +12,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cudacanary.inventory.variables.launch_files import dotenv_values
+from cudacanary.inventory.variables.activation import dotenv_values
 from cudacanary.model.imports import Preparation
 from cudacanary.system.files.disk import UNWATCHED
 

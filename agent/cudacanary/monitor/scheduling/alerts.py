@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from cudacanary.inventory.environment.identity import identities_match
+from cudacanary.inventory.environment.locate import identities_match
 from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.finding import Finding, Kind, Trait
 from cudacanary.model.report import EnvironmentReport, Outcome

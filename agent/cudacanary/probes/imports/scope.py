@@ -11,7 +11,7 @@ from msgspec import Struct
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin, Setup, module_of
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.probes.imports.results import Results
+from cudacanary.probes.imports.interpreter import Results
 from cudacanary.system.files.disk import UNWATCHED
 
 # Some of a package's hundreds of lazy names break with most upgrades, and nobody notices.

@@ -11,13 +11,13 @@ from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.inventory.packages.wheels import Wheel
-from cudacanary.inventory.project.own_code import source_of
+from cudacanary.inventory.project import source_of
 from cudacanary.masking import without_arguments
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.imports import TEST_KEY, Import, ImportFailure, ImportRecord, Origin, module_of
 from cudacanary.model.policy import Policy
 from cudacanary.model.snapshot import digest_of
-from cudacanary.probes.imports.results import Results
+from cudacanary.probes.imports.interpreter import Results
 from cudacanary.probes.imports.scope import Scope
 from cudacanary.probes.imports.verdict import FailedImport
 

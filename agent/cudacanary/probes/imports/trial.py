@@ -10,8 +10,7 @@ from cudacanary.inventory.nvidia.driver import Device
 from cudacanary.inventory.variables.activation import with_user_variables
 from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.imports import Setup, module_of
-from cudacanary.probes.imports.interpreter import IMPORT_LIMIT_S, Job, Run, run_job
-from cudacanary.probes.imports.results import Results
+from cudacanary.probes.imports.interpreter import IMPORT_LIMIT_S, Job, Results, Run, run_job
 from cudacanary.probes.imports.scope import Scope
 from cudacanary.probes.session import ProbeSession
 from cudacanary.system.host import Variables

@@ -13,7 +13,7 @@ from cudacanary.history.kept.manifest import PackageKey
 from cudacanary.history.kept.pool import Pool
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.installers.activity import is_being_installed
-from cudacanary.inventory.environment.identity import EnvironmentIdentity, identity_at, is_same_environment
+from cudacanary.inventory.environment.locate import EnvironmentIdentity, identity_at, is_same_environment
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.conda import conda_packages

@@ -21,7 +21,7 @@ from cudacanary.history.kept.saver import StateSaver
 from cudacanary.history.kept.store import kept_lock
 from cudacanary.installers.activity import is_being_installed
 from cudacanary.installers.tools import ManualStep, objection_to, pip_or_uv
-from cudacanary.inventory.environment.identity import identity_of
+from cudacanary.inventory.environment.locate import identity_of
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.messages import Message, Sentence, listing, say, say_plural
