@@ -13,8 +13,8 @@ from cudacanary.binaries.fatbin import common_targets, fatbins
 from cudacanary.binaries.pe import PeFile
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
-from cudacanary.inventory.packages import Requirement, parse_range, tightest
 from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.inventory.packages.versions import Requirement, parse_range, tightest
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.glibc_system import parse_ld_cache
 from cudacanary.text import numbers_in

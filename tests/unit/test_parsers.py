@@ -12,7 +12,7 @@ from packaging.specifiers import SpecifierSet
 from cudacanary.binaries.elf import gnu_hash
 from cudacanary.binaries.fatbin import fatbins
 from cudacanary.inventory.environment.syspath import SiteFolder
-from cudacanary.inventory.packages import tightest
+from cudacanary.inventory.packages.versions import tightest
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.text import dotted, numbers_in
 from support.native import fatbin

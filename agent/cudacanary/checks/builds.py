@@ -7,7 +7,8 @@ from cudacanary.checks.facts import Explanation, Facts, Remaining
 from cudacanary.frameworks.builds import copies_of
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.environment.syspath import SiteFolder
-from cudacanary.inventory.packages import Package, Requirement
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.versions import Requirement
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import FaultKind, Trace
 from cudacanary.messages import Message, Sentence, listing, say

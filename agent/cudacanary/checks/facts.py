@@ -16,8 +16,9 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component_of
 from cudacanary.inventory.nvidia.cuda_folders import CudaFolders
 from cudacanary.inventory.nvidia.driver import Driver
-from cudacanary.inventory.packages import Package, Requirement
+from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import Dependency, InstalledPackages
+from cudacanary.inventory.packages.versions import Requirement
 from cudacanary.loaders.trace import Fault, FaultKind, Library, Trace
 from cudacanary.messages import Message, say
 from cudacanary.model.culprits import Culprit, DriverRef, PackageRef

@@ -14,7 +14,7 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component_of, would_ship
 from cudacanary.inventory.nvidia.cuda_folders import dlls_in
 from cudacanary.inventory.nvidia.driver import Driver
-from cudacanary.inventory.packages import tightest
+from cudacanary.inventory.packages.versions import tightest
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.inventory.project import source_of
 from cudacanary.loaders.trace import MSVC_RUNTIME, Fault, Library, Trace

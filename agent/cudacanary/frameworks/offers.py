@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from cudacanary.binaries.fatbin import Target
 from cudacanary.inventory.nvidia.compatibility import driver_runs, first_cuda_for, old_generation, same_cuda
-from cudacanary.inventory.packages import without_label
+from cudacanary.inventory.packages.versions import without_label
 from cudacanary.model.fix import Pin
 from cudacanary.text import numbers_in
 

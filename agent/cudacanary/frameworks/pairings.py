@@ -8,8 +8,9 @@ from packaging.specifiers import SpecifierSet
 from cudacanary.frameworks.extension import is_built_for_numpy_1, numpy_2_in
 from cudacanary.frameworks.recipe import Build, Pairing
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.packages import Package, Requirement
+from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import Dependency, InstalledPackages
+from cudacanary.inventory.packages.versions import Requirement
 from cudacanary.loaders.trace import Fault
 from cudacanary.messages import Sentence
 from cudacanary.model.culprits import Ecosystem

@@ -11,7 +11,7 @@ from cudacanary.frameworks.recipe import Recipe
 from cudacanary.inventory.nvidia import compatibility
 from cudacanary.inventory.nvidia.compatibility import driver_runs
 from cudacanary.inventory.nvidia.driver import Driver
-from cudacanary.inventory.packages import without_label
+from cudacanary.inventory.packages.versions import without_label
 from cudacanary.messages import Message, Sentence, listing, paragraph, say, verbatim
 from cudacanary.model.fix import Pin
 from cudacanary.model.remedies import Release

@@ -9,7 +9,8 @@ from packaging.specifiers import SpecifierSet
 from cudacanary.checks.facts import Facts
 from cudacanary.inventory.nvidia.compatibility import same_cuda
 from cudacanary.inventory.nvidia.cuda_folders import cudnns_in, toolkits_in
-from cudacanary.inventory.packages import Package, without_label
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.culprits import Ecosystem, PackageRef

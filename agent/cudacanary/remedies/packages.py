@@ -7,9 +7,10 @@ from packaging.specifiers import SpecifierSet
 
 from cudacanary.checks.facts import Facts
 from cudacanary.inventory.nvidia.catalog import component_of, cudnn_major
-from cudacanary.inventory.packages import Package, Requirement, tightest
+from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.conda import CondaPackage
 from cudacanary.inventory.packages.installed import InstalledPackages
+from cudacanary.inventory.packages.versions import Requirement, tightest
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.messages import Sentence, listing, say
 from cudacanary.model.culprits import PackageRef

@@ -9,8 +9,9 @@ from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.recipe import Recipe
 from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.nvidia.catalog import component
-from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile, Requirement, parse_range
+from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
 from cudacanary.inventory.packages.installed import InstalledPackages
+from cudacanary.inventory.packages.versions import Requirement, parse_range
 from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb

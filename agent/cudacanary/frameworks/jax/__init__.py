@@ -9,7 +9,8 @@ from cudacanary.frameworks.recipe import Build, Pairing, Python, Recipe, lacking
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component
-from cudacanary.inventory.packages import Package, without_label
+from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Library, Need
 from cudacanary.messages import Sentence

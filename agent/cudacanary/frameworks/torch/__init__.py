@@ -25,8 +25,8 @@ from cudacanary.frameworks.torch import releases
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.cuda_folders import dlls_in
-from cudacanary.inventory.packages import without_label
 from cudacanary.inventory.packages.conda import CondaPackage
+from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.loaders.trace import Fault, FaultKind, Need, Place, Trace
 from cudacanary.loaders.windows import Search

@@ -9,7 +9,8 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile, Requirement, parse_range
+from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
+from cudacanary.inventory.packages.versions import Requirement, parse_range
 from cudacanary.messages import say
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.snapshot import CondaBuild

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from cudacanary.inventory.environment import Environment, stated_version
 from cudacanary.inventory.environment.syspath import SiteFolder
-from cudacanary.inventory.packages import Package, RecordedFile, Requirement, parse_version
+from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.inventory.packages.conda import conda_packages
+from cudacanary.inventory.packages.versions import Requirement, parse_version
 from cudacanary.inventory.packages.wheels import Wheel, wheels_in
 from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.culprits import Culprit, Ecosystem, FileRef, PackageRef

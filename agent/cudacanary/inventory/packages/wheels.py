@@ -16,7 +16,8 @@ from packaging.utils import canonicalize_name
 
 from cudacanary.codec import from_json
 from cudacanary.inventory.environment.syspath import SiteFolder
-from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile, Requirement, parse_range
+from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
+from cudacanary.inventory.packages.versions import Requirement, parse_range
 from cudacanary.messages import say
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.system.files.disk import UNWATCHED, is_gone

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cudacanary.codec import from_plain, to_json
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.packages import parse_version
+from cudacanary.inventory.packages.versions import parse_version
 from cudacanary.messages import Message, Sentence, listing, say
 from cudacanary.model.baselines import Baselines, StoredState
 from cudacanary.model.changes import Change, ChangeKind, changes_between
