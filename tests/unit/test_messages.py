@@ -14,7 +14,7 @@ def test_every_call_fills_the_places_of_its_template():
     assert len(made) > 500
     for name, texts, keywords in made:
         places = {each[1] for text in texts for each in string.Formatter().parse(text) if each[1]}
-        if keywords is not None and texts[0] not in clicks_own:
+        if keywords is not None and None not in keywords and texts[0] not in clicks_own:  # None is `**values`
             assert places - ({"count"} if name == "say_plural" else set()) <= keywords, texts
 
 

@@ -11,13 +11,14 @@ from cudacanary.frameworks.extension import is_built_for_numpy_1, numpy_2_in
 from cudacanary.frameworks.local_builds import how_to_build
 from cudacanary.frameworks.standalone import Row, rows
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.packages import BINARY_NAME, Package
+from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import Dependency
 from cudacanary.inventory.packages.versions import Requirement
 from cudacanary.messages import listing, say, say_plural
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.finding import Finding, Kind, Severity
 from cudacanary.model.remedies import Advice, PutBack, Reinstall, Remedy, Satisfy, Wanted
+from cudacanary.system.files.disk import BINARY_NAME
 from cudacanary.text import numbers_in
 
 

@@ -17,8 +17,7 @@ from msgspec.structs import replace
 
 from cudacanary.inventory.environment import Environment, pixi_project
 from cudacanary.inventory.environment.locate import environment_at
-from cudacanary.inventory.packages import BINARY_NAME
-from cudacanary.system.files.disk import UNWATCHED, real_path, stamp_of
+from cudacanary.system.files.disk import BINARY_NAME, UNWATCHED, real_path, stamp_of
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?")
 _TOOLS = {"pip", "uv", "conda", "mamba", "micromamba", "poetry", "pdm", "pipenv", "pixi"}

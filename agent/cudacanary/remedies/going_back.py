@@ -15,7 +15,7 @@ from cudacanary.frameworks.registry import is_framework, recipes
 from cudacanary.installers.tools import objection_to
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import is_nvidias
-from cudacanary.inventory.packages import BINARY_NAME, Package
+from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.messages import Message, Sentence, listing, say, verbatim
 from cudacanary.model.changes import Change, ChangeKind, changes_between, package_changes
@@ -34,7 +34,7 @@ from cudacanary.remedies.safety import (
     sharing_files,
     users_of,
 )
-from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.disk import BINARY_NAME, UNWATCHED
 
 _RUNS_AT_START = re.compile(r".*\.pth|(site|user)customize\.py")
 

@@ -9,13 +9,14 @@ from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.recipe import Recipe
 from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.nvidia.catalog import component
-from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
+from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.inventory.packages.versions import Requirement, parse_range
 from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.remedies.pins import as_installed
+from cudacanary.system.files.disk import BINARY_NAME
 
 _FOR_ONE_CUDA = re.compile(r"(nvidia-.*)-cu\d+")
 

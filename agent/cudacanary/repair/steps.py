@@ -17,13 +17,12 @@ from cudacanary.history.kept.index import KeptState
 from cudacanary.history.kept.manifest import Manifest, PackageKey, source_of_bytecode
 from cudacanary.history.kept.saver import StateSaver
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.fix import Action, Command, Fix, Pin, Verb
 from cudacanary.remedies.plan import commands_for
 from cudacanary.repair.undo.restoration import Restoration
 from cudacanary.repair.undo.swaps import edits_since
-from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.disk import BINARY_NAME, UNWATCHED
 
 
 class KeptPackages:

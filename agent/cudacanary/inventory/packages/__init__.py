@@ -15,7 +15,6 @@ from cudacanary.messages import Message
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.system.files.disk import is_gone
 
-BINARY_NAME = re.compile(r"\.(so(\.[\w.]+)?|dll|pyd)$", re.IGNORECASE)
 # Installers write their record last, but some file systems round times to two seconds.
 _INSTALL_SLACK_S = 2
 

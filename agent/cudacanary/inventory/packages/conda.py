@@ -9,12 +9,12 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
+from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.inventory.packages.versions import Requirement, parse_range
 from cudacanary.messages import say
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.snapshot import CondaBuild
-from cudacanary.system.files.disk import UNWATCHED, Disk
+from cudacanary.system.files.disk import BINARY_NAME, UNWATCHED, Disk
 
 _RECORD_NAME = re.compile(r"(.+)-([^-]+)-([^-]+)\.json")
 _RECORD_LIMIT = 256 << 20

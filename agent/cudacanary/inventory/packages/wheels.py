@@ -16,11 +16,11 @@ from packaging.utils import canonicalize_name
 
 from cudacanary.codec import from_json
 from cudacanary.inventory.environment.syspath import SiteFolder
-from cudacanary.inventory.packages import BINARY_NAME, Package, RecordedFile
+from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.inventory.packages.versions import Requirement, parse_range
 from cudacanary.messages import say
 from cudacanary.model.culprits import Ecosystem, PackageRef
-from cudacanary.system.files.disk import UNWATCHED, is_gone
+from cudacanary.system.files.disk import BINARY_NAME, UNWATCHED, is_gone
 from cudacanary.text import is_dotted_name, shorten
 
 # This does not match the "~..." name that pip gives a folder while replacing it.

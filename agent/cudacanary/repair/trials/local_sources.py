@@ -11,10 +11,9 @@ from urllib.request import url2pathname
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import is_isolated
-from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.messages import Message, Sentence, listing, say
 from cudacanary.repair.trials.clone import relocated
-from cudacanary.system.files.disk import UNWATCHED, real_path
+from cudacanary.system.files.disk import BINARY_NAME, UNWATCHED, real_path
 from cudacanary.system.host import Variables
 from cudacanary.text import decoded
 

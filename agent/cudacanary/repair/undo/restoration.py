@@ -23,7 +23,6 @@ from cudacanary.installers.activity import is_being_installed
 from cudacanary.installers.tools import ManualStep, objection_to, pip_or_uv
 from cudacanary.inventory.environment.locate import identity_of
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.packages import BINARY_NAME
 from cudacanary.messages import Message, Sentence, listing, say, say_plural
 from cudacanary.model.changes import Change, ChangeKind
 from cudacanary.model.fix import Pin
@@ -39,7 +38,7 @@ from cudacanary.repair.undo.swaps import (
     with_edits,
     without_blamed_libraries,
 )
-from cudacanary.system.files.disk import Footprint
+from cudacanary.system.files.disk import BINARY_NAME, Footprint
 from cudacanary.system.processes.children import run_child
 
 _FETCH_LIMIT_S = 3600

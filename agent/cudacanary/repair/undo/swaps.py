@@ -24,7 +24,7 @@ from cudacanary.history.kept.manifest import (
     source_of_bytecode,
 )
 from cudacanary.history.kept.pool import Pool
-from cudacanary.inventory.packages import BINARY_NAME
+from cudacanary.system.files.disk import BINARY_NAME
 
 _ASIDE, _STAGE = ".cudacanary-saved", ".cudacanary-undo"
 Edits = dict[Owner, list[str]]

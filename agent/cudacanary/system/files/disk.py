@@ -41,6 +41,7 @@ else:
 
 ENTRY_LIMIT = 20_000
 """The most entries to read from one of the user's folders. A folder with more is assumed to be a data set."""
+BINARY_NAME = re.compile(r"\.(so(\.[\w.]+)?|dll|pyd)$", re.IGNORECASE)
 _CODE_FILE = re.compile(r"(?i)\.(py[cdw]?|dll|exe|so[.\d]*|egg(-\w+)?)$|^pyvenv\.cfg$")
 # FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS
 _ONLINE_ONLY = 0x400000
