@@ -19,6 +19,8 @@ from cudacanary.system.registry import Value
 def remove_from_variable(inventory: Inventory, variable: str, entries: Sequence[str]) -> Fix:
     shown = listing(entry or say("the empty value") for entry in entries)
     summary = say("Remove {entries} from {variable}, then open a new terminal.", entries=shown, variable=variable)
+    if not variable.endswith(("PATH", "PRELOAD")):  # it holds one value, not a list
+        summary = say("Unset {variable}, then open a new terminal.", variable=variable)
     if source := inventory.source_of(variable, entries[0]):
         summary = paragraph([summary, source])
     if variable != "PATH" or not source or not _is_from_the_registry(inventory, variable):
