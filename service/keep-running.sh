@@ -9,7 +9,7 @@ while :; do
     wait $agent
     status=$? agent=
     # It was told to stop, or another agent runs.
-    case $status in 0 | 2) exit $status ;; esac
+    case $status in 0) exit 0 ;; 3) exit 2 ;; esac
     quick_deaths=$(($(date +%s) - started < 60 ? quick_deaths + 1 : 0))
     [ $quick_deaths -lt 5 ] || exit $status
     sleep 5

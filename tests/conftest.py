@@ -23,7 +23,7 @@ from support.toy_stack import NCCL, build_wheels  # noqa: E402
 from support.user import User  # noqa: E402
 
 # In the order in which they run. The large downloads get time to arrive, and short tests fill the gaps at the end.
-_TIERS = ["repair", "stack", "agent", "desktop", "windows", "real", "unit"]
+_TIERS = ["repair", "stack", "agent", "desktop", "windows", "real", "gpu", "unit"]
 
 
 def _tier_of(item):

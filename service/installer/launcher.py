@@ -3,7 +3,7 @@
 import zipfile
 from pathlib import Path
 
-from .tools import install_windows_wheels
+from .tools import install_locked_wheels
 from .wheels import copy_licences
 
 # The launcher runs this line's program on itself, and Python finds the archive at its end.
@@ -12,7 +12,7 @@ _SHEBANG = b"#!<launcher_dir>\\..\\runtime\\python.exe\n"
 
 def write(launcher: Path, licences: Path, scratch: Path) -> None:
     site = scratch / "distlib"
-    install_windows_wheels(site, "distlib>=0.3.9")
+    install_locked_wheels(site, "launcher.txt")
     copy_licences(site, licences)
     with zipfile.ZipFile(script := scratch / "script.zip", "w") as archive:
         archive.writestr("__main__.py", "import cudacanary.__main__\n")

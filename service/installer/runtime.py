@@ -24,7 +24,7 @@ _PART_OF_WINDOWS = ("api-ms-win-", "ucrtbase")
 def assemble(runtime: Path, licences: Path, scratch: Path) -> None:
     """The wheels must be there already."""
     conda, library, site = scratch / "conda", scratch / "library", runtime / "Lib/site-packages"
-    install_conda_python(conda, "--platform", "win-64", "--always-copy")
+    install_conda_python(conda, "win-64")
     shutil.copytree(conda / "DLLs", runtime, ignore=shutil.ignore_patterns(*_UNUSED_MODULES), dirs_exist_ok=True)
     for name in ("python.exe", "pythonw.exe", "python3.dll"):
         shutil.copy(conda / name, runtime)
@@ -84,5 +84,5 @@ def _python_for_bytecode(scratch: Path) -> Path:
     """Bytecode is the same on every system, but not in every version."""
     if sys.version.startswith(f"{PYTHON}."):
         return Path(sys.executable)
-    install_conda_python(scratch / "compiler")
+    install_conda_python(scratch / "compiler", "linux-64")
     return scratch / "compiler/bin/python"

@@ -2,14 +2,11 @@
 
 import shutil
 import sys
-import zipfile
-from importlib.metadata import Distribution, PathDistribution
+from importlib.metadata import Distribution
 from pathlib import Path
 
-from .tools import CHECKOUT, install_windows_wheels, uv
+from .tools import CHECKOUT, LOCKS, install_locked_wheels, install_windows_wheels, uv
 
-# Every other extra is bundled, since this Python has no pip to add one with.
-_FOR_DEVELOPERS = {"test", "lint"}
 # uv's scripts and notes, which name this machine's folders, and the larger half of Pillow: the icons are PNG files.
 _UNUSED = ("bin", ".lock", "*/direct_url.json", "*/uv_cache.json", "PIL/_avif.*", "PIL/_webp.*", "PIL/_imaging[cft]*")
 _LICENCE_NAMES = ("LICEN", "COPYING", "NOTICE", "AUTHORS")
@@ -17,19 +14,17 @@ _LICENCE_NAMES = ("LICEN", "COPYING", "NOTICE", "AUTHORS")
 
 def install(site: Path, licences: Path, scratch: Path) -> str:
     """Returns cudacanary's version."""
-    uv("build", "--wheel", "--out-dir", scratch / "wheel", CHECKOUT)
+    locked = ["--require-hashes", "--build-constraints", str(LOCKS / "build.txt")]
+    uv("build", "--wheel", *locked, "--out-dir", scratch / "wheel", CHECKOUT)
     (wheel,) = scratch.glob("wheel/*.whl")
-    with zipfile.ZipFile(wheel) as archive:
-        (info,) = (entry for entry in zipfile.Path(archive).iterdir() if entry.name.endswith(".dist-info"))
-        metadata = PathDistribution(info).metadata
-    extras = set(metadata.get_all("Provides-Extra", [])) - _FOR_DEVELOPERS
-    install_windows_wheels(site, f"cudacanary[{','.join(sorted(extras))}] @ {wheel.as_uri()}")
+    install_locked_wheels(site, "runtime.txt")
+    install_windows_wheels(site, wheel)
     if hooks := [file.name for file in site.glob("*.pth")]:
         sys.exit(f"A dependency relies on {hooks[0]}, and the bundled Python reads no .pth file.")
     copy_licences(site, licences)
     for path in [path for pattern in _UNUSED for path in site.glob(pattern)]:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
-    return metadata["Version"]
+    return wheel.name.split("-")[1]
 
 
 def copy_licences(site: Path, licences: Path) -> None:

@@ -112,6 +112,16 @@ def test_with_restart_it_comes_back_after_a_kill_but_not_after_a_stop(user, ml, 
     assert parent.wait(20) == 0
 
 
+def test_with_restart_it_outlasts_a_fault_at_login_but_not_another_agent(user, ml, gpu):
+    away = ml.prefix.rename(user.folder / "away")
+    user.start_agent("--restart", "--no-tray", ml.prefix)
+    wait_for(lambda: "cudacanary: " in (user.folder / "agent.out").read_text())
+    away.rename(ml.prefix)
+    user.wait_for_status("ok")
+    second = user.run("run", "--restart", "--no-tray")
+    assert (second.returncode, second.stderr.count("already running")) == (2, 1)
+
+
 @pytest.mark.parametrize("way", ["signal", "stop after a kill"])
 def test_an_agent_that_would_be_restarted_can_be_ended(user, ml, gpu, way):
     parent = user.start_agent("--restart", "--no-tray", ml.prefix)

@@ -9,6 +9,8 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from prometheus_client.parser import text_string_to_metric_families
 
 from cudacanary.errors import CanaryError
@@ -92,6 +94,34 @@ def test_an_address_that_cannot_be_reached_in_time_is_tried_again(monkeypatch):
         pytest.raises(CanaryError, match="refused"),
     ):
         remote.send(sample(), f"json://127.0.0.1:{server.getsockname()[1]}/?cto=60")
+
+
+def test_a_service_that_logs_before_it_connects_is_tried_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    key = rsa.generate_private_key(65537, 2048).private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        account = {"type": "service_account", "project_id": "lab", "private_key_id": "1", "private_key": key.decode()}
+        account |= {"client_email": "agent@lab.example", "token_uri": f"http://127.0.0.1:{closed.getsockname()[1]}/"}
+        (keyfile := tmp_path / "key.json").write_text(json.dumps(account))
+        with pytest.raises(CanaryError, match="refused"):  # Firebase is asked nothing without a token
+            remote.send(sample(), f"fcm://lab/device?keyfile={keyfile}")
+
+
+def test_a_slow_mail_server_does_not_get_the_alert_again(monkeypatch):
+    def greet_and_stall(server):
+        connections.append(server.accept()[0])
+        connections[0].sendall(b"220 ready\r\n")
+
+    monkeypatch.setattr(remote, "TIME_LIMIT_S", 10)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connections = []
+        threading.Thread(target=greet_and_stall, args=[server], daemon=True).start()
+        with pytest.raises(remote.MayHaveArrived):  # cto is the limit that Apprise would otherwise give up at
+            remote.send(
+                sample(), f"mailto://127.0.0.1:{server.getsockname()[1]}/?from=a@lab.example&smtp=127.0.0.1&cto=1"
+            )
+        connections[0].close()
 
 
 def test_a_desktop_that_was_down_hears_what_an_address_took(user, ml, webhook, desktop):

@@ -1,5 +1,6 @@
 """Starting at login on Linux, through the tools that a real session uses."""
 
+import shlex
 import shutil
 import site
 
@@ -113,3 +114,30 @@ def test_wsl_has_no_session_whatever_its_variables_say(linux, monkeypatch):
     assert has_own_session(kernel)
     linux.write("proc/sys/kernel/osrelease", "5.15.167.4-microsoft-standard-WSL2")
     assert not has_own_session(kernel)
+
+
+@pytest.mark.parametrize("installed", FOLDERS[:1], indirect=True)
+@pytest.mark.parametrize("desktop", ["sway", "Hyprland"])
+def test_a_desktop_that_ignores_autostart_entries_gets_the_unit(user, installed, desktop):
+    user.variables["XDG_CURRENT_DESKTOP"] = "ubuntu:GNOME"
+    assert "an autostart entry" in installed("service", "install", "--no-start")
+    user.variables["XDG_CURRENT_DESKTOP"] = desktop
+    assert "This desktop may not start" in installed("service", "status")
+    assert "a systemd user unit" in installed("service", "install", "--no-start")
+    asked = user.stand_in_for("systemctl")  # it says that every unit is active, as under uwsm
+    assert "an autostart entry" in installed("service", "install", "--no-start")
+    assert "--user is-active xdg-desktop-autostart.target" in asked()
+
+
+@pytest.mark.parametrize("installed", FOLDERS[:1], indirect=True)
+def test_the_unit_gives_up_only_on_another_agent_or_on_repeated_failures(user, installed):
+    installed("service", "install", "--no-start")
+    lines = (user.home / ".config/systemd/user/cudacanary.service").read_text().splitlines()
+    unit = dict(line.split("=", 1) for line in lines if "=" in line)
+    assert unit["OOMPolicy"] == "continue"
+    assert int(unit["StartLimitIntervalSec"]) > 5 * (int(unit["RestartSec"]) + 10)
+    command = shlex.split(unit["ExecStart"])
+    user.start_agent("--no-tray")
+    user.wait_until_idle()
+    assert str(run(command, env=user.variables).returncode) == unit["RestartPreventExitStatus"]
+    assert str(run([*command, "no such environment"], env=user.variables).returncode) == "2"

@@ -285,6 +285,7 @@ def test_a_save_outlives_a_venv_that_is_built_anew(user, bare, ml):
     assert bare.versions() == {"kernels": "1.0"}
 
 
+@pytest.mark.full
 def test_after_an_undo_the_real_pixi_knows_that_the_upgrade_is_not_installed(user):
     pixi = conda_program("pixi", "pixi")
     options = {"env": user.variables | {"PIXI_CACHE_DIR": str(user.folder / "cache")}, "cwd": user.folder}

@@ -142,6 +142,7 @@ def test_a_command_that_cannot_be_rehearsed_is_refused(user, bare, command, reas
     assert (done.returncode, reason in done.stderr) == (2, True), done.stderr
 
 
+@pytest.mark.full
 def test_try_with_real_micromamba(user):
     require_downloads("200 MB")
     prefix = user.folder / "real"

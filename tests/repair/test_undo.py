@@ -161,6 +161,7 @@ def test_files_for_another_python_are_not_put_back(user, bare):
 
 
 @pytest.mark.parametrize("mishap", ["micromamba", "pip over conda"])
+@pytest.mark.full
 def test_undo_with_real_micromamba(user, toys, mishap):
     require_downloads("200 MB")
     prefix = user.folder / "real"

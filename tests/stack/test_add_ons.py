@@ -3,6 +3,7 @@
 import pytest
 
 from support.tools import replace_file, run
+from support.toy_stack import wheel
 from support.user import alarms
 
 
@@ -145,3 +146,21 @@ def test_an_add_on_that_passes_over_its_kernels_on_purpose_is_no_alarm(user, ml)
         False,
         False,
     ]
+
+
+@pytest.mark.parametrize(
+    ("torch", "pin", "expected"),
+    [
+        pytest.param("2.14.1", "torch", "torchvision===0.29.1", id="torch from the default index"),
+        pytest.param("2.14.1+cu130", "torch==2.14.1+cu126", "torchvision==0.29.1+cu130", id="torch with a label"),
+    ],
+)
+def test_the_right_release_for_another_cuda_is_replaced_by_the_same_release(user, ml, toys, torch, pin, expected):
+    metadata = ml.site / "torch-2.14.1.dist-info/METADATA"
+    replace_file(metadata, metadata.read_bytes().replace(b"Version: 2.14.1", f"Version: {torch}".encode()))
+    metadata.parent.rename(ml.site / f"torch-{torch}.dist-info")
+    files = {"torchvision/__init__.py": b"", "torchvision/_C.so": toys / "cuda12ops-1.0/_C.so"}
+    wheel(user.folder, "torchvision", "0.29.1+cu126", files, [pin])
+    ml.install("--no-deps", *user.folder.glob("*.whl"))
+    (finding,) = alarms(user.check(ml, "--no-probe"))
+    assert finding["fix"]["commands"][0][-2:] == [expected, f"torch=={torch}"]

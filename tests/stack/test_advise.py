@@ -59,7 +59,7 @@ def test_python_decides_too(user):
 @pytest.mark.parametrize(
     ("name", "needs", "expected"),
     [
-        ("torch", Needs(system="windows", gpus=(89,), driver_cuda="13.0", python="3.12"), "2.14.1+cu130"),
+        ("torch", Needs(system="windows", gpus=(89,), driver_cuda="13.0", python="3.12"), "2.16.0+cu132"),
         ("tensorflow", Needs(system="windows", gpus=(61,), driver_cuda="12.2", python="3.10"), "2.10.1"),
         ("tensorflow", Needs(system="windows", gpus=(30,), driver_cuda="11.4", python="3.5"), "1.10.0"),
         ("torch", Needs(system="linux", gpus=(80,), driver_cuda="13.0", python="3.11", glibc="2.17"), "2.6.0"),

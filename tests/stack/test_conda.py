@@ -168,6 +168,7 @@ def test_a_malformed_conda_record_is_no_alarm(user, conda):
     assert alarms(report) == []
 
 
+@pytest.mark.full
 def test_rollback_and_try_with_real_micromamba(user, toys):
     require_downloads("200 MB")
     prefix = user.folder / "real"
@@ -188,3 +189,11 @@ def test_rollback_and_try_with_real_micromamba(user, toys):
         must([python, "-c", "import onnxruntime"])
         assert sorted(path.name for path in prefix.glob("conda-meta/*.json")) == good
     must([python, "-c", "import six"])
+
+
+def test_a_variable_in_a_pixi_manifest_counts_and_is_traced_to_its_line(user, conda, toys):
+    prefix = user.copy_of(conda.prefix, "project/.pixi/envs/default").prefix
+    manifest = user.folder / "project/pixi.toml"
+    manifest.write_text(f"[activation.env]\nLD_PRELOAD = '{toys}/nccl-2.21.5/libnccl.so.2'\n")
+    (finding,) = alarms(user.check(prefix, "--no-probe"))
+    assert (finding["culprits"][0], f"{manifest}, line 2" in finding["fix"]["summary"]) == ("LD_PRELOAD", True)

@@ -58,6 +58,7 @@ def test_every_place_is_searched_and_no_interpreter_is_run(user, ml):
     assert not (user.folder / "ran").exists()
 
 
+@pytest.mark.full
 def test_real_venv_uv_and_micromamba_environments_are_found(user, ml):
     require_downloads("50 MB")
     user.new_venv("home/projects/plain/venv")

@@ -51,6 +51,9 @@ def test_the_query_joins_what_cuda_and_nvml_say(standin_driver):
         pytest.param("full", Outcome.SKIPPED, "nearly full (300 MiB free)", id="full"),
         pytest.param("exclusive", Outcome.SKIPPED, "exclusive mode", id="exclusive"),
         pytest.param("exclusive-idle", Outcome.PASSED, "Stand-in", id="exclusive and idle"),
+        pytest.param("slice", Outcome.PASSED, "Stand-in", id="an idle MIG slice"),
+        pytest.param("slice-busy", Outcome.SKIPPED, "is in use", id="a MIG slice with a process"),
+        pytest.param("slice-hidden-job", Outcome.SKIPPED, "is in use", id="a MIG slice used by another container"),
         pytest.param("scrubbing", Outcome.PASSED, "Stand-in", id="busy only while the driver starts"),
     ],
 )

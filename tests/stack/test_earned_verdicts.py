@@ -53,7 +53,8 @@ def test_a_busy_gpu_sends_no_test_to_a_spare_that_the_build_lacks_code_for(linux
     devices = (Device("GPU 8.6", "8.6", 0, utilization=99), Device(f"GPU {spare}", spare, 1))
     linux.driver = Driver("580.95.05", "13.0", 0, devices=devices)
     gpus = Gpus(linux.driver, {}, unsupported_extra_gpus(linux.driver, linux.checked(ml).findings), print)
-    assert (gpus.idle and gpus.idle.name) == chosen
+    idle, _ = gpus.first_idle(gpus.fit)
+    assert (idle and idle.name) == chosen
 
 
 @pytest.mark.parametrize("code", [KILL, "raise RuntimeError('CUBLAS_STATUS_NOT_INITIALIZED')"], ids=["kill", "error"])

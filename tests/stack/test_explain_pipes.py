@@ -22,23 +22,23 @@ print({TRACEBACK!r})
 """
 
 
-def fed_by(user, job, *words, stderr=subprocess.PIPE):
+def fed_by(user, job, *words, stderr=subprocess.PIPE, under=()):
     """The job and `explain`, in a process group of their own as under a shell."""
     options = {"env": user.variables, "cwd": user.home, "stdout": subprocess.PIPE}
     feeder = subprocess.Popen([sys.executable, "-c", *job], process_group=0, **options)
-    argv = [*CUDACANARY, "explain", *words]
+    argv = [*under, *CUDACANARY, "explain", *words]
     reader = subprocess.Popen(argv, stdin=feeder.stdout, stderr=stderr, process_group=feeder.pid, **options)
     feeder.stdout.close()
     return feeder, reader
 
 
 def test_a_long_job_runs_to_its_end_and_its_error_is_explained_in_bounded_memory(user):
-    feeder, reader = fed_by(user, [JOB, "1000000"], "--json", stderr=subprocess.DEVNULL)
+    limit = ["prlimit", f"--data={150 << 20}"]  # the job writes 220 MB
+    feeder, reader = fed_by(user, [JOB, "1000000"], "--json", stderr=subprocess.DEVNULL, under=limit)
     with reader.stdout:
         answer = json.load(reader.stdout)
-    peak_kb = os.wait4(reader.pid, 0)[2].ru_maxrss
+    reader.wait()
     assert (feeder.wait(), answer["explanation"]["libraries"]) == (0, ["libcudnn.so.9"])
-    assert peak_kb < 150_000  # the job writes 220 MB
 
 
 @pytest.mark.parametrize("words", [[], ["--env", "absent"], ["--no-such-flag", "x"], ["."], ["--help"]])

@@ -5,6 +5,7 @@ import sys
 from support.tools import CUDACANARY
 
 _CONSTANTS = {
+    "busy_retry_s": "cudacanary.monitor.scheduling.environment.BUSY_RETRY_S",
     "import_limit_s": "cudacanary.probes.imports.interpreter.IMPORT_LIMIT_S",
     "notify_limit_s": "cudacanary.monitor.delivery.remote.TIME_LIMIT_S",
     "quiet_s": "cudacanary.monitor.timers.QUIET_S",

@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from uv import find_uv_bin
 
 from support import wine
-from support.tools import cached, must, require_downloads, write_bytecode
+from support.tools import cached, conda_create, must, require_downloads, write_bytecode
 
 _PYTHON = f"python{sys.version_info.minor}"
 _TORCH = "torch==2.14.1"
 # What the tests break it with.
 _MISFITS = ["nvidia-nccl-cu12==2.21.5", "nvidia-cudnn-cu13==9.13.0.50", "six"]
+_LIBRARIES = ["ctranslate2==4.9.5", "xgboost==3.2.0", "faiss-cpu==1.16.1", "paddlepaddle==3.3.1", "setuptools"]
+_LIBRARIES += ["opencv-python-headless==5.1.0.95", "warp-lang==1.20.1", "numba-cuda==0.30.4"]
 _OTHERS = ["tensorflow[and-cuda]==2.22.0", "jax[cuda12]==0.10.2", "cupy-cuda12x==14.3.0", "onnxruntime-gpu==1.22.0"]
 
 
@@ -46,6 +48,24 @@ def project_wheels():
     return cached(f"project-wheels-{_PYTHON}", build)
 
 
+def gpu_libraries():
+    """One environment with the libraries that need no framework."""
+    require_downloads("1 GB")
+
+    def build(prefix):
+        must([sys.executable, "-m", "venv", "--without-pip", prefix])
+        _install(prefix, *_LIBRARIES)
+
+    return cached(f"gpu-libraries-1-{_PYTHON}", build)
+
+
+def llama_cpp():
+    require_downloads("400 MB")
+    return cached(
+        "llama-cpp-python-0.3.16", lambda prefix: conda_create(prefix, "python=3.11", "llama-cpp-python=0.3.16")
+    )
+
+
 def other_frameworks():
     """One environment with TensorFlow, JAX, CuPy and ONNX Runtime."""
     require_downloads("4 GB")
@@ -60,5 +80,7 @@ def other_frameworks():
 
 if __name__ == "__main__":
     with ThreadPoolExecutor() as pool:
-        for download in [pool.submit(fetch) for fetch in (wine.model_machine, pytorch, other_frameworks)]:
+        for download in [
+            pool.submit(fetch) for fetch in (wine.model_machine, pytorch, other_frameworks, gpu_libraries)
+        ]:
             download.result()

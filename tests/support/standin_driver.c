@@ -17,6 +17,7 @@
 #define CONTEXT ((CUcontext)0x7a0000000010)
 #define MODULE ((CUmodule)0x7b0000000020)
 #define KERNEL ((CUfunction)0x7c0000000030)
+#define SLICE ((void *)0x7e0000000040)
 #define DEVICE_BASE 0x7d0000000000ULL
 #define DEVICE_STRIDE 0x1000000ULL
 
@@ -25,6 +26,18 @@ static CUcontext current;
 static struct { float *data; size_t size; } memory[8];
 
 static int fault(const char *name) { return getenv("STANDIN") && !strcmp(getenv("STANDIN"), name); }
+
+static int has_slices(void) { return fault("slice") || fault("slice-busy") || fault("slice-hidden-job"); }
+
+/* A large launch is somebody's job. It leaves its process id in the file STANDIN_JOB, and loads the GPU while it lives. */
+static int job_runs(void) {
+    int pid = 0;
+    FILE *file = getenv("STANDIN_JOB") ? fopen(getenv("STANDIN_JOB"), "r") : NULL;
+    if (!file) return 0;
+    int found = fscanf(file, "%d", &pid);
+    fclose(file);
+    return found == 1 && !kill(pid, 0);
+}
 
 static float *at(CUdeviceptr pointer, size_t size) {
     CUdeviceptr index = (pointer - DEVICE_BASE) / DEVICE_STRIDE;
@@ -50,6 +63,7 @@ CUresult cuInit(unsigned flags) {
     REQUIRE(!fault("stub"), STUB_LIBRARY);
     REQUIRE(!fault("unknown"), UNKNOWN);
     REQUIRE(!visible || visible[0] == '0', NO_DEVICE);
+    REQUIRE(!fault("closed"), NO_DEVICE); /* as under Slurm's ConstrainDevices */
     started = 1;
     return CUDA_SUCCESS;
 }
@@ -80,11 +94,16 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
     memset(uuid, 0xab, sizeof *uuid);
     return CUDA_SUCCESS;
 }
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
+    REQUIRE(device == DEVICE, INVALID_DEVICE);
+    memset(uuid, has_slices() ? 0xcd : 0xab, sizeof *uuid);
+    return CUDA_SUCCESS;
+}
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
     REQUIRE(device == DEVICE || fault("lenient"), INVALID_DEVICE); /* JAX passes the ordinal */
     switch (attribute) {
-        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 8; break;
-        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 6; break;
+        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = fault("pascal") ? 6 : 8; break;
+        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = fault("pascal") ? 1 : 6; break;
         case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
             *value = fault("exclusive") || fault("exclusive-idle") ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT;
             break;
@@ -105,7 +124,7 @@ int nvmlInit(void) { return 0; }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     REQUIRE(device == DEVICE, INVALID_DEVICE);
-    if (fault("busy") || fault("full") || fault("exclusive")) abort(); /* it must be left alone */
+    if (fault("busy") || fault("full") || fault("exclusive") || fault("slice-busy")) abort(); /* it must be left alone */
     if (getenv("STANDIN_MARKER")) fclose(fopen(getenv("STANDIN_MARKER"), "w")); /* shows that a context was made */
     *context = CONTEXT;
     return CUDA_SUCCESS;
@@ -117,6 +136,8 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 }
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     REQUIRE(current, INVALID_CONTEXT);
+    REQUIRE(!fault("no-compiler"), JIT_COMPILER_NOT_FOUND);
+    REQUIRE(!fault("compiler-off"), JIT_COMPILATION_DISABLED);
     REQUIRE(strstr(image, ".entry matmul(.param .u64 a, .param .u64 b, .param .u64 c, .param .u32 n)"), INVALID_PTX);
     REQUIRE(!strcmp((const char *)image + strlen(image) - 2, "}\n"), INVALID_PTX);
     *module = MODULE;
@@ -160,6 +181,12 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
     REQUIRE(a && b && c && blocks <= n && threads <= n, ILLEGAL_ADDRESS);
     if (fault("crash")) raise(SIGSEGV);
     if (fault("idle")) return CUDA_SUCCESS;
+    if (n > 64 && getenv("STANDIN_JOB")) {
+        FILE *file = job_runs() ? NULL : fopen(getenv("STANDIN_JOB"), "w");
+        if (file) fprintf(file, "%d", getpid()), fclose(file);
+        usleep(1000);
+        return CUDA_SUCCESS;
+    }
     for (unsigned row = 0; row < blocks; row++)
         for (unsigned column = 0; column < threads; column++) {
             c[row * n + column] = 0;
@@ -181,30 +208,41 @@ int nvmlSystemGetDriverVersion(char *text, unsigned size) {
     snprintf(text, size, fault("old") ? "535.183.01" : "580.95.05");
     return fault("mismatch");
 }
-int nvmlDeviceGetCount_v2(unsigned *count) { *count = 1; return fault("mismatch"); }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = !fault("closed"); return fault("mismatch"); }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **handle) { *handle = &started; return index ? 2 : 0; }
 int nvmlDeviceGetName(void *handle, char *text, unsigned size) { snprintf(text, size, NAME); return 0; }
 int nvmlDeviceGetUUID(void *handle, char *text, unsigned size) {
-    snprintf(text, size, "GPU-abababab-abab-abab-abab-abababababab");
+    snprintf(text, size, handle == SLICE ? "MIG-cdcdcdcd-cdcd-cdcd-cdcd-cdcdcdcdcdcd" : "GPU-abababab-abab-abab-abab-abababababab");
     return 0;
+}
+/* As in nvml.h: a place without a slice is "not found", a GPU with slices has no load, and its memory needs privileges. */
+int nvmlDeviceGetMaxMigDeviceCount(void *handle, unsigned *count) { *count = 7 * has_slices(); return 0; }
+int nvmlDeviceGetMigDeviceHandleByIndex(void *handle, unsigned index, void **slice) {
+    *slice = index == 2 ? SLICE : NULL;
+    return index == 2 ? 0 : 6;
 }
 int nvmlDeviceGetCudaComputeCapability(void *handle, int *major, int *minor) { *major = 8; *minor = 6; return 0; }
 int nvmlDeviceGetMemoryInfo(void *handle, unsigned long long *total_free_used) {
+    if (has_slices() && handle != SLICE) return 4;
     total_free_used[0] = 24ULL << 30;
     int has_filled = getenv("STANDIN_FULL_IF") && !access(getenv("STANDIN_FULL_IF"), F_OK);
     total_free_used[1] = fault("full") || has_filled ? 300 << 20 : 23ULL << 30;
+    if (has_slices()) total_free_used[1] = total_free_used[0] - (fault("slice-hidden-job") ? 4ULL << 30 : 40 << 20);
     total_free_used[2] = total_free_used[0] - total_free_used[1];
     return 0;
 }
 int nvmlDeviceGetUtilizationRates(void *handle, unsigned *gpu_memory) {
     static int readings;
-    int is_busy = fault("busy") || (fault("scrubbing") && !readings++);
+    if (has_slices()) return 3;
+    int is_busy = job_runs() || fault("busy") || (fault("scrubbing") && !readings++);
     gpu_memory[0] = gpu_memory[1] = is_busy ? 97 : 0;
     return 0;
 }
 /* As in nvml.h, a list that does not fit is an error, which gives the length that is needed. */
 int nvmlDeviceGetComputeRunningProcesses_v3(void *handle, unsigned *count, void *list) {
-    unsigned running = fault("busy") || fault("full") || fault("exclusive"), room = *count;
+    unsigned running = fault("busy") || fault("full") || fault("exclusive") || job_runs(), room = *count;
+    if (has_slices() && handle != SLICE) return 4;
+    running |= fault("slice-busy");
     *count = running;
     return room < running ? 7 : 0;
 }

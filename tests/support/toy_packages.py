@@ -23,6 +23,23 @@ _REFUSES_NUMPY_2 = """import glob, numpy
 if glob.glob(numpy.__path__[0] + "-2*"):
     raise ImportError("numpy.core.multiarray failed to import")
 """
+_PADDLE = """from types import SimpleNamespace
+class to_tensor:
+    def __init__(self, values, dtype, place): self.values, self.place = values, place
+    def __add__(self, one): return to_tensor([[each + one for each in row] for row in self.values], "", self.place)
+    def tolist(self): return self.values
+def set_device(name):
+    assert name == "cpu" or "TOY_NO_KERNELS" not in os.environ, "no kernel image is available"
+    return name
+def matmul(a, b):
+    return to_tensor([[sum(map(float.__mul__, r, c)) for c in zip(*b.values)] for r in a.values], "", a.place)
+def conv2d(image, weights):
+    taps = [(c, i, j) for c in range(3) for i in range(3) for j in range(3)]
+    at = lambda kernel, y, x: sum(image.values[0][c][y + i][x + j] * kernel[c][i][j] for c, i, j in taps)
+    return to_tensor([at(k, y, x) for k in weights.values for y in range(6) for x in range(6)], "", image.place)
+nn = SimpleNamespace(functional=SimpleNamespace(conv2d=conv2d))
+"""
+_NEW_CALL = "def set_device(name): return name if name == 'cpu' else (lambda *, index: index)(name)"
 
 
 def build_packages(folder):
@@ -74,6 +91,11 @@ def build_packages(folder):
     package(
         "linalg", "1.0", files={"linalg/_ext.so": library(folder / "linalg/_ext.so", 'char *name = "libcublas.so.12";')}
     )
+    # Its releases work, fall back to the CPU, rename a function, and change only a call for the GPU.
+    endings = ("", "set_device = lambda name: 'cpu'", "del matmul", _NEW_CALL)
+    for number, ending in enumerate(endings, 1):
+        binary = library(folder / f"paddle-{number}/_ext.so", kernels)
+        package("paddle", f"{number}.0", _PADDLE + ending, files={"paddle/_ext.so": binary})
     loads = "import ctypes\nctypes.CDLL(__path__[0] + '/libllama.so')"
     for version, needs in (("1.0", [library(folder / "cudart-9/libcudart.so.9.2")]), ("2.0", [])):
         files = {"llama/libllama.so": library(folder / f"llama-{version}/libllama.so", needs=needs)}

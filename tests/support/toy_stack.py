@@ -31,6 +31,11 @@ int cudnnGetVersion(void) {
     return version[2] * 100 + version[1];
 }
 """
+# Whatever the kernel, it adds one.
+_TRITON = b"""language = None
+def jit(kernel):
+    return {(1,): lambda tensor: setattr(tensor, "values", [[each + 1 for each in row] for row in tensor.values])}
+"""
 
 
 def wheel(folder, name, version, files=None, requires=(), extras=(), tag="py3-none-any"):
@@ -144,7 +149,7 @@ def build_wheels(folder):
     ]
     wheel(wheels, "cuda-toolkit", "13.0.3", requires=through_extras, extras=["cudart", "cusparse", "npp"])
     wheel(wheels, "typing-extensions", "4.16.0", {"typing_extensions.py": b""})
-    wheel(wheels, "triton", "3.8.0", {"triton/__init__.py": b""})
+    wheel(wheels, "triton", "3.8.0", {"triton/__init__.py": _TRITON})
     requires = [
         "typing-extensions>=4.10",
         "triton==3.8.0",

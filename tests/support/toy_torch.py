@@ -36,6 +36,7 @@ float32 = float
 
 
 def _cudnn_version():
+    exec(os.environ.get("TOY_ON_CUDNN", ""))
     found = ctypes.CDLL("libcudnn.so.9").cudnnGetVersion()
     if found < 924:
         raise RuntimeError(f"cuDNN version incompatibility: found {found}")

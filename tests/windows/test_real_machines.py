@@ -11,10 +11,12 @@ import psutil
 import pytest
 
 from cudacanary.cli.commands import service
+from cudacanary.desktop import launch
 from cudacanary.diagnosis import pipeline
 from cudacanary.discovery import managers
 from cudacanary.discovery.search import Memory, discover
 from cudacanary.errors import CanaryError
+from cudacanary.installers import activity
 from cudacanary.installers.activity import running_installers
 from cudacanary.installers.tools import conda_named
 from cudacanary.inventory.environment.locate import locate
@@ -68,6 +70,38 @@ def test_no_scan_runs_during_a_driver_update(monkeypatch, program, holds_back):
     process = SimpleNamespace(name=lambda: program.rpartition("\\")[2], exe=lambda: program)
     monkeypatch.setattr(psutil, "process_iter", lambda: [process])
     assert any(each.touches(Path("/any")) for each in running_installers()) == holds_back
+
+
+@pytest.mark.parametrize(("system", "holds_back"), [("win32", True), ("linux", False)])
+def test_no_scan_runs_beside_an_install_elsewhere_that_may_share_its_files(monkeypatch, system, holds_back):
+    monkeypatch.setattr(activity, "sys", SimpleNamespace(platform=system))
+    install = activity.Activity("uv", (Path("/other"),))
+    assert (install.touches(Path("/ml")), install.writes_in(Path("/ml"))) == (holds_back, False)
+
+
+@pytest.mark.parametrize("may_leave", [True, False])
+def test_the_agent_leaves_the_job_of_an_ssh_session_if_it_may(monkeypatch, may_leave):
+    breakaway, no_window = 0x01000000, 0x08000000
+
+    def popen(argv, creationflags, **options):
+        if creationflags & breakaway and not may_leave:
+            raise PermissionError(5, "Access is denied")
+        return creationflags
+
+    monkeypatch.setattr(launch, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(launch, "hidden_child_options", lambda: {"creationflags": no_window})
+    monkeypatch.setattr(
+        launch, "subprocess", SimpleNamespace(Popen=popen, DEVNULL=0, CREATE_BREAKAWAY_FROM_JOB=breakaway)
+    )
+    assert launch.start_detached(["agent"]) == no_window | breakaway * may_leave
+
+
+def test_the_run_keys_command_ends_at_once_so_that_no_console_stays_open(user):
+    assert user.run("run", "--detach", "--no-tray").returncode == 0
+    try:
+        assert user.wait_until_idle()["agent"]["running"]
+    finally:
+        user.run("stop")
 
 
 def test_an_hours_sleep_during_a_test_is_no_hang(monkeypatch, tmp_path):

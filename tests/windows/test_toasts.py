@@ -32,6 +32,7 @@ SCHEMA = {
     "actions": ({"input", "action"}, set()),
     "action": (set(), {"content", "arguments", "activationType", "placement", "imageUri"}),
 }
+DISMISS = {"content": "", "activationType": "system", "arguments": "dismiss"}
 
 
 def broken(*environments, lines=("the cause", "Changed: torch"), name=None):
@@ -55,7 +56,8 @@ def valid(xml):
     assert binding.get("template") == "ToastGeneric"
     assert [child.tag for child in binding] in [["text"] * count + ["image"] for count in (1, 2, 3)]
     assert Path(binding[-1].get("src").removeprefix("file:///")).is_file()
-    assert all(each.get("activationType") == "protocol" for each in (toast, *toast.iter("action")))
+    own = (each for each in (toast, *toast.iter("action")) if each.attrib != DISMISS)
+    assert all(each.get("activationType") == "protocol" for each in own)
     assert toast.get("launch").startswith("cudacanary:")
     assert toast.get("scenario") is None or links(toast)
     return toast
@@ -66,7 +68,9 @@ def texts(toast):
 
 
 def links(toast):
-    return {action.get("content"): action.get("arguments") for action in toast.iter("action")}
+    return {
+        action.get("content"): action.get("arguments") for action in toast.iter("action") if action.attrib != DISMISS
+    }
 
 
 class Center:
@@ -122,6 +126,7 @@ def test_a_breakage_stays_on_screen_with_its_buttons():
     assert texts(toast) == ["ml: broken", "the cause", "Changed: torch\nAlso: more"]
     assert links(toast) == {"Show the fix": "cudacanary:a", "Undo this upgrade…": "cudacanary:b"}
     assert (toast.get("launch"), toast.get("scenario")) == ("cudacanary:a", "reminder")
+    assert (toast.get("duration"), toast.find("actions")[-1].attrib) == ("long", DISMISS)
     assert valid(toast_xml(repaired("ml"), "cudacanary:a", None)).get("scenario") is None
     assert not links(valid(toast_xml(sample(), None, None)))
 
@@ -187,7 +192,7 @@ def test_notifications_that_are_turned_off_are_not_got_round(center, balloons, m
 def test_a_link_does_only_what_its_toast_offered(center, monkeypatch):
     started = []
     monkeypatch.setattr(activation, "open_in_terminal", lambda *words: started.append(list(words)))
-    monkeypatch.setattr(activation, "run_unseen", started.append)
+    monkeypatch.setattr(activation, "run_without_window", started.append)
     notify(broken("ml"))
     notify(broken("a", "b"))
     (report, undo), (both,) = (links(toast).values() for toast in center.toasts())
@@ -211,7 +216,7 @@ def test_a_link_does_only_what_its_toast_offered(center, monkeypatch):
         ["report", "--from-agent"],
     ]
 
-    monkeypatch.setattr(activation, "run_unseen", lambda _: "no browser")
+    monkeypatch.setattr(activation, "run_without_window", lambda _: "no browser")
     activation.follow_link([report])
     assert texts(center.toasts()[-1]) == ["cudacanary report failed", "no browser"]
 

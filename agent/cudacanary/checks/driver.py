@@ -31,6 +31,9 @@ def no_gpu(facts: MachineFacts, remaining: Remaining) -> Iterator[Explanation]:
     elif facts.libcuda and not facts.asked_that_copy:
         why = say("This environment chooses {file}, and loading that would run its code.", file=facts.libcuda.path)
         yield Explanation(Finding.note(Kind.CHECK_FAILED, not_asked, why))
+    elif facts.inventory.is_job_without_gpu:
+        message = say("This Slurm job was given no GPU, so no GPU test can run")
+        yield Explanation(Finding.note(Kind.NO_GPU, message))
     else:
         message = say("This machine has no NVIDIA GPU, so only the files were checked")
         yield Explanation(Finding.note(Kind.NO_GPU, message))
@@ -103,9 +106,9 @@ def next_kernel_lacks_module(facts: MachineFacts, remaining: Remaining) -> Itera
 def driver_too_old(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
     """Report a driver that is too old for the build's CUDA."""
     driver, build, is_wsl = facts.driver, facts.build, facts.inventory.kernel.is_wsl
-    if not driver.usable or not driver.cuda or not build.cuda:
+    if not driver.usable or not driver.newest_cuda or not build.cuda:
         return
-    if driver_runs(driver.cuda, build.cuda) or remaining.lacks_code_for_gpu:
+    if driver_runs(driver.newest_cuda, build.cuda) or remaining.lacks_code_for_gpu:
         return
     if oldest := oldest_driver(build.cuda, "windows" if is_wsl else facts.inventory.host.system):
         needed = say("driver {oldest} or later", oldest=oldest)

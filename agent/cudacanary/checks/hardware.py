@@ -11,12 +11,15 @@ from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.nvidia.compatibility import (
     cuda_for_ptx,
     cuda_of_driver,
+    driver_runs,
     first_branch_for_gpu,
     first_cuda_for,
+    is_known_cuda,
+    is_known_gpu,
     old_generation,
 )
 from cudacanary.inventory.nvidia.driver import Device, Driver
-from cudacanary.messages import Message, Sentence, listing, say
+from cudacanary.messages import Message, Sentence, listing, say, verbatim
 from cudacanary.model.culprits import DriverRef, GpuRef
 from cudacanary.model.finding import Evidence, Finding, Kind, Severity, Step
 from cudacanary.model.remedies import (
@@ -69,6 +72,26 @@ def missing_gpu_code(facts: Facts, remaining: Remaining) -> Iterator[Explanation
             if finding.is_error and device is not facts.driver.usable[0]:
                 finding = replace(finding, predicted=Severity.WARNING, step=None)
             yield Explanation(finding)
+
+
+def beyond_tables(facts: Facts, remaining: Remaining) -> Iterator[Explanation]:
+    """Note a CUDA, a GPU or a described driver that is newer than the tables, and what that leaves unknown."""
+    build, driver, unknown = facts.build, facts.driver, []
+    if not build.cuda:
+        return
+    if not is_known_cuda(build.cuda):
+        detail = say("What it links was checked. Only the GPU test covers the libraries that it opens by name.")
+        unknown.append((verbatim(f"CUDA {build.cuda}"), detail))
+    for device in driver.usable:
+        if device.architecture and not is_known_gpu(device.architecture):
+            detail = say("The build's own GPU code was checked, but no other build can be recommended for it.")
+            unknown.append((verbatim(device.with_architecture), detail))
+    if driver.cuda and not driver.newest_cuda and not driver_runs(driver.cuda, build.cuda):
+        detail = say("Whether it supports CUDA {cuda} was not judged.", cuda=build.cuda)
+        unknown.append((say("driver {version}", version=driver.version), detail))
+    for what, detail in dict.fromkeys(unknown):
+        message = say("cudacanary's tables do not know {what}", what=what)
+        yield Explanation(Finding(Kind.BEYOND_TABLES, Severity.NOTE, message, details=(detail,)))
 
 
 def described_hardware_misfit(facts: MachineFacts, remaining: Remaining) -> Iterator[Explanation]:
@@ -134,7 +157,7 @@ def _check_framework_code(facts: Facts, targets: Fatbin, architecture: int, devi
         return error(Kind.GPU_UNSUPPORTED, say("{build} has no code for {gpu}", build=build, gpu=gpu), newer)
     ptx = min(target.ptx for target in fitting if target.ptx)
     needed = cuda_for_ptx(ptx)
-    if needed and driver.cuda and numbers_in(driver.cuda) < numbers_in(needed):
+    if needed and driver.newest_cuda and numbers_in(driver.newest_cuda) < numbers_in(needed):
         template = Sentence("Driver {version} cannot compile the PTX {ptx} of {build} for {gpu}")
         message = template(version=driver.version, ptx=dotted(ptx), build=build, gpu=gpu)
         advice = say("Install {driver}.", driver=say("a driver for CUDA {cuda}", cuda=needed))

@@ -89,6 +89,7 @@ ADVISORIES: tuple[Check, ...] = (
     compilers.missing_libdevice,
     compilers.wrong_extension_compiler,
     builds.unreadable_metadata,
+    hardware.beyond_tables,
 )
 """Checks for problems that remain when the libraries load. These explain no fault."""
 

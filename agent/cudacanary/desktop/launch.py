@@ -1,6 +1,8 @@
 """Start programs on the user's desktop: cudacanary's commands, the browser, the editor, and the agent if it dies."""
 
+import contextlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -30,9 +32,14 @@ _TERMINALS = (
     "xterm -e",
 )
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_CURRENT_DESKTOP")
+_FULL_DESKTOPS = re.compile("(?i)gnome|kde|xfce|cinnamon|mate|lxqt|lxde|budgie|pantheon|unity|deepin|dde|ukui|cosmic")
 RESTART_FLAG = "--restart"
 _PAUSE_S, _QUICK_S, _MAX_QUICK_DEATHS = 5, 60, 5
-_STOPPED, _ALREADY_RUNNING = 0, 2
+# Some venvs have a pythonw.exe that opens a console. So a Run key's command starts a hidden agent, and ends at once.
+DETACH_FLAG = "--detach"
+SUPERVISED_FLAG = "--supervised"
+ALREADY_RUNNING = 3
+"""The exit status of a supervised agent that found another one. Every other failure may pass, and is retried."""
 
 
 def terminal_program() -> list[str] | None:
@@ -57,14 +64,28 @@ def has_desktop() -> bool:
 
 
 def has_own_session(kernel: Kernel) -> bool:
-    """Return whether a desktop session, which starts programs at login, runs here. WSL and `ssh -X` have none."""
+    """Return whether a desktop session runs here. WSL and `ssh -X` have none."""
     return sys.platform == "win32" or (bool(os.environ.get("XDG_CURRENT_DESKTOP")) and not kernel.is_wsl)
+
+
+def runs_autostart_entries() -> bool:
+    """Return whether this desktop session starts autostart entries. sway, Hyprland and their like do not."""
+    if sys.platform == "win32" or _FULL_DESKTOPS.search(os.environ.get("XDG_CURRENT_DESKTOP", "")):
+        return True
+    question = ["systemctl", "--user", "is-active", "xdg-desktop-autostart.target"]
+    return run_child(question, 5, variables=os.environ).status == 0
 
 
 def start_detached(argv: Sequence[str], variables: Variables | None = None) -> subprocess.Popen[bytes]:
     """Start a program that outlives this process and its terminal."""
     null, root, options = subprocess.DEVNULL, Path.home().anchor, hidden_child_options()
-    return subprocess.Popen(argv, env=variables, stdin=null, stdout=null, stderr=null, cwd=root, **options)
+    options |= {"env": variables, "stdin": null, "stdout": null, "stderr": null, "cwd": root}
+    if sys.platform == "win32":
+        # OpenSSH ends a session's job object at logout. A job that lets no process leave refuses the flag.
+        with contextlib.suppress(PermissionError):
+            flags = options["creationflags"] | subprocess.CREATE_BREAKAWAY_FROM_JOB
+            return subprocess.Popen(argv, **options | {"creationflags": flags})
+    return subprocess.Popen(argv, **options)
 
 
 def run_in_background(words: Sequence[str], on_failure: Callable[[str], None]) -> None:
@@ -123,8 +144,10 @@ def keep_running(argv: Sequence[str]) -> int:
     while True:
         started, status = time.monotonic(), subprocess.call(argv)
         quick_deaths = quick_deaths + 1 if time.monotonic() - started < _QUICK_S else 0
-        if status in (_STOPPED, _ALREADY_RUNNING) or quick_deaths == _MAX_QUICK_DEATHS:
+        if status == ALREADY_RUNNING:
+            return 2
+        if status == 0 or quick_deaths == _MAX_QUICK_DEATHS:
             return status
         time.sleep(_PAUSE_S)
         if stop_file.exists():
-            return _STOPPED
+            return 0

@@ -69,9 +69,8 @@ def check_files(
         else:
             processes, findings = _replay_all(replayer, builds, inventory)
         driver = ask_driver()
-        has_gpu = bool(
-            driver.devices or baselines.had_gpu or nvidia_devices(inventory.host) or inventory.kernel.wsl_driver
-        )
+        signs = driver.devices or baselines.had_gpu or nvidia_devices(inventory.host) or inventory.kernel.wsl_driver
+        has_gpu = bool(driver.usable if inventory.is_job_without_gpu else signs)
         traces = [process.trace for process in processes.values()]
         if any(build.cuda for build in builds):
             findings += check_machine(_machine_facts(inventory, driver, has_gpu, traces, helper_variables))

@@ -43,7 +43,7 @@ def probe(
         return Probed(checked.findings, _all_skipped(builds, say("its Python cannot start")))
     session = None if skipped else _session(examination, progress)
     needs_gpu = policy.is_retry and not baselines.imports.has_errors
-    if session and needs_gpu and session.gpus.fit and (busy := session.why_no_idle_gpu()):
+    if session and needs_gpu and session.gpus.fit and (busy := session.idle_gpu()[1]):
         findings = _without_probes(examination, baselines, hold_back=True)
         return Probed(findings, _all_skipped(builds, busy), retry_later=True)
     suite = _import_suite(examination, baselines, policy, will_run=session is not None)
@@ -102,7 +102,7 @@ def _without_probes(examination: Examination, baselines: Baselines, *, hold_back
 
 def _weigh(weighing: Weighing, build: Build, checked: Checked) -> Probe | None:
     summary = checked.summaries.get(build.name, Summary())
-    return weighing.weigh(build, summary.prelude, summary.imports)
+    return weighing.weigh(build, summary.prelude, summary.imports, summary.library_tests)
 
 
 def _all_skipped(builds: Iterable[Build], reason: Message) -> dict[str, Probe]:

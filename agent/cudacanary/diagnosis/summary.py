@@ -1,13 +1,14 @@
 """Summarise an environment: its snapshot for the history, and each framework's libraries and add-ons for the report."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
 from cudacanary.checks.facts import Facts
 from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.add_ons import AddOn, FileLoad
+from cudacanary.frameworks.libraries import TESTED
 from cudacanary.frameworks.local_builds import is_built_here
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
@@ -20,8 +21,8 @@ from cudacanary.inventory.project import source_of
 from cudacanary.loaders.trace import MSVC_RUNTIME, Fault, Library, Trace
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.report import LibraryReport
-from cudacanary.model.snapshot import LibrarySnapshot, Snapshot, Toolchain
-from cudacanary.probes.session import AddOnImport
+from cudacanary.model.snapshot import LibrarySnapshot, Snapshot, Toolchain, digest_of
+from cudacanary.probes.session import AddOnImport, LibraryTest
 from cudacanary.text import dotted
 
 _RECORDED_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "CUDA_VISIBLE_DEVICES")
@@ -36,6 +37,7 @@ class Summary(Struct, frozen=True):
     imports: tuple[AddOnImport, ...] = ()
     prelude: str | None = None
     stack: frozenset[str] = frozenset()
+    library_tests: tuple[LibraryTest, ...] = ()
 
 
 def take_snapshot(
@@ -80,7 +82,23 @@ def summarise(facts: Facts) -> Summary:
     owners = (facts.owner_of(library) for library in facts.trace.libraries if component_of(library.name))
     members = (*facts.stack, *filter(None, owners), *add_ons)
     stack = frozenset((facts.packages.manager_of(each) if isinstance(each, Wheel) else each).name for each in members)
-    return Summary(_libraries(facts), tuple(each.ref for each in add_ons), tuple(imports), facts.trace.prelude, stack)
+    refs, tests = tuple(each.ref for each in add_ons), tuple(_library_tests(facts))
+    return Summary(_libraries(facts), refs, tuple(imports), facts.trace.prelude, stack, tests)
+
+
+def _library_tests(facts: Facts) -> Iterator[LibraryTest]:
+    """Yield the GPU tests of the framework's add-ons, of packages that require it, and of its run-time compiler."""
+    inventory, jit = facts.inventory, facts.build.recipe.jit
+    add_ons = {add_on.package: add_on.files for add_on in facts.add_ons}
+    for module in TESTED if facts.driver.usable and facts.build.cuda else ():
+        package = inventory.modules.provider(module)
+        if not package or (isinstance(package, Wheel) and _is_users_own(package, facts)):
+            continue
+        requires_it = any(facts.build.recipe.is_own(need.name) for need in facts.packages.requirements(package))
+        if package in add_ons or requires_it or (jit and jit.packages.fullmatch(package.name)):
+            files = digest_of([package.installed_at, *map(inventory.disk.stamp, add_ons.get(package, ()))])
+            is_imported = package in inventory.imported_packages
+            yield LibraryTest(package.ref, module, files, facts.has_moved(package), is_imported)
 
 
 def _library_snapshots(inventory: Inventory, traces: Sequence[Trace]) -> dict[str, LibrarySnapshot]:

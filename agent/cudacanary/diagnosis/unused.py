@@ -7,9 +7,10 @@ from msgspec import Struct, field
 from cudacanary.diagnosis.examination import Examination
 from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.frameworks.recipe import Build
-from cudacanary.messages import Sentence, listing, say
+from cudacanary.messages import Sentence, listing
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding, Observation, Step, Trait
+from cudacanary.probes.weighing import NEVER_USED_GPU
 
 
 class Softened(Struct):
@@ -39,7 +40,7 @@ def soften_unused(
         elif build.name not in FRAMEWORKS:  # the same package serves CPUs, and most of its users have no GPU
             ours = [f for f in ours if f.step in (Step.GPU, Step.LATER) and not f.kind.has(Trait.FOUND_BY_RUNNING)]
             observation = Observation.NEVER_WORKED if examination.checked.has_gpu else Observation.NOT_NEEDED
-            why = say("It is not known to have used the GPU here, and only its GPU work needs this.")
+            why = NEVER_USED_GPU
         else:
             continue
         result.findings = [f.observed(observation, why) if f in ours else f for f in result.findings]

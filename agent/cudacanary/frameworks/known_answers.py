@@ -1,6 +1,7 @@
-"""The calculations that every framework's probe runs, and their exact answers.
+"""The calculations that the GPU tests run, and their exact answers.
 
-This file and each probe.py run in the watched environment's own interpreter, so they must work on Python 3.5.
+This file, each probe.py and the tests in libraries/ run in the watched environment's own interpreter, so they must
+work on Python 3.5.
 """
 
 TYPE_CHECKING = False
@@ -56,6 +57,15 @@ class KnownAnswers:
 
     def check_convolution(self, found: "Any") -> None:
         self._compare("convolution", flat(found), flat(self.convolution()))
+
+    def check(self, what: str, found: "Any", exact: "Any") -> None:
+        """Check the result of a library's own kind of work."""
+        self._compare(what, flat(found), flat(exact))
+
+    def check_device(self, used: object, wanted: str) -> None:
+        """Check the name of the device that did the work, such as "cuda:0". Many libraries fall back in silence."""
+        if wanted not in str(used).lower().replace("gpu", "cuda"):
+            raise RuntimeError("it computed on {} when it was asked for {}".format(used, wanted))
 
     def _compare(self, what: str, found: "List[float]", exact: "List[float]") -> None:
         right = sum(abs(a - b) <= TOLERANCE for a, b in zip(found, exact)) if len(found) == len(exact) else 0

@@ -122,6 +122,8 @@ class Recipe(ABC):
     """The Python packages that its import or its GPU path cannot do without."""
     cuda_extras: frozenset[str] = frozenset()
     """The extras that install its CUDA libraries, with {} for the major."""
+    own_add_ons: tuple[str, ...] = ()
+    """The add-ons that are published with it, in one build for each of its own."""
     libraries: re.Pattern[str] | None = None
     """The files that add-ons link."""
     symbols: re.Pattern[str] | None = None
@@ -142,7 +144,7 @@ class Recipe(ABC):
     cpu_build_is_incidental: bool = False
     """Whether its CPU build is a common dependency, and so does not show that the user wants a GPU."""
     has_gpu_test: bool = True
-    """Whether its folder has a probe.py. Otherwise it is only imported."""
+    """Whether it has a probe.py, or a test in libraries/. Otherwise it is only imported."""
     jit: Jit | None = None
     extensions_built_by: re.Pattern[str] | None = None
     """Matches project code that builds extensions with the machine's nvcc."""

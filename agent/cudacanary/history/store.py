@@ -82,13 +82,16 @@ class History:
             return Baselines.of(_states(database, environment), tested, _imports(database, environment), proof)
 
     def accept(self, environment: str) -> None:
-        """Stop comparing with the states before the latest, and accept the imports that fail in the latest."""
+        """Stop comparing with the states before the latest, and forget what worked only before it."""
         with self._transaction_for(environment) as database:
             state = _latest(Snapshot, "snapshot", "TRUE", database, environment) or Snapshot()
             imports = to_json(_imports(database, environment).accepting(state))
             latest = "SELECT max(number) FROM states WHERE environment = :key"
             query = f"INSERT OR REPLACE INTO baselines VALUES (:key, :imports, ({latest}))"
             database.execute(query, {"key": key_of(environment), "imports": imports})
+            if proof := _latest(Proof, "proof", "proof NOT NULL", database, environment):
+                query = f"UPDATE states SET proof = :proof WHERE number = ({latest})"
+                database.execute(query, {"key": key_of(environment), "proof": to_json(replace(proof, libraries={}))})
 
     def kept_states(self, environment: str, kept_at: Mapping[str, float]) -> dict[str, list[Verdict]]:
         """Return the rows of each kept state, oldest first. `kept_at` maps each state's digest to its time.

@@ -57,8 +57,11 @@ class Activity(Struct, frozen=True):
         return (self.prefixes or tuple(in_project)) if self.is_own else ()
 
     def touches(self, prefix: Path) -> bool:
-        """Return whether the installer may change how an environment works."""
-        return self.everywhere or self.hides_target or self.writes_in(prefix)
+        """Return whether the installer may change how an environment works, or be hindered by a scan of it.
+
+        uv and conda link one cached file into many environments, and Windows deletes no link to a file that is in use.
+        """
+        return sys.platform == "win32" or self.everywhere or self.hides_target or self.writes_in(prefix)
 
     def writes_in(self, prefix: Path) -> bool:
         """Return whether the installer may be changing an environment's own files."""

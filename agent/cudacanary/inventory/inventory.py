@@ -16,6 +16,7 @@ from cudacanary.inventory.project import OwnCode, Project
 from cudacanary.inventory.project.sources import project_folder
 from cudacanary.inventory.variables.activation import activated, activation_files, with_user_variables
 from cudacanary.inventory.variables.login import find_source, startup_files
+from cudacanary.inventory.variables.pixi import manifest_of
 from cudacanary.inventory.variables.windows import stored_in, stored_variables
 from cudacanary.masking import learn_secrets
 from cudacanary.messages import Message, say
@@ -48,6 +49,13 @@ class Inventory(Struct, frozen=True, dict=True):
     def own_code(self) -> OwnCode:
         return OwnCode(self.project, self.sites)
 
+    @property
+    def is_job_without_gpu(self) -> bool:
+        """Whether this is a Slurm job that was given no GPU. The node's own GPUs are then closed to it."""
+        visible = self.variables.get("CUDA_VISIBLE_DEVICES")
+        given = any(map(self.variables.get, ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE")))
+        return "SLURM_JOB_ID" in self.variables and (visible == "NoDevFiles" or not (visible or given))
+
     def with_variables_of(self, file: Path, own: Variables) -> "Inventory":
         variables = with_user_variables(self.variables, own, self.host)
         sites = search_path(self.environment, variables, self.host, self.disk)
@@ -71,7 +79,8 @@ class Inventory(Struct, frozen=True, dict=True):
         if self.host.windows:
             return stored_in(variable, entry, stored_variables(), self.variables)
         files = activation_files(self.environment, UNWATCHED) + startup_files(self.host, self.variables, UNWATCHED)
-        return find_source(variable, entry, files, self.variables)
+        manifest = manifest_of(self.environment, UNWATCHED)
+        return find_source(variable, entry, [manifest, *files] if manifest else files, self.variables)
 
 
 def take_inventory(

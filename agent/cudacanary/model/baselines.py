@@ -24,6 +24,8 @@ class Proof(Struct, frozen=True):
     """The add-ons whose import silently skips their incompatible compiled files."""
     ran_on: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The names of the GPUs on which each framework has run a kernel of its own."""
+    libraries: dict[str, str] = field(default_factory=dict)
+    """Each library that has computed on the GPU, with a digest of its files and stack then. These are kept too."""
 
     def holds_for(self, snapshot: Snapshot) -> bool:
         """Return whether the results still apply. A change to a package outside the stack does not invalidate them."""

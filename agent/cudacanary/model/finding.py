@@ -106,6 +106,7 @@ class Kind(StrEnum):
     ADD_ON_DAMAGED = "add-on-damaged", Area.ADD_ON
     ADD_ON_FAILED = "add-on-failed", Area.ADD_ON, Trait.FOUND_BY_RUNNING | Trait.GIVES_WAY
     ADD_ON_GPU = "add-on-gpu", Area.ADD_ON
+    GPU_WORK_FAILED = "gpu-work-failed", Area.ADD_ON, Trait.FOUND_BY_RUNNING
 
     DEPENDENCY_DRIFT = "dependency-drift", Area.FRAMEWORK
     CPU_UNSUPPORTED = "cpu-unsupported", Area.FRAMEWORK
@@ -143,6 +144,7 @@ class Kind(StrEnum):
     ENVIRONMENT_GONE = "environment-gone", Area.ENVIRONMENT
     ENVIRONMENT_AWAY = "environment-away", Area.ENVIRONMENT
     INSTALL_IN_PROGRESS = "install-in-progress", Area.ENVIRONMENT
+    BEYOND_TABLES = "beyond-tables", Area.ENVIRONMENT
     CHECK_FAILED = "check-failed", Area.ENVIRONMENT
     NOT_CHECKED = "not-checked", Area.ENVIRONMENT
 

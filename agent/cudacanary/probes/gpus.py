@@ -5,7 +5,7 @@ import functools
 import importlib.util
 import json
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,9 @@ _SCRIPT = Path(__file__).with_name("scripts") / "call_driver.py"
 _TIME_LIMIT_S = 60
 # Out of memory, device unavailable, already in use: someone else's job has the GPU.
 _TAKEN = (2, 46, 216)
+# The driver's PTX compiler is not installed, or is turned off. Machine code still runs.
+_CANNOT_COMPILE = (221, 223)
+_NO_COMPILER = Probe(Outcome.SKIPPED, say("the driver's PTX compiler is missing or turned off"))
 
 
 class _NotStarted(CanaryError):
@@ -39,7 +42,10 @@ class _Died(CanaryError):
 
 
 class Gpus(Struct, frozen=True, dict=True):
-    """The GPUs during one diagnosis: which are idle, and which pass the driver's matmul test."""
+    """The GPUs during one diagnosis: which are idle, and which pass the driver's matmul test.
+
+    A reading of a GPU's load covers a second at most, so it is taken anew before each child that may use a GPU.
+    """
 
     driver: Driver
     variables: Variables
@@ -51,31 +57,39 @@ class Gpus(Struct, frozen=True, dict=True):
     def fit(self) -> list[Device]:
         return [device for device in self.driver.usable if device not in self.unfit]
 
-    @property
-    def idle(self) -> Device | None:
-        return next((device for device in self.fit if not device.busy), None)
-
     @cached_property
     def matmuls(self) -> dict[Device, Probe]:
         """The driver's test result for each GPU. Read this only for CUDA builds: it opens a context on each GPU."""
         return {device: self._confirmed_matmul(device) for device in self.driver.usable}
 
     @property
-    def working(self) -> Device | None:
-        return next((device for device in self.fit if self.matmuls[device].outcome is Outcome.PASSED), None)
+    def working(self) -> list[Device]:
+        """The GPUs that passed the driver's test, or that cannot compile it."""
+        results = ((device, self.matmuls[device]) for device in self.fit)
+        return [device for device, probe in results if probe.outcome is Outcome.PASSED or probe == _NO_COMPILER]
 
     def failures(self) -> list[Finding]:
         return [_matmul_failure(gpu, probe) for gpu, probe in self.matmuls.items() if probe.outcome is Outcome.FAILED]
 
-    def has_become_busy(self, device: Device) -> Message | None:
-        """Query the driver again and return why the GPU is busy, if it is. A job may have started during the test."""
+    def first_idle(self, devices: Sequence[Device]) -> tuple[Device | None, Message | None]:
+        """Return the first of these GPUs that is idle right now, or else why the first is busy."""
+        now = self._with_present_load(devices)
+        idle = next((device for device in now if not device.busy), None)
+        return idle, now[0].busy if now and not idle else None
+
+    def _with_present_load(self, devices: Sequence[Device]) -> list[Device]:
+        if not devices:
+            return []
         with asking_driver(self.variables) as answer:
-            return next((each.busy for each in answer().usable if each.ordinal == device.ordinal), None)
+            present = {device.ordinal: device for device in answer().usable}
+        return [present.get(device.ordinal, device) for device in devices]
 
     def _confirmed_matmul(self, device: Device) -> Probe:
+        def run() -> Probe:
+            return driver_matmul(self._with_present_load([device])[0], self.variables)
+
         self.progress(say("multiplying on {gpu}", gpu=device.name))
-        probe = driver_matmul(device, self.variables)
-        return driver_matmul(device, self.variables) if probe.outcome is Outcome.FAILED else probe
+        return run() if (probe := run()).outcome is Outcome.FAILED else probe
 
 
 @contextlib.contextmanager
@@ -107,6 +121,8 @@ def driver_matmul(device: Device, variables: Variables, seconds: float = _TIME_L
         return Probe(Outcome.SKIPPED, reason.message)
     except _Died as ending:
         return Probe(Outcome.FAILED, ending.message)
+    if answer.get("code") in _CANNOT_COMPILE:
+        return _NO_COMPILER
     if answer.get("code") in _TAKEN:
         return Probe(Outcome.SKIPPED, say("{gpu} is taken: {error}", gpu=device.name, error=answer["error"]))
     return Probe(Outcome.FAILED, verbatim(answer["error"])) if answer else Probe(Outcome.PASSED, verbatim(device.name))

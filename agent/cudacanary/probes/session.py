@@ -29,6 +29,7 @@ _TIME_LIMIT_S = 180
 # Where ONNX Runtime, CuPy and TensorFlow put the cause in a long message.
 _NESTED_CAUSE = re.compile(r"((?:CUDA|CUDNN|CUBLAS) failure[^;\n]*)|Original error:\s*(.+)|\nNode: '.*'\n(.+)")
 _NO_GUARD = Guard()
+_REHEARSAL = "rehearsal"
 
 
 class Failure(Struct, frozen=True):
@@ -60,6 +61,8 @@ class Trial(Struct, frozen=True):
     """How the run ended, if it was killed or ran out of memory. Neither is the stack's fault."""
     left_out: Message | None = None
     """Why the guard stopped the run. This is not the stack's fault, and a retry would be stopped too."""
+    outdated: Message | None = None
+    """The error that shows that the test does not fit this release's interface. It says nothing about the GPU."""
     gpu: str | None = None
     """The name of the GPU on which every computation was correct."""
 
@@ -85,13 +88,18 @@ def try_add_on(modules: Sequence[str], files: Sequence[str], python: Path, varia
 
 def _run(python: Path, variables: Variables, guard: Guard, seconds: float, arguments: Sequence[str]) -> Trial:
     events, done = run_script("run_steps.py", arguments, python, variables, guard, seconds)
-    steps = [Step(event["started"]) for event in events if "started" in event]
+    started = [event["started"] for event in events if "started" in event]
+    steps = [Step.GPU if step == _REHEARSAL else Step(step) for step in started]
+    steps = list(dict.fromkeys(steps))
     last = events[-1] if events else {}
     if last.get("finished"):
         return Trial(tuple(steps), computed=tuple(last["computed"]))
     *passed, failed = steps or [Step.IMPORT]
     if done.was_killed:
         return Trial(tuple(passed), killed_or_out_of_memory=done.ending("Python"))
+    if started[-1:] == [_REHEARSAL] or (failed is Step.GPU and last.get("misuses_interface")):
+        error = failure_from(failed, chain_from_record(last["error"])).error if "error" in last else None
+        return Trial(tuple(passed), outdated=error or done.ending("Python"))
     if "error" not in last:
         timed_out, ending = done.status is None and not done.flooded, done.ending("Python")
         error = say("Python hung for {seconds} s", seconds=f"{seconds:g}") if timed_out else ending
@@ -134,6 +142,19 @@ class AddOnImport(Struct, frozen=True):
     """Whether the add-on was absent when the framework last worked."""
 
 
+class LibraryTest(Struct, frozen=True):
+    """A package beside a framework that has a GPU test of its own in frameworks/libraries/."""
+
+    package: PackageRef
+    module: str
+    files_digest: str
+    """A digest that changes when its binaries do, even within one release."""
+    has_moved: bool
+    """Whether it had another release when the framework last worked."""
+    is_imported: bool
+    """Whether the project's own code imports it."""
+
+
 class ProbeSession(Struct, dict=True):
     inventory: Inventory
     gpus: Gpus
@@ -155,7 +176,7 @@ class ProbeSession(Struct, dict=True):
             return Trial(), self._postpone(say("the disk that holds temporary files is full"))
         kinds = {finding.kind for finding in predicted}
         has_cuda = bool(build.cuda) and Kind.NO_CUDA_BUILD not in kinds
-        device = self.gpus.working if has_cuda and build.recipe.has_gpu_test else None
+        device, busy = self.gpus.first_idle(self.gpus.working if has_cuda and build.recipe.has_gpu_test else [])
         trial = self._run(build, device, prelude)
         if failure := trial.failure:
             if has_symptom(failure.error, "no-driver") and self.gpus.driver.init_code is None:
@@ -164,8 +185,10 @@ class ProbeSession(Struct, dict=True):
                 return Trial(trial.passed), Probe(Outcome.SKIPPED, say("compiling its PTX for this GPU takes too long"))
         is_expected = any(finding.is_error and finding.kind.area is not Area.ADD_ON for finding in predicted)
         if trial.killed_or_out_of_memory or (failure and not is_expected):
+            if device:
+                device, busy = self.gpus.first_idle([device])
             # cuBLAS and cuDNN report a full GPU as a failure to start.
-            if device and failure and failure.step is Step.GPU and (busy := self.gpus.has_become_busy(device)):
+            if busy and failure and failure.step is Step.GPU:
                 return Trial(trial.passed), self._postpone(say("it imports, but {reason}", reason=busy))
             trial = self._run(build, device, prelude)
         if ending := trial.killed_or_out_of_memory:
@@ -176,13 +199,17 @@ class ProbeSession(Struct, dict=True):
             return trial, Probe(Outcome.FAILED, trial.failure.error)
         if device and Step.GPU in trial.passed:
             detail = say("the matmul is right on {gpu}", gpu=device.name)
-            if "convolution" in trial.computed:
+            if "matmul" not in trial.computed:
+                detail = say("its test is right on {gpu}", gpu=device.name)
+            elif "convolution" in trial.computed:
                 detail = say("the matmul and the convolution are right on {gpu}", gpu=device.name)
             return replace(trial, gpu=device.name), Probe(Outcome.PASSED, detail)
         if not build.recipe.has_gpu_test:
             reason = say("cudacanary has no GPU test for this library")
+        elif trial.outdated:
+            reason = say("cudacanary's GPU test does not fit this release ({error})", error=trial.outdated)
         elif has_cuda:
-            reason = self._why_no_gpu_run(trial)
+            reason = self._why_no_gpu_run(trial, busy)
         else:
             reason = say("it has no CUDA") if build.cuda else say("this build has no CUDA")
         return trial, Probe(Outcome.SKIPPED, say("it imports, but {reason}", reason=reason))
@@ -196,12 +223,29 @@ class ProbeSession(Struct, dict=True):
         self.retry_later |= bool(trial.killed_or_out_of_memory)
         return trial
 
-    def why_no_idle_gpu(self) -> Message | None:
-        """Return why no GPU is free for a test, if the machine has one. A busy GPU also sets `retry_later`."""
-        if self.gpus.idle or not self.has_gpu:
-            return None
-        self.retry_later |= bool(self.gpus.fit)
-        return self.gpus.fit[0].busy if self.gpus.fit else say("there is no GPU to run on")
+    def try_library(self, test: LibraryTest, build: Build) -> Trial:
+        """Run a library's test on the GPU, after its framework's import. An empty result means that it is postponed."""
+        python, prelude, trial = self.inventory.environment.python, f"import {build.recipe.module}", Trial()
+        for _ in range(2):
+            if not (device := self.gpus.first_idle(self.gpus.working)[0]):
+                self.retry_later = True
+                return Trial()
+            self.progress(say("running {label} on {gpu}", label=test.package.name, gpu=device.name))
+            variables = self.seeing_only(device)
+            trial = try_framework(test.module, python, variables, "gpu", prelude=prelude, guard=self.guard)
+            if not trial.failure and not trial.killed_or_out_of_memory:
+                break
+        self.retry_later |= trial.gpu_unavailable or bool(trial.killed_or_out_of_memory)
+        return trial
+
+    def idle_gpu(self) -> tuple[Device | None, Message | None]:
+        """Return a GPU that is idle right now, or else why the machine's GPU cannot be used for a test.
+
+        Both are None on a machine without a GPU. A busy GPU sets `retry_later`.
+        """
+        device, busy = self.gpus.first_idle(self.gpus.fit)
+        self.retry_later |= bool(busy)
+        return device, None if device or not self.has_gpu else busy or say("there is no GPU to run on")
 
     def seeing_only(self, device: Device | None) -> Variables:
         """Return variables that hide all other GPUs, so that the framework cannot open a context on a busy one."""
@@ -220,16 +264,16 @@ class ProbeSession(Struct, dict=True):
         if not build.recipe.has_gpu_test:
             return try_add_on([build.recipe.module], [], python, variables, self.guard)
         return try_framework(
-            build.name, python, variables, "gpu" if device else "none", prelude=prelude, guard=self.guard
+            build.recipe.module, python, variables, "gpu" if device else "none", prelude=prelude, guard=self.guard
         )
 
     def _postpone(self, reason: Message) -> Probe:
         self.retry_later = True
         return Probe(Outcome.SKIPPED, reason)
 
-    def _why_no_gpu_run(self, trial: Trial) -> Message:
+    def _why_no_gpu_run(self, trial: Trial, busy: Message | None) -> Message:
         matmuls = self.gpus.matmuls.values()
-        skipped = [probe.detail for probe in matmuls if probe.outcome is Outcome.SKIPPED]
+        skipped = [busy] if busy else [probe.detail for probe in matmuls if probe.outcome is Outcome.SKIPPED]
         if trial.gpu_unavailable or skipped:
             self.retry_later = True
             return say("the GPU had no room for it") if trial.gpu_unavailable else skipped[0]

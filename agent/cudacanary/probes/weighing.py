@@ -5,15 +5,16 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
+from cudacanary.frameworks.libraries import TESTED
 from cudacanary.frameworks.recipe import Build, Recipe
-from cudacanary.messages import Message, Sentence, say
+from cudacanary.messages import Message, Sentence, listing, say
 from cudacanary.model.baselines import Proof
 from cudacanary.model.culprits import GpuRef, PackageRef
 from cudacanary.model.finding import Area, Evidence, Finding, Kind, Observation, Severity, Step, Trait
-from cudacanary.model.remedies import Advice, FirstOf, MatchAddOn
+from cudacanary.model.remedies import Advice, FirstOf, MatchAddOn, Remedy, Restore, RestoreFramework
 from cudacanary.model.report import Probe
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.probes.session import AddOnImport, Failure, ProbeSession, Trial
+from cudacanary.probes.session import AddOnImport, Failure, LibraryTest, ProbeSession, Trial
 from cudacanary.tracebacks.reading import has_symptom
 
 _FAILURES = {
@@ -21,6 +22,7 @@ _FAILURES = {
     Step.LIBRARIES: Sentence("{subject} cannot start cuDNN: {error}"),
     Step.GPU: Sentence("{subject} fails on the GPU: {error}"),
 }
+NEVER_USED_GPU = say("It is not known to have used the GPU here, and only its GPU work needs this.")
 _RUN_PASSED = say("A real run got past this without failing.")
 
 
@@ -41,9 +43,13 @@ class Weighing:
         self._same_stack = self._earlier.holds_for(state)
         passed = dict(self._earlier.passed) if self._same_stack else {}
         ran_on = dict(self._earlier.ran_on) if self._same_stack else {}
-        self.proof = Proof(state.digest, passed, {}, state.stack_digest, self._earlier.without_kernels, ran_on)
+        without_kernels, libraries = self._earlier.without_kernels, dict(self._earlier.libraries)
+        self.proof = Proof(state.digest, passed, {}, state.stack_digest, without_kernels, ran_on, libraries)
+        self._stack_digest = state.stack_digest
 
-    def weigh(self, build: Build, prelude: str | None, add_ons: Iterable[AddOnImport]) -> Probe | None:
+    def weigh(
+        self, build: Build, prelude: str | None, add_ons: Iterable[AddOnImport], tests: Iterable[LibraryTest] = ()
+    ) -> Probe | None:
         trial, probe, passed, ran_on = Trial(), None, self.proof.passed, self.proof.ran_on
         if self._session:
             predicted = [finding for finding in self.findings if finding.framework == build.name]
@@ -60,7 +66,50 @@ class Weighing:
             self._add_failure(build, trial.failure)
         for add_on in add_ons:
             self._weigh_add_on(build, add_on, can_import=Step.IMPORT in trial.passed)
+        if not (self._session and probe and trial.gpu):
+            return probe
+        if build.name in TESTED:
+            self.proof.libraries[build.name] = self._stack_digest
+        if proven := [test.package.name for test in tests if self._computes(test, build, self._session)]:
+            detail = say("{detail}, and so is the work of {names}", detail=probe.detail, names=listing(proven, 8))
+            return replace(probe, detail=detail)
         return probe
+
+    def _computes(self, test: LibraryTest, build: Build, session: ProbeSession) -> bool:
+        """Return whether a library computes on the GPU. Its test runs once for each stack, until it passes."""
+        package, alarms = test.package, [f for f in self.findings if f.is_alarm and test.package in f.culprits]
+        digest = f"{self._stack_digest} {test.files_digest}"
+        if self.proof.libraries.get(test.module) == digest:
+            return True
+        if any(alarm.is_error for alarm in alarms):
+            return False
+        trial = session.try_library(test, build)
+        if Step.GPU in trial.passed:
+            self.proof.libraries[test.module] = digest
+        elif trial.outdated:
+            message = say("Could not check {package} on the GPU: the test does not fit this release", package=package)
+            self.findings.append(Finding.note(Kind.GPU_WORK_FAILED, message, trial.outdated))
+        elif trial.failure and trial.failure.step is Step.GPU:  # the import tests report a failing import
+            advice = say("Install a build of {name} for this GPU and for {build}.", name=package.name, build=build)
+            others = FirstOf((RestoreFramework(), MatchAddOn(package), Advice(advice)))
+            remedy = Restore((package,)) if test.has_moved else others
+            finding = self._library_failure(test.module, package, trial.failure, remedy, is_used=test.is_imported)
+            if alarms and not finding.is_error:
+                self._amend(alarms[0], None, say("In a real run, {message}", message=finding.message))
+            else:
+                self.findings.append(replace(finding, framework=build.name, victims=(package.name,)))
+        return Step.GPU in trial.passed
+
+    def _library_failure(
+        self, module: str, package: PackageRef, failure: Failure, remedy: Remedy, *, is_used: bool
+    ) -> Finding:
+        """Build the finding for a library that fails on the GPU. Most also serve CPUs, so it must have worked there."""
+        message = _FAILURES[Step.GPU](subject=package, error=failure.error)
+        details, evidence = (failure.error, *failure.details), Evidence(raised_in=failure.raised_in)
+        finding = Finding(Kind.GPU_WORK_FAILED, Severity.ERROR, message, (package,), remedy, details, evidence)
+        if module in self.proof.libraries:
+            return finding
+        return finding.observed(Observation.NEVER_WORKED if is_used else Observation.NOT_NEEDED, NEVER_USED_GPU)
 
     def _weigh_add_on(self, build: Build, add_on: AddOnImport, *, can_import: bool) -> None:
         """Import an add-on if it or its framework has changed, or to test a prediction."""
@@ -112,12 +161,20 @@ class Weighing:
         ours = [f for f in self.findings if f.framework == build.name and f.kind.area is not Area.ADD_ON]
         later = list(Step)[list(Step).index(failure.step) + 1 :]
         errors = [f for f in ours if f.is_error and f.step not in later]
+        if failure.step is Step.LIBRARIES:  # PyTorch refuses to start a cuDNN that has dropped the GPU
+            errors += [f for f in ours if f.is_error and f.kind is Kind.GPU_UNSUPPORTED]
         risks = [f for f in ours if f.severity is Severity.WARNING and f.step is failure.step]
         named = [f for f in ours if f.kind.area is Area.REQUIREMENT and _mentions(failure, f.culprits[0].name)]
         if causes := errors + risks + named:
             self._amend(causes[0], Observation.CONFIRMED, say("In a real run, {message}", message=message))
             return
-        remedy = Advice(say("Undo what changed since it last worked. Failing that, reinstall {build}.", build=build))
+        advice = say("Undo what changed since it last worked. Failing that, reinstall {build}.", build=build)
+        remedy: Remedy = Advice(advice)
+        if build.name in TESTED and failure.step is Step.GPU:
+            remedy = FirstOf((RestoreFramework(), remedy))
+            finding = self._library_failure(build.name, build.ref, failure, remedy, is_used=True)
+            self.findings.insert(0, replace(finding, framework=build.name))
+            return
         details, evidence = (failure.error, *failure.details), Evidence(raised_in=failure.raised_in)
         self.findings.insert(
             0, Finding(Kind.PROBE_FAILED, Severity.ERROR, message, (build.ref,), remedy, details, evidence, build.name)

@@ -157,11 +157,25 @@ def build_for_this_gpu(facts: Facts) -> Plan | None:
     if cuda and same_gpus and driver_runs(driver.cuda or cuda, cuda) and facts.changed_parts:
         return restore_framework(facts)
     needs = _needs(facts)
-    return _variant(facts, needs) or (_known_build(facts, needs) if needs.gpus else None)
+    return _variant(facts, needs) or (_known_build(facts, needs) if needs.gpus and _is_in_tables(facts) else None)
+
+
+def _is_in_tables(facts: Facts) -> bool:
+    """Return whether the tables reach the installed release. If not, a build of it may fit, and none may replace it."""
+    build, needs = facts.build, _needs(facts)
+    offers = [offer for offer in build.recipe.offers() if needs.system in offer.systems]
+    installed, newest = numbers_in(build.version), max((numbers_in(offer.version) for offer in offers), default=None)
+    if not newest or installed <= newest:
+        return True
+    # A later patch release has the builds of its series.
+    return installed[:2] == newest[:2] and all(o.obstacles(needs) for o in offers if numbers_in(o.version) == newest)
 
 
 def why_no_build(facts: Facts, what_to_look_for: Message) -> Plan:
     choice = choose(facts.build.recipe, _needs(facts))
+    if not _is_in_tables(facts):
+        unknown = Sentence("{build} is newer than cudacanary's tables, so it cannot tell which of its builds fits.")
+        return Plan(paragraph([what_to_look_for, unknown(build=facts.build)]))
     if choice.offer:  # the best build is already installed
         return Plan(what_to_look_for)
     return Plan(paragraph([what_to_look_for, choice.why]) if choice.is_beyond_tables else choice.why)

@@ -74,9 +74,13 @@ def _versions_for_framework(facts: Facts, add_on: Package) -> str | None:
     offered = next((offer.add_ons.get(add_on.name) for offer in offers), None)
     if not series and offered and offered.version != add_on.version:
         return f"=={offered.version}"
-    if need and need.exact_version and not need.allows(build.version):
-        operator = ">" if numbers_in(need.exact_version) < numbers_in(build.version) else "<"
-        return f"{operator}{without_label(add_on.version)}"
+    pinned, release = numbers_in(need.exact_version or "") if need else (), without_label(add_on.version)
+    if need and pinned and pinned != numbers_in(build.version) and not need.allows(build.version):
+        return f"{'>' if pinned < numbers_in(build.version) else '<'}{release}"
+    # The right release can still be a build for another CUDA. The framework's own add-ons carry its label.
+    for_this_cuda = release + build.version.removeprefix(without_label(build.version))
+    if add_on.name in build.recipe.own_add_ons and for_this_cuda != add_on.version:
+        return wheel_pin(add_on.name, for_this_cuda, facts.packages).versions
     return None
 
 

@@ -135,7 +135,7 @@ def install_nvidia_wheels(facts: Facts, libraries: Sequence[str]) -> tuple[Plan,
         return None
     pins, folders = [], []
     for known, name in needed.values():
-        newer_folder, older_folder = known.wheel_folders(windows=True)
+        newer_folder, older_folder = known.wheel_folders(facts.build.cuda, windows=True)
         # From CUDA 13 on, the toolkit's wheels have no suffix and share a folder. cuDNN's keep both.
         if known.key == "cudnn":
             pins.append(Pin(f"{known.packages[0]}-cu{major}", f"=={cudnn_major(name)}.*"))

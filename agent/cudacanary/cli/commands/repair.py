@@ -110,6 +110,7 @@ def accept(env: str) -> int:
         raise CanaryError(say("It is being changed: check again when that has finished"))
     # Include the agent's report. The agent uses a new terminal's variables, so other imports may fail there.
     reports = [before, *(each for each in context.agents_report.environments if each.id == known.id)]
+    reports += [entry.report for entry in context.history.timeline(known.id)[-1:]]  # with the GPU tests' results
     if not any(report.may_be_meant for report in reports):
         note = say("{name} has no warning or error about a change, so there is nothing to accept.", name=known.name)
         terminal.line(note)

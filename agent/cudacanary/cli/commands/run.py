@@ -15,14 +15,7 @@ import click
 
 from cudacanary.cli.group import flag, negative_flag, option, subcommand
 from cudacanary.cli.terminal_dialog import terminal_context
-from cudacanary.desktop.launch import (
-    RESTART_FLAG,
-    keep_running,
-    open_in_terminal,
-    run_in_background,
-    start_detached,
-    terminal_program,
-)
+from cudacanary.desktop import launch
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.desktop.session import Desktop, open_desktop
 from cudacanary.desktop.startup import starts_at_login
@@ -36,7 +29,7 @@ from cudacanary.presentation.labels import SEARCHED_PLACES
 from cudacanary.presentation.notices import Notice, command_failed
 from cudacanary.presentation.terminal import complain
 from cudacanary.system.files.folders import Folders
-from cudacanary.system.processes.instance import Request, only_instance
+from cudacanary.system.processes.instance import AlreadyRunning, Request, only_instance
 from cudacanary.system.processes.own_process import run_command
 from cudacanary.text import printable
 from cudacanary.workflows.context import Context
@@ -49,11 +42,24 @@ _log = logging.getLogger(__name__)
 @negative_flag("--no-tray", "tray", help=say("Show no icon. Alerts still appear."))
 @option("--home", metavar="FOLDER", help=say("The same as CUDACANARY_HOME, which a start-up entry cannot always set."))
 @flag("--restart", help=say("Start it again if it crashes or is killed."))
-def run(envs: Sequence[str], tray: bool, home: str | None, restart: bool) -> int:
+@click.option(launch.SUPERVISED_FLAG, is_flag=True, hidden=True)
+@click.option(launch.DETACH_FLAG, is_flag=True, hidden=True)
+def run(envs: Sequence[str], tray: bool, home: str | None, restart: bool, supervised: bool, detach: bool) -> int:
     if home:
         os.environ["CUDACANARY_HOME"] = home
+    if detach:
+        launch.start_detached(run_command(envs, launch.RESTART_FLAG, tray=tray))
+        return 0
     if restart:
-        return keep_running(run_command(envs, tray=tray))
+        return launch.keep_running(run_command(envs, launch.SUPERVISED_FLAG, tray=tray))
+    try:
+        return _run(envs, tray=tray, supervised=supervised)
+    except AlreadyRunning as error:
+        complain(error)
+        return launch.ALREADY_RUNNING if supervised else 2
+
+
+def _run(envs: Sequence[str], *, tray: bool, supervised: bool) -> int:
     context = terminal_context()
     only = []
     for env in envs:
@@ -75,7 +81,8 @@ def run(envs: Sequence[str], tray: bool, home: str | None, restart: bool) -> int
         agent.run()
         _log.info("stopped")
     if agent.wants_restart:
-        _restart_as(run_command([known.id for known in only], tray=tray))
+        flags = [launch.SUPERVISED_FLAG] if supervised else []
+        _restart_as(run_command([known.id for known in only], *flags, tray=tray))
     return 0
 
 
@@ -83,8 +90,8 @@ def _restart_as(argv: list[str]) -> None:
     if sys.platform != "win32":
         os.execv(argv[0], argv)
     # Windows has no exec, and the supervisor treats this process's exit as a stop, so start a new supervisor.
-    argv.insert(argv.index("run") + 1, RESTART_FLAG)
-    start_detached(argv)
+    argv.insert(argv.index("run") + 1, launch.RESTART_FLAG)
+    launch.start_detached(argv)
 
 
 class _Wiring:
@@ -97,12 +104,12 @@ class _Wiring:
             from cudacanary.desktop.tray import Actions, Tray
 
             check, stop = (functools.partial(agent.request, request) for request in (Request.CHECK, Request.STOP))
-            in_terminal = None if terminal_program() is None else open_in_terminal
+            in_terminal = None if launch.terminal_program() is None else launch.open_in_terminal
             actions = Actions(check, stop, self._open_report, self._command, starts_at_login, in_terminal)
             self._tray = Tray(desktop, actions)
 
     def _command(self, *words: str) -> None:
-        run_in_background(words, lambda reason: self.agent.announce(command_failed(words[0], reason)))
+        launch.run_in_background(words, lambda reason: self.agent.announce(command_failed(words[0], reason)))
 
     def _open_report(self, environment: str | None = None) -> None:
         self._command("report", "--from-agent", *([environment] if environment else []))
@@ -110,8 +117,8 @@ class _Wiring:
     def _deliver(self, notice: Notice) -> bool:
         on_click = functools.partial(self._open_report, notice.environment)
         on_undo = None
-        if notice.undo and notice.environment and terminal_program() is not None:
-            on_undo = functools.partial(open_in_terminal, "undo", "--window", *notice.undo, notice.environment)
+        if notice.undo and notice.environment and launch.terminal_program() is not None:
+            on_undo = functools.partial(launch.open_in_terminal, "undo", "--window", *notice.undo, notice.environment)
         try:
             self._desktop.notify(notice, on_click if notice.command or notice.environment else None, on_undo)
         except NotDelivered as reason:

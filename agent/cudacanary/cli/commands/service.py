@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import sys
 import time
 
 import click
@@ -11,9 +12,17 @@ from cudacanary.cli.commands.control import stop_agent
 from cudacanary.cli.commands.environments import show_and_offer_tests
 from cudacanary.cli.group import flag, negative_flag, text
 from cudacanary.cli.terminal_dialog import terminal_context
-from cudacanary.desktop.launch import RESTART_FLAG, has_own_session, readable_by_browser, start_detached
+from cudacanary.desktop.launch import (
+    DETACH_FLAG,
+    RESTART_FLAG,
+    SUPERVISED_FLAG,
+    has_own_session,
+    readable_by_browser,
+    runs_autostart_entries,
+    start_detached,
+)
 from cudacanary.desktop.startup import entries
-from cudacanary.desktop.startup.linux import SystemdUnit
+from cudacanary.desktop.startup.linux import Autostart, SystemdUnit
 from cudacanary.desktop.windows.registration import forget_toasts
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.saver import enforce_limits
@@ -53,9 +62,11 @@ def install(*, systemd: bool, start: bool) -> int:
         raise CanaryError(say("--systemd is for Linux"))
     kernel = Kernel(this_host(), UNWATCHED)
     # Over SSH a desktop machine shows no session, but must keep its existing start-up entry.
-    is_desktop = has_own_session(kernel) or (candidates[0].command() is not None and not kernel.is_wsl)
+    has_entry = candidates[0].command() is not None and not kernel.is_wsl
+    is_desktop = runs_autostart_entries() if has_own_session(kernel) else has_entry
     chosen = unit if unit and (systemd or not is_desktop) else candidates[0]
-    argv = own_command("run", *_home_option(folders)) if chosen is unit else _self_restarting(folders)
+    mode = SUPERVISED_FLAG if chosen is unit else DETACH_FLAG if sys.platform == "win32" else RESTART_FLAG
+    argv = own_command("run", mode, *_home_option(folders), windowless=True)
     is_new = chosen.command() != argv
     chosen.install(argv)
     for other in candidates:
@@ -151,6 +162,9 @@ def status() -> int:
             missing = Sentence("{place} starts {program}, where cudacanary is no longer installed.")
             terminal.line(missing(place=entry.place, program=argv[0] if argv else say("nothing")), whole=True)
             terminal.line(say("`cudacanary service install` fixes that."))
+        elif isinstance(entry, Autostart) and os.environ.get("XDG_CURRENT_DESKTOP") and not runs_autostart_entries():
+            ignored = say("This desktop may not start {place}.", place=entry.place)
+            terminal.line(ignored, " ", say("`cudacanary service install` fixes that."), whole=True)
         elif entry.enabled:
             terminal.line(_STARTS_AT_LOGIN(kind=entry.kind, place=entry.place), whole=True)
         else:

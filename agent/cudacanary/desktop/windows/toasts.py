@@ -91,6 +91,8 @@ def toast_xml(notice: Notice, report_link: str | None, undo_link: str | None) ->
         actions = SubElement(toast, "actions")
         for label, link in buttons:
             SubElement(actions, "action", content=translated(label), activationType="protocol", arguments=link)
-        if notice.status is Status.BROKEN:  # it stays on screen until it is seen, which needs a button
-            toast.set("scenario", "reminder")
+        if notice.status is Status.BROKEN:
+            # A reminder stays on screen until it is seen. Where Windows does not take it for one, it stays for 25 s.
+            toast.attrib |= {"scenario": "reminder", "duration": "long"}
+            SubElement(actions, "action", content="", activationType="system", arguments="dismiss")
     return tostring(toast, encoding="unicode")

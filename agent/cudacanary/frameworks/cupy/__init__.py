@@ -128,7 +128,7 @@ def _candidates(library: Component, names: list[str], process: Python, inventory
         return (folder / name for folder, present in listed for name in names if name in present)
 
     yield from filter(process.has, names)
-    in_wheels = library.wheel_folders(windows=host.windows)
+    in_wheels = library.wheel_folders(max(library.names, key=int), windows=host.windows)
     yield from inside([site.path / part for part in in_wheels for site in process.sites])
     yield from inside([root / part for root in host.folders(variables, "CONDA_PREFIX") for part in parts])
     yield from (name for name in names if process.finds(name, None))

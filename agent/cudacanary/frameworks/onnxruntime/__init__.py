@@ -89,7 +89,7 @@ def _preload_dlls(build: Build, names: list[str], process: Python, inventory: In
     optional = (component(key).file_for(build.cuda, windows=process.windows) for key in ("nvrtc", "cufft"))
     for name in dict.fromkeys([*names, *filter(None, optional)]):
         library = component_of(name)
-        in_wheels = library.wheel_folders(windows=process.windows) if library else []
+        in_wheels = library.wheel_folders(build.cuda, windows=process.windows) if library else []
         folders = [build.site.path / part for part in (*(["torch/lib"] if process.windows else []), *in_wheels)]
         # On Windows cuDNN looks for its parts only on PATH, so they are loaded too.
         with_parts = process.windows and name.startswith("cudnn")

@@ -11,6 +11,7 @@ from cudacanary.binaries.errors import BadBinary
 from cudacanary.binaries.fatbin import fatbins
 from cudacanary.frameworks.add_ons import AddOn, Binaries, cublas_opened_by, load_add_on, read_binaries
 from cudacanary.frameworks.cudnn import replay_cudnn
+from cudacanary.frameworks.libraries import TESTED
 from cudacanary.frameworks.recipe import Build, Python, Recipe
 from cudacanary.frameworks.registry import is_framework, recipes
 from cudacanary.frameworks.standalone import Row, rows
@@ -48,10 +49,10 @@ def _is_for_a_framework(wheel: Wheel, binaries: Binaries, inventory: Inventory) 
 
 class Standalone(Recipe):
     imported_requirements = frozenset()
-    has_gpu_test = False
 
     def __init__(self, wheel: Wheel, row: Row, binaries: Binaries) -> None:
         self.name, self.label = wheel.public_modules[0], row.label or wheel.name
+        self.has_gpu_test = self.name in TESTED
         self.distributions = re.compile(re.escape(wheel.name))
         opened = {path: cublas_opened_by(path, links) for path, links in (binaries.for_cuda or binaries.needs).items()}
         self._cublas = {path: names for path, names in opened.items() if names}

@@ -133,6 +133,7 @@ class PyTorch(Recipe):
     label = "PyTorch"
     distributions = re.compile("torch|pytorch")
     part_names = re.compile("libtorch")  # conda-forge's
+    own_add_ons = releases.OWN_ADD_ONS
     libraries = re.compile(r"(lib)?(torch|c10)(_\w+)?\.(so|dll)")
     symbols = re.compile(r"3c10|2at\d|5torch|6caffe2|^(aoti_)?torch_|^THP")
     kernel_libraries = ("libtorch_cuda.", "libtorch_cuda_cu.", "torch_cuda.", "torch_cuda_cu.")

@@ -17,7 +17,7 @@ from cudacanary.text import dotted, numbers_in
 
 Row = dict[str, Any]
 _TABLE = Path(__file__).with_name("releases.toml")
-_OWN_ADD_ONS = ("torchvision", "torchaudio")
+OWN_ADD_ONS = ("torchvision", "torchaudio")
 # The wheels for Linux were ready one release earlier.
 _FIRST_FOR_NUMPY_2 = (2, 4)
 
@@ -28,14 +28,14 @@ def variant_for(release: str, cuda: str | None, gpus: Sequence[int], driver_cuda
         targets = [Target(architecture) for architecture in row["architectures"]]
         has_code = all(any(target.runs_on(gpu, numbers_in(row["cuda"])) for target in targets) for gpu in gpus)
         runs = not driver_cuda or driver_runs(driver_cuda, row["cuda"])
-        if has_code and runs and row["cuda"] != cuda and not row.get("only_default"):
+        if has_code and runs and row["cuda"] != cuda:
             return Release("torch", f"{release}+{row['name']}", row["cuda"])
     return None
 
 
 def add_on_series(version: str, add_on: str) -> str | None:
     rows = (row for row in read_table(_TABLE)["releases"] if numbers_in(row["torch"])[:2] == numbers_in(version)[:2])
-    return next((dotted(numbers_in(row[add_on])[:2]) for row in rows if add_on in _OWN_ADD_ONS), None)
+    return next((dotted(numbers_in(row[add_on])[:2]) for row in rows if add_on in OWN_ADD_ONS), None)
 
 
 def offers(index_for: Callable[[str], str | None]) -> Iterator[Offer]:
@@ -45,9 +45,8 @@ def offers(index_for: Callable[[str], str | None]) -> Iterator[Offer]:
             label, is_default = f"+{variant['name']}", variant["name"] == release["default"]
             if is_default:
                 yield _offer(release, variant, "", None, ("linux",))
-            if not variant.get("only_default"):
-                systems = ("windows",) if is_default else ("linux", "windows")
-                yield _offer(release, variant, label, index_for(label), systems)
+            systems = ("windows",) if is_default else ("linux", "windows")
+            yield _offer(release, variant, label, index_for(label), systems)
 
 
 def _offer(release: Row, variant: Row, label: str, index: str | None, systems: tuple[str, ...]) -> Offer:
@@ -63,7 +62,7 @@ def _offer(release: Row, variant: Row, label: str, index: str | None, systems: t
         code=" ".join(f"sm_{architecture}" for architecture in variant["architectures"]),
         constraints=("numpy<2",) if numbers_in(release["torch"]) < _FIRST_FOR_NUMPY_2 else (),
     )
-    add_ons = {name: replace(torch, distribution=name, version=release[name] + label) for name in _OWN_ADD_ONS}
+    add_ons = {name: replace(torch, distribution=name, version=release[name] + label) for name in OWN_ADD_ONS}
     for row in read_table(_TABLE)["xformers"]:
         if row["torch"] == release["torch"] and same_cuda(row["cuda"], variant["cuda"]):
             add_ons["xformers"] = from_plain(Offer, row | {"distribution": "xformers"})

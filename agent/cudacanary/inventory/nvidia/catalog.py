@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from cudacanary.codec import from_plain
 from cudacanary.system.files.resources import table
+from cudacanary.text import numbers_in
 
 
 class Component(Struct, frozen=True):
@@ -23,9 +24,10 @@ class Component(Struct, frozen=True):
         index = 1 if windows else 0
         return names[index] if index < len(names) else None
 
-    def wheel_folders(self, *, windows: bool) -> list[str]:
-        """Return the library's folders under site-packages, newest layout first."""
-        parts = ("cu13/bin/x86_64", f"{self.folder}/bin") if windows else ("cu13/lib", f"{self.folder}/lib")
+    def wheel_folders(self, cuda: str | None, *, windows: bool) -> list[str]:
+        """Return the library's folders under site-packages: the one that all share since CUDA 13, and its own."""
+        shared = f"cu{max((13, *numbers_in(cuda or '')[:1]))}"
+        parts = (f"{shared}/bin/x86_64", f"{self.folder}/bin") if windows else (f"{shared}/lib", f"{self.folder}/lib")
         return [f"nvidia/{part}" for part in parts]
 
     @property

@@ -45,6 +45,14 @@ def cuda_of_driver(version: str) -> str | None:
     return str(rows[-1]["cuda"]) if rows else None
 
 
+def is_known_driver(version: str) -> bool:
+    return numbers_in(version)[:1] <= (table("cuda.toml")["branches"][-1]["first"],)
+
+
+def is_known_cuda(cuda: str) -> bool:
+    return cuda_family(cuda) <= numbers_in(table("cuda.toml")["drivers"][-1]["cuda"])
+
+
 def first_branch_for(cuda: str) -> int | None:
     rows = (row for row in table("cuda.toml")["branches"] if numbers_in(row["cuda"]) >= numbers_in(cuda))
     return next((int(row["first"]) for row in rows), None)

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.nvidia.compatibility import cuda_of_driver
+from cudacanary.inventory.nvidia.compatibility import cuda_of_driver, is_known_driver
 from cudacanary.messages import Message, Sentence, say, verbatim
 from cudacanary.model.report import Gpu, Machine
 from cudacanary.system.files.resources import table
@@ -18,6 +18,7 @@ _SYSTEM_DRIVER_MISMATCH, _COMPAT_NOT_SUPPORTED = 803, 804
 # A context and cuDNN's kernels take about 1 GB; leave a running job room to grow.
 _ROOM_NEEDED = 1536 << 20
 _BUSY_PERCENT = 50
+_USED_BY_AN_IDLE_SLICE = 256 << 20
 _CAPABILITY = re.compile(r"([2-9]|[1-9]\d)\.(\d)|(?:sm|compute)_?([2-9]|[1-9]\d)(\d)[af]?", re.ASCII | re.IGNORECASE)
 _DRIVER = re.compile(r"\d{3}(\.\d{1,3}){0,2}", re.ASCII)
 _BRANDS = re.compile(r"\b(NVIDIA|GEFORCE|TESLA|QUADRO)\b")
@@ -35,6 +36,8 @@ class Device(Struct, frozen=True):
     exclusive: bool = False
     processes: int | None = None
     """The number of compute processes, if the driver reports it."""
+    is_slice: bool = False
+    """Whether this is a MIG slice of a GPU. The driver reports no load for one."""
 
     @property
     def architecture(self) -> int | None:
@@ -47,6 +50,10 @@ class Device(Struct, frozen=True):
         """Why a test now could disturb the user's own work."""
         if self.exclusive and self.processes != 0:
             return say("{gpu} is in exclusive mode, and may be in use", gpu=self.name)
+        used = (self.total_memory or 0) - (self.free_memory or 0)
+        # A container's processes are hidden from other containers, but their memory is not.
+        if self.is_slice and (self.processes or used > _USED_BY_AN_IDLE_SLICE):
+            return say("{gpu} is in use", gpu=self.name)
         if self.utilization is not None and self.utilization >= _BUSY_PERCENT:
             return say("{gpu} is busy ({percent}%)", gpu=self.name, percent=self.utilization)
         if self.free_memory is not None and self.free_memory < min(_ROOM_NEEDED, (self.total_memory or 0) // 2):
@@ -77,6 +84,11 @@ class Driver(Struct, frozen=True):
     @property
     def usable(self) -> list[Device]:
         return [device for device in self.devices if device.ordinal is not None]
+
+    @property
+    def newest_cuda(self) -> str | None:
+        """`cuda`, or None for a described driver that is newer than the tables, which may support more."""
+        return None if self.is_described and not is_known_driver(self.version or "") else self.cuda
 
     @property
     def is_mismatched(self) -> bool:

@@ -17,6 +17,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.inventory.variables.login import apply_assignments, expand, shell_variables
+from cudacanary.inventory.variables.pixi import manifest_of, pixi_activation
 from cudacanary.inventory.variables.windows import apply_batch_file
 from cudacanary.masking import learn_secrets
 from cudacanary.system.files.disk import UNWATCHED, Disk, real_path
@@ -25,6 +26,7 @@ from cudacanary.text import decoded
 
 CONDA_FOLDERS = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
 """The folders in which conda keeps DLLs on Windows, in search order."""
+_PREFIX_VARIABLES = {"conda": "CONDA_PREFIX", "venv": "VIRTUAL_ENV"}
 _SOURCE_ALL = 'for script in "$@"; do . "$script"; done; '
 _NOT_FOR_GPU_WORK = re.compile(r"cpu|update|install", re.IGNORECASE)
 _AFFECTS_LOADING = re.compile(
@@ -52,11 +54,29 @@ def activated(
     environment: Environment, variables: Variables, host: Host, disk: Disk, *, run_scripts: bool
 ) -> dict[str, str]:
     """Return the variables after activation. Without `run_scripts`, only plain assignments in conda's scripts count."""
+    result = _as_activated(environment, variables, host, disk, run_scripts=run_scripts)
+    if not (manifest := manifest_of(environment, disk)) or _is_active(environment, variables):
+        return result
+    tables = pixi_activation(environment, manifest, disk)
+    result |= {"PIXI_PROJECT_ROOT": str(manifest.parent), "PIXI_ENVIRONMENT_NAME": environment.prefix.name}
+    for script in tables.scripts or ():  # the project's own code, which is read and never run
+        read = apply_batch_file if environment.windows else apply_assignments
+        result = read(disk.text_of(manifest.parent / script), result)
+    return with_user_variables(result, tables.env, host)
+
+
+def _is_active(environment: Environment, variables: Variables) -> bool:
+    prefix = variables.get(_PREFIX_VARIABLES.get(environment.kind, ""))
+    return bool(prefix and real_path(prefix) == environment.prefix)
+
+
+def _as_activated(
+    environment: Environment, variables: Variables, host: Host, disk: Disk, *, run_scripts: bool
+) -> dict[str, str]:
     if environment.windows and environment.kind == "system":
         return _as_launched(environment, variables, disk)
     files = activation_files(environment, disk)
-    name = {"conda": "CONDA_PREFIX", "venv": "VIRTUAL_ENV"}.get(environment.kind)
-    if not name or (variables.get(name) and real_path(variables[name]) == environment.prefix):
+    if not (name := _PREFIX_VARIABLES.get(environment.kind)) or _is_active(environment, variables):
         return dict(variables)
     folders = [environment.python.parent]
     if environment.windows and environment.kind == "conda":

@@ -131,7 +131,7 @@ def find_source(variable: str, entry: str, files: Iterable[Path], variables: Var
 
     The line is not quoted, because it may also hold a secret.
     """
-    sets_it = re.compile(rf"""^[^#]*(\b{variable}"?[=:]|\b(set(env)?|set\s+-\w+)\s+{variable}\b)""")
+    sets_it = re.compile(rf"""^[^#]*(\b{variable}"?\s*[=:]|\b(set(env)?|set\s+-\w+)\s+{variable}\b)""")
     exact, indirect = [], []
     for file in files:
         for number, line in enumerate(UNWATCHED.text_of(file).splitlines(), 1):

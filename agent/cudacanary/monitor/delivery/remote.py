@@ -53,19 +53,27 @@ def send(notice: Notice, address: str) -> None:
 
 def _main() -> int:
     import apprise
+    from apprise.plugins.email import NotifyEmail
 
     address, message = json.load(sys.stdin)
-    sys.addaudithook(lambda event, _: print(_HAS_SENT, flush=True) if event in _SENDING else None)
     sender = apprise.Apprise()
     if not sender.add(address):
         return _NOT_UNDERSTOOD
     for service in sender:
         # Apprise treats a slow answer as a refusal. Let our own limit expire first, to tell the two apart.
         service.socket_read_timeout = 2 * TIME_LIMIT_S
+        if isinstance(service, NotifyEmail):  # it uses this one limit for every answer
+            service.socket_connect_timeout = 2 * TIME_LIMIT_S
     # Apprise reports only overall success, but its plug-ins log each successful recipient at INFO level.
     log, logged = logging.getLogger("apprise"), logging.handlers.BufferingHandler(sys.maxsize)
     log.setLevel(logging.INFO)
-    log.addHandler(logged)
+
+    def on_event(event: str, _: object) -> None:
+        if event in _SENDING:
+            print(_HAS_SENT, flush=True)
+            log.addHandler(logged)  # only now, since some plug-ins log at that level before they connect
+
+    sys.addaudithook(on_event)
     if sender.notify(**message, body_format=apprise.NotifyFormat.TEXT):
         return 0
     served = [each for each in logged.buffer if each.levelno == logging.INFO and "plugins" in Path(each.pathname).parts]

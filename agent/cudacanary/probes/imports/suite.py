@@ -170,15 +170,17 @@ class ImportSuite:
         policy, results = self._policy, self._results
         if not policy.test:
             return
-        if obstacle := session.why_no_idle_gpu():
-            if TEST_KEY not in results.tried:
-                results.unchecked[TEST_KEY] = obstacle
-            return
-        session.progress(say("running {command}", command=without_arguments(policy.test)))
-        variables, before = session.seeing_only(session.gpus.idle), self._scope.record.failures.get(TEST_KEY)
-        results.update(run_own_test(policy.test, policy.test_seconds, session.inventory, variables))
-        if TEST_KEY in results.failed and not before:  # a new failure counts only if it repeats
-            results.update(run_own_test(policy.test, policy.test_seconds, session.inventory, variables))
+        before = self._scope.record.failures.get(TEST_KEY)
+        for is_repeat in (False, True):  # a new failure counts only if it repeats
+            gpu, obstacle = session.idle_gpu()
+            if obstacle:
+                if is_repeat or TEST_KEY not in results.tried:
+                    results.update(Results(unchecked={TEST_KEY: obstacle}))
+                return
+            session.progress(say("running {command}", command=without_arguments(policy.test)))
+            results.update(run_own_test(policy.test, policy.test_seconds, session.inventory, session.seeing_only(gpu)))
+            if before or TEST_KEY not in results.failed:
+                break
         session.retry_later |= TEST_KEY in results.unchecked
         now = results.failed.get(TEST_KEY)
         if before and now:  # keep the culprit, even if the error text varies between runs

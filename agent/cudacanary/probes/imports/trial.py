@@ -97,21 +97,22 @@ class ImportTrial(Struct):
                 self._leave_unchecked(keys, say("It failed after many others had, and was not tried by itself."))
         if never_worked:  # some import only by themselves or with a GPU, and they too should get a baseline
             job = Job(never_worked, setups=self._compatible_setups(never_worked))
-            again = self._run(job, self.session.gpus.idle).results
+            again = self._run(job, self.session.gpus.first_idle(self.session.gpus.fit)[0]).results
             self.results.update(Results(again.worked, sought=again.sought))
 
     def _confirm(self, keys: Sequence[str]) -> None:
         """Retry imports in order with an idle GPU visible. The first failure is also recorded for the later keys."""
-        if obstacle := self.session.why_no_idle_gpu():
+        gpu, obstacle = self.session.idle_gpu()
+        if obstacle:
             why = Sentence("With the GPU hidden it gave {error}. It waits for a try with the GPU, but {reason}.")
             self._leave_unchecked(keys, why(error=self.results.failed[keys[0]].error, reason=obstacle))
             return
         above = self.scope.imports[keys[0]].after if keys[0] in self.scope.imports else ()
         before = [key for key in above if key in self.results.worked]
         job = Job([*before, *keys], keys, setups=self._compatible_setups([*keys, *before]))
-        run = self._run(job, self.session.gpus.idle)
+        run = self._run(job, gpu)
         if run.ended_at == keys[0]:  # the import may need the variables of a kernel.json or a .env
-            launched = (self._run(job, self.session.gpus.idle, own) for own in self.session.launch_variables)
+            launched = (self._run(job, self.session.idle_gpu()[0], own) for own in self.session.launch_variables)
             run = next((each for each in launched if keys[0] in {*each.results.worked, *each.results.left_out}), run)
         again = run.results
         rest = [key for key in keys if key not in again.worked and key not in again.left_out]

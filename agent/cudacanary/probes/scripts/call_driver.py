@@ -6,9 +6,11 @@
 Prints "started", then one line of JSON.
 """
 
+import contextlib
 import ctypes
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -28,6 +30,7 @@ _SIGNATURES: dict[str, list[Any]] = {
     "cuDeviceGet": [POINTER(c_int), c_int],
     "cuDeviceGetName": [c_char_p, c_int, c_int],
     "cuDeviceGetUuid": [c_char_p, c_int],
+    "cuDeviceGetUuid_v2": [c_char_p, c_int],
     "cuDeviceGetAttribute": [POINTER(c_int), c_int, c_int],
     "cuDevicePrimaryCtxRetain": [POINTER(c_void_p), c_int],
     "cuCtxSetCurrent": [c_void_p],
@@ -96,11 +99,12 @@ def _describe(cuda: Cuda, ordinal: int) -> dict[str, Any]:
     device = cuda.get("cuDeviceGet", c_int, ordinal)
     name, uuid = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
     cuda.call("cuDeviceGetName", name, len(name), device)
-    try:
-        cuda.call("cuDeviceGetUuid", uuid, device)
-        identity = uuid.raw.hex()
-    except CudaError:  # before CUDA 9.2
-        identity = f"{ordinal}"
+    identity = f"{ordinal}"
+    # The first came with CUDA 9.2. The second came with 11.4, and names a MIG slice in place of its whole GPU.
+    for call in ("cuDeviceGetUuid", "cuDeviceGetUuid_v2"):
+        with contextlib.suppress(CudaError):
+            cuda.call(call, uuid, device)
+            identity = uuid.raw.hex()
     major, minor, mode = (
         cuda.get("cuDeviceGetAttribute", c_int, attribute, device)
         for attribute in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR, _COMPUTE_MODE)
@@ -126,26 +130,30 @@ def _ask_nvml() -> tuple[str | None, dict[str, dict[str, Any]]]:
     ask(pynvml.nvmlInit)
     devices, waits_left = {}, _MORE_SAMPLES
     for index in range(ask(pynvml.nvmlDeviceGetCount) or 0):
-        if (handle := ask(pynvml.nvmlDeviceGetHandleByIndex, index)) is None:
+        if (gpu := ask(pynvml.nvmlDeviceGetHandleByIndex, index)) is None:
             continue
-        uuid = (ask(pynvml.nvmlDeviceGetUUID, handle) or f"{index}").removeprefix("GPU-").replace("-", "")
-        capability = ask(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
-        memory = ask(pynvml.nvmlDeviceGetMemoryInfo, handle)
-        processes = ask(pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
-        load = ask(pynvml.nvmlDeviceGetUtilizationRates, handle)
-        # A driver that has just started scrubs the ECC memory, which reads as a load that no process accounts for.
-        while waits_left and processes == [] and load and load.gpu >= _HIGH_PERCENT:
-            time.sleep(_SAMPLE_S)
-            load, waits_left = ask(pynvml.nvmlDeviceGetUtilizationRates, handle), waits_left - 1
-        devices[uuid] = {
-            "name": ask(pynvml.nvmlDeviceGetName, handle) or "NVIDIA GPU",
-            "compute_capability": capability and "{}.{}".format(*capability),
-            "uuid": uuid,
-            "free_memory": memory and memory.free,
-            "total_memory": memory and memory.total,
-            "utilization": load and load.gpu,
-            "processes": None if processes is None else len(processes),
-        }
+        capability = ask(pynvml.nvmlDeviceGetCudaComputeCapability, gpu)
+        places = range(ask(pynvml.nvmlDeviceGetMaxMigDeviceCount, gpu) or 0)
+        slices = list(filter(None, (ask(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, gpu, place) for place in places)))
+        for handle in slices or [gpu]:
+            uuid = re.sub("^GPU|^MIG|-", "", ask(pynvml.nvmlDeviceGetUUID, handle) or f"{index}")
+            memory = ask(pynvml.nvmlDeviceGetMemoryInfo, handle)
+            processes = ask(pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
+            load = ask(pynvml.nvmlDeviceGetUtilizationRates, handle)
+            # A driver that has just started scrubs the ECC memory, which reads as a load without a process.
+            while waits_left and processes == [] and load and load.gpu >= _HIGH_PERCENT:
+                time.sleep(_SAMPLE_S)
+                load, waits_left = ask(pynvml.nvmlDeviceGetUtilizationRates, handle), waits_left - 1
+            devices[uuid] = {
+                "name": ask(pynvml.nvmlDeviceGetName, handle) or "NVIDIA GPU",
+                "compute_capability": capability and "{}.{}".format(*capability),
+                "uuid": uuid,
+                "free_memory": memory and memory.free,
+                "total_memory": memory and memory.total,
+                "utilization": load and load.gpu,
+                "processes": None if processes is None else len(processes),
+                "is_slice": bool(slices),
+            }
     return ask(pynvml.nvmlSystemGetDriverVersion), devices
 
 

@@ -1,4 +1,4 @@
-"""Run a framework's GPU test, or import an add-on, in the watched environment's own interpreter.
+"""Run a framework's or a library's GPU test, or import an add-on, in the watched environment's own interpreter.
 
     guard.py SETTINGS run_steps.py LOG framework NAME DEVICE [PRELUDE]
     guard.py SETTINGS run_steps.py LOG add-on MODULE,MODULE [FILE...]
@@ -13,6 +13,7 @@ import importlib.util
 import json
 import os
 import sys
+import traceback
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +35,30 @@ def framework_steps(answers: "Any", name: str, device: str, prelude: str = "") -
     if prelude.startswith("import "):
         with contextlib.suppress(Exception):  # that framework's own test reports it
             exec(prelude)
-    yield from load(name, "probe.py").steps(device, answers, prelude)
+    if os.path.isdir(os.path.join(FRAMEWORKS_FOLDER, name)):
+        yield from load(name, "probe.py").steps(device, answers, prelude)
+        return
+    yield "import"
+    __import__(name)
+    if device == "none":
+        return
+    yield "gpu"
+    test = load("libraries", name.replace(".", "_") + ".py")
+    if test.REHEARSES:
+        yield "rehearsal"
+        test.compute("cpu", type(answers)())
+        yield "gpu"
+    test.compute("cuda" if device == "gpu" else "cpu", answers)
+
+
+def misuses_interface(error: BaseException) -> bool:
+    """Return whether the test asked for a name or an argument that this release of the package does not have."""
+    is_in_test = traceback.extract_tb(error.__traceback__)[-1][0].startswith(FRAMEWORKS_FOLDER)
+    if isinstance(error, TypeError):  # a wrapper may pass the arguments on
+        return is_in_test or "argument" in str(error)
+    if isinstance(error, AttributeError):  # a module's own __getattr__ may raise it
+        return is_in_test or str(error).startswith("module ")
+    return is_in_test and (isinstance(error, LookupError) or str(error).startswith(("No module", "cannot import")))
 
 
 def add_on_steps(modules: str, *files: str) -> "Iterator[str]":
@@ -66,7 +90,7 @@ def main(describe: "Callable[[BaseException], Dict[str, Any]]", log_path: str, m
         for step in steps:
             log({"started": step})
     except BaseException as error:
-        log(describe(error))
+        log(dict(describe(error), misuses_interface=misuses_interface(error)))
     else:
         log({"finished": True, "computed": answers.confirmed})
     os._exit(0)  # tearing a framework down takes seconds and proves nothing

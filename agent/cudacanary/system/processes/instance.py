@@ -21,6 +21,10 @@ _LOCK_WAIT_S = 1
 _ALREADY_RUNNING = say("the agent is already running; `cudacanary stop` ends it")
 
 
+class AlreadyRunning(CanaryError):
+    """Another agent holds the lock."""
+
+
 class Request(StrEnum):
     STOP = "stop"
     CHECK = "check"
@@ -34,13 +38,13 @@ class Request(StrEnum):
 def only_instance(folders: Folders) -> Iterator[None]:
     """Hold the agent's lock. The system releases it however the process ends, so it is never stale."""
     if _is_deleted_lock_held(folders):
-        raise CanaryError(_ALREADY_RUNNING)
+        raise AlreadyRunning(_ALREADY_RUNNING)
     folders.create_state()
     lock = filelock.FileLock(folders.lock, mode=0o600)
     try:
         lock.acquire(timeout=_LOCK_WAIT_S)
     except filelock.Timeout:
-        raise CanaryError(_ALREADY_RUNNING) from None
+        raise AlreadyRunning(_ALREADY_RUNNING) from None
     except OSError as error:
         raise CanaryError(say("cannot lock {path}: {reason}", path=folders.lock, reason=error.strerror)) from error
     try:

@@ -26,9 +26,10 @@ def own_command(*words: str, windowless: bool = False) -> list[str]:
     return [str(python), "-P", "-m", "cudacanary", *words]
 
 
-def run_command(environments: Sequence[str], *, tray: bool) -> list[str]:
+def run_command(environments: Sequence[str], *flags: str, tray: bool) -> list[str]:
     """Return the argv that runs the agent."""
-    return own_command("run", *([] if tray else ["--no-tray"]), *(["--", *environments] if environments else []))
+    named = ["--", *environments] if environments else []
+    return own_command("run", *flags, *([] if tray else ["--no-tray"]), *named)
 
 
 def as_typed(*words: str, path: str | None = None) -> list[str]:
