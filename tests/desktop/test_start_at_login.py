@@ -122,9 +122,11 @@ def test_a_desktop_that_ignores_autostart_entries_gets_the_unit(user, installed,
     user.variables["XDG_CURRENT_DESKTOP"] = "ubuntu:GNOME"
     assert "an autostart entry" in installed("service", "install", "--no-start")
     user.variables["XDG_CURRENT_DESKTOP"] = desktop
+    assert "an autostart entry" in installed("service", "install", "--no-start")  # no systemd answers
+    asked = user.stand_in_for("systemctl", status=3)
     assert "This desktop may not start" in installed("service", "status")
     assert "a systemd user unit" in installed("service", "install", "--no-start")
-    asked = user.stand_in_for("systemctl")  # it says that every unit is active, as under uwsm
+    user.stand_in_for("systemctl")  # it says that every unit is active, as under uwsm
     assert "an autostart entry" in installed("service", "install", "--no-start")
     assert "--user is-active xdg-desktop-autostart.target" in asked()
 

@@ -57,6 +57,7 @@ def test_every_cuda_build_computes_on_the_idle_gpu(user, environments):
         print(environment, *probes.items(), *(finding["title"] for finding in report["findings"]), sep="\n  ")
         tested = [probe for probe in probes.values() if "has no GPU test" not in probe["detail"]]
         assert (alarms(report), report["status"], {probe["outcome"] for probe in tested}) == ([], "ok", {"passed"})
+        assert [finding["detail"] for finding in report["findings"] if finding["id"] == "gpu-work-failed"] == []
 
 
 def test_the_agent_waits_for_a_job_turns_green_after_it_and_holds_nothing_on_the_gpu(user, environments, running_job):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.tools import replace_file
 from support.user import alarms
 
 FALLS_BACK = "paddle 2.0 fails on the GPU: RuntimeError: it computed on cpu when it was asked for cuda"
@@ -30,12 +31,13 @@ def test_a_silent_fall_back_to_the_cpu_is_an_error_and_its_fix_works(user, venv)
     assert (venv.versions()["paddle"], user.check(venv)["status"]) == ("1.0", "ok")
 
 
-def test_the_loss_can_be_accepted(user, project, gpu):
+def test_the_loss_can_be_accepted(user, venv):
+    venv.write("train.py", "import paddle")
     for version in ("1.0", "2.0"):
-        project.install(f"paddle=={version}")
-        user.check(project)
-    assert f"Accepted: {FALLS_BACK}" in user.run("accept", project.prefix).stdout
-    assert [user.check(project)["status"] for _ in range(2)] == ["ok", "ok"]
+        venv.install(f"paddle=={version}")
+        user.check(venv)
+    assert f"Accepted: {FALLS_BACK}" in user.run("accept", venv.prefix).stdout
+    assert [verdicts(user.check(venv)) for _ in range(2)] == [[("note", FALLS_BACK)]] * 2
 
 
 def test_one_that_never_used_the_gpu_is_no_error(user, bare, project, gpu):
@@ -65,6 +67,24 @@ def test_an_error_from_the_gpu_is_not_taken_for_a_changed_interface(user, bare, 
     user.variables["TOY_NO_KERNELS"] = "1"
     ((severity, title),) = verdicts(user.check(bare))
     assert (severity, title.endswith("no kernel image is available")) == ("error", True)
+
+
+@pytest.mark.parametrize(
+    ("version", "code"),
+    [
+        pytest.param("1.0", "os.gone", id="the same release fails on the CPU too"),
+        pytest.param("2.0", "a.place == 'cpu' or (lambda: os.gone)()", id="a new one fails deep inside"),
+    ],
+)
+def test_a_name_that_another_package_has_lost_is_not_taken_for_one(user, bare, gpu, version, code):
+    bare.install("paddle==1.0")
+    user.check(bare)
+    bare.install(f"paddle=={version}")
+    if version == "2.0":
+        replace_file(file := bare.site / "paddle/__init__.py", file.read_bytes().replace(b"name: 'cpu'", b"name: name"))
+    user.variables["TOY_ON_MATMUL"] = code
+    ((severity, title),) = verdicts(user.check(bare))
+    assert (severity, title.endswith("has no attribute 'gone'")) == ("error", True)
 
 
 def test_an_add_on_is_tested_again_only_after_a_change(user, project, gpu):

@@ -32,6 +32,7 @@ def set_device(name):
     assert name == "cpu" or "TOY_NO_KERNELS" not in os.environ, "no kernel image is available"
     return name
 def matmul(a, b):
+    exec(os.environ.get("TOY_ON_MATMUL", ""))
     return to_tensor([[sum(map(float.__mul__, r, c)) for c in zip(*b.values)] for r in a.values], "", a.place)
 def conv2d(image, weights):
     taps = [(c, i, j) for c in range(3) for i in range(3) for j in range(3)]
@@ -39,7 +40,7 @@ def conv2d(image, weights):
     return to_tensor([at(k, y, x) for k in weights.values for y in range(6) for x in range(6)], "", image.place)
 nn = SimpleNamespace(functional=SimpleNamespace(conv2d=conv2d))
 """
-_NEW_CALL = "def set_device(name): return name if name == 'cpu' else (lambda *, index: index)(name)"
+_NEW_CALL = "def matmul(a, b, old=matmul): return old(a, b) if a.place == 'cpu' else object()"
 
 
 def build_packages(folder):

@@ -131,11 +131,11 @@ class User:
         self.state.mkdir(exist_ok=True)
         (self.state / "config.toml").write_text(text)
 
-    def stand_in_for(self, program):
+    def stand_in_for(self, program, status=0):
         """Puts a program of that name on PATH. Returns a function that gives the lines of its arguments so far."""
         script, log = self.folder / "bin" / program, self.folder / f"{program}.log"
         script.parent.mkdir(exist_ok=True)
-        script.write_text(f'#!/bin/sh\necho "$*" >> {shlex.quote(str(log))}\n')
+        script.write_text(f'#!/bin/sh\necho "$*" >> {shlex.quote(str(log))}\nexit {status}\n')
         script.chmod(0o755)
         self.variables["PATH"] = f"{script.parent}:{self.variables['PATH']}"
         return lambda: log.read_text().splitlines() if log.exists() else []

@@ -69,11 +69,12 @@ def has_own_session(kernel: Kernel) -> bool:
 
 
 def runs_autostart_entries() -> bool:
-    """Return whether this desktop session starts autostart entries. sway, Hyprland and their like do not."""
+    """Return whether an autostart entry is the best way to start here. sway, Hyprland and their like ignore one."""
     if sys.platform == "win32" or _FULL_DESKTOPS.search(os.environ.get("XDG_CURRENT_DESKTOP", "")):
         return True
     question = ["systemctl", "--user", "is-active", "xdg-desktop-autostart.target"]
-    return run_child(question, 5, variables=os.environ).status == 0
+    # These mean "inactive" and "no such unit". Where no systemd answers, a unit would not start either.
+    return run_child(question, 5, variables=os.environ).status not in (3, 4)
 
 
 def start_detached(argv: Sequence[str], variables: Variables | None = None) -> subprocess.Popen[bytes]:

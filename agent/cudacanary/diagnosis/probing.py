@@ -41,7 +41,7 @@ def probe(
     checked, builds, skipped = examination.checked, examination.builds, policy.no_probe_because
     if any(finding.kind is Kind.PYTHON_MISSING for finding in checked.findings):
         return Probed(checked.findings, _all_skipped(builds, say("its Python cannot start")))
-    session = None if skipped else _session(examination, progress)
+    session = None if skipped else _session(examination, baselines, progress)
     needs_gpu = policy.is_retry and not baselines.imports.has_errors
     if session and needs_gpu and session.gpus.fit and (busy := session.idle_gpu()[1]):
         findings = _without_probes(examination, baselines, hold_back=True)
@@ -68,10 +68,12 @@ def probe(
     return Probed(findings, results, suite.outcome(), weighing.proof, suite.record(), session.retry_later)
 
 
-def _session(examination: Examination, progress: Callable[[Message], None]) -> ProbeSession:
+def _session(examination: Examination, baselines: Baselines, progress: Callable[[Message], None]) -> ProbeSession:
     inventory, driver, checked = examination.inventory, examination.driver, examination.checked
     gpus = Gpus(driver, inventory.variables, unsupported_extra_gpus(driver, checked.findings), progress)
-    return ProbeSession(inventory, gpus, checked.has_gpu, examination.launch_variables, progress)
+    records = baselines.proof.libraries.values() if baselines.proof else ()
+    proven = [record.passed_as for record in records if record.passed_as]
+    return ProbeSession(inventory, gpus, checked.has_gpu, examination.launch_variables, progress, proven=proven)
 
 
 def _import_suite(

@@ -11,6 +11,7 @@ from cudacanary.frameworks.add_ons import AddOn, FileLoad
 from cudacanary.frameworks.libraries import TESTED
 from cudacanary.frameworks.local_builds import is_built_here
 from cudacanary.frameworks.recipe import Build
+from cudacanary.frameworks.standalone import Row, rows
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component_of, would_ship
 from cudacanary.inventory.nvidia.cuda_folders import dlls_in
@@ -87,7 +88,7 @@ def summarise(facts: Facts) -> Summary:
 
 
 def _library_tests(facts: Facts) -> Iterator[LibraryTest]:
-    """Yield the GPU tests of the framework's add-ons, of packages that require it, and of its run-time compiler."""
+    """Yield the tests of the GPU libraries beside a framework, including its own run-time compiler."""
     inventory, jit = facts.inventory, facts.build.recipe.jit
     add_ons = {add_on.package: add_on.files for add_on in facts.add_ons}
     for module in TESTED if facts.driver.usable and facts.build.cuda else ():
@@ -95,10 +96,11 @@ def _library_tests(facts: Facts) -> Iterator[LibraryTest]:
         if not package or (isinstance(package, Wheel) and _is_users_own(package, facts)):
             continue
         requires_it = any(facts.build.recipe.is_own(need.name) for need in facts.packages.requirements(package))
-        if package in add_ons or requires_it or (jit and jit.packages.fullmatch(package.name)):
+        row = rows().get(package.name, Row())
+        if package in add_ons or requires_it or row.opens or (jit and jit.packages.fullmatch(package.name)):
             files = digest_of([package.installed_at, *map(inventory.disk.stamp, add_ons.get(package, ()))])
             is_imported = package in inventory.imported_packages
-            yield LibraryTest(package.ref, module, files, facts.has_moved(package), is_imported)
+            yield LibraryTest(package.ref, row.module or module, files, facts.has_moved(package), is_imported)
 
 
 def _library_snapshots(inventory: Inventory, traces: Sequence[Trace]) -> dict[str, LibrarySnapshot]:

@@ -82,7 +82,7 @@ class History:
             return Baselines.of(_states(database, environment), tested, _imports(database, environment), proof)
 
     def accept(self, environment: str) -> None:
-        """Stop comparing with the states before the latest, and forget what worked only before it."""
+        """Stop comparing with the states before the latest, and accept what fails in the latest."""
         with self._transaction_for(environment) as database:
             state = _latest(Snapshot, "snapshot", "TRUE", database, environment) or Snapshot()
             imports = to_json(_imports(database, environment).accepting(state))
@@ -91,7 +91,7 @@ class History:
             database.execute(query, {"key": key_of(environment), "imports": imports})
             if proof := _latest(Proof, "proof", "proof NOT NULL", database, environment):
                 query = f"UPDATE states SET proof = :proof WHERE number = ({latest})"
-                database.execute(query, {"key": key_of(environment), "proof": to_json(replace(proof, libraries={}))})
+                database.execute(query, {"key": key_of(environment), "proof": to_json(proof.accepting())})
 
     def kept_states(self, environment: str, kept_at: Mapping[str, float]) -> dict[str, list[Verdict]]:
         """Return the rows of each kept state, oldest first. `kept_at` maps each state's digest to its time.

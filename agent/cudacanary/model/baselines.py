@@ -12,6 +12,17 @@ from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome
 from cudacanary.model.snapshot import Snapshot
 
 
+class LibraryRecord(Struct, frozen=True):
+    """What is known about a library's GPU test."""
+
+    passed_as: str | None = None
+    """The package's name and version when it last passed."""
+    digest: str | None = None
+    """A digest of its files and of the stack at that time."""
+    is_failing: bool = False
+    is_accepted: bool = False
+
+
 class Proof(Struct, frozen=True):
     """A record of the steps that each framework passed in a real run, in the state with this digest."""
 
@@ -24,8 +35,13 @@ class Proof(Struct, frozen=True):
     """The add-ons whose import silently skips their incompatible compiled files."""
     ran_on: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The names of the GPUs on which each framework has run a kernel of its own."""
-    libraries: dict[str, str] = field(default_factory=dict)
-    """Each library that has computed on the GPU, with a digest of its files and stack then. These are kept too."""
+    libraries: dict[str, LibraryRecord] = field(default_factory=dict)
+    """Each library's record, by its module. These are kept when the digest changes."""
+
+    def accepting(self) -> "Proof":
+        """Return the proof after the user accepts that the failing libraries no longer use the GPU."""
+        accepted = {name: LibraryRecord(is_accepted=True) for name, each in self.libraries.items() if each.is_failing}
+        return replace(self, libraries=self.libraries | accepted)
 
     def holds_for(self, snapshot: Snapshot) -> bool:
         """Return whether the results still apply. A change to a package outside the stack does not invalidate them."""

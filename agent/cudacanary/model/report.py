@@ -188,7 +188,7 @@ class EnvironmentReport(Struct, frozen=True):
         """Whether there is an error or warning that `accept` would clear."""
         acceptable_traits = Trait.REMEMBERED | Trait.WARNS_OF_CHANGE
         acceptable_kinds = (Kind.FRAMEWORK_GONE, Kind.CUDA_SUPPORT_LOST, Kind.GPU_BUILD_REPLACED, Kind.NO_CUDA_BUILD)
-        if any(error.kind is Kind.GPU_WORK_FAILED for error in self.errors):
+        if any(alarm.kind is Kind.GPU_WORK_FAILED for alarm in self.alarms):
             return True
         return any(alarm.kind.traits & acceptable_traits or alarm.kind in acceptable_kinds for alarm in self.alarms)
 

@@ -75,18 +75,30 @@ def try_framework(
     seconds: float = _TIME_LIMIT_S,
     prelude: str | None = None,
     guard: Guard = _NO_GUARD,
+    *,
+    is_proven: bool = False,
 ) -> Trial:
+    """Run a framework's or a library's test. `is_proven` says that this release has passed it, so the test fits."""
     if device == "gpu" and guard.home and sys.platform != "win32":
         # Keep the driver's real cache: without it, each test would spend minutes compiling a framework's PTX.
         variables = {"CUDA_CACHE_PATH": f"{guard.home}/.nv/ComputeCache", **variables}
-    return _run(python, variables, guard, seconds, ["framework", name, device, *([prelude] if prelude else [])])
+    arguments = ["framework", name, device, *([prelude] if prelude else [])]
+    return _run(python, variables, guard, seconds, arguments, is_proven=is_proven)
 
 
 def try_add_on(modules: Sequence[str], files: Sequence[str], python: Path, variables: Variables, guard: Guard) -> Trial:
     return _run(python, variables, guard, _TIME_LIMIT_S, ["add-on", ",".join(modules), *files])
 
 
-def _run(python: Path, variables: Variables, guard: Guard, seconds: float, arguments: Sequence[str]) -> Trial:
+def _run(
+    python: Path,
+    variables: Variables,
+    guard: Guard,
+    seconds: float,
+    arguments: Sequence[str],
+    *,
+    is_proven: bool = False,
+) -> Trial:
     events, done = run_script("run_steps.py", arguments, python, variables, guard, seconds)
     started = [event["started"] for event in events if "started" in event]
     steps = [Step.GPU if step == _REHEARSAL else Step(step) for step in started]
@@ -97,7 +109,7 @@ def _run(python: Path, variables: Variables, guard: Guard, seconds: float, argum
     *passed, failed = steps or [Step.IMPORT]
     if done.was_killed:
         return Trial(tuple(passed), killed_or_out_of_memory=done.ending("Python"))
-    if started[-1:] == [_REHEARSAL] or (failed is Step.GPU and last.get("misuses_interface")):
+    if not is_proven and (started[-1:] == [_REHEARSAL] or (failed is Step.GPU and last.get("misuses_interface"))):
         error = failure_from(failed, chain_from_record(last["error"])).error if "error" in last else None
         return Trial(tuple(passed), outdated=error or done.ending("Python"))
     if "error" not in last:
@@ -165,6 +177,8 @@ class ProbeSession(Struct, dict=True):
     progress: Callable[[Message], None]
     retry_later: bool = False
     """Whether a test was postponed, for example because the GPU was busy."""
+    proven: Collection[str] = ()
+    """The libraries, each as its name and version, that have passed their GPU tests before."""
 
     @cached_property
     def guard(self) -> Guard:
@@ -226,13 +240,17 @@ class ProbeSession(Struct, dict=True):
     def try_library(self, test: LibraryTest, build: Build) -> Trial:
         """Run a library's test on the GPU, after its framework's import. An empty result means that it is postponed."""
         python, prelude, trial = self.inventory.environment.python, f"import {build.recipe.module}", Trial()
+        # Programs use the first GPU, and an add-on may have dropped a spare one that its framework still serves.
+        alike = [each for each in self.gpus.working if each.architecture == self.gpus.driver.usable[0].architecture]
         for _ in range(2):
-            if not (device := self.gpus.first_idle(self.gpus.working)[0]):
+            if not (device := self.gpus.first_idle(alike)[0]):
                 self.retry_later = True
                 return Trial()
             self.progress(say("running {label} on {gpu}", label=test.package.name, gpu=device.name))
-            variables = self.seeing_only(device)
-            trial = try_framework(test.module, python, variables, "gpu", prelude=prelude, guard=self.guard)
+            variables, is_proven = self.seeing_only(device), str(test.package) in self.proven
+            trial = try_framework(
+                test.module, python, variables, "gpu", prelude=prelude, guard=self.guard, is_proven=is_proven
+            )
             if not trial.failure and not trial.killed_or_out_of_memory:
                 break
         self.retry_later |= trial.gpu_unavailable or bool(trial.killed_or_out_of_memory)
@@ -263,9 +281,9 @@ class ProbeSession(Struct, dict=True):
             self.progress(say("running {label}", label=label))
         if not build.recipe.has_gpu_test:
             return try_add_on([build.recipe.module], [], python, variables, self.guard)
-        return try_framework(
-            build.recipe.module, python, variables, "gpu" if device else "none", prelude=prelude, guard=self.guard
-        )
+        module, is_proven = build.recipe.module, str(build.ref) in self.proven
+        where: Literal["gpu", "none"] = "gpu" if device else "none"
+        return try_framework(module, python, variables, where, prelude=prelude, guard=self.guard, is_proven=is_proven)
 
     def _postpone(self, reason: Message) -> Probe:
         self.retry_later = True

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cudacanary.frameworks.libraries import TESTED
 from cudacanary.frameworks.recipe import Build, Recipe
 from cudacanary.messages import Message, Sentence, listing, say
-from cudacanary.model.baselines import Proof
+from cudacanary.model.baselines import LibraryRecord, Proof
 from cudacanary.model.culprits import GpuRef, PackageRef
 from cudacanary.model.finding import Area, Evidence, Finding, Kind, Observation, Severity, Step, Trait
 from cudacanary.model.remedies import Advice, FirstOf, MatchAddOn, Remedy, Restore, RestoreFramework
@@ -69,7 +69,7 @@ class Weighing:
         if not (self._session and probe and trial.gpu):
             return probe
         if build.name in TESTED:
-            self.proof.libraries[build.name] = self._stack_digest
+            self.proof.libraries[build.name] = LibraryRecord(str(build.ref))
         if proven := [test.package.name for test in tests if self._computes(test, build, self._session)]:
             detail = say("{detail}, and so is the work of {names}", detail=probe.detail, names=listing(proven, 8))
             return replace(probe, detail=detail)
@@ -79,13 +79,13 @@ class Weighing:
         """Return whether a library computes on the GPU. Its test runs once for each stack, until it passes."""
         package, alarms = test.package, [f for f in self.findings if f.is_alarm and test.package in f.culprits]
         digest = f"{self._stack_digest} {test.files_digest}"
-        if self.proof.libraries.get(test.module) == digest:
+        if (record := self.proof.libraries.get(test.module)) and record.digest == digest and not record.is_failing:
             return True
         if any(alarm.is_error for alarm in alarms):
             return False
         trial = session.try_library(test, build)
         if Step.GPU in trial.passed:
-            self.proof.libraries[test.module] = digest
+            self.proof.libraries[test.module] = LibraryRecord(str(package), digest)
         elif trial.outdated:
             message = say("Could not check {package} on the GPU: the test does not fit this release", package=package)
             self.findings.append(Finding.note(Kind.GPU_WORK_FAILED, message, trial.outdated))
@@ -107,7 +107,12 @@ class Weighing:
         message = _FAILURES[Step.GPU](subject=package, error=failure.error)
         details, evidence = (failure.error, *failure.details), Evidence(raised_in=failure.raised_in)
         finding = Finding(Kind.GPU_WORK_FAILED, Severity.ERROR, message, (package,), remedy, details, evidence)
-        if module in self.proof.libraries:
+        record = self.proof.libraries[module] = replace(
+            self.proof.libraries.get(module, LibraryRecord()), is_failing=True
+        )
+        if record.is_accepted:
+            return finding.observed(Observation.NOT_NEEDED, say("You have accepted this."))
+        if record.passed_as:
             return finding
         return finding.observed(Observation.NEVER_WORKED if is_used else Observation.NOT_NEEDED, NEVER_USED_GPU)
 

@@ -14,7 +14,7 @@ def compute(device: str, answers: "KnownAnswers") -> None:
     size = len(answers.left)
     if device == "cpu":
         index = faiss.IndexFlatIP(size)
-    elif "GPU" not in faiss.get_compile_options():
+    elif not hasattr(faiss, "StandardGpuResources"):
         raise RuntimeError("the build of Faiss that was loaded has no GPU support")
     else:
         resources = faiss.StandardGpuResources()

@@ -53,12 +53,11 @@ def framework_steps(answers: "Any", name: str, device: str, prelude: str = "") -
 
 def misuses_interface(error: BaseException) -> bool:
     """Return whether the test asked for a name or an argument that this release of the package does not have."""
-    is_in_test = traceback.extract_tb(error.__traceback__)[-1][0].startswith(FRAMEWORKS_FOLDER)
-    if isinstance(error, TypeError):  # a wrapper may pass the arguments on
-        return is_in_test or "argument" in str(error)
-    if isinstance(error, AttributeError):  # a module's own __getattr__ may raise it
-        return is_in_test or str(error).startswith("module ")
-    return is_in_test and (isinstance(error, LookupError) or str(error).startswith(("No module", "cannot import")))
+    *_, caller, raiser = [frame[0].startswith(FRAMEWORKS_FOLDER) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, AttributeError) and caller and str(error).startswith("module "):  # from its own __getattr__
+        return True
+    is_absent = str(error).startswith(("No module", "cannot import"))
+    return raiser and (is_absent or isinstance(error, (TypeError, AttributeError, LookupError)))
 
 
 def add_on_steps(modules: str, *files: str) -> "Iterator[str]":
