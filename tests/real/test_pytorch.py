@@ -108,7 +108,7 @@ def test_pip_upgrades_numpy_under_a_projects_opencv_and_the_alert_says_so(user, 
     assert cause.startswith("numpy 2.2.6 broke opencv-python-headless 4.9.0.80: ImportError: numpy.core.multiarray")
 
     user.apply(user.wait_for_status("broken", seconds=180)["environments"][0]["findings"][0])
-    assert desktop.wait_for_alert(2, seconds=180).startswith("vision: opencv-python-headless is repaired")
+    assert desktop.wait_for_alert(2, seconds=180).startswith("vision: train.py and opencv-python-headless are repaired")
     assert (venv.versions()["numpy"], venv.runs("import cv2")) == ("1.26.4", True)
 
 

@@ -34,9 +34,11 @@ static int job_runs(void) {
     int pid = 0;
     FILE *file = getenv("STANDIN_JOB") ? fopen(getenv("STANDIN_JOB"), "r") : NULL;
     if (!file) return 0;
+    char process[32];
     int found = fscanf(file, "%d", &pid);
     fclose(file);
-    return found == 1 && !kill(pid, 0);
+    snprintf(process, sizeof process, "/proc/%d", pid);
+    return found == 1 && !access(process, F_OK);
 }
 
 static float *at(CUdeviceptr pointer, size_t size) {
