@@ -43,7 +43,7 @@ class Inventory(Struct, frozen=True, dict=True):
     @cached_property
     def imported_packages(self) -> list[Package]:
         """The packages that the project's own code imports."""
-        return list(dict.fromkeys(filter(None, (self.modules.provider(each.dotted) for each in self.project.imports))))
+        return list(dict.fromkeys(filter(None, map(self.modules.provider, self.project.sources.imported_modules))))
 
     @property
     def own_code(self) -> OwnCode:

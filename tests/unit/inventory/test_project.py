@@ -6,7 +6,7 @@ import pytest
 
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.project import Project, sources
-from cudacanary.inventory.project.sources import project_folder
+from cudacanary.inventory.project.sources import project_folder, read_sources
 
 
 def imports_of(folder, files):
@@ -186,3 +186,10 @@ def test_the_project_folder(tmp_path, prefix, files, expected):
         (tmp_path / name).write_text(text.format(tmp_path))
     environment = Environment(tmp_path / prefix, tmp_path / prefix / "bin/python", "venv", "3.11")
     assert project_folder(environment, home=tmp_path) == (expected and tmp_path / expected)
+
+
+def test_the_quick_search_for_imported_modules_parses_nothing(tmp_path):
+    code = "import os, numpy as np\nfrom PIL.Image import open\nfrom . import a\nimport helper\ndef f(:\n    import cv2"
+    (tmp_path / "train.py").write_text(code)
+    (tmp_path / "helper.py").write_text("")
+    assert read_sources(tmp_path).imported_modules == ["os", "numpy", "PIL.Image", "cv2"]

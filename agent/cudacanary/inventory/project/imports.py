@@ -1,6 +1,7 @@
 """Read a project's imports of third-party packages with `ast`, in the order in which each program makes them."""
 
 import ast
+import functools
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -126,8 +127,7 @@ def imports_in(sources: Sources, outlines: Mapping[Path, list[Step]], programs: 
     anywhere = {name for names in sources.own_modules.values() for name in names}
     setups = _setups_of(programs)
     for path, outline in outlines.items():
-        folders = (folder for folder in path.parents if folder.is_relative_to(sources.folder))
-        own = sources.top_modules.union(*(sources.own_modules[folder] for folder in folders))
+        own = sources.top_modules.union(*(sources.own_modules[folder] for folder in sources.folders_above(path)))
         above: list[str] = []
         for step in outline:
             line = step.what
@@ -149,6 +149,11 @@ def imports_in(sources: Sources, outlines: Mapping[Path, list[Step]], programs: 
 def programs_in(sources: Sources, outlines: Mapping[Path, list[Step]]) -> dict[Path, Program]:
     programs: dict[Path, Program] = {}
     imported: set[Path] = set()
+
+    @functools.cache  # many programs import the same modules
+    def steps_of(module: Path, is_sure: bool) -> list[Import | Preparation | Unknown | Call | tuple[Path, bool]]:
+        return list(_steps(module, outlines[module], sources, is_sure=is_sure, is_main=False))
+
     for file in outlines:
         if file in imported:
             continue
@@ -172,7 +177,7 @@ def programs_in(sources: Sources, outlines: Mapping[Path, list[Step]]) -> dict[P
                     program.known_up_to = len(program.imports)
                 case (module, is_sure) if module not in seen:
                     seen.add(module)
-                    stack.append(_steps(module, outlines[module], sources, is_sure=is_sure, is_main=False))
+                    stack.append(iter(steps_of(module, is_sure)))
         imported |= seen - {file}
     return {file: program for file, program in programs.items() if file not in imported}
 
@@ -199,7 +204,7 @@ def _steps(
     file: Path, outline: list[Step], sources: Sources, *, is_sure: bool, is_main: bool
 ) -> Iterator[Import | Preparation | Unknown | Call | tuple[Path, bool]]:
     """Yield a file's imports of packages, its setup steps, and the project files that it imports."""
-    around = [*(folder for folder in file.parents if folder.is_relative_to(sources.folder)), sources.folder / "src"]
+    around = [*sources.folders_above(file), sources.folder / "src"]
     for step in (step for step in outline if is_main or not step.only_as_program):
         if not isinstance(line := step.what, Line):
             yield line if is_sure or isinstance(line, Call) else Unknown()
@@ -217,6 +222,8 @@ def _files_of(dotted: str, folder: Path, sources: Sources) -> list[Path]:
     """Return the project files that run when a module is imported from a folder."""
     files = []
     for part in dotted.split("."):
+        if part not in sources.names_on_paths:  # true of nearly every package, and far quicker than making paths
+            break
         folder = folder / part
         files += [file for file in (folder / "__init__.py", folder.parent / f"{part}.py") if file in sources.code][:1]
     return files

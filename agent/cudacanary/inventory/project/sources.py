@@ -6,6 +6,8 @@ import os
 import re
 import tokenize
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -26,10 +28,11 @@ ENTRY_LIMIT = 500_000
 _SKIPPED = ("__pycache__", "node_modules", "site-packages", "build", "dist", "wandb", "mlruns")
 _INSTALLED_CODE = re.compile(r"pyvenv\.cfg|conda-meta|python\.exe|.*\.dist-info")
 _SETS_VARIABLE = re.compile(r"(?m)^([ \t]*)%(?:set_)?env +(\w+)[= ] *([^$\n{]*?) *$")
+_IMPORT_LINE = re.compile(r"(?m)^[ \t]*(?:from (\w[\w.]*) import\b|import (\w[\w., ]*))")
 _MAGIC = re.compile(r"(?m)^([ \t]*)[%!].*")
 
 
-class Sources(Struct):
+class Sources(Struct, dict=True):
     folder: Path = field(default_factory=Path)
     code: dict[Path, str] = field(default_factory=dict)
     """The Python code of each file, shallowest file first."""
@@ -37,6 +40,21 @@ class Sources(Struct):
     """The names that can be imported from each folder."""
     unread: list[Path] = field(default_factory=list)
     """The files and folders that lie beyond a limit or cannot be read."""
+
+    def folders_above(self, file: Path) -> Sequence[Path]:
+        """Return a file's folders, from its own up to the project's."""
+        return file.parents[: len(file.parts) - len(self.folder.parts)]
+
+    @cached_property
+    def names_on_paths(self) -> set[str]:
+        return {name for file in self.code for name in (*file.parts[:-1], file.stem)}
+
+    @cached_property
+    def imported_modules(self) -> list[str]:
+        """The modules that import lines name, other than the project's own. A quick search finds them, not a parser."""
+        lists = (line[1] or line[2] for code in self.code.values() for line in _IMPORT_LINE.finditer(code))
+        modules = dict.fromkeys(each.strip().partition(" ")[0] for names in lists for each in names.split(","))
+        return [module for module in modules if module.partition(".")[0] not in self.top_modules]
 
     @property
     def top_modules(self) -> set[str]:
