@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from support.tools import must
 
 
@@ -73,3 +75,22 @@ def test_service_install_shows_what_it_found_and_all_of_it_can_be_tested_in_one_
         user.wait_for_status("ok")
     finally:
         user.run("service", "uninstall")
+
+
+@pytest.mark.parametrize(
+    ("settings", "before", "after"),
+    [
+        pytest.param([], "tuner.tune(evaluation_strategy=1)", "tuner.tune(eval_strategy=1)", id="a use"),
+        pytest.param(["--test", "python train.py"], "assert tuner.tune() == 1", "assert tuner.tune()", id="a test"),
+    ],
+)
+def test_saving_the_file_that_a_finding_names_turns_the_icon_back(user, project, gpu, settings, before, after):
+    project.install("tuner==1.0")
+    project.write("train.py", f"import tuner\n{before}")
+    user.run("add", project.prefix, *settings)
+    user.start_agent("--no-tray")
+    user.wait_for_status("ok")
+    project.install("tuner==2.0")
+    user.wait_for_status("broken")
+    project.write("train.py", f"import tuner\n{after}")
+    user.wait_for_status("ok", seconds=50)  # before a failed test's first retry

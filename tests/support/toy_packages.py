@@ -59,6 +59,8 @@ def build_packages(folder):
     package("hub", "5.0", "def cached_download(): raise ValueError('no longer supported')")
     for name in ("diffuse", "speech", "vision"):
         package(name, "1.0", _USES_HUB, ["torch", "hub"])
+    package("tuner", "1.0", "LINEAR = 1\ndef tune(evaluation_strategy=None): return 1", ["torch"])
+    package("tuner", "2.0", "def tune(eval_strategy=None): return 2", ["torch"])
     package("diffuse", "2.0", "", ["torch", "hub>=2"])
     package("strict", "1.0", "import hub", ["hub<1.1"])
     package("stricter", "1.0", _USES_HUB, ["hub<1.1"])

@@ -23,6 +23,7 @@ from cudacanary.model.finding import Finding, Kind, Observation
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import EnvironmentReport, Status, status_of, timestamp
 from cudacanary.model.snapshot import digest_of
+from cudacanary.probes.session import EarlierPackages
 from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import Host, Variables
 
@@ -35,12 +36,17 @@ def diagnose(
     policy: Policy,
     progress: Callable[[Message], None] = lambda _: None,
     described: Driver | None = None,
+    earlier: EarlierPackages | None = None,
 ) -> Diagnosis:
-    """Diagnose an environment. With `described`, check its files against that driver and GPU, not this machine's."""
+    """Diagnose an environment.
+
+    With `described`, check its files against that driver and GPU, not this machine's. With `earlier`, a new failure is
+    tried on the packages that last worked before a change gets the blame.
+    """
     progress(say("reading its libraries"))
     examination = examine(environment, variables, host, baselines, policy, described)
     inventory, checked = examination.inventory, examination.checked
-    probed = probe(examination, baselines, policy, progress)
+    probed = probe(examination, baselines, policy, progress, earlier)
     findings = with_fixes(probed.findings, inventory, checked.facts) + list(examination.of_launch_files)
     softened = soften_unused(findings, examination, baselines, policy.imports)
     findings = worst_first(
@@ -64,7 +70,8 @@ def diagnose(
         findings=tuple(most_pressing_first(merged(findings), inventory, baselines.alarms_before(snapshot))),
         imports=probed.imports,
     )
-    if good := baselines.for_errors(snapshot, report.errors):
+    is_own_fault = report.errors and all(Observation.FAILED_BEFORE in error.observations for error in report.errors)
+    if not is_own_fault and (good := baselines.for_errors(snapshot, report.errors)):
         changes = changes_between(good.snapshot, snapshot, report.findings)
         report = replace(report, changes=changes, compared_with=good.number)
     has_imports = has_imports_to_test(examination, baselines, policy)

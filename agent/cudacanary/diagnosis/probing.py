@@ -15,7 +15,7 @@ from cudacanary.model.policy import Policy
 from cudacanary.model.report import Outcome, Probe
 from cudacanary.probes.gpus import Gpus, unsupported_extra_gpus
 from cudacanary.probes.imports.suite import ImportSuite
-from cudacanary.probes.session import ProbeSession
+from cudacanary.probes.session import EarlierPackages, ProbeSession
 from cudacanary.probes.weighing import Weighing
 
 
@@ -35,7 +35,11 @@ def has_imports_to_test(examination: Examination, baselines: Baselines, policy: 
 
 
 def probe(
-    examination: Examination, baselines: Baselines, policy: Policy, progress: Callable[[Message], None]
+    examination: Examination,
+    baselines: Baselines,
+    policy: Policy,
+    progress: Callable[[Message], None],
+    earlier: EarlierPackages | None,
 ) -> Probed:
     """Run the probes. The import tests go first, since a broken import is what users most want to hear about."""
     checked, builds, skipped = examination.checked, examination.builds, policy.no_probe_because
@@ -48,7 +52,7 @@ def probe(
         return Probed(findings, _all_skipped(builds, busy), retry_later=True)
     suite = _import_suite(examination, baselines, policy, will_run=session is not None)
     if suite and session:
-        suite.run(session)
+        suite.run(session, earlier)
         if suite.is_cut_short:
             findings = _without_probes(examination, baselines, hold_back=True)
             frameworks = _all_skipped(builds, say("a failing import is reported first"))
@@ -63,7 +67,7 @@ def probe(
     results = {build.name: result for build in builds if (result := _weigh(weighing, build, checked))}
     if not suite:
         return Probed(weighing.findings, results, proof=weighing.proof, retry_later=session.retry_later)
-    suite.run_own_test(session)
+    suite.run_own_test(session, earlier)
     findings = suite.weigh(weighing.findings)
     return Probed(findings, results, suite.outcome(), weighing.proof, suite.record(), session.retry_later)
 

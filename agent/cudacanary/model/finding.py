@@ -94,6 +94,7 @@ class Kind(StrEnum):
     COMPILER_MISMATCH = "compiler-mismatch", Area.PROJECT, Trait.GIVES_WAY | Trait.WARNS_OF_CHANGE
 
     IMPORT_FAILED = "import-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
+    USE_FAILED = "use-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
     TEST_FAILED = "test-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
     IMPORT_ORDER = "import-order", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
     IMPORT_SKIPPED = "import-skipped", Area.PROJECT
@@ -168,6 +169,8 @@ class Observation(Enum):
     """A real run failed as predicted."""
     DISPROVED = auto()
     """A real run got past the predicted failure."""
+    FAILED_BEFORE = auto()
+    """The same thing fails on the packages that last worked, so no change to them is to blame."""
     AWAITS_TEST = auto()
     """Only a real run can confirm it, and one is about to start."""
 

@@ -1,5 +1,6 @@
 """The imports that are tested, and the record of their results that the history stores for each environment."""
 
+import re
 from collections.abc import Iterable
 from enum import StrEnum
 from functools import cached_property
@@ -19,6 +20,11 @@ OWN_TEST = say("your test")
 
 def module_of(key: str) -> str:
     return key.partition(":")[0]
+
+
+def is_use(key: str) -> bool:
+    """Return whether a key stands for something that the project does with an import, such as 'PIL:.Image.LINEAR'."""
+    return ":." in key
 
 
 class Origin(StrEnum):
@@ -47,7 +53,7 @@ Setup = tuple[Preparation, ...]
 
 
 class Import(Struct, frozen=True):
-    """`import module`, or `from module import name`."""
+    """`import module`, or `from module import name`. A use is tested like one, with its path as `name`."""
 
     module: str
     name: str | None = None
@@ -57,6 +63,8 @@ class Import(Struct, frozen=True):
     after: tuple[str, ...] = ()
     """The keys of the imports above it in that file."""
     setup: Setup = ()
+    place: Message | None = None
+    """For a use, its file and line."""
 
     @property
     def key(self) -> str:
@@ -65,12 +73,14 @@ class Import(Struct, frozen=True):
 
     @property
     def dotted(self) -> str:
+        if is_use(self.key):
+            return self.module + re.split("[(<]", self.name or "")[0]
         return f"{self.module}.{self.name}" if self.name else self.module
 
     @property
     def is_wanted(self) -> bool:
         """Whether the user needs this import to work, even if it never has."""
-        return self.origin in (Origin.SETTINGS, Origin.PROJECT, Origin.TEST)
+        return self.origin in (Origin.SETTINGS, Origin.PROJECT, Origin.TEST) and not is_use(self.key)
 
     @property
     def has_names_to_try(self) -> bool:
@@ -79,6 +89,16 @@ class Import(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"from {self.module} import {self.name}" if self.name else f"import {self.module}"
+
+
+class Lack(Struct, frozen=True):
+    """What a release lacks that a use needs."""
+
+    kind: Literal["attribute", "keyword", "count", "required", "parameter", "refusal"]
+    name: str
+    new_name: str | None = None
+    said: str = ""
+    """The library's own error, or for a `parameter` the name of the overriding method."""
 
 
 class ImportFailure(Struct, frozen=True):
@@ -101,6 +121,12 @@ class ImportFailure(Struct, frozen=True):
     """Like `ImportRecord.reach_digest`, but only for the packages that this failure involves."""
     in_our_words: Message | None = None
     """The translatable form of `error`, if cudacanary wrote that text and not the failing program."""
+    lack: Lack | None = None
+    """Set if a use failed."""
+    files: tuple[str, ...] = ()
+    """For the test, the project's files in its traceback. Saving one of them has it run again."""
+    failed_before: bool = False
+    """Whether the test fails in the same way on the packages that it last passed with."""
 
     def __post_init__(self) -> None:
         force_setattr(self, "error", masked(self.error))
@@ -152,6 +178,10 @@ class ImportRecord(Struct, frozen=True, dict=True):
     """
     loaded_first: dict[str, LoadedFirst] = field(default_factory=dict)
     """Keyed by the id of each import order in which such a DLL was seen."""
+    unsure: tuple[str, ...] = ()
+    """The uses that cannot be judged in `state`, or that fail and are not known to have worked."""
+    hints: dict[str, str] = field(default_factory=dict)
+    """For each deprecated use, the new name that its release gave."""
 
     @property
     def has_errors(self) -> bool:

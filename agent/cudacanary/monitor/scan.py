@@ -1,6 +1,7 @@
 """Run one diagnosis in a short-lived child, so that the agent stays small and holds no file open."""
 
 import contextlib
+import functools
 import os
 import shutil
 import sys
@@ -84,6 +85,8 @@ def _scan(request: ScanRequest) -> Diagnosis | None:
     from cudacanary.diagnosis.pipeline import diagnose, diagnose_absent
     from cudacanary.installers.activity import changed_within
     from cudacanary.inventory.environment.locate import environment_at, is_in_the_cloud
+    from cudacanary.repair.trials.earlier import with_earlier_packages
+    from cudacanary.repair.trials.trial_copy import Original, remove_leftovers
     from cudacanary.system.host import this_host
 
     probes = request.policy.no_probe_because is None
@@ -100,7 +103,12 @@ def _scan(request: ScanRequest) -> Diagnosis | None:
         return absent
     if not probes and changed_within(request.quiet_s, environment):
         return None
-    diagnosis = diagnose(environment, request.variables, this_host(), request.baselines, request.policy)
+    remove_leftovers(user_folders())  # of a scan that was cancelled
+    original = Original(environment, request.variables, this_host(), request.policy)
+    earlier = functools.partial(with_earlier_packages, original, user_folders())
+    diagnosis = diagnose(
+        environment, request.variables, this_host(), request.baselines, request.policy, earlier=earlier
+    )
     if environment.windows and not is_on_a_share(place):
         # The agent polls the whole footprint, and reading a share that is down blocks it for 20 s or more.
         for path in [path for path in diagnosis.footprint.stamps if is_on_a_share(Path(path))]:

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -18,6 +19,7 @@ from cudacanary.messages import Message, say, verbatim
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.finding import Area, Finding, Kind, Step
 from cudacanary.model.report import Outcome, Probe
+from cudacanary.model.snapshot import Snapshot
 from cudacanary.probes.gpus import Gpus
 from cudacanary.probes.script_run import Guard, has_room, run_script, why_guarded
 from cudacanary.system.host import Variables
@@ -167,6 +169,10 @@ class LibraryTest(Struct, frozen=True):
     """Whether the project's own code imports it."""
 
 
+EarlierPackages = Callable[[Snapshot], AbstractContextManager[Inventory]]
+"""Gives a throwaway copy of the environment with an earlier state's packages. Raises CanaryError if none is kept."""
+
+
 class ProbeSession(Struct, dict=True):
     inventory: Inventory
     gpus: Gpus
@@ -183,6 +189,10 @@ class ProbeSession(Struct, dict=True):
     @cached_property
     def guard(self) -> Guard:
         return Guard.of(self.inventory, self.launch_variables)
+
+    def moved_to(self, inventory: Inventory) -> "ProbeSession":
+        """Return a session for a copy of the environment."""
+        return ProbeSession(inventory, self.gpus, self.has_gpu, self.launch_variables, self.progress)
 
     def try_build(self, build: Build, prelude: str | None, predicted: Collection[Finding]) -> tuple[Trial, Probe]:
         """Run a framework's test. `predicted` are the findings that the checks have for it."""

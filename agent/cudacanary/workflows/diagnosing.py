@@ -1,6 +1,7 @@
 """Diagnose an environment, and record the result in the history."""
 
 import contextlib
+import functools
 
 from msgspec.structs import replace
 
@@ -14,6 +15,8 @@ from cudacanary.messages import say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding, Kind, Trait
 from cudacanary.model.report import EnvironmentReport
+from cudacanary.repair.trials.earlier import with_earlier_packages
+from cudacanary.repair.trials.trial_copy import Original
 from cudacanary.system.processes.instance import Request, agent_is_running, send_request
 from cudacanary.workflows.context import Context
 
@@ -33,7 +36,9 @@ def diagnose_one(
         baselines, remember = Baselines(), False
     with context.dialog.progress(known.name) as progress:
         policy = policy if probe else policy.without_probes()
-        diagnosis = diagnose(environment, context.variables, context.host, baselines, policy, progress)
+        original = Original(environment, context.variables, context.host, policy)
+        earlier = functools.partial(with_earlier_packages, original, context.folders)
+        diagnosis = diagnose(environment, context.variables, context.host, baselines, policy, progress, earlier=earlier)
     report = diagnosis.report
     is_current = is_still_current(diagnosis, environment, context.variables, context.host, baselines, policy)
     if not is_current or ((report.errors or diagnosis.footprint.moved()) and is_being_installed(environment.prefix)):

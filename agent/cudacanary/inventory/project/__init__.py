@@ -1,5 +1,6 @@
 """The user's own project that runs in an environment, and which code is the user's. It is read but never run."""
 
+import ast
 import os
 import re
 from collections.abc import Iterator
@@ -11,10 +12,11 @@ from msgspec import Struct
 
 from cudacanary.inventory.environment.syspath import SiteFolder
 from cudacanary.inventory.packages.wheels import Wheel
-from cudacanary.inventory.project.imports import Program, Step, imports_in, outline_of, programs_in
+from cudacanary.inventory.project.imports import Program, Step, imports_in, outline_of, programs_in, statements_in
 from cudacanary.inventory.project.preparations import Call, Unknown
 from cudacanary.inventory.project.sources import Sources, read_sources
-from cudacanary.model.imports import Import
+from cudacanary.inventory.project.uses import UseReader
+from cudacanary.model.imports import Import, Origin
 from cudacanary.system.files.disk import UNWATCHED, real_path
 
 _VENDORS = re.compile(
@@ -37,6 +39,31 @@ class Project(Struct, frozen=True, dict=True):
         return imports_in(self.sources, self._outlines, self.programs.values())
 
     @cached_property
+    def uses(self) -> list[Import]:
+        """What the project does with those imports, each once. One in code that nothing refers to is `ON_DEMAND`."""
+        roots = {each.key: each for each in self.imports}
+        roots = {each.module.partition(".")[0]: each for each in reversed(self.imports) if not each.name} | roots
+        found: dict[str, Import] = {}
+        for use, is_reached in sorted(self._use_reader.uses(), key=lambda pair: not pair[1]):
+            if (root := roots.get(use.chain.root.key)) and use.chain.path.startswith("."):
+                origin, place = (
+                    Origin.PROJECT if is_reached else Origin.ON_DEMAND,
+                    self.sources.place(use.file, use.line),
+                )
+                each = Import(use.chain.root.module, use.chain.path, origin, str(use.file), (), root.setup, place)
+                found.setdefault(each.key, each)
+        return list(found.values())
+
+    @property
+    def reached_names(self) -> set[str]:
+        """The names of the functions and methods that the project may call, among others."""
+        return self._use_reader.reached_names
+
+    @cached_property
+    def _use_reader(self) -> UseReader:
+        return UseReader(self._trees)
+
+    @cached_property
     def programs(self) -> dict[Path, Program]:
         return programs_in(self.sources, self._outlines)
 
@@ -51,7 +78,11 @@ class Project(Struct, frozen=True, dict=True):
 
     @cached_property
     def _outlines(self) -> dict[Path, list[Step]]:
-        return {file: outline_of(file, code, self.sources.folder) for file, code in self.sources.code.items()}
+        return {file: outline_of(file, tree, self.sources.folder) for file, tree in self._trees.items()}
+
+    @cached_property
+    def _trees(self) -> dict[Path, list[ast.stmt]]:
+        return {file: statements_in(code) for file, code in self.sources.code.items()}
 
     def file_with(self, pattern: re.Pattern[str]) -> Path | None:
         return next((path for path, code in self.sources.code.items() if pattern.search(code)), None)

@@ -32,10 +32,10 @@ class Step(Struct, frozen=True):
     only_as_program: bool
 
 
-def outline_of(file: Path, code: str, project: Path) -> list[Step]:
+def outline_of(file: Path, statements: list[ast.stmt], project: Path) -> list[Step]:
     """Return a file's steps in order, with the imports inside functions last."""
     walk = _Walk(Reader(file, project))
-    steps = list(walk.steps(_statements_in(code), Origin.PROJECT, only_as_program=False))
+    steps = list(walk.steps(statements, Origin.PROJECT, only_as_program=False))
     for function, origin, only_as_program in walk.functions:  # the list grows during the loop
         inside = walk.steps(function.body, origin and Origin.ON_DEMAND, only_as_program=only_as_program)
         steps += [step for step in inside if isinstance(step.what, Line)]
@@ -94,7 +94,7 @@ def _lines_of(statement: ast.Import | ast.ImportFrom) -> Iterator[Line]:
             yield Line(alias.name, None, getattr(statement, "level", 0))
 
 
-def _statements_in(code: str) -> list[ast.stmt]:
+def statements_in(code: str) -> list[ast.stmt]:
     """Parse a file. If it is half written or needs a later Python, parse only its unindented import lines."""
     if (whole := _parsed(code)) is not None:
         return whole

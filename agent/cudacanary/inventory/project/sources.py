@@ -8,13 +8,15 @@ import tokenize
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
+
+from itertools import accumulate, islice
 from pathlib import Path
 
 from msgspec import Struct, field
 
 from cudacanary.inventory.environment import Environment, pixi_project
 from cudacanary.inventory.environment.syspath import site_folders
+from cudacanary.messages import Message, say
 from cudacanary.system.files.disk import UNWATCHED, is_online_only, real_path
 
 _MARKERS = re.compile(r"pyproject\.toml|requirements\.txt|setup\.py|Pipfile|environment\.ya?ml|\.git|.*\.(pyw?|ipynb)")
@@ -38,6 +40,8 @@ class Sources(Struct, dict=True):
     """The Python code of each file, shallowest file first."""
     own_modules: defaultdict[Path, set[str]] = field(default_factory=lambda: defaultdict(set))
     """The names that can be imported from each folder."""
+    cell_starts: dict[Path, list[tuple[int, int]]] = field(default_factory=dict)
+    """For each notebook, the line of `code` at which each cell starts, with the cell's number."""
     unread: list[Path] = field(default_factory=list)
     """The files and folders that lie beyond a limit or cannot be read."""
 
@@ -55,6 +59,12 @@ class Sources(Struct, dict=True):
         lists = (line[1] or line[2] for code in self.code.values() for line in _IMPORT_LINE.finditer(code))
         modules = dict.fromkeys(each.strip().partition(" ")[0] for names in lists for each in names.split(","))
         return [module for module in modules if module.partition(".")[0] not in self.top_modules]
+
+    def place(self, file: Path, line: int) -> Message:
+        """Say where a line of `code` is, as an editor would show it."""
+        if cells := [number for start, number in self.cell_starts.get(file, ()) if start <= line]:
+            return say("{file}, cell {number}", file=file.name, number=cells[-1])
+        return say("{file}, line {number}", file=file.name, number=line)
 
     @property
     def top_modules(self) -> set[str]:
@@ -135,7 +145,7 @@ def _add(sources: Sources, path: Path) -> None:
         sources.unread.append(path)
         return
     try:
-        sources.code[path] = _code_cells(path) if path.suffix == ".ipynb" else _script(path)
+        sources.code[path] = _code_cells(path, sources) if path.suffix == ".ipynb" else _script(path)
     except (OSError, SyntaxError, ValueError, LookupError, TypeError, RecursionError):
         sources.unread.append(path)
 
@@ -145,10 +155,13 @@ def _script(path: Path) -> str:
         return file.read()
 
 
-def _code_cells(path: Path) -> str:
+def _code_cells(path: Path, sources: Sources) -> str:
     """Return a notebook's code without IPython's magics. A cell that starts with %% is in another language."""
     notebook = json.loads(path.read_bytes() or b'{"cells": []}')
-    cells = ("".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code")
-    python = (cell for cell in cells if not re.match(r"\s*%%(?!time|capture)", cell))
-    code = _SETS_VARIABLE.sub(lambda match: f"{match[1]}os.environ[{match[2]!r}] = {match[3]!r}", "\n".join(python))
+    cells = {n: "".join(cell["source"]) for n, cell in enumerate(notebook["cells"], 1) if cell["cell_type"] == "code"}
+    python = {number: cell for number, cell in cells.items() if not re.match(r"\s*%%(?!time|capture)", cell)}
+    starts = accumulate((cell.count("\n") + 1 for cell in python.values()), initial=1)
+    sources.cell_starts[path] = list(zip(starts, python, strict=False))
+    text = "\n".join(python.values())
+    code = _SETS_VARIABLE.sub(lambda match: f"{match[1]}os.environ[{match[2]!r}] = {match[3]!r}", text)
     return _MAGIC.sub(r"\1pass", code)

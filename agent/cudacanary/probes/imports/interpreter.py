@@ -16,10 +16,10 @@ from cudacanary.inventory.environment.syspath import python_flags
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.masking import masked
 from cudacanary.messages import Message, say, verbatim
-from cudacanary.model.imports import TEST_KEY, ImportFailure, Setup
+from cudacanary.model.imports import TEST_KEY, ImportFailure, Lack, Setup, is_use
 from cudacanary.probes.script_run import run_script, why_guarded
 from cudacanary.probes.session import ProbeSession
-from cudacanary.system.files.disk import UNWATCHED
+from cudacanary.system.files.disk import UNWATCHED, real_path
 from cudacanary.system.host import Variables
 from cudacanary.system.processes.children import Finished, killing_orphans, run_child
 from cudacanary.tracebacks.chains import Frame, chain_from_record, chains_in
@@ -44,7 +44,7 @@ _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
 class Results(Struct):
-    """Results by import key. An import that was tried is in exactly one of the first four fields."""
+    """Results by import key. An import that was tried is in exactly one of the first five fields."""
 
     worked: set[str] = field(default_factory=set)
     failed: dict[str, ImportFailure] = field(default_factory=dict)
@@ -52,6 +52,9 @@ class Results(Struct):
     """The imports that gave no answer, each with the reason."""
     left_out: dict[str, Message] = field(default_factory=dict)
     """The imports that cannot be tested faithfully, each with the reason, such as a write to the user's files."""
+    unsure: set[str] = field(default_factory=set)
+    """The uses that give no verdict. Nothing is said about them."""
+    hints: dict[str, str] = field(default_factory=dict)
     sought: set[str] = field(default_factory=set)
     """The top-level modules that the imports requested."""
     listed: set[str] = field(default_factory=set)
@@ -59,7 +62,7 @@ class Results(Struct):
 
     @property
     def tried(self) -> set[str]:
-        return {*self.worked, *self.failed, *self.unchecked, *self.left_out}
+        return {*self.worked, *self.failed, *self.unchecked, *self.left_out, *self.unsure}
 
     def fails_in(self, key: str, modules: Collection[str]) -> bool:
         """Check whether a failed import is one of these modules, or failed while importing one of them."""
@@ -68,6 +71,7 @@ class Results(Struct):
     def forget(self, keys: Iterable[str]) -> None:
         for key in list(keys):
             self.worked.discard(key)
+            self.unsure.discard(key)
             self.failed.pop(key, None)
             self.unchecked.pop(key, None)
             self.left_out.pop(key, None)
@@ -78,6 +82,8 @@ class Results(Struct):
         self.failed |= later.failed
         self.unchecked |= later.unchecked
         self.left_out |= later.left_out
+        self.unsure |= later.unsure
+        self.hints |= later.hints
         self.sought |= later.sought
         self.listed |= later.listed
 
@@ -96,6 +102,10 @@ class Job(Struct, frozen=True):
     """The keys of the names that an earlier run has tried."""
     setups: Mapping[str, Setup] = field(default_factory=dict)
     """The setup steps for each key or module. Every setup is a prefix of the longest."""
+    hints: Mapping[str, str] = field(default_factory=dict)
+    """The new names that earlier releases gave for deprecated uses."""
+    called: Collection[str] = ()
+    """The names of the methods that the project may call."""
     seconds: float | None = None
     """The time limit for an import, in place of `IMPORT_LIMIT_S`."""
     framework: str | None = None
@@ -130,6 +140,11 @@ def run_job(job: Job, session: ProbeSession, variables: Variables) -> Run:
                 last = key
             case {"worked": key}:
                 results.worked.add(key)
+                results.hints |= {key: event["hint"]} if event.get("hint") else {}
+            case {"unsure": key}:
+                results.unsure.add(key)
+            case {"lacks": key, "lack": lack}:
+                results.failed[key] = _failure_of_use(lack)
             case {"failed": key}:
                 _add_failure(results, key, event, inventory, has_worked=key in job.known)
             case {"rivals": loaded}:
@@ -138,6 +153,8 @@ def run_job(job: Job, session: ProbeSession, variables: Variables) -> Run:
                 last = None
     if not events:
         results.unchecked = dict.fromkeys(job.keys, done.ending("Python"))
+    elif last and is_use(last) and last not in results.tried:
+        results.unsure.add(last)
     elif last and last not in results.tried:
         _add_crash(results, last, done, inventory, has_worked=last in job.known)
     return Run(results, last, rivals, _has_hung(done))
@@ -191,6 +208,12 @@ def _add_failure(results: Results, key: str, event: dict[str, Any], inventory: I
         results.failed[key] = failure_of(error, frames, inventory, root.missing, more)
 
 
+def _failure_of_use(event: dict[str, Any]) -> ImportFailure:
+    said = masked(" ".join(event["said"].split()))[:500]
+    lack = Lack(event["kind"], event["name"], event["new_name"], said)
+    return ImportFailure(f"{lack.kind} {lack.name}", tuple(filter(None, [event["module"]])), lack=lack)
+
+
 def _why_only_in_test(error: str, inventory: Inventory) -> Message | None:
     """Return why only the test gets this error and the project would not, or None if both would."""
     if error.startswith("EOFError: EOF when reading a line"):
@@ -224,6 +247,13 @@ def _add_crash(results: Results, key: str, done: Finished, inventory: Inventory,
         results.failed[key] = replace(failure_of(str(ending), frames, inventory, more=last_words), in_our_words=ending)
 
 
+def runs_environments_python(command: Sequence[str], inventory: Inventory) -> bool:
+    """Return whether a test certainly runs in this environment. A script or `uv run` may choose another."""
+    program = _program(command[0], inventory.project.folder or Path(), inventory)
+    python, prefix = inventory.environment.python, inventory.environment.prefix
+    return program == str(python) or f"{prefix}{os.sep}" in UNWATCHED.text_of(Path(program or ""), 500)
+
+
 def _program(word: str, folder: Path, inventory: Inventory) -> str | None:
     if word in ("python", "python3"):
         return str(inventory.environment.python)
@@ -244,4 +274,7 @@ def _failure(done: Finished, folder: Path, inventory: Inventory) -> ImportFailur
         return ImportFailure(str(said), in_our_words=said)
     error, missing = masked(found[0].headline)[:500], _NO_MODULE.search(found[0].headline)
     frames = [replace(frame, path=str(folder / frame.path)) for frame in found[1]]
-    return failure_of(error, frames, inventory, missing[1] if missing else None)
+    paths = (real_path(frame.path) for frame in frames)
+    own = (path for path in paths if path.is_relative_to(real_path(folder)))
+    files = tuple(dict.fromkeys(str(path) for path in own if not path.is_relative_to(inventory.environment.prefix)))
+    return replace(failure_of(error, frames, inventory, missing[1] if missing else None), files=files)

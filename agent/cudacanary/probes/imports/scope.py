@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin, Setup, module_of
+from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin, Setup, is_use, module_of
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.probes.imports.interpreter import Results
 from cudacanary.system.files.disk import UNWATCHED
@@ -44,13 +44,15 @@ class Scope(Struct, frozen=True, kw_only=True, dict=True):
 
     def is_lazy_name(self, key: str) -> bool:
         module = self.imports.get(module_of(key))
-        return key not in self.imports and module is not None and module.has_names_to_try
+        return key not in self.imports and not is_use(key) and module is not None and module.has_names_to_try
 
     def counts(self, key: str) -> bool:
         """Check whether failing is an error: the import has worked, the user needs it, or a check suspects it."""
         each = self.imports.get(key)
         if key in self.record.accepted:
             return False
+        if is_use(key):
+            return key in self.last_working and each is not None and each.origin is Origin.PROJECT
         if key in self.last_working or (each and each.is_wanted):
             return True
         package = self.inventory.modules.provider(key) if each and each.has_names_to_try else None

@@ -34,6 +34,8 @@ def choose_imports(
     candidates = [
         *map(_from_settings, policy.imports),
         *of_project,
+        # Before any other package is imported, since one may patch a library.
+        *(each for each in inventory.project.uses if modules.provider(each.dotted)),
         *_compilers(inventory, builds),
         *(Import(build.recipe.module) for build in builds),
         *map(Import, _of_packages(inventory, also, record)),
@@ -120,7 +122,7 @@ def _removed_but_needed(inventory: Inventory, record: ImportRecord) -> Iterator[
 def results_that_hold(scope: Scope) -> Results:
     record, held = scope.record, Results()
     if record.reach_digest == _dependencies_digest(scope, record.sought):
-        held = Results(set(record.working), sought=set(record.sought))
+        held = Results(set(record.working), unsure=set(record.unsure), sought=set(record.sought))
         held.failed = {key: failure for key, failure in record.failures.items() if key in record.excused}
         if record.state != scope.state:  # nothing says which packages the test uses
             held.worked.discard(TEST_KEY)
@@ -160,6 +162,8 @@ def next_record(scope: Scope, results: Results, failed_imports: Sequence[FailedI
         excused=tuple(others),
         accepted=tuple(key for key in record.accepted if key in scope.imports and key not in results.worked),
         test=record.test,
+        unsure=tuple(sorted(results.unsure)),
+        hints={key: name for key, name in (record.hints | results.hints).items() if key in scope.imports},
     )
 
 
@@ -172,7 +176,8 @@ def providers(scope: Scope, results: Results) -> dict[str, str]:
 
 
 def _digest_for(scope: Scope, failure: ImportFailure) -> str:
-    return _dependencies_digest(scope, {*failure.sought, *map(_top, failure.modules)}, also=failure.blamed)
+    digest = _dependencies_digest(scope, {*failure.sought, *map(_top, failure.modules)}, also=failure.blamed)
+    return digest_of([digest, *map(scope.inventory.disk.stamp, failure.files)]) if failure.files else digest
 
 
 def _dependencies_digest(scope: Scope, sought: Collection[str], also: Collection[str] = ()) -> str:

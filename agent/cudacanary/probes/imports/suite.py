@@ -1,28 +1,41 @@
 """Run the import tests of one diagnosis, and produce their findings, their summary and the record for the next."""
 
+import contextlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from cudacanary.checks.facts import Facts
+from cudacanary.errors import CanaryError
 from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.masking import without_arguments
 from cudacanary.messages import Message, Sentence, listing, say, say_plural, verbatim
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding, Kind
-from cudacanary.model.imports import OWN_TEST, TEST_KEY, Import, ImportRecord, Origin, module_of
+from cudacanary.model.imports import (
+    OWN_TEST,
+    TEST_KEY,
+    Baseline,
+    Import,
+    ImportFailure,
+    ImportRecord,
+    Origin,
+    is_use,
+    module_of,
+)
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import Outcome, Probe
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.probes.imports.interpreter import Results, run_own_test
+from cudacanary.probes.imports.interpreter import Results, run_own_test, runs_environments_python
 from cudacanary.probes.imports.order import findings_for, orders_to_try
 from cudacanary.probes.imports.scope import Scope
 from cudacanary.probes.imports.selection import choose_imports, next_record, providers, results_that_hold
 from cudacanary.probes.imports.trial import ImportTrial
+from cudacanary.probes.imports.uses import title_of
 from cudacanary.probes.imports.verdict import Blame, Clues, FailedImport, downgrade_disproved, with_failed_imports
-from cudacanary.probes.session import ProbeSession
+from cudacanary.probes.session import EarlierPackages, ProbeSession
 from cudacanary.tracebacks.reading import has_symptom
 
 
@@ -30,10 +43,14 @@ def outcome_of(scope: Scope, results: Results) -> Probe:
     if failed := len(scope.errors_in(results)):
         return Probe(Outcome.FAILED, say_plural("1 fails", "{count} fail", failed))
     # A scan tests only what a change can affect, so the wording must not suggest a total.
-    count = len(results.worked - {TEST_KEY})
-    detail = say("{count} tested, all work", count=count)
+    uses = sum(map(is_use, results.worked))
+    detail = say("{count} tested, all work", count=len(results.worked - {TEST_KEY}) - uses)
+    if uses:
+        detail = say_plural(
+            "{detail}, as does 1 use in your code", "{detail}, as do {count} uses in your code", uses, detail=detail
+        )
     if TEST_KEY in results.worked:
-        detail = say("{count} tested, all work, and your test passes", count=count)
+        detail = say("{detail}, and your test passes", detail=detail)
     untested = (*results.unchecked, *results.left_out)
     has_gaps = any(map(scope.counts, untested)) or any(key in results.failed for key in scope.record.accepted)
     return Probe(Outcome.SKIPPED if has_gaps else Outcome.PASSED, detail)
@@ -46,7 +63,7 @@ def notes_on(scope: Scope, results: Results, reported: Collection[str]) -> Itera
         what = say("{first} (and {count} more)", first=first, count=len(others)) if others else first
         yield Finding.note(Kind.CHECK_FAILED, say("Could not check {what}", what=what), results.unchecked[unchecked[0]])
     harmless_gaps = {key: why for key, why in results.unchecked.items() if key not in unchecked}
-    if untested := {key: why for key, why in (results.left_out | harmless_gaps).items() if key in scope.imports}:
+    if untested := {key: why for key, why in (results.left_out | harmless_gaps).items() if _is_import(key, scope)}:
         reasons = (say("{what}: {error}", what=_named(key), error=why) for key, why in untested.items())
         message = say_plural(
             "The import of {names} could not be tested",
@@ -74,7 +91,9 @@ def notes_on(scope: Scope, results: Results, reported: Collection[str]) -> Itera
             module=module,
         )
         yield Finding.note(Kind.IMPORT_FAILED, message, results.failed[keys[0]].message)
-    failing = (key for key in scope.imports if key in results.failed and not scope.counts(key))
+    unused = [key for key in scope.imports if key in results.failed and not scope.counts(key)]
+    yield from _unreached_uses(scope, results, [key for key in unused if key not in scope.record.accepted])
+    failing = (key for key in unused if not is_use(key))
     failing = (
         key for key in failing if getattr(scope.inventory.modules.provider(module_of(key)), "name", "") not in reported
     )
@@ -97,6 +116,22 @@ def notes_on(scope: Scope, results: Results, reported: Collection[str]) -> Itera
             "under `imports` in the settings."
         )
         yield Finding.note(Kind.PROJECT_UNREAD, message, detail(files=listing(unread)))
+
+
+def _is_import(key: str, scope: Scope) -> bool:
+    return key in scope.imports and not is_use(key)
+
+
+def _unreached_uses(scope: Scope, results: Results, keys: Iterable[str]) -> Iterator[Finding]:
+    provider, lacks = scope.inventory.modules.provider, {scope.imports[key]: results.failed[key].lack for key in keys}
+    titles = {lack.name: title_of(use, lack, provider(use.dotted)) for use, lack in lacks.items() if lack}
+    if titles:
+        first, *others = titles.values()
+        details = [
+            say("Nothing in the project refers to that code."),
+            *(say("Also: {title}.", title=t) for t in others),
+        ]
+        yield Finding.note(Kind.USE_FAILED, first, *details)
 
 
 def _errors(keys: Collection[str], results: Results) -> list[Message]:
@@ -144,7 +179,7 @@ class ImportSuite:
     def working_modules(self) -> set[str]:
         return self._results.worked
 
-    def run(self, session: ProbeSession) -> None:
+    def run(self, session: ProbeSession, earlier: EarlierPackages | None) -> None:
         scope, results, in_a_hurry = self._scope, self._results, self._policy.in_a_hurry
         keys = [key for key in scope.imports if key != TEST_KEY]
         # Always retry an error, since it may have been fixed outside the packages.
@@ -162,11 +197,31 @@ class ImportSuite:
         results.update(trial.results)
         if session.gpus.driver.init_code is None:  # as on a build server, where this says nothing about the packages
             results.forget(key for key, failure in results.failed.items() if has_symptom(failure.error, "no-driver"))
+        self._judge_new_uses(session, earlier)
         self._has_run, self.is_cut_short = True, trial.is_cut_short
         if not self.is_cut_short:
             self._loaded_first = {id: first for id, order in self._orders.items() if (first := order.run(session))}
 
-    def run_own_test(self, session: ProbeSession) -> None:
+    def _judge_new_uses(self, session: ProbeSession, earlier: EarlierPackages | None) -> None:
+        """Keep only the failures of uses that a change has broken.
+
+        A use that was written since the last test has no baseline, so it is looked up in the packages of that time.
+        """
+        scope, results, record = self._scope, self._results, self._scope.record
+        changed_since = scope.inventory.packages.changed_since
+        failed = [key for key in results.failed if is_use(key)]
+        new = [key for key in failed if key not in scope.last_working and key not in record.unsure]
+        if new and earlier and record.working and changed_since(record.state):
+            session.progress(say("looking up new code in the earlier packages"))
+            with contextlib.suppress(CanaryError), earlier(record.state) as inventory:
+                trial = ImportTrial(session.moved_to(inventory), scope)
+                trial.run(new, (), until_first_failure=False)
+                record = replace(record, earlier=(*record.earlier, Baseline(record.state, tuple(trial.results.worked))))
+                self._scope, self._baselines = replace(scope, record=record), replace(self._baselines, imports=record)
+        worked = self._scope.last_working
+        results.update(Results(unsure={key for key in failed if key not in worked or not changed_since(worked[key])}))
+
+    def run_own_test(self, session: ProbeSession, earlier: EarlierPackages | None) -> None:
         policy, results = self._policy, self._results
         if not policy.test:
             return
@@ -183,8 +238,34 @@ class ImportSuite:
                 break
         session.retry_later |= TEST_KEY in results.unchecked
         now = results.failed.get(TEST_KEY)
-        if before and now:  # keep the culprit, even if the error text varies between runs
-            results.failed[TEST_KEY] = replace(now, blamed=before.blamed)
+        if (
+            now
+            and before
+            and now.error.partition(":")[0] == before.error.partition(":")[0]
+            and not before.failed_before
+        ):
+            results.failed[TEST_KEY] = replace(now, blamed=before.blamed)  # the error's text may vary between runs
+        elif now:
+            is_known = before is not None and before.failed_before and before.error == now.error
+            results.failed[TEST_KEY] = replace(
+                now, failed_before=is_known or self._failed_before(now, session, earlier)
+            )
+
+    def _failed_before(self, failure: ImportFailure, session: ProbeSession, earlier: EarlierPackages | None) -> bool:
+        """Run the test once on the packages that it last passed with. Return whether it fails in the same way."""
+        policy, state = self._policy, self._scope.last_working.get(TEST_KEY)
+        if not (state and earlier and session.inventory.packages.changed_since(state)):
+            return False
+        with contextlib.suppress(CanaryError), earlier(state) as inventory:
+            gpu, obstacle = (moved := session.moved_to(inventory)).idle_gpu()
+            if not obstacle and runs_environments_python(policy.test, inventory):
+                session.progress(
+                    say("running {command} on the earlier packages", command=without_arguments(policy.test))
+                )
+                results = run_own_test(policy.test, policy.test_seconds, inventory, moved.seeing_only(gpu))
+                prefixes = str(inventory.environment.prefix), str(session.inventory.environment.prefix)
+                return any(each.error.replace(*prefixes) == failure.error for each in results.failed.values())
+        return False
 
     def weigh(self, findings: Iterable[Finding]) -> list[Finding]:
         """Return the findings, confirmed, disproved or extended by the import results."""
@@ -221,6 +302,8 @@ class ImportSuite:
         good, has_worked = self._baselines.for_import(key), key in scope.last_working
         blame = clues.blame(good, scope.state, package, anything=key == TEST_KEY) if good else Blame()
         # An import that never worked may have failed all along. It certainly has if its package is new.
-        if not has_worked and (not blame.is_sure or (good and package and not good.version_of(package.ref))):
+        if clues.failure.failed_before or (
+            not has_worked and (not blame.is_sure or (good and package and not good.version_of(package.ref)))
+        ):
             blame = Blame()
         return FailedImport(key, tried, clues, package, blame, good, has_worked)

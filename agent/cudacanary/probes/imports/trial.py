@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cudacanary.inventory.nvidia.driver import Device
 from cudacanary.inventory.variables.activation import with_user_variables
 from cudacanary.messages import Message, Sentence, say
-from cudacanary.model.imports import Setup, module_of
+from cudacanary.model.imports import Setup, is_use, module_of
 from cudacanary.probes.imports.interpreter import IMPORT_LIMIT_S, Job, Results, Run, run_job
 from cudacanary.probes.imports.scope import Scope
 from cudacanary.probes.session import ProbeSession
@@ -46,6 +46,10 @@ class ImportTrial(Struct):
             run = self._run(Job(waiting, stop_at, unlisted, done=list(tried), setups=setups, seconds=seconds), gpu=None)
             results.update(run.results)
             seconds = min(seconds, _LIMIT_AFTER_A_HANG_S) if run.has_hung else seconds
+            if any(is_use(key) and key in results.failed for key in stop_at):
+                results.forget(key for key in results.failed.keys() - self._unchanged_failures() if not is_use(key))
+                self.is_cut_short = True
+                return
             if (key := run.ended_at) is None:
                 if is_last:
                     break
@@ -83,7 +87,7 @@ class ImportTrial(Struct):
         groups, never_worked, unchanged = defaultdict(list), [], self._unchanged_failures()
         self.results.failed |= {key: self.scope.record.failures[key] for key in unchanged - self._confirmed}
         for key, failure in self.results.failed.items():
-            if key in self._confirmed or key in unchanged:
+            if key in self._confirmed or key in unchanged or is_use(key):  # a look-up gives the same answer twice
                 continue
             if self.scope.counts(key):
                 cause = failure.error if key in self.scope.imports else module_of(key)
@@ -128,4 +132,6 @@ class ImportTrial(Struct):
 
     def _run(self, job: Job, gpu: Device | None, own: Variables | None = None) -> Run:
         variables = with_user_variables(self.session.seeing_only(gpu), own or {}, self.session.inventory.host)
-        return run_job(replace(job, known=list(self.scope.last_working)), self.session, variables)
+        called = sorted(self.scope.inventory.project.reached_names) if any(map(is_use, job.keys)) else []
+        job = replace(job, known=list(self.scope.last_working), hints=self.scope.record.hints, called=called)
+        return run_job(job, self.session, variables)

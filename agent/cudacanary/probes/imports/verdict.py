@@ -13,12 +13,13 @@ from cudacanary.frameworks.recipe import Build
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import Dependency, with_parents
-from cudacanary.messages import Message, Sentence, listing, say, say_plural, verbatim
+from cudacanary.messages import Message, Sentence, listing, paragraph, say, say_plural, verbatim
 from cudacanary.model.culprits import Culprit, FileRef, PackageRef, VariableRef
 from cudacanary.model.finding import Area, Evidence, Finding, Kind, Observation, Severity, Trait
-from cudacanary.model.imports import OWN_TEST, Import, ImportFailure, Origin
-from cudacanary.model.remedies import Advice, InOrder, PutBack, Remedy, Satisfy
+from cudacanary.model.imports import OWN_TEST, Import, ImportFailure, Lack, Origin, is_use
+from cudacanary.model.remedies import Advice, Either, InOrder, PutBack, Remedy, Satisfy
 from cudacanary.model.snapshot import Snapshot
+from cudacanary.probes.imports.uses import detail_of, title_of, way_forward
 
 _IMPORTS_SHOWN = 3
 
@@ -77,7 +78,7 @@ class Clues(Struct, frozen=True, dict=True):
         changed = self.inventory.packages.changed_since(good)
         changed = {name: changed[name] for name in self.failure.blamed if name in changed} or changed
         on_the_way = self.on_the_way(tried)
-        for name in (*self.named, *(package.name for package in on_the_way)):
+        for name in (*(() if self.failure.lack else self.named), *(package.name for package in on_the_way)):
             if name in changed:
                 return Blame((changed[name],), is_sure=True)
         required = self.inventory.packages.dependencies(on_the_way)
@@ -109,6 +110,8 @@ class FailedImport(Struct, frozen=True):
         """What changed, or else the package that raised the error and those that it names."""
         if self.blame.culprits:
             return self.blame.culprits
+        if self.clues.failure.failed_before:
+            return (FileRef(next(iter(self.clues.failure.files), self.tried.module)),)
         wheels = self.clues.inventory.packages.wheels
         involved = [*self.clues.passed_through[:1], *(wheels[name] for name in self.clues.named if name in wheels)]
         packages = dict.fromkeys(involved or filter(None, [self.package]))
@@ -121,7 +124,7 @@ class FailedImport(Struct, frozen=True):
             script = re.search(r" (?:.*[\\/])?(.+\.py)\b", self.tried.module)
             return (script[1], script[1]) if script else (str(OWN_TEST), OWN_TEST)
         is_blamed = not self.package or self.package.ref in self.blame.culprits
-        if self.tried.file and (is_blamed or self.tried.origin is Origin.ON_DEMAND):
+        if self.tried.file and (is_blamed or is_use(self.key) or self.tried.origin is Origin.ON_DEMAND):
             return Path(self.tried.file).name, Path(self.tried.file).name
         return (self.package.name, str(self.package)) if self.package else (self.tried.module, self.tried.module)
 
@@ -129,13 +132,18 @@ class FailedImport(Struct, frozen=True):
 def finding_for(failed_imports: Sequence[FailedImport]) -> Finding:
     """Build one finding for imports that share a cause. The first import supplies the error."""
     first, failure = failed_imports[0], failed_imports[0].clues.failure
+    if failure.lack:
+        return _finding_for_uses(failed_imports, failure.lack)
+    uses = [each for each in failed_imports if each.clues.failure.lack]
+    failed_imports = [each for each in failed_imports if each not in uses]
     details = [*map(_where, failed_imports[:_IMPORTS_SHOWN])]
     if more := len(failed_imports[_IMPORTS_SHOWN:]):
         details.append(say_plural("So does 1 more import.", "So do {count} more imports.", more))
     details += [verbatim(text) for text in (failure.error and failure.message, failure.more) if text]
     details += [say("Raised in {file}", file=failure.raised_in)] if failure.raised_in else []
-    files = [Path(each.tried.file).name for each in failed_imports if each.tried.file]
-    return Finding(
+    details += _other_uses(uses)
+    files = [Path(each.tried.file).name for each in (*failed_imports, *uses) if each.tried.file]
+    finding = Finding(
         Kind.TEST_FAILED if first.tried.origin is Origin.TEST else Kind.IMPORT_FAILED,
         Severity.ERROR,
         _message(first, list(dict.fromkeys(each.victim[1] for each in failed_imports))),
@@ -145,6 +153,34 @@ def finding_for(failed_imports: Sequence[FailedImport]) -> Finding:
         Evidence(raised_in=failure.raised_in),
         victims=tuple(dict.fromkeys([*files, *(each.victim[0] for each in failed_imports)])),
     )
+    if failure.failed_before:
+        innocent = say("It fails in the same way on the packages that it last passed with, so no upgrade is to blame.")
+        return finding.observed(Observation.FAILED_BEFORE, innocent)
+    return finding
+
+
+def _finding_for_uses(failed: Sequence[FailedImport], lack: Lack) -> Finding:
+    first, forward = failed[0], way_forward(failed[0].tried, lack)
+    title = title_of(first.tried, lack, first.package)
+    if first.blame.culprits and first.package and first.package.ref not in first.blame.culprits:
+        changed = listing((each.name for each in first.blame.culprits), 2)
+        title = say("After the change to {culprits}, {title}", culprits=changed, title=title)
+    details = [detail_of(first.tried, lack), *_other_uses(failed)[1:]]
+    details += (_where(each) for each in failed if not each.clues.failure.lack)
+    remedy = Either(_remedy(first), Advice(forward)) if forward else _remedy(first)
+    victims = tuple(dict.fromkeys(each.victim[0] for each in failed))
+    return Finding(Kind.USE_FAILED, Severity.ERROR, title, first.culprits, remedy, tuple(details), victims=victims)
+
+
+def _other_uses(failed: Iterable[FailedImport]) -> list[Message]:
+    """Return one line for each thing that is lacking, however many uses need it."""
+    lines: dict[tuple[str, str], Message] = {}
+    for each in failed:
+        if lack := each.clues.failure.lack:
+            line = say("Also: {title:clause}.", title=title_of(each.tried, lack, each.package))
+            forward = say("Its new name is probably `{new_name}`.", new_name=lack.new_name)
+            lines.setdefault((lack.kind, lack.name), paragraph([line, forward]) if lack.new_name else line)
+    return list(lines.values())
 
 
 def with_failed_imports(
@@ -212,6 +248,8 @@ def _message(first: FailedImport, victims: list[str | Message]) -> Message:
 
 def _remedy(failed_import: FailedImport) -> Remedy:
     blame, good, clues = failed_import.blame, failed_import.good, failed_import.clues
+    if clues.failure.failed_before:
+        return Advice(say("Correct the project's code. The test runs again when you save a file of its traceback."))
     if good and blame.packages:
         put_back = PutBack(blame.packages, good.packages_and_variables, are_suspects=not blame.is_sure)
         caveat = Advice(say("That helps if it worked before the change, which no test has seen."))

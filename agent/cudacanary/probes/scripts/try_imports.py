@@ -3,7 +3,8 @@
     guard.py SETTINGS try_imports.py LOG < JOB
 
 JOB is JSON with the fields of `Job` in probes/imports/interpreter.py. An import's key is "module" or
-"module:name". Each event is appended to LOG at once, so that a crash shows where it happened.
+"module:name", and a use's is "module:.path", as look_up.py describes. Each event is appended to LOG at once, so that a
+crash shows where it happened.
 
 This file must run on Python 3.5 with no other package.
 """
@@ -11,6 +12,7 @@ This file must run on Python 3.5 with no other package.
 import contextlib
 import faulthandler
 import gc
+import importlib.util
 import json
 import os
 import sys
@@ -126,6 +128,14 @@ def take_step(action: str, subject: str, value: str) -> None:
         sys.path.insert(0 if action == "prepend" else len(sys.path), subject)
 
 
+def load_look_up() -> "Any":
+    path = os.path.join(os.path.dirname(os.path.abspath(__file__)), "look_up.py")
+    spec = importlib.util.spec_from_file_location("cudacanary_look_up", path)  # type: Any
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 def limit_resources() -> None:
     if sys.platform == "win32":
         import ctypes
@@ -154,20 +164,29 @@ def main(describe: "Callable[[BaseException], Dict[str, Any]]", log_path: str) -
     watch = RivalWatch(job, log)
     if job["rivals"]:
         sys.meta_path.insert(0, watch)
+    stop_at = set(job["stop_at"])
     faulthandler.enable(all_threads=False)
+    look_up, has_failed = load_look_up(), False
     for key in keys_to_try(job, log):
         module, _, name = key.partition(":")
+        if has_failed and not name.startswith("."):  # the other uses take no time, and may have the same cause
+            break
         log(started=key)
         watch.start_import(key)
         listener.restart_timer()
         for step in job["setups"].get(key, job["setups"].get(module, []))[steps_taken:]:
             take_step(*step)
             steps_taken += 1
+        if name.startswith("."):
+            event = look_up.event_for(key, job["hints"].get(key), job["called"])
+            has_failed |= "lacks" in event and key in stop_at
+            log(**event)
+            continue
         try:
             exec("from {} import {}".format(module, name) if name else "import " + module, {})
         except BaseException as error:
             log(failed=key, **describe(error))
-            if key in job["stop_at"]:
+            if key in stop_at:
                 break
         else:
             log(worked=key)

@@ -105,9 +105,11 @@ class Original(Struct, frozen=True):
     host: Host
     policy: Policy
 
-    def inventory(self) -> Inventory:
+    def inventory(self, *, run_scripts: bool = False) -> Inventory:
         own, project = self.policy.variables, self.policy.project
-        return take_inventory(self.environment, self.variables, self.host, run_scripts=False, own=own, project=project)
+        return take_inventory(
+            self.environment, self.variables, self.host, run_scripts=run_scripts, own=own, project=project
+        )
 
 
 class TrialCopy(Struct):
@@ -117,7 +119,6 @@ class TrialCopy(Struct):
     setting: Original
     """The copy, with the original's variables and policy rewritten to point to it."""
     clone: Clone
-    installer: Installer
     variables: Variables
     """The environment variables for the installer."""
     _original_files: Manifest | None = None
@@ -183,18 +184,19 @@ def pip_or_else_uv(inventory: Inventory) -> Pip | Uv:
 def trial_copy(
     original: Original,
     folders: Folders,
-    installer_for: Callable[[Inventory], Installer],
+    installer_for: Callable[[Inventory], Installer] | None,
     *,
     may_link: bool = True,
     files: Manifest | None = None,
+    near: Path | None = None,
 ) -> Iterator[TrialCopy]:
     """Yield a temporary copy. `files` are the original's, if the caller has already listed them.
 
-    Raises CanaryError, also for an OSError in the block.
+    Without `installer_for`, no installer may run in it. Raises CanaryError, also for an OSError in the block.
     """
     inventory, prefix = original.inventory(), original.environment.prefix
-    _require_isolation(inventory, installer_for(inventory))
-    with scratch_folder(folders, prefix) as scratch:
+    _require_isolation(inventory, installer_for(inventory) if installer_for else None)
+    with scratch_folder(folders, near or prefix) as scratch:
         try:
             clone = Clone(prefix, scratch / (prefix.name or "env"), links_small_files=not original.policy.test)
             clone.make()
@@ -203,9 +205,9 @@ def trial_copy(
             setting = _pointed_at_clone(original, clone, inventory.project.folder or no_project)
             copied = setting.inventory()
             variables = _isolated_variables(copied.variables, clone)
-            copy = TrialCopy(original, setting, clone, installer_for(copied), variables, files)
-            site = _site_of(copy)
-            if not (may_link and not original.host.windows and _unlinks_first(copy, site)):
+            copy = TrialCopy(original, setting, clone, variables, files)
+            installer = installer_for(copied) if installer_for else None
+            if not (may_link and not original.host.windows and _unlinks_first(copy, installer)):
                 clone.unshare()
             yield copy
         except OSError as error:
@@ -213,7 +215,7 @@ def trial_copy(
             raise CanaryError(message) from error
 
 
-def _require_isolation(inventory: Inventory, installer: Installer) -> None:
+def _require_isolation(inventory: Inventory, installer: Installer | None) -> None:
     environment = inventory.environment
     if environment.kind == "system" and environment.prefix.name in ("usr", "local", ""):
         system_python = Sentence("{python} is the system's own Python, which cannot be copied; a venv can")
@@ -228,10 +230,9 @@ def _require_isolation(inventory: Inventory, installer: Installer) -> None:
         if environment.kind != "venv" and is_outside and any(map(_can_be_uninstalled, wheels_in(site))):
             at_risk = Sentence("a .pth file adds the packages in {folder}, which pip could uninstall from there")
             raise CanaryError(at_risk(folder=site.path))
-    option = (
-        None if isinstance(installer, Conda) else setting_that_writes_outside(installer.tool, inventory, Path.cwd())
-    )
-    if option:
+    if isinstance(installer, Pip | Uv) and (
+        option := setting_that_writes_outside(installer.tool, inventory, Path.cwd())
+    ):
         raise CanaryError(WRITES_OUTSIDE(option=option))
 
 
@@ -258,10 +259,11 @@ def _isolated_variables(variables: Variables, clone: Clone) -> dict[str, str]:
     }
 
 
-def _unlinks_first(copy: TrialCopy, site: Path) -> bool:
-    if isinstance(copy.installer, Conda):  # conda's files are links into its cache, so it never writes into them
+def _unlinks_first(copy: TrialCopy, installer: Installer | None) -> bool:
+    # conda's files are links into its cache, so it never writes into them.
+    if not installer or isinstance(installer, Conda):
         return True
-    return unlinks_before_writing(copy.installer, site, copy.scratch, copy.variables, Path.cwd())
+    return unlinks_before_writing(installer, _site_of(copy), copy.scratch, copy.variables, Path.cwd())
 
 
 def _site_of(copy: TrialCopy) -> Path:

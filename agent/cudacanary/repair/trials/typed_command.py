@@ -105,7 +105,7 @@ class TypedCommand(Struct, frozen=True):
 
     def for_copy(self, copy: TrialCopy, original: Original, progress: Callable[[Message], None]) -> Invocation:
         """Return the command redirected to the copy, after copying every folder that it would build or write to."""
-        installer, verb, folder = copy.installer, self.verb, Path.cwd()
+        installer, verb, folder = self.installer(copy.setting.inventory()), self.verb, Path.cwd()
         if isinstance(installer, Conda):
             argv = [installer.program, verb, "-y", "-p", installer.prefix, *self.arguments]
             return Invocation(argv, copy.variables, folder)
