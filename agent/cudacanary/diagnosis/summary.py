@@ -99,8 +99,7 @@ def _library_tests(facts: Facts) -> Iterator[LibraryTest]:
         row = rows().get(package.name, Row())
         if package in add_ons or requires_it or row.opens or (jit and jit.packages.fullmatch(package.name)):
             files = digest_of([package.installed_at, *map(inventory.disk.stamp, add_ons.get(package, ()))])
-            is_imported = package in inventory.imported_packages
-            yield LibraryTest(package.ref, row.module or module, files, facts.has_moved(package), is_imported)
+            yield LibraryTest(package.ref, row.module or module, files, facts.has_moved(package))
 
 
 def _library_snapshots(inventory: Inventory, traces: Sequence[Trace]) -> dict[str, LibrarySnapshot]:

@@ -165,8 +165,6 @@ class LibraryTest(Struct, frozen=True):
     """A digest that changes when its binaries do, even within one release."""
     has_moved: bool
     """Whether it had another release when the framework last worked."""
-    is_imported: bool
-    """Whether the project's own code imports it."""
 
 
 EarlierPackages = Callable[[Snapshot], AbstractContextManager[Inventory]]

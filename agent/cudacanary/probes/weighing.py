@@ -93,7 +93,8 @@ class Weighing:
             advice = say("Install a build of {name} for this GPU and for {build}.", name=package.name, build=build)
             others = FirstOf((RestoreFramework(), MatchAddOn(package), Advice(advice)))
             remedy = Restore((package,)) if test.has_moved else others
-            finding = self._library_failure(test.module, package, trial.failure, remedy, is_used=test.is_imported)
+            is_used = any(f"{each.dotted}.".startswith(f"{test.module}.") for each in session.inventory.project.imports)
+            finding = self._library_failure(test.module, package, trial.failure, remedy, is_used=is_used)
             if alarms and not finding.is_error:
                 self._amend(alarms[0], None, say("In a real run, {message}", message=finding.message))
             else:

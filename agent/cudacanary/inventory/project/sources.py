@@ -8,7 +8,6 @@ import tokenize
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-
 from itertools import accumulate, islice
 from pathlib import Path
 
