@@ -42,6 +42,18 @@ def test_a_mend_in_the_code_ends_it(user, tuned):
     assert user.check(tuned)["status"] == "broken"
     tuned.write("train.py", TRAIN.replace("evaluation_", "eval_"))
     assert [alarms(user.check(tuned, *flags)) for flags in (["--no-probe"], [])] == [[], []]
+    tuned.write("train.py", TRAIN)  # as after a switch of branch
+    assert [each["title"] for each in alarms(user.check(tuned))] == [TITLE]
+
+
+def test_an_upgrade_that_arrives_after_the_users_own_bug_is_not_blamed(user, tuned):
+    tuned.write("train.py", "import tuner")
+    user.run("add", tuned.prefix, "--test", "python train.py")
+    user.run("save", tuned.prefix)
+    tuned.write("train.py", "import tuner\nTure")
+    for change in (lambda: None, lambda: upgrade(tuned)):
+        change()
+        assert [each["title"][:15] for each in alarms(user.check(tuned))] == ["Your test fails"]
 
 
 def test_a_notebook_is_named_with_its_cell(user, tuned):

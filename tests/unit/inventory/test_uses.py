@@ -27,7 +27,7 @@ def uses_in(folder, **files):
         ("import lib\nclass C(lib.A):\n def __init__(self): super().__init__(x=1)", "lib:.A(x=)"),
         (
             "import lib\nclass C(lib.A):\n def step(self, a, b=1): ...\n def log(self): ...",
-            "lib:.A<step(self,a,b=)log>",
+            "lib:.A<step(self,a,b=)>",
         ),
         ("import lib\ntry: lib.a\nexcept KeyError: pass", "lib:.a"),
         ("import lib\nif lib.cuda.is_available(): lib.a", "lib:.a"),
@@ -63,6 +63,16 @@ def test_a_use_is_followed(tmp_path, code, key):
         "def f(x: lib.gone) -> lib.gone: y: lib.gone = 1",
         "class C:\n def __init__(self): self.a = lib.A()\n def f(self): self.a.gone()\nC().a = other()",
         "x = x.gone",
+        "major, minor = map(int, lib.__version__.split('.')[:2])\nif major < 2: lib.gone",
+        "V = lib.__version__\nOLD = V < '2'\nif OLD: lib.gone",
+        "class C:\n def __init__(self): self.flash = hasattr(lib, 'new')\n def f(self):\n  if not self.flash: lib.gone",
+        "def ancient(): return lib.__version__ < '2'\nif ancient(): lib.gone",
+        "if lib.__version__ < '2': api = 1\nelse: api = 2\nif api == 1: lib.gone",
+        "def f():\n if hasattr(lib, 'gone'): pass\n else: return\n lib.gone",
+        "for name, kind in [('gone', int)]: setattr(lib, name, kind)\nlib.gone",
+        pytest.param(
+            "x = str(f\"{'\u3000'.join(a)}\")\ny = f(" + "1 + " * 400 + "1)", id="code that cannot be written out"
+        ),
     ],
 )
 def test_what_is_guarded_or_in_doubt_is_left_out(tmp_path, code):
@@ -94,12 +104,25 @@ def test_a_use_counts_only_where_something_refers_to_its_code(tmp_path):
             FUNCTION = "run"
             def run(self): lib.run
             def spare(self): lib.spare
+        @torch.no_grad()
+        def wrapped(): lib.wrapped
+        class Net(lib.Module):
+            def training_step(self): lib.hook
+            def load_from_tf(self): lib.from_tf
         class Unused:
             def __init__(self): lib.unused
     """
-    train = (
-        "from helper import called as start, Node, for_old_releases\nstart(), Node\nif version < 2: for_old_releases()"
-    )
-    found = uses_in(tmp_path, helper=helper, train=train)
-    assert {key for key, is_reached in found.items() if is_reached} == {"lib:.inner", "lib:.page", "lib:.run"}
-    assert len(found) == 7
+    train = "from helper import called as start, Net, Node, for_old_releases\n"
+    train += "start(), Net, Node\nif version < 2: for_old_releases()"
+    found = {
+        key: is_reached
+        for key, is_reached in uses_in(tmp_path, helper=helper, train=train).items()
+        if "Module" not in key
+    }
+    assert {key for key, is_reached in found.items() if is_reached} == {
+        "lib:.inner",
+        "lib:.page",
+        "lib:.run",
+        "lib:.hook",
+    }
+    assert len(found) == 10

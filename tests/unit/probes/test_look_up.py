@@ -11,6 +11,8 @@ LIBRARY = """
     import dataclasses, functools, inspect, warnings
     CALLS = []
     def __getattr__(name):
+        if name == "Lazy":
+            raise ImportError("Could not import Lazy") from RuntimeError("0 active drivers")
         if name == "OLD":
             warnings.warn("OLD is deprecated. Use `Kind.FRESH` instead", DeprecationWarning)
             return 1
@@ -40,7 +42,9 @@ LIBRARY = """
         def tool(a): ...
         @classmethod
         def make(cls, a): ...
-        def train(self): self.fit(1)
+        def train(self):
+            self.fit(1)
+            if self.extra: self.never_called()
         def never_called(self): self.apply(1, recurse=True)
         def fit(self, count): self.step(1, count), self.loss(1, scale=2)
         def careful(self): inspect.signature(self.save), self.save(1, 2)
@@ -63,7 +67,8 @@ LIBRARY = """
 def look_up(tmp_path, monkeypatch):
     (tmp_path / "toy_library.py").write_text(textwrap.dedent(LIBRARY))
     monkeypatch.syspath_prepend(tmp_path)
-    yield lambda path, hint=None: event_for(f"toy_library:{path}", hint, ["train", "careful", "either"])
+    job = {"called": ["train", "careful", "either"], "overridden": {"toy_library:.Special": ["fit", "step"]}}
+    yield lambda path, hint=None: event_for(f"toy_library:{path}", job | {"hints": {f"toy_library:{path}": hint}})
     assert sys.modules.pop("toy_library").CALLS == []
 
 
@@ -79,7 +84,7 @@ def look_up(tmp_path, monkeypatch):
             ".Model.make(1)",
             ".load().run(1)",
         ),
-        *(".Model<step(self,a,b)>", ".Model<step(self,*)>", ".Model<loss(self,a,**)>", ".Model<step(self,a)fit>"),
+        *(".Model<step(self,a,b)>", ".Model<step(self,*)>", ".Model<loss(self,a,**)>", ".Special<step(self,a)>"),
         *(".Model<save(self,a)>", ".Model<log(self,a)>", ".Model<apply(self,a)>"),
     ],
 )
@@ -112,6 +117,7 @@ def test_it_lacks_something(look_up, path, kind, name, new_name):
 @pytest.mark.parametrize(
     "path",
     [
+        ".Lazy.load(0)",
         ".Model().hook(1)",
         ".load().generate(0)",
         ".Forwarding().run(0)",

@@ -59,6 +59,11 @@ class Project(Struct, frozen=True, dict=True):
         """The names of the functions and methods that the project may call, among others."""
         return self._use_reader.reached_names
 
+    @property
+    def overridden(self) -> dict[str, set[str]]:
+        """The methods that the project overrides, by the key of their library's class."""
+        return {f"{base.root.module}:{base.path}": names for base, names in self._use_reader.overridden.items()}
+
     @cached_property
     def _use_reader(self) -> UseReader:
         return UseReader(self._trees)

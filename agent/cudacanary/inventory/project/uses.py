@@ -5,8 +5,9 @@ describes the paths and tests them. Whatever the syntax leaves in doubt is left 
 """
 
 import ast
+import contextlib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -14,16 +15,14 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from cudacanary.inventory.project.guards import Guards, patched_names, text_of
 from cudacanary.model.imports import Import
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-# A condition with one of these words may keep its code away from a release, a system or a device that lacks something.
-_TESTS_SUPPORT = re.compile(
-    r"(?i)hasattr|getattr|\bdir\(|vers|_ver\b|(?<!cuda\.is_)available|signature|argspec|supports?_|has_|legacy|older"
-    r"|newer|platform|os\.name|\b(is_|use_)?[a-z]+_?(ge|gt|le|lt|v)?_?\d+(_\d+)+\b|\bis_\w*\d"
-)
-_NAMED_AS_FLAG = re.compile(r"[A-Z_\d]{3,}|\w*(is|has|use|enable|available|support|new|old)\w*")
-_MAY_ASSIGN = (ast.Attribute, ast.Call, ast.Assign, ast.ExceptHandler, ast.Global, ast.Nonlocal)
+# Libraries call methods with such names, so the project need not.
+_HOOK = re.compile(r"__.*|forward|call|build|setup|step|reset|.*_(step|hook|dataloader)|(on|compute|configure)_.*")
+# Any other decorator with arguments may register what it decorates, as a web framework's routes do.
+_ONLY_WRAPS = re.compile(r"no_grad|enable_grad|inference_mode|autocast|cache|dataclass|wraps|jit|compile|deprecat")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _MAY_BIND = (ast.Name, ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign, ast.MatchAs, ast.ExceptHandler, *_SCOPES)
 
@@ -65,22 +64,20 @@ class UseReader:
     def __init__(self, trees: Mapping[Path, list[ast.stmt]]) -> None:
         self._uses: list[Use] = []
         self._references: dict[str | None, set[str]] = defaultdict(set)
-        self._assignments: dict[str, int] = defaultdict(int)
-        self._patched: set[str] = set()
-        self._flags: dict[Path, set[str]] = defaultdict(set)
-        """Each file's names that hold the result of a test for support, such as HAS_NEW_API."""
-        self._shared: set[str] = set()
-        """The names that some function declares `global` or `nonlocal`, and so may assign from afar."""
+        self.overridden: dict[Chain, set[str]] = defaultdict(set)
+        """The names of the methods that the project overrides in each of the libraries' classes."""
+        nodes = {file: [node for each in body for node in ast.walk(each)] for file, body in trees.items()}
+        self._guards, self._patched = Guards(nodes), {name for own in nodes.values() for name in patched_names(own)}
+        everywhere = [node for own in nodes.values() for node in own]
+        attributes = (node for node in everywhere if isinstance(node, ast.Attribute))
+        self._assignments = Counter(node.attr for node in attributes if not isinstance(node.ctx, ast.Load))
+        # A function can assign these from afar.
+        self._shared = {
+            name for node in everywhere if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names
+        }
         for self._file, body in trees.items():
-            for node in (node for statement in body for node in ast.walk(statement) if isinstance(node, _MAY_ASSIGN)):
-                self._note_assignment(node)
-        exported = {name for names in self._flags.values() for name in names if _NAMED_AS_FLAG.fullmatch(name)}
-        for self._file, body in trees.items():
-            self._flags[self._file] |= exported
-            try:
+            with contextlib.suppress(RecursionError):  # generated code can nest without end
                 self._block(body, _Scope(None, _values_in(body)))
-            except RecursionError:  # generated code can nest without end
-                continue
 
     @cached_property
     def reached_names(self) -> set[str]:
@@ -97,29 +94,8 @@ class UseReader:
             if self._patched.isdisjoint(re.findall(r"\.(\w+)", use.chain.path)):
                 yield use, self.reached_names.issuperset(use.owner.split(".") if use.owner else ())
 
-    def _note_assignment(self, node: ast.AST) -> None:
-        match node:
-            case ast.Attribute(value, name, ast.Store() | ast.Del()):
-                self._assignments[name] += 1
-                if not (isinstance(value, ast.Name) and value.id == "self"):
-                    self._patched.add(name)
-            case ast.Call(ast.Name("setattr"), [_, ast.Constant(str(name)), *_]):
-                self._patched.add(name)
-            case ast.Assign([ast.Name(name)], ast.Compare() | ast.BoolOp() | ast.UnaryOp() | ast.Call() as value):
-                self._flags[self._file] |= {name} if _TESTS_SUPPORT.search(ast.unparse(value)) else set()
-            case ast.Global(names) | ast.Nonlocal(names):
-                self._shared.update(names)
-            case ast.ExceptHandler(body=body):
-                constants = (
-                    each for each in body if isinstance(each, ast.Assign) and isinstance(each.value, ast.Constant)
-                )
-                targets = (each for statement in constants for each in statement.targets)
-                self._flags[self._file] |= {each.id for each in targets if isinstance(each, ast.Name)}
-
     def _is_guard(self, test: ast.AST) -> bool:
-        text = ast.unparse(test)
-        has_flag = not self._flags[self._file].isdisjoint(re.findall(r"\w+", text))
-        return has_flag or "TYPE_CHECKING" in text or bool(_TESTS_SUPPORT.search(text))
+        return self._guards.is_guard(test, self._file)
 
     def _block(self, statements: Iterable[ast.stmt], scope: _Scope) -> None:
         for statement in statements:
@@ -130,7 +106,8 @@ class UseReader:
 
     def _leaves_early(self, statement: ast.If | ast.Try) -> bool:
         is_guarded = bool(statement.handlers) if isinstance(statement, ast.Try) else self._is_guard(statement.test)
-        return is_guarded and any(isinstance(node, ast.Return | ast.Continue) for node in _own_nodes(statement.body))
+        branches = [*statement.body, *statement.orelse]
+        return is_guarded and any(isinstance(node, ast.Return | ast.Continue) for node in _own_nodes(branches))
 
     def _visit(self, node: ast.AST, scope: _Scope) -> None:
         match node:
@@ -145,7 +122,7 @@ class UseReader:
                 pass
             case ast.BoolOp() | ast.Assert() if self._is_guard(node):
                 pass
-            case ast.With(items) if any(re.search("suppress|raises", ast.unparse(item)) for item in items):
+            case ast.With(items) if any(re.search("suppress|raises", text_of(item)) for item in items):
                 pass
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 self._function(node, scope)
@@ -168,9 +145,7 @@ class UseReader:
 
     def _try(self, node: ast.AST, scope: _Scope) -> None:
         """Count a `try` that handles no missing name or argument as ordinary code, and leave out any other."""
-        handled = " ".join(
-            ast.unparse(each.type) if each.type else "Exception" for each in getattr(node, "handlers", ())
-        )
+        handled = " ".join(text_of(each.type) if each.type else "Exception" for each in getattr(node, "handlers", ()))
         if not re.search(r"\b(Base)?Exception\b|Attribute|Type|Import|Module|Runtime", handled):
             self._block(getattr(node, "body", ()), scope)
 
@@ -199,9 +174,8 @@ class UseReader:
         for expression in (*node.decorator_list, *node.args.defaults, *filter(None, node.args.kw_defaults)):
             self._visit(expression, scope)
         # A decorator may register the function, and a library or Python itself may call a method.
-        is_called_for_us = scope.is_class and (node.name.startswith("__") or node.name == "forward" or scope.base)
-        is_registered = any(isinstance(each, ast.Call) for each in node.decorator_list)
-        if is_called_for_us or is_registered:
+        is_called_for_us = scope.is_class and _HOOK.fullmatch(node.name)
+        if is_called_for_us or _is_registered(node):
             owner = scope.owner
         else:
             owner = f"{scope.owner}.{node.name}" if scope.owner else node.name
@@ -211,8 +185,7 @@ class UseReader:
         for expression in (*node.decorator_list, *node.bases):
             self._visit(expression, scope)
         base = self._chain(node.bases[0], scope) if len(node.bases) == 1 else None
-        is_registered = any(isinstance(each, ast.Call) for each in node.decorator_list)
-        owner = scope.owner if is_registered else f"{scope.owner}.{node.name}" if scope.owner else node.name
+        owner = scope.owner if _is_registered(node) else f"{scope.owner}.{node.name}" if scope.owner else node.name
         attributes: dict[str, tuple[ast.expr, _Scope]] = {}
         inside = _Scope(scope, _values_in(node.body), owner, True, base, attributes)
         methods = [each for each in node.body if isinstance(each, Function)]
@@ -221,8 +194,9 @@ class UseReader:
             own = _scope_of(method, inside, owner) if once else inside
             attributes |= {name: (value, own) for name, value in once}
             if base and (parameters := _overriding(method)):
-                others = ",".join(sorted(each.name for each in methods if each is not method))
-                self._add(base.then(f"<{method.name}({parameters}){others}>"), method.lineno, inside)
+                self._add(base.then(f"<{method.name}({parameters})>"), method.lineno, inside)
+        if base:
+            self.overridden[base].update(method.name for method in methods)
         self._block(node.body, inside)
 
     def _chain(self, node: ast.AST | Chain | None, scope: _Scope, depth: int = 0) -> Chain | None:
@@ -249,6 +223,12 @@ class UseReader:
             case ast.Call(function):
                 return (chain := self._chain(function, scope, depth + 1)) and chain.then("()")
         return None
+
+
+def _is_registered(node: Function | ast.ClassDef) -> bool:
+    return any(
+        isinstance(each, ast.Call) and not _ONLY_WRAPS.search(text_of(each.func)) for each in node.decorator_list
+    )
 
 
 def _last(owner: str | None) -> str | None:

@@ -106,6 +106,8 @@ class Job(Struct, frozen=True):
     """The new names that earlier releases gave for deprecated uses."""
     called: Collection[str] = ()
     """The names of the methods that the project may call."""
+    overridden: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The methods that the project overrides, by the key of their class."""
     seconds: float | None = None
     """The time limit for an import, in place of `IMPORT_LIMIT_S`."""
     framework: str | None = None

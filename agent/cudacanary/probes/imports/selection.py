@@ -14,7 +14,7 @@ from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.inventory.project import source_of
 from cudacanary.masking import without_arguments
 from cudacanary.model.culprits import Ecosystem
-from cudacanary.model.imports import TEST_KEY, Import, ImportFailure, ImportRecord, Origin, module_of
+from cudacanary.model.imports import TEST_KEY, Import, ImportFailure, ImportRecord, Origin, is_use, module_of
 from cudacanary.model.policy import Policy
 from cudacanary.model.snapshot import digest_of
 from cudacanary.probes.imports.interpreter import Results
@@ -23,6 +23,7 @@ from cudacanary.probes.imports.verdict import FailedImport
 
 # Wheels of libraries and headers, with nothing to import.
 _NVIDIAS_FILES = re.compile(r"nvidia-.*")
+_BREAKAGES_REMEMBERED = 3
 
 
 def choose_imports(
@@ -142,11 +143,15 @@ def next_record(scope: Scope, results: Results, failed_imports: Sequence[FailedI
     digests = {failure: _digest_for(scope, failure) for failure in set(errors.values())}
     others = {key: failure for key, failure in results.failed.items() if key in scope.imports and key not in errors}
 
+    # A broken use may come back, after a half-written save or a switch of branch.
+    recent = (key for each in scope.record.earlier[-_BREAKAGES_REMEMBERED:] for key in each.keys)
+    broken_uses = set(filter(is_use, recent))
+
     def is_pending(key: str) -> bool:
         """Check whether an import that has worked before is broken or not yet tested."""
         is_unlisted = scope.is_lazy_name(key) and module_of(key) not in results.listed
         is_untested = key in results.unchecked or key in results.left_out or is_unlisted
-        is_due = key in errors or key in scope.imports or is_untested
+        is_due = key in errors or key in scope.imports or is_untested or key in broken_uses
         return is_due and key not in results.worked
 
     record = scope.record

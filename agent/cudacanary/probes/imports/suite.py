@@ -238,12 +238,7 @@ class ImportSuite:
                 break
         session.retry_later |= TEST_KEY in results.unchecked
         now = results.failed.get(TEST_KEY)
-        if (
-            now
-            and before
-            and now.error.partition(":")[0] == before.error.partition(":")[0]
-            and not before.failed_before
-        ):
+        if now and before and now.error.partition(":")[0] == before.error.partition(":")[0] and before.blamed:
             results.failed[TEST_KEY] = replace(now, blamed=before.blamed)  # the error's text may vary between runs
         elif now:
             is_known = before is not None and before.failed_before and before.error == now.error

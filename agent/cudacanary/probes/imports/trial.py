@@ -132,6 +132,9 @@ class ImportTrial(Struct):
 
     def _run(self, job: Job, gpu: Device | None, own: Variables | None = None) -> Run:
         variables = with_user_variables(self.session.seeing_only(gpu), own or {}, self.session.inventory.host)
-        called = sorted(self.scope.inventory.project.reached_names) if any(map(is_use, job.keys)) else []
-        job = replace(job, known=list(self.scope.last_working), hints=self.scope.record.hints, called=called)
+        job, project = replace(job, known=list(self.scope.last_working)), self.scope.inventory.project
+        if any(map(is_use, job.keys)):
+            job = replace(
+                job, hints=self.scope.record.hints, called=project.reached_names, overridden=project.overridden
+            )
         return run_job(job, self.session, variables)

@@ -4,7 +4,7 @@ A use is a path from a module: steps such as `.name` and `()`, and then at most 
 
     (name=)                 a call with that keyword
     (2,a,b)                 a call with two positional arguments and those keywords; `*` and `**` stand for more
-    <name(self,a,b=)x,y>    a subclass overrides the method `name`, and also the methods x and y
+    <name(self,a,b=)>       a subclass overrides the method `name`, with these parameters
 
 This file must run on Python 3.5 with no other package.
 """
@@ -15,6 +15,7 @@ import functools
 import importlib
 import importlib.util
 import inspect
+import os
 import re
 import types
 import warnings
@@ -23,7 +24,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Dict, Iterable, Iterator, List, Optional, Set, Tuple
 
-ENDING = re.compile(r"\(([^()]+)\)$|<(\w+)\((.*)\)(.*)>$")
+ENDING = re.compile(r"\(([^()]+)\)$|<(\w+)\((.*)\)>$")
 NEW_NAME = re.compile(
     r"""(?i)\b(?:use|using|renamed to|replaced (?:by|with)|in favou?r of) (?:the )?[`'"]*([\w.]*\w)"""
 )
@@ -86,7 +87,7 @@ class Parameters:
                 raise Lacks("required", name, self.function)
 
 
-def look_up(module: str, path: str, called: "Iterable[str]") -> "Optional[str]":
+def look_up(module: str, path: str, job: "Dict[str, Any]") -> "Optional[str]":
     """Raise Lacks or Unsure unless the use fits. Return the new name that a deprecation gives, if there is one."""
     ending = ENDING.search(path)
     thing, is_bound = importlib.import_module(module), False  # type: Any, bool
@@ -97,7 +98,8 @@ def look_up(module: str, path: str, called: "Iterable[str]") -> "Optional[str]":
     if not ending:
         return next((name for each in said for name in NEW_NAME.findall(str(each.message))), None)
     if ending.group(2):
-        check_override(thing, ending.group(2), ending.group(3).split(",")[1:], ending.group(4).split(","), called)
+        overridden = job["overridden"].get(module + ":" + path[: ending.start()], [])
+        check_override(thing, ending.group(2), ending.group(3).split(",")[1:], overridden, job["called"])
     elif ending.group(1).endswith("="):
         parameters_of(thing, is_bound).check_keyword(ending.group(1)[:-1])
         return renamed_keyword(thing, ending.group(1)[:-1])
@@ -106,13 +108,11 @@ def look_up(module: str, path: str, called: "Iterable[str]") -> "Optional[str]":
     return None
 
 
-def attribute_or_none(thing: "Any", name: str) -> "Any":
-    try:
-        return getattr(thing, name, None)
-    except (ImportError, RuntimeError) as error:
-        if getattr(error, "guarded", None) or not str(error).strip():
-            raise Unsure from None
-        raise Lacks("refusal", getattr(thing, "__name__", name), thing, said=str(error)) from None
+def refusal_of(thing: "Any", name: str, error: ImportError) -> Exception:
+    """Judge a `getattr`'s error. Only a placeholder's counts, since a lazy import may only lack a GPU here."""
+    if error.__cause__ or error.__context__ or error.name or getattr(error, "guarded", None):
+        return Unsure()
+    return Lacks("refusal", getattr(thing, "__name__", name), thing, said=str(error))
 
 
 def attribute_of(thing: "Any", name: str) -> "Tuple[Any, bool]":
@@ -127,8 +127,8 @@ def attribute_of(thing: "Any", name: str) -> "Tuple[Any, bool]":
         if isinstance(thing, types.ModuleType) and is_submodule(thing, name):
             return importlib.import_module(thing.__name__ + "." + name), False
         raise Lacks("attribute", name, thing, dir(thing), str(error)) from None
-    except (ImportError, RuntimeError):
-        return attribute_or_none(thing, name), False
+    except ImportError as error:
+        raise refusal_of(thing, name, error) from None
 
 
 def is_submodule(module: "Any", name: str) -> bool:
@@ -166,7 +166,10 @@ def subclasses_of(cls: type) -> "Iterator[type]":
 def is_plain_class(thing: "Any") -> bool:
     """Return whether calling it gives one of its own instances, through its `__init__`."""
     if isinstance(thing, type):
-        attribute_or_none(thing, "cudacanary")  # a placeholder for a class that cannot work refuses every attribute
+        try:
+            hasattr(thing, "cudacanary")  # a placeholder for a class that cannot work refuses every attribute
+        except ImportError as error:
+            raise refusal_of(thing, "", error) from None
     makers = (type(thing).__call__, thing.__new__) if isinstance(thing, type) else None
     return makers is not None and not any(isinstance(each, types.FunctionType) for each in makers)
 
@@ -229,32 +232,46 @@ def check_override(
         unknown = (each.arg for each in call.keywords if each.arg and each.arg not in keywords)
         return None if "**" in parameters else next(unknown, None)
 
-    functions = [each for each in functions_in(cls) if each.__name__ not in also_overridden + [name]]
-    reached = functions_reached(functions, set(called) | {"__init__", "__call__"})
-    for caller in (each for each in reached if name in each.__code__.co_names):
+    functions = [each for each in functions_in(cls) if each.__name__ not in also_overridden]
+    for caller in (each for each in functions if name in each.__code__.co_names):
         # A caller that looks at the method's signature, or handles a refusal, allows for old overrides.
         is_careful = {"signature", "TypeError", "getfullargspec"} & set(caller.__code__.co_names)
         is_replaced = inspect.unwrap(method_of(cls, caller.__name__)[0]) is not caller
-        lacking = [surplus(call) for call in calls_on_self(caller, name)]
-        if lacking and all(lacking) and not is_careful and not is_replaced:
+        calls = (node for node in ast.walk(definition_of(caller)) if isinstance(node, ast.Call))
+        lacking = [surplus(call) for call in calls if name_on_self(call.func) == name]
+        if not lacking or not all(lacking) or is_careful or is_replaced:
+            continue
+        is_certain = len(lacking) > 1 or name in names_always_used(definition_of(caller))
+        if is_certain and caller.__name__ in names_reached(functions, set(called) | {"__init__", "__call__"}):
             raise Lacks("parameter", lacking[0] or "", caller, said=name)
 
 
-def functions_reached(functions: "List[Any]", names: "Set[str]") -> "List[Any]":
-    """Return the functions with these names, and those that they name in turn."""
-    reached = [each for each in functions if each.__name__ in names]
-    further = names.union(*(each.__code__.co_names for each in reached))
-    return reached if further == names else functions_reached(functions, further)
+def names_reached(functions: "List[Any]", names: "Set[str]") -> "Set[str]":
+    """Return these names, and those that the methods of these names always use on `self` in turn."""
+    reached = (definition_of(each) for each in functions if each.__name__ in names)
+    further = names.union(*map(names_always_used, reached))
+    return names if further == names else names_reached(functions, further)
 
 
-def calls_on_self(function: "Any", name: str) -> "List[Any]":
+def names_always_used(node: "Any") -> "Iterator[str]":
+    """Yield the attributes of `self` that are used below a node, other than under an `if` or a handler."""
+    if name_on_self(node):
+        yield node.attr
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, (ast.If, ast.IfExp, ast.ExceptHandler)):
+            yield from names_always_used(child)
+
+
+def name_on_self(node: "Any") -> "Optional[str]":
+    return node.attr if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "self" else None
+
+
+def definition_of(function: "Any") -> "Any":
+    """Return a function's syntax tree, or an empty one if it has no source."""
     code = function.__code__
-    for node in definitions_in(code.co_filename).get(code.co_name, ()):
-        if code.co_firstlineno in [each.lineno for each in [node] + node.decorator_list]:
-            calls = (each for each in ast.walk(node) if isinstance(each, ast.Call))
-            own = (each for each in calls if getattr(each.func, "attr", None) == name)
-            return [each for each in own if getattr(getattr(each.func, "value", None), "id", None) == "self"]
-    return []
+    named = definitions_in(code.co_filename).get(code.co_name, ()) if os.path.isfile(code.co_filename) else ()
+    own = (node for node in named if code.co_firstlineno in [each.lineno for each in [node] + node.decorator_list])
+    return next(own, ast.Pass())
 
 
 @functools.lru_cache(None)
@@ -267,12 +284,12 @@ def definitions_in(file: str) -> "Dict[str, List[Any]]":
     return found
 
 
-def event_for(key: str, hint: "Optional[str]", called: "Iterable[str]") -> "Dict[str, Any]":
-    """Test a use, and return the event to log. `hint` is the new name that an earlier release gave for it."""
+def event_for(key: str, job: "Dict[str, Any]") -> "Dict[str, Any]":
+    """Test a use, and return the event to log. `job` is as for try_imports.py."""
     module, _, path = key.partition(":")
     try:
-        return {"worked": key, "hint": look_up(module, path, called)}
+        return {"worked": key, "hint": look_up(module, path, job)}
     except Lacks as lack:
-        return {"lacks": key, "lack": lack.event(hint)}
+        return {"lacks": key, "lack": lack.event(job["hints"].get(key))}
     except BaseException:  # this includes a failing import, which its own test reports
         return {"unsure": key}

@@ -178,7 +178,7 @@ def main(describe: "Callable[[BaseException], Dict[str, Any]]", log_path: str) -
             take_step(*step)
             steps_taken += 1
         if name.startswith("."):
-            event = look_up.event_for(key, job["hints"].get(key), job["called"])
+            event = look_up.event_for(key, job)
             has_failed |= "lacks" in event and key in stop_at
             log(**event)
             continue

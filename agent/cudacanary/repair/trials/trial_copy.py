@@ -196,8 +196,9 @@ def trial_copy(
     """
     inventory, prefix = original.inventory(), original.environment.prefix
     _require_isolation(inventory, installer_for(inventory) if installer_for else None)
-    with scratch_folder(folders, near or prefix) as scratch:
+    with contextlib.ExitStack() as cleanup:
         try:
+            scratch = cleanup.enter_context(scratch_folder(folders, near or prefix))
             clone = Clone(prefix, scratch / (prefix.name or "env"), links_small_files=not original.policy.test)
             clone.make()
             # The copy is not inside a project. An empty folder means that the original has none either.
