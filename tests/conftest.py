@@ -15,6 +15,7 @@ os.environ["LANGUAGE"] = "en"
 language.use_setting("en")
 
 from support import native  # noqa: E402
+from support.smoke import SmokeProject  # noqa: E402
 from support.story import Story  # noqa: E402
 from support.tools import cached, fingerprint, must, replace_file  # noqa: E402
 from support.toy_add_ons import build_add_ons  # noqa: E402
@@ -93,6 +94,14 @@ def project(user, toys):
     venv = user.copy_of(toys / "ml", "home/work/.venv")
     venv.without_pip()
     return venv
+
+
+@pytest.fixture
+def smoke(user, project):
+    """The project, with smoke runs allowed."""
+    smoke = SmokeProject(user, project)
+    smoke.allow()
+    return smoke
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ def test_a_click_on_the_alert_or_on_show_the_fix_opens_the_page(user, ml, gpu, d
     [
         pytest.param(lambda desktop: desktop.click_menu_item("✗ ml: broken", "Fix it…"), id="fix"),
         pytest.param(lambda desktop: desktop.click_menu_item("✗ ml: broken", "Undo this upgrade…"), id="undo"),
-        pytest.param(lambda desktop: desktop.choose_undo_in_alert(), id="undo in the alert"),
+        pytest.param(lambda desktop: desktop.choose_in_alert(), id="undo in the alert"),
     ],
 )
 def test_a_click_opens_a_terminal_that_asks_and_mends(user, ml, desktop, panel, click):

@@ -28,7 +28,7 @@ width = 440
 font = DejaVu Sans 10
 history_length = 0
 max_icon_size = 48
-dmenu = /usr/bin/grep Undo
+dmenu = /usr/bin/grep -e Undo -e Allow
 mouse_left_click = do_action, close_current
 """
 _PANEL = """<channel name="xfce4-panel" version="1.0"><property name="configver" type="int" value="2"/>
@@ -155,7 +155,7 @@ class Desktop(Processes):
         wait_for(lambda: self.ask("dunstctl", "count", "displayed").strip() != "0")
         self.click(700, 70)
 
-    def choose_undo_in_alert(self):
+    def choose_in_alert(self):
         """dunst has no buttons. It offers an alert's actions through a menu program, which here is grep."""
         wait_for(lambda: self.ask("dunstctl", "count", "displayed").strip() != "0")
         self.ask("dunstctl", "context")

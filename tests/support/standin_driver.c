@@ -124,11 +124,19 @@ CUresult cuDeviceComputeCapability(int *major, int *minor, CUdevice device) { *m
 int nvmlInit_v2(void) { return 0; }
 int nvmlInit(void) { return 0; }
 
+static int is_retained;
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     REQUIRE(device == DEVICE, INVALID_DEVICE);
     if (fault("busy") || fault("full") || fault("exclusive") || fault("slice-busy")) abort(); /* it must be left alone */
     if (getenv("STANDIN_MARKER")) fclose(fopen(getenv("STANDIN_MARKER"), "w")); /* shows that a context was made */
     *context = CONTEXT;
+    is_retained = 1;
+    return CUDA_SUCCESS;
+}
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+    REQUIRE(device == DEVICE, INVALID_DEVICE);
+    *flags = 0;
+    *active = is_retained;
     return CUDA_SUCCESS;
 }
 CUresult cuCtxSetCurrent(CUcontext context) {

@@ -233,7 +233,7 @@ REAL_LIBRARY = """import logging
 from cudacanary.desktop.windows.toasts import show_toast
 from cudacanary.presentation.notices import sample
 logging.basicConfig(level="INFO")
-print(show_toast(sample(), clickable=False, undoable=False))"""
+print(show_toast(sample(), clickable=False, has_button=False))"""
 UNDOABLE = r"""from cudacanary.desktop.windows import WindowsDesktop
 from cudacanary.presentation.notices import sample
 from msgspec.structs import replace

@@ -40,7 +40,7 @@ def diagnose_all(
                 if described:
                     diagnosis = _diagnose_for(described, context, known, may_run_code=probe)
                 else:
-                    diagnosis = diagnose_one(context, known, probe=probe)
+                    diagnosis = diagnose_one(context, known, probe=probe, every_program=True)
                 if known.named or diagnosis.report.is_for_gpu:
                     report = with_packages(diagnosis.report, diagnosis.snapshot)
                     report = replace(report, source=known.source, needs_adding=known.needs_adding(settings))

@@ -11,8 +11,8 @@ class Desktop(Protocol):
     def create_icon(self, on_click: OnClick) -> Any:
         """Return a hidden pystray icon with an `alive` attribute. `on_click` is used if the tray has no menus."""
 
-    def notify(self, notice: Notice, on_click: OnClick | None = None, on_undo: OnClick | None = None) -> None:
-        """Show a notice or raise NotDelivered. The click and undo callbacks run on another thread."""
+    def notify(self, notice: Notice, on_click: OnClick | None = None, on_button: OnClick | None = None) -> None:
+        """Show a notice or raise NotDelivered. The callbacks run on another thread."""
 
     def close(self) -> None: ...
 

@@ -12,8 +12,18 @@ from cudacanary.desktop.pystray_base import pystray
 from cudacanary.desktop.session import Desktop
 from cudacanary.messages import Message, paragraph, say
 from cudacanary.model.report import AgentStatus, EnvironmentReport, Report, Status
-from cudacanary.presentation.labels import MARKS, STATUS_WORDS, by_urgency, distinct_name, headline, local_time
+from cudacanary.presentation.labels import (
+    MARKS,
+    STATUS_WORDS,
+    by_urgency,
+    distinct_name,
+    headline,
+    local_time,
+    offered_programs,
+    tested_in,
+)
 from cudacanary.presentation.language import translated
+from cudacanary.system import fence
 from cudacanary.system.files.resources import data_file
 from cudacanary.text import printable, shorten, wrapped
 
@@ -82,11 +92,18 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
     items += [item for framework in environment.frameworks for item in _text(framework)]
     if environment.findings and not environment.frameworks:
         items += _text(environment.findings[0].heading)
+    if environment.tested and not environment.errors:
+        items += _text(tested_in(environment))
     if environment.checked_at:
         items += _text(say("Checked {time}", time=local_time(environment.checked_at)))
     items.append(pystray.Menu.SEPARATOR)
     if environment.needs_adding:
         items.append(_button(say("Run tests here"), lambda: actions.command("add", environment.id)))
+    if environment.smoke_offer:
+        offer = [say("It would run {programs}.", programs=offered_programs(environment)), fence.what_it_stops()]
+        allow = _button(say("Allow"), lambda: actions.command(*environment.smoke_consent))
+        never = _button(say("Never"), lambda: actions.command("add", environment.id, "--smoke", "never"))
+        items.append(_submenu(say("Smoke runs"), [*_text(paragraph(offer)), pystray.Menu.SEPARATOR, allow, never]))
     if not environment.alarms:
         items.append(_button(say("Show details"), lambda: actions.open_report(environment.id)))
     name = shorten(printable(distinct_name(environment, report.environments)), 44)
@@ -131,6 +148,10 @@ class Tray:
             with Image.open(data_file("icons", f"{picture}.png"), formats=["PNG"]) as image:
                 self._icon.icon, self._picture = image.convert("RGBA"), picture
         tooltip = headline(report)
+        named = [each for each in report.environments if each.status is report.status]
+        is_good = report.status in (Status.OK, Status.UNVERIFIED) and not (agent.paused or agent.stuck)
+        if is_good and len(named) == 1 and named[0].tested:
+            tooltip = say("{tooltip}. {more}", tooltip=tooltip, more=tested_in(named[0]))
         if agent.problems:
             tooltip = say("{tooltip}. cudacanary has a problem", tooltip=tooltip)
         self._icon.title = translated(tooltip)

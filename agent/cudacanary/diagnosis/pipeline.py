@@ -22,8 +22,9 @@ from cudacanary.model.changes import changes_between
 from cudacanary.model.finding import Finding, Kind, Observation
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import EnvironmentReport, Status, status_of, timestamp
-from cudacanary.model.snapshot import digest_of
+from cudacanary.model.snapshot import Snapshot, digest_of
 from cudacanary.probes.session import EarlierPackages
+from cudacanary.probes.smoke.programs import is_being_worked_on
 from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import Host, Variables
 
@@ -69,6 +70,9 @@ def diagnose(
         frameworks=tuple(frameworks),
         findings=tuple(most_pressing_first(merged(findings), inventory, baselines.alarms_before(snapshot))),
         imports=probed.imports,
+        smoke=probed.smoke,
+        smoke_offer=probed.smoke_offer,
+        tested=probed.tested,
     )
     is_own_fault = report.errors and all(Observation.FAILED_BEFORE in error.observations for error in report.errors)
     if not is_own_fault and (good := baselines.for_errors(snapshot, report.errors)):
@@ -76,12 +80,14 @@ def diagnose(
         report = replace(report, changes=changes, compared_with=good.number)
     has_imports = has_imports_to_test(examination, baselines, policy)
     all_variables = (inventory.variables, *examination.launch_variables)
+    situation = _situation(inventory, snapshot, policy) if has_imports else None
+    is_conclusive = report.is_complete and not (probed.retry_later or probed.is_cut_short)
     return Diagnosis(
         report,
         examination.driver.machine,
         snapshot,
         inventory.disk.footprint,
-        proof=probed.proof,
+        proof=probed.proof and replace(probed.proof, situation=situation if is_conclusive else None),
         retry_later=probed.retry_later,
         import_record=probed.import_record,
         has_imports=has_imports,
@@ -89,6 +95,9 @@ def diagnose(
         installs_digest=_installs_digest(inventory),
         birth=identity_of(environment),
         variables_digest=digest_of([sorted(each.items()) for each in all_variables]),
+        situation=situation,
+        project=str(inventory.project.folder) if inventory.project.folder else None,
+        is_project_active=bool(report.smoke_offer) and is_being_worked_on(inventory.project),
     )
 
 
@@ -127,6 +136,12 @@ def is_still_current(
 
 def _installs_digest(inventory: Inventory) -> str:
     return digest_of([(package.name, package.installed_at) for package in inventory.packages.all])
+
+
+def _situation(inventory: Inventory, snapshot: Snapshot, policy: Policy) -> str:
+    libraries = [(each.path, each.size) for each in snapshot.libraries.values()]
+    tests = [policy.imports, policy.test, policy.smoke, policy.muted]
+    return digest_of([replace(snapshot, libraries={}).digest, libraries, tests, inventory.project.digest])
 
 
 def _no_framework(inventory: Inventory) -> Finding:

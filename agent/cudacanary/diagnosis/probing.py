@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.diagnosis.examination import Checked, Examination
 from cudacanary.diagnosis.summary import Summary
@@ -16,6 +17,7 @@ from cudacanary.model.report import Outcome, Probe
 from cudacanary.probes.gpus import Gpus, unsupported_extra_gpus
 from cudacanary.probes.imports.suite import ImportSuite
 from cudacanary.probes.session import EarlierPackages, ProbeSession
+from cudacanary.probes.smoke.suite import SmokeSuite, offer
 from cudacanary.probes.weighing import Weighing
 
 
@@ -27,11 +29,16 @@ class Probed(Struct, frozen=True):
     import_record: ImportRecord | None = None
     retry_later: bool = False
     is_cut_short: bool = False
+    smoke: Probe | None = None
+    smoke_offer: tuple[str, ...] = ()
+    tested: tuple[str, ...] = ()
 
 
 def has_imports_to_test(examination: Examination, baselines: Baselines, policy: Policy) -> bool:
     is_for_gpu = any(build.cuda or not build.recipe.cpu_build_is_incidental for build in examination.builds)
-    return is_for_gpu or bool(policy.imports or policy.test or baselines.imports.last_working)
+    return is_for_gpu or bool(
+        policy.imports or policy.test or policy.allows_smoke_runs or baselines.imports.last_working
+    )
 
 
 def probe(
@@ -59,7 +66,10 @@ def probe(
             return Probed(suite.weigh(findings), frameworks, suite.outcome(), None, suite.record(), is_cut_short=True)
     if not session:
         findings = _without_probes(examination, baselines, hold_back=policy.probes_follow)
-        return Probed(suite.weigh(findings) if suite else findings, _all_skipped(builds, verbatim(skipped)))
+        findings = suite.weigh(findings) if suite else findings
+        if any(record.regression for record in baselines.imports.programs.values()):
+            findings += _smoke_suite(examination, baselines, policy).findings(findings)
+        return Probed(findings, _all_skipped(builds, verbatim(skipped)))
     imported = suite.working_modules if suite else ()
     weighing = Weighing(checked.findings, checked.snapshot, baselines.proof, session, imported)
     if any(build.cuda for build in builds):
@@ -69,7 +79,30 @@ def probe(
         return Probed(weighing.findings, results, proof=weighing.proof, retry_later=session.retry_later)
     suite.run_own_test(session, earlier)
     findings = suite.weigh(weighing.findings)
-    return Probed(findings, results, suite.outcome(), weighing.proof, suite.record(), session.retry_later)
+    probed = Probed(findings, results, suite.outcome(), weighing.proof, suite.record(), tested=tuple(suite.passed()))
+    if policy.allows_smoke_runs:
+        probed = _with_smoke_runs(probed, _smoke_suite(examination, baselines, policy), session, earlier)
+    elif policy.smoke is None and (commands := offer(examination.inventory)):
+        probed = replace(probed, smoke=Probe(Outcome.SKIPPED, say("none is allowed yet")), smoke_offer=commands)
+    return replace(probed, retry_later=session.retry_later)
+
+
+def _smoke_suite(examination: Examination, baselines: Baselines, policy: Policy) -> SmokeSuite:
+    return SmokeSuite(examination.inventory, policy, baselines.imports.programs, examination.checked.snapshot)
+
+
+def _with_smoke_runs(
+    probed: Probed, suite: SmokeSuite, session: ProbeSession, earlier: EarlierPackages | None
+) -> Probed:
+    is_cut_short = suite.run(session, earlier, [finding for finding in probed.findings if finding.is_error])
+    return replace(
+        probed,
+        findings=[*probed.findings, *suite.findings(probed.findings)],
+        import_record=probed.import_record and replace(probed.import_record, programs=suite.records),
+        is_cut_short=is_cut_short,
+        smoke=suite.outcome(),
+        tested=(*probed.tested, *suite.passed()),
+    )
 
 
 def _session(examination: Examination, baselines: Baselines, progress: Callable[[Message], None]) -> ProbeSession:

@@ -31,6 +31,14 @@ class Diagnosis(Struct, frozen=True):
     birth: tuple[str, ...] = ()
     """The identity that distinguishes this environment from an earlier one at the same path."""
 
+    situation: str | None = None
+    """A digest of the packages' versions, the machine and the project's code. It is the same after a reinstall."""
+    is_recalled: bool = False
+    """Whether the report is the one that the tests gave when the environment was last in this situation."""
+    project: str | None = None
+    is_project_active: bool = False
+    """Whether the project's code has been edited in recent days."""
+
     @property
     def state_digest(self) -> str:
         return f"{self.snapshot.digest} {self.installs_digest}"

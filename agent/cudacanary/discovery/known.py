@@ -11,7 +11,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import environment_at, identity_of, locate
 from cudacanary.messages import listing, say
-from cudacanary.model.policy import TEST_SECONDS, Policy
+from cudacanary.model.policy import SMOKE_SECONDS, TEST_SECONDS, Policy
 from cudacanary.model.report import Source
 from cudacanary.system.processes.quoting import command_line
 from cudacanary.system.settings import Settings, as_path, covers
@@ -56,6 +56,8 @@ class KnownEnvironment(Struct, frozen=True):
             imports=tuple(name for own in tables for name in own.imports),
             test=tests[-1] if tests else (),
             test_seconds=max((own.test_seconds for own in tables), default=0) or TEST_SECONDS,
+            smoke=next((own.smoke for own in reversed(tables) if own.smoke is not None), None),
+            smoke_seconds=max((own.smoke_seconds for own in tables), default=0) or SMOKE_SECONDS,
         )
 
 

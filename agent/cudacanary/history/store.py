@@ -17,6 +17,7 @@ from cudacanary.history.identity import borrow_last_good, follow_renames, former
 from cudacanary.model.alerts import AlertState
 from cudacanary.model.baselines import Baselines, GoodState, Proof, StoredState, Verdict, to_retain
 from cudacanary.model.changes import Change, changes_between
+from cudacanary.model.finding import Trait
 from cudacanary.model.imports import ImportRecord
 from cudacanary.model.report import EnvironmentReport, timestamp
 from cudacanary.model.report_json import environment_from_json, environment_to_json
@@ -161,6 +162,26 @@ class History:
                 values = [key, report.checked_at, seen_by, *columns]
                 database.execute("INSERT INTO states VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", values)
                 _prune(database, key)
+
+    def recall(self, diagnosis: Diagnosis) -> Diagnosis:
+        """Give a diagnosis without tests the verdict that they gave when its packages and project were last the same.
+
+        This is for a switch back from other packages. After a mere reinstall, the last verdict says nothing new.
+        """
+        now = diagnosis.report
+        if diagnosis.proof or not diagnosis.is_provisional or not diagnosis.situation or not now.is_good:
+            return diagnosis
+        query = f"SELECT instr(proof, :situation), report FROM {_STATES_THAT_COUNT} AND proof NOT NULL"
+        values = {"key": key_of(now.id), "situation": diagnosis.situation}
+        with self._transaction_for(now.id) as database:
+            rows = enumerate(database.execute(f"{query} ORDER BY number DESC", values))
+            age, text = next(((age, text) for age, (is_same, text) in rows if is_same), (0, ""))
+        then = _readable(environment_from_json, text) if age else None
+        # An error that no package is blamed for may have passed by itself.
+        if not then or not all(each.kind.has(Trait.REMEMBERED) and each.commands for each in then.errors):
+            return diagnosis
+        report = replace(then, checked_at=now.checked_at, changes=now.changes, compared_with=now.compared_with)
+        return replace(diagnosis, report=report, is_recalled=True)
 
     def environments(self) -> list[str]:
         with transaction(self._folders) as database:

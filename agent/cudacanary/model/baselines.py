@@ -37,6 +37,8 @@ class Proof(Struct, frozen=True):
     """The names of the GPUs on which each framework has run a kernel of its own."""
     libraries: dict[str, LibraryRecord] = field(default_factory=dict)
     """Each library's record, by its module. These are kept when the digest changes."""
+    situation: str | None = None
+    """As `Diagnosis.situation`, if every test gave a verdict."""
 
     def accepting(self) -> "Proof":
         """Return the proof after the user accepts that the failing libraries no longer use the GPU."""

@@ -46,7 +46,9 @@ class Trait(Flag):
     MERGES_BY_FRAMEWORK = auto()
     """All errors of this kind for one framework are merged, and get one joint fix."""
     REMEMBERED = auto()
-    """Found by the import tests. A scan without them repeats the finding until something it depends on changes."""
+    """Found by testing the project. A scan without tests repeats the finding until something it depends on changes."""
+    SMOKE_RUN = auto()
+    """Found by a smoke run, so only another one can show that it is fixed."""
     SETTLED_BY_IMPORT = auto()
     """The finding is unconfirmed until the affected packages are imported, which confirms or removes it."""
     GIVES_WAY = auto()
@@ -55,6 +57,7 @@ class Trait(Flag):
     """As a warning, the finding may come from a comparison, so a state that has it cannot be a baseline."""
 
 
+_BY_SMOKE_RUN = Trait.FOUND_BY_RUNNING | Trait.REMEMBERED | Trait.SMOKE_RUN
 _UNCONFIRMED = Trait.SETTLED_BY_IMPORT | Trait.GIVES_WAY | Trait.WARNS_OF_CHANGE
 
 
@@ -96,6 +99,9 @@ class Kind(StrEnum):
     IMPORT_FAILED = "import-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
     USE_FAILED = "use-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
     TEST_FAILED = "test-failed", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
+    RUN_FAILED = "run-failed", Area.PROJECT, _BY_SMOKE_RUN
+    RUN_LOST_GPU = "run-lost-gpu", Area.PROJECT, _BY_SMOKE_RUN
+    RUN_DIFFERS = "run-differs", Area.PROJECT, _BY_SMOKE_RUN | Trait.WARNS_OF_CHANGE
     IMPORT_ORDER = "import-order", Area.PROJECT, Trait.FOUND_BY_RUNNING | Trait.REMEMBERED
     IMPORT_SKIPPED = "import-skipped", Area.PROJECT
     NUMPY_ABI = "numpy-abi", Area.PROJECT, _UNCONFIRMED
@@ -140,6 +146,7 @@ class Kind(StrEnum):
 
     PYTHON_MISSING = "python-missing", Area.ENVIRONMENT
     NEEDS_VARIABLES = "needs-variables", Area.ENVIRONMENT
+    NO_FENCE = "no-fence", Area.ENVIRONMENT
     PROJECT_UNREAD = "project-unread", Area.ENVIRONMENT
     NO_FRAMEWORK = "no-framework", Area.ENVIRONMENT
     ENVIRONMENT_GONE = "environment-gone", Area.ENVIRONMENT

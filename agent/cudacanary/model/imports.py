@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Literal, Self
 
 from msgspec import Struct, field
-from msgspec.structs import force_setattr, replace
+from msgspec.structs import replace
 
-from cudacanary.masking import masked
-from cudacanary.messages import Message, say, verbatim
+from cudacanary.messages import Message, say
+from cudacanary.model.failure import ImportFailure
+from cudacanary.model.smoke import ProgramRecord
 from cudacanary.model.snapshot import Snapshot, digest_of
 
 TEST_KEY = "<test>"
@@ -91,52 +92,6 @@ class Import(Struct, frozen=True):
         return f"from {self.module} import {self.name}" if self.name else f"import {self.module}"
 
 
-class Lack(Struct, frozen=True):
-    """What a release lacks that a use needs."""
-
-    kind: Literal["attribute", "keyword", "count", "required", "parameter", "refusal"]
-    name: str
-    new_name: str | None = None
-    said: str = ""
-    """The library's own error, or for a `parameter` the name of the overriding method."""
-
-
-class ImportFailure(Struct, frozen=True):
-    error: str
-    """The original exception in one line, or how Python exited."""
-    modules: tuple[str, ...] = ()
-    """The installed modules that the traceback passes through, the innermost first."""
-    under_way: tuple[str, ...] = ()
-    """The ones among `modules` that were still being imported."""
-    missing: str | None = None
-    """The module that was not found, or that lacked a name."""
-    raised_in: str | None = None
-    more: str = ""
-    """The rest of the error's text."""
-    sought: tuple[str, ...] = ()
-    """The top-level modules that the import asked for before it failed when run alone."""
-    blamed: tuple[str, ...] = ()
-    """The packages blamed for the failure. While the failure lasts, later changes are not blamed for it."""
-    reach_digest: str = ""
-    """Like `ImportRecord.reach_digest`, but only for the packages that this failure involves."""
-    in_our_words: Message | None = None
-    """The translatable form of `error`, if cudacanary wrote that text and not the failing program."""
-    lack: Lack | None = None
-    """Set if a use failed."""
-    files: tuple[str, ...] = ()
-    """For the test, the project's files in its traceback. Saving one of them has it run again."""
-    failed_before: bool = False
-    """Whether the test fails in the same way on the packages that it last passed with."""
-
-    def __post_init__(self) -> None:
-        force_setattr(self, "error", masked(self.error))
-        force_setattr(self, "more", masked(self.more))
-
-    @property
-    def message(self) -> Message:
-        return self.in_our_words or verbatim(self.error)
-
-
 class LoadedFirst(Struct, frozen=True):
     """Another package's DLL that a sequence of imports loaded instead of the framework's own."""
 
@@ -182,6 +137,8 @@ class ImportRecord(Struct, frozen=True, dict=True):
     """The uses that cannot be judged in `state`, or that fail and are not known to have worked."""
     hints: dict[str, str] = field(default_factory=dict)
     """For each deprecated use, the new name that its release gave."""
+    programs: dict[str, ProgramRecord] = field(default_factory=dict)
+    """The smoke runs, each by the digest of its command, because its arguments may be secret."""
 
     @property
     def has_errors(self) -> bool:
@@ -216,6 +173,7 @@ class ImportRecord(Struct, frozen=True, dict=True):
 
     def accepting(self, state: Snapshot) -> "ImportRecord":
         """Return the record after the user accepts a state. Working imports are kept only if tried in that state."""
+        programs, failing = {key: each.accepting(state) for key, each in self.programs.items()}, tuple(self.failures)
         if state.frameworks and (state.wheels, state.conda) == (self.state.wheels, self.state.conda):
-            return replace(self, earlier=(), accepted=tuple(self.failures), excused=tuple(self.failures))
-        return ImportRecord(accepted=tuple(self.failures), test=self.test)
+            return replace(self, earlier=(), accepted=failing, excused=failing, programs=programs)
+        return ImportRecord(accepted=failing, test=self.test, programs=programs)

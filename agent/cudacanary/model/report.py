@@ -147,6 +147,12 @@ class EnvironmentReport(Struct, frozen=True):
     """Set by `try`: the requirements that would keep the install from breaking the environment."""
     imports: Probe | None = None
     """The result of the import tests and the user's own test, if they ran."""
+    smoke: Probe | None = None
+    """The result of the smoke runs, or why there were none."""
+    smoke_offer: tuple[str, ...] = ()
+    """The commands that could have a smoke run, while the user has not decided on that."""
+    tested: tuple[str, ...] = ()
+    """What has passed, and so what a good verdict rests on: 'imports', 'uses', 'test' and the names of programs."""
     kept: Kept | None = None
     compared_with: int | None = None
     """The number of the state that `changes` are relative to."""
@@ -182,6 +188,17 @@ class EnvironmentReport(Struct, frozen=True):
     @property
     def imports_passed(self) -> bool:
         return self.imports is not None and self.imports.outcome is Outcome.PASSED
+
+    def has_passed(self, kind: Kind) -> bool:
+        """Return whether the tests of the project that can find this kind of problem have passed."""
+        probe = self.smoke if kind.has(Trait.SMOKE_RUN) else self.imports
+        return probe is not None and probe.outcome is Outcome.PASSED
+
+    @property
+    def smoke_consent(self) -> tuple[str, ...]:
+        """The arguments of the command that allows the offered smoke runs."""
+        options = [word for command in self.smoke_offer for word in ("--smoke", command)]
+        return ("add", self.id, *options) if options else ()
 
     @property
     def may_be_meant(self) -> bool:

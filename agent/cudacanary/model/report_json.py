@@ -22,6 +22,7 @@ from cudacanary.model.fix import Command, Fix, VariableChange
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Kept, LibraryReport, Probe, Report
 
 _SCHEMA_VERSION = 1
+_PROJECTS_PROBES = ("imports", "smoke")
 _AGENTS_TEXTS = ("problems", "notes")
 
 
@@ -162,7 +163,7 @@ def _messages_of(report: EnvironmentReport) -> Iterator[Message | None]:
         yield from (finding.heading, *finding.details, finding.fix.summary if finding.fix else None)
     for framework in report.frameworks:
         yield from (framework.probe.detail, *(library.problem for library in framework.libraries))
-    yield report.imports.detail if report.imports else None
+    yield from (probe.detail for probe in (report.imports, report.smoke) if probe)
     yield report.kept.problem if report.kept else None
 
 
@@ -170,10 +171,10 @@ def _environment_out(report: EnvironmentReport) -> dict[str, Any]:
     frameworks = [_framework_out(framework) for framework in report.frameworks]
     changes = changes_out(report.changes)
     findings = [finding_out(finding) for finding in report.findings]
-    imports = _probe_out(report.imports) if report.imports else None
+    probes = {name: (probe := getattr(report, name)) and _probe_out(probe) for name in _PROJECTS_PROBES}
     kept = report.kept and _problem_out(report.kept)
-    parts = {"frameworks": frameworks, "changes": changes, "findings": findings, "imports": imports, "kept": kept}
-    return asdict(report) | parts
+    parts = {"frameworks": frameworks, "changes": changes, "findings": findings, "kept": kept}
+    return asdict(report) | parts | probes
 
 
 def _environment_in(data: dict[str, Any]) -> EnvironmentReport:
@@ -181,7 +182,7 @@ def _environment_in(data: dict[str, Any]) -> EnvironmentReport:
     parts = {
         "frameworks": [_framework_in(framework, texts) for framework in _objects(data, "frameworks")],
         "findings": [_finding_in(from_plain(FindingJson, finding), texts) for finding in _objects(data, "findings")],
-        "imports": _probe_in(data["imports"], texts) if data.get("imports") else None,
+        **{name: _probe_in(data[name], texts) if data.get(name) else None for name in _PROJECTS_PROBES},
         "kept": _problem_in(data["kept"], texts) if data.get("kept") else None,
     }
     return from_plain(EnvironmentReport, data | parts)

@@ -135,8 +135,8 @@ class Scheduler:
                 return events.Recorded(id, self._recorded(diagnosis))
             case events.Announce(notice):
                 return events.Announced(effect, self._world.deliver(notice))
-            case events.OfferTests(id, notice):
-                self.offer_once(f"tests offered in {to_json(id)}", notice)
+            case events.TellOnce(milestone, notice):
+                self.offer_once(milestone, notice)
             case events.ReportUnusedGpu(reports):
                 self._report_unused_gpu(reports)
             case events.SaveAlerts():
@@ -162,6 +162,7 @@ class Scheduler:
     def _recorded(self, diagnosis: Diagnosis) -> Diagnosis:
         try:
             self._history.record(diagnosis, "agent")
+            diagnosis = self._history.recall(diagnosis)
             report = self._world.with_kept(diagnosis.report)
             diagnosis, self.problem = replace(diagnosis, report=report), None
         except CanaryError as error:

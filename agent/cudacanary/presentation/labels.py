@@ -7,7 +7,9 @@ from pathlib import Path
 
 from cudacanary.messages import Message, listing, say, say_plural
 from cudacanary.model.finding import Finding, Severity
+from cudacanary.model.imports import OWN_TEST
 from cudacanary.model.report import EnvironmentReport, Kept, Report, Source, Status
+from cudacanary.system.processes.quoting import words_of
 from cudacanary.text import megabytes, printable
 
 MARKS = {Status.BROKEN: "✗", Status.WARNING: "!", Status.CHECKING: "…", Status.OK: "✓", Status.UNVERIFIED: "?"}
@@ -19,6 +21,7 @@ STATUS_WORDS = {
     Status.UNVERIFIED: say("unverified"),
 }
 SEVERITY_WORDS = {Severity.ERROR: say("error"), Severity.WARNING: say("warning"), Severity.NOTE: say("note")}
+_TESTED_WORDS = {"imports": say("imports"), "uses": say("uses"), "test": OWN_TEST}
 SOURCE_WORDS = {
     Source.COMMAND_LINE: say("command line"),
     Source.SETTINGS: say("settings"),
@@ -55,6 +58,24 @@ def headline(report: Report) -> Message:
     if report.status is Status.OK:
         return say_plural("{names} works on the GPU", "{names} work on the GPU", len(matching), names=names)
     return say("Nothing wrong found in {names}, but no GPU test ran", names=names)
+
+
+def project_results(report: EnvironmentReport) -> list[Message]:
+    """Return a line for the import tests and one for the smoke runs, which say what the verdict rests on."""
+    imports = [say("Imports: {detail}", detail=report.imports.detail)] if report.imports else []
+    return imports + ([say("Smoke runs: {detail}", detail=report.smoke.detail)] if report.smoke else [])
+
+
+def tested_in(report: EnvironmentReport) -> Message:
+    """Say in a few words which tests of the project have passed."""
+    tested = listing((_TESTED_WORDS.get(each, each) for each in report.tested), 4)
+    if report.smoke_offer:
+        return say("Tested: {tested}, but no program has run", tested=tested)
+    return say("Tested: {tested}", tested=tested)
+
+
+def offered_programs(report: EnvironmentReport) -> Message:
+    return listing((words_of(command)[-1] for command in report.smoke_offer), len(report.smoke_offer))
 
 
 def with_severity(finding: Finding) -> Message:

@@ -5,11 +5,13 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct, field
 
 from cudacanary.errors import CanaryError
-from cudacanary.messages import Message, Sentence, listing, one_line, say, say_plural, verbatim
-from cudacanary.model.finding import Finding
+from cudacanary.messages import Message, Sentence, listing, one_line, paragraph, say, say_plural, verbatim
+from cudacanary.model.finding import Finding, Kind
 from cudacanary.model.imports import OWN_TEST
 from cudacanary.model.report import EnvironmentReport, Outcome, Status
+from cudacanary.presentation.labels import offered_programs, project_results
 from cudacanary.presentation.language import translated
+from cudacanary.system import fence
 from cudacanary.system.processes.quoting import command_line
 from cudacanary.system.settings import SettingsMistake
 from cudacanary.text import printable
@@ -30,7 +32,8 @@ class Notice(Struct, frozen=True):
     """The arguments of the command that shows the fix, if there is one. They include the environment's id."""
     undo: tuple[str, ...] = ()
     """The options that `undo` needs to revert the upgrade, if the earlier files are kept."""
-    offers_tests: bool = False
+    consent: tuple[str, ...] = ()
+    """The arguments of the command that allows what the notice offers."""
     may_be_meant: bool = False
     """Whether to say how to accept a CPU-only build as intended."""
     is_recovery: bool = False
@@ -70,6 +73,11 @@ class Notice(Struct, frozen=True):
     def click_label(self) -> Message:
         return say("Show the fix") if self.command else say("Open")
 
+    @property
+    def button_label(self) -> Message:
+        """The label of the second button, which gives `consent` or else starts the undo."""
+        return say("Allow") if self.consent else say("Undo this upgrade…")
+
     def hints(self, *, clickable: bool) -> list[Message]:
         hints = []
         if self.command:
@@ -84,8 +92,8 @@ class Notice(Struct, frozen=True):
         if self.may_be_meant:
             command = self._to_paste("accept", self.environment or "ENV")
             hints.append(say("If you want the CPU build, run: {command}", command=command))
-        if self.offers_tests:
-            hints.append(say("To allow tests, run: {command}", command=self._to_paste("add", *self.environments)))
+        if self.consent:
+            hints.append(say("To allow it, run: {command}", command=self._to_paste(*self.consent)))
         return hints
 
     def _to_paste(self, *words: str) -> str:
@@ -103,7 +111,9 @@ def breakage(reports: Sequence[EnvironmentReport], errors: Sequence[Finding]) ->
     labels = _labels(reports, frameworks) if frameworks else []
     labels = list(dict.fromkeys([*labels, *(victim for error in errors for victim in error.victims)]))
     headline = say_plural("{frameworks} is broken", "{frameworks} are broken", len(labels), frameworks=_listed(labels))
-    if all(label == str(OWN_TEST) or label.endswith((".py", ".pyw", ".ipynb")) for label in labels):
+    if all(error.kind is Kind.RUN_LOST_GPU for error in errors):
+        headline = say("your GPU is not being used")
+    elif all(label == str(OWN_TEST) or label.endswith((".py", ".pyw", ".ipynb")) for label in labels):
         headline = say_plural("{names} fails", "{names} fail", len(labels), names=_listed(labels))
     undo = (reports[0].undo_options or ()) if len(reports) == 1 and not first.machine_wide else ()
     return Notice(headline, tuple(lines), Status.BROKEN, _names(reports), _ids(reports), _command(reports), undo)
@@ -113,7 +123,8 @@ def recovery(reports: Sequence[EnvironmentReport], victims: Sequence[str], *, pr
     """Return the notice that the errors are gone. `victims` are the non-framework names that were reported broken."""
     untested = [f.probe for report in reports for f in report.frameworks if f.probe.outcome is not Outcome.PASSED]
     if victims and all(report.imports_passed for report in reports):
-        line = say("No error remains. Imports: {detail}.", detail=reports[0].imports and reports[0].imports.detail)
+        results = (say("{sentence}.", sentence=each) for each in project_results(reports[0]))
+        line = paragraph([say("No error remains."), *results])
     elif untested:
         line = say("No error remains. No GPU test ran: {reason}.", reason=untested[0].detail)
     else:
@@ -140,7 +151,20 @@ def already_broken(reports: Sequence[EnvironmentReport]) -> Notice:
 def offer_to_test(report: EnvironmentReport) -> Notice:
     headline = say("test it after each change?")
     lines = (say("Only its files were checked, since a test runs its code."), _changed(report))
-    return Notice(headline, lines, Status.UNVERIFIED, verbatim(report.name), (report.id,), offers_tests=True)
+    return Notice(headline, lines, Status.UNVERIFIED, verbatim(report.name), (report.id,), consent=("add", report.id))
+
+
+def offer_smoke_runs(report: EnvironmentReport) -> Notice:
+    headline, programs = say("run your programs briefly after an upgrade?"), offered_programs(report)
+    lines = (say("It would run {programs}.", programs=programs), fence.what_it_stops())
+    return Notice(headline, lines, Status.UNVERIFIED, verbatim(report.name), (report.id,), consent=report.smoke_consent)
+
+
+def silent_change(report: EnvironmentReport, warning: Finding) -> Notice:
+    """Return the notice that a program still runs, but no longer as it did."""
+    headline = say("check the results of {names}", names=_listed(warning.victims))
+    lines = (warning.heading, *warning.details[:3])
+    return Notice(headline, lines, Status.WARNING, verbatim(report.name), (report.id,), _command([report]))
 
 
 def unused_gpu(reports: Sequence[EnvironmentReport]) -> Notice:

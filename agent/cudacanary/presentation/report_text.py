@@ -6,7 +6,7 @@ from cudacanary.messages import Message, say
 from cudacanary.model.finding import Area, Finding, Kind, Severity
 from cudacanary.model.fix import Command, Fix
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome, Report, Status
-from cudacanary.presentation.labels import SEVERITY_WORDS, kept_lines, local_time, with_severity
+from cudacanary.presentation.labels import SEVERITY_WORDS, kept_lines, local_time, project_results, with_severity
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.system.processes.quoting import command_line, scripts
 
@@ -43,8 +43,11 @@ def _print_heading(terminal: Terminal, environment: EnvironmentReport, *, with_t
 def _print_results(terminal: Terminal, environment: EnvironmentReport) -> None:
     for framework in environment.frameworks:
         terminal.line(framework.message if environment.errors else describe(framework), indent=2)
-    if environment.imports and not environment.errors:
-        terminal.line(say("Imports: {detail}", detail=environment.imports.detail), indent=2)
+    for line in () if environment.errors else project_results(environment):
+        terminal.line(line, indent=2)
+    if environment.smoke_offer and not environment.errors:
+        hint = command_line(["cudacanary", *environment.smoke_consent])
+        terminal.line((say("To allow them:"), "bold"), " ", hint, indent=2, whole=True)
     for finding in environment.alarms:
         terminal.line()
         print_finding(terminal, finding)
@@ -84,7 +87,7 @@ def _print_notes(terminal: Terminal, environment: EnvironmentReport, *, is_statu
             continue
         if note.kind is not Kind.NO_GPU or not environment.errors:
             terminal.line((with_severity(note), "dim"), indent=2)
-        if note.kind.area is Area.ENVIRONMENT:  # these have no fix to show, and their details say what happened
+        if note.kind.area is Area.ENVIRONMENT or note.kind is Kind.RUN_FAILED:  # their details say what happened
             _print_details(terminal, note)
 
 

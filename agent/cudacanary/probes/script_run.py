@@ -31,6 +31,17 @@ _CACHE_VARIABLES = (
     "TORCH_EXTENSIONS_DIR",
     "NUMBA_CACHE_DIR",
 )
+UNATTENDED = {
+    "HF_HUB_OFFLINE": "1",
+    "TRANSFORMERS_OFFLINE": "1",
+    "HF_DATASETS_OFFLINE": "1",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+    "YOLO_OFFLINE": "true",
+    "WANDB_MODE": "disabled",
+    "DO_NOT_TRACK": "1",
+    "MPLBACKEND": "Agg",
+    "QT_QPA_PLATFORM": "offscreen",
+}
 _SCRIPTS = Path(__file__).with_name("scripts")
 # Running a script by its path would put the script's folder first on sys.path.
 _BOOTSTRAP = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
@@ -88,6 +99,40 @@ def has_room() -> bool:
         return False
 
 
+class Script(Struct, frozen=True):
+    """A file of scripts/, ready to run in its scratch folder."""
+
+    argv: list[str]
+    variables: dict[str, str]
+    scratch: Path
+    guard: Guard
+
+    @classmethod
+    def prepare(cls, name: str, python: Path, variables: Variables, guard: Guard, scratch: Path) -> Self:
+        """Fill the scratch folder. The script gets a log as its first argument."""
+        settings, caches = scratch / "guard.json", scratch / "tmp"
+        caches.mkdir()
+        settings.write_text(to_json(guard))
+        variables = {**variables, **dict.fromkeys(_CACHE_VARIABLES, str(caches)), "PYTHONIOENCODING": "utf-8"}
+        if guard.hidden_path:
+            entries = variables.get("PYTHONPATH", "").split(os.pathsep)
+            variables["PYTHONPATH"] = os.pathsep.join(e for e in entries if str(real_path(e)) not in guard.hidden_path)
+        start = [python, *python_flags(variables), "-B", "-c", _BOOTSTRAP, _SCRIPTS / "guard.py"]
+        return cls(list(map(str, [*start, settings, _SCRIPTS / name, scratch / "log"])), variables, scratch, guard)
+
+    def events(self, project: str | None) -> list[dict[str, Any]]:
+        """Return what the script has logged."""
+        text = UNWATCHED.text_of(self.scratch / "log", limit=64 << 20)
+        for mirror, real in self.mirrors(project).items():  # errors should name the real folders
+            text = text.replace(to_json(mirror)[1:-1], to_json(real)[1:-1])
+        return [json.loads(line) for line in text.splitlines() if line.endswith("}")]
+
+    def mirrors(self, project: str | None) -> dict[str, str]:
+        """Map the mirrors of the home folder and of the project's parent to the real folders."""
+        reals = {"home": self.guard.home, "around": project and os.path.dirname(project).rstrip(os.sep)}
+        return {str(self.scratch / name): real or "" for name, real in reals.items()}
+
+
 def run_script(
     name: str,
     arguments: Sequence[str],
@@ -99,24 +144,12 @@ def run_script(
 ) -> tuple[list[dict[str, Any]], Finished]:
     """Run a file of scripts/ with a log as its first argument. Return the logged events and how the process ended."""
     with tempfile.TemporaryDirectory(prefix="cudacanary-", ignore_cleanup_errors=True) as folder:
-        scratch = real_path(folder)
-        log, settings, empty, caches = (scratch / name for name in ("log", "guard.json", "empty", "tmp"))
-        empty.mkdir()
-        caches.mkdir()
-        settings.write_text(to_json(guard))
-        variables = {**variables, **dict.fromkeys(_CACHE_VARIABLES, str(caches)), "PYTHONIOENCODING": "utf-8"}
-        if guard.hidden_path:
-            entries = variables.get("PYTHONPATH", "").split(os.pathsep)
-            variables["PYTHONPATH"] = os.pathsep.join(e for e in entries if str(real_path(e)) not in guard.hidden_path)
-        start: list[str | Path] = [python, *python_flags(variables), "-B", "-c", _BOOTSTRAP, _SCRIPTS / "guard.py"]
+        script = Script.prepare(name, python, variables, guard, real_path(folder))
+        (empty := script.scratch / "empty").mkdir()
         with killing_orphans():
-            argv = [*start, settings, _SCRIPTS / name, log, *arguments]
-            done = run_child(argv, seconds, variables=variables, folder=empty, stdin=stdin.encode())
-        text = UNWATCHED.text_of(log, limit=64 << 20)
-    mirrors = {"home": guard.home, "around": guard.project and os.path.dirname(guard.project)}
-    for mirror, real in mirrors.items():  # errors should name the real folders
-        text = text.replace(to_json(str(scratch / mirror))[1:-1], to_json(real or "")[1:-1])
-    return [json.loads(line) for line in text.splitlines() if line.endswith("}")], done
+            argv = [*script.argv, *arguments]
+            done = run_child(argv, seconds, variables=script.variables, folder=empty, stdin=stdin.encode())
+        return script.events(guard.project), done
 
 
 def why_guarded(event: dict[str, Any]) -> Message | None:

@@ -167,8 +167,16 @@ class LibraryTest(Struct, frozen=True):
     """Whether it had another release when the framework last worked."""
 
 
-EarlierPackages = Callable[[Snapshot], AbstractContextManager[Inventory]]
-"""Gives a throwaway copy of the environment with an earlier state's packages. Raises CanaryError if none is kept."""
+class Earlier(Struct, frozen=True):
+    """An environment with an earlier state's packages."""
+
+    inventory: Inventory
+    with_only: Callable[[Sequence[PackageRef]], Inventory] | None = None
+    """Gives it the present packages, with only these put back. None if it is no throwaway copy, but the user's own."""
+
+
+EarlierPackages = Callable[[Snapshot], AbstractContextManager[Earlier]]
+"""Gives an environment with an earlier state's packages. Raises CanaryError if those are not kept."""
 
 
 class ProbeSession(Struct, dict=True):

@@ -8,10 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import psutil
-
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.messages import Message, Sentence, say, verbatim
 from cudacanary.model.fix import Command, Tool
@@ -76,32 +73,8 @@ def download_problem(
     return None
 
 
-def running_jobs(environment: Environment, agent_pid: int | None) -> list[Message]:
-    """List the programs that are running from an environment, and so would see a mix of old and new files.
-
-    Only the program, script and process id are shown, since the rest of a command line could hold a secret.
-    """
-    start, jobs = os.path.join(environment.prefix, ""), []
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error, OSError):
-            argv = process.cmdline()
-            if not argv or not (argv[0].startswith(start) or _has_loaded(process, start)):
-                continue
-            if not {os.getpid(), agent_pid} & {each.pid for each in (process, *process.parents())}:
-                scripts = [Path(word).name for word in argv[1:] if word.endswith((".py", ".ipynb"))]
-                program = " ".join([Path(argv[0]).name, *scripts[:1]])
-                jobs.append(say("{program} (process {pid})", program=program, pid=process.pid))
-    return jobs
-
-
 def _wait_or_kill(process: subprocess.Popen[bytes]) -> None:
     try:
         process.wait(2)  # it may have received the interrupt too, and be rolling back
     except (subprocess.TimeoutExpired, KeyboardInterrupt):
         kill_tree(process)
-
-
-def _has_loaded(process: psutil.Process, start: str) -> bool:
-    if sys.platform == "linux":  # psutil would read smaps, for which the kernel counts every page
-        return b" " + os.fsencode(start) in Path(f"/proc/{process.pid}/maps").read_bytes()
-    return any(os.path.normcase(each.path).startswith(os.path.normcase(start)) for each in process.memory_maps())

@@ -22,11 +22,18 @@ from cudacanary.workflows.context import Context
 
 
 def diagnose_one(
-    context: Context, known: KnownEnvironment, *, probe: bool, to_keep: bool = False, by: Recorder = "check"
+    context: Context,
+    known: KnownEnvironment,
+    *,
+    probe: bool,
+    to_keep: bool = False,
+    by: Recorder = "check",
+    every_program: bool = False,
 ) -> Diagnosis:
     """Diagnose an environment and record the result. If the history cannot be used, diagnose without a baseline.
 
-    With `to_keep`, the state is recorded even if it has no framework, because a kept state needs a number.
+    With `to_keep`, the state is recorded even if it has no framework, because a kept state needs a number. With
+    `every_program`, a smoke run is repeated even if no change has reached it.
     """
     environment, policy = context.resolve(known.id), known.policy(context.settings)
     try:
@@ -35,7 +42,7 @@ def diagnose_one(
         context.dialog.complain(error)
         baselines, remember = Baselines(), False
     with context.dialog.progress(known.name) as progress:
-        policy = policy if probe else policy.without_probes()
+        policy = replace(policy, is_asked_for=every_program) if probe else policy.without_probes()
         original = Original(environment, context.variables, context.host, policy)
         earlier = functools.partial(with_earlier_packages, original, context.folders)
         diagnosis = diagnose(environment, context.variables, context.host, baselines, policy, progress, earlier=earlier)

@@ -19,11 +19,13 @@ from cudacanary.model.culprits import PackageRef
 from cudacanary.model.finding import Kind
 from cudacanary.model.fix import Command
 from cudacanary.model.report import EnvironmentReport
+from cudacanary.presentation.labels import project_results
 from cudacanary.repair.holding import pinning_advice
 from cudacanary.repair.own_work import OwnWork
-from cudacanary.repair.runner import download_problem, obstacle, run_visibly, running_jobs
+from cudacanary.repair.runner import download_problem, obstacle, run_visibly
 from cudacanary.repair.steps import Steps
 from cudacanary.repair.undo.restoration import BEING_CHANGED
+from cudacanary.system.processes.jobs import running_jobs
 from cudacanary.system.processes.quoting import command_line
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.diagnosing import diagnose_one
@@ -87,7 +89,7 @@ class Repair:
         for warning in own_work.warnings(steps.commands) if own_work else ():
             self.warn(warning)
         agent = self.context.agents_report.agent
-        if jobs := running_jobs(self.environment, agent.pid if agent else None):
+        if jobs := running_jobs(self.environment.prefix, agent.pid if agent else None):
             warning = say_plural(
                 "{jobs} is running from this environment. It may fail when it next imports something, so start it "
                 "again.",
@@ -194,7 +196,7 @@ def describe_tests(report: EnvironmentReport) -> Message:
     gpu = say("The GPU test gives the right answer.") if report.gpu_test_passed else say("No GPU test ran.")
     if not (report.imports and report.imports_passed):
         return gpu if report.gpu_test_passed else say("No error remains, but no GPU test ran.")
-    return paragraph([say("Imports: {detail}.", detail=report.imports.detail), gpu])
+    return paragraph([*(say("{sentence}.", sentence=line) for line in project_results(report)), gpu])
 
 
 def describe_change(change: Change) -> Message:

@@ -1,8 +1,6 @@
 """`list`, `add`, `remove` and `settings`: the commands that show and choose which environments are watched."""
 
 import os
-import shlex
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -25,9 +23,11 @@ from cudacanary.model.report import EnvironmentReport, Outcome, Probe, Report, S
 from cudacanary.model.report_json import report_to_json
 from cudacanary.presentation.labels import SOURCE_WORDS, by_urgency
 from cudacanary.presentation.terminal import Terminal, complain
+from cudacanary.system import fence
 from cudacanary.system.files.folders import user_folders
+from cudacanary.system.processes.quoting import words_of
 from cudacanary.system.settings import as_path, covers, load_settings, mistake_in_imports
-from cudacanary.system.settings.editor import create_settings, edit_environment, edit_list
+from cudacanary.system.settings.editor import Value, create_settings, edit_environment, edit_list
 from cudacanary.workflows.context import Context
 
 
@@ -114,21 +114,36 @@ def _print_table(reports: list[EnvironmentReport]) -> None:
 @option("--project", type=Path, metavar="FOLDER", help=say("The project whose import lines to test."))
 @option("--import", "imports", multiple=True, metavar="NAME", help=say("Test this import too. Can be repeated."))
 @option("--test", metavar="COMMAND", help=say("Run this after each change, as in 'python train.py --steps 1'."))
+@option(
+    "--smoke",
+    multiple=True,
+    metavar="COMMAND",
+    help=say("Run this briefly inside a fence after an upgrade. Can be repeated, or be 'auto' or 'never'."),
+)
 @flag("--all", "everything", help=say("Allow tests in every environment that was found."))
-def add(env: str | None, project: Path | None, imports: Sequence[str], test: str | None, everything: bool) -> int:
+def add(
+    env: str | None,
+    project: Path | None,
+    imports: Sequence[str],
+    test: str | None,
+    smoke: Sequence[str],
+    everything: bool,
+) -> int:
     if env is not None and not everything:
-        return _add(env, _own_settings(project, imports, test))
-    if not everything or env or project or imports or test:
+        return _add(env, _own_settings(project, imports, test) | _smoke_setting(smoke))
+    if not everything or env or project or imports or test or smoke:
         raise click.UsageError(text(say("Name an environment, or give --all by itself.")))
     return _add_all()
 
 
-def _add(env: str, own: Mapping[str, str | Sequence[str]]) -> int:
+def _add(env: str, own: Mapping[str, Value]) -> int:
     context = terminal_context()
     known, path = context.named(env), context.folders.settings
     if own:
         edit_environment(path, context.heading_for(known), own)
         Terminal().line(say("Set {keys} for {name}.", keys=listing(own), name=known.name))
+    if own.get("smoke", "never") != "never":
+        Terminal().line(fence.what_it_stops())
     edit_list(path, "ignore", drop=lambda entry: str(as_path(entry)) == known.id)
     if not any(from_settings(entry).id == known.id for entry in context.settings.environments):
         edit_list(path, "environments", drop=lambda _: False, append=[known.id])
@@ -146,9 +161,9 @@ def _add_all() -> int:
     return 0
 
 
-def _own_settings(project: Path | None, imports: Sequence[str], test: str | None) -> dict[str, str | Sequence[str]]:
+def _own_settings(project: Path | None, imports: Sequence[str], test: str | None) -> dict[str, Value]:
     """Convert the options of `add` to an environment's settings. Raise CanaryError for an invalid option."""
-    own: dict[str, str | Sequence[str]] = {}
+    own: dict[str, Value] = {}
     if project:
         if not (folder := project.expanduser()).is_dir():
             raise CanaryError(say("{path} is not a folder", path=project))
@@ -158,15 +173,29 @@ def _own_settings(project: Path | None, imports: Sequence[str], test: str | None
     if imports:
         own["imports"] = imports
     if test is not None:
-        words = shlex.shlex(test, posix=True)
-        words.whitespace_split, words.commenters = True, ""
-        words.escape = "" if sys.platform == "win32" else "\\"
-        try:
-            own["test"] = [each for each in words if each.strip()]
-        except ValueError as error:
-            reason = str(error).lower()
-            raise CanaryError(say("the test's command cannot be split into words: {reason}", reason=reason)) from error
+        own["test"] = _words(test)
     return own
+
+
+def _smoke_setting(commands: Sequence[str]) -> dict[str, Value]:
+    """Convert the values of --smoke to the setting. Raise CanaryError if they are invalid."""
+    if not {"auto", "never"}.intersection(commands):
+        lists = list(map(_words, commands))
+        if not all(lists):
+            raise CanaryError(say("--smoke needs a command, such as 'python train.py'"))
+        return {"smoke": lists} if lists else {}
+    if len(commands) > 1:
+        raise CanaryError(say("--smoke auto and --smoke never cannot be combined with another --smoke"))
+    if commands[0] == "auto" and not fence.STOPS_ALL_CONNECTIONS:
+        raise CanaryError(say("the fence cannot stop every connection here, so name each program with --smoke"))
+    return {"smoke": commands[0]}
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return words_of(command)
+    except ValueError as error:
+        raise CanaryError(say("the command cannot be split into words: {reason}", reason=str(error).lower())) from error
 
 
 @subcommand(say("Stop watching an environment. It is not deleted."))

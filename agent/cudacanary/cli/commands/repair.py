@@ -70,7 +70,7 @@ def undo(env: str, to: int | None, yes: bool, variables: bool, as_json: bool, pr
 def save(env: str, *, as_json: bool, probe: bool) -> int:
     context = terminal_context()
     known = context.named(env)
-    diagnosis = diagnose_one(context, known, probe=probe, to_keep=True)
+    diagnosis = diagnose_one(context, known, probe=probe, to_keep=True, every_program=True)
     if diagnosis.report.has(Kind.INSTALL_IN_PROGRESS) or is_being_installed(known.prefix):
         busy = say("{name} is being changed by another program; try again when that has finished", name=known.name)
         raise CanaryError(busy)

@@ -116,11 +116,11 @@ class _Wiring:
 
     def _deliver(self, notice: Notice) -> bool:
         on_click = functools.partial(self._open_report, notice.environment)
-        on_undo = None
+        on_button = functools.partial(self._command, *notice.consent) if notice.consent else None
         if notice.undo and notice.environment and launch.terminal_program() is not None:
-            on_undo = functools.partial(launch.open_in_terminal, "undo", "--window", *notice.undo, notice.environment)
+            on_button = functools.partial(launch.open_in_terminal, "undo", "--window", *notice.undo, notice.environment)
         try:
-            self._desktop.notify(notice, on_click if notice.command or notice.environment else None, on_undo)
+            self._desktop.notify(notice, on_click if notice.command or notice.environment else None, on_button)
         except NotDelivered as reason:
             _log.warning("could not show %r: %s", str(notice.heading), reason)
             return False

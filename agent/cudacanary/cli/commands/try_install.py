@@ -15,6 +15,7 @@ from cudacanary.messages import Message, listing, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Severity
 from cudacanary.model.report import Status
+from cudacanary.presentation.labels import project_results
 from cudacanary.presentation.language import translated
 from cudacanary.presentation.report_text import describe, print_evidence
 from cudacanary.presentation.terminal import Terminal
@@ -75,8 +76,8 @@ def _print(forecast: Forecast) -> None:
     if not report.errors:
         for framework in report.frameworks:
             terminal.line(describe(framework), indent=2)
-        if report.imports:
-            terminal.line(say("Imports: {detail}", detail=report.imports.detail), indent=2)
+        for line in project_results(report):
+            terminal.line(line, indent=2)
     added = [change.what for change in report.changes if change.before is None]
     blamed = [name for name in added if any(name in error.blamed_packages for error in report.errors)]
     if report.constraints:

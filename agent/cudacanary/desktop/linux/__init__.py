@@ -23,12 +23,12 @@ class LinuxDesktop:
 
         return SniIcon("cudacanary", self._bus, on_click)
 
-    def notify(self, notice: Notice, on_click: OnClick | None = None, on_undo: OnClick | None = None) -> None:
+    def notify(self, notice: Notice, on_click: OnClick | None = None, on_button: OnClick | None = None) -> None:
         # notify-send can find a bus through the X server, which jeepney cannot.
         if "DBUS_SESSION_BUS_ADDRESS" not in os.environ and os.environ.get("DISPLAY") and shutil.which("notify-send"):
             notify_through_plyer(notice.title, "\n".join(notice.body(clickable=False)))
         else:
-            self._notifier.notify(notice, on_click, on_undo)
+            self._notifier.notify(notice, on_click, on_button)
 
     def close(self) -> None:
         self._bus.close()

@@ -45,7 +45,7 @@ class FreedesktopNotifier:
         if action := self._actions.pop(arguments[0], {}).get(arguments[1]):
             action()
 
-    def notify(self, notice: Notice, on_click: Callable[[], None] | None, on_undo: Callable[[], None] | None) -> None:
+    def notify(self, notice: Notice, on_click: Callable[[], None] | None, on_button: Callable[[], None] | None) -> None:
         try:
             (capabilities,) = self._bus.call(new_method_call(_SERVICE, "GetCapabilities"))
         except (BusError, TimeoutError) as error:
@@ -53,9 +53,10 @@ class FreedesktopNotifier:
             raise NotDelivered(reason) from error
         if notice.is_recovery:
             self._close_alerts_for(notice.environments)
-        offered = {"default": on_click, "undo": on_undo} if "actions" in capabilities else {}
+        button = "allow" if notice.consent else "undo"
+        offered = {"default": on_click, button: on_button} if "actions" in capabilities else {}
         actions = {key: action for key, action in offered.items() if action}
-        labels = {"default": notice.click_label, "undo": say("Undo this upgrade…")}
+        labels = {"default": notice.click_label, button: notice.button_label}
         body = "\n".join(notice.body(clickable="default" in actions))
         # A breakage stays on screen until it is seen.
         hints = {"urgency": ("y", _CRITICAL if notice.status is Status.BROKEN else _NORMAL)}

@@ -20,11 +20,11 @@ class WindowsDesktop:
         self._icon = WindowsIcon("cudacanary")
         return self._icon
 
-    def notify(self, notice: Notice, on_click: OnClick | None = None, on_undo: OnClick | None = None) -> None:
+    def notify(self, notice: Notice, on_click: OnClick | None = None, on_button: OnClick | None = None) -> None:
         """Show a notice. A toast outlives this process, so it uses links, not callbacks. A balloon has no buttons."""
         from cudacanary.desktop.windows.toasts import show_toast  # late, as it imports a module that -m runs
 
-        if show_toast(notice, clickable=on_click is not None, undoable=on_undo is not None):
+        if show_toast(notice, clickable=on_click is not None, has_button=on_button is not None):
             return
         if self._icon:
             self._icon.alert(notice, on_click)

@@ -15,7 +15,7 @@ from cudacanary.desktop.windows import WindowsDesktop
 from cudacanary.desktop.windows.registration import SCHEME, stored_toasts
 from cudacanary.presentation.notices import command_failed
 
-_LINK = re.compile(rf"{SCHEME}:(report|undo)/([0-9a-f]{{16}})")
+_LINK = re.compile(rf"{SCHEME}:(report|undo|allow)/([0-9a-f]{{16}})")
 
 
 def follow_link(arguments: Sequence[str]) -> None:
@@ -28,9 +28,11 @@ def follow_link(arguments: Sequence[str]) -> None:
     if link[1] == "undo":
         if toast.undo:
             open_in_terminal("undo", "--window", *toast.undo, *environment)
-    elif (reason := run_without_window(["report", "--from-agent", *environment])) is not None:
+        return
+    words = toast.consent if link[1] == "allow" else ("report", "--from-agent", *environment)
+    if words and (reason := run_without_window(words)) is not None:
         with contextlib.suppress(NotDelivered):
-            WindowsDesktop().notify(command_failed("report", reason))
+            WindowsDesktop().notify(command_failed(words[0], reason))
 
 
 if __name__ == "__main__":

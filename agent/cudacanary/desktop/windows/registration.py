@@ -27,6 +27,8 @@ class StoredToast(Struct, frozen=True):
     """The options for `undo`, if the toast has an undo button."""
     broken: tuple[str, ...]
     """The toast's environments that have not recovered yet."""
+    consent: tuple[str, ...] = ()
+    """The command that the toast's button runs, if the toast is an offer."""
 
 
 def register() -> None:

@@ -14,7 +14,7 @@ from cudacanary.desktop.windows.balloon import balloon
 from cudacanary.desktop.windows.notification_center import Refusal, Request, send
 from cudacanary.desktop.windows.registration import SCHEME, StoredToast, register, store_toast, stored_toasts
 from cudacanary.errors import CanaryError
-from cudacanary.messages import Sentence, say
+from cudacanary.messages import Sentence
 from cudacanary.model.report import Status
 from cudacanary.presentation.language import translated
 from cudacanary.presentation.notices import Notice
@@ -33,21 +33,22 @@ _REFUSALS = {
 _SPECIAL_STARTS, _ZERO_WIDTH_SPACE = ("{", "ms-resource:"), "\u200b"
 
 
-def show_toast(notice: Notice, *, clickable: bool, undoable: bool) -> bool:
+def show_toast(notice: Notice, *, clickable: bool, has_button: bool) -> bool:
     """Show a toast and return whether that worked.
 
     Raise NotDelivered if notifications are turned off, so that the caller does not bypass that with a balloon.
     """
     # Any web page can open our links, so they hold only this unguessable tag. A tag has at most 16 characters.
-    tag = secrets.token_hex(8)
-    links = (f"{SCHEME}:report/{tag}" if clickable else None, f"{SCHEME}:undo/{tag}" if undoable else None)
+    tag, action = secrets.token_hex(8), "allow" if notice.consent else "undo"
+    links = (f"{SCHEME}:report/{tag}" if clickable else None, f"{SCHEME}:{action}/{tag}" if has_button else None)
     home = str(user_folders().config) if os.environ.get("CUDACANARY_HOME") else None
     broken = notice.environments if notice.status is Status.BROKEN else ()
     try:
         refuse_store_python()  # Windows would not see our keys
         register()
         stale = _stale_after(notice)
-        store_toast(tag, StoredToast(time.time(), home, notice.environment, notice.undo if undoable else (), broken))
+        undo = notice.undo if has_button else ()
+        store_toast(tag, StoredToast(time.time(), home, notice.environment, undo, broken, notice.consent))
     except (CanaryError, OSError) as error:
         _log.info("no toast, so a balloon: %s", error)
         return False
@@ -76,17 +77,17 @@ def _stale_after(notice: Notice) -> tuple[str, ...]:
     return (*stale, *remaining[: 1 - _TOASTS_KEPT])
 
 
-def toast_xml(notice: Notice, report_link: str | None, undo_link: str | None) -> str:
+def toast_xml(notice: Notice, report_link: str | None, button_link: str | None) -> str:
     # Without a COM server, only links work. An empty link makes a click dismiss the toast.
     toast = Element("toast", activationType="protocol", launch=report_link or f"{SCHEME}:")
     binding = SubElement(SubElement(toast, "visual"), "binding", template="ToastGeneric")
     # Buttons replace the commands. A toast has as much room as a balloon: two lines of title and four of text.
-    title, body = balloon(replace(notice, command=(), undo=()))
+    title, body = balloon(replace(notice, command=(), undo=(), consent=()))
     for text in (title, *body.split("\n", 1)):
         SubElement(binding, "text").text = _ZERO_WIDTH_SPACE * text.lower().startswith(_SPECIAL_STARTS) + text
     picture = data_file("icons", f"{notice.status}.png")
     SubElement(binding, "image", placement="appLogoOverride", src=f"file:///{picture}")
-    candidates = ((notice.click_label, report_link), (say("Undo this upgrade…"), undo_link))
+    candidates = ((notice.click_label, report_link), (notice.button_label, button_link))
     if buttons := [(label, link) for label, link in candidates if link]:
         actions = SubElement(toast, "actions")
         for label, link in buttons:

@@ -17,8 +17,11 @@ from cudacanary.inventory.project.preparations import Call, Unknown
 from cudacanary.inventory.project.sources import Sources, read_sources
 from cudacanary.inventory.project.uses import UseReader
 from cudacanary.model.imports import Import, Origin
+from cudacanary.model.snapshot import digest_of
 from cudacanary.system.files.disk import UNWATCHED, real_path
 
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_ACTIONS = (ast.Call, ast.Assert, ast.Raise, ast.For, ast.While)
 _VENDORS = re.compile(
     r"(?i)_?(third.?party|3rd.?party|vendor(ed|s)?|extern(als?)?|deps|submodules|repositories|forks?)"
 )
@@ -88,6 +91,16 @@ class Project(Struct, frozen=True, dict=True):
     @cached_property
     def _trees(self) -> dict[Path, list[ast.stmt]]:
         return {file: statements_in(code) for file, code in self.sources.code.items()}
+
+    def does_something(self, file: Path) -> bool:
+        """Return whether running a file does more than import and define things."""
+        statements = (each for each in self._trees[file] if not isinstance(each, _DEFINITIONS))
+        return any(isinstance(node, _ACTIONS) for statement in statements for node in ast.walk(statement))
+
+    @property
+    def digest(self) -> str:
+        """A digest of the project's code."""
+        return digest_of([(str(file), code) for file, code in self.sources.code.items()])
 
     def file_with(self, pattern: re.Pattern[str]) -> Path | None:
         return next((path for path, code in self.sources.code.items() if pattern.search(code)), None)

@@ -30,6 +30,7 @@ _SKIPPED = ("__pycache__", "node_modules", "site-packages", "build", "dist", "wa
 _INSTALLED_CODE = re.compile(r"pyvenv\.cfg|conda-meta|python\.exe|.*\.dist-info")
 _SETS_VARIABLE = re.compile(r"(?m)^([ \t]*)%(?:set_)?env +(\w+)[= ] *([^$\n{]*?) *$")
 _IMPORT_LINE = re.compile(r"(?m)^[ \t]*(?:from (\w[\w.]*) import\b|import (\w[\w., ]*))")
+_TIMED = re.compile(r"(?m)^([ \t]*)%time +")
 _MAGIC = re.compile(r"(?m)^([ \t]*)[%!].*")
 
 
@@ -104,6 +105,12 @@ def read_sources(root: Path) -> Sources:
     return sources
 
 
+def read_one(path: Path) -> Sources:
+    """Read a single script or notebook, wherever it is."""
+    _add(sources := Sources(path.parent), path)
+    return sources
+
+
 def _is_in_a_project(environment: Environment) -> bool:
     return environment.kind != "system" and any(map(_MARKERS.fullmatch, UNWATCHED.names_in(environment.prefix.parent)))
 
@@ -163,4 +170,4 @@ def _code_cells(path: Path, sources: Sources) -> str:
     sources.cell_starts[path] = list(zip(starts, python, strict=False))
     text = "\n".join(python.values())
     code = _SETS_VARIABLE.sub(lambda match: f"{match[1]}os.environ[{match[2]!r}] = {match[3]!r}", text)
-    return _MAGIC.sub(r"\1pass", code)
+    return _MAGIC.sub(r"\1pass", _TIMED.sub(r"\1", code))

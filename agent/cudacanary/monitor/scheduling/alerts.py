@@ -147,7 +147,7 @@ def _without_fixed(state: AlertState, report: EnvironmentReport) -> AlertState:
 def _is_proven_fixed(report: EnvironmentReport, state: AlertState) -> bool:
     """Return whether the errors are verified as fixed. An error also vanishes if it is muted or its test is skipped."""
     kinds = [cause.kind for cause in state.announced]
-    if any(kind.has(Trait.REMEMBERED) for kind in kinds) and not report.imports_passed:
+    if any(kind.has(Trait.REMEMBERED) and not report.has_passed(kind) for kind in kinds):
         return False
     with_cuda = [framework for framework in report.frameworks if framework.cuda and not framework.incidental]
     if with_cuda and all(framework.probe.outcome is Outcome.PASSED for framework in with_cuda):

@@ -75,6 +75,8 @@ class WatchedEnvironment(Struct, frozen=True):
     test_retry: Backoff = TEST_RETRY
     wants_every_test: bool = False
     """Whether the next probes must run every test, because the user asked or the last ones stopped at a failure."""
+    is_asked_for: bool = False
+    """Whether the user asked for the next probes."""
     installing_since: float | None = None
     changing_since: float | None = None
     """When a scan was first postponed because a program was writing inside the environment."""
@@ -154,7 +156,8 @@ class WatchedEnvironment(Struct, frozen=True):
     def with_scan_wanted(self, when: float, *, reprobe: bool, every_test: bool = False) -> Self:
         probed_in = None if reprobe else self.probed_in
         phase = timers.no_later_than(self._settling, when)
-        return replace(self, phase=phase, probed_in=probed_in, wants_every_test=self.wants_every_test or every_test)
+        wanted = replace(self, phase=phase, probed_in=probed_in)
+        return replace(wanted, wants_every_test=True, is_asked_for=True) if every_test else wanted
 
     def waiting_for_installer(self, now: float) -> Self:
         """Postpone the scan while an installer runs. The quiet period after it covers the gap to the next installer."""
@@ -193,7 +196,7 @@ class WatchedEnvironment(Struct, frozen=True):
         remaining = {error.cause for error in report.errors}
         gone = [error.kind for error in self.report.errors if error.cause not in remaining]
         tests = [kind for kind in gone if kind.has(Trait.FOUND_BY_RUNNING)]
-        is_unproven = any(not (kind.has(Trait.REMEMBERED) and report.imports_passed) for kind in tests)
+        is_unproven = any(not (kind.has(Trait.REMEMBERED) and report.has_passed(kind)) for kind in tests)
         is_the_same = self.is_retrying_probes and not gone and not report.gpu_test_passed
         if self._has_new_error(report) or not (is_unproven or is_the_same):
             return None
@@ -222,15 +225,15 @@ class WatchedEnvironment(Struct, frozen=True):
             return replace(accepted, result=report, is_final=True, probed_in=None, probe_again_at=None)._at_rest()
         if self._agrees_with(diagnosis):
             return replace(accepted, result=replace(self.report, checked_at=report.checked_at))._at_rest()
-        # Show errors at once. A good result waits for the probes, which may still fail.
-        result = self.result
-        if report.errors:
+        # Show errors at once. A good result waits for the probes, which may still fail, unless they gave it before.
+        result, is_known = self.result, bool(report.errors) or diagnosis.is_recalled
+        if is_known:
             result = report
         elif not self.report.frameworks and not self.report.errors:
             result = replace(report, status=Status.CHECKING)
         # A changed variable can affect any import.
         every_test = self.wants_every_test or self.probed_variables not in (None, diagnosis.variables_digest)
-        waiting = replace(accepted, result=result, wants_every_test=every_test, is_outdated=not report.errors)
+        waiting = replace(accepted, result=result, wants_every_test=every_test, is_outdated=not is_known)
         return waiting._awaiting_probes(now)
 
     def _has_new_error(self, report: EnvironmentReport) -> bool:
@@ -246,6 +249,7 @@ class WatchedEnvironment(Struct, frozen=True):
             probed_state=diagnosis.state_digest,
             probed_variables=diagnosis.variables_digest,
             wants_every_test=False,
+            is_asked_for=False,
         )
         return probed._with_retry(diagnosis, now)._at_rest()
 

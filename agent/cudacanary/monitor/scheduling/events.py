@@ -43,7 +43,7 @@ class ScanAll(Struct, frozen=True):
     reprobe: bool
     delay_s: float = 0
     every_test: bool = False
-    """Whether to also repeat the import tests that no change has affected."""
+    """Whether the user has asked to repeat even the import tests and smoke runs that no change has affected."""
 
 
 class ErrorsInDoubt(Struct, frozen=True):
@@ -121,10 +121,10 @@ class Announce(Struct, frozen=True):
     """The alert states to store if the notice is delivered."""
 
 
-class OfferTests(Struct, frozen=True):
-    """Ask the user whether to run tests in an environment, unless they were asked before."""
+class TellOnce(Struct, frozen=True):
+    """Deliver a notice, unless the history's milestone shows that it was delivered before."""
 
-    id: str
+    milestone: str
     notice: Notice
 
 
@@ -138,4 +138,4 @@ class SaveAlerts(Struct, frozen=True):
     """Store the changed alert states, so that they survive a restart."""
 
 
-Effect = StartScan | CancelScan | Record | Announce | OfferTests | ReportUnusedGpu | SaveAlerts
+Effect = StartScan | CancelScan | Record | Announce | TellOnce | ReportUnusedGpu | SaveAlerts

@@ -1,14 +1,17 @@
 """The state machine's state, and the step that takes it from one event to the next."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from cudacanary.codec import to_json
+from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.messages import say
 from cudacanary.model.alerts import AlertState, Standing
 from cudacanary.model.changes import ChangeKind
-from cudacanary.model.report import AgentStatus, EnvironmentReport, Machine, Report, Status, overall_status
+from cudacanary.model.finding import Kind
+from cudacanary.model.report import AgentStatus, Machine, Report, Status, overall_status
 from cudacanary.monitor.scheduling import events
 from cudacanary.monitor.scheduling.alerts import (
     Alerts,
@@ -177,15 +180,22 @@ def _recorded(state: State, event: events.Recorded, now: float) -> Result:
     if before.driver_errors - driver_faults(diagnosis.report):  # the others may have recovered too
         others = (each for each in state.hit_by_driver if each.is_at_rest)
         state = _with(state, *(each.with_scan_wanted(now, reprobe=False) for each in others))
-    return _after_scan(state, environment), _offer_tests(environment.report)
+    return _after_scan(state, environment), [*_one_time_notices(environment, diagnosis)]
 
 
-def _offer_tests(report: EnvironmentReport) -> list[Effect]:
-    """OfferTests to run tests after a package change that only tests can assess, unless an error is reported anyway."""
-    has_changed = any(change.kind is ChangeKind.PACKAGE for change in report.changes)
-    if report.needs_adding and report.is_for_gpu and has_changed and not report.errors:
-        return [events.OfferTests(report.id, notices.offer_to_test(report))]
-    return []
+def _one_time_notices(environment: WatchedEnvironment, diagnosis: Diagnosis) -> Iterator[Effect]:
+    """Yield the offers of deeper tests, and the news of changed results. An error's alert takes their place."""
+    report = environment.report
+    if report.errors or not report.is_for_gpu:
+        return
+    if report.needs_adding and any(change.kind is ChangeKind.PACKAGE for change in report.changes):
+        yield events.TellOnce(f"tests offered in {to_json(report.id)}", notices.offer_to_test(report))
+    is_of_interest = environment.known.named or diagnosis.is_project_active
+    if diagnosis.report.smoke_offer and environment.is_final and is_of_interest:
+        yield events.TellOnce(f"smoke runs offered in {to_json(diagnosis.project)}", notices.offer_smoke_runs(report))
+    for warning in (each for each in report.alarms if each.kind is Kind.RUN_DIFFERS):
+        milestone = f"told of {to_json([report.id, str(warning.cause)])}"
+        yield events.TellOnce(milestone, notices.silent_change(report, warning))
 
 
 def _with(state: State, *changed: WatchedEnvironment) -> State:
@@ -249,6 +259,7 @@ def _tick(state: State, tick: events.Tick, now: float) -> Result:
         state = _with(state, replace(environment, phase=Probing()))
         in_a_hurry, is_retry = not environment.wants_every_test, environment.is_retrying_probes
         policy = replace(environment.candidate.policy, in_a_hurry=in_a_hurry, is_retry=is_retry)
+        policy = replace(policy, is_asked_for=environment.is_asked_for, is_unattended=not environment.is_asked_for)
         effects.append(events.StartScan(environment.known.id, policy, environment.quiet_needed(now)))
     return _with_driver_retry(state, now), effects
 

@@ -12,11 +12,21 @@ from msgspec import Struct
 from cudacanary import __version__
 from cudacanary.history.store import Entry
 from cudacanary.inventory.nvidia.catalog import component_of
-from cudacanary.messages import Message, Sentence, say, verbatim
+from cudacanary.messages import Message, Sentence, paragraph, say, verbatim
 from cudacanary.model.finding import Area, Finding
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Machine, Report, Status
-from cudacanary.presentation.labels import STATUS_WORDS, by_urgency, distinct_name, headline, kept_lines, local_time
+from cudacanary.presentation.labels import (
+    STATUS_WORDS,
+    by_urgency,
+    distinct_name,
+    headline,
+    kept_lines,
+    local_time,
+    offered_programs,
+    project_results,
+)
 from cudacanary.presentation.language import language, translated
+from cudacanary.system import fence
 from cudacanary.system.files.resources import data_file
 from cudacanary.system.processes.own_process import as_typed
 from cudacanary.system.processes.quoting import scripts
@@ -74,8 +84,9 @@ def stack_of(machine: Machine, environment: EnvironmentReport, framework: Framew
     alarms = [finding for finding in environment.alarms if finding.framework in (None, framework.name)]
     worst = {_link_of(finding): str(finding.severity) for finding in reversed(alarms)}
     # Where the framework is broken, the imports that passed say little.
-    imports = None if environment.imports_passed and environment.errors else environment.imports
-    texts[_PROJECT] = say("Imports: {detail}", detail=imports.detail) if imports else None
+    is_moot = environment.imports_passed and any(error.framework for error in environment.errors)
+    results = [say("{sentence}.", sentence=line) for line in project_results(environment)]
+    texts[_PROJECT] = paragraph(results) if results and not is_moot else None
     links = []
     for label, text in texts.items():
         placeholder = say("not tested") if label is _PROJECT else say("none")
@@ -105,8 +116,8 @@ def html_page(report: Report, timelines: Timelines) -> str:
 def markdown_page(report: Report, timelines: Timelines, redact: Callable[[str], str]) -> str:
     def code_block(lines: Sequence[object]) -> str:
         text = "\n".join(printable(redact(translated(line))) for line in lines)
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-        return f"{fence}\n{text}\n{fence}"
+        ticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+        return f"{ticks}\n{text}\n{ticks}"
 
     templates = _templates(autoescape=False)
     templates.filters["text"] = lambda value: _MARKDOWN_MARKS.sub(r"\\\g<0>", printable(redact(translated(value))))
@@ -165,6 +176,9 @@ def _template_values(report: Report, timelines: Timelines) -> dict[str, object]:
         "scripts_of": lambda finding: scripts([command.argv for command in finding.commands]),
         "as_typed": as_typed,
         "kept_lines": kept_lines,
+        "project_results": project_results,
+        "offered_programs": offered_programs,
+        "what_the_fence_stops": fence.what_it_stops(),
         "stack_of": lambda environment, framework: stack_of(report.machine, environment, framework),
         "name_of": lambda environment: distinct_name(environment, report.environments),
     }

@@ -16,8 +16,9 @@ from cudacanary.inventory.environment.syspath import python_flags
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.masking import masked
 from cudacanary.messages import Message, say, verbatim
-from cudacanary.model.imports import TEST_KEY, ImportFailure, Lack, Setup, is_use
-from cudacanary.probes.script_run import run_script, why_guarded
+from cudacanary.model.failure import ImportFailure, Lack
+from cudacanary.model.imports import TEST_KEY, Setup, is_use
+from cudacanary.probes.script_run import UNATTENDED, run_script, why_guarded
 from cudacanary.probes.session import ProbeSession
 from cudacanary.system.files.disk import UNWATCHED, real_path
 from cudacanary.system.host import Variables
@@ -28,17 +29,6 @@ from cudacanary.tracebacks.reading import exception_in, frames_of, has_symptom
 # An import counts as hung after this long without a new module. Even on a network disk, one library loads faster.
 IMPORT_LIMIT_S, _RUN_LIMIT_S = 60, 600
 _COMPILERS = re.compile(r"cpp_extension|distutils|setuptools")
-_UNATTENDED = {
-    "HF_HUB_OFFLINE": "1",
-    "TRANSFORMERS_OFFLINE": "1",
-    "HF_DATASETS_OFFLINE": "1",
-    "NO_ALBUMENTATIONS_UPDATE": "1",
-    "YOLO_OFFLINE": "true",
-    "WANDB_MODE": "disabled",
-    "DO_NOT_TRACK": "1",
-    "MPLBACKEND": "Agg",
-    "QT_QPA_PLATFORM": "offscreen",
-}
 _OUTPUT_READ = 1 << 19
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 
@@ -128,7 +118,7 @@ class Run(Struct, frozen=True):
 
 
 def run_job(job: Job, session: ProbeSession, variables: Variables) -> Run:
-    inventory, variables = session.inventory, {**variables, **_UNATTENDED}
+    inventory, variables = session.inventory, {**variables, **UNATTENDED}
     python, job = inventory.environment.python, replace(job, seconds=job.seconds or IMPORT_LIMIT_S)
     events, done = run_script("try_imports.py", [], python, variables, session.guard, _RUN_LIMIT_S, to_json(job))
     results, last, rivals = Results(), None, {}
@@ -179,7 +169,7 @@ def run_own_test(command: Sequence[str], seconds: int, inventory: Inventory, var
     folder = inventory.project.folder or inventory.host.home(variables)
     if not UNWATCHED.is_folder(folder):
         return _failed(say("its project {folder} does not exist", folder=folder))
-    if not (program := _program(command[0], folder, inventory)):
+    if not (program := find_program(command[0], folder, inventory)):
         return _failed(say("there is no program {program}", program=command[0]))
     variables = {**variables, "PYTHONDONTWRITEBYTECODE": "1", "PYTHONIOENCODING": "utf-8"}
     flags = python_flags(variables) if program == str(inventory.environment.python) else []
@@ -190,7 +180,7 @@ def run_own_test(command: Sequence[str], seconds: int, inventory: Inventory, var
     if done.status is None:
         timed_out = say("it had not ended after {seconds} s; `test_seconds` allows it longer", seconds=seconds)
         return _failed(done.ending(say("it")) if done.flooded else timed_out)
-    failure = _failure(done, folder, inventory)
+    failure = failure_in_output(done, folder, inventory)
     if done.was_killed or has_symptom(failure.error, "out-of-memory"):
         return Results(unchecked={TEST_KEY: failure.message})
     return Results(failed={TEST_KEY: failure})
@@ -251,12 +241,12 @@ def _add_crash(results: Results, key: str, done: Finished, inventory: Inventory,
 
 def runs_environments_python(command: Sequence[str], inventory: Inventory) -> bool:
     """Return whether a test certainly runs in this environment. A script or `uv run` may choose another."""
-    program = _program(command[0], inventory.project.folder or Path(), inventory)
+    program = find_program(command[0], inventory.project.folder or Path(), inventory)
     python, prefix = inventory.environment.python, inventory.environment.prefix
     return program == str(python) or f"{prefix}{os.sep}" in UNWATCHED.text_of(Path(program or ""), 500)
 
 
-def _program(word: str, folder: Path, inventory: Inventory) -> str | None:
+def find_program(word: str, folder: Path, inventory: Inventory) -> str | None:
     if word in ("python", "python3"):
         return str(inventory.environment.python)
     path = os.pathsep.join(map(str, inventory.host.folders(inventory.variables, "PATH")))
@@ -267,7 +257,7 @@ def _failed(why: Message) -> Results:
     return Results(failed={TEST_KEY: ImportFailure(str(why), in_our_words=why)})
 
 
-def _failure(done: Finished, folder: Path, inventory: Inventory) -> ImportFailure:
+def failure_in_output(done: Finished, folder: Path, inventory: Inventory) -> ImportFailure:
     output = "\n".join(each[-_OUTPUT_READ:].decode(errors="replace") for each in (done.stdout, done.stderr))
     found = exception_in(output)
     if not found or done.crashed:

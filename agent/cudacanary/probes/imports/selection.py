@@ -10,13 +10,15 @@ from cudacanary.frameworks.recipe import Build
 from cudacanary.frameworks.registry import is_framework
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import is_nvidias
+from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.inventory.project import source_of
 from cudacanary.masking import without_arguments
 from cudacanary.model.culprits import Ecosystem
-from cudacanary.model.imports import TEST_KEY, Import, ImportFailure, ImportRecord, Origin, is_use, module_of
+from cudacanary.model.failure import ImportFailure
+from cudacanary.model.imports import TEST_KEY, Import, ImportRecord, Origin, is_use, module_of
 from cudacanary.model.policy import Policy
-from cudacanary.model.snapshot import digest_of
+from cudacanary.model.snapshot import Snapshot, digest_of
 from cudacanary.probes.imports.interpreter import Results
 from cudacanary.probes.imports.scope import Scope
 from cudacanary.probes.imports.verdict import FailedImport
@@ -186,17 +188,23 @@ def _digest_for(scope: Scope, failure: ImportFailure) -> str:
 
 
 def _dependencies_digest(scope: Scope, sought: Collection[str], also: Collection[str] = ()) -> str:
-    """Return a digest of everything that importing these modules can depend on. Even a reinstall changes it.
+    """Return a digest of everything that importing these modules can depend on. Even a reinstall changes it."""
+    packages = scope.inventory.packages
+    involved = packages_behind(sought, scope.inventory) | {package for package in packages.all if package.name in also}
+    return installs_digest(involved, scope.state)
 
-    That is Python, the variables, the modules' packages, those that run at Python's start, and all that they require.
-    """
-    packages, state = scope.inventory.packages, scope.state
+
+def packages_behind(sought: Collection[str], inventory: Inventory) -> set[Package]:
+    """Return the packages of these modules, those that run at Python's start, and all that they require."""
+    packages = inventory.packages
     installed = packages.wheels.values()
     wheels = [each for each in installed if each.runs_at_start or any(_top(name) in sought for name in each.modules)]
     involved = {*wheels, *map(packages.manager_of, wheels)}
-    involved.update(each.installed for each in packages.dependencies(list(involved)).values() if each.installed)
-    involved.update(package for package in packages.all if package.name in also)
-    installs = sorted((package.name, package.release, package.installed_at) for package in involved)
+    return involved | {each.installed for each in packages.dependencies(list(involved)).values() if each.installed}
+
+
+def installs_digest(packages: Iterable[Package], state: Snapshot) -> str:
+    installs = sorted((package.name, package.release, package.installed_at) for package in packages)
     return digest_of([state.python, sorted(state.variables.items()), installs])
 
 

@@ -13,18 +13,9 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.masking import without_arguments
 from cudacanary.messages import Message, Sentence, listing, say, say_plural, verbatim
 from cudacanary.model.baselines import Baselines
+from cudacanary.model.failure import ImportFailure
 from cudacanary.model.finding import Finding, Kind
-from cudacanary.model.imports import (
-    OWN_TEST,
-    TEST_KEY,
-    Baseline,
-    Import,
-    ImportFailure,
-    ImportRecord,
-    Origin,
-    is_use,
-    module_of,
-)
+from cudacanary.model.imports import OWN_TEST, TEST_KEY, Baseline, Import, ImportRecord, Origin, is_use, module_of
 from cudacanary.model.policy import Policy
 from cudacanary.model.report import Outcome, Probe
 from cudacanary.model.snapshot import Snapshot
@@ -213,8 +204,8 @@ class ImportSuite:
         new = [key for key in failed if key not in scope.last_working and key not in record.unsure]
         if new and earlier and record.working and changed_since(record.state):
             session.progress(say("looking up new code in the earlier packages"))
-            with contextlib.suppress(CanaryError), earlier(record.state) as inventory:
-                trial = ImportTrial(session.moved_to(inventory), scope)
+            with contextlib.suppress(CanaryError), earlier(record.state) as copy:
+                trial = ImportTrial(session.moved_to(copy.inventory), scope)
                 trial.run(new, (), until_first_failure=False)
                 record = replace(record, earlier=(*record.earlier, Baseline(record.state, tuple(trial.results.worked))))
                 self._scope, self._baselines = replace(scope, record=record), replace(self._baselines, imports=record)
@@ -226,41 +217,48 @@ class ImportSuite:
         if not policy.test:
             return
         before = self._scope.record.failures.get(TEST_KEY)
-        for is_repeat in (False, True):  # a new failure counts only if it repeats
-            gpu, obstacle = session.idle_gpu()
-            if obstacle:
-                if is_repeat or TEST_KEY not in results.tried:
-                    results.update(Results(unchecked={TEST_KEY: obstacle}))
-                return
-            session.progress(say("running {command}", command=without_arguments(policy.test)))
-            results.update(run_own_test(policy.test, policy.test_seconds, session.inventory, session.seeing_only(gpu)))
-            if before or TEST_KEY not in results.failed:
-                break
-        session.retry_later |= TEST_KEY in results.unchecked
+        if not self._try_test(session):
+            return
         now = results.failed.get(TEST_KEY)
         if now and before and now.error.partition(":")[0] == before.error.partition(":")[0] and before.blamed:
             results.failed[TEST_KEY] = replace(now, blamed=before.blamed)  # the error's text may vary between runs
-        elif now:
-            is_known = before is not None and before.failed_before and before.error == now.error
-            results.failed[TEST_KEY] = replace(
-                now, failed_before=is_known or self._failed_before(now, session, earlier)
-            )
+        elif now and before and before.failed_before and before.error == now.error:
+            results.failed[TEST_KEY] = replace(now, failed_before=True)
+        # The test is not fenced, so it runs only once more: on the earlier packages, or else to confirm a new failure.
+        elif now and (failed_before := self._failed_before(now, session, earlier)) is not None:
+            results.failed[TEST_KEY] = replace(now, failed_before=failed_before)
+        elif now and not before:
+            results.forget([TEST_KEY])
+            self._try_test(session)
 
-    def _failed_before(self, failure: ImportFailure, session: ProbeSession, earlier: EarlierPackages | None) -> bool:
-        """Run the test once on the packages that it last passed with. Return whether it fails in the same way."""
+    def _try_test(self, session: ProbeSession) -> bool:
+        """Run the test, and return True, unless the GPU is busy."""
+        policy, results = self._policy, self._results
+        gpu, obstacle = session.idle_gpu()
+        if obstacle:
+            results.update(Results(unchecked={} if TEST_KEY in results.tried else {TEST_KEY: obstacle}))
+            return False
+        session.progress(say("running {command}", command=without_arguments(policy.test)))
+        results.update(run_own_test(policy.test, policy.test_seconds, session.inventory, session.seeing_only(gpu)))
+        session.retry_later |= TEST_KEY in results.unchecked
+        return True
+
+    def _failed_before(
+        self, failure: ImportFailure, session: ProbeSession, earlier: EarlierPackages | None
+    ) -> bool | None:
+        """Run the test on the packages that it last passed with. Return whether it fails alike, if it can run."""
         policy, state = self._policy, self._scope.last_working.get(TEST_KEY)
         if not (state and earlier and session.inventory.packages.changed_since(state)):
-            return False
-        with contextlib.suppress(CanaryError), earlier(state) as inventory:
-            gpu, obstacle = (moved := session.moved_to(inventory)).idle_gpu()
-            if not obstacle and runs_environments_python(policy.test, inventory):
-                session.progress(
-                    say("running {command} on the earlier packages", command=without_arguments(policy.test))
-                )
-                results = run_own_test(policy.test, policy.test_seconds, inventory, moved.seeing_only(gpu))
-                prefixes = str(inventory.environment.prefix), str(session.inventory.environment.prefix)
+            return None
+        with contextlib.suppress(CanaryError), earlier(state) as copy:
+            gpu, obstacle = (moved := session.moved_to(copy.inventory)).idle_gpu()
+            if copy.with_only and not obstacle and runs_environments_python(policy.test, copy.inventory):
+                command = without_arguments(policy.test)
+                session.progress(say("running {command} on the earlier packages", command=command))
+                results = run_own_test(policy.test, policy.test_seconds, copy.inventory, moved.seeing_only(gpu))
+                prefixes = str(copy.inventory.environment.prefix), str(session.inventory.environment.prefix)
                 return any(each.error.replace(*prefixes) == failure.error for each in results.failed.values())
-        return False
+        return None
 
     def weigh(self, findings: Iterable[Finding]) -> list[Finding]:
         """Return the findings, confirmed, disproved or extended by the import results."""
@@ -277,9 +275,15 @@ class ImportSuite:
     def outcome(self) -> Probe:
         return outcome_of(self._scope, self._results)
 
+    def passed(self) -> list[str]:
+        """Return the kinds of test that have run, for `EnvironmentReport.tested`."""
+        worked = self._results.worked
+        kinds = {"test" if key == TEST_KEY else "uses" if is_use(key) else "imports" for key in worked}
+        return [kind for kind in ("imports", "uses", "test") if kind in kinds]
+
     def record(self) -> ImportRecord:
         record = next_record(self._scope, self._results, self._failed_imports())
-        return replace(record, loaded_first=self._loaded_first)
+        return replace(record, loaded_first=self._loaded_first, programs=self._scope.record.programs)
 
     def _failed_imports(self) -> list[FailedImport]:
         scope, results = self._scope, self._results

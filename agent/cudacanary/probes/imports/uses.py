@@ -1,7 +1,8 @@
 """Say what a failed use means: what the release lacks, where the project needs it, and the way forward."""
 
 from cudacanary.messages import Message, Sentence, say
-from cudacanary.model.imports import Import, Lack
+from cudacanary.model.failure import Lack
+from cudacanary.model.imports import Import
 
 _TITLES = {
     "attribute": Sentence("{package} no longer has `{name}` ({place})"),

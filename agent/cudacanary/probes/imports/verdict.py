@@ -15,8 +15,9 @@ from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import Dependency, with_parents
 from cudacanary.messages import Message, Sentence, listing, paragraph, say, say_plural, verbatim
 from cudacanary.model.culprits import Culprit, FileRef, PackageRef, VariableRef
+from cudacanary.model.failure import ImportFailure, Lack
 from cudacanary.model.finding import Area, Evidence, Finding, Kind, Observation, Severity, Trait
-from cudacanary.model.imports import OWN_TEST, Import, ImportFailure, Lack, Origin, is_use
+from cudacanary.model.imports import OWN_TEST, Import, Origin, is_use
 from cudacanary.model.remedies import Advice, Either, InOrder, PutBack, Remedy, Satisfy
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.probes.imports.uses import detail_of, title_of, way_forward

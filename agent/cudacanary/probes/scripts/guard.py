@@ -44,6 +44,8 @@ CHANGES = {
     "shutil.rmtree": (0,),
     "sqlite3.connect": (0,),
 }
+# These do not need the content of the file that they change.
+REPLACING = ("os.remove", "os.rename")
 refused_paths = []  # type: List[str]
 
 
@@ -180,15 +182,21 @@ class Guard:
                         name = os.fsdecode(path)
                         if event == "sqlite3.connect" and name.startswith("file:"):
                             name = name[len("file:") :].partition("?")[0]
-                        self.before_change(event, os.path.abspath(name))
+                        is_replaced = event in REPLACING or (event == "open" and arguments[2] & os.O_TRUNC)
+                        self.before_change(event, os.path.abspath(name), bool(is_replaced))
             finally:
                 self.busy_threads.discard(thread)
 
-    def before_change(self, event: str, path: str) -> None:
+    def before_change(self, event: str, path: str, is_replaced: bool) -> None:
         if event == "os.mkdir" and os.path.lexists(path):  # the caller may expect FileExistsError
             return
         if depth_in(path, [self.scratch]):
-            self.unshare(path)
+            if is_replaced and os.path.isfile(path) and os.path.getsize(path) > LARGEST_COPY:
+                self.unshare(os.path.dirname(path))
+                if event == "open" and os.path.islink(path):
+                    os.unlink(path)
+            else:
+                self.unshare(path)
             return
         real = os.path.realpath(path)
         is_only_read = event == "sqlite3.connect" and os.path.exists(real)

@@ -1,9 +1,10 @@
 """Ask a throwaway copy what an install would break, or which changed packages must be reverted to fix an import."""
 
+import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,16 +21,17 @@ from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.fix import Fix
 from cudacanary.model.remedies import PutBack
 from cudacanary.model.report import EnvironmentReport, Machine
+from cudacanary.probes.bisection import smallest_part
 from cudacanary.remedies.going_back import plan_return
 from cudacanary.repair.runner import run_visibly
 from cudacanary.repair.steps import KeptPackages, Steps
 from cudacanary.repair.trials.clone import Clone, relocated
+from cudacanary.repair.trials.earlier import as_it_is
 from cudacanary.repair.trials.trial_copy import Original, TrialCopy, pip_or_else_uv, trial_copy
 from cudacanary.repair.trials.typed_command import TypedCommand
 from cudacanary.system.files.folders import Folders
 from cudacanary.system.processes.children import run_child
 
-T = TypeVar("T")
 _TIME_LIMIT_S = 3600
 
 
@@ -71,7 +73,8 @@ def forecast(
             raise CanaryError(failure(status=status))
         progress(say("checking the copy"))
         unchanged = StoredState(None, before.snapshot, before.report, before.report.is_good)
-        after = copy.diagnose(baselines.followed_by(unchanged, before.import_record, before.proof))
+        baselines = baselines.followed_by(unchanged, before.import_record, before.proof)
+        after = copy.diagnose(baselines, functools.partial(as_it_is, original))
     changes = changes_between(before.snapshot, after.snapshot, after.report.findings)
     report = replace(after.report, changes=changes, constraints=tuple(_constraints(after.report.alarms, changes)))
     report, earlier = (_as_original(each, copy.clone, original.environment.name) for each in (report, before.report))
@@ -100,21 +103,6 @@ def _constraints(alarms: Sequence[Finding], changes: Sequence[Change]) -> Iterat
         is_moved = change.kind is ChangeKind.PACKAGE and change.before and change.after
         if is_moved and change.what in named and parse_version(change.before or ""):
             yield f"{change.what}=={change.before}"
-
-
-def smallest_part(items: Sequence[T], is_enough: Callable[[Sequence[T]], bool], given: Sequence[T] = ()) -> list[T]:
-    """Return a minimal subset of `items` that is enough together with `given`. The whole of `items` must be enough.
-
-    This bisects, so finding one culprit among n takes at most about 2 log n trials.
-    """
-    if len(items) == 1:
-        return list(items)
-    first, second = items[: len(items) // 2], items[len(items) // 2 :]
-    for half in (first, second):
-        if is_enough([*given, *half]):
-            return smallest_part(half, is_enough, given)
-    of_first = smallest_part(first, is_enough, [*given, *second])
-    return [*of_first, *smallest_part(second, is_enough, [*given, *of_first])]
 
 
 class Narrowing(Struct, frozen=True):

@@ -31,6 +31,7 @@ from cudacanary.inventory.packages.wheels import Wheel, wheels_in
 from cudacanary.messages import Sentence, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.policy import Policy
+from cudacanary.probes.session import EarlierPackages
 from cudacanary.repair.outside_writes import setting_that_writes_outside
 from cudacanary.repair.trials.clone import Clone, relocated, unlinks_before_writing
 from cudacanary.repair.undo.swaps import remove_emptied_folders, swaps_between
@@ -166,10 +167,10 @@ class TrialCopy(Struct):
         """The temporary folder that holds the copy."""
         return self.clone.target.parent
 
-    def diagnose(self, baselines: Baselines) -> Diagnosis:
+    def diagnose(self, baselines: Baselines, earlier: EarlierPackages | None = None) -> Diagnosis:
         setting = self.setting
         environment = locate(self.python)  # an install can bring another Python
-        return diagnose(environment, setting.variables, setting.host, baselines, setting.policy)
+        return diagnose(environment, setting.variables, setting.host, baselines, setting.policy, earlier=earlier)
 
 
 def pip_or_else_uv(inventory: Inventory) -> Pip | Uv:

@@ -22,6 +22,14 @@ def scripts(commands: Sequence[Sequence[str]], *, windows: bool = sys.platform =
     return {"cmd": cmd, "PowerShell": ["& " + " ".join(map(_for_powershell, argv)) for argv in commands]}
 
 
+def words_of(command: str) -> list[str]:
+    """Split a command as a shell would, except that on Windows a backslash is no escape. Raises ValueError."""
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    words.escape = "" if sys.platform == "win32" else "\\"
+    return [each for each in words if each.strip()]
+
+
 def command_line(argv: Sequence[str]) -> str:
     """Return one line to paste. If the Windows shells differ, use PowerShell, the default in Windows Terminal."""
     return scripts([argv]).popitem()[1][0]

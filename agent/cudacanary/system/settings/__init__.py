@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import asdict, fields
@@ -20,7 +20,7 @@ from cudacanary.model.finding import Kind
 from cudacanary.text import is_dotted_name
 
 FORMAT_VERSION = 1
-LONGEST_TEST_S = 1800
+LONGEST_TEST_S, LONGEST_SMOKE_S = 1800, 600
 LANGUAGES = ("auto", "en", "zh_CN")
 _PROBE_POLICIES = ("trusted", "named", "never")
 _STRING_OR_COMMENT = re.compile(r"""'[^']*'|#.*|"([^"]*)\"""")
@@ -28,6 +28,7 @@ _CONTROL_ESCAPE = re.compile(r"(?<!\\)(\\\\)*\\[bfnrt]")
 # A test command can contain source code, in which line breaks are intended.
 _CODE = re.compile(r"[;'\"]|\w\(|\bimport ")
 _Text = Annotated[str, Meta(pattern=r"\A\s*[^\s\0][^\0]*\Z")]
+_Command = Annotated[tuple[_Text, ...], Meta(min_length=1)]
 # The expected type of each setting, for error messages. All other settings are lists.
 _KINDS = {
     "search_home": say("true or false, without quotes"),
@@ -37,6 +38,8 @@ _KINDS = {
     "variables": say("a table, such as {{ NAME = 'value' }}"),
     "environment": say("a table, such as [environment.ml]; the list is called `environments`"),
     "test_seconds": say("a number from 1 to {most}, without quotes", most=LONGEST_TEST_S),
+    "smoke": say("'auto', 'never' or a list of commands, such as [['python', 'train.py'], ['eval.ipynb']]"),
+    "smoke_seconds": say("a number from 1 to {most}, without quotes", most=LONGEST_SMOKE_S),
     "keep_gb": say("a number of gigabytes up to a million, without quotes, or 0 to keep nothing"),
 }
 
@@ -50,6 +53,8 @@ class OwnSettings(Struct, frozen=True):
     imports: tuple[_Text, ...] = ()
     test: tuple[_Text, ...] = ()
     test_seconds: Annotated[int, Meta(gt=0, le=LONGEST_TEST_S)] = 0
+    smoke: tuple[_Command, ...] | Literal["auto", "never"] | None = None
+    smoke_seconds: Annotated[int, Meta(gt=0, le=LONGEST_SMOKE_S)] = 0
 
 
 class Settings(Struct, frozen=True):

@@ -14,6 +14,8 @@ from cudacanary.system.files.folders import PRIVATE, write_private
 from cudacanary.system.files.resources import data_file
 from cudacanary.system.settings import load_settings, read_settings_file
 
+Value = str | Sequence["Value"]
+
 
 def create_settings(path: Path) -> None:
     """Create the settings file from the commented defaults, unless it exists."""
@@ -32,14 +34,14 @@ def edit_list(path: Path, key: str, *, drop: Callable[[str], bool], append: Iter
             document[key] = entries
 
 
-def edit_environment(path: Path, heading: str, values: Mapping[str, str | Sequence[str]]) -> None:
+def edit_environment(path: Path, heading: str, values: Mapping[str, Value]) -> None:
     """Set values in one [environment...] table, creating it if necessary."""
     with _editing(path) as document:
         key = tomlkit.items.SingleKey(heading, original=_quoted(heading).as_string())
         tables = document.setdefault("environment", tomlkit.table(is_super_table=True))
         own = tables.setdefault(key, {})
         for name, value in values.items():
-            own[name] = _quoted(value) if isinstance(value, str) else [_quoted(word) for word in value]
+            own[name] = _as_toml(value)
 
 
 @contextlib.contextmanager
@@ -51,6 +53,10 @@ def _editing(path: Path) -> Iterator[tomlkit.TOMLDocument]:
     yield document
     edited = tomlkit.dumps(document)
     _save(path, edited.replace("\n", "\r\n") if "\r\n" in text else edited, encoding)
+
+
+def _as_toml(value: Value) -> object:
+    return _quoted(value) if isinstance(value, str) else list(map(_as_toml, value))
 
 
 def _quoted(entry: str) -> tomlkit.items.String:

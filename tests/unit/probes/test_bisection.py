@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cudacanary.repair.trials.forecast import smallest_part
+from cudacanary.probes.bisection import smallest_part
 
 
 @settings(derandomize=True, deadline=None)

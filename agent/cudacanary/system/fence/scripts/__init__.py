@@ -1,0 +1,1 @@
+"""Scripts that run in a watched environment's Python, back to 3.5."""
