@@ -20,4 +20,4 @@ def test_the_gpu_tests_pass_on_the_stand_in(user, ml, standin_driver):
     variables.pop("PYTEST_ADDOPTS", None)
     tests = Path(__file__).parents[1] / "gpu"
     output = must([sys.executable, "-m", "pytest", "-n2", "--basetemp", user.folder / "runs", tests], env=variables)
-    assert ("5 passed" in output, json.loads(saved.read_text())["busy"]["devices"][0]["utilization"]) == (True, 97)
+    assert ("6 passed" in output, json.loads(saved.read_text())["busy"]["devices"][0]["utilization"]) == (True, 97)

@@ -62,7 +62,7 @@ def test_other_results_are_announced_once(user, smoke, gpu, desktop):
     user.start_agent(smoke.venv.prefix, "--no-tray")
     user.wait_for_status("ok")
     smoke.install("2.0", "ANSWER = 2")
-    assert desktop.wait_for_alert(1, 60).splitlines()[2:4] == ["before: score 1", "now:    score 2"]
+    assert desktop.wait_for_alert(1, 60).splitlines()[2:4] == ["before: score 1", "now: score 2"]
     with user.rescan():
         smoke.install("1.0", name="unrelated")
     assert (user.wait_for_status("warning")["status"], len(desktop.alerts())) == ("warning", 1)

@@ -15,6 +15,17 @@ from support.tools import SCRIPTS, must, replace_file
 from support.user import alarms
 
 TESTS_LIMIT_S = 240
+ON_THE_GPU = """import ctypes
+try:
+    import torch.utils.data
+except ImportError:
+    cuda, device, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
+    assert cuda.cuInit(0) == cuda.cuDeviceGet(ctypes.byref(device), 0) == 0
+    assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), device) == 0
+else:
+    for batch in torch.utils.data.DataLoader(torch.ones(8, 4), 4, num_workers=2, pin_memory=True):
+        assert (batch.cuda() @ batch.cuda()).sum() == 64
+"""
 
 
 def ask(variables, *words):
@@ -97,3 +108,13 @@ def test_a_library_that_is_cut_short_in_a_copy_is_named_and_fails_a_real_run(use
     assert (first["id"], first["severity"], row["name"] in first["title"]) == ("library-damaged", "error", True)
     assert "failed" in [build["probe"]["outcome"] for build in report["frameworks"]]
     assert alarms(user.check(original, "--no-probe")) == []
+
+
+def test_a_smoke_run_can_use_the_gpu_inside_the_fence(user, environments):
+    (project := user.home / "project").mkdir()
+    (project / "train.py").write_text(ON_THE_GPU)
+    user.call("add", environments[0], "--project", project, "--smoke", "python train.py")
+    report = user.check(environments[0])
+    if notes := [finding["detail"] for finding in report["findings"] if finding["id"] == "no-fence"]:
+        pytest.skip(notes[0])
+    assert report["smoke"]["detail"] == "train.py ends well on the GPU", report["findings"]

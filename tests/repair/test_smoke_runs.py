@@ -117,10 +117,10 @@ def test_other_results_are_shown_side_by_side(smoke):
     assert finding["detail"].splitlines()[:6] == [
         "train.py, line 4 prints:",
         "before: loss 0.32383276483316237",
-        "now:    loss 0.6476655296663247",
+        "now: loss 0.6476655296663247",
         "It writes in scores.csv:",
         "before: a,1",
-        "now:    a,2",
+        "now: a,2",
     ]
 
 

@@ -178,7 +178,10 @@ class History:
             age, text = next(((age, text) for age, (is_same, text) in rows if is_same), (0, ""))
         then = _readable(environment_from_json, text) if age else None
         # An error that no package is blamed for may have passed by itself.
-        if not then or not all(each.kind.has(Trait.REMEMBERED) and each.commands for each in then.errors):
+        installed = diagnosis.snapshot.versions.keys()
+        if not then or any(installed.isdisjoint(each.name for each in error.culprits) for error in then.errors):
+            return diagnosis
+        if not all(error.kind.has(Trait.REMEMBERED) for error in then.errors):  # the checks would have found it again
             return diagnosis
         report = replace(then, checked_at=now.checked_at, changes=now.changes, compared_with=now.compared_with)
         return replace(diagnosis, report=report, is_recalled=True)

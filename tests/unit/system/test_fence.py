@@ -145,7 +145,8 @@ def test_no_other_device_is_opened(inside):
 )
 def test_only_its_own_children_get_signals_on_new_and_old_kernels(inside, change):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
-        code = f"own = subprocess.Popen(['sleep', '60']); own.kill(); print(own.wait(), file=sys.stderr); os.kill({other.pid}, 9)"
+        code = "own = subprocess.Popen(['sleep', '60']); own.kill(); print(own.wait(), file=sys.stderr)"
+        code += f"; os.kill({other.pid}, 9)"
         errors = by_changed_helper(inside, change, code)[1]
         assert (errors.split()[0], "PermissionError" in errors, other.poll()) == ("-9", True, None)
 

@@ -17,6 +17,7 @@ from cudacanary.system.files.resources import data_file
 _NAME = "org.freedesktop.Notifications"
 _SERVICE = DBusAddress("/org/freedesktop/Notifications", _NAME, _NAME)
 _NORMAL, _CRITICAL = 1, 2
+_NEVER_EXPIRES, _USUAL_TIME = 0, -1
 _CLICKS_KEPT = 20
 
 
@@ -68,7 +69,7 @@ class FreedesktopNotifier:
             html.escape(body, quote=False) if "body-markup" in capabilities else body,
             [word for key in actions for word in (key, translated(labels[key]))],
             hints,
-            -1,
+            _NEVER_EXPIRES if notice.consent else _USUAL_TIME,  # an offer is made only once
         )
         try:
             (number,) = self._bus.call(new_method_call(_SERVICE, "Notify", "susssasa{sv}i", arguments))

@@ -92,7 +92,7 @@ def toast_xml(notice: Notice, report_link: str | None, button_link: str | None) 
         actions = SubElement(toast, "actions")
         for label, link in buttons:
             SubElement(actions, "action", content=translated(label), activationType="protocol", arguments=link)
-        if notice.status is Status.BROKEN:
+        if notice.status is Status.BROKEN or notice.consent:
             # A reminder stays on screen until it is seen. Where Windows does not take it for one, it stays for 25 s.
             toast.attrib |= {"scenario": "reminder", "duration": "long"}
             SubElement(actions, "action", content="", activationType="system", arguments="dismiss")

@@ -92,7 +92,7 @@ def _evidence(record: ProgramRecord, regression: Regression, inventory: Inventor
         else:
             yield say("It writes in {file}:", file=difference.source)
         yield say("before: {value}", value=_value(difference.before))
-        yield say("now:    {value}", value=_value(difference.now))
+        yield say("now: {value}", value=_value(difference.now))
     if regression.was_tried_before:
         yield say("With today's project files and the earlier packages, this does not happen.")
     else:
