@@ -370,3 +370,15 @@ from cudacanary.system.processes.children import run_child
 pid = int(run_child([sys._base_executable, "-c", {detach!r}], 60, variables=os.environ).stdout)
 print(not psutil.pid_exists(pid) or not psutil.wait_procs([psutil.Process(pid)], 20)[1])"""
     assert wine.must(AGENT_PYTHON, "-c", code).strip() == "True"
+
+
+def test_the_fence_is_put_up_and_runs_nothing_since_wine_has_no_integrity_levels(wine):
+    code = """import os, sys, tempfile
+from cudacanary.system.fence import Enclosure, NoFence, run_fenced
+os.mkdir(inside := os.path.join(tempfile.mkdtemp(), "in"))
+try:
+    run_fenced(Enclosure([sys.executable, "-c", "open('ran', 'w')"], dict(os.environ), inside, inside, 20, "C:/none"))
+except NoFence as error:
+    print(error, os.path.exists(os.path.join(inside, "ran")))"""
+    said = wine.must(AGENT_PYTHON, "-c", code).strip()
+    assert said == "in its test, it did not stop a change to a file and access to another process False"

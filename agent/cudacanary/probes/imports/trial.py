@@ -1,5 +1,6 @@
 """Try imports in one shared interpreter, and confirm each failure in a fresh one."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -12,6 +13,7 @@ from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.imports import Setup, is_use, module_of
 from cudacanary.probes.imports.interpreter import IMPORT_LIMIT_S, Job, Results, Run, run_job
 from cudacanary.probes.imports.scope import Scope
+from cudacanary.probes.imports.selection import packages_behind
 from cudacanary.probes.session import ProbeSession
 from cudacanary.system.host import Variables
 
@@ -19,6 +21,8 @@ from cudacanary.system.host import Variables
 _MOST_RESTARTS, _MOST_CONFIRMATIONS, _MOST_SETUPS = 12, 8, 4
 # Once one import has hung, those that need it will too.
 _LIMIT_AFTER_A_HANG_S = 10
+# Some packages define their names only where they see a GPU, which the first try hides.
+_LACKS_NAME = re.compile(r"(?i)(?!.*(cuda|gpu|device))(ImportError: cannot import|ModuleNotFoundError|AttributeError)")
 
 
 class ImportTrial(Struct):
@@ -58,13 +62,31 @@ class ImportTrial(Struct):
                 if results.fails_in(key, self.scope.frameworks):  # the framework's probe runs later and says more
                     stop_at = []
                     continue
-                self._confirm([key])
+                if self._speaks_for_itself(key):
+                    results.failed[key] = replace(results.failed[key], sought=tuple(sorted(results.sought)))
+                    self._confirmed.add(key)
+                else:
+                    self._confirm([key])
                 if key in results.failed:
                     results.forget(results.failed.keys() - self._confirmed - self._unchanged_failures())
                     self.is_cut_short = True
                     return
         self._confirm_the_rest()
         results.unchecked |= {key: say("Python died before it got there.") for key in set(keys) - results.tried}
+
+    def _speaks_for_itself(self, key: str) -> bool:
+        """Return whether a second try could add nothing but delay to the alert.
+
+        That is so if a changed package lacks a name, and the interpreter holds only what the program loads anyway.
+        """
+        inventory, failure, each = self.scope.inventory, self.results.failed[key], self.scope.imports[key]
+        if key not in self.scope.last_working or self.session.launch_variables or not _LACKS_NAME.match(failure.error):
+            return False
+        changed = inventory.packages.changed_since(self.scope.last_working[key])
+        involved = map(inventory.modules.provider, filter(None, (failure.missing, *failure.modules[:1])))
+        own = packages_behind({re.split("[.:]", line)[0] for line in (key, *each.after)}, inventory)
+        loaded = (inventory.modules.provider(module_of(line)) for line in self.results.worked)
+        return any(package and package.name in changed for package in involved) and own.issuperset(filter(None, loaded))
 
     def _compatible_setups(self, keys: Iterable[str]) -> dict[str, Setup]:
         """Return the setups that can share an interpreter with the first key's: its prefixes and its extensions."""
