@@ -72,7 +72,7 @@ def test_a_mistake_in_code_that_needs_the_new_release_is_no_alarm(smoke):
 )
 def test_what_only_the_fence_stops_is_no_alarm(smoke, code):
     smoke.upgrade_under("lib.work()", "def work(): pass", f"def work():\n    {code}")
-    assert "The smoke run of train.py was stopped" in note_in(smoke.check())
+    assert "The run of train.py was stopped" in note_in(smoke.check())
 
 
 def test_a_program_that_the_fence_stops_is_still_judged_up_to_there(smoke):
@@ -181,20 +181,20 @@ def test_notebooks_modules_and_other_commands_run_in_the_mirror(smoke, user):
 
 def test_a_program_reads_the_users_files_and_leaves_no_trace(smoke, user):
     large = "w" * (2 << 20)
-    files = {"best.pt": large, "log.txt": "old", "../data/rows.csv": "rows", "../.cache/models/gpt": "weights"}
+    files = {"best.pt": large, "log.txt": "old", "../data/rows.csv": "rows", "../.cache/hub/models/gpt": "weights"}
     for name, text in files.items():
         smoke.venv.write(name, text)
     script = """import os, pathlib, torch
 assert open('../data/rows.csv').read() == 'rows' and len(open('best.pt').read()) > 1 << 20
-assert (pathlib.Path.home() / '.cache/models/gpt').read_text() == 'weights'
-(pathlib.Path.home() / '.cache/models/gpt.lock').touch()
+assert (pathlib.Path.home() / '.cache/hub/models/gpt').read_text() == 'weights'
+(pathlib.Path.home() / '.cache/hub/models/gpt').resolve().with_suffix('.lock').touch()
 assert os.system('echo new > best.pt') == 0
 open(pathlib.Path(__file__).with_name('log.txt'), 'a').write('new')
 os.remove('../data/rows.csv')"""
     smoke.venv.write("train.py", script)
     assert smoke.check()["tested"] == ["imports", "train.py"]
     assert {name: (smoke.folder / name).read_text() for name in files} == files
-    assert os.listdir(user.home / ".cache/models") == ["gpt"]
+    assert os.listdir(user.home / ".cache/hub/models") == ["gpt"]
 
 
 def test_secrets_in_arguments_and_output_are_neither_stored_nor_shown(smoke, user):

@@ -1,5 +1,7 @@
 """Say what a failed use means: what the release lacks, where the project needs it, and the way forward."""
 
+import re
+
 from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.failure import Lack
 from cudacanary.model.imports import Import
@@ -16,12 +18,16 @@ _TITLES = {
 
 def title_of(use: Import, lack: Lack, package: object) -> Message:
     called = use.dotted.rpartition(".")[2] if "()" not in (use.name or "") else _method_in(use)
-    return _TITLES[lack.kind](package=package, name=lack.name, called=called, said=lack.said, place=use.place)
+    said: str | Message = lack.said
+    if lack.kind == "refusal":  # such a message goes on for lines, and its first clause has the reason
+        said = re.split(r"[,.] ", lack.said)[0]
+        said = say("it {does}", does=said.partition(" ")[2]) if said.startswith(f"{lack.name} ") else said
+    return _TITLES[lack.kind](package=package, name=lack.name, called=called, said=said, place=use.place)
 
 
 def detail_of(use: Import, lack: Lack) -> Message:
     what = f"{use.dotted}().{_method_in(use)}" if "()" in (use.name or "") else use.dotted
-    if lack.kind == "attribute" and lack.said:
+    if lack.kind in ("attribute", "refusal") and lack.said:
         return say("`{what}` fails in {file}: {error}", what=what, file=use.file, error=lack.said)
     return say("`{what}` is used in {file}.", what=what, file=use.file)
 

@@ -15,6 +15,7 @@ This file must run on Python 3.5 with no other package. Before 3.8 there are no 
 import _thread
 import contextlib
 import errno
+import functools
 import json
 import os
 import runpy
@@ -23,7 +24,7 @@ import traceback
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Dict, Iterable, List, Optional, Set, Tuple  # noqa: F401
+    from typing import Any, Dict, Iterable, Iterator, List, Optional, Set, Tuple  # noqa: F401
 
 LARGEST_COPY, MOST_LINKS, LONGEST_MESSAGE = 64 << 20, 5000, 50000
 SMALL_FILE, MOST_COPIES = 64 << 10, 200
@@ -46,6 +47,7 @@ CHANGES = {
 }
 # These do not need the content of the file that they change.
 REPLACING = ("os.remove", "os.rename")
+real_path = os.path.realpath
 refused_paths = []  # type: List[str]
 
 
@@ -113,13 +115,13 @@ def mirror(real: str, copy: str) -> None:
 class Guard:
     def __init__(self, settings: "Dict[str, Any]", scratch: str) -> None:
         self.scratch, self.protected, self.own = scratch, settings["protected"], settings["own"]
-        self.installed = settings["installed"] + [os.path.realpath(sys.prefix), os.path.realpath(sys.base_prefix)]
+        self.installed = settings["installed"] + [real_path(sys.prefix), real_path(sys.base_prefix)]
         self.busy_threads = set()  # type: Set[int]
 
     def is_own(self, path: str) -> bool:
         if not self.own or path.startswith("<"):
             return False
-        path = os.path.realpath(path)
+        path = real_path(path)
         return depth_in(path, self.own) > depth_in(path, self.installed)
 
     def mirror_home(self, home: str, variables: "Iterable[str]") -> None:
@@ -147,14 +149,16 @@ class Guard:
                 self.unshare(path)
         os.chdir(copy)
 
-    def unshare(self, path: str) -> None:
+    def unshare(self, path: str, whole_only: bool = False) -> None:
         """Replace each link on the way to a path in a mirror, so that a write there changes nothing real."""
         current = self.scratch
         for name in os.path.relpath(path, self.scratch).split(os.sep):
             current = os.path.join(current, name)
-            if not os.path.islink(current) or depth_in(os.path.realpath(current), [self.scratch]):
+            if not os.path.islink(current) or depth_in(real_path(current), [self.scratch]):
                 continue
-            real = os.path.realpath(current)
+            real = real_path(current)
+            if whole_only and os.path.isdir(real) and len(os.listdir(real)) > MOST_LINKS:
+                return
             if os.path.isfile(real) and os.path.getsize(real) > LARGEST_COPY:
                 raise WriteRefused(errno.EACCES, os.strerror(errno.EACCES), real)
             os.unlink(current)
@@ -165,6 +169,30 @@ class Guard:
                     copy.write(source.read())
                 os.chmod(current, os.stat(real).st_mode)
 
+    @contextlib.contextmanager
+    def unwatched(self) -> "Iterator[None]":
+        """Let this thread change files without `on_event`, for the guard's own work."""
+        self.busy_threads.add(_thread.get_ident())
+        try:
+            yield
+        finally:
+            self.busy_threads.discard(_thread.get_ident())
+
+    def resolve_within_mirrors(self) -> None:
+        """Keep a path in its mirror when it is resolved. Libraries do that before they write a lock beside it."""
+
+        @functools.wraps(real_path)
+        def resolve(path: "Any", **options: "Any") -> "Any":
+            part = os.path.abspath(os.fsdecode(path))
+            if depth_in(part, [self.scratch]):
+                with contextlib.suppress(OSError), self.unwatched():
+                    while not (os.path.isdir(part) or (os.path.isfile(part) and os.path.getsize(part) <= SMALL_FILE)):
+                        part = os.path.dirname(part)
+                    self.unshare(part, whole_only=True)
+            return real_path(path, **options)
+
+        os.path.realpath = resolve  # type: ignore[assignment]
+
     def on_event(self, event: str, arguments: "Tuple[Any, ...]") -> None:
         if event in ("exec", "import"):
             # "exec" gives a code object as its first argument, and "import" a compiled module's file as its second.
@@ -172,11 +200,9 @@ class Guard:
             if file and self.is_own(file):
                 raise OwnCodeRefused(file)
         elif event in CHANGES and (event != "open" or arguments[2] & WRITING):
-            thread = _thread.get_ident()
-            if thread in self.busy_threads:
+            if _thread.get_ident() in self.busy_threads:
                 return
-            self.busy_threads.add(thread)
-            try:
+            with self.unwatched():
                 for path in (arguments[number] for number in CHANGES[event]):
                     if not isinstance(path, int):
                         name = os.fsdecode(path)
@@ -184,8 +210,6 @@ class Guard:
                             name = name[len("file:") :].partition("?")[0]
                         is_replaced = event in REPLACING or (event == "open" and arguments[2] & os.O_TRUNC)
                         self.before_change(event, os.path.abspath(name), bool(is_replaced))
-            finally:
-                self.busy_threads.discard(thread)
 
     def before_change(self, event: str, path: str, is_replaced: bool) -> None:
         if event == "os.mkdir" and os.path.lexists(path):  # the caller may expect FileExistsError
@@ -198,7 +222,7 @@ class Guard:
             else:
                 self.unshare(path)
             return
-        real = os.path.realpath(path)
+        real = real_path(path)
         is_only_read = event == "sqlite3.connect" and os.path.exists(real)
         if depth_in(real, self.protected) and not depth_in(real, [self.scratch]) and not is_only_read:
             raise WriteRefused(errno.EACCES, os.strerror(errno.EACCES), path)
@@ -213,6 +237,7 @@ def main() -> None:
             guard.mirror_home(settings["home"], settings["mirrored"])
         if settings["project"]:
             guard.enter_project(settings["project"])
+        guard.resolve_within_mirrors()
     own = settings["hidden_path"] + [folder for folder in sys.path if folder and guard.is_own(folder)]
     sys.path[:] = [folder for folder in sys.path if folder and folder not in own]
     if hasattr(sys, "addaudithook"):

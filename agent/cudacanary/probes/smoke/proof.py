@@ -27,7 +27,7 @@ _MOST_TRIALS = 12
 _FAILS_ALIKE = say("It fails on the earlier packages too, so no upgrade is to blame.")
 _NOTHING_CHANGED = say("Nothing that it uses has changed since it last ran, so no upgrade is to blame.")
 _CANNOT_TELL = say("Your files have changed too, and the earlier packages are not kept, so the cause is not known.")
-_NOT_REACHED = say("On the earlier packages it did not get that far in time, so the cause is not known.")
+_NOT_REACHED = say("On the earlier packages it did not get that far, so the cause is not known.")
 _UNSTEADY = say("It does not fail every time.")
 
 
@@ -104,7 +104,7 @@ class Inquiry(Struct, frozen=True, dict=True):
         harm = harm_between(before, self.now)
         # Code that was written for the new release fails on the old one, and may do so further down.
         if not harm or (before.ending is Ending.FAILED and not fail_alike(before, self.record.baseline)):
-            return _NOT_REACHED if before.ending is Ending.CUT_OFF else _FAILS_ALIKE
+            return _FAILS_ALIKE if before.ending is Ending.FAILED else _NOT_REACHED
         if harm is Harm.DIFFERS:
             found = self._steady_differences(before, copy)
             return Regression(harm, differences=found) if found else None

@@ -62,11 +62,11 @@ def _note(name: str, record: ProgramRecord, where: list[Message]) -> Finding | N
     if not (failure := record.latest.failure):
         return None
     if record.latest.ending is Ending.STOPPED:
-        title = say("The smoke run of {name} was stopped: {error}", name=name, error=failure.message)
+        title = say("The run of {name} was stopped: {error}", name=name, error=failure.message)
         why = say("Inside the fence it has no network and no display, and writes only in a mirror of its project.")
     else:
-        title = say("{name} fails, but no upgrade is known to be the cause: {error}", name=name, error=failure.message)
-        why = record.excuse or say("It may need arguments, which you can give it under `smoke` in the settings.")
+        title = say("{name} fails: {error}", name=name, error=failure.message)
+        why = record.excuse or say("No change is known to be the cause. If it needs arguments, give them in `smoke`.")
     return Finding.note(Kind.RUN_FAILED, title, *where, why)
 
 
