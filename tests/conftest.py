@@ -15,6 +15,7 @@ os.environ["LANGUAGE"] = "en"
 language.use_setting("en")
 
 from support import native  # noqa: E402
+from support.managed import Managed  # noqa: E402
 from support.smoke import SmokeProject  # noqa: E402
 from support.story import Story  # noqa: E402
 from support.tools import cached, fingerprint, must, replace_file  # noqa: E402
@@ -102,6 +103,14 @@ def smoke(user, project):
     smoke = SmokeProject(user, project)
     smoke.allow()
     return smoke
+
+
+@pytest.fixture
+def managed(request, user):
+    """A project that works under the manager which the test names, by default uv. Releases that break it are out."""
+    with contextlib.closing(Managed(user, getattr(request, "param", "uv"))) as managed:
+        managed.start()
+        yield managed
 
 
 @pytest.fixture

@@ -25,7 +25,12 @@ _SECTIONS = {
         "history": "history:history",
     },
     say("Repair it"): {"fix": "repair:fix", "undo": "repair:undo", "accept": "repair:accept"},
-    say("Before you install"): {"advise": "advise:advise", "try": "try_install:try_install", "save": "repair:save"},
+    say("Before you install"): {
+        "upgrade": "repair:upgrade",
+        "advise": "advise:advise",
+        "try": "try_install:try_install",
+        "save": "repair:save",
+    },
     say("Be told when it breaks"): {
         "service": "service:service",
         "status": "control:status",

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -100,6 +101,11 @@ class TerminalDialog:
 
 def terminal_context() -> Context:
     return Context(TerminalDialog())
+
+
+def end_cleanly_on_sigterm() -> None:
+    """Let SIGTERM unwind the command, so that its throwaway copies are removed."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
 
 
 def in_window(run: Callable[[Context], int]) -> int:

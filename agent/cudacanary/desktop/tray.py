@@ -99,6 +99,9 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
     items.append(pystray.Menu.SEPARATOR)
     if environment.needs_adding:
         items.append(_button(say("Run tests here"), lambda: actions.command("add", environment.id)))
+    if (lock := environment.lock_finding) and not lock.is_alarm and (run := actions.in_terminal):
+        rehearse = functools.partial(run, "try", "--window", environment.id)
+        items += [*_text(lock.heading), _button(say("Rehearse it…"), rehearse)]
     if environment.smoke_offer:
         offer = [say("It would run {programs}.", programs=offered_programs(environment)), fence.what_it_stops()]
         allow = _button(say("Allow"), lambda: actions.command(*environment.smoke_consent))

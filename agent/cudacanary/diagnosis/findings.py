@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 from msgspec.structs import replace
 
 from cudacanary.checks.facts import Facts
+from cudacanary.diagnosis.locks import lasting
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.catalog import component_of, stem
 from cudacanary.messages import paragraph, say, verbatim
@@ -21,7 +22,7 @@ def with_fixes(findings: list[Finding], inventory: Inventory, facts: Mapping[str
     for finding in findings:
         try:
             fix = fix_for(finding.remedy, inventory, facts.get(finding.framework or "")) if finding.remedy else None
-            planned.append(replace(finding, fix=fix))
+            planned.append(replace(finding, fix=fix and lasting(fix, inventory)))
         except Exception as error:  # keep the finding, without a fix
             message = say("Could not work out the fix for {id}", id=finding.kind)
             planned += [finding, Finding.note(Kind.CHECK_FAILED, message, verbatim(repr(error)))]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cudacanary.diagnosis.examination import examine
 from cudacanary.diagnosis.findings import merged, most_pressing_first, with_fixes, worst_first
+from cudacanary.diagnosis.locks import lock_findings
 from cudacanary.diagnosis.probing import has_imports_to_test, probe
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.diagnosis.summary import Summary
@@ -16,6 +17,7 @@ from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import identity_of, is_in_the_cloud, is_on_missing_drive
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.nvidia.driver import Driver
+from cudacanary.inventory.project.holds import read_holds
 from cudacanary.messages import Message, listing, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.changes import changes_between
@@ -49,6 +51,7 @@ def diagnose(
     inventory, checked = examination.inventory, examination.checked
     probed = probe(examination, baselines, policy, progress, earlier)
     findings = with_fixes(probed.findings, inventory, checked.facts) + list(examination.of_launch_files)
+    findings += lock_findings(inventory, checked.snapshot, baselines.known_sets)
     softened = soften_unused(findings, examination, baselines, policy.imports)
     findings = worst_first(
         f.observed(Observation.MUTED) if f.kind in policy.muted else f for f in worst_first(softened.findings)
@@ -73,6 +76,7 @@ def diagnose(
         smoke=probed.smoke,
         smoke_offer=probed.smoke_offer,
         tested=probed.tested,
+        holds=read_holds(inventory.hold_files),
     )
     is_own_fault = report.errors and all(Observation.FAILED_BEFORE in error.observations for error in report.errors)
     if not is_own_fault and (good := baselines.for_errors(snapshot, report.errors)):

@@ -17,20 +17,21 @@ from cudacanary.history.identity import borrow_last_good, follow_renames, former
 from cudacanary.model.alerts import AlertState
 from cudacanary.model.baselines import Baselines, GoodState, Proof, StoredState, Verdict, to_retain
 from cudacanary.model.changes import Change, changes_between
-from cudacanary.model.finding import Trait
+from cudacanary.model.finding import Finding, Trait
 from cudacanary.model.imports import ImportRecord
+from cudacanary.model.locks import KnownSet
 from cudacanary.model.report import EnvironmentReport, timestamp
 from cudacanary.model.report_json import environment_from_json, environment_to_json
 from cudacanary.model.snapshot import Snapshot
 from cudacanary.system.files.folders import Folders
 
 T = TypeVar("T")
-STATES_KEPT = 200
+STATES_KEPT, _SETS_KNOWN = 200, 20
 # An environment's states since the user last accepted one. Nothing is compared with those before.
 _STATES_THAT_COUNT = """states WHERE environment = :key
     AND number >= coalesce((SELECT first_state FROM baselines WHERE environment = :key), 0)"""
-Recorder = Literal["agent", "check", "fix", "undo"]
-"""Who recorded a state. `fix` and `undo` also created it, and every other command counts as `check`."""
+Recorder = Literal["agent", "check", "fix", "undo", "upgrade"]
+"""Who recorded a state. `fix`, `undo` and `upgrade` also created it, and every other command counts as `check`."""
 
 
 class Entry(Struct, frozen=True):
@@ -80,7 +81,8 @@ class History:
             rows = ((number, _decoded(Snapshot, text)) for number, text in database.execute(query, _keys(environment)))
             tested = next((GoodState(snapshot, number) for number, snapshot in rows if snapshot), None)
             proof = _latest(Proof, "proof", "proof NOT NULL", database, environment)
-            return Baselines.of(_states(database, environment), tested, _imports(database, environment), proof)
+            baselines = Baselines.of(_states(database, environment), tested, _imports(database, environment), proof)
+            return replace(baselines, known_sets=tuple(_known_sets(database, environment)))
 
     def accept(self, environment: str) -> None:
         """Stop comparing with the states before the latest, and accept what fails in the latest."""
@@ -178,12 +180,11 @@ class History:
             age, text = next(((age, text) for age, (is_same, text) in rows if is_same), (0, ""))
         then = _readable(environment_from_json, text) if age else None
         # An error that no package is blamed for may have passed by itself.
-        installed = diagnosis.snapshot.versions.keys()
-        if not then or any(installed.isdisjoint(each.name for each in error.culprits) for error in then.errors):
+        if not then or _blamed_on(diagnosis.snapshot.versions, then) != then.errors:
             return diagnosis
         if not all(error.kind.has(Trait.REMEMBERED) for error in then.errors):  # the checks would have found it again
             return diagnosis
-        report = replace(then, checked_at=now.checked_at, changes=now.changes, compared_with=now.compared_with)
+        report = replace(then.brought_up_to(now), changes=now.changes, compared_with=now.compared_with)
         return replace(diagnosis, report=report, is_recalled=True)
 
     def environments(self) -> list[str]:
@@ -275,6 +276,22 @@ def _states(database: sqlite3.Connection, environment: str) -> Iterator[StoredSt
         report, snapshot = _readable(environment_from_json, report_text), _decoded(Snapshot, snapshot_text)
         if report and snapshot:
             yield StoredState(number, snapshot, report, bool(good))
+
+
+def _known_sets(database: sqlite3.Connection, environment: str) -> Iterator[KnownSet]:
+    """Yield the latest sets of packages that passed their tests, or in which a package was blamed for an error."""
+    columns = "snapshot, CASE WHEN good THEN NULL ELSE report END"
+    query = f"SELECT {columns} FROM {_STATES_THAT_COUNT} AND (proof NOT NULL OR NOT good) ORDER BY number DESC"
+    for snapshot_text, report_text in database.execute(f"{query} LIMIT {_SETS_KNOWN}", _keys(environment)):
+        versions = snapshot.versions if (snapshot := _decoded(Snapshot, snapshot_text)) else {}
+        if not report_text:
+            yield KnownSet(versions, None)
+        elif (report := _readable(environment_from_json, report_text)) and (errors := _blamed_on(versions, report)):
+            yield KnownSet(versions, errors[0].heading)
+
+
+def _blamed_on(packages: Collection[str], report: EnvironmentReport) -> list[Finding]:
+    return [error for error in report.errors if any(culprit.name in packages for culprit in error.culprits)]
 
 
 def _imports(database: sqlite3.Connection, environment: str) -> ImportRecord:

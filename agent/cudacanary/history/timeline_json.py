@@ -39,7 +39,7 @@ def _state_out(entry: Entry, kept: Collection[int]) -> dict[str, object]:
         "number": entry.number,
         "first_seen": entry.first_seen,
         "seen_by": "agent" if entry.seen_by == "agent" else "check",
-        "made_by": entry.seen_by if entry.seen_by in ("fix", "undo") else None,
+        "made_by": entry.seen_by if entry.seen_by in ("fix", "undo", "upgrade") else None,
         "status": entry.report.status,
         "kept": entry.number in kept,
         "changes": changes_out(entry.changes),

@@ -121,7 +121,7 @@ def command_for(action: Action, inventory: Inventory) -> Command | ManualStep:
     if UNWATCHED.exists(prefix / "conda-meta/pixi"):
         return PixiProject(prefix.name).carry_out(action)
     if action.beside.ecosystem is Ecosystem.CONDA:
-        return _conda(inventory).carry_out(action)
+        return conda_of(inventory).carry_out(action)
     installer = pip_or_uv(inventory, action.beside.site)
     return installer if isinstance(installer, ManualStep) else installer.carry_out(action)
 
@@ -180,7 +180,7 @@ def _names(action: Action) -> list[str]:
     return [pin.name for pin in action.pins]
 
 
-def _conda(inventory: Inventory) -> Conda | PixiGlobal:
+def conda_of(inventory: Inventory) -> Conda | PixiGlobal:
     prefix = inventory.environment.prefix
     if prefix.parent.name == "envs" and UNWATCHED.exists(prefix.parent.with_name("manifests") / "pixi-global.toml"):
         return PixiGlobal(prefix)

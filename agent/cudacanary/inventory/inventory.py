@@ -13,6 +13,8 @@ from cudacanary.inventory.nvidia.toolkits import toolkit_folders
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.installed import InstalledPackages, Modules
 from cudacanary.inventory.project import OwnCode, Project
+from cudacanary.inventory.project.holds import HoldFile, hold_files
+from cudacanary.inventory.project.lock import Lock, find_lock
 from cudacanary.inventory.project.sources import project_folder
 from cudacanary.inventory.variables.activation import activated, activation_files, with_user_variables
 from cudacanary.inventory.variables.login import find_source, startup_files
@@ -20,7 +22,8 @@ from cudacanary.inventory.variables.pixi import manifest_of
 from cudacanary.inventory.variables.windows import stored_in, stored_variables
 from cudacanary.masking import learn_secrets
 from cudacanary.messages import Message, say
-from cudacanary.system.files.disk import UNWATCHED, Disk
+from cudacanary.model.locks import LockedVersions
+from cudacanary.system.files.disk import UNWATCHED, Disk, real_path
 from cudacanary.system.host import Host, Variables
 
 
@@ -44,6 +47,19 @@ class Inventory(Struct, frozen=True, dict=True):
     def imported_packages(self) -> list[Package]:
         """The packages that the project's own code imports."""
         return list(dict.fromkeys(filter(None, map(self.modules.provider, self.project.sources.imported_modules))))
+
+    @cached_property
+    def lock(self) -> Lock | None:
+        return find_lock(self.environment, self.project.folder, self.variables)
+
+    @cached_property
+    def locked(self) -> LockedVersions:
+        """The versions in the lock file, if there is one."""
+        return self.lock.read(self.disk) if self.lock else {}
+
+    @property
+    def hold_files(self) -> list[HoldFile]:
+        return hold_files(self.environment, self.project.folder, self.lock, has_pip="pip" in self.packages.wheels)
 
     @property
     def own_code(self) -> OwnCode:
@@ -102,5 +118,16 @@ def take_inventory(
     if environment.kind == "venv":
         disk.note(environment.prefix / "pyvenv.cfg")
     toolkits = toolkit_folders(host, variables, disk)
-    folder = Path(project) if project else project_folder(environment, host.home(variables))
-    return Inventory(host, environment, variables, sites, packages, toolkits, disk, Project(folder))
+    folder = _project_folder(environment, project, variables, host)
+    inventory = Inventory(host, environment, variables, sites, packages, toolkits, disk, Project(folder))
+    packages.locked_project = real_path(inventory.lock.folder) if inventory.lock else None
+    return inventory
+
+
+def lock_of(environment: Environment, project: str | None, variables: Variables, host: Host) -> Lock | None:
+    """Find an environment's lock file without taking its whole inventory. `project` is from the settings."""
+    return find_lock(environment, _project_folder(environment, project, variables, host), variables)
+
+
+def _project_folder(environment: Environment, named: str | None, variables: Variables, host: Host) -> Path | None:
+    return Path(named) if named else project_folder(environment, host.home(variables))

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from cudacanary.model.finding import Area, Finding, Step, Trait
 from cudacanary.model.imports import ImportRecord
+from cudacanary.model.locks import KnownSet
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome
 from cudacanary.model.snapshot import Snapshot
 
@@ -88,6 +89,8 @@ class Baselines(Struct, frozen=True):
     proof: Proof | None = None
     alarms: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """The causes of the errors and warnings in the latest two states, by digest, the latest first."""
+    known_sets: tuple[KnownSet, ...] = ()
+    """The latest sets of packages that have a verdict, the latest first."""
 
     @classmethod
     def of(

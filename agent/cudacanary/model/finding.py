@@ -146,6 +146,7 @@ class Kind(StrEnum):
 
     PYTHON_MISSING = "python-missing", Area.ENVIRONMENT
     NEEDS_VARIABLES = "needs-variables", Area.ENVIRONMENT
+    LOCK_DIFFERS = "lock-differs", Area.ENVIRONMENT
     NO_FENCE = "no-fence", Area.ENVIRONMENT
     PROJECT_UNREAD = "project-unread", Area.ENVIRONMENT
     NO_FRAMEWORK = "no-framework", Area.ENVIRONMENT

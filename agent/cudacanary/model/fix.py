@@ -1,5 +1,6 @@
 """The planner's output: actions on packages, the commands that carry them out, and their summary."""
 
+import re
 from enum import StrEnum
 
 from msgspec import Struct
@@ -37,6 +38,12 @@ class Pin(Struct, frozen=True):
     """The exact release that it selects, as a snapshot records it."""
     refusal: Message | None = None
     """Why no installer can fetch it, as for a local build. The kept files may still have it."""
+
+    @property
+    def version(self) -> str | None:
+        """The one version that it allows, if it is exact."""
+        exact = re.fullmatch(r"==?([^=*,]+)(=.*)?", self.versions)
+        return exact[1] if exact else None
 
     def __str__(self) -> str:
         extras = f"[{','.join(self.extras)}]" if self.extras else ""
@@ -89,7 +96,7 @@ class Fix(Struct, frozen=True):
     stands_alone: bool = False
     """Whether the fix is so easy, such as opening a new terminal, that no alternative is worth mentioning."""
     needs_kept_files: tuple[Action, ...] = ()
-    """The actions of a fix that has no commands, because no index has one of its packages."""
+    """The fix's actions, if no command of an installer stands for them, as when no index has one of its packages."""
 
     @property
     def actions(self) -> tuple[Action, ...]:

@@ -6,11 +6,13 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cudacanary.messages import Message, say, separated
 from cudacanary.model.changes import Change, ChangeKind
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.finding import Finding, Kind, Severity, Trait
+from cudacanary.model.locks import Hold
 
 
 class Status(StrEnum):
@@ -153,6 +155,7 @@ class EnvironmentReport(Struct, frozen=True):
     """The commands that could have a smoke run, while the user has not decided on that."""
     tested: tuple[str, ...] = ()
     """What has passed, and so what a good verdict rests on: 'imports', 'uses', 'test' and the names of programs."""
+    holds: tuple[Hold, ...] = ()
     kept: Kept | None = None
     compared_with: int | None = None
     """The number of the state that `changes` are relative to."""
@@ -188,6 +191,21 @@ class EnvironmentReport(Struct, frozen=True):
     @property
     def imports_passed(self) -> bool:
         return self.imports is not None and self.imports.outcome is Outcome.PASSED
+
+    def brought_up_to(self, later: "EnvironmentReport") -> "EnvironmentReport":
+        """Return this verdict, with the time, the holds and the news of the lock file from a later check."""
+        others = [each for each in self.findings if each.kind is not Kind.LOCK_DIFFERS]
+        findings = [*others, *(each for each in later.findings if each.kind is Kind.LOCK_DIFFERS)]
+        findings.sort(key=lambda each: list(Severity).index(each.severity))
+        status = self.status
+        if [each for each in findings if each.is_alarm] != self.alarms:
+            status = status_of(findings, (each.probe for each in self.frameworks))
+        return replace(self, status=status, checked_at=later.checked_at, findings=tuple(findings), holds=later.holds)
+
+    @property
+    def lock_finding(self) -> Finding | None:
+        """The note or warning that the lock file has other versions than are installed."""
+        return next((each for each in self.findings if each.kind is Kind.LOCK_DIFFERS), None)
 
     def has_passed(self, kind: Kind) -> bool:
         """Return whether the tests of the project that can find this kind of problem have passed."""

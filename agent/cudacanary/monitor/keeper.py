@@ -34,6 +34,7 @@ class _Job(Struct, frozen=True):
     environment: str | None = None
     """The environment to save, or None to only enforce the limits."""
     seen: Footprint = Footprint()
+    project: str | None = None
 
 
 class Keeper:
@@ -82,7 +83,8 @@ class Keeper:
             self._kept_under.clear()
         if limit and unkept:
             self._kept_under[unkept[0]] = limit
-            self._start(_Job(limit, unkept[0], self._footprints[unkept[0]]))
+            project = state.environments[unkept[0]].candidate.policy.project
+            self._start(_Job(limit, unkept[0], self._footprints[unkept[0]], project))
         elif situation != self._tidied_for or must_free_space:
             self._tidied_for, self._may_tidy_at = situation, now + _TIDY_AGAIN_S
             if self._folders.kept.exists():
@@ -138,6 +140,7 @@ def _run_job(job: _Job) -> None:
     from cudacanary.history.kept.saver import StateSaver, enforce_limits, free_for_absent_machines
     from cudacanary.history.kept.store import kept_lock
     from cudacanary.inventory.environment.locate import environment_at
+    from cudacanary.inventory.inventory import lock_of
     from cudacanary.system.host import this_host
 
     if sys.platform != "win32":
@@ -145,7 +148,8 @@ def _run_job(job: _Job) -> None:
     folders = user_folders()
     with contextlib.suppress(CanaryError):  # the reason is recorded in the index
         if job.environment and (environment := environment_at(Path(job.environment))):
-            StateSaver(environment, folders, this_host(), job.limit).keep(job.seen)
+            lock = lock_of(environment, job.project, os.environ, this_host())
+            StateSaver(environment, folders, this_host(), job.limit, lock).keep(job.seen)
         else:
             with kept_lock(folders):
                 enforce_limits(folders, job.limit)

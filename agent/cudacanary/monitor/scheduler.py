@@ -135,7 +135,9 @@ class Scheduler:
                 return events.Recorded(id, self._recorded(diagnosis))
             case events.Announce(notice):
                 return events.Announced(effect, self._world.deliver(notice))
-            case events.TellOnce(milestone, notice):
+            case events.TellOnce(None, notice):
+                self._world.deliver(notice)
+            case events.TellOnce(str(milestone), notice):
                 self.offer_once(milestone, notice)
             case events.ReportUnusedGpu(reports):
                 self._report_unused_gpu(reports)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 
-from cudacanary.messages import Message, listing, say, say_plural
+from cudacanary.messages import Message, Sentence, listing, say, say_plural
 from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.imports import OWN_TEST
 from cudacanary.model.report import EnvironmentReport, Kept, Report, Source, Status
@@ -64,6 +64,11 @@ def project_results(report: EnvironmentReport) -> list[Message]:
     """Return a line for the import tests and one for the smoke runs, which say what the verdict rests on."""
     imports = [say("Imports: {detail}", detail=report.imports.detail)] if report.imports else []
     return imports + ([say("Smoke runs: {detail}", detail=report.smoke.detail)] if report.smoke else [])
+
+
+def hold_lines(report: EnvironmentReport) -> list[Message]:
+    held = Sentence("Held at {name} {version}: {reason}")
+    return [held(name=hold.name, version=hold.version, reason=hold.reason) for hold in report.holds]
 
 
 def tested_in(report: EnvironmentReport) -> Message:

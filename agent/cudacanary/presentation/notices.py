@@ -167,6 +167,11 @@ def silent_change(report: EnvironmentReport, warning: Finding) -> Notice:
     return Notice(headline, lines, Status.WARNING, verbatim(report.name), (report.id,), _command([report]))
 
 
+def bad_lock(report: EnvironmentReport, warning: Finding) -> Notice:
+    headline, lines = say("the next sync would break it"), (warning.heading, *warning.details)
+    return Notice(headline, lines, Status.WARNING, verbatim(report.name), (report.id,))
+
+
 def unused_gpu(reports: Sequence[EnvironmentReport]) -> Notice:
     """Return the notice about frameworks that have never had CUDA, on a machine with a GPU."""
     headline = say("your GPU is not being used")

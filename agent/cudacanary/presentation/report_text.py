@@ -6,7 +6,14 @@ from cudacanary.messages import Message, say
 from cudacanary.model.finding import Area, Finding, Kind, Severity
 from cudacanary.model.fix import Command, Fix
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Outcome, Report, Status
-from cudacanary.presentation.labels import SEVERITY_WORDS, kept_lines, local_time, project_results, with_severity
+from cudacanary.presentation.labels import (
+    SEVERITY_WORDS,
+    hold_lines,
+    kept_lines,
+    local_time,
+    project_results,
+    with_severity,
+)
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.system.processes.quoting import command_line, scripts
 
@@ -48,6 +55,8 @@ def _print_results(terminal: Terminal, environment: EnvironmentReport) -> None:
     if environment.smoke_offer and not environment.errors:
         hint = command_line(["cudacanary", *environment.smoke_consent])
         terminal.line((say("To allow them:"), "bold"), " ", hint, indent=2, whole=True)
+    for line in hold_lines(environment):
+        terminal.line(line, indent=2)
     for finding in environment.alarms:
         terminal.line()
         print_finding(terminal, finding)

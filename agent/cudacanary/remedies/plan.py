@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cudacanary.installers.tools import ManualStep, command_for
+from cudacanary.installers.tools import ManualStep, command_for, objection_to
 from cudacanary.inventory.inventory import Inventory
+from cudacanary.inventory.project.lock import Manager
 from cudacanary.messages import Message, paragraph, say
-from cudacanary.model.fix import Action, Command, Fix
+from cudacanary.model.fix import Action, Command, Fix, Verb
 from cudacanary.remedies.safety import Unsafe, newly_unmet, with_files_reclaimed
 
 _UNMET_SHOWN = 3
@@ -23,6 +24,8 @@ class Plan(Struct, frozen=True):
         """Build the fix, checking the actions against all installed requirements and shared files."""
         try:
             actions = self.actions()
+            if _is_for_pixis_lock(actions, inventory):
+                return Fix(self.summary, needs_kept_files=tuple(actions))
             # Reject a malformed pin here, before anything parses it.
             commands_for([_without_refusals(action) for action in actions], inventory)
             unmet = [
@@ -43,6 +46,13 @@ def commands_for(actions: Sequence[Action], inventory: Inventory) -> tuple[Comma
     if manual := [result.message for result in results if isinstance(result, ManualStep)]:
         raise Unsafe(paragraph(dict.fromkeys(manual)))
     return tuple(result for result in results if isinstance(result, Command))
+
+
+def _is_for_pixis_lock(actions: Sequence[Action], inventory: Inventory) -> bool:
+    """Return whether the actions change versions in a pixi project, where no installer may do that but pixi."""
+    pins = [pin for action in actions if action.verb is not Verb.REINSTALL for pin in action.pins]
+    is_pixis = inventory.lock is not None and inventory.lock.manager is Manager.PIXI
+    return is_pixis and any(pin.name in inventory.locked for pin in pins) and not any(map(objection_to, pins))
 
 
 def _without_refusals(action: Action) -> Action:

@@ -12,6 +12,8 @@ from cudacanary.inventory.nvidia.catalog import component
 from cudacanary.inventory.packages import Package, RecordedFile
 from cudacanary.inventory.packages.installed import InstalledPackages
 from cudacanary.inventory.packages.versions import Requirement, parse_range
+from cudacanary.inventory.packages.wheels import Wheel
+from cudacanary.inventory.project import source_of
 from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.culprits import Ecosystem, PackageRef
 from cudacanary.model.fix import Action, Pin, Verb
@@ -34,13 +36,20 @@ class Unsafe(Exception):
 
 def users_of(package: Package, packages: InstalledPackages) -> list[Package]:
     """Return the packages that require this one, and so prevent its removal."""
-    return [user for user, _ in packages.dependents(package.name, package.ecosystem)]
+    return [user for user, _ in _dependents(package, packages)]
 
 
 def satisfied_users(package: Package, packages: InstalledPackages) -> list[Dependent]:
     """Return the dependents that the installed version satisfies. Only these can be broken by a version change."""
-    dependents = packages.dependents(package.name, package.ecosystem)
-    return [(user, need) for user, need in dependents if need.allows(package.version)]
+    return [(user, need) for user, need in _dependents(package, packages) if need.allows(package.version)]
+
+
+def _dependents(package: Package, packages: InstalledPackages) -> list[Dependent]:
+    """Return the dependents, except the user's own project if `fix` can change what that requires."""
+    dependents, own = packages.dependents(package.name, package.ecosystem), packages.locked_project
+    return [
+        (user, need) for user, need in dependents if not (own and isinstance(user, Wheel) and source_of(user) == own)
+    ]
 
 
 def harmed_by_version(package: Package, version: str, packages: InstalledPackages) -> list[Dependent]:

@@ -20,6 +20,7 @@ from cudacanary.inventory.inventory import Inventory
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.fix import Action, Command, Fix, Pin, Verb
 from cudacanary.remedies.plan import commands_for
+from cudacanary.repair.edits import FileEdit
 from cudacanary.repair.undo.restoration import Restoration
 from cudacanary.repair.undo.swaps import edits_since
 from cudacanary.system.files.disk import BINARY_NAME, UNWATCHED
@@ -112,10 +113,11 @@ class KeptPackages:
 
 
 class Steps(Struct, frozen=True):
-    """The steps of a repair: first restore kept files, then run commands."""
+    """The steps of a repair: first restore kept files, then change the project's files, then run commands."""
 
     restoration: Restoration | None = None
     commands: tuple[Command, ...] = ()
+    edits: tuple[FileEdit, ...] = ()
 
     @classmethod
     def of(cls, actions: Sequence[Action], inventory: Inventory, kept: KeptPackages | None) -> Self:
@@ -141,4 +143,4 @@ class Steps(Struct, frozen=True):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.restoration or self.commands)
+        return not (self.restoration or self.commands or self.edits)

@@ -122,8 +122,11 @@ class Context:
 
     def saver(self, known: KnownEnvironment) -> "StateSaver":
         from cudacanary.history.kept.saver import StateSaver
+        from cudacanary.inventory.inventory import lock_of
 
-        return StateSaver(self.resolve(known.id), self.folders, self.host, self.settings.keep_bytes)
+        environment, project = self.resolve(known.id), known.policy(self.settings).project
+        lock = lock_of(environment, project, self.variables, self.host)
+        return StateSaver(environment, self.folders, self.host, self.settings.keep_bytes, lock)
 
     def tell_of_housekeeping(self) -> None:
         """Report which saved states were deleted, and which of the user's files were rescued."""

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from cudacanary.diagnosis.locks import lasting
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.variables.windows import edited
 from cudacanary.messages import Sentence, listing, paragraph, say
@@ -13,11 +16,11 @@ from cudacanary.remedies.going_back import RollbackPlanner
 from cudacanary.remedies.safety import Unsafe
 from cudacanary.repair.steps import KeptPackages, Steps
 from cudacanary.repair.trials.forecast import Narrowing
-from cudacanary.repair.trials.trial_copy import Original
 from cudacanary.repair.user_variables import make_for_fix
 from cudacanary.system.processes.own_process import refuse_store_python
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.dialog import Tone
+from cudacanary.workflows.failing_command import CommandSearch
 from cudacanary.workflows.repairing import NOT_FULLY_CHECKED, InstallerFailed, Repair, describe_change, describe_tests
 
 # Each fix can uncover another cause, and two could undo each other for ever.
@@ -28,15 +31,29 @@ _NO_TERMINAL = say("there is no terminal to ask on; --yes runs the commands with
 class FixWorkflow(Repair):
     command = "fix"
 
-    def __init__(self, context: Context, word: str, *, yes: bool, probe: bool, set_variables: bool = False) -> None:
+    def __init__(
+        self,
+        context: Context,
+        word: str,
+        *,
+        yes: bool,
+        probe: bool,
+        set_variables: bool = False,
+        hold: bool = False,
+        command: Sequence[str] = (),
+    ) -> None:
+        """With `command`, the problem to fix is that this command fails."""
         super().__init__(context, word, yes=yes, probe=probe)
         self._may_set_variables, self._has_set_variables = set_variables, False
-        self._first = self._now = self.first_diagnosis()
+        self._holds, self._command = hold or self.lasting.lock is not None, command
+        self._first = self._now = self.first_diagnosis(probe=not command)
         self._is_partial_rollback = False
 
     def run(self, *, rollback: bool) -> bool:
         """Apply the fixes or the rollback, and return whether the environment is still broken. Raises CanaryError."""
         try:
+            if self._command:
+                return self._fix_command()
             if rollback:
                 self._roll_back()
             else:
@@ -61,23 +78,49 @@ class FixWorkflow(Repair):
             shown.add(finding.cause)
             kept = KeptPackages.that_worked(self.saver, self._now.report.compared_with)
             self.dialog.show_finding(finding)
-            self.dialog.show_fix(fix := self._smallest_fix(finding, kept))
-            while fix and fix.variables and not self._agrees_to_set(fix.variables):
-                self.dialog.show_fix(fix := fix.otherwise)
-            steps = Steps.of_fix(fix, self.inventory(), kept) if fix else Steps()
-            if steps.restoration:
-                changes = map(describe_change, steps.restoration.changes)
-                self.dialog.show_list(say("These come from kept files, with no download:"), changes)
-            if not steps.is_empty:
-                if not self.confirm(steps, say("Run that?"), _NO_TERMINAL):
-                    return
-                self.carry_out(steps, self._now)
-            if fix and (fix.variables or not steps.is_empty):
-                self._set_variables(fix.variables)
-                self._now = self.diagnose()
-                if any(other.cause == finding.cause for other in self._now.report.alarms):
-                    self.dialog.show(say("That did not fix it."), Tone.BAD)
-            self.dialog.end_section()
+            if not self._apply(finding, self._smallest_fix(finding, kept), kept):
+                return
+
+    def _fix_command(self) -> bool:
+        """Find and put back what has broken the user's command. Return whether it still fails."""
+        search = CommandSearch(self, self._command, self._now.snapshot)
+        if not (found := search.run()):
+            return search.has_failed
+        finding, state = found
+        self.dialog.show_finding(finding)
+        self._apply(finding, finding.fix, KeptPackages(self.saver, [state]))
+        if not self.has_changed:
+            return True
+        self.dialog.show(say("With that, your command has worked on a copy."), Tone.GOOD)
+        if self._now.report.errors:
+            self._show_summary(rollback=False)
+        return bool(self._now.report.errors)
+
+    def _apply(self, finding: Finding, fix: Fix | None, kept: KeptPackages | None) -> bool:
+        """Show a finding's fix, ask, and carry it out. Return False if the user says no."""
+        while fix and fix.variables:
+            self.dialog.show_fix(fix)
+            if self._agrees_to_set(fix.variables):
+                break
+            fix = fix.otherwise
+        steps, reason = Steps(), finding.title if self._holds else None
+        if fix:
+            fix, steps = self.lasting.steps_for(fix, kept, finding.blamed_packages, reason)
+            self.dialog.show_fix(None if fix.variables else fix)
+        if steps.restoration:
+            changes = map(describe_change, steps.restoration.changes)
+            self.dialog.show_list(say("These come from kept files, with no download:"), changes)
+        if not steps.is_empty:
+            if not self.confirm(steps, say("Run that?"), _NO_TERMINAL):
+                return False
+            self.carry_out(steps, self._now)
+        if fix and (fix.variables or not steps.is_empty):
+            self._set_variables(fix.variables)
+            self._now = self.diagnose()
+            if any(other.cause == finding.cause for other in self._now.report.alarms):
+                self.dialog.show(say("That did not fix it."), Tone.BAD)
+        self.dialog.end_section()
+        return True
 
     def _agrees_to_set(self, changes: Sequence[VariableChange]) -> bool:
         """Ask before changing environment variables. They affect every program, so --yes is not enough."""
@@ -111,7 +154,7 @@ class FixWorkflow(Repair):
         )
         dialog.show(testing(packages=listing(each.name for each in remedy.packages)), indent=2)
         narrowing = Narrowing(
-            Original(self.environment, context.variables, context.host, self.known.policy(context.settings)),
+            self.original,
             context.folders,
             context.history.baselines(self.known.id),
             self._now.report,
@@ -127,7 +170,7 @@ class FixWorkflow(Repair):
             return finding.fix
         packages = listing(each.name for each in needed)
         dialog.show(say("On the copy, putting back {packages} was enough.", packages=packages), indent=2)
-        return fix
+        return lasting(fix, self.inventory())
 
     def _roll_back(self) -> None:
         dialog, now, inventory = self.dialog, self._now, self.inventory()
@@ -140,10 +183,13 @@ class FixWorkflow(Repair):
         kept = KeptPackages.that_worked(self.saver, baseline.number)
         imported = set(baselines.imports.providers.values())
         plan = RollbackPlanner(baseline.snapshot, now.snapshot, now.report.errors, inventory, imported, kept).plan()
+        edits = tuple(self.lasting.edits_for(plan.actions, (), None))
         try:
-            steps = Steps.of(plan.actions, inventory, kept)
+            steps = replace(Steps.of(plan.actions, inventory, kept), edits=edits)
         except Unsafe as unsafe:
-            raise CanaryError(paragraph([unsafe.message, say("{name} is unchanged", name=self.name)])) from unsafe
+            if not edits:
+                raise CanaryError(paragraph([unsafe.message, say("{name} is unchanged", name=self.name)])) from unsafe
+            steps = Steps(commands=(self.lasting.sync(),), edits=edits)
         if now.report.findings:
             dialog.show(now.report.findings[0].heading, Tone.HEADING, indent=2)
         dialog.show_list(say("A rollback will:"), plan.steps)
@@ -200,4 +246,6 @@ class FixWorkflow(Repair):
             show(untested(name=name))
         else:
             show(say("{name} is repaired.", name=name), Tone.GOOD, describe_tests(report))
-        self.show_pinning_advice(moved_packages(self._first.snapshot, self._now.snapshot))
+        if not report.errors and moved_packages(self._first.snapshot, self._now.snapshot):
+            forward = say("To move to the newest versions that work: {command}", command=self.own_command("upgrade"))
+            show(forward, Tone.QUIET, copyable=True)

@@ -1,4 +1,4 @@
-"""The parts that `fix` and `undo` share: confirm, carry out the steps, and explain how to keep or undo the result."""
+"""The parts that `fix` and `undo` share: confirm, carry out the steps, and explain how to undo the result."""
 
 import contextlib
 from collections.abc import Sequence
@@ -15,21 +15,21 @@ from cudacanary.history.store import Recorder
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.messages import Message, Sentence, listing, paragraph, say, say_plural
 from cudacanary.model.changes import Change
-from cudacanary.model.culprits import PackageRef
 from cudacanary.model.finding import Kind
 from cudacanary.model.fix import Command
 from cudacanary.model.report import EnvironmentReport
 from cudacanary.presentation.labels import project_results
-from cudacanary.repair.holding import pinning_advice
 from cudacanary.repair.own_work import OwnWork
 from cudacanary.repair.runner import download_problem, obstacle, run_visibly
 from cudacanary.repair.steps import Steps
+from cudacanary.repair.trials.trial_copy import Original
 from cudacanary.repair.undo.restoration import BEING_CHANGED
 from cudacanary.system.processes.jobs import running_jobs
 from cudacanary.system.processes.quoting import command_line
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.diagnosing import diagnose_one
 from cudacanary.workflows.dialog import Tone
+from cudacanary.workflows.lasting import Lasting
 
 NOT_FULLY_CHECKED = Sentence("{name} shows no error, but could not be fully checked. `cudacanary check` says why.")
 
@@ -52,6 +52,7 @@ class Repair:
         self.has_changed = self.was_cancelled = False
         self.state_before: KeptState | None = None
         """The kept state that the environment had before the first change."""
+        self.lasting = Lasting(context, self.known)
 
     @property
     def saver(self) -> StateSaver:
@@ -61,6 +62,16 @@ class Repair:
     @cached_property
     def project(self) -> Path | None:
         return self.inventory().project.folder
+
+    @property
+    def original(self) -> Original:
+        """The environment, as a trial's copy is made from it."""
+        policy, context = self.known.policy(self.context.settings), self.context
+        return Original(self.environment, context.variables, context.host, policy)
+
+    def tell(self, doing: Message) -> None:
+        """Show one step of a long piece of work."""
+        self.dialog.show(doing, Tone.QUIET, indent=2)
 
     def inventory(self) -> Inventory:
         return self.context.inventory(self.known)
@@ -78,6 +89,7 @@ class Repair:
 
     def confirm(self, steps: Steps, question: Message, without_terminal: Message) -> bool:
         """Warn about what the steps put at risk, and ask. Raises CanaryError if they are impossible or unsafe."""
+        self.lasting.show(steps.edits)
         own_work = OwnWork(self.saver) if steps.commands else None
         reason = steps.restoration and steps.restoration.obstacle()
         if own_work and not reason:
@@ -107,7 +119,9 @@ class Repair:
         return answer
 
     def carry_out(self, steps: Steps, now: Diagnosis) -> None:
-        """Keep the present state, restore the kept files, and run the commands. Raises CanaryError."""
+        """Keep the present state, restore kept files, edit the project, and run the commands. Raises CanaryError."""
+        for edit in steps.edits:
+            edit.require_unchanged()
         self._require_downloads(steps.commands if steps.restoration else steps.commands[1:])
         if steps.restoration:
             self.dialog.show(say("Restoring the files. Do not close this window."), Tone.QUIET)
@@ -115,18 +129,26 @@ class Repair:
             self.has_changed, self.state_before = True, self.state_before or restored.before
             for remark in restored.remarks:
                 self.warn(remark)
-        if not steps.commands:
-            return
         if not self.has_changed and self.saver.limit:
             try:
                 self.state_before = self.saver.keep(now.footprint, for_fix=True)
             except CanaryError as error:
                 message = say("`undo` will not be able to reverse this: {reason:clause}.", reason=error.message)
                 self.dialog.show(message, Tone.QUIET)
-        with OwnWork(self.saver).guarded(steps.commands, self.state_before, self.warn):
-            self.has_changed = True
-            for command in steps.commands:
-                self._run(command)
+        self.lasting.write(steps.edits, self.state_before)
+        self.has_changed |= bool(steps.edits)
+        self._run_all(steps.commands)
+        self.lasting.verify(steps, lambda command: self._run_all([command]), self._command_to_undo(now))
+
+    def _run_all(self, commands: Sequence[Command]) -> None:
+        if commands:
+            with OwnWork(self.saver).guarded(commands, self.state_before, self.warn):
+                self.has_changed = True
+                for command in commands:
+                    self._run(command)
+
+    def _command_to_undo(self, now: Diagnosis) -> str:
+        return self.own_command("undo", *now.report.undo_options or ())
 
     def refusal(self, reason: Message) -> CanaryError:
         """Return the error for a change that was not started."""
@@ -137,12 +159,6 @@ class Repair:
 
     def warn(self, message: Message) -> None:
         self.dialog.show(message, Tone.WARNING, copyable=True)
-
-    def show_pinning_advice(self, packages: Sequence[PackageRef]) -> None:
-        for heading, *lines in pinning_advice(self.environment, self.project, packages):
-            self.dialog.show(heading, copyable=True)
-            for line in lines:
-                self.dialog.show(line, indent=2, copyable=True)
 
     def keep_result(self, now: Diagnosis, files: Manifest | None = None) -> None:
         """Keep the final state directly after the first one, and show how to return to the first.
@@ -180,7 +196,7 @@ class Repair:
     def _run(self, command: Command) -> None:
         self.dialog.show_running(command)
         try:
-            status = run_visibly(command.argv, self.context.variables, self._folder)
+            status = run_visibly(command.argv, self.lasting.variables, self._folder)
         except KeyboardInterrupt:
             interrupted = Sentence("interrupted, so {name} may be half changed; `cudacanary fix` carries on from there")
             self.dialog.complain(interrupted(name=self.name))

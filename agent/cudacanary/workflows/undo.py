@@ -6,14 +6,16 @@ from functools import cache
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import Index, KeptState
-from cudacanary.history.kept.manifest import Manifest
+from cudacanary.history.kept.manifest import Manifest, PackageKey
 from cudacanary.history.kept.saver import KEEPING_IS_OFF
+from cudacanary.history.kept.store import KeptStore
 from cudacanary.history.kept.summary import Numbering
 from cudacanary.installers.activity import is_being_installed
 from cudacanary.inventory.nvidia.catalog import is_nvidias
 from cudacanary.messages import Message, Sentence, listing, say
-from cudacanary.model.changes import Change, ChangeKind, changes_between, moved_packages
-from cudacanary.model.fix import VariableChange
+from cudacanary.model.changes import Change, ChangeKind, changes_between
+from cudacanary.model.culprits import PackageRef
+from cudacanary.model.fix import Action, Pin, VariableChange, Verb
 from cudacanary.model.report import timestamp
 from cudacanary.presentation.labels import local_time
 from cudacanary.repair.steps import Steps
@@ -23,8 +25,6 @@ from cudacanary.workflows.context import Context
 from cudacanary.workflows.dialog import Tone
 from cudacanary.workflows.repairing import NOT_FULLY_CHECKED, Repair, describe_change, describe_tests
 
-# If more packages than this changed, advise pinning only those that an error blamed.
-_MOST_TO_PIN = 8
 _NO_TERMINAL = say("there is no terminal to ask on; --yes goes ahead without asking")
 
 
@@ -41,6 +41,8 @@ class UndoWorkflow(Repair):
         present = self.saver.present() if store.index.states else None
         blamed = {name for error in now.report.errors for name in error.blamed_packages}
         numbering = store.numbering()
+        if present and self._undoes_only_the_lock(store, present, number, now):
+            return self._check_again() if self.has_changed else now
         states = self._candidates(store.index, numbering, present, number)
         if not present or states[0].digest == present.digest:
             self.dialog.show(say("{name} already has the files of state {number}.", name=self.name, number=number))
@@ -54,17 +56,26 @@ class UndoWorkflow(Repair):
         state = next((state for state in states if not restoration_to(state).only_reverts_edits), states[0])
         restoration, number = restoration_to(state), number or numbering.number_of(state) or 0
         self._show(restoration, state, number, now)
-        if not self.confirm(Steps(restoration), say("Undo that?"), _NO_TERMINAL):
+        steps = Steps(restoration, edits=tuple(self.lasting.edits_for_state(state, _as_actions(restoration))))
+        if not self.confirm(steps, say("Undo that?"), _NO_TERMINAL):
             return now
-        self.carry_out(Steps(restoration), now)
+        self.carry_out(steps, now)
         self.dialog.show(say("{name} is restored to state {number}.", name=self.name, number=number), Tone.GOOD)
         after = self._check_again()
-        if not after.report.errors:
-            moved = moved_packages(now.snapshot, after.snapshot)
-            culprits = [package for package in moved if package.name in blamed]
-            self.show_pinning_advice(culprits if culprits and len(moved) > _MOST_TO_PIN else moved)
         self.keep_result(after, restoration.target if restoration.is_applied() else None)
         return after
+
+    def _undoes_only_the_lock(self, store: KeptStore, present: Manifest, number: int | None, now: Diagnosis) -> bool:
+        """Restore the project's files, if only they differ from the state. An upgrade may have been cut off there."""
+        state = store.numbering().state(number) if number else store.index.states[-1]
+        if not (state and state.digest == present.digest and (number or state.is_before_fix)):
+            return False
+        if not (steps := Steps(edits=tuple(self.lasting.edits_for_state(state, ())))).edits:
+            return False
+        self.dialog.show(say("The packages of {name} are unchanged, but its lock file is not.", name=self.name))
+        if self.confirm(steps, say("Undo that?"), _NO_TERMINAL):
+            self.carry_out(steps, now)
+        return True
 
     def _candidates(
         self, index: Index, numbering: Numbering, present: Manifest | None, number: int | None
@@ -118,6 +129,20 @@ class UndoWorkflow(Repair):
         else:
             self.dialog.show(describe_tests(after.report))
         return after
+
+
+def _as_actions(restoration: Restoration) -> list[Action]:
+    """Return the installs and removals that have the same effect as a restoration, for a lock file to follow."""
+    before, after = restoration.present.packages, restoration.target.packages
+    actions = [Action(Verb.REMOVE, (Pin(key.name),), _ref(key)) for key in before.keys() - after.keys()]
+    for key, owner in after.items():
+        if owner.release and (key not in before or before[key].release != owner.release):
+            actions.append(Action(Verb.RESTORE, (Pin(key.name, f"=={owner.release.split()[0]}"),), _ref(key)))
+    return actions
+
+
+def _ref(key: PackageKey) -> PackageRef:
+    return PackageRef(key.name, None, key.ecosystem)
 
 
 def undo_variables(context: Context, word: str, *, yes: bool) -> None:

@@ -89,7 +89,7 @@ def _print_entry(terminal: Terminal, entry: Entry, kept: Collection[int], *, in_
     marks: list[Piece] = [terminal.status(report.status)]
     if entry.number in kept:
         marks += ["  ", (say("kept"), "bold cyan")]
-    if entry.seen_by in ("fix", "undo"):
+    if entry.seen_by in ("fix", "undo", "upgrade"):
         marks += ["  ", (say("made by `{command}`", command=entry.seen_by), "dim")]
     terminal.line((f"{entry.number:>3}", "bold"), f"  {local_time(entry.first_seen)}  ", *marks)
     if first:

@@ -2,12 +2,13 @@
 
 import contextlib
 import sys
+from collections.abc import Sequence
 
 import click
 
 from cudacanary.cli.diagnosing import print_as_json
 from cudacanary.cli.group import flag, json_option, no_probe_option, option, subcommand, text
-from cudacanary.cli.terminal_dialog import in_window, terminal_context
+from cudacanary.cli.terminal_dialog import end_cleanly_on_sigterm, in_window, terminal_context
 from cudacanary.errors import CanaryError
 from cudacanary.installers.activity import is_being_installed
 from cudacanary.messages import Sentence, say
@@ -21,21 +22,56 @@ from cudacanary.workflows import undo as undo_workflow
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.diagnosing import diagnose_one
 from cudacanary.workflows.fix import FixWorkflow
+from cudacanary.workflows.upgrade import UpgradeWorkflow
+
+hold_option = flag("--hold", help=say("Without a lock file too, keep the installer from bringing a bad release back."))
 
 
-@subcommand(say("Show the commands that repair it, ask, run them and check again."))
+@subcommand(
+    say("Show the commands that repair it, ask, run them and check again."),
+    say("With COMMAND, it finds the change that has made that command fail, and takes back only that."),
+)
 @click.argument("env", metavar="ENV")
+@click.argument("command", metavar="[-- COMMAND...]", nargs=-1)
 @flag("--yes", "-y", help=say("Run the commands without asking."))
 @flag("--rollback", help=say("Go back to the packages that last worked, whatever the cause."))
+@hold_option
 @flag("--set-variables", help=say("On Windows, change your own PATH or CUDA_PATH without asking."))
 @no_probe_option
 @click.option("--window", is_flag=True, hidden=True)
-def fix(env: str, yes: bool, rollback: bool, set_variables: bool, probe: bool, window: bool) -> int:
-    def run(context: Context) -> int:
-        workflow = FixWorkflow(context, env, yes=yes, probe=probe, set_variables=set_variables)
-        return int(workflow.run(rollback=rollback))
+def fix(
+    env: str,
+    command: Sequence[str],
+    *,
+    yes: bool,
+    rollback: bool,
+    hold: bool,
+    set_variables: bool,
+    probe: bool,
+    window: bool,
+) -> int:
+    if command and (rollback or not probe):
+        raise click.UsageError(text(say("COMMAND cannot be combined with --rollback or --no-probe.")))
 
+    def run(context: Context) -> int:
+        options = {"yes": yes, "probe": probe, "set_variables": set_variables, "hold": hold}
+        return int(FixWorkflow(context, env, command=command, **options).run(rollback=rollback))
+
+    end_cleanly_on_sigterm()
     return in_window(run) if window else run(terminal_context())
+
+
+@subcommand(
+    say("Move to the newest versions that pass every test."),
+    say("It searches on a throwaway copy, and asks before it changes anything. Without PACKAGE, it upgrades all."),
+)
+@click.argument("env", metavar="ENV")
+@click.argument("packages", metavar="[PACKAGE]...", nargs=-1)
+@flag("--yes", "-y", help=say("Go ahead without asking."))
+@hold_option
+def upgrade(env: str, packages: Sequence[str], *, yes: bool, hold: bool) -> int:
+    end_cleanly_on_sigterm()
+    return int(UpgradeWorkflow(terminal_context(), env, packages, yes=yes, hold=hold).run())
 
 
 @subcommand(say("Undo the latest change from kept files, without the network."))

@@ -1,7 +1,6 @@
 """`cudacanary try`."""
 
-import signal
-import sys
+import functools
 from collections.abc import Sequence
 
 import click
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 
 from cudacanary.cli.diagnosing import print_as_json
 from cudacanary.cli.group import json_option, no_probe_option, subcommand
-from cudacanary.cli.terminal_dialog import terminal_context
+from cudacanary.cli.terminal_dialog import end_cleanly_on_sigterm, in_window, terminal_context
 from cudacanary.errors import CanaryError
 from cudacanary.messages import Message, listing, say
 from cudacanary.model.baselines import Baselines
@@ -23,6 +22,7 @@ from cudacanary.repair.trials.forecast import Forecast, forecast
 from cudacanary.repair.trials.trial_copy import Original
 from cudacanary.system.processes.quoting import command_line
 from cudacanary.text import printable
+from cudacanary.workflows.context import Context
 
 # After \b, click keeps the lines of a paragraph as they are.
 _EXAMPLES = """\b
@@ -32,21 +32,29 @@ cudacanary try ml -- --upgrade torch"""
 
 @subcommand(
     say("Try an install on a throwaway copy."),
-    say("COMMAND is one of pip, uv or conda as you would type it, or only the arguments of `pip install`."),
+    say(
+        "COMMAND is one of pip, uv, Poetry, PDM, pixi or conda as you would type it, or only the arguments of "
+        "`pip install`. Without one, it tries the project's lock file."
+    ),
     name="try",
     epilog=_EXAMPLES,
 )
 @click.argument("env", metavar="ENV")
-@click.argument("arguments", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.argument("arguments", metavar="[-- COMMAND...]", nargs=-1)
 @json_option
 @no_probe_option
-def try_install(env: str, arguments: Sequence[str], *, as_json: bool, probe: bool) -> int:
-    context = terminal_context()
+@click.option("--window", is_flag=True, hidden=True)
+def try_install(env: str, arguments: Sequence[str], *, as_json: bool, probe: bool, window: bool) -> int:
+    run = functools.partial(_try, env=env, arguments=arguments, as_json=as_json, probe=probe)
+    return in_window(run) if window else run(terminal_context())
+
+
+def _try(context: Context, env: str, arguments: Sequence[str], *, as_json: bool, probe: bool) -> int:
     known = context.named(env)
     policy = known.policy(context.settings)
     policy = policy if probe else policy.without_probes()
     baselines = context.history.baselines(known.id) if context.folders.history.exists() else Baselines()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the copy is removed
+    end_cleanly_on_sigterm()
 
     def progress(doing: Message) -> None:
         click.echo(printable(f"{known.name}: {translated(doing)}"), err=True)

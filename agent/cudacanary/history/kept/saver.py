@@ -17,6 +17,7 @@ from cudacanary.history.kept.store import KeptStore, kept_lock
 from cudacanary.history.kept.untold import queue_message
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import identities_match, identity_at, is_on_missing_drive
+from cudacanary.inventory.project.lock import Lock
 from cudacanary.messages import Message, Sentence, say
 from cudacanary.system.files.disk import UNWATCHED, Footprint
 from cudacanary.system.files.folders import PRIVATE, Folders
@@ -151,6 +152,8 @@ class StateSaver(Struct, frozen=True):
     host: Host
     limit: int
     """The space that kept files may use, in bytes. With 0, nothing is kept."""
+    lock: Lock | None = None
+    """The project's lock file, which is kept with each state."""
 
     def store(self) -> KeptStore:
         return KeptStore.of(self.folders, self.environment)
@@ -179,7 +182,7 @@ class StateSaver(Struct, frozen=True):
                 self._require_room(present)
                 if seen.moved():
                     raise CanaryError(_CHANGED_MEANWHILE)
-                state = store.keep(self.environment, present, saved=saved, for_fix=for_fix)
+                state = store.keep(self.environment, present, saved=saved, for_fix=for_fix, lock=self.lock)
             except CanaryError as error:
                 if seen.moved():  # the error may not apply to the next state
                     raise CanaryError(_CHANGED_MEANWHILE) from error

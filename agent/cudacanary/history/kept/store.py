@@ -17,12 +17,14 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import INDEX_NAMES, Index, KeptState, find_index, read_indexes
 from cudacanary.history.kept.manifest import Form, Manifest, Owner, source_of_bytecode
 from cudacanary.history.kept.pool import Pool, new_pool
+from cudacanary.history.kept.project_files import ProjectFiles, keep_project_files, kept_project_files
 from cudacanary.history.kept.rescue import raising_cannot_keep, rescue
 from cudacanary.history.kept.summary import Numbering
 from cudacanary.history.kept.untold import queue_message
 from cudacanary.history.store import History
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import identity_of
+from cudacanary.inventory.project.lock import Lock
 from cudacanary.messages import Message, Sentence, listing, say, say_plural
 from cudacanary.model.report import timestamp
 from cudacanary.system.files.disk import UNWATCHED
@@ -80,6 +82,9 @@ class KeptStore:
         except (OSError, ValueError) as error:
             raise CanaryError(_UNREADABLE(number=self._name_of(state))) from error
 
+    def project_files(self, state: KeptState, lock: Lock) -> ProjectFiles | None:
+        return kept_project_files(self._project_path(state.digest), lock)
+
     def keep(
         self,
         environment: Environment,
@@ -88,12 +93,15 @@ class KeptStore:
         saved: bool = False,
         for_fix: bool = False,
         may_copy: bool = False,
+        lock: Lock | None = None,
     ) -> KeptState:
         """Keep the present files, and link them to the history's latest state. Raises CanaryError."""
         with raising_cannot_keep(self.folder):
             self._open_pool(environment)
             self.pool.add(present.files, environment.prefix, may_copy=may_copy)
             write_private(self._manifest_path(present.digest), to_json(present), durable=True)
+            if lock:
+                keep_project_files(self._project_path(present.digest), lock, present)
             others = [state for state in self.index.states if state.digest != present.digest]
             if not History(self._folders).link_files(environment.id, present.digest, [each.digest for each in others]):
                 raise CanaryError(say("the history has no state of it"))
@@ -137,7 +145,7 @@ class KeptStore:
         saves = [self._name_of(state) for state in dropped_states if state.is_saved]
         messages = self._free_all_but(needed, dropped_states) if self.index.pool else []
         for name in UNWATCHED.names_in(self.folder):
-            if name not in (*INDEX_NAMES, "files") and name.removesuffix(".json") not in digests:
+            if name not in (*INDEX_NAMES, "files") and name.partition(".")[0] not in digests:
                 (self.folder / name).unlink(missing_ok=True)
         if saves:
             dropped = say_plural(
@@ -243,6 +251,9 @@ class KeptStore:
             rescued.append(rescue(self._folders, package, sources, is_build=is_build))
         pool.drop_all_but(needed)
         return [each.message for each in rescued if each.is_new]
+
+    def _project_path(self, digest: str) -> Path:
+        return self.folder / f"{digest}.project.json"
 
     def _manifest_path(self, digest: str) -> Path:
         return self.folder / f"{digest}.json"

@@ -68,6 +68,8 @@ class Dependency(Struct, frozen=True):
 
 class InstalledPackages:
     def __init__(self, environment: Environment, sites: list[SiteFolder], host: Host, disk: Disk) -> None:
+        self.locked_project: Path | None = None
+        """The folder of the project whose lock file these come from. A fix may change that project's requirements."""
         self._markers = _markers(environment, host)
         self._claims: dict[Path, list[RecordedFile]] = {}
         self._real = cache(real_path)

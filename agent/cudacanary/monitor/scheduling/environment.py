@@ -224,7 +224,7 @@ class WatchedEnvironment(Struct, frozen=True):
         if self.candidate.policy.no_probe_because or not (report.frameworks or diagnosis.has_imports):
             return replace(accepted, result=report, is_final=True, probed_in=None, probe_again_at=None)._at_rest()
         if self._agrees_with(diagnosis):
-            return replace(accepted, result=replace(self.report, checked_at=report.checked_at))._at_rest()
+            return replace(accepted, result=self.report.brought_up_to(report))._at_rest()
         # Show errors at once. A good result waits for the probes, which may still fail, unless they gave it before.
         result, is_known = self.result, bool(report.errors) or diagnosis.is_recalled
         if is_known:

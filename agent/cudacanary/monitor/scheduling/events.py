@@ -124,7 +124,8 @@ class Announce(Struct, frozen=True):
 class TellOnce(Struct, frozen=True):
     """Deliver a notice, unless the history's milestone shows that it was delivered before."""
 
-    milestone: str
+    milestone: str | None
+    """None for a notice that the state machine itself sends only once."""
     notice: Notice
 
 

@@ -180,11 +180,13 @@ def _recorded(state: State, event: events.Recorded, now: float) -> Result:
     if before.driver_errors - driver_faults(diagnosis.report):  # the others may have recovered too
         others = (each for each in state.hit_by_driver if each.is_at_rest)
         state = _with(state, *(each.with_scan_wanted(now, reprobe=False) for each in others))
-    return _after_scan(state, environment), [*_one_time_notices(environment, diagnosis)]
+    return _after_scan(state, environment), [*_one_time_notices(before, environment, diagnosis)]
 
 
-def _one_time_notices(environment: WatchedEnvironment, diagnosis: Diagnosis) -> Iterator[Effect]:
-    """Yield the offers of deeper tests, and the news of changed results. An error's alert takes their place."""
+def _one_time_notices(
+    before: WatchedEnvironment, environment: WatchedEnvironment, diagnosis: Diagnosis
+) -> Iterator[Effect]:
+    """Yield the offers of deeper tests, and the warnings that cannot wait. An error's alert takes their place."""
     report = environment.report
     if report.errors or not report.is_for_gpu:
         return
@@ -193,6 +195,9 @@ def _one_time_notices(environment: WatchedEnvironment, diagnosis: Diagnosis) -> 
     is_of_interest = environment.known.named or diagnosis.is_project_active
     if diagnosis.report.smoke_offer and environment.is_final and is_of_interest:
         yield events.TellOnce(f"smoke runs offered in {to_json(diagnosis.project)}", notices.offer_smoke_runs(report))
+    lock, known = diagnosis.report.lock_finding, before.report.lock_finding
+    if before.result and lock and lock.is_alarm and not (known and known.title == lock.title):
+        yield events.TellOnce(None, notices.bad_lock(report, lock))
     for warning in (each for each in report.alarms if each.kind is Kind.RUN_DIFFERS):
         milestone = f"told of {to_json([report.id, str(warning.cause)])}"
         yield events.TellOnce(milestone, notices.silent_change(report, warning))

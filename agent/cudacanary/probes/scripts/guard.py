@@ -191,7 +191,7 @@ class Guard:
                     self.unshare(part, whole_only=True)
             return real_path(path, **options)
 
-        os.path.realpath = resolve  # type: ignore[assignment]
+        vars(os.path)["realpath"] = resolve
 
     def on_event(self, event: str, arguments: "Tuple[Any, ...]") -> None:
         if event in ("exec", "import"):

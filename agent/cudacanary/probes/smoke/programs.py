@@ -21,6 +21,8 @@ _RECENT_S = 14 * 24 * 3600
 
 class Program(Struct, frozen=True):
     command: tuple[str, ...]
+    folder: str = "."
+    """Where in the project it starts."""
 
     @property
     def key(self) -> str:

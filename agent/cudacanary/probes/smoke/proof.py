@@ -13,26 +13,22 @@ from cudacanary.messages import Message, listing, say
 from cudacanary.model.culprits import PackageRef
 from cudacanary.model.smoke import Difference, Ending, Harm, ProgramRecord, Regression, Run
 from cudacanary.model.snapshot import Snapshot
-from cudacanary.probes.bisection import smallest_part
+from cudacanary.probes.bisection import Bisection
 from cudacanary.probes.imports.selection import packages_behind
 from cudacanary.probes.imports.verdict import Clues
 from cudacanary.probes.session import Earlier, EarlierPackages
 from cudacanary.probes.smoke.comparison import fail_alike, harm_between, time_for
-from cudacanary.probes.smoke.running import Postponed, Runner, digests_of
+from cudacanary.probes.smoke.running import Runner, digests_of
 from cudacanary.probes.smoke.values import differences, is_beyond_chance
 from cudacanary.tracebacks.reading import has_symptom, symptom_in
 
-# Enough to find one package among thirty.
+# Enough to find two packages among thirty.
 _MOST_TRIALS = 12
 _FAILS_ALIKE = say("It fails on the earlier packages too, so no upgrade is to blame.")
 _NOTHING_CHANGED = say("Nothing that it uses has changed since it last ran, so no upgrade is to blame.")
 _CANNOT_TELL = say("Your files have changed too, and the earlier packages are not kept, so the cause is not known.")
 _NOT_REACHED = say("On the earlier packages it did not get that far, so the cause is not known.")
 _UNSTEADY = say("It does not fail every time.")
-
-
-class _TooManyTrials(Exception):
-    pass
 
 
 class Inquiry(Struct, frozen=True, dict=True):
@@ -42,6 +38,12 @@ class Inquiry(Struct, frozen=True, dict=True):
     record: ProgramRecord
     now: Run
     state: Snapshot
+    is_known_to_fail: bool = False
+    """Whether the user has seen the failure too. It then needs no second run, and the search has no limit."""
+
+    @property
+    def most_trials(self) -> int | None:
+        return None if self.is_known_to_fail else _MOST_TRIALS
 
     @property
     def _inventory(self) -> Inventory:
@@ -108,7 +110,8 @@ class Inquiry(Struct, frozen=True, dict=True):
         if harm is Harm.DIFFERS:
             found = self._steady_differences(before, copy)
             return Regression(harm, differences=found) if found else None
-        return Regression(harm) if harm_between(before, self.runner.run()) is harm else _UNSTEADY
+        is_steady = self.is_known_to_fail or harm_between(before, self.runner.run()) is harm
+        return Regression(harm) if is_steady else _UNSTEADY
 
     def _steady_differences(self, before: Run, copy: Earlier | None) -> tuple[Difference, ...]:
         """Return the differences in the values that come out the same twice, and that another seed does not explain."""
@@ -123,10 +126,20 @@ class Inquiry(Struct, frozen=True, dict=True):
     def _with_culprits(self, regression: Regression, before: Run, copy: Earlier | None) -> Regression:
         suspects, pointed_at = self._suspects(before)
         culprits, is_narrowed = pointed_at or suspects, bool(pointed_at) or len(suspects) == 1
-        if len(suspects) > 1 and copy and copy.with_only:
+        if len(suspects) > 1 and copy and (with_only := copy.with_only):
+
+            def is_enough(packages: Sequence[PackageRef]) -> bool:
+                if bisection.trials == self.most_trials:
+                    raise CanaryError(say("it would take too many trials"))
+                run = self.runner.run(with_only(packages), seconds=self._seconds_needed)
+                return _is_cured(regression, before, self.now, run)
+
+            bisection: Bisection[PackageRef] = Bisection(is_enough, put_back, self.runner.session.progress)
+            likeliest = len(pointed_at), len({*pointed_at, *(p for p in suspects if p.name in self.state.direct)})
             culprits, is_narrowed = suspects, False
-            with contextlib.suppress(_TooManyTrials, Postponed, CanaryError):
-                culprits, is_narrowed = self._narrowed(suspects, pointed_at, regression, before, copy), True
+            with contextlib.suppress(CanaryError):
+                if needed := bisection.smallest_part(suspects, likeliest):
+                    culprits, is_narrowed = needed, True
         return replace(regression, packages=tuple(each.name for each in culprits), is_narrowed=is_narrowed)
 
     def _suspects(self, before: Run) -> tuple[list[PackageRef], list[PackageRef]]:
@@ -137,38 +150,16 @@ class Inquiry(Struct, frozen=True, dict=True):
             names = [name for name in names if name in used or not changed[name].version] or names
         pointed_at: list[PackageRef] = []
         if failure := self.now.failure:
-            providers = {m: each.name for m in self.now.sought or () if (each := inventory.modules.provider(m))}
+            modules = inventory.modules
+            providers = {module: each.name for module in self.now.sought or () if (each := modules.provider(module))}
             blame = Clues(failure, inventory, providers).blame(self.record.state, self.state, None)
             pointed_at = list(blame.packages) if blame.is_sure else []
         names.sort(key=lambda name: name not in self.state.direct)
         return list(dict.fromkeys([*pointed_at, *(changed[name] for name in names)])), pointed_at
 
-    def _narrowed(
-        self,
-        suspects: list[PackageRef],
-        pointed_at: list[PackageRef],
-        regression: Regression,
-        before: Run,
-        copy: Earlier,
-    ) -> list[PackageRef]:
-        """Return the fewest suspects that must go back. Raises _TooManyTrials, or CanaryError if none are enough."""
-        outcomes: dict[frozenset[PackageRef], bool] = {}
 
-        def is_enough(packages: Sequence[PackageRef]) -> bool:
-            if (key := frozenset(packages)) not in outcomes and copy.with_only:
-                if len(outcomes) == _MOST_TRIALS:
-                    raise _TooManyTrials
-                names = listing(each.name for each in packages)
-                doing = say("running {name} with {packages} put back", name=self.runner.program.name, packages=names)
-                self.runner.session.progress(doing)
-                run = self.runner.run(copy.with_only(packages), seconds=self._seconds_needed)
-                outcomes[key] = _is_cured(regression, before, self.now, run)
-            return outcomes[key]
-
-        needed = first if is_enough(first := pointed_at or suspects[:1]) else smallest_part(suspects, is_enough)
-        if not is_enough(needed):
-            raise CanaryError(say("on the copy, putting all of them back did not fix it"))
-        return needed
+def put_back(packages: Sequence[PackageRef]) -> Message:
+    return say("with {packages} put back", packages=listing(each.name for each in packages))
 
 
 def _is_cured(regression: Regression, before: Run, now: Run, run: Run) -> bool:

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,14 +23,14 @@ from cudacanary.messages import Message, say
 from cudacanary.model.failure import ImportFailure
 from cudacanary.model.smoke import Ending, Run
 from cudacanary.probes.imports.interpreter import failure_in_output, failure_of, find_program
-from cudacanary.probes.script_run import UNATTENDED, Script, has_room
+from cudacanary.probes.script_run import UNATTENDED, Guard, Script, has_room
 from cudacanary.probes.scripts.run_program import LONGEST_VALUE, MOST_VALUES
 from cudacanary.probes.session import ProbeSession
 from cudacanary.probes.smoke.mirror import make_mirror
 from cudacanary.probes.smoke.programs import Program
 from cudacanary.system.fence import Enclosure, Limit, Result, run_fenced
 from cudacanary.system.files.disk import UNWATCHED, real_path
-from cudacanary.system.processes.children import Finished
+from cudacanary.system.processes.children import Finished, killing_orphans, run_child
 from cudacanary.tracebacks.chains import chain_from_record
 from cudacanary.tracebacks.reading import frames_of, has_symptom
 
@@ -71,6 +72,8 @@ class Runner(Struct, frozen=True):
     program: Program
     session: ProbeSession
     seconds: float
+    is_fenced: bool = True
+    """False only where the user has agreed to that. It then runs in the real project."""
 
     @property
     def project(self) -> Path:
@@ -79,47 +82,56 @@ class Runner(Struct, frozen=True):
     def run(self, inventory: Inventory | None = None, *, seed: int = 0, seconds: float | None = None) -> Run:
         """Run the program with the generators seeded. Raises Postponed, NoFence, or CanaryError for a bad command."""
         session = self.session.moved_to(inventory) if inventory else self.session
-        job = self._job(session.inventory)
+        job = replace(self._job(session.inventory), project=str(self.project), seed=seed)
         gpu, obstacle = self.session.idle_gpu()
         if obstacle or not has_room():
             raise Postponed(obstacle or say("the disk that holds temporary files is full"))
-        variables = {name: value for name, value in session.seeing_only(gpu).items() if name not in _OF_THE_DESKTOP}
-        variables |= UNATTENDED | _WITHOUT_DESKTOP | {"PYTHONHASHSEED": str(seed), "PYTHONDONTWRITEBYTECODE": "1"}
-        guard = replace(session.guard, project=None, own=(), hidden_path=())
+        variables = {**session.seeing_only(gpu), "PYTHONHASHSEED": str(seed), "PYTHONDONTWRITEBYTECODE": "1"}
+        guard = Guard()
+        if self.is_fenced:
+            variables = {name: value for name, value in variables.items() if name not in _OF_THE_DESKTOP}
+            variables |= UNATTENDED | _WITHOUT_DESKTOP
+            guard = replace(session.guard, project=None, own=(), hidden_path=())
         with tempfile.TemporaryDirectory(prefix="cudacanary-", ignore_cleanup_errors=True) as folder:
             (scratch := real_path(folder) / "in").mkdir()
             script = Script.prepare("run_program.py", session.inventory.environment.python, variables, guard, scratch)
-            try:
-                mirror = make_mirror(self.project, scratch / "around")
-            except OSError as error:
-                raise Postponed(say("its project cannot be mirrored: {error}", error=error)) from error
-            words = [word.replace(f"{self.project}{os.sep}", f"{mirror}{os.sep}") for word in job.words]
-            start = mirror
-            if job.kind == "notebook":  # Jupyter starts it in its own folder
-                start, words[0] = (mirror / words[0]).parent, Path(words[0]).name
-            job = replace(job, words=words, project=str(self.project), mirror=str(mirror), seed=seed)
-            (job_file := scratch / "job.json").write_text(to_json(job))
-            enclosure = Enclosure(
-                argv=[*script.argv, str(job_file)],
-                variables=script.variables | dict.fromkeys(("TEMP", "TMP"), script.variables["TMPDIR"]),
-                folder=str(start),
-                writable=str(scratch),
-                seconds=seconds or self.seconds,
-                gives_way_to=str(self.session.inventory.environment.prefix),
-            )
-            result, done = run_fenced(enclosure)
+            mirror = self._mirror_in(scratch)
+            result, done = self._start(script, job, mirror, seconds or self.seconds)
             if result.limit is Limit.JOB:
                 raise Postponed(say("you started a job in this environment"))
             for copy, real in script.mirrors(str(self.project)).items():
                 done = replace(done, stderr=done.stderr.replace(os.fsencode(copy), os.fsencode(real)))
-            return _Reading(script.events(str(self.project)), result, done, session.inventory, self.project).run(mirror)
+            events = script.events(str(self.project))
+            return _Reading(events, result, done, session.inventory, self.project, self.is_fenced).run(mirror)
+
+    def _mirror_in(self, scratch: Path) -> Path:
+        try:
+            return make_mirror(self.project, scratch / "around") if self.is_fenced else self.project
+        except OSError as error:
+            raise Postponed(say("its project cannot be mirrored: {error}", error=error)) from error
+
+    def _start(self, script: Script, job: Job, mirror: Path, seconds: float) -> tuple[Result, Finished]:
+        words = [word.replace(f"{self.project}{os.sep}", f"{mirror}{os.sep}") for word in job.words]
+        folder = mirror / self.program.folder
+        if job.kind == "notebook":  # Jupyter starts it in its own folder
+            folder, words[0] = (folder / words[0]).parent, Path(words[0]).name
+        (job_file := script.scratch / "job.json").write_text(to_json(replace(job, words=words, mirror=str(mirror))))
+        argv = [*script.argv, str(job_file)]
+        variables = script.variables | dict.fromkeys(("TEMP", "TMP"), script.variables["TMPDIR"])
+        if self.is_fenced:
+            prefix = str(self.session.inventory.environment.prefix)
+            return run_fenced(Enclosure(argv, variables, str(folder), str(script.scratch), seconds, prefix))
+        started = time.monotonic()
+        with killing_orphans():
+            done = run_child(argv, seconds, variables=variables, folder=folder)
+        return Result(done.status, Limit.TIME if done.status is None else None, time.monotonic() - started), done
 
     def _job(self, inventory: Inventory) -> Job:
-        first, *rest = self.program.command
+        (first, *rest), folder = self.program.command, self.project / self.program.folder
         if not inventory.project.folder or not UNWATCHED.is_folder(self.project):
             raise CanaryError(say("its project is not known; `cudacanary add --project` names it"))
         if first.endswith(".ipynb"):
-            if (code := read_one(notebook := self.project / first).code.get(notebook)) is None:
+            if (code := read_one(notebook := folder / first).code.get(notebook)) is None:
                 raise CanaryError(say("{file} is missing, or is not a notebook", file=first))
             return Job("notebook", [first], code)
         words = [first, *rest] if first.endswith(".py") else rest if first in ("python", "python3") else []
@@ -127,10 +139,10 @@ class Runner(Struct, frozen=True):
         if words[:1] == ["-m"] and words[1:]:
             return Job("module", words[1:])
         if words and not words[0].startswith("-"):
-            if not os.path.exists(self.project / words[0]):
+            if not os.path.exists(folder / words[0]):
                 raise CanaryError(say("there is no program {program}", program=words[0]))
             return Job("script", words)
-        if not (program := find_program(first, self.project, inventory)):
+        if not (program := find_program(first, folder, inventory)):
             raise CanaryError(say("there is no program {program}", program=first))
         return Job("other", [program, *rest])
 
@@ -161,6 +173,7 @@ class _Reading(Struct, frozen=True):
     done: Finished
     inventory: Inventory
     project: Path
+    is_fenced: bool
 
     def run(self, mirror: Path) -> Run:
         if not self._all("started"):
@@ -195,7 +208,7 @@ class _Reading(Struct, frozen=True):
         else:
             failure = failure_in_output(self.done, self.project, self.inventory)
         errors = [failure.error, *(self._last("behind") or ())]
-        is_stopped = self._last("guarded") or any(map(_BY_THE_FENCE.search, errors))
+        is_stopped = self.is_fenced and (self._last("guarded") or any(map(_BY_THE_FENCE.search, errors)))
         is_short = has_symptom(failure.error, "out-of-memory", "gpu-busy")
         return Ending.STOPPED if is_stopped or is_short else Ending.FAILED, failure
 

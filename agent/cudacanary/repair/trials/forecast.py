@@ -10,10 +10,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cudacanary.codec import from_plain, to_json
+from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages.versions import parse_version
-from cudacanary.messages import Message, Sentence, listing, say
+from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.baselines import Baselines, StoredState
 from cudacanary.model.changes import Change, ChangeKind, changes_between
 from cudacanary.model.culprits import PackageRef
@@ -21,7 +22,8 @@ from cudacanary.model.finding import Finding, Severity
 from cudacanary.model.fix import Fix
 from cudacanary.model.remedies import PutBack
 from cudacanary.model.report import EnvironmentReport, Machine
-from cudacanary.probes.bisection import smallest_part
+from cudacanary.probes.bisection import Bisection
+from cudacanary.probes.smoke.proof import put_back
 from cudacanary.remedies.going_back import plan_return
 from cudacanary.repair.runner import run_visibly
 from cudacanary.repair.steps import KeptPackages, Steps
@@ -60,25 +62,32 @@ def forecast(
     baselines: Baselines,
     progress: Callable[[Message], None],
 ) -> Forecast:
-    """Try an install on a copy. `words` are a whole command, or the arguments of `pip install`. Raises CanaryError."""
+    """Try an install on a copy. Raises CanaryError.
+
+    `words` are a whole command, or the arguments of `pip install`. With none, the project's lock file is installed.
+    """
     command = TypedCommand.read(words, original)
     progress(say("copying the environment"))
-    may_link = not any(word.startswith("--link-mode") for word in words)
-    with trial_copy(original, folders, command.installer, may_link=may_link) as copy:
+    with trial_copy(original, folders, command.installer_for, may_link=command.may_link) as copy:
         progress(say("checking the copy before the install"))
         before = copy.diagnose(baselines)
         progress(say("installing into the copy"))
-        if status := copy.install(lambda: run_visibly(*command.for_copy(copy, original, progress))):
-            failure = Sentence("the install failed in the copy (status {status}), so there is nothing to check")
-            raise CanaryError(failure(status=status))
+        for invocation in command.for_copy(copy, original, progress):
+            if status := copy.install(functools.partial(run_visibly, *invocation)):
+                failure = Sentence("the install failed in the copy (status {status}), so there is nothing to check")
+                raise CanaryError(failure(status=status))
         progress(say("checking the copy"))
-        unchanged = StoredState(None, before.snapshot, before.report, before.report.is_good)
-        baselines = baselines.followed_by(unchanged, before.import_record, before.proof)
-        after = copy.diagnose(baselines, functools.partial(as_it_is, original))
+        after = copy.diagnose(after_passing(before, baselines), functools.partial(as_it_is, original))
     changes = changes_between(before.snapshot, after.snapshot, after.report.findings)
     report = replace(after.report, changes=changes, constraints=tuple(_constraints(after.report.alarms, changes)))
     report, earlier = (_as_original(each, copy.clone, original.environment.name) for each in (report, before.report))
     return Forecast(report, after.machine, earlier.alarms)
+
+
+def after_passing(first: Diagnosis, baselines: Baselines) -> Baselines:
+    """Return the baselines for a copy's later diagnoses, which compare with its first."""
+    unchanged = StoredState(None, first.snapshot, first.report, first.report.is_good)
+    return baselines.followed_by(unchanged, first.import_record, first.proof)
 
 
 def _as_original(report: EnvironmentReport, clone: Clone, name: str) -> EnvironmentReport:
@@ -118,18 +127,14 @@ class Narrowing(Struct, frozen=True):
     def smallest_fix(self) -> tuple[list[PackageRef], Fix]:
         """Return the packages that must be reverted, and the fix that reverts them. Raises CanaryError."""
         inventory = self.original.inventory()
-        outcomes: dict[frozenset[PackageRef], bool] = {}
         files = self.kept.present if self.kept else None
+        suspects = sorted(self.remedy.packages, key=lambda each: each.name not in self.remedy.state.direct)
         with trial_copy(self.original, self.folders, pip_or_else_uv, files=files) as copy:
 
             def is_enough(packages: Sequence[PackageRef]) -> bool:
-                if frozenset(packages) not in outcomes:
-                    self.progress(say("with {packages} put back", packages=listing(each.name for each in packages)))
-                    outcomes[frozenset(packages)] = self._put_back(packages, inventory, copy) and self._is_fixed(copy)
-                return outcomes[frozenset(packages)]
+                return self._put_back(packages, inventory, copy) and self._is_fixed(copy)
 
-            needed = smallest_part(self.remedy.packages, is_enough)
-            if not is_enough(needed):
+            if not (needed := Bisection(is_enough, put_back, self.progress).smallest_part(suspects)):
                 raise CanaryError(say("on the copy, putting all of them back did not fix it"))
         return needed, self._fix(needed, inventory)
 

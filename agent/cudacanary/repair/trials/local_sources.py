@@ -11,20 +11,24 @@ from urllib.request import url2pathname
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment import is_isolated
+from cudacanary.inventory.project.lock import Manager
 from cudacanary.messages import Message, Sentence, listing, say
 from cudacanary.repair.trials.clone import relocated
 from cudacanary.system.files.disk import BINARY_NAME, UNWATCHED, real_path
 from cudacanary.system.host import Variables
 from cudacanary.text import decoded
 
-_MANIFESTS = ("pyproject.toml", "uv.lock", "uv.toml", ".python-version")
+_MANIFESTS = (
+    *("pyproject.toml", ".python-version", ".pixi/config.toml"),
+    *(f"{manager}.{ending}" for manager in Manager for ending in ("lock", "toml")),
+)
 # A larger file is data or a checkpoint, which no build reads.
 _LARGEST_FILE = 64 << 20
 _MOST_FILES = 200_000
 _DISTRIBUTIONS = (".whl", ".tar.gz", ".zip", ".html")
 _NOT_SOURCE = re.compile(r"__pycache__|node_modules|\.pixi|\.cudacanary-.*")
 _FILE_URL = re.compile(r"(?<![\w+])file:/[^\s\"'#;\[]*")
-_PATH_KEYS = ("path", "editable", "directory", "virtual", "registry", "url", "find-links")
+_PATH_KEYS = ("path", "editable", "directory", "virtual", "registry", "url", "find-links", "channels", "conda-pypi-map")
 # An option that takes a path, with its value if attached. pip also accepts abbreviated and combined options.
 _OPTION = re.compile(
     r"(?P<option>(?P<file>-[UIqvnh]*[rcb]|--(?:requirem|constr|overr|build-constr)[a-z]*)"
@@ -94,6 +98,12 @@ class LocalSources:
                 break
         return self.project(folder)
 
+    def with_real_paths(self, text: str) -> str:
+        """Return the text of a file that an installer has written, with each copy's path changed to its original's."""
+        for anchor in {file.anchor for file in self._seen}:
+            text = text.replace(f"{self._path_of_copy(Path(anchor)).as_posix()}/", Path(anchor).as_posix())
+        return text
+
     def _path_of_copy(self, path: Path) -> Path:
         return self._root.joinpath(re.sub(r"\W", "", path.drive), *path.parts[1:])
 
@@ -107,8 +117,10 @@ class LocalSources:
             for url in set(_FILE_URL.findall(text)):
                 if is_buildable(path := Path(path_of_url(url) or "")):
                     text = re.sub(rf"{re.escape(url)}(?![^\s\"'#;\[])", self.buildable(path).as_uri(), text)
-            uv_settings = _lookup(settings, "tool", "uv") if file.name == "pyproject.toml" else settings
-            for place in dict.fromkeys(_paths_in(uv_settings)):
+            tables = (
+                [_lookup(settings, "tool", each) for each in Manager] if file.name == "pyproject.toml" else settings
+            )
+            for place in dict.fromkeys(_paths_in(tables)):
                 copy = self._copy_reference(folder / place) if os.path.exists(folder / place) else None
                 if copy and os.path.isabs(place):
                     for spelling in {place, place.replace("\\", "\\\\")}:
@@ -117,6 +129,7 @@ class LocalSources:
                 for member in filter(is_buildable, folder.glob(pattern) if pattern.strip("./") else ()):
                     self.project(member)
             (copy := self._path_of_copy(file)).unlink(missing_ok=True)
+            copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(text.encode(errors="surrogateescape"))
 
     def _copy_reference(self, path: Path) -> Path:
@@ -188,7 +201,7 @@ def _lookup(value: Any, *keys: str) -> Any:
 def _paths_in(value: Any, key: str = "") -> Iterator[str]:
     if isinstance(value, dict):
         for name, item in value.items():
-            yield from _paths_in(item, name)
+            yield from _paths_in(item, key if key == "conda-pypi-map" else name)
     elif isinstance(value, list):
         for item in value:
             yield from _paths_in(item, key)

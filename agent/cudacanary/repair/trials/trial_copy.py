@@ -133,11 +133,19 @@ class TrialCopy(Struct):
         self._original_files = self._original_files or list_files(self.original.environment, self.original.host)
         return self._original_files
 
+    @property
+    def files(self) -> Manifest:
+        """The copy's present files. Raises CanaryError."""
+        if not self._files:
+            self._files = (
+                self.original_files if self._is_as_made else list_files(locate(self.python), self.setting.host)
+            )
+        return self._files
+
     def move_to(self, state: Manifest, pool: Pool | None = None) -> None:
         """Give the copy a state's files, replacing only those that differ. They come from `pool` or the original."""
-        prefix, host = self.clone.target, self.setting.host
-        now = self._files or (self.original_files if self._is_as_made else list_files(locate(self.python), host))
-        swaps = swaps_between(now, state)
+        prefix = self.clone.target
+        swaps = swaps_between(self.files, state)
         going = {swap.path for swap in swaps if swap.going}
         for path in {*going, *bytecode_of(going, prefix)}:
             (prefix / path).unlink(missing_ok=True)

@@ -12,12 +12,15 @@ from msgspec import Struct
 from packaging.utils import canonicalize_name
 
 from cudacanary.errors import CanaryError
+from cudacanary.installers.managers import Tooling
 from cudacanary.installers.tools import Conda, Pip, Uv, conda_named, program_on_path
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
+from cudacanary.inventory.project.lock import Manager
 from cudacanary.messages import Message, Sentence, say, separated
 from cudacanary.repair.outside_writes import option_that_writes_outside
 from cudacanary.repair.trials.local_sources import LocalSources, Requirements
+from cudacanary.repair.trials.project_copy import ProjectCopy
 from cudacanary.repair.trials.trial_copy import WRITES_OUTSIDE, Installer, Original, TrialCopy, pip_or_else_uv
 from cudacanary.system.host import Variables
 
@@ -27,6 +30,7 @@ class _Family(Enum):
     UV_PIP = auto()
     UV_PROJECT = auto()
     CONDA = auto()
+    OTHER_PROJECT = auto()
 
 
 _PROGRAM = re.compile(r"(?i)(?:(pip|python)[\d.]*|(uv|conda|mamba|micromamba|poetry|pdm|pipenv|pixi))(?:\.exe)?")
@@ -35,7 +39,10 @@ _VERBS = {
     ("pip",): (_Family.PIP, ("install", "uninstall")),
     ("python", "-m", "pip"): (_Family.PIP, ("install", "uninstall")),
     ("uv", "pip"): (_Family.UV_PIP, ("install", "uninstall", "sync")),
-    ("uv",): (_Family.UV_PROJECT, ("sync", "add", "remove")),
+    ("uv",): (_Family.UV_PROJECT, ("sync", "add", "remove", "lock")),
+    ("poetry",): (_Family.OTHER_PROJECT, ("install", "sync", "add", "remove", "update", "lock")),
+    ("pdm",): (_Family.OTHER_PROJECT, ("install", "sync", "add", "remove", "update", "lock")),
+    ("pixi",): (_Family.OTHER_PROJECT, ("install", "add", "remove", "update", "upgrade", "lock")),
     ("conda",): (_Family.CONDA, _CONDA_VERBS),
     ("mamba",): (_Family.CONDA, _CONDA_VERBS),
     ("micromamba",): (_Family.CONDA, _CONDA_VERBS),
@@ -54,7 +61,17 @@ _SCRIPT = re.compile(r"(?i)\.(py|sh|bat|cmd|ps1|exe)$")
 _BARE_NAME = re.compile(r"(?!.*\.(whl|zip|gz)$)[A-Za-z0-9][\w.-]*")
 _CONDA_TARGET = re.compile(r"(--(?:na|nam|name|pr|pre|pref|prefi|prefix))(?:=(.*))?|(-[yq]*[np])(.*)")
 _TAKES_A_VALUE = {"-r", "--requirement", "-c", "--constraint", "-e", "--editable", "-f", "--find-links", "--group"}
-_EXAMPLES = ("pip install", "uv pip install", "uv sync", "uv add", "conda install")
+_EXAMPLES = (
+    "pip install",
+    "uv pip install",
+    "uv sync",
+    "uv lock",
+    "poetry update",
+    "pdm update",
+    "pixi update",
+    "conda install",
+)
+_LEAVES_THE_COPY = re.compile(r"-[CPLgm].*|--(dir|proj|glob|lockf|venv|manif|works).*")
 
 
 class Invocation(NamedTuple):
@@ -68,10 +85,14 @@ class TypedCommand(Struct, frozen=True):
     program: str
     verb: str
     arguments: tuple[str, ...]
+    manager: Manager | None = None
+    """Set where the command runs in a copy of the environment's locked project."""
 
     @classmethod
     def read(cls, words: Sequence[str], original: Original) -> Self:
         """Parse a command. Words that are not a command are the arguments of `pip install`. Raises CanaryError."""
+        if not words:
+            return cls._of_lock(original.inventory())
         match = _PROGRAM.fullmatch(os.path.basename(words[0]))
         name = (match[1] or match[2]).lower() if match else ""
         family, verb, arguments, environment = _Family.PIP, "install", words, original.environment
@@ -85,9 +106,34 @@ class TypedCommand(Struct, frozen=True):
             raise CanaryError(ambiguous(command=" ".join(words[:3]), commands=separated(_EXAMPLES)))
         if family is _Family.CONDA:
             arguments = list(_without_own_name(arguments, environment))
+        elif family is _Family.OTHER_PROJECT:
+            if not (lock := original.inventory().lock) or lock.manager != name:
+                raise CanaryError(say("it does not belong to a project that `{program}` has locked", program=name))
+            short = {Manager.PDM: "-p", Manager.PIXI: "-w"}.get(lock.manager, "-C")
+            if option := next((w for w in arguments if _LEAVES_THE_COPY.fullmatch(w) or w.startswith(short)), None):
+                raise CanaryError(WRITES_OUTSIDE(option=option))
+            return cls(family, words[0], verb, tuple(arguments), lock.manager)
         elif option := option_that_writes_outside(arguments):
             raise CanaryError(WRITES_OUTSIDE(option=option))
         return cls(family, words[0], verb, tuple(arguments))
+
+    @classmethod
+    def _of_lock(cls, inventory: Inventory) -> Self:
+        """Return the command that installs the lock file. It has no verb."""
+        if not inventory.lock:
+            raise CanaryError(say("it has no lock file, so give the command to rehearse after `--`"))
+        family = _Family.UV_PROJECT if inventory.lock.manager is Manager.UV else _Family.OTHER_PROJECT
+        return cls(family, inventory.lock.manager, "", (), inventory.lock.manager)
+
+    @property
+    def installer_for(self) -> Callable[[Inventory], Installer] | None:
+        """Finds the installer that the copy has to test before it shares files with the original, if there is one."""
+        return None if self.family is _Family.OTHER_PROJECT else self.installer
+
+    @property
+    def may_link(self) -> bool:
+        """Whether the copy may share files with the original. Poetry writes into a file that is in its way."""
+        return self.manager is not Manager.POETRY and not any(word.startswith("--link-mode") for word in self.arguments)
 
     def installer(self, inventory: Inventory) -> Installer:
         """Return the installer that runs this command. Raises CanaryError."""
@@ -103,13 +149,27 @@ class TypedCommand(Struct, frozen=True):
             return Uv(os.path.abspath(uv), str(environment.python))
         raise CanaryError(say("{program} is not on PATH", program=self.program))
 
-    def for_copy(self, copy: TrialCopy, original: Original, progress: Callable[[Message], None]) -> Invocation:
-        """Return the command redirected to the copy, after copying every folder that it would build or write to."""
+    def for_copy(self, copy: TrialCopy, original: Original, progress: Callable[[Message], None]) -> list[Invocation]:
+        """Return the command redirected to the copy. One that may only write a lock file is followed by a sync."""
+        sources, inventory = LocalSources(copy.scratch / "sources", progress), original.inventory()
+        if self.manager and inventory.lock:
+            installed = {package.name for package in inventory.packages.all}
+            tooling = Tooling.of(inventory, inventory.lock).with_installed_groups(installed, inventory.locked)
+            project = ProjectCopy(tooling, copy.setting.environment, copy.variables, sources)
+            tooling = project.tooling
+            commands = [tooling.command(self.verb, *self.arguments) if self.verb else tooling.relock()]
+            commands += [] if self.verb in ("install", "sync") else [tooling.sync(with_project=False)]
+            return [Invocation(list(argv), project.variables, tooling.lock.folder) for argv in commands]
+        first = self._redirected(copy, original, sources)
+        sync = first._replace(argv=[first.argv[0], "sync", "--frozen", "--inexact", "--no-install-local"])
+        return [first, sync] if self.verb == "lock" else [first]
+
+    def _redirected(self, copy: TrialCopy, original: Original, sources: LocalSources) -> Invocation:
+        """Return the command for the copy, after copying every folder that it would build or write to."""
         installer, verb, folder = self.installer(copy.setting.inventory()), self.verb, Path.cwd()
         if isinstance(installer, Conda):
             argv = [installer.program, verb, "-y", "-p", installer.prefix, *self.arguments]
             return Invocation(argv, copy.variables, folder)
-        sources = LocalSources(copy.scratch / "sources", progress)
         requirements = Requirements(sources, copy.variables)
         arguments = list(requirements.in_arguments(self.arguments))
         variables = {**copy.variables, **dict(requirements.in_variables(copy.variables))}

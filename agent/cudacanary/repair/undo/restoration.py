@@ -240,7 +240,8 @@ class Restoration(Struct, frozen=True, dict=True):
                 store = self.saver.store()
                 if seen.moved() or is_being_installed(environment.prefix) or store.journal.exists():
                     raise CanaryError(BEING_CHANGED(name=environment.name))
-                before = store.keep(environment, self.present, saved=bool(self.replaced_builds), may_copy=True)
+                is_saved, lock = bool(self.replaced_builds), self.saver.lock
+                before = store.keep(environment, self.present, saved=is_saved, may_copy=True, lock=lock)
                 # The agent may have deleted the state while the user was deciding.
                 if not all(store.pool.has(swap.coming) for swap in swaps if swap.coming and not swap.is_bytecode):
                     raise CanaryError(say("that state is no longer kept"))
