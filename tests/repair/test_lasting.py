@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from support.managed import COMMANDS
+from support.managed import COMMANDS, TORCH
+from support.toy_stack import wheel
 from support.user import alarms
 
 
@@ -247,3 +248,16 @@ def test_upgrade_changes_nothing_in_a_broken_environment_or_without_a_network(ma
     (managed.venv.site / "hub.py").unlink()
     assert "speech is broken already" in managed.canary("upgrade", "--yes", status=1)
     managed.has(extra="1.0")
+
+
+def test_upgrade_never_takes_a_cpu_build_for_a_cuda_one(user, project, gpu, toys):
+    user.configure("mute = ['gpu-build-replaced', 'no-cuda-build']")
+    (index := user.folder / "index").mkdir()
+    for file in (toys / "wheels").glob("*.whl"):
+        if file.name.startswith(("torch-2.14.1-", "nvidia_")):
+            shutil.copy(file, index)
+    wheel(index, "torch", "2.99.0", {path: text.encode() for path, text in TORCH.items()})
+    user.use_only(index)
+    done = user.run("upgrade", project.prefix, "--yes")
+    assert (done.returncode, project.versions()["torch"], project.works()) == (0, "2.14.1", True), done.stderr
+    assert "torch is held at 2.14.1, since 2.99.0 fails" in " ".join(done.stdout.split())

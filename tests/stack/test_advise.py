@@ -7,6 +7,7 @@ import pytest
 from cudacanary.frameworks.offers import Needs
 from cudacanary.frameworks.registry import recipe_of
 from cudacanary.remedies.builds import choose
+from support.toy_stack import wheel
 
 
 def advice(user, question, gpu, driver, python="3.11"):
@@ -100,8 +101,9 @@ def test_with_no_flags_it_asks_this_machine_and_needs_no_environment(user, gpu):
     ("words", "complaint"),
     [
         (["torch"], "the driver shows no GPU here"),
-        (["flash-attn", "--gpu", "8.6"], "'flash-attn' is beyond cudacanary's tables, which hold torch"),
-        (["jax[cuda12]", "--gpu", "8.6"], "give a package's name alone"),
+        (["torch==9.9", "--gpu", "8.6"], "tables have no such release of torch"),
+        (["torch @ file:///a", "--gpu", "8.6"], "is no package"),
+        (["jax[cuda12]", "--gpu", "8.6"], "give jax without an extra"),
         (["torch", "jax", "--gpu", "8.6"], "ask for one at a time"),
         (["torch", "--gpu", "8.6", "--python", "311"], "is no version of Python"),
     ],
@@ -109,3 +111,53 @@ def test_with_no_flags_it_asks_this_machine_and_needs_no_environment(user, gpu):
 def test_what_it_cannot_answer(user, words, complaint):
     done = user.run("advise", *words)
     assert (done.returncode, done.stdout, complaint in done.stderr) == (2, "", True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("question", "gpu", "driver", "pins"),
+    [
+        ("torch==2.5.1 torchvision", "8.6", "580.95", "torch==2.5.1 torchvision==0.20.1"),
+        ("torch==2.5.0 torchvision", "8.6", "580.95", "torch==2.5.0 torchvision==0.20.*"),
+        ("torch<2.7", "8.6", "580.95", "torch==2.6.0"),
+        ("torchvision==0.21.0", "8.6", "580.95", "torch==2.6.0 torchvision==0.21.0"),
+        ("torch==2.7.1", "12.0", "580.95", "torch==2.7.1+cu128"),
+        ("torch==2.5.1", "12.0", "580.95", ""),
+        ("onnxruntime-gpu torch", "8.6", "580.95", "torch==2.16.0 onnxruntime-gpu==1.32.0"),
+        (
+            "torch==2.5.1 onnxruntime-gpu cupy",
+            "8.6",
+            "580.95",
+            "torch==2.5.1 onnxruntime-gpu==1.23.2 cupy-cuda12x==14.3.0",
+        ),
+        ("torch==2.0.1 onnxruntime-gpu", "8.6", "580.95", ""),
+    ],
+)
+def test_a_pinned_release_and_frameworks_that_share_cuda_need_no_network(user, question, gpu, driver, pins):
+    user.variables["PATH"] = ""
+    assert advice(user, question, gpu, driver)[0] == pins
+
+
+@pytest.fixture(params=["uv", "pip"])
+def index(request, user, bare, ml):
+    """An index with a server that needs one release of torch each, and kernels that have to be compiled."""
+    (folder := user.folder / "index").mkdir()
+    for number, torch in enumerate(["2.6.0", "2.10.0", "2.16.0"], 1):
+        wheel(folder, "torch", torch)
+        wheel(folder, "server", f"{number}.0", requires=[f"torch=={torch}"])
+    (folder / "kernels-1.0.tar.gz").touch()
+    user.use_only(folder)
+    user.variables["PATH"] = f"{ml.prefix}/bin" if request.param == "pip" else user.variables["PATH"]
+
+
+@pytest.mark.usefixtures("index")
+def test_an_installer_resolves_other_packages_within_the_tables(user):
+    assert advice(user, "server", "8.6", "580.95")[0] == "torch==2.16.0 server==3.0"
+    assert advice(user, "server", "8.6", "570.86")[0] == "torch==2.10.0 server==2.0"
+    assert advice(user, "server>2", "8.6", "570.86")[0] == ""
+    answer = json.loads(user.call("advise", "torch<2.7", "server", "kernels", "--gpu", "8.6", "--json")[1])
+    assert [command[4:] for command in answer["commands"]] == [
+        ["torch==2.6.0", "server==1.0"],
+        ["--no-build-isolation", "kernels"],
+    ]
+    done = user.run("advise", "nonesuch", "--gpu", "8.6")
+    assert (done.returncode, "the index has no nonesuch" in done.stderr) == (2, True)

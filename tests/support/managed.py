@@ -109,7 +109,7 @@ class Managed:
         (tools := user.folder / "tools").mkdir()
         if self.tool != "pip":
             (tools / self.tool).symlink_to(f"{_folder_of(self.tool)}/{self.tool}")
-        (user.home / ".condarc").write_text(f"channels: ['{self.url}channel', conda-forge]\n")
+        (user.home / ".condarc").write_text(f"channels: ['{self.url}channel', conda-forge]\nlocal_repodata_ttl: 0\n")
         user.variables.pop("PIP_FIND_LINKS", None)
         user.variables |= {
             "PATH": f"{tools}:{user.variables['PATH']}",
@@ -194,6 +194,8 @@ class Managed:
 
     def upgrade_everything(self):
         self.do(COMMANDS[self.kind][1])
+        if self.tool == "pixi":
+            self.sync()
 
     def canary(self, command, *words, status=0):
         """Runs a command on the environment, and returns its output in one line."""

@@ -12,8 +12,12 @@ class SmokeProject:
 
     def install(self, version, code="", name="lib"):
         """Installs a release of a module with this code."""
-        wheel(self._wheels, name, version, {f"{name}.py": code.encode()})
-        self.venv.install(self._wheels / f"{name}-{version}-py3-none-any.whl")
+        self.install_all(version, {name: code})
+
+    def install_all(self, version, codes):
+        for name, code in codes.items():
+            wheel(self._wheels, name, version, {f"{name}.py": code.encode()})
+        self.venv.install(*(self._wheels / f"{name}-{version}-py3-none-any.whl" for name in codes))
 
     def allow(self, smoke="'auto'", seconds=20):
         self.user.configure(f"[environment.'{self.venv.prefix}']\nsmoke = {smoke}\nsmoke_seconds = {seconds}\n")

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cudacanary.binaries.fatbin import Target
 from cudacanary.inventory.nvidia.compatibility import driver_runs, first_cuda_for, old_generation, same_cuda
 from cudacanary.inventory.packages.versions import without_label
 from cudacanary.model.fix import Pin
-from cudacanary.text import numbers_in
+from cudacanary.text import dotted, numbers_in
 
 _TARGET = re.compile(r"(sm|compute)_(\d+)([af]?)")
 
@@ -59,6 +60,8 @@ class Offer(Struct, frozen=True, kw_only=True):
     needs_toolkit: bool = False
     """Whether its CUDA, and its `cudnn` if set, must be installed separately because no wheels provide them."""
     cudnn: str = ""
+    borrows_from: str = ""
+    """The oldest CUDA whose libraries it can take from another framework in the same environment, if it can."""
     prelude: str = ""
     """The code that a program must run before the build can find the libraries in its CUDA wheels."""
 
@@ -76,6 +79,18 @@ class Offer(Struct, frozen=True, kw_only=True):
     def is_for(self, version: str, cuda: str | None) -> bool:
         """Return whether this is the given release, for the given CUDA or a compatible one."""
         return without_label(self.version) == without_label(version) and cuda is not None and same_cuda(cuda, self.cuda)
+
+    def as_patch_release(self, version: str) -> "Offer":
+        """Return another release of the series, which has the same builds. The installer finds its add-ons."""
+        own = {name: each for name, each in self.add_ons.items() if each.cuda == self.cuda and each.code == self.code}
+        add_ons = {
+            name: replace(each, version=f"{dotted(numbers_in(each.version)[:2])}.*") for name, each in own.items()
+        }
+        return replace(self, version=version + self.version.removeprefix(without_label(self.version)), add_ons=add_ons)
+
+    def can_borrow_from(self, other: "Offer") -> bool:
+        is_recent = bool(self.borrows_from) and numbers_in(other.cuda) >= numbers_in(self.borrows_from)
+        return is_recent and same_cuda(self.cuda, other.cuda) and not other.needs_toolkit
 
     def with_add_ons(self, needs: Needs) -> "list[Offer]":
         add_ons = filter(None, map(self.add_ons.get, needs.add_ons))

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from tomlkit.exceptions import TOMLKitError
 
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.project.holds import MARK, HoldFile, Style
+from cudacanary.inventory.project.holds import HOLD_LINE, MARK, HoldFile, Style, conda_pin
 from cudacanary.masking import masked
 from cudacanary.messages import say
 from cudacanary.model.culprits import Ecosystem
@@ -38,10 +38,9 @@ def with_holds(
     entries += [(name, ecosystem, versions, "") for (name, ecosystem), versions in bounds.items()]
     if file.style is not Style.PIXI:
         entries = [entry for entry in entries if (entry[1] is Ecosystem.CONDA) == (file.style is Style.CONDA)]
-    rest = file.pattern.sub("", text)
+    rest = HOLD_LINE.sub("", text)
     if file.style in (Style.PIP, Style.CONDA):
-        form = "# {2}\n{0} {1}\n" if file.style is Style.CONDA else "{0}{1}  # {2}\n"
-        lines = [form.format(name, versions, comment) for name, _, versions, comment in entries]
+        lines = [f"{name}{versions}  # {comment}\n" for name, _, versions, comment in entries]
         return "".join([rest, "\n" if lines and rest[-1:] not in "\n" else "", *lines])
 
     def change(document: Any) -> None:
@@ -55,8 +54,15 @@ def with_holds(
     return _edited(rest, change) if entries or rest != text else text
 
 
+def with_conda_pins(text: str, going: Iterable[Hold], coming: Iterable[Hold], more: Iterable[str] = ()) -> str:
+    """Return the text of conda's file `pinned`, with one set of holds in place of another, and `more` lines."""
+    old, new = ([conda_pin(each) for each in holds if each.ecosystem is Ecosystem.CONDA] for holds in (going, coming))
+    lines = [*(line for line in text.splitlines() if line not in old), *new, *more]
+    return text if lines == text.splitlines() else "".join(f"{line}\n" for line in lines)
+
+
 def allowing(text: str, name: str, version: str) -> str:
-    """Return a manifest in which the project's own requirement on a package allows a version, such as 2.5.1 or 2.5.*."""
+    """Return a manifest whose own requirement on a package allows a version, such as 2.5.1 or 2.5.*."""
     first = version.removesuffix(".*")
 
     def change(document: Any) -> None:

@@ -97,6 +97,8 @@ class Fix(Struct, frozen=True):
     """Whether the fix is so easy, such as opening a new terminal, that no alternative is worth mentioning."""
     needs_kept_files: tuple[Action, ...] = ()
     """The fix's actions, if no command of an installer stands for them, as when no index has one of its packages."""
+    is_for_manager: bool = False
+    """Whether it has no commands because it goes through the project's lock file, which only `fix` can change."""
 
     @property
     def actions(self) -> tuple[Action, ...]:
@@ -106,4 +108,4 @@ class Fix(Struct, frozen=True):
 
     @property
     def can_be_carried_out(self) -> bool:
-        return bool(self.commands or self.variables)
+        return bool(self.commands or self.variables or self.is_for_manager)

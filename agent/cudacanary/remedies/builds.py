@@ -52,17 +52,18 @@ def needs_of(host: Host, driver: Driver, python: str | None, add_ons: Sequence[s
     )
 
 
-def choose(recipe: Recipe, needs: Needs) -> Choice:
-    choice = _choose(recipe, needs)
+def choose(recipe: Recipe, needs: Needs, among: Sequence[Offer] | None = None) -> Choice:
+    """Choose the first build that fits, of the framework's offers or of those in `among`."""
+    choice = _choose(recipe, needs, recipe.offers() if among is None else among)
     if recipe.has_left_windows and needs.system == "windows":
         remark = say("On Windows, the current releases of {name} use the GPU only in WSL2.", name=recipe.name)
         return replace(choice, remarks=(*choice.remarks, remark))
     return choice
 
 
-def _choose(recipe: Recipe, needs: Needs) -> Choice:
+def _choose(recipe: Recipe, needs: Needs, offers: Sequence[Offer]) -> Choice:
     name, system = recipe.name, needs.system.capitalize()
-    if not (offers := recipe.offers()):
+    if not offers:
         why = say("cudacanary has no table of the releases of {name}, so it can name none.", name=name)
         return Choice(None, why, is_beyond_tables=True)
     if not (offers := [offer for offer in offers if needs.system in offer.systems]):
@@ -81,10 +82,10 @@ def _choose(recipe: Recipe, needs: Needs) -> Choice:
 
 def _why(offer: Offer, passed_over: Sequence[set[Obstacle]], needs: Needs) -> Message:
     if not passed_over:
-        return say("{build} is the newest that cudacanary knows, and it fits.", build=_named(offer))
+        return say("{build} is the newest that cudacanary knows, and it fits.", build=named(offer))
     commonest = max(Obstacle, key=lambda each: sum(each in obstacles for obstacles in passed_over))
     reason = _NEWEST_BECAUSE[commonest.name]
-    return reason(build=_named(offer), gpus=_gpus(needs), python=needs.python, glibc=needs.glibc)
+    return reason(build=named(offer), gpus=_gpus(needs), python=needs.python, glibc=needs.glibc)
 
 
 def _why_none(recipe: Recipe, offers: Sequence[Offer], needs: Needs) -> Message:
@@ -103,7 +104,7 @@ def _why_none(recipe: Recipe, offers: Sequence[Offer], needs: Needs) -> Message:
     }
     needed = (change for obstacle, change in changes.items() if obstacle in nearest.obstacles(needs))
     why = Sentence("No release of {names} that cudacanary knows fits here. {build} would, with {changes}.")
-    return why(names=names, build=_named(nearest), changes=listing(needed))
+    return why(names=names, build=named(nearest), changes=listing(needed))
 
 
 def _remarks(offer: Offer, needs: Needs) -> Iterator[Message]:
@@ -134,7 +135,7 @@ def _oldest_driver(offer: Offer, needs: Needs) -> str:
     return max(map(str, filter(None, drivers)), key=numbers_in)
 
 
-def _named(offer: Offer) -> Message:
+def named(offer: Offer) -> Message:
     version = without_label(offer.version)
     return say("{name} {version} for CUDA {cuda}", name=offer.distribution, version=version, cuda=offer.cuda)
 

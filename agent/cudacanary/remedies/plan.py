@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from cudacanary.installers.tools import ManualStep, command_for, objection_to
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.project.lock import Manager
 from cudacanary.messages import Message, paragraph, say
 from cudacanary.model.fix import Action, Command, Fix, Verb
 from cudacanary.remedies.safety import Unsafe, newly_unmet, with_files_reclaimed
@@ -24,8 +23,8 @@ class Plan(Struct, frozen=True):
         """Build the fix, checking the actions against all installed requirements and shared files."""
         try:
             actions = self.actions()
-            if _is_for_pixis_lock(actions, inventory):
-                return Fix(self.summary, needs_kept_files=tuple(actions))
+            if _only_a_manager_can(actions, inventory):
+                return Fix(self.summary, needs_kept_files=tuple(actions), is_for_manager=True)
             # Reject a malformed pin here, before anything parses it.
             commands_for([_without_refusals(action) for action in actions], inventory)
             unmet = [
@@ -48,11 +47,12 @@ def commands_for(actions: Sequence[Action], inventory: Inventory) -> tuple[Comma
     return tuple(result for result in results if isinstance(result, Command))
 
 
-def _is_for_pixis_lock(actions: Sequence[Action], inventory: Inventory) -> bool:
-    """Return whether the actions change versions in a pixi project, where no installer may do that but pixi."""
+def _only_a_manager_can(actions: Sequence[Action], inventory: Inventory) -> bool:
+    """Return whether the actions change locked versions where no installer may: under pixi, or without pip and uv."""
     pins = [pin for action in actions if action.verb is not Verb.REINSTALL for pin in action.pins]
-    is_pixis = inventory.lock is not None and inventory.lock.manager is Manager.PIXI
-    return is_pixis and any(pin.name in inventory.locked for pin in pins) and not any(map(objection_to, pins))
+    if not any(pin.name in inventory.locked for pin in pins) or any(map(objection_to, pins)):
+        return False
+    return any(isinstance(command_for(action, inventory), ManualStep) for action in actions)
 
 
 def _without_refusals(action: Action) -> Action:

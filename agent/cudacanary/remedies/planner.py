@@ -125,4 +125,5 @@ def _in_order(fixes: Sequence[Fix]) -> Fix | None:
         tuple(change for fix in fixes for change in fix.variables),
         stands_alone=all(fix.stands_alone for fix in fixes),
         needs_kept_files=() if any(fix.commands for fix in fixes) else fixes[0].needs_kept_files,
+        is_for_manager=fixes[0].is_for_manager,
     )

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.project_files import exact_text
-from cudacanary.installers.manifests import with_holds
+from cudacanary.installers.manifests import with_conda_pins, with_holds
 from cudacanary.installers.tools import Pip, pip_or_uv
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.project.holds import Style, read_holds
@@ -75,6 +75,9 @@ def holding(inventory: Inventory, holds: Sequence[Hold]) -> tuple[list[FileEdit]
     edits, commands = [], []
     for file in inventory.hold_files:
         edits += (own := FileEdit.to(file.path, with_holds(file, text_of(file.path) or "", holds)))
+        if file.style is Style.CONDA:
+            pinned = file.path.with_name("pinned")
+            edits += FileEdit.to(pinned, with_conda_pins(text_of(pinned) or "", file.read(), holds))
         if own and file.style is Style.PIP and isinstance(pip := pip_or_uv(inventory), Pip):
             # A URL, because pip splits the setting at spaces.
             named, ours = pips_constraints(pip, inventory), file.path.as_uri()

@@ -8,6 +8,7 @@ from msgspec import Struct
 from cudacanary.history.kept.project_files import ProjectFiles
 from cudacanary.installers.managers import Tooling
 from cudacanary.installers.manifests import allowing, with_needs_of, with_requirement, without_requirement
+from cudacanary.installers.resolving import InstallerRefused, run_installer
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages.versions import parse_range, without_label
 from cudacanary.inventory.project.holds import read_holds
@@ -17,7 +18,7 @@ from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.fix import Action, Pin, Verb
 from cudacanary.model.locks import Hold
 from cudacanary.repair.edits import FileEdit, text_of
-from cudacanary.repair.trials.project_copy import InstallerRefused, ProjectCopy, project_copy, run_installer
+from cudacanary.repair.trials.project_copy import ProjectCopy, project_copy
 from cudacanary.system.files.folders import Folders
 from cudacanary.text import numbers_in
 

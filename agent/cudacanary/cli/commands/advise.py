@@ -14,15 +14,14 @@ from cudacanary.cli.group import driver_option, flag, gpu_option, json_option, o
 from cudacanary.cli.terminal_dialog import terminal_context
 from cudacanary.codec import to_json
 from cudacanary.errors import CanaryError
-from cudacanary.frameworks.recipe import Recipe
-from cudacanary.frameworks.registry import recipes
-from cudacanary.installers.tools import install_arguments
-from cudacanary.messages import Sentence, listing, paragraph, say
+from cudacanary.installers.resolving import IndexResolver
+from cudacanary.messages import Sentence, paragraph, say
 from cudacanary.model.fix import Command
 from cudacanary.model.remedies import Advice
 from cudacanary.presentation.report_text import print_commands
 from cudacanary.presentation.terminal import Terminal
-from cudacanary.remedies.builds import Choice, choose, needs_of
+from cudacanary.remedies.advice import Answer, Question
+from cudacanary.remedies.builds import needs_of
 from cudacanary.system.host import system_name
 from cudacanary.system.processes.children import run_child
 
@@ -31,7 +30,10 @@ _SCHEMA_VERSION = 1
 
 @subcommand(
     say("Give the newest releases that fit a GPU and its driver."),
-    say("PACKAGE is torch, torchvision, torchaudio, xformers, tensorflow, jax, cupy or onnxruntime."),
+    say(
+        "PACKAGE is a name, or one with a version. For torch, torchvision, torchaudio, xformers, tensorflow, jax, cupy "
+        "and onnxruntime it needs no network."
+    ),
 )
 @click.argument("packages", metavar="PACKAGE...", nargs=-1, required=True)
 @gpu_option
@@ -43,21 +45,21 @@ def advise(
     packages: Sequence[str], gpu: str | None, driver: str | None, python: str | None, *, uv: bool, as_json: bool
 ) -> int:
     context = terminal_context()
-    recipe, add_ons = _framework_of(packages)
+    question = Question(packages)
     described = described_hardware(context, gpu, driver)
-    needs = needs_of(context.host, described, _python_version(python), add_ons)
+    needs = needs_of(context.host, described, _python_version(python), ())
     if not needs.gpus:
         raise CanaryError(say("the driver shows no GPU here. Name one, as in --gpu 8.6 or --gpu RTX4090"))
     if (fault := find_driver_mismatch(described)) and isinstance(fault.remedy, Advice):
-        choice = Choice(None, paragraph([say("{clause:clause}.", clause=fault.message), fault.remedy.message]))
+        answer = Answer(paragraph([say("{clause:clause}.", clause=fault.message), fault.remedy.message]))
     else:
-        choice = choose(recipe, needs)
+        answer = question.answer(needs, IndexResolver(needs.python, context.variables))
     installer = ("uv", "pip") if uv else ("python", "-m", "pip")
-    commands = [(*installer, "install", *install_arguments(choice.offer.pins(needs)))] if choice.offer else []
+    commands = [(*installer, "install", *arguments) for arguments in answer.installs]
     machine = replace(described.machine, system=system_name(), is_described=bool(gpu or driver))
     if as_json:
         facts = {"schema": _SCHEMA_VERSION, "machine": machine, "python": needs.python}
-        advice = {"commands": commands, "why": str(choice.why), "remarks": [*map(str, choice.remarks)]}
+        advice = {"commands": commands, "why": str(answer.why), "remarks": [*map(str, answer.remarks)]}
         print(to_json({**facts, **advice}, indent=2))
     else:
         terminal = Terminal()
@@ -67,32 +69,11 @@ def advise(
             heading = with_python(machine=machine, system=machine.system, python=needs.python)
         terminal.line((heading, "dim"))
         terminal.line()
-        terminal.line((choice.why, "bold"))
+        terminal.line((answer.why, "bold"))
         print_commands(terminal, [Command(argv) for argv in commands])
-        for remark in choice.remarks:
+        for remark in answer.remarks:
             terminal.line(remark)
     return 0 if commands else 1
-
-
-def _framework_of(packages: Sequence[str]) -> tuple[Recipe, list[str]]:
-    """Return the packages' framework and which of them are add-ons. Raise CanaryError unless they share a framework."""
-    add_ons = {name: recipe for recipe in recipes() for offer in recipe.offers() for name in offer.add_ons}
-    names = list(dict.fromkeys(name.strip().lower().replace("_", "-") for name in packages))
-    frameworks = {}
-    for name in names:
-        quoted = repr(name)
-        if re.search(r"[\[<>=~!]", name):
-            raise CanaryError(say("give a package's name alone, without a version or an extra: {text}", text=quoted))
-        if not (recipe := add_ons.get(name) or next((each for each in recipes() if each.is_own(name)), None)):
-            known = listing([*(each.name for each in recipes()), *add_ons], 20)
-            raise CanaryError(say("{name} is beyond cudacanary's tables, which hold {known}", name=quoted, known=known))
-        frameworks[recipe.name] = recipe
-    if len(frameworks) > 1:
-        clash = Sentence(
-            "{names} each pin their own CUDA libraries: ask for one at a time, each for its own environment"
-        )
-        raise CanaryError(clash(names=listing(frameworks, 5)))
-    return frameworks.popitem()[1], [name for name in names if name in add_ons]
 
 
 def _python_version(given: str | None) -> str | None:

@@ -14,10 +14,7 @@ from cudacanary.system.files.disk import UNWATCHED
 
 MARK = "held by cudacanary"
 _BOUND = r"""["']?(?P<name>\w[\w.-]*?)["']? *(?:= *["'])?<=(?P<version>[\w.!+]+)["']?,?"""
-_COMMENT = rf"# {MARK}: (?P<reason>[^\r\n]*)"
-_ON_ONE_LINE = re.compile(rf"(?m)^[ \t]*{_BOUND}[ \t]*{_COMMENT}\r?\n?")
-# conda allows no comment after a pin.
-_ON_TWO_LINES = re.compile(rf"(?m)^{_COMMENT}\r?\n{_BOUND}[ \t]*\r?$\n?")
+HOLD_LINE = re.compile(rf"(?m)^[ \t]*{_BOUND}[ \t]*# {MARK}: (?P<reason>[^\r\n]*)\r?\n?")
 
 
 class Style(Enum):
@@ -29,20 +26,21 @@ class Style(Enum):
     PIXI = auto()
     PIP = auto()
     CONDA = auto()
+    """A list as for pip, beside the file `pinned`. That has the bounds, but micromamba allows no comment in it."""
 
 
 class HoldFile(Struct, frozen=True):
     path: Path
     style: Style
 
-    @property
-    def pattern(self) -> re.Pattern[str]:
-        """Matches the lines of one hold."""
-        return _ON_TWO_LINES if self.style is Style.CONDA else _ON_ONE_LINE
-
     def holds_in(self, text: str) -> list[Hold]:
-        matches = self.pattern.finditer(text)
+        matches = HOLD_LINE.finditer(text)
         return [Hold(m["name"], m["version"], m["reason"], self._ecosystem(text[: m.start()])) for m in matches]
+
+    def read(self) -> list[Hold]:
+        holds = self.holds_in(UNWATCHED.text_of(self.path))
+        pins = UNWATCHED.text_of(self.path.with_name("pinned")).splitlines() if self.style is Style.CONDA else None
+        return [hold for hold in holds if pins is None or conda_pin(hold) in pins]
 
     def _ecosystem(self, text_above: str) -> Ecosystem:
         headings = re.findall(r"(?m)^\[(.*)\]", text_above)
@@ -55,7 +53,7 @@ def hold_files(environment: Environment, project: Path | None, lock: Lock | None
     if lock:
         return [HoldFile(lock.manifest, Style[lock.manager.name])]
     prefix = environment.prefix
-    files = [HoldFile(prefix / "conda-meta/pinned", Style.CONDA)] if environment.kind == "conda" else []
+    files = [HoldFile(prefix / "conda-meta/pinned-reasons", Style.CONDA)] if environment.kind == "conda" else []
     files += [HoldFile(prefix / "cudacanary-holds.txt", Style.PIP)] if has_pip or not project else []
     # uv ignores pip's settings, and finds its own by the working folder.
     if project and Manager.UV in environment.config:
@@ -65,4 +63,8 @@ def hold_files(environment: Environment, project: Path | None, lock: Lock | None
 
 
 def read_holds(files: list[HoldFile]) -> tuple[Hold, ...]:
-    return tuple(dict.fromkeys(hold for file in files for hold in file.holds_in(UNWATCHED.text_of(file.path))))
+    return tuple(dict.fromkeys(hold for file in files for hold in file.read()))
+
+
+def conda_pin(hold: Hold) -> str:
+    return f"{hold.name} <={hold.version}"

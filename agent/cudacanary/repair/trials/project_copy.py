@@ -7,10 +7,11 @@ from pathlib import Path
 from cudacanary.errors import CanaryError
 from cudacanary.installers.managers import Argv, Tooling
 from cudacanary.installers.manifests import with_holds
+from cudacanary.installers.resolving import run_installer
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.project.holds import HoldFile, Style
 from cudacanary.inventory.project.lock import Manager
-from cudacanary.messages import Message, say, verbatim
+from cudacanary.messages import Message, say
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.locks import Hold, LockedVersions
 from cudacanary.repair.edits import FileEdit, text_of
@@ -19,32 +20,9 @@ from cudacanary.repair.trials.trial_copy import scratch_folder
 from cudacanary.system.fence import link_to
 from cudacanary.system.files.folders import Folders
 from cudacanary.system.host import Variables
-from cudacanary.system.processes.children import Finished, run_child
 
 Bounds = Mapping[tuple[str, Ecosystem], str]
 """For each package, the versions that one trial allows, such as '<=1.5'."""
-
-TIME_LIMIT_S = 3600
-_LINES_OF_AN_ERROR = 6
-
-
-class InstallerRefused(CanaryError):
-    """An installer or a manager has failed in a copy."""
-
-    def __init__(self, done: Finished, program: str) -> None:
-        self.output = (done.stdout + b"\n" + done.stderr).decode(errors="replace")
-        lines = [line.strip(" ×│╰├─▶") for line in self.output.splitlines() if line.strip()]
-        start = next((n for n, line in enumerate(lines) if line.lower().startswith(("error", "no solution"))), None)
-        chosen = lines[-_LINES_OF_AN_ERROR:] if start is None else lines[start : start + _LINES_OF_AN_ERROR]
-        super().__init__(verbatim(" ".join(chosen)[:600]) if chosen else done.ending(Path(program).name))
-
-
-def run_installer(argv: Sequence[str], variables: Variables, folder: Path) -> str:
-    """Run a command without showing it, and return its output. Raises InstallerRefused."""
-    done = run_child(argv, TIME_LIMIT_S, variables={**variables, "NO_COLOR": "1", "COLUMNS": "300"}, folder=folder)
-    if done.status != 0:
-        raise InstallerRefused(done, argv[0])
-    return (done.stdout + b"\n" + done.stderr).decode(errors="replace")
 
 
 class ProjectCopy:

@@ -5,13 +5,13 @@ from msgspec.structs import replace
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.frameworks.registry import recipes
+from cudacanary.installers.resolving import InstallerRefused
 from cudacanary.messages import Message, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding, Kind, Severity
 from cudacanary.model.remedies import Advice, Either
 from cudacanary.model.report import Outcome
 from cudacanary.repair.trials.forecast import Forecast, after_passing
-from cudacanary.repair.trials.project_copy import InstallerRefused
 from cudacanary.repair.upgrade.resolvers import Resolver
 from cudacanary.repair.upgrade.search import Failure, Installed, Limits, versions_named_in
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from packaging.utils import canonicalize_name
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.manifest import PackageKey
 from cudacanary.installers.managers import Tooling
-from cudacanary.installers.manifests import with_holds
+from cudacanary.installers.manifests import with_conda_pins, with_holds
+from cudacanary.installers.resolving import run_installer
 from cudacanary.installers.tools import Conda, Pip, Uv, conda_of, program_on_path
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
@@ -27,7 +29,7 @@ from cudacanary.remedies.going_back import plan_return
 from cudacanary.repair.edits import holding, pips_constraints, text_of
 from cudacanary.repair.steps import Steps
 from cudacanary.repair.trials.local_sources import LocalSources
-from cudacanary.repair.trials.project_copy import Bounds, ProjectCopy, run_installer
+from cudacanary.repair.trials.project_copy import Bounds, ProjectCopy
 from cudacanary.repair.trials.trial_copy import Original, TrialCopy, pip_or_else_uv, trial_copy
 from cudacanary.repair.upgrade.search import Limits
 from cudacanary.system.files.disk import UNWATCHED
@@ -119,13 +121,6 @@ class _Unlocked(Resolver):
             raise CanaryError(fix.summary)
         return Steps(commands=(*fix.commands, *settings), edits=tuple(edits))
 
-    def _write_bounds(self, style: Style, copy_of: Callable[[Path], Path], limits: Limits) -> None:
-        """Give the copy of a file of holds the bounds of one trial, in place of the holds that are being lifted."""
-        for file in (each for each in self.inventory.hold_files if each.style is style):
-            text = with_holds(file, text_of(file.path) or "", self.holds, self._bounds(limits))
-            (copy := copy_of(file.path)).unlink(missing_ok=True)
-            copy.write_bytes(text.encode(errors="surrogateescape"))
-
 
 class _Conda(_Unlocked):
     def movable(self) -> list[Package]:
@@ -136,11 +131,14 @@ class _Conda(_Unlocked):
         if not isinstance(conda, Conda):
             raise CanaryError(say("pixi manages this environment, so run: {command}", command="pixi global update"))
         copy.move_to(copy.original_files)  # an update never goes back to meet a bound
-        self._write_bounds(Style.CONDA, lambda _: copy.clone.target / "conda-meta/pinned", limits)
-        # Another Python would strand every package from pip, and could not be undone for those.
-        with (copy.clone.target / "conda-meta/pinned").open("a") as pinned:
-            pinned.write("\npython {}.{}.*\n".format(*self.inventory.environment.version))
-        channels = dict.fromkeys(each.channel for each in self.inventory.packages.conda.values() if each.channel)
+        # Another Python would strand every package from pip.
+        bounds = ["python {}.{}.*".format(*self.inventory.environment.version), *map(" ".join, limits.items())]
+        text = text_of(copy.clone.source / "conda-meta/pinned") or ""
+        text = with_conda_pins(text, read_holds(self.inventory.hold_files), self.holds, bounds)
+        (copy.clone.target / "conda-meta/pinned").write_text(text, encoding="utf-8")
+        # A channel for a few packages, such as PyTorch's, comes before a general one that may have the same names.
+        counts = Counter(each.channel for each in self.inventory.packages.conda.values() if each.channel)
+        channels = sorted(counts, key=counts.__getitem__)
         argv = [conda.program, "update", "-y", "-p", str(copy.clone.target), *(self._names or ["--all"])]
         argv += [word for channel in channels for word in ("-c", channel)]
         copy.install(lambda: run_installer(argv, copy.variables, copy.scratch))
@@ -173,7 +171,9 @@ class _Wheels(_Unlocked):
             options.append(f"--constraint={constraints.as_uri()}")
             if project := self.inventory.project.folder:  # uv finds its settings by the working folder
                 folder = self._sources.project(project)
-                self._write_bounds(Style.UV, lambda path: folder / path.name, {})
+                for file in (each for each in self.inventory.hold_files if each.style is Style.UV):
+                    text = with_holds(file, text_of(copied := folder / file.path.name) or "", self.holds)
+                    copied.write_bytes(text.encode(errors="surrogateescape"))
         # Naming the packages that use one keeps their requirements in force.
         roots = self._roots()
         argv = installer.install_argv(*options, *dict.fromkeys([*self._names, *self._as_arguments(roots)]))
