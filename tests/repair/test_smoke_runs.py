@@ -225,12 +225,3 @@ def test_the_offer_names_the_programs_and_nothing_runs_before_it_is_accepted(smo
 def test_a_missing_program_is_said_to_be_missing(smoke):
     smoke.allow("[['python', 'gone.py']]")
     assert smoke.check()["smoke"]["detail"] == "gone.py did not run, because there is no program gone.py"
-
-
-def test_a_failing_test_runs_only_once_more(smoke, user):
-    user.configure(f"[environment.'{smoke.venv.prefix}']\ntest = ['python', 'train.py']\n")
-    smoke.upgrade_under(f"open('runs', 'a').write(str(lib.ANSWER))\n{FAILS}")
-    assert (smoke.titles(), (smoke.folder / "runs").read_text()) == (
-        [BROKE.replace("lib 2.0", "The change to lib")],
-        "121",
-    )

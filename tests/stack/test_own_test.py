@@ -9,7 +9,7 @@ def test_a_test_catches_what_breaks_only_after_the_import(user, ml):
     ml.install("hub==1.0")
     script = ml.write("code/smoke test.py", "import hub; hub.cached_download()")
     user.run("add", ml.prefix, "--project", script.parent, "--test", "python 'smoke test.py'")
-    assert user.check(ml)["imports"]["detail"] == "2 tested, all work, and your test passes"
+    assert user.check(ml)["imports"]["detail"] == "2 tested, all work, as do 2 uses in your code, and your test passes"
     ml.install("hub==5.0", "six")
     (finding,) = alarms(user.check(ml))
     assert (finding["id"], finding["title"]) == (

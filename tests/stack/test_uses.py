@@ -118,4 +118,4 @@ def test_a_failing_test_is_tried_on_the_kept_packages_before_an_upgrade_is_blame
             has_fix,
             has_fix,
         )
-    assert (user.folder / "runs").read_text().split() == ["1", "2", "2", "1", "2"]
+    assert (user.folder / "runs").read_text().split() == ["1", "2", "1", "2"]

@@ -101,6 +101,9 @@ class HistoryInMemory:
     def __init__(self):
         self._states, self._is_first = {}, True
 
+    def recall(self, diagnosis):
+        return diagnosis
+
     def alert_states(self):
         return dict(self._states)
 

@@ -19,7 +19,7 @@ def test_the_commented_file_holds_the_defaults_and_its_examples_are_valid(tmp_pa
     assert load_settings(data_file("config", "default.toml")) == Settings()
     assert set(re.findall(r"(?m)^(?:# \[)?(\w+)(?: =|\.)", text)) == {"version", *asdict(Settings())}
     (tmp_path / "c.toml").write_text(re.sub(r"(?m)^# (\[|\w+ = )", r"\1", text))
-    assert list(load_settings(tmp_path / "c.toml").environment) == ["ml", "finetune", r"C:\envs\tf"]
+    assert list(load_settings(tmp_path / "c.toml").environment) == ["ml", "finetune", "vision", r"C:\envs\tf"]
 
 
 @pytest.mark.parametrize(("encoding", "newline"), NOTEPAD, ids=[encoding for encoding, _ in NOTEPAD])
