@@ -206,7 +206,9 @@ def test_an_upgrade_that_is_cut_off_after_it_wrote_the_lock_file_can_be_undone(m
     before, uv = (managed.manifest.read_text(), managed.lock.read_text()), user.folder / "tools/uv"
     real = uv.readlink()
     uv.unlink()
-    killer = f'[ "$1 $UV_PROJECT_ENVIRONMENT" = "sync {managed.venv.prefix}" ] && kill -9 $PPID || exec {real} "$@"'
+    sync = f'"{managed.venv.prefix} sync"*'
+    killer = f'case "$UV_PROJECT_ENVIRONMENT $*" in *dry-run*) ;; {sync}) kill -9 $PPID; exit; esac'
+    killer += f'\nexec {real} "$@"'
     uv.write_text(f"#!/bin/sh\n{killer}\n")
     uv.chmod(0o755)
     managed.canary("upgrade", "--yes", status=-9)
@@ -261,3 +263,18 @@ def test_upgrade_never_takes_a_cpu_build_for_a_cuda_one(user, project, gpu, toys
     done = user.run("upgrade", project.prefix, "--yes")
     assert (done.returncode, project.versions()["torch"], project.works()) == (0, "2.14.1", True), done.stderr
     assert "torch is held at 2.14.1, since 2.99.0 fails" in " ".join(done.stdout.split())
+
+
+@under("uv", "poetry", "pdm")
+def test_upgrade_removes_what_is_no_longer_needed_but_never_what_the_user_added(managed):
+    managed.publish("trainer", "2.0", {"trainer.py": "import torch"}, ["torch"])
+    managed.canary("upgrade", "--yes")
+    managed.has(trainer="2.0", hub=None)
+    managed.manifest.write_text(
+        managed.manifest.read_text() + '[project.optional-dependencies]\nmore = ["helper", "hub"]\n'
+    )
+    managed.do(f"{managed.tool} lock {'-G more' * (managed.tool == 'pdm')}")
+    managed.venv.install(managed.index / "helper/helper-1.0-py3-none-any.whl")
+    managed.publish("extra", "3.0", {"extra.py": ""})
+    managed.canary("upgrade", "--yes")
+    managed.has(extra="3.0", helper="1.0")

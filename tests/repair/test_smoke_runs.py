@@ -1,7 +1,9 @@
 """Smoke runs catch what only a run shows, and blame an upgrade only with proof."""
 
+import contextlib
 import json
 import os
+import sqlite3
 
 import pytest
 
@@ -225,3 +227,40 @@ def test_the_offer_names_the_programs_and_nothing_runs_before_it_is_accepted(smo
 def test_a_missing_program_is_said_to_be_missing(smoke):
     smoke.allow("[['python', 'gone.py']]")
     assert smoke.check()["smoke"]["detail"] == "gone.py did not run, because there is no program gone.py"
+
+
+@pytest.mark.parametrize("error", ["Extra inputs are not permitted", "cannot import name is_offline_mode"])
+def test_an_error_that_only_sounds_like_the_fence_is_an_alarm(smoke, error):
+    smoke.upgrade_under(f"assert lib.ANSWER == 1, {error!r}")
+    assert smoke.titles() == [f"lib 2.0 broke train.py: AssertionError: {error}"]
+
+
+@pytest.mark.parametrize("command", ["['sh', 'run.sh']", "['python', 'spawn.py']"])
+def test_a_package_that_only_another_process_imports_leads_to_a_new_run(smoke, command):
+    smoke.venv.write("run.sh", "python train.py")
+    smoke.venv.write(
+        "spawn.py",
+        """import multiprocessing, runpy
+if __name__ == '__main__':
+    with multiprocessing.get_context('spawn').Pool(1) as pool:
+        pool.apply(exec, ['import train', {}])""",
+    )
+    smoke.allow(f"[{command}]")
+    smoke.upgrade_under(FAILS)
+    with contextlib.closing(sqlite3.connect(next(smoke.user.state.glob("history*")))) as history:
+        assert '"sought":null' in "".join(history.iterdump()).replace(" ", "")
+
+
+def test_a_large_database_can_be_read_and_stays_as_it_is(smoke):
+    with contextlib.closing(sqlite3.connect(database := smoke.folder / "big.db")) as connection:
+        connection.executescript("create table t as select zeroblob(70000000) as a")
+    before = database.stat().st_mtime_ns
+    script = """import sqlite3, torch
+for name in ('file:big.db?mode=ro', 'big.db'):
+    assert sqlite3.connect(name, uri=True).execute('select count(*) from t').fetchone() == (1,)
+try:
+    sqlite3.connect('big.db').executescript('drop table t')
+except sqlite3.OperationalError:
+    print('refused')"""
+    smoke.venv.write("train.py", script)
+    assert (smoke.check()["smoke"]["detail"], database.stat().st_mtime_ns) == ("train.py ends well", before)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -30,6 +30,10 @@ _WOULD_INSTALL = re.compile(r"(?m)^ *(?:\+|- (?:Installing|Updating|Downgrading)
 _PDM_WOULD_INSTALL = re.compile(r"(?m)^ *- (\w[\w.-]*) ")
 
 
+_UV_WOULD_REMOVE = re.compile(r"(?m)^ *- (\w[\w.-]*)")
+_WOULD_REMOVE = re.compile(r"(?m)^ *(- Removing (?!.*Skipped)|Packages to remove)")
+
+
 class Tooling(Struct, frozen=True):
     """A project's manager, and the environment that it installs into."""
 
@@ -45,7 +49,12 @@ class Tooling(Struct, frozen=True):
         program = program_on_path(lock.manager, inventory) or inventory.variables.get(f"{lock.manager.name}_EXE")
         return cls(lock, os.path.abspath(program) if program else lock.manager, inventory.environment)
 
-    def with_installed_groups(self, installed: Collection[str], locked: Collection[str]) -> Self:
+    @classmethod
+    def for_installed_groups(cls, inventory: Inventory, lock: Lock) -> Self:
+        installed = {package.name: package.version for package in inventory.packages.all}
+        return cls.of(inventory, lock).with_installed_groups(installed, inventory.locked)
+
+    def with_installed_groups(self, installed: Mapping[str, str], locked: Collection[str]) -> Self:
         """Select the extras and groups whose packages are installed, so that a sync leaves none out."""
         options = {
             Manager.UV: ("--group", "--extra"),
@@ -53,8 +62,15 @@ class Tooling(Struct, frozen=True):
             Manager.PDM: ("--group", "--group"),
         }.get(self.lock.manager)
         groups = declared_groups(UNWATCHED.text_of(self.lock.manifest)) if options else {}
-        wanted = {key: [name for name in names if name in locked] for key, names in groups.items()}
-        chosen = [key for key, names in wanted.items() if names and all(name in installed for name in names)]
+        chosen = [
+            key
+            for key, needs in groups.items()
+            if any(name in installed and name in locked for name in needs)
+            and all(name in installed for name, is_always in needs.items() if is_always and name in locked)
+        ]
+        for rivals in self.lock.conflicts():
+            likeliest_first = sorted(rivals.keys() & chosen, key=lambda key: (-_likeness(rivals[key], installed), key))
+            chosen = [key for key in chosen if key not in likeliest_first[1:]]
         return replace(self, selection=tuple(f"{options[is_extra]}={name}" for is_extra, name in chosen if options))
 
     def moved_to(self, folder: Path, environment: Environment) -> Self:
@@ -112,9 +128,15 @@ class Tooling(Struct, frozen=True):
             return self.command("check", "--lock")
         return self.command("lock", "--check", *(["--dry-run"] if self.lock.manager is Manager.PIXI else []))
 
-    def dry_run(self) -> Argv | None:
-        """Return the command that lists what a sync would install. pixi has none."""
-        return None if self.lock.manager is Manager.PIXI else (*self.sync(with_project=False), "--dry-run")
+    def dry_run(self, *, exact: bool = False) -> Argv | None:
+        """Return the command that lists what a sync would do. pixi has none."""
+        return None if self.lock.manager is Manager.PIXI else (*self.sync(exact=exact, with_project=exact), "--dry-run")
+
+    def would_remove(self, output: str) -> bool:
+        """Return whether the output of `dry_run` names a package that would go and not come back."""
+        if self.lock.manager is Manager.UV:
+            return bool({*map(canonicalize_name, _UV_WOULD_REMOVE.findall(output))} - {*self.would_install(output)})
+        return bool(_WOULD_REMOVE.search(output))
 
     def would_install(self, output: str) -> list[str]:
         """Return the packages that the output of `dry_run` names."""
@@ -129,3 +151,10 @@ class Tooling(Struct, frozen=True):
     def command(self, verb: str, *words: str) -> Argv:
         option = {Manager.POETRY: "--directory", Manager.PIXI: "--manifest-path"}.get(self.lock.manager, "--project")
         return self.program, verb, *words, f"{option}={self.lock.folder}"
+
+
+def _likeness(locked: Sequence[tuple[str, str]], installed: Mapping[str, str]) -> float:
+    """Return how well a group's versions match the installed ones. A label such as +cu128 counts even alone."""
+    pairs = [(version, installed[name]) for name, version in locked if name in installed]
+    same = sum((one == other) + (one.partition("+")[2] == other.partition("+")[2]) for one, other in pairs)
+    return same / max(len(pairs), 1)

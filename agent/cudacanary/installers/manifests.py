@@ -1,7 +1,9 @@
 """Edit the text of a project's manifest and of the files that hold bounds. Comments and layout stay as they are."""
 
 import contextlib
+import functools
 import re
+import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,9 +11,11 @@ import tomlkit
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import InlineTable, Table
 
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.project.holds import HOLD_LINE, MARK, HoldFile, Style, conda_pin
+from cudacanary.inventory.project.lock import GroupKey
 from cudacanary.masking import masked
 from cudacanary.messages import say
 from cudacanary.model.culprits import Ecosystem
@@ -24,8 +28,10 @@ _POETRYS_GROUP = ("tool", "poetry", "group", "held")
 # The keys that a lock file depends on, wherever they stand in a manager's tables.
 _DECIDES_THE_LOCK = re.compile(
     r"(.*-)?dependenc(ies|y-groups|y-metadata)|constraints|sources?|index|resolution|pypi-options|exclude-newer|extras"
+    r"|optional|(default|include)-groups|conflicts|environments|channels|platforms|system-requirements"
 )
-_HOLDS_TABLES = re.compile(r"tool|project|uv|poetry|pdm|pixi|group|feature|target")
+_HOLDS_TABLES = re.compile(r"tool|project|workspace|uv|poetry|pdm|pixi|group|feature|target")
+_POETRYS_CONDITION = re.compile(r"'(markers|platform|python)':")
 _SPECIFIERS = re.compile(r"(?:\s*,?\s*(?:[<>=!~]=|[<>])\s*[\w.*+!]+)+")
 
 
@@ -107,32 +113,42 @@ def with_requirement(file: HoldFile, text: str, name: str, ecosystem: Ecosystem)
 def with_needs_of(file: HoldFile, text: str, earlier: str) -> str:
     """Return a manifest with the requirements, sources and holds of an earlier one. All else in it stays."""
     holds, old = file.holds_in(earlier), _parsed(with_holds(file, earlier, ()))
-    merged = _edited(with_holds(file, text, ()), lambda document: _take_needs(document, old))
+    merged = _edited(with_holds(file, text, ()), lambda document: _take_needs(document, (), old))
     return with_holds(file, merged, holds)
 
 
-def declared_groups(text: str) -> dict[tuple[bool, str], list[str]]:
-    """Return the packages that each extra and each group names. The key says whether it is an extra, and its name."""
+def declared_groups(text: str) -> dict[GroupKey, dict[str, bool]]:
+    """Return the packages that each extra and each group names, and whether each is needed on every system."""
     data = _parsed(text).unwrap()
     poetry, pdm = (data.get("tool", {}).get(tool, {}) for tool in ("poetry", "pdm"))
     extras = data.get("project", {}).get("optional-dependencies", {}) | poetry.get("extras", {})
     groups = data.get("dependency-groups", {}) | pdm.get("dev-dependencies", {})
-    groups |= {name: list(each.get("dependencies", ())) for name, each in poetry.get("group", {}).items()}
+    groups |= {name: each.get("dependencies", {}) for name, each in poetry.get("group", {}).items()}
     lists = {(True, name): each for name, each in extras.items()} | {(False, n): each for n, each in groups.items()}
-    return {key: list(filter(None, map(_name_in, each))) for key, each in lists.items() if key[1] != _POETRYS_GROUP[-1]}
+    return {key: dict(_needs_in(each)) for key, each in lists.items() if key[1] != _POETRYS_GROUP[-1]}
 
 
-def _take_needs(table: Any, old: Any, *, is_named: bool = False) -> None:
-    """Copy what decides the lock. `is_named` says that the user chose this table's keys, as for groups and features."""
-    for key in dict.fromkeys([*table, *old]):
-        if (_DECIDES_THE_LOCK.fullmatch(key) and not is_named) or (is_named and not (key in table and key in old)):
-            _take(table, old, key)
-        elif (is_named or _HOLDS_TABLES.fullmatch(key)) and isinstance(table.get(key, old.get(key)), dict):
-            was_there = key in table
-            names = key in ("group", "feature", "target") and not is_named
-            _take_needs(_table(table, (key,)), old.get(key, {}), is_named=names)
-            if not table[key] and not (was_there and key in old):
-                del table[key]
+def _needs_in(group: Any) -> Iterator[tuple[str, bool]]:
+    for each in group:
+        if name := _name_in(each):
+            has_condition = ";" in each or (isinstance(group, dict) and _POETRYS_CONDITION.search(str(group[each])))
+            yield name, not has_condition
+
+
+def _take_needs(document: Any, keys: Keys, old: Any, *, is_named: bool = False) -> None:
+    """Copy what decides the lock into one table. `is_named` says that the user chose its keys, as for features."""
+
+    def table() -> Any:  # a table that is spread over the file has to be looked up again after each change
+        return functools.reduce(lambda parent, key: parent.get(key, {}), keys, document)
+
+    for key in dict.fromkeys([*table(), *old]):
+        if _DECIDES_THE_LOCK.fullmatch(key) and not is_named:
+            _take(table() or _table(document, keys), old, key)
+        elif (is_named or _HOLDS_TABLES.fullmatch(key)) and isinstance(table().get(key, old.get(key)), dict):
+            was_there, names = key in table(), key in ("group", "feature", "target") and not is_named
+            _take_needs(document, (*keys, key), old.get(key, {}), is_named=names)
+            if key in table() and not table()[key] and not (was_there and key in old):
+                del table()[key]
 
 
 def _take(table: Any, old: Any, key: str) -> None:
@@ -204,11 +220,22 @@ def _add_bound(document: Any, keys: Keys, name: str, versions: str, comment: str
 
 
 def _table(document: Any, keys: Sequence[str]) -> Any:
+    """Return a table under a heading of its own. An inline or dotted one can take neither a comment nor a table."""
     for key in keys:
-        if key not in document:
+        if key not in document or _lacks_a_heading(document, key):
+            entries = document[key].unwrap() if key in document else {}
+            document.pop(key, None)
             document[key] = tomlkit.table()
+            document[key].update(entries)
         document = document[key]
     return document
+
+
+def _lacks_a_heading(parent: Any, key: str) -> bool:
+    body = getattr(parent.value if isinstance(parent, Table) else parent, "body", ())
+    return isinstance(parent[key], InlineTable) or any(
+        each and each.key == key and each.is_dotted() for each, _ in body
+    )
 
 
 def _drop_if_empty(table: Any, keys: Keys) -> None:
@@ -231,8 +258,21 @@ def _parsed(text: str) -> Any:
 def _edited(text: str, change: Callable[[Any], None]) -> str:
     """Return the text after a change to its TOML, with the same line endings and byte order mark."""
     before = tomlkit.dumps(document := _parsed(text))
-    change(document)
-    if (after := tomlkit.dumps(document)) == before:
+    try:
+        change(document)
+        # For some layouts, tomlkit writes something else than it holds.
+        is_faithful = _filled(tomllib.loads(after := tomlkit.dumps(document))) == _filled(document.unwrap())
+    except (TOMLKitError, LookupError, ValueError):
+        is_faithful = False
+    if not is_faithful:
+        raise CanaryError(say("the project's manifest is laid out in a way that cannot be edited safely"))
+    if after == before:
         return text
     after = after.strip("\n") + "\n" if after.strip() else ""
     return "\ufeff" * text.startswith("\ufeff") + (after.replace("\n", "\r\n") if "\r\n" in text else after)
+
+
+def _filled(table: dict[str, Any]) -> dict[str, Any]:
+    """Return a table without its empty tables, which need not be written."""
+    entries = {key: _filled(value) if isinstance(value, dict) else value for key, value in table.items()}
+    return {key: value for key, value in entries.items() if value != {}}

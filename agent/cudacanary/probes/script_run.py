@@ -65,6 +65,8 @@ class Guard(Struct, frozen=True):
     """The variables that name a settings or cache folder. Each folder is mirrored, like the home folder."""
     hidden_path: tuple[str, ...] = ()
     """The PYTHONPATH entries to hide while Python starts, since it would run a sitecustomize.py there."""
+    is_fenced: bool = False
+    """Whether the fence stops a write that the guard lets through."""
 
     @classmethod
     def of(cls, inventory: Inventory, launch_variables: Iterable[Variables]) -> Self:

@@ -34,7 +34,7 @@ class Relocking(Struct, frozen=True):
 
     @property
     def tooling(self) -> Tooling:
-        return Tooling.of(self.inventory, self.lock).with_installed_groups(self._installed, self.inventory.locked)
+        return Tooling.for_installed_groups(self.inventory, self.lock)
 
     @property
     def _installed(self) -> dict[str, str]:
@@ -71,7 +71,7 @@ class Relocking(Struct, frozen=True):
     def for_kept_files(self, kept: ProjectFiles) -> list[FileEdit]:
         """Return the edits that bring back a kept lock file, and the parts of the manifest that it depends on."""
         lock, (file,) = self.lock, self.inventory.hold_files
-        if lock.versions_in(kept.lock) == self.inventory.locked:
+        if lock.builds_in(kept.lock) == lock.builds_in(text_of(lock.file) or ""):
             return []
         manifest = with_needs_of(file, text_of(lock.manifest) or "", kept.manifest)
         return [*FileEdit.to(lock.manifest, manifest), *FileEdit.to(lock.file, kept.lock)]

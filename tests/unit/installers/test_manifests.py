@@ -86,3 +86,39 @@ def test_an_undo_takes_only_what_decides_the_lock():
         "\n]\n", '\n    "new",\n]\n\n[dependency-groups]\ndev = ["a"]\n'
     )
     assert with_needs_of(UV, now, earlier) == with_holds(UV, edited, HOLDS[:1])
+
+
+@pytest.mark.parametrize(
+    ("style", "text"),
+    [
+        (Style.PDM, "[tool.pdm]\nresolution.respect-source-order = true\ndistribution = false\n"),
+        (Style.PDM, '[tool.pdm.resolution]\noverrides = {a = "1"}\nexcludes = ["b"]\n'),
+        (Style.PDM, '[tool.pdm]\nresolution = {overrides = {a = "1"}}\ndistribution = false\n'),
+        (Style.POETRY, '[tool.poetry]\ngroup.dev.dependencies.x = "*"\npackage-mode = false\n'),
+        (Style.PIXI, '[tool.pixi.pypi-options]\ndependency-overrides = {a = "1"}\n'),
+        (Style.UV, "[tool]\nuv.package = false\nruff.line-length = 99\n"),
+        (Style.UV, '[tool.uv.sources]\na = {index = "b"}\n[tool.ruff]\nx = 1\n[[tool.uv.index]]\nname = "b"\n'),
+    ],
+)
+def test_a_hold_changes_no_other_setting_however_the_tables_are_written(style, text):
+    file = HoldFile(Path("pyproject.toml"), style)
+    held = with_holds(file, text, HOLDS)
+    assert (file.holds_in(held), tomllib.loads(with_holds(file, held, []))) == (HOLDS, tomllib.loads(text))
+
+
+def test_an_undo_keeps_the_tasks_of_a_feature_and_takes_what_names_it():
+    earlier, own = (
+        '[dependencies]\na = "*"\n',
+        '\n[feature.gpu.tasks]\ngo = "x"\n\n[target.win.activation]\nenv = {A = "1"}\n',
+    )
+    now = f'{earlier}{own}\n[feature.gpu.dependencies]\nb = "*"\n\n[environments]\ngpu = ["gpu"]\n'
+    assert tomllib.loads(with_needs_of(HoldFile(Path("pixi.toml"), Style.PIXI), now, earlier)) == tomllib.loads(
+        earlier + own
+    )
+
+
+def test_an_undo_takes_out_an_index_that_is_spread_over_the_file_and_can_put_it_back():
+    now = PROJECT.replace("[tool.ruff]", '[tool.uv.sources]\na = {index = "b"}\n\n[tool.ruff]')
+    now += '\n[[tool.uv.index]]\nname = "b"\n\n[tool.poetry.group.a]\noptional = true\n'
+    assert tomllib.loads(with_needs_of(UV, now, PROJECT)) == tomllib.loads(PROJECT)
+    assert tomllib.loads(with_needs_of(UV, PROJECT, now)) == tomllib.loads(now)

@@ -61,3 +61,13 @@ def test_a_release_that_cannot_be_installed_is_passed_over():
 def test_where_even_the_present_versions_cannot_be_installed_it_gives_up():
     with pytest.raises(CanaryError, match="even with the present versions: no compiler"):
         Bench({"a": ["1", "2"]}, {}, unbuildable={("a", "1"), ("a", "2")}).search()
+
+
+def test_a_build_with_a_label_can_be_held():
+    bench = Bench({"torch": ["2.5.1+cu124", "2.6.0+cu124", "2.7.0+cu124"]}, {"torch": "2.7.0"})
+    assert bench.search() == {"torch": ("2.6.0+cu124", "2.7.0+cu124")}
+
+
+def test_a_set_that_only_lacks_a_package_is_tested():
+    search = Search(Bench({"a": ["1"]}, {}), {"a": "1", "gone": "1"}, (), lambda _: None)
+    assert (search.run(), search.trials) == ([], 1)

@@ -130,6 +130,11 @@ def test_no_server_is_reached(inside, kind):
         assert not select.select([server], [], [], 0)[0]
 
 
+def test_a_port_on_which_nothing_listens_yet_gives_the_usual_error(inside):
+    code = "own = socket.socket(); own.bind(('127.0.0.1', 0)); socket.socket().connect(own.getsockname())"
+    assert "ConnectionRefusedError" in fenced(inside, code)[1]
+
+
 def test_a_port_that_people_use_for_their_own_servers_is_refused(inside):
     assert "PermissionError" in fenced(inside, "socket.socket().bind(('127.0.0.1', 7860))")[1]
 

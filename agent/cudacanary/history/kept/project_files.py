@@ -39,6 +39,8 @@ def keep_project_files(path: Path, lock: Lock, state: Manifest) -> None:
     now = ProjectFiles(lock.manager, exact_text(lock.manifest) or "", exact_text(lock.file) or "")
     locked, kept = lock.versions_in(now.lock), kept_project_files(path, lock)
     installed = {owner.key.name: owner.release.partition(" ")[0] for owner in state.owners}
-    is_of_state = not out_of_step(locked, installed) and (not kept or lock.versions_in(kept.lock) == locked)
+    is_of_state = not out_of_step(locked, installed) and (
+        not kept or lock.builds_in(kept.lock) == lock.builds_in(now.lock)
+    )
     if locked and is_of_state and now != kept:
         write_private(path, to_json(now), durable=True)

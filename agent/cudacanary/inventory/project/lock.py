@@ -17,9 +17,13 @@ from cudacanary.model.locks import LockedVersions
 from cudacanary.system.files.disk import UNWATCHED, Disk, real_path
 from cudacanary.system.host import Variables
 
+GroupKey = tuple[bool, str]
+"""Whether a list of optional packages is an extra or else a group, and its name."""
 _LARGEST = 64 << 20
 # How uv, PDM and Poetry mark a package that is built from a folder or a repository.
-_NOT_FROM_AN_INDEX = {"editable", "virtual", "directory", "git", "path"}
+_IN_A_FOLDER = {"editable", "virtual", "directory"}
+_NOT_FROM_AN_INDEX = {*_IN_A_FOLDER, "git", "path"}
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 _CONDA_FILE = re.compile(r".*/([^/]+)-([^/-]+)-[^/-]+\.(?:conda|tar\.bz2)")
 
 
@@ -54,11 +58,28 @@ class Lock(Struct, frozen=True):
     def versions_in(self, text: str) -> LockedVersions:
         """Return the versions of the packages that come from an index. A file with a merge conflict has none."""
         versions = defaultdict(list)
-        with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+        with contextlib.suppress(*_MALFORMED):
             packages = _in_pixi_lock(text, self.environment) if self.manager is Manager.PIXI else _in_toml_lock(text)
             for name, version in list(packages):
                 versions[name].append(version)
         return {name: sorted(set(each)) for name, each in versions.items()}
+
+    def builds_in(self, text: str) -> set[str]:
+        """Return a word for each locked package, which also tells builds, indexes and revisions apart."""
+        with contextlib.suppress(*_MALFORMED):
+            if self.manager is Manager.PIXI:
+                return {each.get("conda") or each["pypi"] for each in _pixis_entries(_yaml(text), self.environment)}
+            packages = [each for each in tomllib.loads(text)["package"] if _IN_A_FOLDER.isdisjoint(_marks(each))]
+            return {str([each.get(key) for key in ("name", "version", "source", "revision")]) for each in packages}
+        return set()
+
+    def conflicts(self) -> list[dict[GroupKey, list[tuple[str, str]]]]:
+        """Return each set of uv's extras and groups that exclude each other, with the versions that set them apart."""
+        with contextlib.suppress(*_MALFORMED):
+            data = tomllib.loads(UNWATCHED.text_of(self.file, _LARGEST)) if self.manager is Manager.UV else {}
+            packages = {each["name"]: each for each in data["package"]}
+            return [dict(_rival(each, packages[each["package"]]) for each in rivals) for rivals in data["conflicts"]]
+        return []
 
 
 def find_lock(environment: Environment, project: Path | None, variables: Variables) -> Lock | None:
@@ -92,21 +113,39 @@ def out_of_step(locked: LockedVersions, installed: Mapping[str, str]) -> list[st
 
 def _in_toml_lock(text: str) -> Iterator[tuple[str, str]]:
     for package in tomllib.loads(text).get("package", ()):
-        source = package.get("source", {})
-        if _NOT_FROM_AN_INDEX.isdisjoint({*package, *source, source.get("type")}):
+        if _NOT_FROM_AN_INDEX.isdisjoint(_marks(package)):
             yield canonicalize_name(package["name"]), package["version"]
 
 
-def _in_pixi_lock(text: str, environment: str) -> Iterator[tuple[str, str]]:
-    import yaml
+def _marks(package: dict[str, Any]) -> set[str]:
+    source = package.get("source", {})
+    return {*package, *source, source.get("type")}
 
-    try:
-        data: Any = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    except yaml.YAMLError as error:
-        raise ValueError(error) from error
+
+def _rival(entry: dict[str, str], package: dict[str, Any]) -> tuple[GroupKey, list[tuple[str, str]]]:
+    is_extra, name = "extra" in entry, entry.get("extra") or entry["group"]
+    needs = package.get("optional-dependencies" if is_extra else "dev-dependencies", {}).get(name, ())
+    return (is_extra, name), [(each["name"], each["version"]) for each in needs if "version" in each]
+
+
+def _in_pixi_lock(text: str, environment: str) -> Iterator[tuple[str, str]]:
+    data = _yaml(text)
     wheels = {each["pypi"]: each for each in data["packages"] if "://" in each.get("pypi", "") and "version" in each}
-    for entry in (entry for each in data["environments"][environment]["packages"].values() for entry in each):
+    for entry in _pixis_entries(data, environment):
         if file := _CONDA_FILE.fullmatch(entry.get("conda", "")):
             yield file[1], file[2]
         elif wheel := wheels.get(entry.get("pypi")):
             yield canonicalize_name(wheel["name"]), str(wheel["version"])
+
+
+def _pixis_entries(data: Any, environment: str) -> list[Any]:
+    return [entry for each in data["environments"][environment]["packages"].values() for entry in each]
+
+
+def _yaml(text: str) -> Any:
+    import yaml
+
+    try:
+        return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    except yaml.YAMLError as error:
+        raise ValueError(error) from error

@@ -116,6 +116,7 @@ class Guard:
     def __init__(self, settings: "Dict[str, Any]", scratch: str) -> None:
         self.scratch, self.protected, self.own = scratch, settings["protected"], settings["own"]
         self.installed = settings["installed"] + [real_path(sys.prefix), real_path(sys.base_prefix)]
+        self.is_fenced = settings["is_fenced"]
         self.busy_threads = set()  # type: Set[int]
 
     def is_own(self, path: str) -> bool:
@@ -207,7 +208,9 @@ class Guard:
                     if not isinstance(path, int):
                         name = os.fsdecode(path)
                         if event == "sqlite3.connect" and name.startswith("file:"):
-                            name = name[len("file:") :].partition("?")[0]
+                            name, _, options = name[len("file:") :].partition("?")
+                            if "mode=ro" in options.split("&"):
+                                continue
                         is_replaced = event in REPLACING or (event == "open" and arguments[2] & os.O_TRUNC)
                         self.before_change(event, os.path.abspath(name), bool(is_replaced))
 
@@ -215,7 +218,9 @@ class Guard:
         if event == "os.mkdir" and os.path.lexists(path):  # the caller may expect FileExistsError
             return
         if depth_in(path, [self.scratch]):
-            if is_replaced and os.path.isfile(path) and os.path.getsize(path) > LARGEST_COPY:
+            # SQLite falls back to reading when the fence refuses to let it write.
+            needs_no_copy = is_replaced or (event == "sqlite3.connect" and self.is_fenced)
+            if needs_no_copy and os.path.isfile(path) and os.path.getsize(path) > LARGEST_COPY:
                 self.unshare(os.path.dirname(path))
                 if event == "open" and os.path.islink(path):
                     os.unlink(path)

@@ -35,6 +35,8 @@ SEEDERS = {
     "tensorflow": lambda module, seed: module.random.set_seed(seed),
 }  # type: Dict[str, Callable[[Any, int], object]]
 STARTS_A_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
+# These start a new Python without any of those events.
+STARTS_WORKERS = ("multiprocessing.popen_spawn", "multiprocessing.popen_forkserver")
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
@@ -73,6 +75,8 @@ class Observer:
             return None
         if path is None:
             self.log(sought=name)
+        elif name.startswith(STARTS_WORKERS):
+            self.log(started_python=True)
         if name not in SEEDERS:
             self.modules.add(name)
             return None
@@ -209,6 +213,8 @@ def main(describe: "Callable[[BaseException], Dict[str, Any]]", log: str, job_fi
     observer.watch_output()
     _thread.start_new_thread(observer.watch, (_thread.get_ident(),))
     observer.log(started=True)
+    if job["kind"] == "other":  # a shell script may start Python
+        observer.log(started_python=True)
     try:
         run(job)
     except BaseException as error:

@@ -38,10 +38,10 @@ _OF_THE_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "SS
 _WITHOUT_DESKTOP = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "BROWSER": "none"}
 # Errors that may come from the fence, or from the lack of a network, a display and a keyboard. A real run has those.
 _BY_THE_FENCE = re.compile(
-    r"(?i)permission ?(denied|error)|access is denied|read-?only (file|database)|not permitted|InterruptedError"
-    r"|cross-device link|cannot be opened|unable to open database|WriteRefused"
-    r"|offline|connect(ion)?error|could ?n.t (connect|reach)|urlerror|gaierror|name resolution|LocalEntryNotFound"
-    r"|\$DISPLAY|(open|connect to) display|EOF when reading a line"
+    r"(?i)permission ?(denied|error)|access is denied|read-?only (file|database)|operation not permitted"
+    r"|InterruptedError|cross-device link|cannot be opened|unable to open database|WriteRefused|OfflineMode"
+    r"|\boffline\b|connect(ion)?error|could ?n.t (connect|reach)|urlerror|gaierror|name resolution"
+    r"|LocalEntryNotFound|\$DISPLAY|(open|connect to) display|EOF when reading a line"
 )
 _LIMITS = {
     Limit.MEMORY: say("the machine ran short of memory"),
@@ -91,7 +91,7 @@ class Runner(Struct, frozen=True):
         if self.is_fenced:
             variables = {name: value for name, value in variables.items() if name not in _OF_THE_DESKTOP}
             variables |= UNATTENDED | _WITHOUT_DESKTOP
-            guard = replace(session.guard, project=None, own=(), hidden_path=())
+            guard = replace(session.guard, project=None, own=(), hidden_path=(), is_fenced=True)
         with tempfile.TemporaryDirectory(prefix="cudacanary-", ignore_cleanup_errors=True) as folder:
             (scratch := real_path(folder) / "in").mkdir()
             script = Script.prepare("run_program.py", session.inventory.environment.python, variables, guard, scratch)

@@ -153,8 +153,7 @@ class TypedCommand(Struct, frozen=True):
         """Return the command redirected to the copy. One that may only write a lock file is followed by a sync."""
         sources, inventory = LocalSources(copy.scratch / "sources", progress), original.inventory()
         if self.manager and inventory.lock:
-            installed = {package.name for package in inventory.packages.all}
-            tooling = Tooling.of(inventory, inventory.lock).with_installed_groups(installed, inventory.locked)
+            tooling = Tooling.for_installed_groups(inventory, inventory.lock)
             project = ProjectCopy(tooling, copy.setting.environment, copy.variables, sources)
             tooling = project.tooling
             commands = [tooling.command(self.verb, *self.arguments) if self.verb else tooling.relock()]

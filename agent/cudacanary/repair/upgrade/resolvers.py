@@ -13,10 +13,11 @@ from cudacanary.errors import CanaryError
 from cudacanary.history.kept.manifest import PackageKey
 from cudacanary.installers.managers import Tooling
 from cudacanary.installers.manifests import with_conda_pins, with_holds
-from cudacanary.installers.resolving import run_installer
+from cudacanary.installers.resolving import InstallerRefused, run_installer
 from cudacanary.installers.tools import Conda, Pip, Uv, conda_of, program_on_path
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
+from cudacanary.inventory.packages.versions import without_label
 from cudacanary.inventory.packages.wheels import Wheel
 from cudacanary.inventory.project.holds import Style, read_holds
 from cudacanary.inventory.project.lock import Lock, Manager
@@ -64,7 +65,7 @@ class Resolver(ABC):
         yield from ()
 
     def hold(self, name: str, version: str, reason: str) -> Hold:
-        return Hold(name, version.partition("+")[0], reason, self._ecosystems[name])
+        return Hold(name, without_label(version), reason, self._ecosystems[name])
 
     def _bounds(self, limits: Limits) -> Bounds:
         return {(name, self._ecosystems[name]): versions for name, versions in limits.items()}
@@ -82,12 +83,9 @@ class _Locked(Resolver):
         self, copy: TrialCopy, inventory: Inventory, names: Sequence[str], sources: LocalSources, lock: Lock
     ) -> None:
         super().__init__(copy, inventory, names, sources)
-        installed = {package.name for package in inventory.packages.all}
-        self._tooling = Tooling.of(inventory, lock).with_installed_groups(installed, inventory.locked)
+        self._tooling = Tooling.for_installed_groups(inventory, lock)
         self._project = ProjectCopy(self._tooling, copy.setting.environment, copy.variables, sources)
-        # An exact sync would also remove what the user has installed by hand.
-        self._is_exact = all(each.name in inventory.locked for each in inventory.packages.visible if _is_public(each))
-        self._is_exact &= all(map(inventory.own_code.includes, filter(_is_local, inventory.packages.wheels.values())))
+        self._is_exact = self._exact_sync_removes_nothing()
 
     def movable(self) -> list[Package]:
         return [package for package in self.inventory.packages.visible if package.name in self.inventory.locked]
@@ -109,6 +107,17 @@ class _Locked(Resolver):
         has_moved = bool(self.inventory.packages.changed_since(tested))
         commands = (Command(self._tooling.sync(exact=self._is_exact)),) if has_moved else ()
         return Steps(commands=commands, edits=tuple(project.edits()))
+
+    def _exact_sync_removes_nothing(self) -> bool:
+        """Ask the manager. It would remove what was installed by hand, or for a group that is not selected."""
+        tooling = self._tooling
+        if not (argv := tooling.dry_run(exact=True)):
+            return True
+        try:
+            output = run_installer(argv, tooling.variables(self.inventory.variables), tooling.lock.folder)
+        except InstallerRefused:
+            return False
+        return not tooling.would_remove(output)
 
 
 class _Unlocked(Resolver):
@@ -152,7 +161,7 @@ class _Wheels(_Unlocked):
     """pip and `uv pip`."""
 
     def movable(self) -> list[Package]:
-        return [each for each in self.inventory.packages.visible if _is_public(each) and not self._must_stay(each)]
+        return [each for each in self.inventory.packages.visible if not _is_local(each) and not self._must_stay(each)]
 
     def install(self, limits: Limits) -> None:
         copy, installer = self.copy, pip_or_else_uv(self.copy.setting.inventory())
@@ -247,10 +256,6 @@ def _uv(inventory: Inventory) -> Uv:
 
 def _is_local(package: Package) -> bool:
     return isinstance(package, Wheel) and not package.is_from_index
-
-
-def _is_public(package: Package) -> bool:
-    return not _is_local(package)
 
 
 def _declared_in(project: Path | None) -> Iterator[Requirement]:

@@ -8,6 +8,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from cudacanary.errors import CanaryError
+from cudacanary.inventory.packages.versions import without_label
 from cudacanary.messages import Message, Sentence, listing, one_line, say
 from cudacanary.probes.bisection import Bisection
 from cudacanary.text import dotted, numbers_in
@@ -74,7 +75,7 @@ class Search:
             others = {other: limit for other, limit in limits.items() if other != name}
             found = self._newest_of(name, others)
             held += [found] if found else []
-            limits = others | ({name: f"<={found.version}"} if found else {})
+            limits = others | ({name: f"<={without_label(found.version)}"} if found else {})
         if failure := self._trial(limits, self._describe(limits)):
             raise CanaryError(say("the versions that passed one by one fail together: {reason}", reason=failure.reason))
         self._install(limits, in_place=True)
@@ -111,7 +112,7 @@ class Search:
             return None
         good, bad = self._start[name], self._version_of(name, others)
         low, is_first = numbers_in(good), True  # no release before `low` is left to try
-        while bad and (version := self._later_than(good, name, limits := {**others, name: f"<{bad}"})):
+        while bad and (version := self._later_than(good, name, limits := {**others, name: f"<{without_label(bad)}"})):
             middle = None if is_first else halfway(low, numbers_in(version))
             if middle:
                 limits = {**others, name: f"<{dotted(middle)}"}
@@ -140,9 +141,7 @@ class Search:
         installed = self._install(limits)
         key = frozenset(limits.items() if installed.failure else installed.versions.items())
         if key not in self._verdicts:
-            if not installed.failure and all(
-                self._start.get(name) == each for name, each in installed.versions.items()
-            ):
+            if not installed.failure and installed.versions == self._start:
                 return None
             if what:
                 self._tell(say("trial {number}: {what}", number=self.trials + 1, what=what))
@@ -161,7 +160,7 @@ class Search:
         return self._installs[key]
 
     def _at_start(self, names: Sequence[str]) -> dict[str, str]:
-        return {name: f"<={self._start[name].partition('+')[0]}" for name in names}
+        return {name: f"<={without_label(self._start[name])}" for name in names}
 
     def _describe(self, limits: Limits) -> Message:
         if not limits:

@@ -82,11 +82,13 @@ class Supervisor:
                 call = self.filter.receive_notify()
                 try:
                     name = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, call.syscall).decode()
-                    is_allowed = self._allows(name, call.pid, call.syscall_args)
+                    error = 0 if self._allows(name, call.pid, call.syscall_args) else errno.EACCES
+                except ConnectionRefusedError:
+                    error = errno.ECONNREFUSED
                 except (OSError, ValueError, OverflowError, psutil.Error):
-                    is_allowed = False
-                error, flags = (0, _CONTINUE) if is_allowed else (-errno.EACCES, 0)
-                self.filter.respond_notify(pyseccomp.NotificationResponse(error, flags, call.id, 0))
+                    error = errno.EACCES
+                flags = 0 if error else _CONTINUE
+                self.filter.respond_notify(pyseccomp.NotificationResponse(-error, flags, call.id, 0))
 
     def close(self) -> None:
         """Delete the shared memory that a program leaves behind when it is ended."""
@@ -145,8 +147,12 @@ class Supervisor:
         host = ipaddress.ip_address(address[4:8] if family == socket.AF_INET else address[8:24])
         host = getattr(host, "ipv4_mapped", None) or host
         local = {each.address for interface in psutil.net_if_addrs().values() for each in interface}
-        ports = (each.laddr.port for each in _own_sockets("tcp") if each.status == psutil.CONN_LISTEN)
-        return (host.is_loopback or host.is_unspecified or str(host) in local) and port in ports
+        if not (host.is_loopback or host.is_unspecified or str(host) in local):
+            return False
+        # A worker may come before its own server listens, and tries again only after the usual error.
+        if port >= _FIRST_FREE_PORT and not _listens_on(port, psutil.net_connections("tcp")):
+            raise ConnectionRefusedError
+        return _listens_on(port, _own_sockets("tcp"))
 
 
 def _filter(*, checks_signals: bool) -> Any:
@@ -170,6 +176,10 @@ def _filter(*, checks_signals: bool) -> Any:
         rules.add_rule(refuse, "socket", Arg(0, EQ, number))
     rules.add_rule(refuse, "socket", Arg(0, GT, max(_FAMILIES)))
     return rules
+
+
+def _listens_on(port: int, sockets: list[Any]) -> bool:
+    return any(each.status == psutil.CONN_LISTEN and each.laddr.port == port for each in sockets)
 
 
 def _own_sockets(kind: str) -> list[Any]:
