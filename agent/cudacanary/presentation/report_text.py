@@ -92,11 +92,12 @@ def _print_notes(terminal: Terminal, environment: EnvironmentReport, *, is_statu
         for line in kept_lines(environment.kept):
             terminal.line((line, "dim"), indent=2)
     for note in environment.findings[len(environment.alarms) :]:
-        if is_status and note.kind.area not in (Area.ENVIRONMENT, Area.GPU, Area.DRIVER):
+        is_an_event = note.kind.area is Area.ENVIRONMENT or note.kind is Kind.RUN_FAILED
+        if is_status and not is_an_event and note.kind.area not in (Area.GPU, Area.DRIVER):
             continue
         if note.kind is not Kind.NO_GPU or not environment.errors:
             terminal.line((with_severity(note), "dim"), indent=2)
-        if note.kind.area is Area.ENVIRONMENT or note.kind is Kind.RUN_FAILED:  # their details say what happened
+        if is_an_event:  # its details say what happened
             _print_details(terminal, note)
 
 
