@@ -166,6 +166,22 @@ def panel(desktop):
     desktop.start("xfconfd", "panel")
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from support.browser import start_browser
+
+    with start_browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser, user):
+    from support.browser import Page
+
+    with contextlib.closing(Page(browser, user)) as page:
+        yield page
+
+
 @pytest.fixture
 def story(user, ml, gpu, desktop):
     return Story(user, ml, desktop)

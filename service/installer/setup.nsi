@@ -35,10 +35,17 @@ Var WelcomeText
 !define MUI_WELCOMEFINISHPAGE_BITMAP "${SCRATCH}/panel.bmp"
 !define MUI_WELCOMEPAGE_TEXT $WelcomeText
 !define MUI_FINISHPAGE_TEXT "$(Finished)"
+!define MUI_FINISHPAGE_TEXT_LARGE
+!define MUI_FINISHPAGE_RUN
+!define MUI_FINISHPAGE_RUN_TEXT "$(OpenIt)"
+!define MUI_FINISHPAGE_RUN_FUNCTION OpenPage
 !define MUI_FINISHPAGE_NOREBOOTSUPPORT
 !define MUI_UNCONFIRMPAGE_TEXT_TOP "$(WhatIsRemoved)"
 !define MUI_PAGE_CUSTOMFUNCTION_PRE ChooseWelcome
 !insertmacro MUI_PAGE_WELCOME
+!define MUI_PAGE_CUSTOMFUNCTION_PRE SkipIfInstalled
+!define MUI_PAGE_CUSTOMFUNCTION_LEAVE CheckFolder
+!insertmacro MUI_PAGE_DIRECTORY
 !insertmacro MUI_PAGE_INSTFILES
 !insertmacro MUI_PAGE_FINISH
 !insertmacro MUI_UNPAGE_CONFIRM
@@ -83,12 +90,40 @@ Function .onInit
     StrCpy $INSTDIR $0
     ReadRegStr $Installed HKCU "${ENTRY}" DisplayVersion
   ${Else}
-    ; /D= may name a folder that holds other programs, with a bin or an uninstall.exe of their own.
-    ${GetFileName} $INSTDIR $0
-    ${If} $0 != cudacanary
-      StrCpy $INSTDIR "$INSTDIR\cudacanary"
-    ${EndIf}
+    Call UseOwnFolder
   ${EndIf}
+FunctionEnd
+
+; The chosen folder may hold other programs, with a bin or an uninstall.exe of their own.
+Function UseOwnFolder
+  ${GetFileName} $INSTDIR $0
+  ${If} $0 != cudacanary
+    StrCpy $INSTDIR "$INSTDIR\cudacanary"
+  ${EndIf}
+FunctionEnd
+
+; An upgrade stays where PATH and the start-up entry lead.
+Function SkipIfInstalled
+  ${If} $Installed != ""
+    Abort
+  ${EndIf}
+FunctionEnd
+
+Function CheckFolder
+  Call UseOwnFolder
+  ClearErrors
+  CreateDirectory $INSTDIR
+  GetTempFileName $0 $INSTDIR
+  ${If} ${Errors}
+    MessageBox MB_ICONEXCLAMATION "$(CannotWrite)"
+    Abort
+  ${EndIf}
+  Delete $0
+FunctionEnd
+
+Function OpenPage
+  SetOutPath $PROFILE
+  Exec '"$INSTDIR\runtime\pythonw.exe" -P ${STEPS} open'
 FunctionEnd
 
 Function ChooseWelcome

@@ -18,6 +18,12 @@
 !insertmacro Text Finished \
   "cudacanary is running. Its canary is by the clock, perhaps behind the ^ arrow. Right-click it for the menu.$\n$\nTo use the cudacanary command, open a new Command Prompt or PowerShell window. Those that are open now do not know it yet." \
   "cudacanary 正在运行。它的金丝雀图标在时钟旁边，也可能藏在 ^ 箭头里。右键单击图标可打开菜单。$\n$\n要使用 cudacanary 命令，请新开一个命令提示符或 PowerShell 窗口。已经打开的窗口还找不到这个命令。"
+!insertmacro Text OpenIt \
+  "Open cudacanary, and see what it has found" \
+  "打开 cudacanary，查看它找到了什么"
+!insertmacro Text CannotWrite \
+  "You have no right to write in that folder. Choose another." \
+  "你没有写入该文件夹的权限。请选择其他文件夹。"
 !insertmacro Text WhatIsRemoved \
   "This removes cudacanary, and the files that it has kept for undoing upgrades. Your settings, your history and your Python environments stay." \
   "将删除 cudacanary，以及它为撤销升级而保留的文件。你的设置、历史记录和 Python 环境都会保留。"
@@ -31,8 +37,8 @@
   "The cudacanary installer is already open." \
   "cudacanary 安装程序已经打开。"
 !insertmacro Text StillInUse \
-  "A cudacanary command is still running. Let it finish or close its window, then try again." \
-  "还有 cudacanary 命令正在运行。请等它结束或关闭它的窗口，然后重试。"
+  "A cudacanary command is still running. Let it finish or cancel it, then try again." \
+  "还有 cudacanary 命令正在运行。请等它结束或取消它，然后重试。"
 !insertmacro Text RemovingOld \
   "Removing the installed version..." \
   "正在删除已安装的版本…"

@@ -1,29 +1,10 @@
-"""The report page in a real browser, and the Markdown for a bug report."""
-
-import os
-import shutil
+"""The saved report in a real browser, and the Markdown for a bug report."""
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 
-from support.tools import require, wait_for
-
-HOSTILE = "<img src=x onerror=alert(1)>&amp;`x`|[a](b)"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    require("chromium", "chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-sync"]
-    flags += ["disable-component-update", "window-size=1100,900", "host-resolver-rules=MAP * ~NOTFOUND"]
-    for flag in flags + ["no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-        yield browser
+from support.browser import HOSTILE
+from support.tools import wait_for
 
 
 @pytest.fixture

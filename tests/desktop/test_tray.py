@@ -1,25 +1,29 @@
 """The icon and its menu on real panels, with real clicks."""
 
 import contextlib
+import itertools
 import signal
 import threading
-from pathlib import Path
-from urllib.request import url2pathname
 
-import psutil
 import pytest
 
 from cudacanary.desktop.linux.xembed import open_xembed_icon
 from support.desktop import Processes
-from support.tools import require, wait_for
+from support.tools import wait_for
 
 
 @pytest.fixture
-def pages(user):
-    """The text of each page that the browser has been given."""
-    opened = user.stand_in_for("browser")
+def follow(user, page):
+    """Shows in the browser the next page that it has been given, and returns that."""
+    opened, seen = user.stand_in_for("browser"), itertools.count()
     user.variables["BROWSER"] = "browser"
-    return lambda: [Path(url2pathname(address.removeprefix("file://"))).read_text() for address in opened()]
+
+    def follow():
+        number = next(seen)
+        page.browser.get(wait_for(lambda: opened()[number:])[0])
+        return page
+
+    return follow
 
 
 def start(user, *words):
@@ -28,65 +32,55 @@ def start(user, *words):
     return agent
 
 
-def test_a_click_on_the_alert_or_on_show_the_fix_opens_the_page(user, ml, gpu, desktop, panel, pages):
+def test_the_alert_and_the_menu_lead_to_the_page_which_asks_and_mends(user, ml, gpu, desktop, panel, follow):
     start(user, ml.prefix)
     ml.install("nvidia-nccl-cu12==2.21.5")
     desktop.click_alert()
-    assert "pip uninstall -y nvidia-nccl-cu12" in wait_for(pages)[0]
+    follow().shows("ml is broken", "h1")
     user.wait_until_idle()  # a menu that changes under the pointer loses the click
-    desktop.click_menu_item("✗ ml: broken", "Show the fix")
-    assert "ml is broken" in wait_for(lambda: pages()[1:])[0]
+    desktop.click_menu_item("✗ ml: broken", "Fix it…")
+    follow().agree()
+    user.wait_for_status("ok")
+    assert ml.works()
 
 
-@pytest.mark.parametrize(
-    "click",
-    [
-        pytest.param(lambda desktop: desktop.click_menu_item("✗ ml: broken", "Fix it…"), id="fix"),
-        pytest.param(lambda desktop: desktop.click_menu_item("✗ ml: broken", "Undo this upgrade…"), id="undo"),
-        pytest.param(lambda desktop: desktop.choose_in_alert(), id="undo in the alert"),
-    ],
-)
-def test_a_click_opens_a_terminal_that_asks_and_mends(user, ml, desktop, panel, click):
-    require("xterm")
+def test_the_alerts_button_starts_the_undo(user, ml, desktop, panel, follow):
     start(user, ml.prefix)
     ml.install("nvidia-nccl-cu12==2.21.5")
     user.wait_for_status("broken")
-    wait_for(lambda: "✗ ml: broken" in desktop.menu())
-    click(desktop)
-    window = wait_for(lambda: desktop.window("xterm"))
-    terminal = psutil.Process(int(desktop.ask("xdotool", "getwindowpid", window)))
-    wait_for(lambda: any("python" in child.name() for child in terminal.children()))  # keys now wait for its question
-    desktop.ask("xdotool", "mousemove", "--sync", "--window", window, 300, 200, "key", "y", "Return")
+    desktop.choose_in_alert()
+    page = follow()
+    page.shows("Undo that?")
+    page.agree()
     user.wait_for_status("unverified")
     assert ml.works()
 
 
-def test_each_menu_item_does_its_job(user, ml, gpu, desktop, panel, pages):
-    edited = user.stand_in_for("xdg-open")
+def test_each_menu_item_does_its_job(user, ml, gpu, desktop, panel, follow):
     user.copy_of(ml.prefix, "home/cloned/.venv")
     user.variables["XDG_CURRENT_DESKTOP"] = "XFCE"
     agent = start(user)
     wait_for(lambda: "? cloned: unverified" in desktop.menu())
     assert list(desktop.menu()) == [
         *("NVIDIA Stand-in, driver 580.95.05", "? cloned: unverified"),
-        *("Check now", "Pause", "Open report", "Start at login", "Settings", "Quit"),
+        *("Open cudacanary", "Explain an error…", "Check now", "Pause", "Start at login", "Settings", "Quit"),
     ]
     desktop.click_menu_item("? cloned: unverified", "Run tests here")
     wait_for(lambda: desktop.icon_colour() == "green")
 
     with user.rescan():
         desktop.click_menu_item("Check now")
-    for item, tooltip in (("Pause", "Paused"), ("Resume", "cloned works on the GPU")):
+    follow().shows("cloned works on the GPU", "h1")
+    for item, tooltip in (("Pause", "Paused"), ("Resume", "cloned works on the GPU. Tested: imports")):
         desktop.click_menu_item(item)
         wait_for(lambda tooltip=tooltip: desktop.tooltip() == tooltip)
-    desktop.click_menu_item("Open report")
-    assert "cloned works on the GPU" in wait_for(pages)[0]
+    for item, heading in {"Open cudacanary": "cloned", "Explain an error…": "Explain", "Settings": "Settings"}.items():
+        desktop.click_menu_item(item)
+        follow().shows(heading, "h1")
     for exists in (True, False):
         desktop.click_menu_item("Start at login")
         wait_for(lambda exists=exists: (user.home / ".config/autostart/cudacanary.desktop").exists() == exists)
         wait_for(lambda exists=exists: desktop.is_ticked("Start at login") == exists)
-    desktop.click_menu_item("Settings")
-    assert wait_for(edited) == [str(user.state / "config.toml")]
     desktop.click_menu_item("Quit")
     assert agent.wait(10) == 0
 
@@ -104,7 +98,7 @@ def test_the_icon_waits_for_a_panel_and_returns_with_it_and_the_bus(user, ml, gp
     wait_for(lambda: len(desktop.screenshot((36, 2, 64, 30)).getcolors(999)) == 1)  # and no XEmbed twin beside it
 
 
-def test_without_a_modern_panel_the_icon_docks_in_an_xembed_tray(user, ml, gpu, desktop, pages):
+def test_without_a_modern_panel_the_icon_docks_in_an_xembed_tray(user, ml, gpu, desktop, follow):
     start(user, ml.prefix)
     for _ in range(2):
         desktop.start("trayer")
@@ -115,7 +109,7 @@ def test_without_a_modern_panel_the_icon_docks_in_an_xembed_tray(user, ml, gpu, 
     ml.uninstall("nvidia-nccl-cu13")
     wait_for(lambda: desktop.icon_colour() == "red")
     desktop.click(12, 16)
-    assert "ml is broken" in wait_for(pages)[0]
+    follow().shows("ml is broken", "h1")
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")

@@ -246,7 +246,7 @@ def test_upgrade_names_the_line_that_holds_a_package_back(managed):
 def test_upgrade_changes_nothing_in_a_broken_environment_or_without_a_network(managed, user):
     managed.close()
     user.variables["UV_HTTP_RETRIES"] = "0"
-    assert "it cannot be installed" in managed.canary("upgrade", "--yes", status=2)
+    assert "the download failed" in managed.canary("upgrade", "--yes", status=2)
     (managed.venv.site / "hub.py").unlink()
     assert "speech is broken already" in managed.canary("upgrade", "--yes", status=1)
     managed.has(extra="1.0")
@@ -278,3 +278,12 @@ def test_upgrade_removes_what_is_no_longer_needed_but_never_what_the_user_added(
     managed.publish("extra", "3.0", {"extra.py": ""})
     managed.canary("upgrade", "--yes")
     managed.has(extra="3.0", helper="1.0")
+
+
+@under(*LOCKED, "pip")
+def test_upgrade_never_takes_a_package_back_to_make_room_for_another(managed):
+    managed.publish("trainer", "1.1", {"trainer.py": "import torch, hub"}, ["torch", "hub<1.3"])
+    managed.canary("upgrade", "trainer", "--yes")
+    managed.publish("extra", "3.0", {"extra.py": ""}, ["hub>=1.4"])
+    managed.canary("upgrade", "--yes")
+    managed.has(trainer="1.1", extra="2.0", hub="1.2")

@@ -17,10 +17,11 @@ from cudacanary.messages import Message, Sentence, listing, paragraph, say, say_
 from cudacanary.model.culprits import FileRef
 from cudacanary.model.finding import Finding, Kind, Severity, Step
 from cudacanary.model.remedies import Advice, Reinstall, Remedy, Upgrade
+from cudacanary.system.files.resources import table
 from cudacanary.text import dotted, numbers_in
 
 _EDITIONS = {"10": "2010", "11": "2012", "12": "2013"}
-_DOWNLOAD = "https://aka.ms/vs/17/release/vc_redist.x64.exe"
+_DOWNLOAD = table("downloads.toml")["others"]["visual-cpp"]
 # Code from this toolset on crashes in an older msvcp140.dll when it locks a std::mutex.
 _NEW_MUTEX = (14, 40)
 

@@ -5,7 +5,8 @@ import os
 import sys
 
 from cudacanary.cli.error_input import drain_input
-from cudacanary.errors import CanaryError
+from cudacanary.errors import CanaryError, is_due_to_download
+from cudacanary.messages import say
 from cudacanary.presentation.language import ENGLISH, use_setting
 from cudacanary.presentation.terminal import complain
 
@@ -24,6 +25,8 @@ def main() -> None:
         status = dispatch()
     except (CanaryError, OSError) as error:
         complain(error)
+        if is_due_to_download(error):
+            complain(say("check the connection and try again. `cudacanary settings` lets you choose a mirror"))
         status = 2
     if sys.argv[1:2] == ["explain"] and (status == 2 or {"-h", "--help"} & {*sys.argv}):
         drain_input(sys.argv[2:])

@@ -8,18 +8,17 @@ from cudacanary.diagnosis.pipeline import diagnose
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
-from cudacanary.inventory.nvidia.driver import Driver, combined, driver_from_version, gpu_from_name
+from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.messages import listing, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.report import EnvironmentReport, Machine, Report, overall_status
 from cudacanary.model.report_json import report_to_json
-from cudacanary.model.snapshot import Snapshot
 from cudacanary.presentation.labels import SEARCHED_PLACES
 from cudacanary.presentation.terminal import complain
-from cudacanary.probes.gpus import asking_driver
 from cudacanary.system.host import system_name
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.diagnosing import diagnose_one
+from cudacanary.workflows.reports import with_packages
 
 
 def print_as_json(report: EnvironmentReport, machine: Machine) -> None:
@@ -46,17 +45,12 @@ def diagnose_all(
                     report = replace(report, source=known.source, needs_adding=known.needs_adding(settings))
                     diagnoses[known.id] = replace(diagnosis, report=report)
         except (CanaryError, OSError) as error:
-            complain(error)
+            context.dialog.complain(error)
             failures += 1
     reports = tuple(diagnosis.report for diagnosis in diagnoses.values())
     machine = next((d.machine for d in diagnoses.values() if d.report.frameworks), Machine())
     machine = replace(machine, system=system_name())
     return Report(overall_status(environment.status for environment in reports), machine, reports), failures
-
-
-def with_packages(report: EnvironmentReport, snapshot: Snapshot) -> EnvironmentReport:
-    """Add the Python and package versions, which `compare` and bug reports need."""
-    return replace(report, python=snapshot.python or None, packages=snapshot.versions)
 
 
 def explain_nothing_found(context: Context, *, searched: bool) -> None:
@@ -66,17 +60,6 @@ def explain_nothing_found(context: Context, *, searched: bool) -> None:
             message = say("{nothing}: {environments}", nothing=message, environments=listing(others, 5))
         complain(message)
     complain(say("to check another environment, name it: cudacanary check /path/to/environment"))
-
-
-def described_hardware(context: Context, gpu: str | None, driver: str | None) -> Driver:
-    """Return the hardware that --gpu and --driver describe. An omitted option defaults to this machine's."""
-    devices = None if gpu is None else (gpu_from_name(gpu),)
-    given = None if driver is None else driver_from_version(driver)
-    if devices and given:
-        return combined(given, devices)
-    with asking_driver(context.variables) as ask:
-        own = ask()
-    return combined(given or own, devices or tuple(own.usable) or own.devices)
 
 
 def _diagnose_for(described: Driver, context: Context, known: KnownEnvironment, *, may_run_code: bool) -> Diagnosis:

@@ -1,7 +1,7 @@
 """The `cudacanary` command: the list of its subcommands, the options that they share, and translated help."""
 
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -17,6 +17,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # The sections of --help. Each maps a command's name to its "module:function" under commands/.
 _SECTIONS = {
     say("Find out what is wrong"): {
+        "open": "page:open_live_page",
         "check": "check:check",
         "explain": "explain:explain",
         "why": "why:why",
@@ -49,7 +50,7 @@ _SECTIONS = {
     },
 }
 _COMMANDS = {name: place for section in _SECTIONS.values() for name, place in section.items()}
-_HIDDEN_COMMANDS = {"news": "control:show_news"}
+_HIDDEN_COMMANDS = {"news": "control:show_news", "job": "page:job"}
 # click looks these up by itself. They are listed here so that they are in our catalogues.
 CLICKS_OWN = (
     say("Usage:"),
@@ -142,10 +143,12 @@ def cli() -> None:
     pass
 
 
-def dispatch() -> int:
-    """Run the command that sys.argv names, and return its exit status."""
+def dispatch(arguments: Sequence[str] | None = None, context: object = None) -> int:
+    """Run the command that the arguments or sys.argv name, and return its exit status."""
     try:
-        return int(cli.main(prog_name="cudacanary", standalone_mode=False, windows_expand_args=False) or 0)
+        return int(
+            cli.main(arguments, "cudacanary", standalone_mode=False, windows_expand_args=False, obj=context) or 0
+        )
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return 2

@@ -11,7 +11,7 @@ import psutil
 
 from cudacanary.cli.commands import service
 from cudacanary.cli.commands.control import stop_agent
-from cudacanary.desktop.launch import start_detached
+from cudacanary.desktop.launch import page_arguments, start_detached
 from cudacanary.desktop.startup import starts_at_login
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.variables.windows import index_in_path, stored_variables
@@ -19,7 +19,6 @@ from cudacanary.model.fix import VariableChange
 from cudacanary.presentation.terminal import complain
 from cudacanary.repair.user_variables import make_change
 from cudacanary.system.files.folders import user_folders
-from cudacanary.system.processes.instance import agent_is_running
 from cudacanary.system.processes.own_process import launcher_beside, own_command
 
 _IN_USE = 3
@@ -44,11 +43,9 @@ def upgrade() -> int:
 
 
 def open_from_start_menu() -> int:
-    """Start the agent. If it is already running, open its report, so that the click visibly does something."""
-    if agent_is_running(user_folders()):
-        start_detached(own_command("report", "--from-agent"))
-    else:
-        service.start_agent()
+    """Start the agent if need be, and open the page."""
+    service.start_agent()
+    start_detached(own_command(*page_arguments(), windowless=True))
     return 0
 
 

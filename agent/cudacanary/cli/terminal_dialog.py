@@ -1,22 +1,20 @@
 """The terminal implementation of a workflow's dialog with the user."""
 
 import contextlib
-import os
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 
 import click
 
-from cudacanary.errors import CanaryError
-from cudacanary.messages import Message, say, verbatim
+from cudacanary.messages import Message, verbatim
 from cudacanary.model.finding import Finding
 from cudacanary.model.fix import Command, Fix
+from cudacanary.model.report import Report
 from cudacanary.presentation.language import translated
-from cudacanary.presentation.report_text import print_commands, print_evidence, print_fix
+from cudacanary.presentation.next_steps import NextStep
+from cudacanary.presentation.report_text import print_commands, print_evidence, print_fix, print_report
 from cudacanary.presentation.terminal import Piece, Terminal, complain
-from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.processes.quoting import command_line
 from cudacanary.text import printable
 from cudacanary.workflows.context import Context
@@ -32,8 +30,11 @@ _STYLES = {
 
 
 class TerminalDialog:
-    @cached_property
+    listener = None
+
+    @property
     def _terminal(self) -> Terminal:
+        """A new one each time, since standard output may have been redirected."""
         return Terminal()
 
     @property
@@ -70,6 +71,12 @@ class TerminalDialog:
     def show_running(self, command: Command) -> None:
         self._terminal.line(("$ ", "dim"), (command_line(command.argv), "cyan"), whole=True)
 
+    def show_report(self, report: Report) -> None:
+        print_report(report)
+
+    def offer(self, step: NextStep, tone: Tone = Tone.PLAIN) -> None:
+        self.show(step.introduction, tone, verbatim(step.command), copyable=True)
+
     def end_section(self) -> None:
         self._terminal.line()
 
@@ -99,31 +106,12 @@ class TerminalDialog:
         complain(problem)
 
 
-def terminal_context() -> Context:
-    return Context(TerminalDialog())
+def command_context() -> Context:
+    """Return the context of the running command. The page gives its jobs their own."""
+    running = click.get_current_context(silent=True)
+    return (running and running.find_object(Context)) or Context(TerminalDialog())
 
 
 def end_cleanly_on_sigterm() -> None:
     """Let SIGTERM unwind the command, so that its throwaway copies are removed."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-
-
-def in_window(run: Callable[[Context], int]) -> int:
-    """Run a workflow in a terminal window that the tray opened, and keep the window open until a key is pressed."""
-    from rich.console import Console
-
-    from cudacanary.inventory.variables.login import login_variables
-
-    Console().set_window_title("cudacanary")
-    try:
-        context = terminal_context()
-        if context.settings.read_login_shell:  # the window inherited the agent's variables
-            with contextlib.suppress(CanaryError):
-                context.variables = login_variables(context.host, os.environ, UNWATCHED)
-        return run(context)
-    except CanaryError as error:
-        complain(error)
-        return 2
-    finally:
-        click.echo()
-        click.pause(translated(say("Press any key to close this window.")))

@@ -16,21 +16,10 @@ from typing import Any
 from cudacanary.inventory.nvidia.kernel import Kernel
 from cudacanary.system.files.folders import user_folders
 from cudacanary.system.files.resources import data_file
-from cudacanary.system.host import Variables
 from cudacanary.system.processes.children import hidden_child_options, run_child
 from cudacanary.system.processes.instance import Request
 from cudacanary.system.processes.own_process import own_command
 
-# The desktop's preferred terminal comes first. Each takes the command as separate arguments after its flag.
-_TERMINALS = (
-    "xdg-terminal-exec",
-    "x-terminal-emulator -e",
-    "ptyxis --",
-    "gnome-terminal --",
-    "konsole -e",
-    "xfce4-terminal -x",
-    "xterm -e",
-)
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_CURRENT_DESKTOP")
 _FULL_DESKTOPS = re.compile("(?i)gnome|kde|xfce|cinnamon|mate|lxqt|lxde|budgie|pantheon|unity|deepin|dde|ukui|cosmic")
 RESTART_FLAG = "--restart"
@@ -42,21 +31,10 @@ ALREADY_RUNNING = 3
 """The exit status of a supervised agent that found another one. Every other failure may pass, and is retried."""
 
 
-def terminal_program() -> list[str] | None:
-    """Return the argv prefix that runs a command in a new terminal window, or None if there is no terminal."""
-    if sys.platform == "win32":
-        return []
-    known = ((shutil.which(name), flags) for name, *flags in map(str.split, _TERMINALS))
-    return next(([program, *flags] for program, flags in known if program), None)
-
-
-def open_in_terminal(*words: str) -> None:
-    python, *arguments = own_command(*words)
-    if sys.platform == "win32":
-        console_python = Path(python).with_name("python.exe")
-        subprocess.Popen([console_python, *arguments], creationflags=subprocess.CREATE_NEW_CONSOLE)
-    elif terminal := terminal_program():
-        start_detached([*terminal, python, *arguments], {**_session_variables(), **os.environ})
+def page_arguments(environment: str | None = None, start: Sequence[str] = (), screen: str = "") -> tuple[str, ...]:
+    """Return the arguments that open the live page on an environment or a screen, and start a command there."""
+    options = [*(f"--start={word}" for word in start), *([f"--screen={screen}"] if screen else [])]
+    return "open", "--browser", *options, *([environment] if environment else [])
 
 
 def has_desktop() -> bool:
@@ -77,10 +55,10 @@ def runs_autostart_entries() -> bool:
     return run_child(question, 5, variables=os.environ).status not in (3, 4)
 
 
-def start_detached(argv: Sequence[str], variables: Variables | None = None) -> subprocess.Popen[bytes]:
+def start_detached(argv: Sequence[str], **streams: Any) -> subprocess.Popen[bytes]:
     """Start a program that outlives this process and its terminal."""
     null, root, options = subprocess.DEVNULL, Path.home().anchor, hidden_child_options()
-    options |= {"env": variables, "stdin": null, "stdout": null, "stderr": null, "cwd": root}
+    options |= {"stdin": null, "stdout": null, "stderr": null, "cwd": root, **streams}
     if sys.platform == "win32":
         # OpenSSH ends a session's job object at logout. A job that lets no process leave refuses the flag.
         with contextlib.suppress(PermissionError):
@@ -124,11 +102,15 @@ def readable_by_browser(page: Path) -> Path:
     return common / f"cudacanary-{page.name}" if "_" in browser and os.path.isdir(common) else page
 
 
-def open_page(page: Path) -> bool:
+def has_browser() -> bool:
+    """Without a desktop, Python would start a text browser in the user's terminal."""
+    return bool(has_desktop() or os.environ.get("BROWSER"))
+
+
+def open_page(address: str) -> bool:
     import webbrowser
 
-    # Without a desktop, webbrowser would start a text browser in the user's terminal.
-    return bool(has_desktop() or os.environ.get("BROWSER")) and webbrowser.open(page.as_uri())
+    return has_browser() and webbrowser.open(address)
 
 
 def open_text(file: Path) -> bool:

@@ -2,12 +2,13 @@
 
 import functools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
 from PIL import Image
 
+from cudacanary.desktop.launch import page_arguments
 from cudacanary.desktop.pystray_base import pystray
 from cudacanary.desktop.session import Desktop
 from cudacanary.messages import Message, paragraph, say
@@ -23,6 +24,7 @@ from cudacanary.presentation.labels import (
     tested_in,
 )
 from cudacanary.presentation.language import translated
+from cudacanary.presentation.next_steps import NextStep, next_steps
 from cudacanary.system import fence
 from cudacanary.system.files.resources import data_file
 from cudacanary.text import printable, shorten, wrapped
@@ -36,13 +38,16 @@ _log = logging.getLogger(__name__)
 class Actions(Struct, frozen=True):
     check_now: Callable[[], None]
     quit: Callable[[], None]
-    open_report: Callable[..., None]
-    """Opens the page for one environment, or for all."""
     command: Callable[..., None]
-    """Runs a cudacanary command. All the other menu items use this."""
+    """Runs a cudacanary command. The other menu items use this."""
     starts_at_login: Callable[[], bool]
-    in_terminal: Callable[..., None] | None = None
-    """Runs a cudacanary command in a new terminal window. None if the desktop has no terminal."""
+
+    def open_page(self, environment: str | None = None, start: Sequence[str] = (), screen: str = "") -> None:
+        self.command(*page_arguments(environment, start, screen))
+
+    def take(self, step: NextStep) -> None:
+        """Start a command on the page, which shows what it will do and asks."""
+        self.open_page(step.arguments[1], step.arguments)
 
 
 def build_menu(report: Report, actions: Actions) -> Any:
@@ -50,6 +55,11 @@ def build_menu(report: Report, actions: Actions) -> Any:
     entries = [_environment(environment, report, actions) for environment in by_urgency(report.environments)]
     toggle = ("uninstall", "--no-stop") if at_login else ("install", "--no-start")
     pause_label = say("Resume") if agent.paused else say("Pause")
+
+    def check_and_show() -> None:
+        actions.check_now()
+        actions.open_page()
+
     return pystray.Menu(
         *_text(report.machine if entries else say("No GPU environment found yet")),
         *([_submenu(say("! cudacanary has a problem"), [*_text(paragraph(agent.problems))])] if agent.problems else []),
@@ -57,11 +67,12 @@ def build_menu(report: Report, actions: Actions) -> Any:
         pystray.Menu.SEPARATOR,
         *_folded(entries),
         pystray.Menu.SEPARATOR,
-        _button(say("Check now"), actions.check_now, enabled=not agent.paused),
+        _button(say("Open cudacanary"), actions.open_page),
+        _button(say("Explain an error…"), lambda: actions.open_page(screen="explain")),
+        _button(say("Check now"), check_and_show, enabled=not agent.paused),
         _button(pause_label, lambda: actions.command("resume" if agent.paused else "pause")),
-        _button(say("Open report"), actions.open_report),
         _button(say("Start at login"), lambda: actions.command("service", *toggle), checked=lambda _: at_login),
-        _button(say("Settings"), lambda: actions.command("settings")),
+        _button(say("Settings"), lambda: actions.open_page(screen="settings")),
         _button(say("Quit"), actions.quit),
     )
 
@@ -77,17 +88,8 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
     items: list[Any] = []
     if environment.alarms and environment.status is not Status.CHECKING:
         items += _text(environment.alarms[0].heading)
-        items.append(_button(say("Show the fix"), lambda: actions.open_report(environment.id)))
-        if (options := environment.fix_options) is not None and (run := actions.in_terminal):
-            label = say("Roll back…") if options else say("Fix it…")
-            items.append(_button(label, functools.partial(run, "fix", "--window", *options, environment.id)))
-        if (options := environment.undo_options) and (run := actions.in_terminal):
-            label = say("Undo this upgrade…")
-            items.append(_button(label, functools.partial(run, "undo", "--window", *options, environment.id)))
-        if environment.may_be_meant:
-            is_cpu_build = environment.alarms == [environment.unused_gpu]
-            label = say("I want the CPU build") if is_cpu_build else say("This change is intended")
-            items.append(_button(label, lambda: actions.command("accept", environment.id)))
+        items.append(_button(say("Show the fix"), lambda: actions.open_page(environment.id)))
+        items += [_button(step.label, functools.partial(actions.take, step)) for step in next_steps(environment)]
         items.append(pystray.Menu.SEPARATOR)
     items += [item for framework in environment.frameworks for item in _text(framework)]
     if environment.findings and not environment.frameworks:
@@ -99,8 +101,8 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
     items.append(pystray.Menu.SEPARATOR)
     if environment.needs_adding:
         items.append(_button(say("Run tests here"), lambda: actions.command("add", environment.id)))
-    if (lock := environment.lock_finding) and not lock.is_alarm and (run := actions.in_terminal):
-        rehearse = functools.partial(run, "try", "--window", environment.id)
+    if (lock := environment.lock_finding) and not lock.is_alarm:
+        rehearse = functools.partial(actions.open_page, environment.id, ("try", environment.id))
         items += [*_text(lock.heading), _button(say("Rehearse it…"), rehearse)]
     if environment.smoke_offer:
         offer = [say("It would run {programs}.", programs=offered_programs(environment)), fence.what_it_stops()]
@@ -108,7 +110,7 @@ def _environment(environment: EnvironmentReport, report: Report, actions: Action
         never = _button(say("Never"), lambda: actions.command("add", environment.id, "--smoke", "never"))
         items.append(_submenu(say("Smoke runs"), [*_text(paragraph(offer)), pystray.Menu.SEPARATOR, allow, never]))
     if not environment.alarms:
-        items.append(_button(say("Show details"), lambda: actions.open_report(environment.id)))
+        items.append(_button(say("Show details"), lambda: actions.open_page(environment.id)))
     name = shorten(printable(distinct_name(environment, report.environments)), 44)
     label = say("{label}: {text}", label=f"{MARKS[environment.status]} {name}", text=STATUS_WORDS[environment.status])
     return _submenu(label, items)
@@ -144,7 +146,7 @@ class Tray:
 
     def _show(self, report: Report) -> None:
         if not (self._icon and self._icon.alive):
-            self._icon, self._picture = self._desktop.create_icon(self._actions.open_report), None
+            self._icon, self._picture = self._desktop.create_icon(self._actions.open_page), None
         agent = report.agent or AgentStatus(True)
         picture = "paused" if agent.paused else str(Status.WARNING if agent.stuck else report.status)
         if picture != self._picture:

@@ -163,9 +163,7 @@ def examine(
     policy: Policy,
     described: Driver | None,
 ) -> Examination:
-    inventory = take_inventory(
-        environment, variables, host, run_scripts=policy.may_run_code, own=policy.variables, project=policy.project
-    )
+    inventory = take_inventory(environment, variables, host, run_scripts=policy.may_run_code, policy=policy)
     # Activation can set LD_PRELOAD and its like, which would make the driver's helper run the environment's code.
     for_helper = inventory.variables if policy.may_run_code else with_user_variables(variables, policy.variables, host)
     plain = _examine(inventory, for_helper, baselines, described)

@@ -58,6 +58,7 @@ class KnownEnvironment(Struct, frozen=True):
             test_seconds=max((own.test_seconds for own in tables), default=0) or TEST_SECONDS,
             smoke=next((own.smoke for own in reversed(tables) if own.smoke is not None), None),
             smoke_seconds=max((own.smoke_seconds for own in tables), default=0) or SMOKE_SECONDS,
+            mirrors=settings.mirrors,
         )
 
 

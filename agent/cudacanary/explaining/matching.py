@@ -7,10 +7,12 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from cudacanary.explaining.hints import Hint
 from cudacanary.explaining.whereabouts import Whereabouts
 from cudacanary.inventory.nvidia.catalog import component_of, would_ship
 from cudacanary.inventory.packages.installed import Modules
-from cudacanary.messages import say
+from cudacanary.messages import Message, say
+from cudacanary.model.changes import Change
 from cudacanary.model.culprits import FileRef
 from cudacanary.model.finding import Area, Finding, Kind, Step
 from cudacanary.model.report import Report
@@ -72,16 +74,36 @@ CAUSES = {
 }
 
 
+class Trail(Struct, frozen=True):
+    """The change in an environment's history that may be behind an error which no finding explains."""
+
+    time: str
+    changes: tuple[Change, ...]
+    is_involved: bool
+    """Whether the error names these packages, or passes through them."""
+    command: tuple[str, ...]
+    """The command that failed, as far as the traceback shows it."""
+    folder: str | None
+
+
 class Answer(Struct, frozen=True):
     error: PastedError
     whereabouts: Whereabouts
     report: Report
     """Holds the error's environment if that was checked, with the finding that explains the error first."""
+    hints: tuple[Hint, ...] = ()
     finding: Finding | None = None
+    trail: Trail | None = None
+    not_probed_because: Message | None = None
 
     @property
     def is_about_the_stack(self) -> bool:
-        return bool(self.finding or self.error.likely_causes)
+        return bool(self.finding or self.error.likely_causes or any(hint.blames_the_stack for hint in self.hints))
+
+    @property
+    def is_cleared(self) -> bool:
+        """Whether this is a known error that is no fault of the stack. An unknown error never is."""
+        return bool(self.error.symptom) and not self.is_about_the_stack
 
     @property
     def guesses(self) -> tuple[Kind, ...]:
@@ -185,6 +207,11 @@ class Matcher(Struct, frozen=True, dict=True):
         """The packages that own the failing files, or else the name of the user's failing file."""
         packages = {name for file in self._failing_files for name in self._packages_at(file)}
         return packages or {letters(_file_name(frame.path)) for frame in self.error.frames[:1] if ".py" in frame.path}
+
+    @property
+    def involved_packages(self) -> set[str]:
+        """The packages that the traceback passes through, and the one that the error names."""
+        return self._traceback_packages | (self._packages_of(self.error.module) if self.error.module else set())
 
     @cached_property
     def _traceback_packages(self) -> set[str]:

@@ -56,7 +56,7 @@ class Finder(Struct, frozen=True):
 
     def find(self, known: Iterable[Environment]) -> Whereabouts:
         if not (sites := self.error.sites[:_MAX_PATHS]):
-            return Whereabouts(Place.UNKNOWN)
+            return self._by_interpreter()
         at_paths = filter(None, map(self._environment_around, sites))
         candidates = {each.id: each for each in (*known, *at_paths)}.values()
         owners = [(each, own) for each in candidates if sites[0] in (own := self._own_sites(each))]
@@ -70,6 +70,13 @@ class Finder(Struct, frozen=True):
         if not self._has_the_files(own):
             return Whereabouts(Place.LOOK_ALIKE, environment)
         return Whereabouts(Place.HERE, environment, is_doubtful=bool(_GENERIC_PATH.match(sites[0])))
+
+    def _by_interpreter(self) -> Whereabouts:
+        if not (spelt := self.error.interpreter):
+            return Whereabouts(Place.UNKNOWN)
+        if (path := self._local(spelt)) and not is_in_the_cloud(path) and (found := environment_at(path.parent.parent)):
+            return Whereabouts(Place.HERE, found, is_doubtful=bool(_GENERIC_PATH.match(spelt)))
+        return Whereabouts(Place.NETWORK if self._is_on_the_network(spelt) else Place.ELSEWHERE)
 
     def _own_sites(self, environment: Environment) -> dict[str, Path]:
         """Return the environment's sys.path folders that the error names, keyed by their spelling in the error."""

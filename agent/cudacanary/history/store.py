@@ -192,6 +192,12 @@ class History:
             keys = database.execute("SELECT DISTINCT environment FROM states").fetchall()
         return [id for (key,) in keys if (id := _decoded(str, key))]
 
+    def latest_report(self, environment: str) -> EnvironmentReport | None:
+        query = "SELECT report FROM states WHERE environment = ? ORDER BY number DESC LIMIT 1"
+        with self._transaction_for(environment) as database:
+            row = database.execute(query, [key_of(environment)]).fetchone()
+        return _readable(environment_from_json, row[0]) if row else None
+
     def timeline(self, environment: str) -> list[Entry]:
         """Return an environment's states, oldest first."""
         query = "SELECT number, first_seen, seen_by, report, snapshot FROM states WHERE environment = ? ORDER BY number"

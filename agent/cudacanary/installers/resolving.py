@@ -10,13 +10,31 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from cudacanary.errors import CanaryError
-from cudacanary.messages import say, verbatim
+from cudacanary.errors import CanaryError, DownloadFailed
+from cudacanary.installers.configuration import Configuration, through
+from cudacanary.messages import one_line, say, verbatim
+from cudacanary.model.fix import Tool
+from cudacanary.model.policy import Mirrors
 from cudacanary.system.host import Variables
 from cudacanary.system.processes.children import Finished, run_child
 
 TIME_LIMIT_S = 3600
 _LINES_OF_AN_ERROR = 6
+_NO_DOWNLOAD = re.compile(
+    r"Retry\(total=0|Max retries exceeded|Read timed out|(SSL|Proxy|Connect|Connection|CondaHTTP|CondaSSL)Error"
+    r"|TLS CA certificate|IncompleteRead|incomplete-download|HTTP error [45]\d\d|Failed to (fetch|download)[: ]+`"
+    r"|error sending request|Download error|All attempts to connect"
+)
+_WILL_RETRY = re.compile(r"Retry\(total=[1-9]")
+
+
+def failed_download(output: str) -> DownloadFailed | None:
+    """Return the error for a failed installer whose output shows that the network was at fault."""
+    lines = [line for line in output.splitlines() if _NO_DOWNLOAD.search(line) and not _WILL_RETRY.search(line)]
+    if not lines:
+        return None
+    reason = re.sub(r".*connection broken by |<[\w.]+ object at \w+>[:,] ", "", lines[-1]).strip(" ×│╰├─▶")
+    return DownloadFailed(say("the download failed: {reason}", reason=one_line(reason, 240)))
 
 
 class InstallerRefused(CanaryError):
@@ -31,25 +49,27 @@ class InstallerRefused(CanaryError):
 
 
 def run_installer(argv: Sequence[str], variables: Variables, folder: Path) -> str:
-    """Run a command without showing it, and return its output. Raises InstallerRefused."""
+    """Run a command without showing it, and return its output. Raises InstallerRefused or DownloadFailed."""
     done = run_child(argv, TIME_LIMIT_S, variables={**variables, "NO_COLOR": "1", "COLUMNS": "300"}, folder=folder)
     if done.status != 0:
-        raise InstallerRefused(done, argv[0])
+        refusal = InstallerRefused(done, argv[0])
+        raise failed_download(refusal.output) or refusal
     return (done.stdout + b"\n" + done.stderr).decode(errors="replace")
 
 
 class IndexResolver:
     """Resolves against the user's own index, for this system. Its methods raise CanaryError."""
 
-    def __init__(self, python: str | None, variables: Variables) -> None:
-        self._variables, path = variables, variables.get("PATH")
+    def __init__(self, python: str | None, configuration: Configuration, mirrors: Mirrors) -> None:
+        self._variables, path = configuration.variables, configuration.variables.get("PATH")
         self._uv = shutil.which("uv", path=path)
         self._pip = [
             shutil.which("python", path=path) or shutil.which("python3", path=path) or sys.executable,
             "-m",
             "pip",
         ]
-        self._options = ["--only-binary=:all:", *([f"--python-version={python}"] if python else [])]
+        self._index = through(configuration.usable(mirrors, Tool.UV if self._uv else Tool.PIP), ())
+        self._options = ["--only-binary=:all:", *self._index, *([f"--python-version={python}"] if python else [])]
 
     def resolve(self, requirements: Sequence[str], constraints: Sequence[str], *options: str) -> dict[str, str]:
         """Return the version of each package. The first requirements get their newest releases first."""
@@ -83,7 +103,7 @@ class IndexResolver:
         except InstallerRefused as error:
             if self._uv and re.search(r"no (usable )?wheels", error.output):
                 return True
-            listing = [*self._pip, "index", "versions", name]
+            listing = [*self._pip, "index", "versions", *self._index, name]
             if not self._uv and run_child(listing, TIME_LIMIT_S, variables=self._variables).status == 0:
                 return True
             raise CanaryError(

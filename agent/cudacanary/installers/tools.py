@@ -8,11 +8,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from cudacanary.installers.configuration import Configuration, through
 from cudacanary.inventory.environment.syspath import python_flags
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.messages import Message, Sentence, say
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.fix import Action, Command, Pin, Tool, Verb
+from cudacanary.model.policy import Mirrors
 from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.processes.quoting import command_line
 
@@ -39,6 +41,7 @@ class Pip(Struct, frozen=True):
     python: str
     tool: Tool = Tool.PIP
     python_flags: tuple[str, ...] = ()
+    mirrors: Mirrors = Mirrors()
 
     @property
     def _pip(self) -> tuple[str, ...]:
@@ -46,7 +49,7 @@ class Pip(Struct, frozen=True):
 
     def install_argv(self, *arguments: str) -> tuple[str, ...]:
         user = ["--user"] if self.tool is Tool.PIP_IN_USER_SITE else []
-        return (*self._pip, "install", *user, *arguments)
+        return (*self._pip, "install", *user, *through(self.mirrors, arguments))
 
     def unpack_argv(self, pin: Pin, folder: Path) -> tuple[str, ...]:
         return self.install_argv(*_unpack_arguments(pin, folder), "--no-compile")
@@ -61,9 +64,10 @@ class Uv(Struct, frozen=True):
     program: str
     python: str
     tool: Tool = Tool.UV
+    mirrors: Mirrors = Mirrors()
 
     def install_argv(self, *arguments: str) -> tuple[str, ...]:
-        return (self.program, "pip", "install", "--python", self.python, *arguments)
+        return (self.program, "pip", "install", "--python", self.python, *through(self.mirrors, arguments))
 
     def unpack_argv(self, pin: Pin, folder: Path) -> tuple[str, ...]:
         return self.install_argv(*_unpack_arguments(pin, folder), "--no-cache")
@@ -145,14 +149,16 @@ def pip_or_uv(inventory: Inventory, site: str | None = None) -> Pip | Uv | Manua
     if environment.kind == "system" and UNWATCHED.exists(stdlib / "EXTERNALLY-MANAGED"):
         return ManualStep(say("This Python is externally managed, so pip will not change it. A venv avoids that."))
     python = str(environment.python)
+    configuration = Configuration(inventory.host, inventory.variables, environment, inventory.project.folder)
     if "pip" in inventory.packages.wheels:
         # Without a portable app's -s, pip would take a package in the user site for the app's own.
         flags = python_flags(inventory.variables) if environment.windows and environment.kind == "system" else []
-        return Pip(python, Tool.PIP_IN_USER_SITE if origin == "user" else Tool.PIP, tuple(flags))
+        tool = Tool.PIP_IN_USER_SITE if origin == "user" else Tool.PIP
+        return Pip(python, tool, tuple(flags), configuration.usable(inventory.mirrors, tool))
     uv = program_on_path("uv", inventory) or ("uv" if "uv" in environment.config else None)
     if not uv or origin == "user":
         return ManualStep(say("This environment has no pip; `python -m ensurepip` adds it."))
-    return Uv(uv, python)
+    return Uv(uv, python, mirrors=configuration.usable(inventory.mirrors, Tool.UV))
 
 
 def install_arguments(pins: Sequence[Pin], source_option: str = "--extra-index-url") -> list[str]:

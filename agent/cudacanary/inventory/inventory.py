@@ -23,6 +23,7 @@ from cudacanary.inventory.variables.windows import stored_in, stored_variables
 from cudacanary.masking import learn_secrets
 from cudacanary.messages import Message, say
 from cudacanary.model.locks import LockedVersions
+from cudacanary.model.policy import Mirrors, Policy
 from cudacanary.system.files.disk import UNWATCHED, Disk, real_path
 from cudacanary.system.host import Host, Variables
 
@@ -36,6 +37,7 @@ class Inventory(Struct, frozen=True, dict=True):
     toolkits: list[Path]
     disk: Disk
     project: Project
+    mirrors: Mirrors = Mirrors()
     launched_with: tuple[Path, Variables] | None = None
     """A kernel.json or a .env, and the variables that it adds."""
 
@@ -105,12 +107,13 @@ def take_inventory(
     host: Host,
     *,
     run_scripts: bool,
-    own: Variables | None = None,
-    project: str | None = None,
+    policy: Policy | None = None,
 ) -> Inventory:
+    """Read an environment. Its own variables, its project and the mirrors come from `policy`."""
+    policy = policy or Policy(False, None)
     disk = Disk()
     variables = activated(environment, variables, host, disk, run_scripts=run_scripts)
-    variables = with_user_variables(variables, own or {}, host)
+    variables = with_user_variables(variables, policy.variables, host)
     learn_secrets(variables)
     sites = search_path(environment, variables, host, disk)
     packages = InstalledPackages(environment, sites, host, disk)
@@ -118,8 +121,10 @@ def take_inventory(
     if environment.kind == "venv":
         disk.note(environment.prefix / "pyvenv.cfg")
     toolkits = toolkit_folders(host, variables, disk)
-    folder = _project_folder(environment, project, variables, host)
-    inventory = Inventory(host, environment, variables, sites, packages, toolkits, disk, Project(folder))
+    folder = _project_folder(environment, policy.project, variables, host)
+    inventory = Inventory(
+        host, environment, variables, sites, packages, toolkits, disk, Project(folder), policy.mirrors
+    )
     packages.locked_project = real_path(inventory.lock.folder) if inventory.lock else None
     return inventory
 

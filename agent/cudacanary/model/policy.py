@@ -14,6 +14,13 @@ Smoke = tuple[tuple[str, ...], ...] | Literal["auto", "never"] | None
 """The commands that may have a smoke run. None if the user has not decided yet."""
 
 
+class Mirrors(Struct, frozen=True):
+    """The indexes that the user has chosen in place of PyPI and of PyTorch's own. An empty one means the original."""
+
+    packages: str = ""
+    pytorch: str = ""
+
+
 class Policy(Struct, frozen=True):
     may_run_code: bool
     """Whether the environment's code may run: its Python, its scripts, or a library that it preloads."""
@@ -29,6 +36,7 @@ class Policy(Struct, frozen=True):
     test_seconds: int = TEST_SECONDS
     smoke: Smoke = None
     smoke_seconds: int = SMOKE_SECONDS
+    mirrors: Mirrors = Mirrors()
     is_asked_for: bool = False
     """Whether the user asked for this check, so that even the programs that no change has reached are run."""
     is_unattended: bool = False

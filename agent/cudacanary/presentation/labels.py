@@ -20,6 +20,13 @@ STATUS_WORDS = {
     Status.OK: say("ok"),
     Status.UNVERIFIED: say("unverified"),
 }
+VERDICTS = {
+    Status.BROKEN: Sentence("{name} is broken"),
+    Status.WARNING: Sentence("{name} needs attention"),
+    Status.CHECKING: Sentence("{name} is being checked"),
+    Status.OK: Sentence("{name} works on the GPU"),
+    Status.UNVERIFIED: Sentence("{name} shows no fault, but no GPU test ran"),
+}
 SEVERITY_WORDS = {Severity.ERROR: say("error"), Severity.WARNING: say("warning"), Severity.NOTE: say("note")}
 _TESTED_WORDS = {"imports": say("imports"), "uses": say("uses"), "test": OWN_TEST}
 SOURCE_WORDS = {

@@ -11,6 +11,7 @@ from cudacanary.model.imports import OWN_TEST
 from cudacanary.model.report import EnvironmentReport, Outcome, Status
 from cudacanary.presentation.labels import offered_programs, project_results
 from cudacanary.presentation.language import translated
+from cudacanary.presentation.next_steps import UNDO_THE_UPGRADE
 from cudacanary.system import fence
 from cudacanary.system.processes.quoting import command_line
 from cudacanary.system.settings import SettingsMistake
@@ -76,7 +77,7 @@ class Notice(Struct, frozen=True):
     @property
     def button_label(self) -> Message:
         """The label of the second button, which gives `consent` or else starts the undo."""
-        return say("Allow") if self.consent else say("Undo this upgrade…")
+        return say("Allow") if self.consent else UNDO_THE_UPGRADE
 
     def hints(self, *, clickable: bool) -> list[Message]:
         hints = []

@@ -14,6 +14,7 @@ from cudacanary.presentation.labels import (
     project_results,
     with_severity,
 )
+from cudacanary.presentation.next_steps import next_steps
 from cudacanary.presentation.terminal import Terminal
 from cudacanary.system.processes.quoting import command_line, scripts
 
@@ -35,7 +36,7 @@ def print_report(report: Report) -> None:
             continue
         _print_results(terminal, environment)
         if not machine.is_described:  # the suggested commands would check this machine's hardware
-            print_next_steps(terminal, environment)
+            _print_next_steps(terminal, environment)
         _print_notes(terminal, environment, is_status=report.agent is not None)
 
 
@@ -59,11 +60,12 @@ def _print_results(terminal: Terminal, environment: EnvironmentReport) -> None:
         terminal.line(line, indent=2)
     for finding in environment.alarms:
         terminal.line()
-        print_finding(terminal, finding)
-    print_changes(terminal, environment)
+        print_evidence(terminal, finding)
+        print_fix(terminal, finding.fix)
+    _print_changes(terminal, environment)
 
 
-def print_changes(terminal: Terminal, environment: EnvironmentReport) -> None:
+def _print_changes(terminal: Terminal, environment: EnvironmentReport) -> None:
     if environment.alarms and environment.changes:
         terminal.line()
         terminal.line((say("Changed since it last worked:"), "bold"), indent=2)
@@ -73,17 +75,11 @@ def print_changes(terminal: Terminal, environment: EnvironmentReport) -> None:
             terminal.line((say("and {count} more: see `cudacanary history`", count=hidden), "dim"), indent=4)
 
 
-def print_next_steps(terminal: Terminal, environment: EnvironmentReport) -> None:
-    if (options := environment.fix_options) is not None:
+def _print_next_steps(terminal: Terminal, environment: EnvironmentReport) -> None:
+    if environment.fix_options is not None:
         terminal.line()
-        hint = command_line(["cudacanary", "fix", environment.id, *options])
-        terminal.line((say("To repair it:"), "bold green"), " ", hint, indent=2, whole=True)
-    if options := environment.undo_options:
-        hint = command_line(["cudacanary", "undo", environment.id, *options])
-        terminal.line((say("To undo this upgrade:"), "bold green"), " ", hint, indent=2, whole=True)
-    if environment.may_be_meant:
-        hint = command_line(["cudacanary", "accept", environment.id])
-        terminal.line((say("If it was intended:"), "bold"), " ", hint, indent=2, whole=True)
+    for step in next_steps(environment):
+        terminal.line((step.introduction, "bold green"), " ", step.command, indent=2, whole=True)
 
 
 def _print_notes(terminal: Terminal, environment: EnvironmentReport, *, is_status: bool) -> None:
@@ -120,11 +116,6 @@ def print_evidence(terminal: Terminal, finding: Finding) -> None:
 def _print_details(terminal: Terminal, finding: Finding) -> None:
     for detail in finding.details:
         terminal.line((detail, "dim"), indent=4)
-
-
-def print_finding(terminal: Terminal, finding: Finding) -> None:
-    print_evidence(terminal, finding)
-    print_fix(terminal, finding.fix)
 
 
 def print_fix(terminal: Terminal, fix: Fix | None) -> None:

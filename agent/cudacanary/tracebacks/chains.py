@@ -23,19 +23,21 @@ _LOOK_ALIKES = str.maketrans(dict.fromkeys("“”„«»", '"') | dict.fromkeys
 _QUOTING = re.compile(r"(?m)^(?: {0,3}> ?)+")
 _POWERSHELLS_OWN = re.compile(r"(?m)^ *\+ (?:CategoryInfo|FullyQualifiedErrorId) .*\n?")
 _STARTS_A_LINE = re.compile(r"\s|$|Traceback \(|File \"|[\w.]+Error: ")
+_STARTS_A_SENTENCE = re.compile(r"[A-Z][a-z]+ [a-z]")
 _CONSOLE_WIDTHS = (79, 80, 119, 120)
 _NARROWEST_CONSOLE = 40
 SITE_PACKAGES = re.compile("(?:site|dist)-packages")
 _LONGEST = 400
 _ROOT = re.compile(r"""(?<![^\s"'(\[=])(?:[A-Za-z]:(?=\S)|~(?=[^\s~^])|/(?=\S)|\\\\)""")
 _WINDOWS = re.compile(r"[A-Za-z]:|~[^/]|[^/]*\\")
+# A file and a line before a ] are a logger's prefix, and no frame.
 _TOKEN = re.compile(
     r"""
     (?P<start>Traceback\ \(most\ recent\ call\ last\))
     | (?P<shutdown>Exception\ ignored\ (?:in|on|while)\b|Error\ in\ atexit)
     | (?P<link>During\ handling\ of\ the\ above|was\ the\ direct\ cause\ of)
     | (?P<file>\.pyx?|<[\w. -]{1,60}>|Cell\ In\ ?\[\d{1,6}\])
-      (?: ["']?,\s{0,3}line\s{1,3}(?P<line>\d{1,7}) | :\d{1,7} | (?=\ in\b) )
+      (?: ["']?,\s{0,3}line\s{1,3}(?P<line>\d{1,7}) | :\d{1,7}(?![\d\]]) | (?=\ in\b) )
       (?: (?P<comma>,)?:?\s{1,3}in\b\ ?(?P<function><\w{1,20}>|\w{1,80})? )?
     | (?<![A-Z])(?P<type>[A-Z][A-Za-z]{1,40}Error|(?:[A-Z][A-Za-z]{1,40})?Exception|KeyboardInterrupt)
       (?: :(?!:) | (?=\n\n|\n?\Z) )
@@ -63,6 +65,10 @@ class Frame(Struct, frozen=True):
     @property
     def is_installed(self) -> bool:
         return split_at_site(self.path) is not None
+
+    @property
+    def is_users(self) -> bool:
+        return not (self.is_installed or self.is_machinery)
 
     @property
     def is_machinery(self) -> bool:
@@ -186,7 +192,8 @@ def _unwrapped(text: str, *, by_powershell: bool) -> str:
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
         is_full = width_of(line) >= width - (not line.isascii())  # a wide character may not have fitted
         was_broken = is_full or (by_powershell and line.endswith(" "))
-        pieces.append(line if was_broken and not _STARTS_A_LINE.match(following) else line + "\n")
+        is_new = _STARTS_A_LINE.match(following) or (line.endswith(".") and _STARTS_A_SENTENCE.match(following))
+        pieces.append(line if was_broken and not is_new else line + "\n")
     return "".join(pieces)
 
 

@@ -19,6 +19,7 @@ _LIBRARY = re.compile(r"(?i)(?<![\w.+-])[\w.+-]{1,100}?\.(?:so(?:\.\d{1,5}){0,4}
 _SYMBOL = re.compile(r"undefined symbol: ?(\w+)|symbol (\w+),? version")
 _MODULE = re.compile(r"(?:No module named|while importing|' from|module(?= '[\w.]{1,100}' has no)) '?(\w[\w.]*\w|\w)")
 _FROM_OWN_FILE = re.compile(r"cannot import name .{1,300}\((?![^)]{0,400}-packages)[^()]{1,400}\.py\)")
+_INTERPRETER = re.compile(r'(?im)^venv "([^"\n]{1,400}python\.exe)"')
 _REST_OF_PATH = re.compile(r"""[^\s"':)]*""")
 _LONGEST_HEADLINE, _LONGEST_LINE = 400, 1000
 # A log that repeats itself says nothing new.
@@ -84,6 +85,11 @@ class PastedError(Struct, frozen=True):
     @property
     def is_users_own(self) -> bool:
         return not self.symptom and bool(self.raised_in and not self.raised_in.is_installed)
+
+    @property
+    def interpreter(self) -> str | None:
+        """The Python that Stable Diffusion's web UI and its forks name in their first line."""
+        return match[1] if (match := _INTERPRETER.search(self.text)) else None
 
     @property
     def sites(self) -> list[str]:

@@ -1,11 +1,12 @@
 """The context of every workflow and command: this machine, the user's settings and their environments."""
 
 import contextlib
+import copy
 import os
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
@@ -51,6 +52,13 @@ class Context:
     @cached_property
     def settings(self) -> Settings:
         return load_settings(self.folders.settings)
+
+    def afresh(self) -> Self:
+        """Return a context that reads the settings and the agent's report again."""
+        fresh = copy.copy(self)
+        for name in ("settings", "discovery", "agents_report"):
+            vars(fresh).pop(name, None)
+        return fresh
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -111,9 +119,7 @@ class Context:
         from cudacanary.inventory.inventory import take_inventory
 
         policy, environment = known.policy(self.settings), self.resolve(known.id)
-        return take_inventory(
-            environment, self.variables, self.host, run_scripts=False, own=policy.variables, project=policy.project
-        )
+        return take_inventory(environment, self.variables, self.host, run_scripts=False, policy=policy)
 
     def heading_for(self, known: KnownEnvironment) -> str:
         """Return the heading of an environment's table in the settings. The table may not exist yet."""

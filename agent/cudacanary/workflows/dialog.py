@@ -1,4 +1,4 @@
-"""The interface through which a workflow talks to the user. The terminal is one implementation."""
+"""The interface through which a workflow talks to the user. The terminal and the page each implement it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -8,6 +8,8 @@ from typing import Protocol
 from cudacanary.messages import Message
 from cudacanary.model.finding import Finding
 from cudacanary.model.fix import Command, Fix
+from cudacanary.model.report import Report
+from cudacanary.presentation.next_steps import NextStep
 
 
 class Tone(Enum):
@@ -23,6 +25,10 @@ class Dialog(Protocol):
     @property
     def can_ask(self) -> bool:
         """Whether a user is there to answer questions."""
+
+    @property
+    def listener(self) -> Callable[[str], None] | None:
+        """What receives an installer's output, or None to leave that on stderr."""
 
     def show(
         self,
@@ -47,6 +53,11 @@ class Dialog(Protocol):
 
     def show_running(self, command: Command) -> None:
         """Show that a command is starting."""
+
+    def show_report(self, report: Report) -> None: ...
+
+    def offer(self, step: NextStep, tone: Tone = Tone.PLAIN) -> None:
+        """Suggest what the user can do next."""
 
     def end_section(self) -> None: ...
 

@@ -25,7 +25,6 @@ from cudacanary.workflows.repairing import NOT_FULLY_CHECKED, InstallerFailed, R
 
 # Each fix can uncover another cause, and two could undo each other for ever.
 _MOST_FIXES = 8
-_NO_TERMINAL = say("there is no terminal to ask on; --yes runs the commands without asking")
 
 
 class FixWorkflow(Repair):
@@ -65,9 +64,11 @@ class FixWorkflow(Repair):
         finally:  # a fix that failed half-way is the most likely to need an undo
             self.keep_result(self._now)
             if self._has_set_variables:
-                show, command = self.dialog.show, self.own_command("undo", "--variables")
-                show(say("Terminals and editors that are open keep the old variables, so start them again."))
-                show(say("To undo the change to the variables: {command}", command=command), copyable=True)
+                self.dialog.show(
+                    say("Terminals and editors that are open keep the old variables, so start them again.")
+                )
+                undo = say("To undo the change to the variables:"), say("Undo the change to the variables…")
+                self.dialog.offer(self.step(*undo, "undo", "--variables"))
         return bool(self._now.report.errors)
 
     def _fix_each_cause(self) -> None:
@@ -111,7 +112,7 @@ class FixWorkflow(Repair):
             changes = map(describe_change, steps.restoration.changes)
             self.dialog.show_list(say("These come from kept files, with no download:"), changes)
         if not steps.is_empty:
-            if not self.confirm(steps, say("Run that?"), _NO_TERMINAL):
+            if not self.confirm(steps, say("Run that?")):
                 return False
             self.carry_out(steps, self._now)
         if fix and (fix.variables or not steps.is_empty):
@@ -200,7 +201,7 @@ class FixWorkflow(Repair):
             dialog.show_commands(steps.commands)
         if steps.is_empty:
             dialog.show(say("No package of the GPU stack can be put back."), indent=2)
-        elif self.confirm(steps, say("Run that?"), _NO_TERMINAL):
+        elif self.confirm(steps, say("Run that?")):
             self._is_partial_rollback = not plan.is_whole
             self.carry_out(steps, now)
             self._now = self.diagnose()
@@ -221,21 +222,23 @@ class FixWorkflow(Repair):
         return CanaryError(say("{reason:clause}. {state}", reason=failure.message, state=state))
 
     def _show_summary(self, *, rollback: bool) -> None:
-        show, report, name = self.dialog.show, self._now.report, self.name
+        show, offer, report, name = self.dialog.show, self.dialog.offer, self._now.report, self.name
         if report.errors:
             show(say("{name} is still broken:", name=name), Tone.BAD, report.errors[0].heading)
             if not rollback and report.may_roll_back:
-                command = self.own_command("fix", "--rollback")
-                show(say("To go back to the packages that last worked: {command}", command=command), copyable=True)
+                offer(
+                    self.step(
+                        say("To go back to the packages that last worked:"), say("Roll back…"), "fix", "--rollback"
+                    )
+                )
             elif rollback and self.has_changed and any(error.commands for error in report.errors):
-                show(say("For what remains: {command}", command=self.own_command("fix")), copyable=True)
+                offer(self.step(say("For what remains:"), say("Fix it…"), "fix"))
         elif not report.is_complete:
             show(NOT_FULLY_CHECKED(name=name))
         elif not (self.has_changed or self._has_set_variables):
             show(say("{name} has no error, and is unchanged.", name=name))
             if rollback and report.kept and report.kept.states:
-                command = self.own_command("undo")
-                show(say("To undo the latest change anyway: {command}", command=command), copyable=True)
+                offer(self.step(say("To undo the latest change anyway:"), say("Undo the latest change…"), "undo"))
         elif report.alarms and not self._first.report.errors:
             title = report.alarms[0].heading
             show(say("{name} has no errors, but one warning remains: {title}", name=name, title=title))
@@ -247,5 +250,4 @@ class FixWorkflow(Repair):
         else:
             show(say("{name} is repaired.", name=name), Tone.GOOD, describe_tests(report))
         if not report.errors and moved_packages(self._first.snapshot, self._now.snapshot):
-            forward = say("To move to the newest versions that work: {command}", command=self.own_command("upgrade"))
-            show(forward, Tone.QUIET, copyable=True)
+            offer(self.step(say("To move to the newest versions that work:"), say("Upgrade…"), "upgrade"), Tone.QUIET)

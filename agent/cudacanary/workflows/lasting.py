@@ -15,6 +15,7 @@ from cudacanary.inventory.project.lock import Lock
 from cudacanary.messages import Message, Sentence, listing, say, verbatim
 from cudacanary.model.fix import Action, Command, Fix, Pin, Verb
 from cudacanary.model.locks import LockedVersions
+from cudacanary.presentation.next_steps import NextStep
 from cudacanary.remedies.plan import Plan
 from cudacanary.remedies.safety import by_ecosystem
 from cudacanary.repair.edits import FileEdit, holding, with_more_holds
@@ -108,15 +109,16 @@ class Lasting:
         for edit in edits:
             edit.write()
 
-    def verify(self, steps: Steps, run: Callable[[Command], None], undo: str) -> None:
+    def verify(self, steps: Steps, run: Callable[[Command], None], undo: NextStep) -> None:
         """Bring the environment up to the changed lock file, and say whether the next sync would change anything."""
         if not (lock := self.lock):
             return
         relocking = self._relocking(lock)
         sync, file = relocking.tooling.usual_sync, lock.file.name
         if self._problem:
-            wrong = Sentence("{file} is still wrong, so the next `{sync}` would undo this. To restore both: {command}")
-            self._dialog.show(wrong(file=file, sync=sync, command=undo), Tone.WARNING, copyable=True)
+            wrong = Sentence("{file} is still wrong, so the next `{sync}` would undo this.")
+            self._dialog.show(wrong(file=file, sync=sync), Tone.WARNING)
+            self._dialog.offer(undo)
             self._problem = None
             return
         try:

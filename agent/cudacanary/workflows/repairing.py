@@ -1,4 +1,4 @@
-"""The parts that `fix` and `undo` share: confirm, carry out the steps, and explain how to undo the result."""
+"""What all changes to an environment share: confirm, carry out the steps, and say how to undo the result."""
 
 import contextlib
 from collections.abc import Sequence
@@ -19,18 +19,19 @@ from cudacanary.model.finding import Kind
 from cudacanary.model.fix import Command
 from cudacanary.model.report import EnvironmentReport
 from cudacanary.presentation.labels import project_results
+from cudacanary.presentation.next_steps import UNDO_THE_UPGRADE, NextStep
 from cudacanary.repair.own_work import OwnWork
-from cudacanary.repair.runner import download_problem, obstacle, run_visibly
+from cudacanary.repair.runner import obstacle, require_downloads, run_visibly
 from cudacanary.repair.steps import Steps
 from cudacanary.repair.trials.trial_copy import Original
 from cudacanary.repair.undo.restoration import BEING_CHANGED
 from cudacanary.system.processes.jobs import running_jobs
-from cudacanary.system.processes.quoting import command_line
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.diagnosing import diagnose_one
 from cudacanary.workflows.dialog import Tone
 from cudacanary.workflows.lasting import Lasting
 
+NO_TERMINAL = say("there is no terminal to ask on; --yes goes ahead without asking")
 NOT_FULLY_CHECKED = Sentence("{name} shows no error, but could not be fully checked. `cudacanary check` says why.")
 
 
@@ -87,7 +88,7 @@ class Repair:
             raise CanaryError(BEING_CHANGED(name=self.name))
         return diagnosis
 
-    def confirm(self, steps: Steps, question: Message, without_terminal: Message) -> bool:
+    def confirm(self, steps: Steps, question: Message) -> bool:
         """Warn about what the steps put at risk, and ask. Raises CanaryError if they are impossible or unsafe."""
         self.lasting.show(steps.edits)
         own_work = OwnWork(self.saver) if steps.commands else None
@@ -112,7 +113,7 @@ class Repair:
             )
             self.dialog.show(warning, Tone.WARNING)
         if (answer := self.yes or self.dialog.ask(question)) is None:
-            raise self.refusal(without_terminal)
+            raise self.refusal(NO_TERMINAL)
         if not answer:
             self.was_cancelled = True
             self.dialog.show(say("Cancelled.") if self.has_changed else say("Cancelled. Nothing was changed."))
@@ -124,7 +125,7 @@ class Repair:
             edit.require_unchanged()
         self._require_downloads(steps.commands if steps.restoration else steps.commands[1:])
         if steps.restoration:
-            self.dialog.show(say("Restoring the files. Do not close this window."), Tone.QUIET)
+            self.dialog.show(say("Restoring the files..."), Tone.QUIET)
             restored = steps.restoration.carry_out(now.footprint, self.inventory())
             self.has_changed, self.state_before = True, self.state_before or restored.before
             for remark in restored.remarks:
@@ -138,7 +139,25 @@ class Repair:
         self.lasting.write(steps.edits, self.state_before)
         self.has_changed |= bool(steps.edits)
         self._run_all(steps.commands)
-        self.lasting.verify(steps, lambda command: self._run_all([command]), self._command_to_undo(now))
+        undo = self.step(say("To restore both:"), UNDO_THE_UPGRADE, "undo", *now.report.undo_options or ())
+        self.lasting.verify(steps, lambda command: self._run_all([command]), undo)
+
+    def install(self, steps: Steps, now: Diagnosis, success: Message) -> Diagnosis:
+        """Carry out an install that the user has chosen, check the result, and show it. Raises CanaryError."""
+        try:
+            self.carry_out(steps, now)
+        except InstallerFailed:
+            now = self.diagnose(probe=False)
+            raise
+        else:
+            now = self.diagnose()
+            if now.report.errors:
+                self.dialog.show(say("It is broken:"), Tone.BAD, now.report.errors[0].heading)
+            else:
+                self.dialog.show(success, Tone.GOOD, describe_tests(now.report))
+        finally:
+            self.keep_result(now)
+        return now
 
     def _run_all(self, commands: Sequence[Command]) -> None:
         if commands:
@@ -146,9 +165,6 @@ class Repair:
                 self.has_changed = True
                 for command in commands:
                     self._run(command)
-
-    def _command_to_undo(self, now: Diagnosis) -> str:
-        return self.own_command("undo", *now.report.undo_options or ())
 
     def refusal(self, reason: Message) -> CanaryError:
         """Return the error for a change that was not started."""
@@ -173,13 +189,13 @@ class Repair:
                 is_same = saver.keep(now.footprint, files).digest == before.digest  # a fix may only unpack an archive
             with contextlib.suppress(CanaryError):
                 if not is_same and (number := saver.store().numbering().number_of(before)):
-                    command = self.own_command("undo", "--to", str(number))
-                    self.dialog.show(say("To reverse this: {command}", command=command), copyable=True)
+                    reverse = say("To reverse this:"), say("Reverse this…")
+                    self.dialog.offer(self.step(*reverse, "undo", "--to", str(number)))
         self.context.tell_of_housekeeping()
 
-    def own_command(self, name: str, *options: str) -> str:
-        """Return a cudacanary command line for this environment, to show to the user."""
-        return command_line(["cudacanary", name, self.known.id, *options])
+    def step(self, introduction: Message, label: Message, command: str, *options: str) -> NextStep:
+        """Return a cudacanary command for this environment, to offer to the user."""
+        return NextStep(introduction, label, (command, self.known.id, *options))
 
     @property
     def _folder(self) -> Path:
@@ -190,16 +206,18 @@ class Repair:
         """Check that these packages can be downloaded before an earlier step removes anything."""
         if commands:
             self.dialog.show(say("Making sure that the packages can be fetched..."), Tone.QUIET)
-            if reason := download_problem(commands, self.inventory(), self.context.variables, self._folder):
-                raise self.refusal(say("the packages cannot be fetched: {reason}", reason=reason))
+            try:
+                require_downloads(commands, self.inventory(), self.context.variables, self._folder)
+            except CanaryError as error:
+                raise self.refusal(error.message) from error
 
     def _run(self, command: Command) -> None:
         self.dialog.show_running(command)
         try:
-            status = run_visibly(command.argv, self.lasting.variables, self._folder)
+            status = run_visibly(command.argv, self.lasting.variables, self._folder, self.dialog.listener)
         except KeyboardInterrupt:
-            interrupted = Sentence("interrupted, so {name} may be half changed; `cudacanary fix` carries on from there")
-            self.dialog.complain(interrupted(name=self.name))
+            self.dialog.complain(say("interrupted, so {name} may be half changed", name=self.name))
+            self.dialog.offer(self.step(say("To carry on from there:"), say("Fix it…"), "fix"))
             raise
         except CanaryError as error:
             raise InstallerFailed(error.message) from error

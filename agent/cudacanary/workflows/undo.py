@@ -18,14 +18,13 @@ from cudacanary.model.culprits import PackageRef
 from cudacanary.model.fix import Action, Pin, VariableChange, Verb
 from cudacanary.model.report import timestamp
 from cudacanary.presentation.labels import local_time
+from cudacanary.presentation.next_steps import repair_step
 from cudacanary.repair.steps import Steps
 from cudacanary.repair.undo.restoration import BEING_CHANGED, Restoration
 from cudacanary.repair.user_variables import edits_for, revert
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.dialog import Tone
 from cudacanary.workflows.repairing import NOT_FULLY_CHECKED, Repair, describe_change, describe_tests
-
-_NO_TERMINAL = say("there is no terminal to ask on; --yes goes ahead without asking")
 
 
 class UndoWorkflow(Repair):
@@ -45,7 +44,7 @@ class UndoWorkflow(Repair):
             return self._check_again() if self.has_changed else now
         states = self._candidates(store.index, numbering, present, number)
         if not present or states[0].digest == present.digest:
-            self.dialog.show(say("{name} already has the files of state {number}.", name=self.name, number=number))
+            self.dialog.show(say("{name} already has those files.", name=self.name))
             return now
 
         @cache
@@ -57,10 +56,12 @@ class UndoWorkflow(Repair):
         restoration, number = restoration_to(state), number or numbering.number_of(state) or 0
         self._show(restoration, state, number, now)
         steps = Steps(restoration, edits=tuple(self.lasting.edits_for_state(state, _as_actions(restoration))))
-        if not self.confirm(steps, say("Undo that?"), _NO_TERMINAL):
+        if not self.confirm(steps, say("Undo that?")):
             return now
         self.carry_out(steps, now)
-        self.dialog.show(say("{name} is restored to state {number}.", name=self.name, number=number), Tone.GOOD)
+        self.dialog.show(
+            say("{name} is back to how it was on {time}.", name=self.name, time=_time_of(state)), Tone.GOOD
+        )
         after = self._check_again()
         self.keep_result(after, restoration.target if restoration.is_applied() else None)
         return after
@@ -73,7 +74,7 @@ class UndoWorkflow(Repair):
         if not (steps := Steps(edits=tuple(self.lasting.edits_for_state(state, ())))).edits:
             return False
         self.dialog.show(say("The packages of {name} are unchanged, but its lock file is not.", name=self.name))
-        if self.confirm(steps, say("Undo that?"), _NO_TERMINAL):
+        if self.confirm(steps, say("Undo that?")):
             self.carry_out(steps, now)
         return True
 
@@ -95,12 +96,11 @@ class UndoWorkflow(Repair):
             )
             reason = none_kept(name=self.name)
         advice = Sentence("{reason:clause}. `{command}` goes back through the package index")
-        raise CanaryError(advice(reason=reason, command=self.own_command("fix", "--rollback")))
+        raise CanaryError(advice(reason=reason, command=repair_step(self.known.id, "--rollback").command))
 
     def _show(self, restoration: Restoration, state: KeptState, number: int, now: Diagnosis) -> None:
-        heading = Sentence("Undo returns {name} to how it was on {time} (state {number}):")
-        time = local_time(timestamp(state.kept_at))
-        self.dialog.show(heading(name=self.name, number=number, time=time), Tone.HEADING)
+        heading = say("Undo returns {name} to how it was on {time}:", name=self.name, time=_time_of(state))
+        self.dialog.show(heading, Tone.HEADING)
         for change in sorted(restoration.changes, key=lambda each: each.what not in now.snapshot.direct):
             self.dialog.show(describe_change(change), indent=2)
         restored = {change.what for change in restoration.changes}
@@ -131,6 +131,10 @@ class UndoWorkflow(Repair):
         return after
 
 
+def _time_of(state: KeptState) -> str:
+    return local_time(timestamp(state.kept_at))
+
+
 def _as_actions(restoration: Restoration) -> list[Action]:
     """Return the installs and removals that have the same effect as a restoration, for a lock file to follow."""
     before, after = restoration.present.packages, restoration.target.packages
@@ -152,7 +156,7 @@ def undo_variables(context: Context, word: str, *, yes: bool) -> None:
         raise CanaryError(say("`fix` has changed no variable for {name}", name=workflow.name))
     changes = (_describe_edit(edit.change) for edit in edits)
     dialog.show_list(say("Undo reverses these changes to your variables:"), changes)
-    if workflow.confirm(Steps(), say("Undo that?"), _NO_TERMINAL):
+    if workflow.confirm(Steps(), say("Undo that?")):
         for edit in edits:
             if not revert(edit, context.variables, context.folders):
                 skipped = Sentence("{variable} has been set again since then, and stays as it is.")

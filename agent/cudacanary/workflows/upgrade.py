@@ -9,19 +9,17 @@ from packaging.utils import canonicalize_name
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.project.holds import read_holds
-from cudacanary.messages import Message, Sentence, listing, say, say_plural, verbatim
+from cudacanary.messages import Message, Sentence, listing, say, say_plural
 from cudacanary.model.changes import package_changes
 from cudacanary.presentation.labels import tested_in
+from cudacanary.presentation.next_steps import NextStep, repair_step
 from cudacanary.repair.steps import Steps
 from cudacanary.repair.upgrade.bench import CopyBench
 from cudacanary.repair.upgrade.resolvers import resolver_for
 from cudacanary.repair.upgrade.search import HeldBack, Search
-from cudacanary.system.processes.quoting import command_line
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.dialog import Tone
-from cudacanary.workflows.repairing import InstallerFailed, Repair, describe_tests
-
-_NO_TERMINAL = say("there is no terminal to ask on; --yes goes ahead without asking")
+from cudacanary.workflows.repairing import Repair
 
 
 class UpgradeWorkflow(Repair):
@@ -43,7 +41,7 @@ class UpgradeWorkflow(Repair):
         if steps.is_empty:
             self.dialog.show(say("{name} has nothing to upgrade.", name=self.name))
             return False
-        if not self.confirm(steps, say("Upgrade it?"), _NO_TERMINAL):
+        if not self.confirm(steps, say("Upgrade it?")):
             return False
         return self._install(steps, tested)
 
@@ -56,7 +54,7 @@ class UpgradeWorkflow(Repair):
             bench = CopyBench(resolver, context.history.baselines(self.known.id))
             if errors := bench.start.report.errors:
                 self.dialog.show(say("{name} is broken already:", name=self.name), Tone.BAD, errors[0].heading)
-                self.dialog.show(say("To repair it:"), then=verbatim(self.own_command("fix")), copyable=True)
+                self.dialog.offer(repair_step(self.known.id))
                 return None
             self.tell(say("asking for the newest versions"))
             start = {package.name: package.version for package in resolver.movable()}
@@ -97,33 +95,16 @@ class UpgradeWorkflow(Repair):
         depth = say("{sentence}.", sentence=tested_in(report)) if report.tested else say("Only its files were checked.")
         show(depth, then=gpu)
         if offer := replace(report, id=self.known.id).smoke_consent:
-            deeper = say("For deeper tests, first run: {command}", command=command_line(["cudacanary", *offer]))
-            show(deeper, Tone.QUIET, copyable=True)
+            self.dialog.offer(NextStep(say("For deeper tests, first run:"), say("Allow smoke runs"), offer), Tone.QUIET)
 
     def _install(self, steps: Steps, tested: Diagnosis) -> bool:
         now = self._before
         if now.footprint.moved() and (now := self.first_diagnosis(probe=False)).snapshot != self._before.snapshot:
             raise self.refusal(say("it has been changed during the search"))
-        try:
-            self.carry_out(steps, now)
-        except InstallerFailed as failure:
-            now = self.diagnose(probe=False)
-            cut_off = Sentence("{reason:clause}. To return to how it was: {command}")
-            raise CanaryError(cut_off(reason=failure.message, command=self.own_command("undo"))) from failure
-        else:
-            now = self.diagnose()
-            self._show_result(now, tested)
-        finally:
-            self.keep_result(now)
-        return bool(now.report.errors)
-
-    def _show_result(self, now: Diagnosis, tested: Diagnosis) -> None:
+        now = self.install(steps, now, say("{name} is upgraded.", name=self.name))
         if others := [change.what for change in package_changes(tested.snapshot, now.snapshot)]:
             self.warn(say("These are not as they were in the copy: {packages}.", packages=listing(others)))
-        if now.report.errors:
-            self.dialog.show(say("It is broken:"), Tone.BAD, now.report.errors[0].heading)
-        else:
-            self.dialog.show(say("{name} is upgraded.", name=self.name), Tone.GOOD, describe_tests(now.report))
+        return bool(now.report.errors)
 
 
 def _reason(held: HeldBack) -> Message:

@@ -1,6 +1,5 @@
 """`check` and `report`: the commands that diagnose environments and show the result."""
 
-import contextlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,21 +7,21 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from cudacanary.cli.diagnosing import described_hardware, diagnose_all, explain_nothing_found, with_packages
+from cudacanary.cli.diagnosing import diagnose_all, explain_nothing_found
 from cudacanary.cli.group import driver_option, flag, gpu_option, json_option, no_probe_option, option, subcommand, text
-from cudacanary.cli.terminal_dialog import terminal_context
+from cudacanary.cli.terminal_dialog import command_context
 from cudacanary.desktop.launch import has_desktop, open_page, readable_by_browser
 from cudacanary.errors import CanaryError
 from cudacanary.messages import say
-from cudacanary.model.report import EnvironmentReport, Report, Status
+from cudacanary.model.report import Report, Status
 from cudacanary.model.report_json import report_to_json
 from cudacanary.presentation.language import ENGLISH, language, speaking
 from cudacanary.presentation.page import Timelines, html_page, markdown_page, redactor
-from cudacanary.presentation.report_text import print_report
 from cudacanary.presentation.terminal import Terminal, complain
 from cudacanary.system.files.folders import write_private
 from cudacanary.system.host import system_name, user_name
 from cudacanary.workflows.context import Context
+from cudacanary.workflows.reports import described_hardware, with_stored_packages
 
 
 @subcommand(say("Diagnose environments now (default: every known one)."))
@@ -39,7 +38,7 @@ def check(
     if require_gpu and other_hardware:
         conflict = say("--require-gpu needs a real GPU, so it cannot be combined with --gpu or --driver.")
         raise click.UsageError(text(conflict))
-    context = terminal_context()
+    context = command_context()
     described = described_hardware(context, gpu, driver) if other_hardware else None
     report, failures = diagnose_all(context, envs, probe=probe, described=described)
     if failures and not report.environments:
@@ -47,7 +46,7 @@ def check(
     if as_json:
         print(report_to_json(report, indent=2))
     else:
-        print_report(report)
+        context.dialog.show_report(report)
     for note in () if envs else context.discovery.notes:
         complain(note)
     if not any(environment.frameworks or environment.errors for environment in report.environments):
@@ -70,7 +69,7 @@ def check(
 def report(
     env: str | None, output: Path | None, *, markdown: bool, english: bool, from_agent: bool, probe: bool
 ) -> int:
-    context = terminal_context()
+    context = command_context()
     if from_agent:
         found = _report_from_agent(context, env)
     else:
@@ -93,14 +92,14 @@ def report(
         context.folders.create_state()
         write_private(page := readable_by_browser(context.folders.page), text)
         Terminal().line(str(page), whole=True)
-        if not open_page(page) and has_desktop():
+        if not open_page(page.as_uri()) and has_desktop():
             raise CanaryError(say("no browser could be opened for {page}", page=page))
     return int(found.status is Status.BROKEN)
 
 
 def _report_from_agent(context: Context, env: str | None) -> Report:
     latest = context.agents_report
-    environments = tuple(_with_packages(context, report) for report in latest.environments)
+    environments = tuple(with_stored_packages(context, report) for report in latest.environments)
     latest = replace(latest, machine=replace(latest.machine, system=system_name()), environments=environments)
     if not env:
         return latest
@@ -109,13 +108,6 @@ def _report_from_agent(context: Context, env: str | None) -> Report:
         if report.id == id:
             return replace(latest, status=report.status, environments=(report,))
     raise CanaryError(say("the agent has no result for {name}; leave out --from-agent to check it now", name=env))
-
-
-def _with_packages(context: Context, report: EnvironmentReport) -> EnvironmentReport:
-    with contextlib.suppress(CanaryError):  # _timelines reports an unreadable history
-        if snapshot := context.history.snapshot(report.id):
-            return with_packages(report, snapshot)
-    return report
 
 
 def _timelines(context: Context, found: Report) -> Timelines:

@@ -7,7 +7,7 @@ import click
 
 from cudacanary.cli.diagnosing import diagnose_all
 from cudacanary.cli.group import json_option, subcommand
-from cudacanary.cli.terminal_dialog import terminal_context
+from cudacanary.cli.terminal_dialog import command_context
 from cudacanary.codec import to_json
 from cudacanary.errors import CanaryError
 from cudacanary.inventory.environment.locate import environment_at
@@ -43,7 +43,7 @@ _LAYERS = {
 @click.argument("other")
 @json_option
 def compare(env: str, other: str, *, as_json: bool) -> int:
-    context = terminal_context()
+    context = command_context()
     if not (own := _report(context, env)) or not (others := _report(context, other)):
         return 2
     first, second = _side(own, env, others), _side(others, other, own)

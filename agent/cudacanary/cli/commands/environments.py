@@ -5,37 +5,31 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import click
-from msgspec.structs import replace
 
 from cudacanary.cli.diagnosing import explain_nothing_found
 from cudacanary.cli.group import flag, json_option, option, subcommand, text
-from cudacanary.cli.terminal_dialog import TerminalDialog, terminal_context
+from cudacanary.cli.terminal_dialog import TerminalDialog, command_context
 from cudacanary.desktop.launch import has_desktop, open_text
-from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.discovery.search import from_settings
 from cudacanary.errors import CanaryError
-from cudacanary.frameworks.builds import find_builds
-from cudacanary.inventory.environment.locate import environment_at
-from cudacanary.inventory.inventory import take_inventory
 from cudacanary.messages import listing, say, say_plural, separated
-from cudacanary.model.finding import Finding, Kind
-from cudacanary.model.report import EnvironmentReport, Outcome, Probe, Report, Status, overall_status
+from cudacanary.model.report import EnvironmentReport, Report, overall_status
 from cudacanary.model.report_json import report_to_json
 from cudacanary.presentation.labels import SOURCE_WORDS, by_urgency
 from cudacanary.presentation.terminal import Terminal, complain
 from cudacanary.system import fence
 from cudacanary.system.files.folders import user_folders
-from cudacanary.system.processes.quoting import words_of
+from cudacanary.system.processes.quoting import command_words
 from cudacanary.system.settings import as_path, covers, load_settings, mistake_in_imports
 from cudacanary.system.settings.editor import Value, create_settings, edit_environment, edit_list
-from cudacanary.workflows.context import Context
+from cudacanary.workflows.reports import known_reports
 
 
 @subcommand(say("List the environments that have a GPU framework."), name="list")
 @json_option
 def list_environments(*, as_json: bool) -> int:
-    context = terminal_context()
-    reports, machine = _known_reports(context), context.agents_report.machine
+    context = command_context()
+    reports, machine = known_reports(context), context.agents_report.machine
     if as_json:
         status = overall_status(report.status for report in reports)
         print(report_to_json(Report(status, machine, tuple(reports)), indent=2))
@@ -50,8 +44,8 @@ def list_environments(*, as_json: bool) -> int:
 
 def show_and_offer_tests() -> None:
     """List the environments, and offer to allow tests in those that the user has not added yet."""
-    context, terminal = terminal_context(), Terminal()
-    if not (reports := _known_reports(context)):
+    context, terminal = command_context(), Terminal()
+    if not (reports := known_reports(context)):
         terminal.line(say("It has found no GPU environment yet. To name one: cudacanary add /path/to/environment"))
         return
     terminal.line()
@@ -71,28 +65,6 @@ def show_and_offer_tests() -> None:
         _add_all()
     else:
         terminal.line(say("To allow the tests: cudacanary add --all"), whole=True)
-
-
-def _known_reports(context: Context) -> list[EnvironmentReport]:
-    from_agent = context.agents_report
-    latest = {report.id: report for report in from_agent.environments if from_agent.agent and from_agent.agent.running}
-    reports = []
-    for known in context.known():
-        report = latest.get(known.id) or _unchecked_report(known, context)
-        if report.is_for_gpu or known.named:
-            reports.append(replace(report, source=known.source, needs_adding=known.needs_adding(context.settings)))
-    return reports
-
-
-def _unchecked_report(known: KnownEnvironment, context: Context) -> EnvironmentReport:
-    environment, own = environment_at(as_path(known.id)), known.policy(context.settings).variables
-    inventory = environment and take_inventory(environment, context.variables, context.host, run_scripts=False, own=own)
-    probe = Probe(Outcome.SKIPPED, say("`list` runs no test"))
-    frameworks = tuple(build.report(probe) for build in find_builds(inventory)) if inventory else ()
-    note = Finding.note(Kind.NOT_CHECKED, say("The agent has no result for it; `cudacanary check` gives one"))
-    return EnvironmentReport(
-        known.name, str(known.prefix), known.id, Status.UNVERIFIED, frameworks=frameworks, findings=(note,)
-    )
 
 
 def _print_table(reports: list[EnvironmentReport]) -> None:
@@ -137,7 +109,7 @@ def add(
 
 
 def _add(env: str, own: Mapping[str, Value]) -> int:
-    context = terminal_context()
+    context = command_context()
     known, path = context.named(env), context.folders.settings
     if own:
         edit_environment(path, context.heading_for(known), own)
@@ -154,7 +126,7 @@ def _add(env: str, own: Mapping[str, Value]) -> int:
 
 
 def _add_all() -> int:
-    if not (waiting := [report for report in _known_reports(terminal_context()) if report.needs_adding]):
+    if not (waiting := [report for report in known_reports(command_context()) if report.needs_adding]):
         Terminal().line(say("No environment is waiting for its tests to be allowed."))
     for report in waiting:
         _add(report.id, {})
@@ -173,14 +145,14 @@ def _own_settings(project: Path | None, imports: Sequence[str], test: str | None
     if imports:
         own["imports"] = imports
     if test is not None:
-        own["test"] = _words(test)
+        own["test"] = command_words(test)
     return own
 
 
 def _smoke_setting(commands: Sequence[str]) -> dict[str, Value]:
     """Convert the values of --smoke to the setting. Raise CanaryError if they are invalid."""
     if not {"auto", "never"}.intersection(commands):
-        lists = list(map(_words, commands))
+        lists = list(map(command_words, commands))
         if not all(lists):
             raise CanaryError(say("--smoke needs a command, such as 'python train.py'"))
         return {"smoke": lists} if lists else {}
@@ -191,17 +163,10 @@ def _smoke_setting(commands: Sequence[str]) -> dict[str, Value]:
     return {"smoke": commands[0]}
 
 
-def _words(command: str) -> list[str]:
-    try:
-        return words_of(command)
-    except ValueError as error:
-        raise CanaryError(say("the command cannot be split into words: {reason}", reason=str(error).lower())) from error
-
-
 @subcommand(say("Stop watching an environment. It is not deleted."))
 @click.argument("env", metavar="ENV")
 def remove(env: str) -> int:
-    context = terminal_context()
+    context = command_context()
     path, settings = context.folders.settings, context.settings
     try:
         known = context.named(env)

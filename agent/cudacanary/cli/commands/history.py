@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cudacanary.cli.group import json_option, subcommand
-from cudacanary.cli.terminal_dialog import terminal_context
+from cudacanary.cli.terminal_dialog import command_context
 from cudacanary.errors import CanaryError
 from cudacanary.history.kept.index import find_index, read_indexes
 from cudacanary.history.kept.summary import Numbering
@@ -27,7 +27,7 @@ _ENTRIES_SHOWN, _CHANGES_SHOWN = 10, 8
 @click.argument("env", metavar="[ENV]", required=False)
 @json_option
 def history(env: str | None, *, as_json: bool) -> int:
-    context = terminal_context()
+    context = command_context()
     indexes, timelines = read_indexes(context.folders), []
     for id in [_identify(context, env)] if env else context.history.environments():
         entries, found, environment = context.history.timeline(id), find_index(indexes, id), environment_at(Path(id))

@@ -14,7 +14,7 @@ from pathlib import Path
 import click
 
 from cudacanary.cli.group import flag, negative_flag, option, subcommand
-from cudacanary.cli.terminal_dialog import terminal_context
+from cudacanary.cli.terminal_dialog import command_context
 from cudacanary.desktop import launch
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.desktop.session import Desktop, open_desktop
@@ -28,7 +28,7 @@ from cudacanary.monitor.agent import Agent
 from cudacanary.presentation.labels import SEARCHED_PLACES
 from cudacanary.presentation.notices import Notice, command_failed
 from cudacanary.presentation.terminal import complain
-from cudacanary.system.files.folders import Folders
+from cudacanary.system.files.folders import Folders, leave_working_folder
 from cudacanary.system.processes.instance import AlreadyRunning, Request, only_instance
 from cudacanary.system.processes.own_process import run_command
 from cudacanary.text import printable
@@ -60,7 +60,7 @@ def run(envs: Sequence[str], tray: bool, home: str | None, restart: bool, superv
 
 
 def _run(envs: Sequence[str], *, tray: bool, supervised: bool) -> int:
-    context = terminal_context()
+    context = command_context()
     only = []
     for env in envs:
         try:
@@ -70,9 +70,7 @@ def _run(envs: Sequence[str], *, tray: bool, supervised: bool) -> int:
     if envs and not only:
         return 2
     with only_instance(context.folders), contextlib.closing(open_desktop(context.host)) as desktop:
-        if os.environ.get("CUDACANARY_HOME"):  # it may be relative
-            os.environ["CUDACANARY_HOME"] = str(context.folders.config)
-        os.chdir(context.folders.state.anchor)  # on Windows the working folder cannot be deleted
+        leave_working_folder(context.folders)
         _start_log(context.folders)
         agent = _Wiring(context, only, desktop, tray=tray).agent
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -104,23 +102,18 @@ class _Wiring:
             from cudacanary.desktop.tray import Actions, Tray
 
             check, stop = (functools.partial(agent.request, request) for request in (Request.CHECK, Request.STOP))
-            in_terminal = None if launch.terminal_program() is None else launch.open_in_terminal
-            actions = Actions(check, stop, self._open_report, self._command, starts_at_login, in_terminal)
-            self._tray = Tray(desktop, actions)
+            self._tray = Tray(desktop, Actions(check, stop, self._command, starts_at_login))
 
     def _command(self, *words: str) -> None:
         launch.run_in_background(words, lambda reason: self.agent.announce(command_failed(words[0], reason)))
 
-    def _open_report(self, environment: str | None = None) -> None:
-        self._command("report", "--from-agent", *([environment] if environment else []))
-
     def _deliver(self, notice: Notice) -> bool:
-        on_click = functools.partial(self._open_report, notice.environment)
+        on_click = functools.partial(self._command, *launch.page_arguments(notice.environment))
         on_button = functools.partial(self._command, *notice.consent) if notice.consent else None
-        if notice.undo and notice.environment and launch.terminal_program() is not None:
-            on_button = functools.partial(launch.open_in_terminal, "undo", "--window", *notice.undo, notice.environment)
+        if notice.undo and (id := notice.environment):
+            on_button = functools.partial(self._command, *launch.page_arguments(id, ("undo", id, *notice.undo)))
         try:
-            self._desktop.notify(notice, on_click if notice.command or notice.environment else None, on_button)
+            self._desktop.notify(notice, on_click, on_button)
         except NotDelivered as reason:
             _log.warning("could not show %r: %s", str(notice.heading), reason)
             return False

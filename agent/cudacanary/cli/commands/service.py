@@ -11,11 +11,12 @@ import click
 from cudacanary.cli.commands.control import stop_agent
 from cudacanary.cli.commands.environments import show_and_offer_tests
 from cudacanary.cli.group import flag, negative_flag, text
-from cudacanary.cli.terminal_dialog import terminal_context
+from cudacanary.cli.terminal_dialog import TerminalDialog, command_context
 from cudacanary.desktop.launch import (
     DETACH_FLAG,
     RESTART_FLAG,
     SUPERVISED_FLAG,
+    has_desktop,
     has_own_session,
     readable_by_browser,
     runs_autostart_entries,
@@ -51,7 +52,10 @@ def service() -> None:
 @flag("--systemd", help=say("As a systemd user unit, which is the default without a desktop."))
 @negative_flag("--no-start", "start", help=say("Do not start the agent now."))
 def install_command(systemd: bool, start: bool) -> int:
-    return install(systemd=systemd, start=start)
+    status = install(systemd=systemd, start=start)
+    if start and has_desktop() and TerminalDialog().can_ask:
+        start_detached(own_command("open", windowless=True))
+    return status
 
 
 def install(*, systemd: bool, start: bool) -> int:
@@ -94,6 +98,13 @@ def install(*, systemd: bool, start: bool) -> int:
     return 0
 
 
+@service.command("start", hidden=True)
+def start_command() -> int:
+    """Start the agent for now only. The page calls this."""
+    start_agent()
+    return 0
+
+
 def start_agent() -> None:
     if not agent_is_running(folders := user_folders()):
         start_detached(_self_restarting(folders))
@@ -132,8 +143,8 @@ def uninstall(*, stop: bool) -> int:
         remove_leftovers(folders)
         with kept_lock(folders):  # without the agent, nothing would ever delete the kept files
             enforce_limits(folders, 0, say("the service is being uninstalled"))
-        terminal_context().tell_of_housekeeping()
-        for folder in (folders.requests, folders.news, folders.untold):
+        command_context().tell_of_housekeeping()
+        for folder in (folders.requests, folders.news, folders.untold, folders.jobs):
             shutil.rmtree(folder, ignore_errors=True)
         if not (folders.history.exists() or folders.top or folders.of_other_machines()):
             folders.owner.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ from rich.cells import set_cell_size
 from cudacanary.binaries.errors import BadBinary
 from cudacanary.checks.environment import check_interpreter
 from cudacanary.cli.group import subcommand
-from cudacanary.cli.terminal_dialog import terminal_context
+from cudacanary.cli.terminal_dialog import command_context
 from cudacanary.errors import CanaryError
 from cudacanary.frameworks.builds import find_builds
 from cudacanary.frameworks.replay import Replayer
@@ -29,7 +29,7 @@ from cudacanary.presentation.terminal import Terminal
 @click.argument("env", metavar="ENV")
 @click.argument("library")
 def why(env: str, library: str) -> int:
-    context = terminal_context()
+    context = command_context()
     inventory = context.inventory(context.named(env))
     environment, builds = inventory.environment, find_builds(inventory)
     if not builds:

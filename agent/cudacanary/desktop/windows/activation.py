@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from cudacanary.desktop.launch import open_in_terminal, run_without_window
+from cudacanary.desktop.launch import page_arguments, run_without_window
 from cudacanary.desktop.notifications import NotDelivered
 from cudacanary.desktop.windows import WindowsDesktop
 from cudacanary.desktop.windows.registration import SCHEME, stored_toasts
@@ -24,12 +24,11 @@ def follow_link(arguments: Sequence[str]) -> None:
     if not link or not (toast := stored_toasts().get(link[2])):
         return
     os.environ["CUDACANARY_HOME"] = toast.home or ""
-    environment = [toast.environment] if toast.environment else []
+    id, words = toast.environment, page_arguments(toast.environment)
     if link[1] == "undo":
-        if toast.undo:
-            open_in_terminal("undo", "--window", *toast.undo, *environment)
-        return
-    words = toast.consent if link[1] == "allow" else ("report", "--from-agent", *environment)
+        words = page_arguments(id, ("undo", id, *toast.undo)) if id and toast.undo else ()
+    elif link[1] == "allow":
+        words = toast.consent
     if words and (reason := run_without_window(words)) is not None:
         with contextlib.suppress(NotDelivered):
             WindowsDesktop().notify(command_failed(words[0], reason))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup, escape
 from msgspec import Struct
 
 from cudacanary import __version__
@@ -17,6 +18,7 @@ from cudacanary.model.finding import Area, Finding
 from cudacanary.model.report import EnvironmentReport, FrameworkReport, Machine, Report, Status
 from cudacanary.presentation.labels import (
     STATUS_WORDS,
+    VERDICTS,
     by_urgency,
     distinct_name,
     headline,
@@ -28,7 +30,7 @@ from cudacanary.presentation.labels import (
 )
 from cudacanary.presentation.language import language, translated
 from cudacanary.system import fence
-from cudacanary.system.files.resources import data_file
+from cudacanary.system.files.resources import data_file, table
 from cudacanary.system.processes.own_process import as_typed
 from cudacanary.system.processes.quoting import scripts
 from cudacanary.text import printable
@@ -39,13 +41,6 @@ _PROJECT = say("Project")
 _LINKS = {Area.GPU: _GPU, Area.DRIVER: _DRIVER, Area.ADD_ON: _ADD_ONS, Area.PROJECT: _PROJECT}
 Timelines = Mapping[str, Sequence[Entry]]
 _MARKDOWN_MARKS = re.compile(r"[\\`*\[\]<>|&#@~$]|(?<![^\W_])_|_(?![^\W_])")
-_VERDICTS = {
-    "broken": Sentence("{name} is broken"),
-    "warning": Sentence("{name} needs attention"),
-    "checking": Sentence("{name} is being checked"),
-    "ok": Sentence("{name} works on the GPU"),
-    "unverified": Sentence("{name} shows no fault, but no GPU test ran"),
-}
 _STATES = {
     "broken": Sentence("Broken"),
     "warning": Sentence("Warning"),
@@ -110,7 +105,7 @@ def html_page(report: Report, timelines: Timelines) -> str:
     # The page's Content Security Policy allows only this script, and loads nothing.
     script = Path(__file__).with_name("report.js").read_text(encoding="utf-8")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    template = _templates(autoescape=True).get_template("report.html")
+    template = templates().get_template("report.html")
     return template.render(_template_values(report, timelines), icons=icons, script=script, script_hash=script_hash)
 
 
@@ -120,10 +115,10 @@ def markdown_page(report: Report, timelines: Timelines, redact: Callable[[str], 
         ticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
         return f"{ticks}\n{text}\n{ticks}"
 
-    templates = _templates(autoescape=False)
-    templates.filters["text"] = lambda value: _MARKDOWN_MARKS.sub(r"\\\g<0>", printable(redact(translated(value))))
-    templates.filters["code_block"] = code_block
-    return templates.get_template("report.md").render(_template_values(report, timelines))
+    markdown = templates(autoescape=False)
+    markdown.filters["text"] = lambda value: _MARKDOWN_MARKS.sub(r"\\\g<0>", printable(redact(translated(value))))
+    markdown.filters["code_block"] = code_block
+    return markdown.get_template("report.md").render(_template_values(report, timelines))
 
 
 def redactor(home: Path, user: str) -> Callable[[str], str]:
@@ -140,35 +135,23 @@ def redactor(home: Path, user: str) -> Callable[[str], str]:
     return redact
 
 
-def _templates(*, autoescape: bool) -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+def templates(*folders: Path, autoescape: bool = True) -> jinja2.Environment:
+    """Return the report's templates, with those in `folders`, which may use its parts."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([*folders, Path(__file__).parent]),
         autoescape=autoescape,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: translated(value) if isinstance(value, Message) else value,
     )
-    templates.filters |= {"text": lambda value: printable(translated(value)), "time": local_time, "place": _short_path}
-    return templates
-
-
-def _short_path(path: str, prefix: str) -> str:
-    """Shorten a path by removing the prefix that all files of the environment share."""
-    return re.sub(rf"^{re.escape(prefix)}(?:[\\/].*?(?=[\\/]site-packages[\\/]))?(?=[\\/])", "…", path)
-
-
-def _template_values(report: Report, timelines: Timelines) -> dict[str, object]:
-    return {
-        "report": report,
-        "headline": headline(report),
-        "environments": by_urgency(report.environments),
-        "timelines": timelines,
-        "language": language().replace("_", "-"),
+    environment.filters |= {"text": _text, "prose": _prose, "time": local_time, "place": _short_path}
+    environment.globals |= {
         "status_words": STATUS_WORDS,
         "version": __version__,
         "say": say,
-        "VERDICTS": _VERDICTS,
+        "language": lambda: language().replace("_", "-"),
+        "VERDICTS": VERDICTS,
         "LIBRARY_LABELS": {str(label): label for label in [say("Visual C++ runtime")]},
         "STATES": _STATES,
         "FINDINGS": _FINDINGS,
@@ -181,6 +164,33 @@ def _template_values(report: Report, timelines: Timelines) -> dict[str, object]:
         "project_results": project_results,
         "offered_programs": offered_programs,
         "what_the_fence_stops": fence.what_it_stops(),
-        "stack_of": lambda environment, framework: stack_of(report.machine, environment, framework),
-        "name_of": lambda environment: distinct_name(environment, report.environments),
+        "stack_of": stack_of,
+        "distinct_name": distinct_name,
+        "headline": headline,
     }
+    return environment
+
+
+def _text(value: object) -> str:
+    return printable(translated(value))
+
+
+def _prose(value: object) -> Markup:
+    """Return text with its `code` marked, and with a link for each of our own addresses. Any other stays text."""
+    addresses = {address for group in table("downloads.toml").values() for address in group.values()}
+
+    def marked(piece: str) -> Markup:
+        if piece in addresses:
+            return Markup('<a href="{0}" target="_blank" rel="noreferrer">{0}</a>').format(piece)
+        return Markup("<code>{}</code>").format(piece[1:-1]) if re.fullmatch("`[^`]+`", piece) else escape(piece)
+
+    return Markup().join(map(marked, re.split("(`[^`]+`|https://[!-~]*[a-z0-9/])", _text(value))))
+
+
+def _short_path(path: str, prefix: str) -> str:
+    """Shorten a path by removing the prefix that all files of the environment share."""
+    return re.sub(rf"^{re.escape(prefix)}(?:[\\/].*?(?=[\\/]site-packages[\\/]))?(?=[\\/])", "…", path)
+
+
+def _template_values(report: Report, timelines: Timelines) -> dict[str, object]:
+    return {"report": report, "environments": by_urgency(report.environments), "timelines": timelines}

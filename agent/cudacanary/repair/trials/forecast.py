@@ -25,7 +25,7 @@ from cudacanary.model.report import EnvironmentReport, Machine
 from cudacanary.probes.bisection import Bisection
 from cudacanary.probes.smoke.proof import put_back
 from cudacanary.remedies.going_back import plan_return
-from cudacanary.repair.runner import run_visibly
+from cudacanary.repair.runner import Listener, run_visibly
 from cudacanary.repair.steps import KeptPackages, Steps
 from cudacanary.repair.trials.clone import Clone, relocated
 from cudacanary.repair.trials.earlier import as_it_is
@@ -61,6 +61,7 @@ def forecast(
     folders: Folders,
     baselines: Baselines,
     progress: Callable[[Message], None],
+    listener: Listener | None,
 ) -> Forecast:
     """Try an install on a copy. Raises CanaryError.
 
@@ -73,7 +74,7 @@ def forecast(
         before = copy.diagnose(baselines)
         progress(say("installing into the copy"))
         for invocation in command.for_copy(copy, original, progress):
-            if status := copy.install(functools.partial(run_visibly, *invocation)):
+            if status := copy.install(functools.partial(run_visibly, *invocation, listener)):
                 failure = Sentence("the install failed in the copy (status {status}), so there is nothing to check")
                 raise CanaryError(failure(status=status))
         progress(say("checking the copy"))

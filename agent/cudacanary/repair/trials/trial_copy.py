@@ -107,10 +107,7 @@ class Original(Struct, frozen=True):
     policy: Policy
 
     def inventory(self, *, run_scripts: bool = False) -> Inventory:
-        own, project = self.policy.variables, self.policy.project
-        return take_inventory(
-            self.environment, self.variables, self.host, run_scripts=run_scripts, own=own, project=project
-        )
+        return take_inventory(self.environment, self.variables, self.host, run_scripts=run_scripts, policy=self.policy)
 
 
 class TrialCopy(Struct):

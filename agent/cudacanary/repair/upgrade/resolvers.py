@@ -35,7 +35,7 @@ from cudacanary.repair.trials.trial_copy import Original, TrialCopy, pip_or_else
 from cudacanary.repair.upgrade.search import Limits
 from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.files.folders import Folders
-from cudacanary.text import decoded
+from cudacanary.text import decoded, numbers_in
 
 
 class Resolver(ABC):
@@ -92,8 +92,13 @@ class _Locked(Resolver):
 
     def install(self, limits: Limits) -> None:
         project, tooling = self._project, self._project.tooling
-        project.set_lock()
-        project.lock(tooling.upgrade(self._names), self.holds, self._bounds(limits))
+        floors: dict[str, str] = {}
+        while True:
+            project.set_lock()
+            project.lock(tooling.upgrade(self._names), self.holds, self._bounds({**limits, **floors}))
+            if not (more := {name: each for name, each in self._floors(limits) if name not in floors}):
+                break
+            floors |= more
         self.copy.install(lambda: project.run(tooling.sync(with_project=False)))
         locked, present = project.locked, self.copy.original_files.packages
         dropped = self.inventory.locked if self._is_exact else ()
@@ -107,6 +112,19 @@ class _Locked(Resolver):
         has_moved = bool(self.inventory.packages.changed_since(tested))
         commands = (Command(self._tooling.sync(exact=self._is_exact)),) if has_moved else ()
         return Steps(commands=commands, edits=tuple(project.edits()))
+
+    def _floors(self, limits: Limits) -> Iterator[tuple[str, str]]:
+        """Yield a lower bound for each package that the copy's lock file takes back.
+
+        A resolver may choose an ancient release of one package, because that allows the newest of its dependencies.
+        """
+        locked, manager = self._project.locked, self._tooling.lock.manager
+        for package in self.movable():
+            name, present = package.name, without_label(package.version)
+            if name in locked and max(map(numbers_in, locked[name])) < numbers_in(present):
+                # These managers have only overrides, where an open range would lift the user's own upper bound.
+                overrides = manager in (Manager.PDM, Manager.PIXI) and package.ecosystem is Ecosystem.WHEEL
+                yield name, f"=={present}" if overrides else f">={present},{limits.get(name, '')}".rstrip(",")
 
     def _exact_sync_removes_nothing(self) -> bool:
         """Ask the manager. It would remove what was installed by hand, or for a group that is not selected."""

@@ -49,6 +49,7 @@ class Folders(Struct, frozen=True):
     pause = _StatePath("paused")
     news = _StatePath("news")
     page = _StatePath("report.html")
+    jobs = _StatePath("jobs")
     variable_edits = _StatePath("variables.json")
     rehearsals = _StatePath(".try")
     kept = _StatePath(".kept")
@@ -98,6 +99,13 @@ def user_folders() -> Folders:
     if owner := UNWATCHED.text_of(first.owner).strip():
         return first if owner == machine else other
     return other if other.state.exists() or belongs_to_gpu_node(first.history) else first
+
+
+def leave_working_folder(folders: Folders) -> None:
+    """Move a long-lived process to the root, because Windows cannot delete a folder that a process works in."""
+    if os.environ.get("CUDACANARY_HOME"):  # it may be relative
+        os.environ["CUDACANARY_HOME"] = str(folders.config)
+    os.chdir(folders.state.anchor)
 
 
 def write_private(path: Path, text: str, encoding: str = "utf-8", *, durable: bool = False) -> None:

@@ -67,11 +67,15 @@ def _is_deleted_lock_held(folders: Folders) -> bool:
 
 
 def agent_is_running(folders: Folders) -> bool:
-    if not folders.lock.exists():
+    return is_locked(folders.lock)
+
+
+def is_locked(lock: Path) -> bool:
+    if not lock.exists():
         return False
     try:
         # The short wait outlasts another `status` that asks at the same moment.
-        with filelock.FileLock(folders.lock, mode=0o600).acquire(timeout=0.03, poll_interval=0.005):
+        with filelock.FileLock(lock, mode=0o600).acquire(timeout=0.03, poll_interval=0.005):
             return False
     except filelock.Timeout:
         return True

@@ -26,6 +26,12 @@ def own_command(*words: str, windowless: bool = False) -> list[str]:
     return [str(python), "-P", "-m", "cudacanary", *words]
 
 
+def console_command(*words: str) -> list[str]:
+    """Like `own_command`, but never with pythonw.exe, whose children would each open a console of their own."""
+    python, *arguments = own_command(*words)
+    return [python.replace("pythonw.exe", "python.exe"), *arguments]
+
+
 def run_command(environments: Sequence[str], *flags: str, tray: bool) -> list[str]:
     """Return the argv that runs the agent."""
     named = ["--", *environments] if environments else []
@@ -40,8 +46,7 @@ def as_typed(*words: str, path: str | None = None) -> list[str]:
     # A relative PATH entry works from only one folder.
     if found and os.path.isabs(found):
         return ["cudacanary", *words]
-    python, *arguments = own_command(*words)
-    return [script, *words] if script else [python.replace("pythonw.exe", "python.exe"), *arguments]
+    return [script, *words] if script else console_command(*words)
 
 
 def launcher_beside(prefix: Path) -> Path:

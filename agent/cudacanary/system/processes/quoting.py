@@ -5,6 +5,9 @@ import shlex
 import sys
 from collections.abc import Sequence
 
+from cudacanary.errors import CanaryError
+from cudacanary.messages import say
+
 _BARE = re.compile(r"[\w.:\\/+=-][\w.:\\/+=~-]*")
 # What cmd and PowerShell read differently inside double quotes. PowerShell also treats typographic quotes as quotes.
 _READ_DIFFERENTLY = re.compile(r'[%$`"“”„]|\\$')
@@ -28,6 +31,14 @@ def words_of(command: str) -> list[str]:
     words.whitespace_split, words.commenters = True, ""
     words.escape = "" if sys.platform == "win32" else "\\"
     return [each for each in words if each.strip()]
+
+
+def command_words(command: str) -> list[str]:
+    """Split a command that the user has typed. Raises CanaryError."""
+    try:
+        return words_of(command)
+    except ValueError as error:
+        raise CanaryError(say("the command cannot be split into words: {reason}", reason=str(error).lower())) from error
 
 
 def command_line(argv: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,6 +17,7 @@ from cudacanary.codec import from_plain
 from cudacanary.errors import CanaryError
 from cudacanary.messages import Message, Sentence, paragraph, say, separated
 from cudacanary.model.finding import Kind
+from cudacanary.model.policy import Mirrors
 from cudacanary.text import is_dotted_name
 
 FORMAT_VERSION = 1
@@ -29,6 +30,8 @@ _CONTROL_ESCAPE = re.compile(r"(?<!\\)(\\\\)*\\[bfnrt]")
 _CODE = re.compile(r"[;'\"]|\w\(|\bimport ")
 _Text = Annotated[str, Meta(pattern=r"\A\s*[^\s\0][^\0]*\Z")]
 _Command = Annotated[tuple[_Text, ...], Meta(min_length=1)]
+# A password has no place here, since the address is shown in commands.
+_Index = Annotated[str, Meta(pattern=r"\A(https?://[\w.-]+(:\d+)?(/[\w.~+/-]*)?)?\Z")]
 # The expected type of each setting, for error messages. All other settings are lists.
 _KINDS = {
     "search_home": say("true or false, without quotes"),
@@ -40,6 +43,8 @@ _KINDS = {
     "test_seconds": say("a number from 1 to {most}, without quotes", most=LONGEST_TEST_S),
     "smoke": say("'auto', 'never' or a list of commands, such as [['python', 'train.py'], ['eval.ipynb']]"),
     "smoke_seconds": say("a number from 1 to {most}, without quotes", most=LONGEST_SMOKE_S),
+    "package_mirror": say("a quoted address that starts with https:// and holds no password"),
+    "pytorch_mirror": say("a quoted address that starts with https:// and holds no password"),
     "keep_gb": say("a number of gigabytes up to a million, without quotes, or 0 to keep nothing"),
 }
 
@@ -70,6 +75,12 @@ class Settings(Struct, frozen=True):
     environment: dict[str, OwnSettings] = field(default_factory=dict)
     keep_gb: Annotated[float, Meta(ge=0, le=1_000_000)] = 20
     language: str = "auto"
+    package_mirror: _Index = ""
+    pytorch_mirror: _Index = ""
+
+    @property
+    def mirrors(self) -> Mirrors:
+        return Mirrors(self.package_mirror, self.pytorch_mirror.rstrip("/"))
 
     @property
     def keep_bytes(self) -> int:
@@ -144,6 +155,15 @@ def load_settings(path: Path) -> Settings:
         raise SettingsMistake(path, number, advice) from error
     except _Mistake as mistake:
         raise SettingsMistake(path, _line_of(mistake.keys, text), mistake.advice) from None
+
+
+def mistake_in(values: Mapping[str, object]) -> Message | None:
+    """Return what is wrong with some top-level settings, if anything."""
+    try:
+        _check_top_level(dict(values))
+    except _Mistake as mistake:
+        return mistake.advice
+    return None
 
 
 def mistake_in_imports(names: Collection[str]) -> Message | None:

@@ -12,7 +12,7 @@ from cudacanary.messages import say
 from cudacanary.system.files.disk import real_path
 from cudacanary.system.files.folders import PRIVATE, write_private
 from cudacanary.system.files.resources import data_file
-from cudacanary.system.settings import load_settings, read_settings_file
+from cudacanary.system.settings import load_settings, mistake_in, read_settings_file
 
 Value = str | Sequence["Value"]
 
@@ -32,6 +32,15 @@ def edit_list(path: Path, key: str, *, drop: Callable[[str], bool], append: Iter
         entries.extend(map(_quoted, append))
         if entries and key not in document:
             document[key] = entries
+
+
+def edit_values(path: Path, values: Mapping[str, str | float | bool]) -> None:
+    """Set top-level settings. Raises CanaryError, and changes nothing, if one of the values is invalid."""
+    if mistake := mistake_in(values):
+        raise CanaryError(mistake)
+    with _editing(path) as document:
+        for key, value in values.items():
+            document[key] = _quoted(value) if isinstance(value, str) else value
 
 
 def edit_environment(path: Path, heading: str, values: Mapping[str, Value]) -> None:
