@@ -5,6 +5,8 @@ import pytest
 from support.story import BROKEN
 from support.tools import wait_for
 
+pytestmark = pytest.mark.full
+
 
 def test_a_probe_that_hangs_and_forks_holds_no_alert_up(user, story):
     forked = user.folder / "forked"

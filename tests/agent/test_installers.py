@@ -42,6 +42,7 @@ def test_an_installer_that_has_gone_quiet_is_waited_for(user, ml, desktop, outwa
     assert desktop.alerts() == []
 
 
+@pytest.mark.full
 def test_a_slow_deletion_by_rm_is_no_alarm(user, ml, desktop, outwait):
     with subprocess.Popen(["rm", "-rI", ml.prefix], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as deletion:
         (ml.site / NCCL).unlink()
@@ -65,6 +66,7 @@ def keep_busy(user, folder):
     wait_for(has_looked_twice)
 
 
+@pytest.mark.full
 def test_a_file_manager_that_unpacks_or_deletes_is_no_alarm(user, story):
     deep = story.ml.site / "torch/include/ATen/ops"
     deep.mkdir(parents=True)
@@ -87,6 +89,7 @@ def hook(event, about):
 sys.addaudithook(hook)"""
 
 
+@pytest.mark.full
 def test_pip_killed_halfway_is_announced_and_fixed(user, story):
     story.start("ok")
     (user.folder / "sitecustomize.py").write_text(_DIES_WHILE_WRITING)
@@ -97,6 +100,7 @@ def test_pip_killed_halfway_is_announced_and_fixed(user, story):
     story.hears(BROKEN, REPAIRED)
 
 
+@pytest.mark.full
 def test_the_agent_notices_nothing_of_a_try(user, ml, desktop, unchanged):
     user.variables["CUDACANARY_HOME"] = str(user.home / "state")
     user.state = user.home / "state"

@@ -16,6 +16,8 @@ from support.story import BROKEN, REPAIRED
 from support.tools import CUDACANARY, must, run, wait_for
 from support.toy_stack import NCCL
 
+pytestmark = pytest.mark.full
+
 
 def test_a_mistyped_variable_that_breaks_the_import_is_announced(user, story):
     story.start("ok")

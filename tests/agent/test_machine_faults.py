@@ -11,6 +11,8 @@ from support.story import BROKEN, REPAIRED, Story
 from support.tools import CUDACANARY, must, replace_file, run, wait_for
 from support.toy_stack import NCCL
 
+pytestmark = pytest.mark.full
+
 
 def test_a_full_disk_neither_loses_nor_repeats_an_alert(user, story):
     user.state.mkdir()

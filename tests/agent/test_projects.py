@@ -7,6 +7,7 @@ import pytest
 from support.tools import must
 
 
+@pytest.mark.full
 def test_one_alert_names_what_is_broken_and_a_change_that_nothing_depends_on_imports_nothing(user, ml, desktop, story):
     ml.install("hub==1.0", "diffuse==1.0", "speech", "vision", "strict")
     log = user.folder / "imports"
@@ -36,6 +37,7 @@ def test_what_only_an_import_can_settle_is_not_announced_before_it_has(user, ml,
     assert (user.published()["status"], story.titles()) == ("ok", [])
 
 
+@pytest.mark.full
 def test_a_framework_that_went_while_the_agent_was_down_is_announced_and_can_be_accepted(user, project, desktop):
     user.check(project, "--no-probe")
     user.start_agent("--no-tray")
@@ -84,6 +86,7 @@ def test_service_install_shows_what_it_found_and_all_of_it_can_be_tested_in_one_
         pytest.param(["--test", "python train.py"], "assert tuner.tune() == 1", "assert tuner.tune()", id="a test"),
     ],
 )
+@pytest.mark.full
 def test_saving_the_file_that_a_finding_names_turns_the_icon_back(user, project, gpu, settings, before, after):
     project.install("tuner==1.0")
     project.write("train.py", f"import tuner\n{before}")

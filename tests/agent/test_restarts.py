@@ -41,6 +41,7 @@ def kill_once_it_is_idle(story, change):
 @pytest.mark.parametrize(
     "kill", [kill_before_it_notices, kill_while_it_waits_to_scan, kill_in_mid_scan, kill_once_it_is_idle]
 )
+@pytest.mark.full
 def test_a_killed_agent_neither_loses_nor_repeats_an_alert(user, story, kill):
     story.install_gate()
     story.start("ok")
@@ -62,6 +63,7 @@ def test_a_breakage_while_the_agent_was_stopped_is_announced(user, story):
     story.hears(BROKEN)
 
 
+@pytest.mark.full
 def test_a_frozen_agent_is_not_taken_for_a_working_one(user, story):
     story.start("ok")
     for file in ("status.json", "agent.lock"):
@@ -69,6 +71,7 @@ def test_a_frozen_agent_is_not_taken_for_a_working_one(user, story):
     assert "problem: it has published nothing for 20 minutes" in user.run("status").stdout
 
 
+@pytest.mark.full
 def test_two_agents_and_three_checks_at_once_give_one_alert(user, story):
     story.break_it()
     agents = [user.start_agent(story.ml.prefix, "--no-tray") for _ in range(2)]
@@ -81,6 +84,7 @@ def test_two_agents_and_three_checks_at_once_give_one_alert(user, story):
     wait_for(lambda: {agent.poll() for agent in agents} == {None, 2})
 
 
+@pytest.mark.full
 def test_the_log_rotates_and_stays_private(user, story):
     user.state.mkdir()
     (user.state / "agent.log").write_bytes(b"x" * (1 << 20))
@@ -104,6 +108,7 @@ def test_the_agent_is_one_instance_that_loads_no_driver_and_needs_no_display(use
     assert user.status()["agent"]["running"] is False
 
 
+@pytest.mark.full
 def test_an_agent_whose_state_folder_is_in_the_searched_home_comes_to_rest(user, ml, gpu):
     user.state = user.home / "canary"
     user.variables["CUDACANARY_HOME"] = str(user.state)
@@ -114,6 +119,7 @@ def test_an_agent_whose_state_folder_is_in_the_searched_home_comes_to_rest(user,
         ml.install("six")
 
 
+@pytest.mark.full
 def test_a_pause_for_a_time_ends_by_itself(user, story):
     story.start("ok")
     user.run("pause", "3s")

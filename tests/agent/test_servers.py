@@ -21,6 +21,8 @@ from support.desktop import Processes
 from support.tools import must, require, wait_for
 from support.toy_stack import NCCL
 
+pytestmark = pytest.mark.full
+
 
 class Webhook(ThreadingHTTPServer):
     def __init__(self):

@@ -3,6 +3,8 @@
 import contextlib
 import os
 
+import pytest
+
 from support.tools import wait_for
 
 FAILS = "import lib\nassert lib.ANSWER == 1\n"
@@ -25,12 +27,12 @@ def test_one_click_allows_it_and_a_mend_in_the_code_ends_the_alert(user, smoke, 
     smoke.install("1.0", "ANSWER = 1")
     smoke.venv.write("train.py", FAILS)
     user.start_agent(smoke.venv.prefix)
+    wait_for(lambda: desktop.tooltip() == "work works on the GPU. Tested: imports and uses, but no program has run", 60)
+    desktop.choose_in_alert()
     assert desktop.wait_for_alert(1).splitlines()[:2] == [
         "work: run your programs briefly after an upgrade? | It would run train.py.",
         "A fence stops every change to your files, and every connection.",
     ]
-    wait_for(lambda: desktop.tooltip() == "work works on the GPU. Tested: imports and uses, but no program has run")
-    desktop.choose_in_alert()
     wait_for(lambda: desktop.tooltip() == "work works on the GPU. Tested: imports, uses and train.py", 60)
     assert "smoke = [['python', 'train.py']]" in (user.state / "config.toml").read_text()
     user.wait_until_idle()
@@ -56,6 +58,7 @@ def test_only_a_change_that_the_program_can_feel_repeats_it(user, smoke, gpu):
     assert user.wait_for_status("ok")["environments"][0]["smoke"]["detail"] == "train.py does not run to its end"
 
 
+@pytest.mark.full
 def test_other_results_are_announced_once(user, smoke, gpu, desktop):
     smoke.install("1.0", "ANSWER = 1")
     smoke.venv.write("train.py", "import lib\nprint('score', lib.ANSWER)")
@@ -68,6 +71,7 @@ def test_other_results_are_announced_once(user, smoke, gpu, desktop):
     assert (user.wait_for_status("warning")["status"], len(desktop.alerts())) == ("warning", 1)
 
 
+@pytest.mark.full
 def test_a_switch_back_to_known_packages_is_judged_before_any_test_ends(user, smoke, gpu):
     gate = user.folder / "gate"
     releases = {n: f"import os\nos.path.exists('{gate}') and open('{gate}').read()\nANSWER = {n}" for n in (1, 2)}

@@ -39,6 +39,7 @@ def test_a_change_is_seen_without_waiting_for_the_timer(user, ml, toys, desktop,
     assert words in desktop.wait_for_alert(1, seconds=15)
 
 
+@pytest.mark.full
 def test_a_retargeted_toolkit_link_and_a_library_dropped_on_the_path(user, ml, toys, gpu, desktop):
     shutil.copytree(toys / "nvjitlink-13.0", user.folder / "cuda-old/lib64")
     (user.folder / "cuda-new/lib64").mkdir(parents=True)
@@ -54,6 +55,7 @@ def test_a_retargeted_toolkit_link_and_a_library_dropped_on_the_path(user, ml, t
     assert "LD_LIBRARY_PATH" in desktop.wait_for_alert(3, seconds=15)
 
 
+@pytest.mark.full
 def test_a_check_in_a_terminal_with_other_variables_does_not_sway_the_agent(user, ml, toys, story):
     story.start("ok")
     user.variables["LD_PRELOAD"] = f"{toys}/nccl-2.21.5/libnccl.so.2"
@@ -63,6 +65,7 @@ def test_a_check_in_a_terminal_with_other_variables_does_not_sway_the_agent(user
     assert (user.status()["status"], story.titles()) == ("ok", [])
 
 
+@pytest.mark.full
 def test_a_deleted_environment_is_no_alarm_and_is_watched_again_when_it_returns(user, ml, toys, desktop, story):
     story.start("ok")
     shutil.rmtree(ml.prefix)
@@ -81,6 +84,7 @@ def test_without_names_the_agent_follows_path_in_the_profile(user, ml, gpu):
     assert [environment["name"] for environment in user.wait_for_status("ok")["environments"]] == ["ml"]
 
 
+@pytest.mark.full
 def test_environments_come_and_go_while_the_agent_runs(user, ml, toys, gpu, desktop):
     def wait_for_names(*names):
         user.wait_for_report(lambda report: {entry["name"] for entry in report["environments"]} == set(names), 20)
@@ -103,6 +107,7 @@ def test_environments_come_and_go_while_the_agent_runs(user, ml, toys, gpu, desk
     assert desktop.wait_for_alert(1).startswith("new: PyTorch is broken")
 
 
+@pytest.mark.full
 def test_with_one_watch_for_each_environment_an_install_is_still_seen_at_once(user, ml, gpu):
     user.start_agent(ml.prefix, "--no-tray", constants={"watch_limit": 3})
     user.wait_for_status("ok")
@@ -122,6 +127,7 @@ def test_settings_are_reloaded_and_a_mistake_keeps_the_last_good_ones(user, toys
     assert user.wait_for_status("ok")["agent"]["problems"] == []
 
 
+@pytest.mark.full
 def test_a_folder_that_was_replaced_is_watched_again(story):
     story.start("ok")
     folder = story.ml.site / "nvidia/nccl"

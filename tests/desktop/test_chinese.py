@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from support.tools import valid_report, wait_for
 
 CAUSE = "nvidia-nccl-cu12 2.21.5 覆盖了 libnccl.so.2，而 torch 需要的是 nvidia-nccl-cu13 里的那份"
@@ -46,6 +48,7 @@ def test_the_alert_the_menu_and_stored_results(user, ml, gpu, desktop, panel):
     assert IN_ENGLISH in user.run("status").stdout
 
 
+@pytest.mark.full
 def test_the_commands(user, ml, gpu):
     user.configure("language = 'zh_CN'")
     user.run("save", ml.prefix)

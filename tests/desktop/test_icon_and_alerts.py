@@ -13,7 +13,7 @@ def test_a_breakage_turns_the_icon_red_and_alerts_once_across_a_restart(user, ml
     agent = user.start_agent(ml.prefix)
     user.wait_for_status("ok")
     wait_for(lambda: desktop.icon_colour() == "green")
-    assert desktop.tooltip() == "ml works on the GPU"
+    assert desktop.tooltip() == "ml works on the GPU. Tested: imports"
     with user.rescan():
         ml.pip("install", "--force-reinstall", "--no-deps", "six", "nvidia-nccl-cu13==2.30.7")
     user.wait_for_status("ok")

@@ -66,6 +66,9 @@ def test_from_a_breaking_upgrade_to_the_newest_that_work_by_clicks_alone(page, w
     page.shows("+ hub==1.5", ".job")
     watched.has(hub="1.5", extra="2.0")
     watched.survives_a_sync()
+    watched.do("uv pip install --no-config --upgrade hub")
+    page.shows("speech is broken", "h1")
+    wait_for(lambda: not page.text(".job"))  # "upgraded" is no longer the news
 
 
 def test_an_undo_waits_for_its_answer_in_any_tab_and_starts_only_once(page, user, watched):
@@ -113,11 +116,12 @@ def test_a_running_installer_can_be_cancelled(page, user, ml):
     page.agree()
     page.shows("at ***", ".working")
     page.click("Cancel")
-    page.shows("ml may be half changed Cancelled.", ".job")
+    page.shows("Interrupted, so ml may be half changed Cancelled.", ".job")
     with pytest.raises(OSError, match="No such device"):  # nobody reads it any more
         os.open(gate, os.O_WRONLY | os.O_NONBLOCK)
 
 
+@pytest.mark.full
 def test_a_first_run_shows_the_gpu_and_installs_what_fits_after_a_failed_download(page, user, gpu, managed_index):
     (command,) = json.loads(user.run("advise", "torch", "torchvision", "torchaudio", "--json").stdout)["commands"]
     for name, _, version in (pin.partition("==") for pin in command[4:]):
@@ -144,6 +148,7 @@ def test_a_first_run_shows_the_gpu_and_installs_what_fits_after_a_failed_downloa
     page.shows("gpu-env", "h2")
 
 
+@pytest.mark.full
 def test_folders_tests_settings_and_the_forum_report(page, user, ml, gpu):
     user.copy_of(ml.prefix, f"home/{HOSTILE}/.venv")
     page.open()
@@ -179,6 +184,7 @@ def test_folders_tests_settings_and_the_forum_report(page, user, ml, gpu):
     assert "# The format of this file." in (user.state / "config.toml").read_text()
 
 
+@pytest.mark.full
 def test_an_error_is_explained_and_mended_with_the_keyboard_alone(page, user, ml):
     def press(label):
         def is_focused():
@@ -204,12 +210,16 @@ def test_an_error_is_explained_and_mended_with_the_keyboard_alone(page, user, ml
     assert ml.works()
 
 
+@pytest.mark.full
 def test_every_screen_fits_a_narrow_window(page, user, ml, gpu):
+    user.run("save", ml.prefix)
     ml.install("nvidia-nccl-cu12==2.21.5")
+    user.run("add", ml.prefix)
     user.check(ml)
     size = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
     page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
     page.open(ml.prefix)
+    page.shows("Undo this upgrade…")  # also without the agent
     screens = {"Report for a forum": "Report", "Environments": "ml is", "Explain an error": "Explain", "Folders": "Add"}
     for label, heading in {**screens, "Install": "Install", "Settings": "Settings"}.items():
         assert page.browser.execute_script("return document.documentElement.scrollWidth <= innerWidth"), label

@@ -83,7 +83,8 @@ def test_another_web_page_and_a_name_that_resolves_to_loopback_get_nothing(page,
         browser.get(f"http://127.0.0.1:{port}/")
         # Even with the secret, which it cannot read.
         attempts = """const [origin, secret, body, done] = arguments;
-            const options = {method: "POST", body: new URLSearchParams(body), headers: {Authorization: `Bearer ${secret}`}};
+            const headers = {Authorization: `Bearer ${secret}`};
+            const options = {method: "POST", body: new URLSearchParams(body), headers};
             Promise.allSettled([fetch(`${origin}/run`, options), fetch(`${origin}/run`, {...options, mode: "no-cors"})])
                 .then(() => done([localStorage.secret, document.cookie]))"""
         assert browser.execute_async_script(attempts, origin, secret, PAUSE) == [None, ""]

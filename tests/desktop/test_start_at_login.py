@@ -13,6 +13,8 @@ from cudacanary.system.files.disk import Disk
 from cudacanary.system.host import Host
 from support.tools import must, require, run, wait_for
 
+pytestmark = pytest.mark.full
+
 FOLDERS = ["plain", "my 环境 (gpu)", 'it\'s 100% "$odd" a=b']
 
 

@@ -44,6 +44,7 @@ def test_the_alert_and_the_menu_lead_to_the_page_which_asks_and_mends(user, ml, 
     assert ml.works()
 
 
+@pytest.mark.full
 def test_the_alerts_button_starts_the_undo(user, ml, desktop, panel, follow):
     start(user, ml.prefix)
     ml.install("nvidia-nccl-cu12==2.21.5")
@@ -56,6 +57,7 @@ def test_the_alerts_button_starts_the_undo(user, ml, desktop, panel, follow):
     assert ml.works()
 
 
+@pytest.mark.full
 def test_each_menu_item_does_its_job(user, ml, gpu, desktop, panel, follow):
     user.copy_of(ml.prefix, "home/cloned/.venv")
     user.variables["XDG_CURRENT_DESKTOP"] = "XFCE"
@@ -85,6 +87,7 @@ def test_each_menu_item_does_its_job(user, ml, gpu, desktop, panel, follow):
     assert agent.wait(10) == 0
 
 
+@pytest.mark.full
 def test_the_icon_waits_for_a_panel_and_returns_with_it_and_the_bus(user, ml, gpu, desktop):
     start(user, ml.prefix)
     desktop.start("xfconfd", "panel")

@@ -16,6 +16,8 @@ from support.reports import error
 from support.upgrade import save, states, undo
 from support.user import alarms
 
+pytestmark = pytest.mark.full
+
 RELEASED = Path(__file__).parents[1] / "formats/kept-files-1"
 
 

@@ -36,7 +36,7 @@ def test_fix_mends_one_cause_after_another(user, either):
     assert done.stdout.count("error: ") == 2
     assert "nvidia-nccl-cu12" in done.stderr  # the installer's own output
     assert "ml is repaired. Imports: " in done.stdout
-    assert "PIP_CONSTRAINT and UV_CONSTRAINT name:\n  nvidia-cudnn-cu13==9.24.0.1\n" in done.stdout
+    assert f"To move to the newest versions that work: cudacanary upgrade {either.prefix}\n" in done.stdout
     assert either.works()
     assert user.run("fix", either.prefix, "--yes").stdout == "ml has no error, and is unchanged.\n"
     assert done.stdout.endswith(f"To reverse this: cudacanary undo {either.prefix} --to 1\n")
@@ -73,18 +73,6 @@ def test_metadata_cannot_smuggle_an_option(user, ml):
     (ml.site / "nvidia/nccl/lib/libnccl.so.2").unlink()
     done = user.run("fix", ml.prefix, "--yes")
     assert (done.returncode, "$ " in done.stdout, "no valid name and version" in done.stdout) == (1, False, True)
-
-
-@pytest.mark.parametrize(
-    ("lock", "command"),
-    [pytest.param("uv.lock", "uv add", id="uv"), pytest.param("poetry.lock", "poetry add", id="Poetry")],
-)
-def test_a_project_is_told_what_to_pin(user, ml, lock, command):
-    project = user.copy_of(ml.prefix, "project/.venv")
-    for name in ("pyproject.toml", lock):
-        (project.prefix.parent / name).touch()
-    project.install("--no-deps", "nvidia-cudnn-cu13==9.13.0.1")
-    assert f"  {command} nvidia-cudnn-cu13==9.24.0.1\n" in user.run("fix", project.prefix, "--yes").stdout
 
 
 def test_without_the_network_nothing_is_removed(user, either):

@@ -10,9 +10,8 @@ from support.user import alarms
 
 
 def under(*kinds):
-    """Those that need a download run only in .ci/full."""
-    quick = ("uv", "pip", "uv-pip")
-    params = [kind if kind in quick else pytest.param(kind, marks=pytest.mark.full) for kind in kinds]
+    """Only .ci/full runs the other managers, which are slow or need a download."""
+    params = [kind if kind in ("uv", "uv-pip") else pytest.param(kind, marks=pytest.mark.full) for kind in kinds]
     return pytest.mark.parametrize("managed", params, indirect=True)
 
 

@@ -71,7 +71,9 @@ def test_a_copy_moves_to_any_kept_state_and_back_and_the_original_is_untouched(u
             assert str(copy.clone.target) in (copy.clone.target / "bin/k1").read_text()
             copy.move_to(copy.original_files)
             assert [run([copy.python, "-c", code]).returncode for code in (WORKS, "import hub")] == [1, 0]
-            copy.install(lambda: run(copy.installer.install_argv("hub==1.0"), env=copy.variables))
+            copy.install(
+                lambda: run(pip_or_else_uv(copy.setting.inventory()).install_argv("hub==1.0"), env=copy.variables)
+            )
     assert fingerprint(project.prefix) == before
 
 

@@ -129,7 +129,8 @@ def test_a_folder_on_the_command_line_is_built_in_a_copy_even_through_a_link(use
 @pytest.mark.parametrize(
     ("command", "reason"),
     [
-        ("poetry add six", "`poetry add six` cannot be rehearsed"),
+        ("poetry add six", "a project that `poetry` has locked"),
+        ("pipenv install six", "`pipenv install six` cannot be rehearsed"),
         ("uv run train.py", "cannot be rehearsed"),
         ("uv add --script train.py six", "--script would write outside"),
         ("uv sync", "needs a pyproject.toml"),

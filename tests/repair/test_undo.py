@@ -22,7 +22,7 @@ def test_undo_takes_an_upgrade_back_byte_for_byte_offline_and_can_be_undone(user
     add(either, "six==1.16.0")
     install_kernels(either, "1.0", "this GPU")
     good, untouched = contents(either.prefix), fingerprint(either.prefix)
-    number = save(user, either)
+    save(user, either)
     assert fingerprint(either.prefix) == untouched
     bytecode = {path for path in untouched if path.suffix == ".pyc"}
     upgrade(either)
@@ -35,7 +35,7 @@ def test_undo_takes_an_upgrade_back_byte_for_byte_offline_and_can_be_undone(user
     assert "hub 2.0 is removed" in refused.stdout
     done = undo(user, either)
     assert done.returncode == 0, done.stderr
-    assert f"ml is restored to state {number}." in done.stdout
+    assert "ml is back to how it was on 20" in done.stdout
     assert contents(either.prefix) == good
     assert set(either.prefix.rglob("*.pyc")) == bytecode
     assert either.runs(WORKS)
@@ -56,7 +56,7 @@ def test_history_numbers_the_states_and_undo_goes_to_any_that_is_kept(user, ml):
     assert states(user, ml)[2]["changes"] == [{"what": "hub", "before": None, "after": "1.0"}]
     assert [line.split()[0] for line in user.run("history", "ml").stdout.splitlines() if " kept" in line] == ["1", "3"]
     assert "state 2 of ml is not kept. The kept ones are 1 and 3" in undo(user, ml, "--to", "2").stderr
-    assert "already has the files of state 3" in undo(user, ml, "--to", third).stdout
+    assert "already has those files" in undo(user, ml, "--to", third).stdout
     (report,) = valid_report(undo(user, ml, "--to", first, "--json").stdout)["environments"]
     assert (report["status"], contents(ml.prefix)) == ("unverified", good)
 
@@ -112,17 +112,13 @@ def test_what_setup_py_installed_comes_back_too(user, ml):
     assert (undo(user, ml).returncode, contents(ml.prefix)) == (0, good)
 
 
-def test_undo_says_what_it_cannot_reach_and_how_to_hold_the_rest(user, project, gpu):
-    for name in ("pyproject.toml", "uv.lock"):
-        project.write(name, "")
+def test_undo_says_what_it_cannot_reach(user, project, gpu):
     save(user, project)
     project.install("--no-deps", "nvidia-cudnn-cu13==9.13.0.1", "six")
     user.variables["STANDIN"] = "old"
     assert (
         "It cannot undo:\n    NVIDIA driver from 580.95.05 to 535.183.01\n" in user.run("undo", project.prefix).stdout
     )
-    del user.variables["STANDIN"]
-    assert "  uv add nvidia-cudnn-cu13==9.24.0.1\n" in undo(user, project).stdout
 
 
 def test_a_renamed_project_keeps_its_history_and_its_kept_files(user, project):

@@ -34,6 +34,7 @@ def both(user, project):
     return good, broken, changing, len(calls)
 
 
+@pytest.mark.full
 def test_after_kill_9_at_seeded_moments_the_next_run_leaves_one_state_or_the_other(user, project, both):
     good, broken, changing, calls = both
     chance, halves = random.Random(13), 0
@@ -80,6 +81,7 @@ def test_an_interrupted_undo_waits_for_its_drive_and_yields_to_a_later_install_o
     ]
 
 
+@pytest.mark.full
 def test_a_write_that_fails_half_way_leaves_it_as_it_was(user, project, both):
     good, broken, changing, _ = both
     failures = 0
@@ -159,7 +161,7 @@ def test_on_another_drive_the_files_are_kept_on_that_drive(user, ml):
         "drive/work/ml/bin/python -c 'import torch; print(torch.version.cuda)'",
         "ls -A drive",
     )
-    assert ("is restored to state 1" in said, "\n13.0\n.cudacanary-kept-" in said, "status" in said) == (
+    assert ("is back to how it was" in said, "\n13.0\n.cudacanary-kept-" in said, "status" in said) == (
         True,
         True,
         False,

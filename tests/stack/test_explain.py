@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 
 import pytest
@@ -132,7 +133,7 @@ def test_an_error_that_is_not_about_the_stack_is_said_to_be_so(user, ml):
         return f"import os, torch\nos.environ['TOY_ON_COMPUTE'] = {f'raise {error}'!r}\ntorch.tensor([])"
 
     scripts = {
-        "program's own code": "import torch\n{}['batch']",
+        "does not know this error": "import torch\n{}['batch']",
         "memory ran out": inside_torch("RuntimeError('CUDA out of memory. Tried to allocate 2.00 GiB')"),
         "do not fit": inside_torch("RuntimeError('mat1 and mat2 shapes cannot be multiplied (1x2 and 3x4)')"),
         "cannot tell whether": "import torch\ntorch.tensor([[1.0]]) @ torch.tensor([[1.0], [1.0, 2.0]])",
@@ -186,3 +187,19 @@ def test_pasted_text_cannot_act_on_the_terminal(user):
     text = explain(user, 'File "/x\x1bc/site-packages/a.py", line 1, in f\nImportError: \x1bP\x07\x9b2J {a} [red]')[1]
     assert text.replace("\n", "").isprintable()
     assert "{a} [red]" in text
+
+
+def test_an_error_that_no_check_explains_is_tied_to_the_change_and_its_command_mends_it(user, project):
+    project.install("hub==1.0")
+    user.run("save", project.prefix)
+    project.install("hub==2.0")
+    user.run("save", project.prefix)
+    project.install("six")
+    script = project.write("train.py", "hub = __import__('h' + 'ub')\nhub.cached_download")
+    error = run([project.python, script]).stderr
+    text = explain(user, error, "--env", project.prefix)[1]
+    assert re.search("This error involves what changed on .*: hub from 1.0 to 2.0.\n", text)
+    command = text.partition("run where it failed: cudacanary ")[2].split()
+    assert command == ["fix", str(project.prefix), "--", "python", "train.py"]
+    assert user.run("fix", "--yes", *command[1:], cwd=script.parent).returncode == 0
+    assert (run([project.python, script]).returncode, "six" in project.versions()) == (0, True)

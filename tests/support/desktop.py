@@ -30,6 +30,8 @@ history_length = 0
 max_icon_size = 48
 dmenu = /usr/bin/grep -e Undo -e Allow
 mouse_left_click = do_action, close_current
+[urgency_normal]
+timeout = 0
 """
 _PANEL = """<channel name="xfce4-panel" version="1.0"><property name="configver" type="int" value="2"/>
 <property name="panels" type="array"><value type="int" value="1"/><property name="panel-1" type="empty">
@@ -171,9 +173,6 @@ class Desktop(Processes):
             self.click(shape["X"] + 60, int(shape["Y"] + row * (list(menu).index(label) + 0.5)))
             menu = menu[label]
         wait_for(lambda: not self.menu_windows())
-
-    def window(self, program):
-        return run(["xdotool", "search", "--onlyvisible", "--class", program], env=self._own).stdout.strip()
 
     def menu_windows(self):
         found = run(["xdotool", "search", "--onlyvisible", "--name", "wrapper"], env=self._own).stdout.split()

@@ -191,7 +191,6 @@ def test_notifications_that_are_turned_off_are_not_got_round(center, balloons, m
 
 def test_a_link_does_only_what_its_toast_offered(center, monkeypatch):
     started = []
-    monkeypatch.setattr(activation, "open_in_terminal", lambda *words: started.append(list(words)))
     monkeypatch.setattr(activation, "run_without_window", started.append)
     notify(broken("ml"))
     notify(broken("a", "b"))
@@ -211,14 +210,14 @@ def test_a_link_does_only_what_its_toast_offered(center, monkeypatch):
     for link in (report, undo, both):
         activation.follow_link([link])
     assert started == [
-        ["report", "--from-agent", "ml"],
-        ["undo", "--window", "--to", "3", "ml"],
-        ["report", "--from-agent"],
+        ("open", "--browser", "ml"),
+        ("open", "--browser", "--start=undo", "--start=ml", "--start=--to", "--start=3", "ml"),
+        ("open", "--browser"),
     ]
 
     monkeypatch.setattr(activation, "run_without_window", lambda _: "no browser")
     activation.follow_link([report])
-    assert texts(center.toasts()[-1]) == ["cudacanary report failed", "no browser"]
+    assert texts(center.toasts()[-1]) == ["cudacanary open failed", "no browser"]
 
 
 @pytest.fixture

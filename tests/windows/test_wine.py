@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from cudacanary.system.processes.quoting import scripts
+from support.browser import address_in
 from support.mingw import dll
 from support.native import nvidia_file
 from support.tools import CACHE, cached, contents, fingerprint, must, replace_file, wait_for
@@ -99,6 +100,28 @@ def test_fix_sets_the_users_path_only_when_told_and_undo_takes_it_back(wine, tf)
 
     assert wine.cudacanary("undo", tf, "--variables", "--yes").returncode == 0
     assert stored_path() == before
+
+
+def test_the_page_mends_it_by_clicks_and_a_job_can_be_cancelled(wine, tf, page):
+    wine.must("reg", "add", r"HKCU\Environment", "/f", "/v", "CUDA_PATH", "/d", r"C:\cuda\v8.0")
+    wine.store_path(r"%CUDA_PATH%\bin", CUDNN_5)
+    wine.start_agent(tf)
+    wine.wait_for_status("unverified")
+    wine.launch(r"C:\agent\Scripts\pythonw.exe", "-m", "cudacanary", "open", "--serve")
+    page.browser.get(address_in(wait_for(lambda: next(wine.state.glob("open-*.html"), None), 120)))
+    page.shows("Nothing wrong found in tf", "h1")
+    options = ["--no-index", "--no-deps", "--no-compile", "-f", wine.drive / "wheels"]
+    wine.must(tf / "Scripts/python.exe", "-m", "pip", "install", "--upgrade", *options, "tensorflow-gpu")
+    page.shows("needs cuDNN 6", ".cause", 180)
+    page.click("Fix it…")
+    page.shows("Run that?", ".job", 180)
+    (next(wine.state.glob("jobs/*/")) / "cancel").touch()  # as its button does, which a question hides
+    page.shows("Cancelled.", ".job")
+    page.click("Fix it…")
+    page.shows("Run that?", ".job", 180)
+    page.agree()
+    page.shows("tf is repaired.", ".job", 300)
+    wine.must(tf / "Scripts/python.exe", "-c", "import tensorflow", WINEPATH=f"{CUDA};{CUDNN_5}")
 
 
 def test_try_tells_that_the_upgrade_would_break_it(wine, tf):

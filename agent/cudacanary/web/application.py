@@ -24,7 +24,7 @@ from cudacanary.presentation.language import translated
 from cudacanary.system.files.resources import data_file
 from cudacanary.text import megabytes, printable
 from cudacanary.web.actions import ACTIONS
-from cudacanary.web.screens import Screens
+from cudacanary.web.screens import Screens, as_sentence
 from cudacanary.workflows.context import Context
 
 if TYPE_CHECKING:
@@ -133,4 +133,4 @@ class Application:
             problem = error
         else:
             return {"route": outcome} if isinstance(outcome, str) else {"done": translated(outcome or "")}
-        return {"error": printable(translated(problem))}
+        return {"error": printable(as_sentence(problem))}

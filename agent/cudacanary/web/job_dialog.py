@@ -109,7 +109,7 @@ class JobDialog:
         yield lambda doing: self.add(Event("doing", say("{label}: {text}", label=subject, text=doing)))
 
     def complain(self, problem: object) -> None:
-        self.add(Event("text", verbatim(problem), "warning problem"))
+        self.add(Event("problem", verbatim(problem), "warning"))
 
 
 def run_job(job: Job, dispatch: Callable[[Sequence[str], Context], int]) -> None:
@@ -127,7 +127,7 @@ def run_job(job: Job, dispatch: Callable[[Sequence[str], Context], int]) -> None
         except KeyboardInterrupt:
             dialog.show(say("Cancelled."), Tone.HEADING)
         except (CanaryError, OSError) as error:
-            dialog.add(Event("text", verbatim(error), "bad problem"))
+            dialog.add(Event("problem", verbatim(error), "bad"))
             if is_due_to_download(error):
                 again = NextStep(
                     say("To try again:"), say("Try again"), tuple(map(masked, task.arguments)), task.folder

@@ -23,7 +23,7 @@ from cudacanary.system.files.folders import PRIVATE, Folders, write_private
 from cudacanary.system.processes.instance import is_locked
 from cudacanary.system.processes.own_process import console_command
 
-_OUTPUT_SHOWN, _START_S = 200_000, 120
+_OUTPUT_SHOWN, _START_S, _KEPT_S = 200_000, 120, 86400
 PASTED = "{pasted}"
 """In a job's arguments, this stands for the file that holds the pasted text."""
 
@@ -31,7 +31,9 @@ PASTED = "{pasted}"
 class Event(Struct, frozen=True, omit_defaults=True):
     """One thing that a job has shown."""
 
-    kind: Literal["text", "list", "finding", "commands", "offer", "doing", "question", "answer", "mirror", "end"]
+    kind: Literal[
+        "text", "problem", "list", "finding", "commands", "offer", "doing", "question", "answer", "mirror", "end"
+    ]
     message: Message | None = None
     tone: str = "plain"
     then: Message | None = None
@@ -74,6 +76,7 @@ class StartedJob(Job):
         super().__init__(folder)
         record = from_json(_Record, (folder / "job.json").read_bytes())
         self.place, self.command, self.environment = record.place, record.command, record.environment
+        self._started = record.started
         # In this order, a job that starts or ends just now does not seem to have died.
         is_starting = self.task.exists() and abs(time.time() - record.started) < _START_S
         self._is_alive = is_starting or is_locked(self.lock)
@@ -95,6 +98,12 @@ class StartedJob(Job):
     @property
     def is_running(self) -> bool:
         return self._is_alive and not self.has_ended
+
+    @property
+    def last_active(self) -> float:
+        with contextlib.suppress(OSError):
+            return self.log.stat().st_mtime
+        return self._started
 
     @property
     def is_cancelled(self) -> bool:
@@ -128,6 +137,13 @@ class StartedJob(Job):
     def remove(self) -> None:
         if not self.is_running:
             shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def remove_old_jobs(folders: Folders) -> None:
+    """Remove the jobs whose results nobody has closed, once they are no news any more."""
+    for job in StartedJob.all(folders):
+        if time.time() - job.last_active > _KEPT_S:
+            job.remove()
 
 
 def start_job(folders: Folders, place: str, task: Task, environment: str | None, pasted: str = "") -> str:

@@ -4,7 +4,9 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
 import threading
+import time
 import urllib.parse
 from collections.abc import Callable
 from pathlib import Path
@@ -17,13 +19,23 @@ from cudacanary.codec import to_json
 from cudacanary.desktop.startup import starts_at_login
 from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
-from cudacanary.history.store import Entry
+from cudacanary.history.store import Entry, History
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.project.sources import project_folder
-from cudacanary.messages import say
-from cudacanary.model.report import AgentStatus, EnvironmentReport, Machine, Report, Source, Status, overall_status
+from cudacanary.messages import Message, say, verbatim
+from cudacanary.model.changes import changes_between
+from cudacanary.model.report import (
+    AgentStatus,
+    EnvironmentReport,
+    Machine,
+    Report,
+    Source,
+    Status,
+    overall_status,
+    timestamp,
+)
 from cudacanary.presentation.labels import by_urgency
-from cudacanary.presentation.language import ENGLISH, language, speaking, use_setting
+from cudacanary.presentation.language import ENGLISH, language, speaking, translated, use_setting
 from cudacanary.presentation.next_steps import next_steps
 from cudacanary.presentation.page import markdown_page, redactor, templates
 from cudacanary.system.files.disk import UNWATCHED
@@ -53,14 +65,15 @@ def route_of(environment: str) -> str:
 class _Later(Generic[T]):
     """A slow answer, which a thread finds while the page is already on screen."""
 
-    def __init__(self, find: Callable[[], T], failed: T) -> None:
-        self.value: T | None = None
+    def __init__(self, find: Callable[[], T], failed: T, meanwhile: T | None = None) -> None:
+        self.value, self.found_at = meanwhile, 0.0
 
         def run() -> None:
             try:
                 self.value = find()
             except (CanaryError, OSError):
                 self.value = failed
+            self.found_at = time.monotonic()
 
         threading.Thread(target=run, daemon=True).start()
 
@@ -68,7 +81,12 @@ class _Later(Generic[T]):
 class Screens:
     def __init__(self, context: Context) -> None:
         self._context, self._templates = context, templates(Path(__file__).with_name("templates"))
-        self._templates.filters |= {"json": to_json, "megabytes": megabytes, "command_line": command_line}
+        self._templates.filters |= {
+            "json": to_json,
+            "sentence": as_sentence,
+            "megabytes": megabytes,
+            "command_line": command_line,
+        }
         self._templates.globals |= {"route_to": route_to, "route_of": route_of, "next_steps": next_steps}
         self._machine: _Later[Machine] | None = None
         self._search: tuple[Settings, _Later[list[EnvironmentReport]]] | None = None
@@ -77,7 +95,7 @@ class Screens:
         """Return a value that changes whenever a screen may look different. It is cheap, as every tab keeps asking."""
         folders = self._context.folders
         facts: list[object] = [agent_is_running(folders), *(job.stamp for job in StartedJob.all(folders))]
-        facts += [bool(each and each.value is not None) for each in (self._machine, self._search and self._search[1])]
+        facts += [each and each.found_at for each in (self._machine, self._search and self._search[1])]
         for file in (folders.status, folders.history, folders.settings):
             with contextlib.suppress(OSError):
                 facts.append(file.stat().st_mtime_ns)
@@ -103,7 +121,7 @@ class Screens:
         except (CanaryError, OSError) as error:
             screen, values["error"] = "error", error
         place = route_of(query.get("id", "")) if screen == "environment" else f"/{screen}"
-        job = next((each for each in jobs if each.place == place), None)
+        job = next((each for each in jobs if each.place == place and not _is_outdated(each, values)), None)
         return self._templates.get_template(f"{screen}.html").render(values, screen=screen, jobs=jobs, job=job)
 
     def _report(self, context: Context, machine: Machine) -> Report:
@@ -112,7 +130,8 @@ class Screens:
         agent, environments = report.agent or AgentStatus(False), list(report.environments)
         if not agent.running:
             if not self._search or self._search[0] != context.settings:
-                self._search = context.settings, _Later(functools.partial(known_reports, context.afresh()), [])
+                search = functools.partial(known_reports, context.afresh())
+                self._search = context.settings, _Later(search, [], self._search[1].value if self._search else None)
             found = self._search[1].value
             environments, is_searching = environments if found is None else found, found is None
         environments = by_urgency(_brought_up_to_date(context, each) for each in environments)
@@ -135,9 +154,36 @@ def _brought_up_to_date(context: Context, report: EnvironmentReport) -> Environm
     with contextlib.suppress(CanaryError):
         stored = context.history.latest_report(report.id) if context.folders.history.exists() else None
     if stored and report.status is not Status.CHECKING and (stored.checked_at or "") > (report.checked_at or ""):
-        report = context.with_kept(replace(stored, source=report.source, needs_adding=report.needs_adding))
+        stored = replace(stored, source=report.source, needs_adding=report.needs_adding)
+        report = context.with_kept(_with_changes(context.history, stored))
     has_decided = _known(report).policy(context.settings).smoke is not None
     return replace(report, smoke_offer=()) if has_decided else report
+
+
+def _with_changes(history: History, report: EnvironmentReport) -> EnvironmentReport:
+    """Add what has changed since it last worked, which the history does not store with a report."""
+    now = history.snapshot(report.id) if report.alarms else None
+    if not (now and (baseline := history.baselines(report.id).for_errors(now, report.errors))):
+        return report
+    changes = changes_between(baseline.snapshot, now, report.findings)
+    return replace(report, changes=changes, compared_with=baseline.number)
+
+
+def _is_outdated(job: StartedJob, values: Values) -> bool:
+    """Return whether an environment has broken since a job ended, so that "repaired" would now mislead."""
+    if job.is_running or not (values.get("entries") and values["environment"].errors):
+        return False
+    return bool(values["entries"][-1].first_seen > timestamp(job.last_active))
+
+
+def as_sentence(problem: object) -> str:
+    """Translate a message that is written to follow "cudacanary: ", and give it a capital unless a name opens it."""
+    text, opening = translated(problem), verbatim(problem)
+    while (first := re.match(r"{(\w+)", opening.template)) and isinstance(
+        inner := dict(opening.arguments)[first[1]], Message
+    ):
+        opening = inner
+    return text if first or text.startswith(("cudacanary", "pixi")) else text[:1].upper() + text[1:]
 
 
 def _known(report: EnvironmentReport) -> KnownEnvironment:

@@ -16,6 +16,7 @@ from cudacanary.errors import CanaryError
 from cudacanary.messages import say
 from cudacanary.system.files.folders import write_private
 from cudacanary.web.application import Application, Tabs
+from cudacanary.web.jobs import remove_old_jobs
 from cudacanary.workflows.context import Context
 
 _LOOPBACK = "127.0.0.1"
@@ -27,6 +28,7 @@ class Server:
     def __init__(self, context: Context, route: str, port: int) -> None:
         """Listen on a port, or on any free one for 0. `route` is the first screen. Raises CanaryError."""
         self._folders, self._tabs, secret = context.folders, Tabs(), secrets.token_urlsafe(32)
+        remove_old_jobs(context.folders)
         os.environ.pop("LISTEN_PID", None)  # with it, cheroot would serve on a socket that systemd gave to an ancestor
         self._server = wsgi.Server((_LOOPBACK, port), Application(context, secret, self._tabs), shutdown_timeout=1)
         try:

@@ -149,7 +149,7 @@ def uninstall(*, stop: bool) -> int:
         if not (folders.history.exists() or folders.top or folders.of_other_machines()):
             folders.owner.unlink(missing_ok=True)
         state_files = (folders.status, folders.lock, folders.kept_lock, folders.pause, folders.variable_edits)
-        pages = (folders.page, readable_by_browser(folders.page))
+        pages = (folders.page, readable_by_browser(folders.page), *folders.state.glob("open-*.html"))
         for file in (*state_files, *pages, *folders.state.glob(f"{folders.log.name}*")):
             with contextlib.suppress(OSError):
                 file.unlink()
