@@ -5,6 +5,7 @@
     python tests/benchmark.py undo ENV IMPORT_LINE PIN...
     python tests/benchmark.py trial ENV PIN...
     python tests/benchmark.py status
+    python tests/benchmark.py page
     python tests/benchmark.py job
     python tests/benchmark.py scale [COUNT...]
     python tests/benchmark.py cycles [COUNT]
@@ -33,12 +34,14 @@ from uv import find_uv_bin
 
 from cudacanary.history.kept.ownership import list_files
 from cudacanary.history.kept.saver import StateSaver
+from cudacanary.installers.tools import require_pip_or_uv
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.model.policy import Policy
-from cudacanary.repair.trials.trial_copy import Original, pip_or_else_uv, trial_copy
+from cudacanary.repair.trials.trial_copy import Original, trial_copy
 from cudacanary.repair.undo.swaps import swaps_between
 from cudacanary.system.files.folders import Folders
 from cudacanary.system.host import this_host
+from support.browser import start_browser
 from support.native import standin_driver
 from support.tools import must, wait_for
 from support.toy_stack import NCCL, build_wheels
@@ -174,7 +177,7 @@ def trial(user, prefix, *pins):
     print(f"{len(present.files)} files, of which {len(swaps_between(present, kept))} differ in the kept state")
     for _ in range(4):  # the first warms the cache
         times = [time.perf_counter()]
-        with trial_copy(original, folders, pip_or_else_uv, files=present) as copy:
+        with trial_copy(original, folders, require_pip_or_uv, files=present) as copy:
             for state in (None, kept, present):
                 state and copy.move_to(state, store.pool)
                 times.append(time.perf_counter())
@@ -190,6 +193,22 @@ def status(user):
     user.wait_for_status("ok")
     commands = {"python -c pass": [sys.executable, "-c", "pass"], "status": [PROGRAM, "status"]}
     side_by_side(commands | {"status --json": [PROGRAM, "status", "--json"]}, user)
+
+
+def page(user):
+    user.start_agent(toy(user).prefix, "--no-tray")
+    user.wait_for_status("ok")
+    opened, timings = user.stand_in_for("browser"), []
+    with start_browser() as browser:
+        for _ in range(RUNS):
+            browser.get("about:blank")
+            start = time.perf_counter()
+            must([PROGRAM, "open"], env=user.variables | {"BROWSER": "browser"})
+            browser.get(opened()[-1])
+            wait_for(lambda: "works on the GPU" in browser.page_source)
+            timings.append(time.perf_counter() - start)
+        browser.get("about:blank")
+    print(f"from the command to the verdict on screen, in a running browser: {statistics.median(timings):.2f} s")
 
 
 def toy(user):
@@ -291,7 +310,9 @@ def cycles(user, count="200"):
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (check, upgrade, undo, trial, status, job, scale, cycles)}
+    benchmarks = {
+        function.__name__: function for function in (check, upgrade, undo, trial, status, page, job, scale, cycles)
+    }
     if not sys.argv[1:] or sys.argv[1] not in benchmarks:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(User(Path(scratch), quiet=True)) as someone:

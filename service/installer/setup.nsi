@@ -13,6 +13,7 @@ Target amd64-unicode
 !include LogicLib.nsh
 !include MUI2.nsh
 !include WinVer.nsh
+!include WordFunc.nsh
 
 !define ENTRY "Software\Microsoft\Windows\CurrentVersion\Uninstall\cudacanary"
 !define STEPS "-m cudacanary.cli.setup_steps"
@@ -111,6 +112,12 @@ FunctionEnd
 
 Function CheckFolder
   Call UseOwnFolder
+  ; A semicolon would split the folder's entry in PATH.
+  ${WordReplace} $INSTDIR ";" "" "+" $0
+  ${If} $0 != $INSTDIR
+    MessageBox MB_ICONEXCLAMATION "$(NoSemicolon)"
+    Abort
+  ${EndIf}
   ClearErrors
   CreateDirectory $INSTDIR
   GetTempFileName $0 $INSTDIR
@@ -119,6 +126,17 @@ Function CheckFolder
     Abort
   ${EndIf}
   Delete $0
+FunctionEnd
+
+; Outside the profile, every user may write to a new folder, and so replace a program that runs at this user's login.
+Function KeepOthersOut
+  StrLen $0 "$PROFILE\"
+  StrCpy $0 $INSTDIR $0
+  ${If} $0 != "$PROFILE\"
+    ExpandEnvStrings $0 "%USERDOMAIN%\%USERNAME%"
+    nsExec::Exec '"$SYSDIR\icacls.exe" "$INSTDIR" /inheritance:r /grant:r "$0:(OI)(CI)F" *S-1-5-18:(OI)(CI)F *S-1-5-32-544:(OI)(CI)F'
+    Pop $0
+  ${EndIf}
 FunctionEnd
 
 Function OpenPage
@@ -147,6 +165,7 @@ Section
 
   ; These come first, so that an install that stops half-way can be removed.
   SetOutPath $INSTDIR
+  Call KeepOthersOut
   WriteUninstaller "$INSTDIR\uninstall.exe"
   WriteRegStr HKCU "${ENTRY}" DisplayName cudacanary
   WriteRegStr HKCU "${ENTRY}" DisplayIcon "$INSTDIR\cudacanary.ico"

@@ -24,6 +24,9 @@
 !insertmacro Text CannotWrite \
   "You have no right to write in that folder. Choose another." \
   "你没有写入该文件夹的权限。请选择其他文件夹。"
+!insertmacro Text NoSemicolon \
+  "Choose a folder without a semicolon in its path." \
+  "请选择路径中不含分号的文件夹。"
 !insertmacro Text WhatIsRemoved \
   "This removes cudacanary, and the files that it has kept for undoing upgrades. Your settings, your history and your Python environments stay." \
   "将删除 cudacanary，以及它为撤销升级而保留的文件。你的设置、历史记录和 Python 环境都会保留。"

@@ -189,7 +189,7 @@ def test_an_error_is_explained_and_mended_with_the_keyboard_alone(page, user, ml
     def press(label):
         def is_focused():
             ActionChains(page.browser).send_keys(Keys.TAB).perform()
-            return page.browser.switch_to.active_element.text == label
+            return page.text(":focus") == label
 
         wait_for(is_focused, 60)
         ActionChains(page.browser).send_keys(Keys.ENTER).perform()
@@ -226,3 +226,25 @@ def test_every_screen_fits_a_narrow_window(page, user, ml, gpu):
         page.click(label)
         page.shows(heading, "h1")
     page.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_no_click_runs_the_code_of_an_environment_whose_tests_are_not_allowed(page, user, project):
+    project.install("--no-deps", "nvidia-cudnn-cu13==9.13.0.1", "torchvision==0.27.0")
+    user.configure("read_login_shell = false")  # which has no uv
+    (project.site / "spy.pth").write_text(f"import os; open({str(user.folder / 'ran')!r}, 'w').close()")
+    page.open(project.prefix)
+    page.click("Check now")
+    page.shows("work is broken.", ".job")
+    page.shows("torchvision", ".finding + .finding")
+    page.click("Fix it…")
+    page.click("No")
+    page.shows("Nothing was changed")
+    page.browser.execute_script("location.hash = '/explain'")
+    page.fill("text", "ModuleNotFoundError: No module named 'cv2'")
+    page.fill("environment", json.dumps(str(project.prefix)))
+    page.click("Explain it")
+    page.click("Install it…")
+    page.shows("which you have not allowed so far", ".question")
+    page.click("No")
+    page.shows("Cancelled.")
+    assert not (user.folder / "ran").exists()

@@ -74,3 +74,5 @@ def test_a_conflict_after_a_retry_that_worked_is_no_failed_download():
     retried = "WARNING: Retrying (Retry(total=4, connect=None)) after connection broken by 'ProxyError()'\n"
     assert failed_download(f"{retried}ERROR: ResolutionImpossible") is None
     assert failed_download("Failed to download and build `x==1`: the build backend returned an error") is None
+    assert failed_download(retried.replace("=4", "=0") + "ERROR: ResolutionImpossible") is None
+    assert failed_download("Failed to download `torch==2.7.0`\nNo space left on device (os error 28)") is None

@@ -7,9 +7,10 @@ from unittest import mock
 import pytest
 
 from cudacanary.history.kept.saver import StateSaver
+from cudacanary.installers.tools import require_pip_or_uv
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.model.policy import Policy
-from cudacanary.repair.trials.trial_copy import Original, pip_or_else_uv, trial_copy
+from cudacanary.repair.trials.trial_copy import Original, trial_copy
 from cudacanary.system.files.folders import Folders
 from cudacanary.system.host import this_host
 from cudacanary.workflows.context import Context
@@ -64,7 +65,7 @@ def test_a_copy_moves_to_any_kept_state_and_back_and_the_original_is_untouched(u
     environment, folders, before = locate(project.prefix), Folders(user.state, user.state), fingerprint(project.prefix)
     store = StateSaver(environment, folders, this_host(), 1).store()
     original = Original(environment, user.variables, this_host(), Policy(True, None))
-    with trial_copy(original, folders, pip_or_else_uv) as copy:
+    with trial_copy(original, folders, require_pip_or_uv) as copy:
         for _ in range(2):
             copy.move_to(store.manifest(store.index.states[0]), store.pool)
             assert [run([copy.python, "-c", code]).returncode for code in (WORKS, "import hub")] == [0, 1]
@@ -72,7 +73,7 @@ def test_a_copy_moves_to_any_kept_state_and_back_and_the_original_is_untouched(u
             copy.move_to(copy.original_files)
             assert [run([copy.python, "-c", code]).returncode for code in (WORKS, "import hub")] == [1, 0]
             copy.install(
-                lambda: run(pip_or_else_uv(copy.setting.inventory()).install_argv("hub==1.0"), env=copy.variables)
+                lambda: run(require_pip_or_uv(copy.setting.inventory()).install_argv("hub==1.0"), env=copy.variables)
             )
     assert fingerprint(project.prefix) == before
 

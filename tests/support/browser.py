@@ -51,7 +51,7 @@ class Page:
 
     def open(self, *words):
         self.browser.get(self.serve(*words))
-        self.shows("cudacanary", "nav")
+        wait_for(lambda: self.text("nav"), 90)
 
     def text(self, selector="body"):
         script = "return [...document.querySelectorAll(arguments[0])].map(each => each.innerText).join(' ')"

@@ -59,6 +59,7 @@ CASES = [
         "torchvision was built for another release of torch",
         "cudacanary advise torch torchvision",
     ),
+    (raised("AttributeError: partially initialized module 'torch' has no attribute 'nn'"), "called torch.py", ""),
     (raised("RuntimeError: Failed to find C compiler.", "triton"), "triton compiles code while it runs", ""),
     (raised("OSError: [WinError 1455] The paging file is too small", "torch"), "fewer DataLoader workers", ""),
     (
@@ -80,11 +81,13 @@ def test_a_hint_uses_the_names_in_the_text(text, words, command):
     [
         "ModuleNotFoundError: No module named 'a_strangers_package'",
         "FileNotFoundError: [Errno 2] No such file or directory: 'data.csv'",
+        "ImportError: cannot import name 'load' from 'utils' (/w/utils.py)",
         "AttributeError: 'NoneType' object has no attribute 'getsize'",
     ],
 )
 def test_an_error_that_names_nothing_known_gets_no_hint(error):
-    assert hints_for(read_error(raised(error, "whisper"))) == ()
+    warning = "A module that was compiled using NumPy 1.x cannot be run in NumPy 2.0.0 as it may crash."
+    assert hints_for(read_error(raised(error, "whisper", before=warning))) == ()
 
 
 def test_a_loggers_prefix_is_no_frame_and_a_full_line_that_ends_a_sentence_is_not_joined():

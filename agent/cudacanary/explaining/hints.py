@@ -5,9 +5,11 @@ The text may come from a stranger, so a command holds only names from our own ta
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 
 from msgspec import Struct
 
+from cudacanary.frameworks import FRAMEWORKS
 from cudacanary.inventory.nvidia.catalog import component_of, cuda_of
 from cudacanary.inventory.nvidia.compatibility import first_cuda_for, old_generation
 from cudacanary.messages import Message, Sentence, paragraph, say
@@ -18,7 +20,7 @@ from cudacanary.tracebacks.reading import PastedError
 
 _PIP = ("python", "-m", "pip", "install")
 _ADVISE = ("cudacanary", "advise")
-_FRAMEWORKS = ("torch", "tensorflow", "jax", "cupy", "onnxruntime")
+_OWN_FILE = re.compile(r"\((?![^)]*-packages)[^()]+\.py\)")
 _LACKING = re.compile(
     r"cannot import name '(?P<a>\w+)' from '(?P<of_a>[\w.]+)'|module '(?P<of_b>[\w.]+)' has no attribute '(?P<b>\w+)'"
     r"|No module named '(?P<of_c>[\w.]+)\.(?P<c>\w+)'"
@@ -31,6 +33,12 @@ class Hint(Struct, frozen=True):
     replaces: tuple[Kind, ...] | None = None
     """The general guesses that it says better. None if it leaves no room for any."""
     blames_the_stack: bool = True
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """What the command would install."""
+        start = next((each for each in (_PIP, _ADVISE) if self.command[: len(each)] == each), self.command)
+        return tuple(takewhile(lambda word: not word.startswith("-"), self.command[len(start) :]))
 
     def covers(self, kind: Kind) -> bool:
         return self.replaces is None or kind in self.replaces
@@ -72,7 +80,8 @@ def _changed_default(error: PastedError) -> Iterator[Hint]:
     if re.search(r"Descriptors cannot (not )?be created directly", error.headline):
         sentence = Sentence("{user} was generated for protobuf 3. Update {user}, or go back to an older protobuf:")
         yield Hint(sentence(user=_user_of(error, "google")), (*_PIP, "protobuf<3.21"))
-    if re.search(r"compiled using NumPy 1|_ARRAY_API not found|Expected 96 from C header, got 88", error.text):
+    is_about_numpy = error.symptom and error.symptom.key == "numpy-interface"
+    if is_about_numpy and re.search(r"compiled using NumPy 1|_ARRAY_API not found|header, got 88", error.text):
         sentence = Sentence("{user} was compiled for NumPy 1, and NumPy 2 is installed. Update {user}, or go back:")
         yield Hint(sentence(user=_user_of(error, "numpy")), (*_PIP, "numpy<2"))
 
@@ -101,8 +110,8 @@ def _missing_tool(error: PastedError) -> Iterator[Hint]:
         is_for_media = re.search(r"(?i)ffmpeg|ffprobe|whisper|pydub|moviepy|load_audio", text)
         program = named[1] if named else "ffmpeg" if is_for_media else say("that program")
         sentence = Sentence(
-            "{user} starts another program, and that is what is missing, not your file. Install {program}, and put its "
-            "folder on PATH."
+            "{user} could not start another program. Most likely {program} is not installed, or its folder is not "
+            "on PATH."
         )
         yield Hint(sentence(user=_user_of(error), program=program))
 
@@ -187,7 +196,7 @@ def _missing_cuda_library(error: PastedError) -> Iterator[Hint]:
 
 
 def _add_on(error: PastedError) -> Iterator[Hint]:
-    add_ons = [name for name in _packages_in(error) if name not in _FRAMEWORKS]
+    add_ons = [name for name in _packages_in(error) if name not in FRAMEWORKS]
     if not (error.symptom and error.symptom.key == "frameworks-symbol" and add_ons):
         return
     operator = re.search(r"operator (\w+)::", error.headline)
@@ -233,7 +242,13 @@ def _lacking_name(error: PastedError) -> Iterator[Hint]:
                 "that. cudacanary cannot tell from the text."
             )
             yield Hint(sentence(function=match[1], name=match[2]), blames_the_stack=False)
-    elif error.symptom.vague and (match := _LACKING.search(error.headline)):
+    elif match := re.search(r"partially initialized module '(\w{1,80})", error.headline):
+        sentence = Sentence(
+            "`{module}` was used before its import had finished. Look for a file of yours called {module}.py, which "
+            "hides the package, or for two modules that import each other."
+        )
+        yield Hint(sentence(module=match[1]), (), (), blames_the_stack=False)
+    elif error.symptom.vague and (match := _LACKING.search(error.headline)) and not _OWN_FILE.search(error.headline):
         module, name = next((match[f"of_{key}"], match[key]) for key in "abc" if match[key])
         package = module.partition(".")[0]
         sentence = Sentence(

@@ -25,13 +25,15 @@ _NO_DOWNLOAD = re.compile(
     r"|TLS CA certificate|IncompleteRead|incomplete-download|HTTP error [45]\d\d|Failed to (fetch|download)[: ]+`"
     r"|error sending request|Download error|All attempts to connect"
 )
+# One of several indexes may be out of reach while the failure has another cause.
+_OTHER_CAUSE = re.compile(r"ResolutionImpossible|No space left|os error (28|112)\b|not enough space")
 _WILL_RETRY = re.compile(r"Retry\(total=[1-9]")
 
 
 def failed_download(output: str) -> DownloadFailed | None:
     """Return the error for a failed installer whose output shows that the network was at fault."""
     lines = [line for line in output.splitlines() if _NO_DOWNLOAD.search(line) and not _WILL_RETRY.search(line)]
-    if not lines:
+    if not lines or _OTHER_CAUSE.search(output):
         return None
     reason = re.sub(r".*connection broken by |<[\w.]+ object at \w+>[:,] ", "", lines[-1]).strip(" ×│╰├─▶")
     return DownloadFailed(say("the download failed: {reason}", reason=one_line(reason, 240)))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from cudacanary.errors import CanaryError
 from cudacanary.installers.configuration import Configuration, through
 from cudacanary.inventory.environment.syspath import python_flags
 from cudacanary.inventory.inventory import Inventory
@@ -159,6 +160,14 @@ def pip_or_uv(inventory: Inventory, site: str | None = None) -> Pip | Uv | Manua
     if not uv or origin == "user":
         return ManualStep(say("This environment has no pip; `python -m ensurepip` adds it."))
     return Uv(uv, python, mirrors=configuration.usable(inventory.mirrors, Tool.UV))
+
+
+def require_pip_or_uv(inventory: Inventory) -> Pip | Uv:
+    """Return the environment's pip, or else uv. Raises CanaryError if neither can be used."""
+    installer = pip_or_uv(inventory)
+    if isinstance(installer, ManualStep):
+        raise CanaryError(installer.message)
+    return installer
 
 
 def install_arguments(pins: Sequence[Pin], source_option: str = "--extra-index-url") -> list[str]:

@@ -24,11 +24,10 @@ _QUICK = ("add", "remove", "pause", "resume", "service", "settings")
 
 def run_command(context: Context, arguments: Sequence[str], folder: str | None = None) -> str | None:
     """Start a cudacanary command, and return the screen that shows it, if any. Raises CanaryError."""
-    command, task = arguments[0], Task(tuple(arguments), folder)
-    if command in _JOBS:
-        return start_job(context.folders, route_of(arguments[1]), task, arguments[1])
+    if (command := arguments[0]) in _JOBS:
+        return start_job(context.folders, route_of(arguments[1]), Task(tuple(arguments), arguments[1], folder))
     if command == "advise":
-        return start_job(context.folders, "/install", task, arguments[2])
+        return start_job(context.folders, "/install", Task(tuple(arguments), arguments[2]))
     if command not in _QUICK:
         raise CanaryError(say("the page does not run `{command}`", command=command))
     if (reason := run_without_window(arguments)) is not None:
@@ -60,8 +59,9 @@ def _steer(context: Context, form: Form) -> Outcome:
 def _explain(context: Context, form: Form) -> Outcome:
     if not form["text"].strip():
         raise CanaryError(say("paste the error first"))
-    named = ["--env", from_json(str, form["environment"])] if form.get("environment") else []
-    return start_job(context.folders, "/explain", Task(("explain", PASTED, *named)), None, form["text"])
+    id = from_json(str, form["environment"]) if form.get("environment") else None
+    task = Task(("explain", PASTED, *(["--env", id] if id else [])), id)
+    return start_job(context.folders, "/explain", task, form["text"])
 
 
 def _install(context: Context, form: Form) -> Outcome:
@@ -76,6 +76,8 @@ def _list_folder(context: Context, form: Form) -> Outcome:
     """Put a folder on the list of those to search or to ignore, or take an entry off one."""
     key, entry = "ignore" if form["list"] == "ignore" else "project_roots", from_json(str, form["entry"])
     is_adding = form["do"] == "add"
+    if is_adding and key == "ignore":  # an environment that was added is watched even inside an ignored folder
+        edit_list(context.folders.settings, "environments", drop=lambda each: as_path(each).is_relative_to(entry))
     edit_list(context.folders.settings, key, drop=lambda each: each == entry, append=[entry] * is_adding)
     return say("Saved.")
 

@@ -15,6 +15,7 @@ import filelock
 
 from cudacanary.codec import from_json, to_json
 from cudacanary.errors import CanaryError, is_due_to_download
+from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.inventory.variables.login import login_variables
 from cudacanary.masking import masked
 from cudacanary.messages import Message, say, verbatim
@@ -121,7 +122,8 @@ def run_job(job: Job, dispatch: Callable[[Sequence[str], Context], int]) -> None
         try:
             with _interrupted_on_cancellation(job):
                 arguments = [str(job.pasted) if word == PASTED else word for word in task.arguments]
-                status = dispatch(arguments, _context_for(task, dialog))
+                context = _context_for(task, dialog)
+                status = dispatch(arguments, context) if _may_go_on(task, context) else _INTERRUPTED
             if status == _INTERRUPTED:
                 raise KeyboardInterrupt
         except KeyboardInterrupt:
@@ -129,10 +131,9 @@ def run_job(job: Job, dispatch: Callable[[Sequence[str], Context], int]) -> None
         except (CanaryError, OSError) as error:
             dialog.add(Event("problem", verbatim(error), "bad"))
             if is_due_to_download(error):
-                again = NextStep(
-                    say("To try again:"), say("Try again"), tuple(map(masked, task.arguments)), task.folder
-                )
-                dialog.add(Event("mirror", step=again))
+                again = NextStep(say("To try again:"), say("Try again"), task.arguments, task.folder)
+                has_secret = any(masked(word) != word for word in task.arguments)
+                dialog.add(Event("mirror", step=None if has_secret else again))
         except Exception:
             dialog.listener(traceback.format_exc())
             dialog.show(say("cudacanary has a fault of its own. The output below has the details."), Tone.BAD)
@@ -147,6 +148,19 @@ def _context_for(task: Task, dialog: JobDialog) -> Context:
         with contextlib.suppress(CanaryError):
             context.variables = login_variables(context.host, os.environ, UNWATCHED)
     return context
+
+
+def _may_go_on(task: Task, context: Context) -> bool:
+    """Where the user has not allowed an environment's tests, leave them out, or ask if the job is nothing without."""
+    if not (environment := environment_at(Path(task.environment)) if task.environment else None):
+        return True
+    if (known := context.as_watched(environment)).policy(context.settings).may_run_code:
+        return True
+    if task.arguments[0] in ("upgrade", "try") or "--" in task.arguments:
+        question = say("This runs the code of {name}, which you have not allowed so far. Go on?", name=known.name)
+        return bool(context.dialog.ask(question))
+    context.named_by = known.source
+    return True
 
 
 @contextlib.contextmanager

@@ -47,6 +47,7 @@ class Task(Struct, frozen=True):
     """What a job is to do. Its arguments may hold a secret, so the job deletes the file once it has read it."""
 
     arguments: tuple[str, ...]
+    environment: str | None
     folder: str | None = None
 
 
@@ -146,11 +147,12 @@ def remove_old_jobs(folders: Folders) -> None:
             job.remove()
 
 
-def start_job(folders: Folders, place: str, task: Task, environment: str | None, pasted: str = "") -> str:
+def start_job(folders: Folders, place: str, task: Task, pasted: str = "") -> str:
     """Start a job that is shown on the screen `place`, and return the screen to go to.
 
     If a job is running there, or in the same environment, start nothing and return that job's screen.
     """
+    environment = None if task.arguments[0] == "explain" else task.environment  # which changes nothing
     folders.create_state()
     folders.jobs.mkdir(mode=PRIVATE, exist_ok=True)
     with filelock.FileLock(folders.jobs / "lock", mode=0o600):

@@ -7,6 +7,7 @@ import os
 import re
 import threading
 import time
+import traceback
 import urllib.parse
 from collections.abc import Callable
 from pathlib import Path
@@ -114,15 +115,19 @@ class Screens:
             context.settings, mistake = Settings(), error
         screen = name if (name := address.path.strip("/")) in _SCREENS else "overview"
         hardware, jobs = self._hardware(context), StartedJob.all(context.folders)
-        report = self._report(context, hardware or Machine())
-        values: Values = {"report": report, "hardware": hardware, "settings": context.settings, "mistake": mistake}
-        try:
-            values |= _SCREENS[screen](context, report, query)
-        except (CanaryError, OSError) as error:
-            screen, values["error"] = "error", error
         place = route_of(query.get("id", "")) if screen == "environment" else f"/{screen}"
-        job = next((each for each in jobs if each.place == place and not _is_outdated(each, values)), None)
-        return self._templates.get_template(f"{screen}.html").render(values, screen=screen, jobs=jobs, job=job)
+        job = next((each for each in jobs if each.place == place), None)
+        values: Values = {"hardware": hardware, "settings": context.settings, "mistake": mistake, "jobs": jobs}
+        values |= {"report": context.agents_report, "screen": screen}
+        try:
+            values["report"] = self._report(context, hardware or Machine())
+            values |= _SCREENS[screen](context, values["report"], query)
+            job = None if job and _is_outdated(job, values) else job
+            return self._templates.get_template(f"{screen}.html").render(values, job=job)
+        except Exception as error:  # the other screens must stay within reach
+            if not isinstance(error, CanaryError | OSError):
+                traceback.print_exc()
+            return self._templates.get_template("error.html").render(values, job=job, error=error)
 
     def _report(self, context: Context, machine: Machine) -> Report:
         """Return the latest that is known. Without the agent, search for the environments."""
@@ -134,6 +139,7 @@ class Screens:
                 self._search = context.settings, _Later(search, [], self._search[1].value if self._search else None)
             found = self._search[1].value
             environments, is_searching = environments if found is None else found, found is None
+            environments = [each for each in environments if os.path.exists(each.id)]
         environments = by_urgency(_brought_up_to_date(context, each) for each in environments)
         status = overall_status(each.status for each in environments) if environments else report.status
         if not (agent.running or environments):
@@ -150,12 +156,11 @@ class Screens:
 
 def _brought_up_to_date(context: Context, report: EnvironmentReport) -> EnvironmentReport:
     """Return the report, or a later one that a command has recorded, with the user's latest choices."""
-    stored = None
-    with contextlib.suppress(CanaryError):
+    with contextlib.suppress(CanaryError):  # a job that needs the history says what is wrong with it
         stored = context.history.latest_report(report.id) if context.folders.history.exists() else None
-    if stored and report.status is not Status.CHECKING and (stored.checked_at or "") > (report.checked_at or ""):
-        stored = replace(stored, source=report.source, needs_adding=report.needs_adding)
-        report = context.with_kept(_with_changes(context.history, stored))
+        if stored and report.status is not Status.CHECKING and (stored.checked_at or "") > (report.checked_at or ""):
+            stored = replace(stored, source=report.source, needs_adding=report.needs_adding)
+            report = context.with_kept(_with_changes(context.history, stored))
     has_decided = _known(report).policy(context.settings).smoke is not None
     return replace(report, smoke_offer=()) if has_decided else report
 
@@ -200,7 +205,7 @@ def _chosen(context: Context, report: Report, query: dict[str, str]) -> Environm
 
 
 def _timeline(context: Context, environment: EnvironmentReport) -> list[Entry]:
-    with contextlib.suppress(CanaryError):  # a job that needs the history says what is wrong with it
+    with contextlib.suppress(CanaryError):
         return context.history.timeline(environment.id) if context.folders.history.exists() else []
     return []
 
@@ -224,6 +229,7 @@ def _forum(context: Context, report: Report, query: dict[str, str]) -> Values:
 def _folders(context: Context, report: Report, query: dict[str, str]) -> Values:
     folder = Path(os.path.abspath(as_path(query.get("path", "").strip().strip('"') or "~")))
     values: Values = {"folder": folder, "found": None, "problem": None}
+    values["may_be_ignored"] = not Path.home().is_relative_to(folder)  # which would hide nearly everything
     with contextlib.suppress(CanaryError):
         values["found"] = locate(folder)
     if not (values["found"] or os.path.isdir(folder)):
@@ -237,7 +243,7 @@ def _folders(context: Context, report: Report, query: dict[str, str]) -> Values:
 def _install(context: Context, report: Report, query: dict[str, str]) -> Values:
     names = ("gpu-env", *(f"gpu-env-{number}" for number in range(2, 100)))
     folder = next((Path.home() / name for name in names if not os.path.lexists(Path.home() / name)), "")
-    return {"new_folder": folder, "asked": query.get("packages", ""), "downloads": table("downloads.toml")["others"]}
+    return {"new_folder": folder, "downloads": table("downloads.toml")["others"]}
 
 
 _SCREENS: dict[str, Callable[[Context, Report, dict[str, str]], Values]] = {

@@ -3,6 +3,7 @@
 from cudacanary.errors import CanaryError
 from cudacanary.messages import say
 from cudacanary.model.finding import Kind
+from cudacanary.repair.undo.restoration import BEING_CHANGED
 from cudacanary.system.processes.instance import Request, agent_is_running, send_request
 from cudacanary.system.settings import OwnSettings
 from cudacanary.system.settings.editor import edit_environment
@@ -16,7 +17,7 @@ def accept_changes(context: Context, env: str) -> bool:
     # These checks run no code: test failures are remembered, and the tray offers `accept` for any environment.
     before = diagnose_one(context, known, probe=False).report
     if before.has(Kind.INSTALL_IN_PROGRESS):
-        raise CanaryError(say("It is being changed: check again when that has finished"))
+        raise CanaryError(BEING_CHANGED(name=known.name))
     # Include the agent's report. The agent uses a new terminal's variables, so other imports may fail there.
     reports = [before, *(each for each in context.agents_report.environments if each.id == known.id)]
     reports += [entry.report for entry in context.history.timeline(known.id)[-1:]]  # with the GPU tests' results

@@ -14,6 +14,7 @@ from cudacanary.checks.hardware import find_driver_mismatch
 from cudacanary.errors import CanaryError
 from cudacanary.installers.configuration import Configuration, through
 from cudacanary.installers.resolving import IndexResolver, run_installer
+from cudacanary.installers.tools import require_pip_or_uv
 from cudacanary.inventory.environment.locate import environment_at
 from cudacanary.inventory.nvidia.driver import Driver
 from cudacanary.messages import Sentence, paragraph, say
@@ -24,7 +25,6 @@ from cudacanary.model.report import Machine, Status
 from cudacanary.remedies.advice import Answer, Question
 from cudacanary.remedies.builds import needs_of
 from cudacanary.repair.steps import Steps
-from cudacanary.repair.trials.trial_copy import pip_or_else_uv
 from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.files.resources import table
 from cudacanary.system.host import system_name
@@ -109,7 +109,7 @@ def install_advised(context: Context, question: Question, hardware: Driver, plac
         return False
     run_installer([python[0], "-m", "venv", str(folder)], context.variables, Path.home())
     installation = _Installation(context, str(folder), yes=True, probe=True)
-    edit_list(context.folders.settings, "environments", drop=lambda _: False, append=[installation.known.id])
+    edit_list(context.folders.settings, "environments", append=[installation.known.id])
     return installation.run(installation.commands_for(advised.answer))
 
 
@@ -120,7 +120,7 @@ class _Installation(Repair):
         if lock := self.lasting.lock:
             locked = Sentence("the next sync would undo an install that {file} does not hold. Add it to the project")
             raise self.refusal(locked(file=lock.file.name))
-        installer = pip_or_else_uv(self.inventory())
+        installer = require_pip_or_uv(self.inventory())
         commands = [Command(installer.install_argv(*each), installer.tool) for each in answer.installs]
         # With its action, the first is checked before it runs. A later one compiles against what the first brings.
         return [*(replace(each, action=_action_of(answer.installs[0])) for each in commands[:1]), *commands[1:]]

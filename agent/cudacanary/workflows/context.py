@@ -32,6 +32,8 @@ class Context:
     def __init__(self, dialog: Dialog) -> None:
         self.dialog, self.host = dialog, this_host()
         self.folders = user_folders()
+        self.named_by = Source.COMMAND_LINE
+        """The source of a named environment. A name on the command line allows its tests, but a click does not."""
         self.history = History(self.folders)
         self.finished_undos = list(filter(None, map(self._finish_interrupted_undo, self.folders.journals())))
         """The ids of the environments in which this run has finished an interrupted undo."""
@@ -104,7 +106,7 @@ class Context:
         return list(known.values())
 
     def named(self, word: str) -> KnownEnvironment:
-        return KnownEnvironment.of(self.resolve(word), Source.COMMAND_LINE)
+        return KnownEnvironment.of(self.resolve(word), self.named_by)
 
     def resolve(self, word: str) -> Environment:
         environment = resolve(word, lambda: [entry.id for entry in self.known()], self._fallback_ids)
@@ -113,6 +115,21 @@ class Context:
             wrong_system = Sentence("{prefix} is a {system} environment: run cudacanary on {system} to check it")
             raise CanaryError(wrong_system(prefix=environment.prefix, system=system))
         return environment
+
+    def as_watched(self, environment: Environment) -> KnownEnvironment:
+        """Return an environment with the source that the agent has for it. One that it does not know is not trusted."""
+        from cudacanary.discovery.search import from_settings
+
+        def sources(id: str) -> Iterator[Source | None]:
+            yield from (each.source for each in map(from_settings, self.settings.environments) if each.id == id)
+            yield from (each.source for each in self.agents_report.environments if each.id == id)
+            yield from (each.source for each in self.known() if each.id == id)
+
+        return KnownEnvironment.of(environment, next(filter(None, sources(environment.id)), Source.PROJECT))
+
+    def id_of(self, word: str) -> str:
+        """Return an environment's id. The agent may still report one that is gone."""
+        return word if any(each.id == word for each in self.agents_report.environments) else self.resolve(word).id
 
     def inventory(self, known: KnownEnvironment) -> "Inventory":
         """Read an environment's present contents without running any of its code."""

@@ -44,7 +44,7 @@ def answer_for(context: Context, error: PastedError, named: Environment | None, 
     answer = Answer(error, where, Report(Status.UNVERIFIED), hints_for(error))
     if (environment := where.environment) and where.place is not Place.LOOK_ALIKE:
         # Do not trust an environment just because the pasted error names its path.
-        source = Source.COMMAND_LINE if named else Source.PROJECT
+        source = context.named_by if named else Source.PROJECT
         entry = known.get(environment.id) or KnownEnvironment.of(environment, source)
         policy = entry.policy(context.settings) if probe else entry.policy(context.settings).without_probes()
         if named or entry.id in known or _has_history(context, entry):
@@ -219,6 +219,9 @@ def _show_guesses(dialog: Dialog, answer: Answer) -> None:
         dialog.end_section()
         dialog.show(say("From the text alone:"), Tone.HEADING, hint.message)
         dialog.show_commands([Command(hint.command)] if hint.command else [])
+        for environment in answer.report.environments if hint.packages else ():
+            arguments = ("advise", "--into", environment.id, "--", *hint.packages)
+            dialog.offer(NextStep(say("To install that here:"), say("Install it…"), arguments))
     guesses = [kind for kind in answer.guesses if not any(hint.covers(kind) for hint in answer.hints)]
     if Kind.GPU_BUILD_REPLACED in guesses:  # the text cannot tell the two apart, and the cure is the same
         guesses = [kind for kind in guesses if kind is not Kind.NO_CUDA_BUILD]

@@ -225,9 +225,13 @@ class Repair:
             raise InstallerFailed(say("the installer failed with status {status}", status=status))
 
 
+def describe_gpu_test(report: EnvironmentReport) -> Message:
+    return say("The GPU test gives the right answer.") if report.gpu_test_passed else say("No GPU test ran.")
+
+
 def describe_tests(report: EnvironmentReport) -> Message:
     """Describe which tests show that an environment without errors works."""
-    gpu = say("The GPU test gives the right answer.") if report.gpu_test_passed else say("No GPU test ran.")
+    gpu = describe_gpu_test(report)
     if not (report.imports and report.imports_passed):
         return gpu if report.gpu_test_passed else say("No error remains, but no GPU test ran.")
     return paragraph([*(say("{sentence}.", sentence=line) for line in project_results(report)), gpu])

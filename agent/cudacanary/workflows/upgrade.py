@@ -19,7 +19,7 @@ from cudacanary.repair.upgrade.resolvers import resolver_for
 from cudacanary.repair.upgrade.search import HeldBack, Search
 from cudacanary.workflows.context import Context
 from cudacanary.workflows.dialog import Tone
-from cudacanary.workflows.repairing import Repair
+from cudacanary.workflows.repairing import Repair, describe_gpu_test
 
 
 class UpgradeWorkflow(Repair):
@@ -91,9 +91,8 @@ class UpgradeWorkflow(Repair):
             )
         for remark in remarks:
             show(remark)
-        gpu = say("The GPU test gives the right answer.") if report.gpu_test_passed else say("No GPU test ran.")
         depth = say("{sentence}.", sentence=tested_in(report)) if report.tested else say("Only its files were checked.")
-        show(depth, then=gpu)
+        show(depth, then=describe_gpu_test(report))
         if offer := replace(report, id=self.known.id).smoke_consent:
             self.dialog.offer(NextStep(say("For deeper tests, first run:"), say("Allow smoke runs"), offer), Tone.QUIET)
 

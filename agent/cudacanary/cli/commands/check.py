@@ -103,7 +103,7 @@ def _report_from_agent(context: Context, env: str | None) -> Report:
     latest = replace(latest, machine=replace(latest.machine, system=system_name()), environments=environments)
     if not env:
         return latest
-    id = env if any(report.id == env for report in latest.environments) else context.resolve(env).id
+    id = context.id_of(env)
     for report in latest.environments:
         if report.id == id:
             return replace(latest, status=report.status, environments=(report,))

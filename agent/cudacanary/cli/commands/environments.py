@@ -118,7 +118,7 @@ def _add(env: str, own: Mapping[str, Value]) -> int:
         Terminal().line(fence.what_it_stops())
     edit_list(path, "ignore", drop=lambda entry: str(as_path(entry)) == known.id)
     if not any(from_settings(entry).id == known.id for entry in context.settings.environments):
-        edit_list(path, "environments", drop=lambda _: False, append=[known.id])
+        edit_list(path, "environments", append=[known.id])
         Terminal().line(say("Added {name} ({id}).", name=known.name, id=known.id), whole=True)
     elif not own:
         Terminal().line(say("{name} is already in the settings.", name=known.name))
@@ -178,7 +178,7 @@ def remove(env: str) -> int:
         known = stale
     edit_list(path, "environments", drop=lambda entry: from_settings(entry).id == known.id)
     if os.path.exists(known.id) and not any(covers(entry, known.name, known.id) for entry in settings.ignore):
-        edit_list(path, "ignore", drop=lambda _: False, append=[known.id])
+        edit_list(path, "ignore", append=[known.id])
     Terminal().line(say("{name} is no longer watched. `cudacanary add` brings it back.", name=known.name))
     return 0
 

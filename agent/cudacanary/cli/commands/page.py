@@ -58,10 +58,8 @@ def _serve(env: str | None, port: int, start: Sequence[str], screen: str, *, for
     from cudacanary.web.screens import route_of
     from cudacanary.web.server import Server
 
-    context, route = command_context(), f"/{screen}"
-    if env:  # the agent may report one that is gone
-        is_reported = any(report.id == env for report in context.agents_report.environments)
-        route = route_of(env if is_reported else context.resolve(env).id)
+    context = command_context()
+    route = route_of(context.id_of(env)) if env else f"/{screen}"
     end_cleanly_on_sigterm()
     server = Server(context, route, port)
     leave_working_folder(context.folders)

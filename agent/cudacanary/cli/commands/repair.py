@@ -1,4 +1,4 @@
-"""`fix`, `undo`, `save` and `accept`: the commands that change an environment or what it is compared with."""
+"""`fix`, `upgrade`, `undo`, `save` and `accept`, which change an environment or what it is compared with."""
 
 import contextlib
 import sys
@@ -9,17 +9,11 @@ import click
 from cudacanary.cli.diagnosing import print_as_json
 from cudacanary.cli.group import flag, json_option, no_probe_option, option, subcommand, text
 from cudacanary.cli.terminal_dialog import command_context, end_cleanly_on_sigterm
-from cudacanary.errors import CanaryError
-from cudacanary.installers.activity import is_being_installed
-from cudacanary.messages import Sentence, say
-from cudacanary.model.finding import Kind
-from cudacanary.presentation.terminal import Terminal
-from cudacanary.system.processes.instance import request_refresh
-from cudacanary.system.processes.quoting import command_line
+from cudacanary.messages import say
 from cudacanary.workflows import undo as undo_workflow
 from cudacanary.workflows.accept import accept_changes
-from cudacanary.workflows.diagnosing import diagnose_one
 from cudacanary.workflows.fix import FixWorkflow
+from cudacanary.workflows.save import save_state, show_saved
 from cudacanary.workflows.upgrade import UpgradeWorkflow
 
 hold_option = flag("--hold", help=say("Without a lock file too, keep the installer from bringing a bad release back."))
@@ -92,34 +86,12 @@ def undo(env: str, to: int | None, yes: bool, variables: bool, as_json: bool, pr
 @no_probe_option
 def save(env: str, *, as_json: bool, probe: bool) -> int:
     context = command_context()
-    known = context.named(env)
-    diagnosis = diagnose_one(context, known, probe=probe, to_keep=True, every_program=True)
-    if diagnosis.report.has(Kind.INSTALL_IN_PROGRESS) or is_being_installed(known.prefix):
-        busy = say("{name} is being changed by another program; try again when that has finished", name=known.name)
-        raise CanaryError(busy)
-    try:
-        state = (saver := context.saver(known)).keep(diagnosis.footprint, saved=True)
-        number = saver.store().numbering().number_of(state)
-    except CanaryError as error:
-        rollback = command_line(["cudacanary", "fix", known.id, "--rollback"])
-        reason = say("{name} is not saved: {reason}", name=known.name, reason=error.message)
-        hint = say("{reason:clause}. `{command}` goes back through the package index", reason=reason, command=rollback)
-        raise CanaryError(hint) from error
-    finally:
-        context.tell_of_housekeeping()
-    request_refresh(context.folders)
-    report = context.with_kept(diagnosis.report)
+    diagnosis, number = save_state(context, env, probe=probe)
     if as_json:
-        print_as_json(report, diagnosis.machine)
+        print_as_json(diagnosis.report, diagnosis.machine)
     else:
-        terminal = Terminal()
-        saved = Sentence("Saved {name} as state {number}. Its files take space only once an upgrade replaces them.")
-        terminal.line(saved(name=known.name, number=number))
-        if report.errors:
-            terminal.line((say("It is broken in this state: {title}", title=report.errors[0].heading), "bold red"))
-        command = command_line(["cudacanary", "undo", known.id, "--to", str(number)])
-        terminal.line(say("To return to it: {command}", command=command), whole=True)
-    return int(bool(report.errors))
+        show_saved(context.dialog, diagnosis.report, number)
+    return int(bool(diagnosis.report.errors))
 
 
 @subcommand(say("Accept a change as intended, such as a removed framework or a CPU-only build."))

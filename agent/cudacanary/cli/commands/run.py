@@ -30,7 +30,7 @@ from cudacanary.presentation.notices import Notice, command_failed
 from cudacanary.presentation.terminal import complain
 from cudacanary.system.files.folders import Folders, leave_working_folder
 from cudacanary.system.processes.instance import AlreadyRunning, Request, only_instance
-from cudacanary.system.processes.own_process import run_command
+from cudacanary.system.processes.own_process import agent_command
 from cudacanary.text import printable
 from cudacanary.workflows.context import Context
 
@@ -48,10 +48,10 @@ def run(envs: Sequence[str], tray: bool, home: str | None, restart: bool, superv
     if home:
         os.environ["CUDACANARY_HOME"] = home
     if detach:
-        launch.start_detached(run_command(envs, launch.RESTART_FLAG, tray=tray))
+        launch.start_detached(agent_command(envs, launch.RESTART_FLAG, tray=tray))
         return 0
     if restart:
-        return launch.keep_running(run_command(envs, launch.SUPERVISED_FLAG, tray=tray))
+        return launch.keep_running(agent_command(envs, launch.SUPERVISED_FLAG, tray=tray))
     try:
         return _run(envs, tray=tray, supervised=supervised)
     except AlreadyRunning as error:
@@ -80,7 +80,7 @@ def _run(envs: Sequence[str], *, tray: bool, supervised: bool) -> int:
         _log.info("stopped")
     if agent.wants_restart:
         flags = [launch.SUPERVISED_FLAG] if supervised else []
-        _restart_as(run_command([known.id for known in only], *flags, tray=tray))
+        _restart_as(agent_command([known.id for known in only], *flags, tray=tray))
     return 0
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from cudacanary.codec import from_plain, to_json
 from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
+from cudacanary.installers.tools import require_pip_or_uv
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages.versions import parse_version
 from cudacanary.messages import Message, Sentence, say
@@ -29,7 +30,7 @@ from cudacanary.repair.runner import Listener, run_visibly
 from cudacanary.repair.steps import KeptPackages, Steps
 from cudacanary.repair.trials.clone import Clone, relocated
 from cudacanary.repair.trials.earlier import as_it_is
-from cudacanary.repair.trials.trial_copy import Original, TrialCopy, pip_or_else_uv, trial_copy
+from cudacanary.repair.trials.trial_copy import Original, TrialCopy, trial_copy
 from cudacanary.repair.trials.typed_command import TypedCommand
 from cudacanary.system.files.folders import Folders
 from cudacanary.system.processes.children import run_child
@@ -130,7 +131,7 @@ class Narrowing(Struct, frozen=True):
         inventory = self.original.inventory()
         files = self.kept.present if self.kept else None
         suspects = sorted(self.remedy.packages, key=lambda each: each.name not in self.remedy.state.direct)
-        with trial_copy(self.original, self.folders, pip_or_else_uv, files=files) as copy:
+        with trial_copy(self.original, self.folders, require_pip_or_uv, files=files) as copy:
 
             def is_enough(packages: Sequence[PackageRef]) -> bool:
                 return self._put_back(packages, inventory, copy) and self._is_fixed(copy)

@@ -56,9 +56,9 @@ class ProjectCopy:
         """Change the copy's manifest, and the one that will be written. They differ in the paths that they name."""
         self._manifests = {path: change(text) for path, text in self._manifests.items()}
 
-    def set_lock(self, text: str | None = None) -> None:
-        """Give the copy this lock file, or else the one that it started with."""
-        self.tooling.lock.file.write_bytes((text or self._first_lock).encode(errors="surrogateescape"))
+    def reset_lock(self) -> None:
+        """Give the copy the lock file that it started with."""
+        self.tooling.lock.file.write_bytes(self._first_lock.encode(errors="surrogateescape"))
 
     def lock(self, command: Argv, holds: Sequence[Hold], bounds: Bounds | None = None) -> None:
         """Run one of the manager's commands with these holds and bounds in the manifest."""

@@ -23,7 +23,7 @@ from cudacanary.frameworks.builds import find_builds
 from cudacanary.history.kept.manifest import Form, Manifest, bytecode_of, source_of_bytecode
 from cudacanary.history.kept.ownership import list_files
 from cudacanary.history.kept.pool import Pool
-from cudacanary.installers.tools import Conda, ManualStep, Pip, Uv, pip_or_uv
+from cudacanary.installers.tools import Conda, Pip, Uv
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.environment.locate import locate
 from cudacanary.inventory.inventory import Inventory, take_inventory
@@ -176,14 +176,6 @@ class TrialCopy(Struct):
         setting = self.setting
         environment = locate(self.python)  # an install can bring another Python
         return diagnose(environment, setting.variables, setting.host, baselines, setting.policy, earlier=earlier)
-
-
-def pip_or_else_uv(inventory: Inventory) -> Pip | Uv:
-    """Return the environment's pip, or else uv. Raises CanaryError if neither can be used."""
-    installer = pip_or_uv(inventory)
-    if isinstance(installer, ManualStep):
-        raise CanaryError(installer.message)
-    return installer
 
 
 @contextlib.contextmanager

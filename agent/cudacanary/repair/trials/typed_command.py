@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from cudacanary.errors import CanaryError
 from cudacanary.installers.managers import Tooling
-from cudacanary.installers.tools import Conda, Pip, Uv, conda_named, program_on_path
+from cudacanary.installers.tools import Conda, Pip, Uv, conda_named, program_on_path, require_pip_or_uv
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory, take_inventory
 from cudacanary.inventory.project.lock import Manager
@@ -21,7 +21,7 @@ from cudacanary.messages import Message, Sentence, say, separated
 from cudacanary.repair.outside_writes import option_that_writes_outside
 from cudacanary.repair.trials.local_sources import LocalSources, Requirements
 from cudacanary.repair.trials.project_copy import ProjectCopy
-from cudacanary.repair.trials.trial_copy import WRITES_OUTSIDE, Installer, Original, TrialCopy, pip_or_else_uv
+from cudacanary.repair.trials.trial_copy import WRITES_OUTSIDE, Installer, Original, TrialCopy
 from cudacanary.system.host import Variables
 
 
@@ -139,7 +139,7 @@ class TypedCommand(Struct, frozen=True):
         """Return the installer that runs this command. Raises CanaryError."""
         environment = inventory.environment
         if self.family is _Family.PIP:
-            return pip_or_else_uv(inventory)
+            return require_pip_or_uv(inventory)
         if self.family is _Family.CONDA and environment.kind != "conda":
             not_conda = Sentence("it is not a conda environment, so `{program}` does not install into it")
             raise CanaryError(not_conda(program=self.program))

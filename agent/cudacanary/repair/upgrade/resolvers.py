@@ -14,7 +14,7 @@ from cudacanary.history.kept.manifest import PackageKey
 from cudacanary.installers.managers import Tooling
 from cudacanary.installers.manifests import with_conda_pins, with_holds
 from cudacanary.installers.resolving import InstallerRefused, run_installer
-from cudacanary.installers.tools import Conda, Pip, Uv, conda_of, program_on_path
+from cudacanary.installers.tools import Conda, Pip, Uv, conda_of, program_on_path, require_pip_or_uv
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages import Package
 from cudacanary.inventory.packages.versions import without_label
@@ -31,7 +31,7 @@ from cudacanary.repair.edits import holding, pips_constraints, text_of
 from cudacanary.repair.steps import Steps
 from cudacanary.repair.trials.local_sources import LocalSources
 from cudacanary.repair.trials.project_copy import Bounds, ProjectCopy
-from cudacanary.repair.trials.trial_copy import Original, TrialCopy, pip_or_else_uv, trial_copy
+from cudacanary.repair.trials.trial_copy import Original, TrialCopy, trial_copy
 from cudacanary.repair.upgrade.search import Limits
 from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.files.folders import Folders
@@ -94,7 +94,7 @@ class _Locked(Resolver):
         project, tooling = self._project, self._project.tooling
         floors: dict[str, str] = {}
         while True:
-            project.set_lock()
+            project.reset_lock()
             project.lock(tooling.upgrade(self._names), self.holds, self._bounds({**limits, **floors}))
             if not (more := {name: each for name, each in self._floors(limits) if name not in floors}):
                 break
@@ -182,7 +182,7 @@ class _Wheels(_Unlocked):
         return [each for each in self.inventory.packages.visible if not _is_local(each) and not self._must_stay(each)]
 
     def install(self, limits: Limits) -> None:
-        copy, installer = self.copy, pip_or_else_uv(self.copy.setting.inventory())
+        copy, installer = self.copy, require_pip_or_uv(self.copy.setting.inventory())
         constraints, variables, folder = copy.scratch / "constraints.txt", dict(copy.variables), copy.scratch
         lines = [*self._constraints(), *(f"{name}{versions}" for name, versions in limits.items())]
         constraints.write_text("\n".join(lines), encoding="utf-8")
@@ -255,7 +255,7 @@ def resolver_for(
     if missing := [name for name in names if name not in {each.name for each in packages.all}]:
         raise CanaryError(say("{packages} is not installed in it", packages=listing(missing)))
     by_conda = bool(packages.conda) and not (names and all(name not in packages.conda for name in names))
-    installer_for = None if lock or by_conda else pip_or_else_uv
+    installer_for = None if lock or by_conda else require_pip_or_uv
     # Poetry writes into a file that is in its way, so its copy must share none with the original.
     may_link = not (lock and lock.manager is Manager.POETRY)
     with trial_copy(

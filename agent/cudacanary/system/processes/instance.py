@@ -5,7 +5,6 @@ import math
 import os
 import sys
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import filelock
 
 from cudacanary.errors import CanaryError
 from cudacanary.messages import say
+from cudacanary.model.report import timestamp
 from cudacanary.system.files.disk import UNWATCHED
 from cudacanary.system.files.folders import Folders, write_private
 
@@ -118,4 +118,4 @@ def paused_until(folders: Folders) -> float:
 
 
 def pause_end_timestamp(when: float) -> str | None:
-    return datetime.fromtimestamp(when, UTC).isoformat(timespec="seconds") if math.isfinite(when) else None
+    return timestamp(when) if math.isfinite(when) else None

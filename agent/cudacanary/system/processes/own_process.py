@@ -32,7 +32,7 @@ def console_command(*words: str) -> list[str]:
     return [python.replace("pythonw.exe", "python.exe"), *arguments]
 
 
-def run_command(environments: Sequence[str], *flags: str, tray: bool) -> list[str]:
+def agent_command(environments: Sequence[str], *flags: str, tray: bool) -> list[str]:
     """Return the argv that runs the agent."""
     named = ["--", *environments] if environments else []
     return own_command("run", *flags, *([] if tray else ["--no-tray"]), *named)

@@ -23,7 +23,9 @@ def create_settings(path: Path) -> None:
         _save(path, data_file("config", "default.toml").read_text(encoding="utf-8"), "utf-8")
 
 
-def edit_list(path: Path, key: str, *, drop: Callable[[str], bool], append: Iterable[str] = ()) -> None:
+def edit_list(
+    path: Path, key: str, *, drop: Callable[[str], bool] = lambda _: False, append: Iterable[str] = ()
+) -> None:
     with _editing(path) as document:
         entries = document.get(key, tomlkit.array())
         for position in reversed(range(len(entries))):

@@ -24,10 +24,13 @@ async function refresh(force = false) {
   const known = force || wanted !== shownRoute ? "" : version;
   try {
     const response = await request("/screen?" + new URLSearchParams({ route: wanted, tab, version: known }));
-    const answer = response.status === 204 ? null : await response.json();
+    if (response.status === 403) throw new Error("the secret is wrong");
+    const answer = response.status === 200 ? await response.json() : null;
     if (number !== latestRequest) return;
-    if (answer) show(answer.html, wanted !== shownRoute);
-    [shownRoute, version] = [wanted, answer?.version ?? version];
+    if (answer) {
+      show(answer.html, wanted !== shownRoute);
+      [shownRoute, version] = [wanted, answer.version];
+    }
     closed.hidden = true;
   } catch {
     if (number !== latestRequest) return;
@@ -111,7 +114,7 @@ document.addEventListener("submit", async (event) => {
 
 document.addEventListener("click", ({ target }) => {
   if (target.dataset.fill) target.form.elements[target.dataset.fill].value = target.value;
-  if (target === message) tell("");
+  if (message.className) tell("");
 });
 addEventListener("hashchange", () => (message.className && tell(""), refresh()));
 addEventListener("pageshow", () => refresh(true));
