@@ -286,3 +286,13 @@ def test_upgrade_never_takes_a_package_back_to_make_room_for_another(managed):
     managed.publish("extra", "3.0", {"extra.py": ""}, ["hub>=1.4"])
     managed.canary("upgrade", "--yes")
     managed.has(trainer="1.1", extra="2.0", hub="1.2")
+
+
+@pytest.mark.full
+def test_upgrade_holds_a_release_that_changes_the_results_and_shows_both_values(managed):
+    (managed.folder / "train.py").write_text("import extra, trainer\nprint('loss', 2 if extra.__doc__ else 1)\n")
+    managed.canary("add", "--smoke", "python train.py")
+    managed.publish("extra", "3.0", {"extra.py": "'new'"})
+    said = managed.canary("upgrade", "--yes")
+    assert "extra is held at 2.0, since 3.0 fails: train.py " in said
+    assert "train.py, line 2 prints: before: loss 1 now: loss 2" in said

@@ -6,7 +6,7 @@ from cudacanary.diagnosis.result import Diagnosis
 from cudacanary.errors import CanaryError
 from cudacanary.frameworks.registry import recipes
 from cudacanary.installers.resolving import InstallerRefused
-from cudacanary.messages import Message, say
+from cudacanary.messages import Message, listing, paragraph, say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding, Kind, Severity
 from cudacanary.model.remedies import Advice, Either
@@ -45,7 +45,7 @@ class CopyBench:
         forecast = Forecast(now.report, now.machine, self.start.report.alarms)
         alarms = [*forecast.new(Severity.ERROR), *forecast.new(Severity.WARNING)]
         if finding := next((each for each in alarms if each.kind is not Kind.LOCK_DIFFERS), None):
-            return Failure(finding.heading, _suspects(finding, now), _way_forward(finding))
+            return Failure(_reason(finding), _suspects(finding, now), _way_forward(finding))
         for name, cuda in self.start.snapshot.frameworks.items():  # the finding for this may be muted
             if cuda and not now.snapshot.frameworks.get(name):
                 return Failure(say("that {name} has no CUDA", name=name), _parts_of(name, now))
@@ -72,6 +72,13 @@ def _key(versions: dict[str, str]) -> frozenset[tuple[str, str]]:
     return frozenset(versions.items())
 
 
+def _reason(finding: Finding) -> Message:
+    """Return what went wrong. The search finds the culprit itself, so a list of all that has changed would mislead."""
+    if finding.kind is Kind.RUN_DIFFERS and len(finding.culprits) > 1:
+        return say("{name} no longer runs as it did", name=listing(finding.victims))
+    return finding.heading
+
+
 def _suspects(finding: Finding, now: Diagnosis) -> tuple[str, ...]:
     return tuple(finding.blamed_packages) or _parts_of(finding.framework or "", now)
 
@@ -82,7 +89,9 @@ def _parts_of(framework: str, now: Diagnosis) -> tuple[str, ...]:
 
 
 def _way_forward(finding: Finding) -> Message | None:
-    """Return the change to the user's code that would suit the release, or else where that code fails."""
+    """Return the change to the user's code that would suit the release, or else what that code does with it."""
     if isinstance(finding.remedy, Either) and isinstance(finding.remedy.second, Advice):
         return finding.remedy.second.message if finding.kind is Kind.USE_FAILED else None
+    if finding.kind is Kind.RUN_DIFFERS:
+        return paragraph(finding.details[:3])
     return finding.details[0] if finding.kind is Kind.RUN_FAILED else None
