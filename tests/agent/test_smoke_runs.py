@@ -29,11 +29,11 @@ def test_one_click_allows_it_and_a_mend_in_the_code_ends_the_alert(user, smoke, 
     user.start_agent(smoke.venv.prefix)
     wait_for(lambda: desktop.tooltip() == "work works on the GPU. Tested: imports and uses, but no program has run", 60)
     desktop.choose_in_alert()
+    wait_for(lambda: desktop.tooltip() == "work works on the GPU. Tested: imports, uses and train.py", 60)
     assert desktop.wait_for_alert(1).splitlines()[:2] == [
         "work: run your programs briefly after an upgrade? | It would run train.py.",
         "A fence stops every change to your files, and every connection.",
     ]
-    wait_for(lambda: desktop.tooltip() == "work works on the GPU. Tested: imports, uses and train.py", 60)
     assert "smoke = [['python', 'train.py']]" in (user.state / "config.toml").read_text()
     user.wait_until_idle()
 

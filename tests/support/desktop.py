@@ -30,8 +30,6 @@ history_length = 0
 max_icon_size = 48
 dmenu = /usr/bin/grep -e Undo -e Allow
 mouse_left_click = do_action, close_current
-[urgency_normal]
-timeout = 0
 """
 _PANEL = """<channel name="xfce4-panel" version="1.0"><property name="configver" type="int" value="2"/>
 <property name="panels" type="array"><value type="int" value="1"/><property name="panel-1" type="empty">
