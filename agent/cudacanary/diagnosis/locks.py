@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from cudacanary.installers.managers import Tooling
 from cudacanary.inventory.inventory import Inventory
-from cudacanary.inventory.project.lock import is_locked, out_of_step
+from cudacanary.inventory.project.lock import is_in_lock, out_of_step
 from cudacanary.messages import Sentence, listing, paragraph, say
 from cudacanary.model.finding import Finding, Kind, Severity
 from cudacanary.model.fix import Command, Fix, Verb
@@ -42,7 +42,7 @@ def lasting(fix: Fix, inventory: Inventory) -> Fix:
     if not lock or not any(pin.name in locked for _, pin in pins):
         return fix
     tooling, file = Tooling.of(inventory, lock), lock.file.name
-    if all(verb is not Verb.REMOVE and is_locked(locked, pin.name, pin.version or "") for verb, pin in pins):
+    if all(verb is not Verb.REMOVE and is_in_lock(locked, pin.name, pin.version or "") for verb, pin in pins):
         sync = Sentence("The environment has left {file}, which is right, so `{sync}` does that.")
         summary = paragraph([fix.summary, sync(file=file, sync=tooling.usual_sync)])
         return replace(fix, summary=summary, commands=(Command(tooling.sync()),), needs_kept_files=fix.actions)

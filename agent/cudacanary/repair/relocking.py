@@ -12,7 +12,7 @@ from cudacanary.installers.resolving import InstallerRefused, run_installer
 from cudacanary.inventory.inventory import Inventory
 from cudacanary.inventory.packages.versions import parse_range, without_label
 from cudacanary.inventory.project.holds import read_holds
-from cudacanary.inventory.project.lock import Lock, is_locked, out_of_step
+from cudacanary.inventory.project.lock import Lock, is_in_lock, out_of_step
 from cudacanary.messages import Message, say
 from cudacanary.model.culprits import Ecosystem
 from cudacanary.model.fix import Action, Pin, Verb
@@ -107,7 +107,7 @@ class Relocking(Struct, frozen=True):
     def _is_met(self, pin: Pin) -> bool:
         locked = self.inventory.locked
         if pin.version:
-            return is_locked(locked, pin.name, pin.version)
+            return is_in_lock(locked, pin.name, pin.version)
         return any(parse_range(pin.versions).contains(each, prereleases=True) for each in locked[pin.name])
 
     def _bound(self, pin: Pin) -> str:

@@ -102,13 +102,13 @@ def find_lock(environment: Environment, project: Path | None, variables: Variabl
     return max(times, key=times.__getitem__, default=None)
 
 
-def is_locked(locked: LockedVersions, name: str, version: str) -> bool:
+def is_in_lock(locked: LockedVersions, name: str, version: str) -> bool:
     return canonicalize_version(version) in map(canonicalize_version, locked.get(name, ()))
 
 
 def out_of_step(locked: LockedVersions, installed: Mapping[str, str]) -> list[str]:
     """Return the packages that are installed in another version than the lock file has."""
-    return [name for name, version in installed.items() if name in locked and not is_locked(locked, name, version)]
+    return [name for name, version in installed.items() if name in locked and not is_in_lock(locked, name, version)]
 
 
 def _in_toml_lock(text: str) -> Iterator[tuple[str, str]]:
