@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import io
 import os
 import sys
@@ -30,4 +31,5 @@ def main() -> None:
         status = 2
     if sys.argv[1:2] == ["explain"] and (status == 2 or {"-h", "--help"} & {*sys.argv}):
         drain_input(sys.argv[2:])
+    gc.freeze()  # Python's last collection would take a tenth of a check's time
     sys.exit(status)

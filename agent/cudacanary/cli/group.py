@@ -22,7 +22,7 @@ _SECTIONS = {
         "explain": "explain:explain",
         "why": "why:why",
         "compare": "compare:compare",
-        "report": "check:report",
+        "report": "report:report",
         "history": "history:history",
     },
     say("Repair it"): {"fix": "repair:fix", "undo": "repair:undo", "accept": "repair:accept"},

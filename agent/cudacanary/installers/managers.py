@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from cudacanary.errors import CanaryError
-from cudacanary.installers.manifests import declared_groups
 from cudacanary.installers.tools import program_on_path
 from cudacanary.inventory.environment import Environment
 from cudacanary.inventory.inventory import Inventory
@@ -56,6 +55,8 @@ class Tooling(Struct, frozen=True):
 
     def with_installed_groups(self, installed: Mapping[str, str], locked: Collection[str]) -> Self:
         """Select the extras and groups whose packages are installed, so that a sync leaves none out."""
+        from cudacanary.installers.manifests import declared_groups  # tomlkit is slow to load
+
         options = {
             Manager.UV: ("--group", "--extra"),
             Manager.POETRY: ("--with", "--extras"),

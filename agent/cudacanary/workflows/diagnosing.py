@@ -11,12 +11,13 @@ from cudacanary.discovery.known import KnownEnvironment
 from cudacanary.errors import CanaryError
 from cudacanary.history.store import Recorder
 from cudacanary.installers.activity import is_being_installed
+from cudacanary.inventory.environment import Environment
 from cudacanary.messages import say
 from cudacanary.model.baselines import Baselines
 from cudacanary.model.finding import Finding, Kind, Trait
+from cudacanary.model.policy import Policy
 from cudacanary.model.report import EnvironmentReport
-from cudacanary.repair.trials.earlier import with_earlier_packages
-from cudacanary.repair.trials.trial_copy import Original
+from cudacanary.probes.session import EarlierPackages
 from cudacanary.system.processes.instance import Request, agent_is_running, send_request
 from cudacanary.workflows.context import Context
 
@@ -43,8 +44,7 @@ def diagnose_one(
         baselines, remember = Baselines(), False
     with context.dialog.progress(known.name) as progress:
         policy = replace(policy, is_asked_for=every_program) if probe else policy.without_probes()
-        original = Original(environment, context.variables, context.host, policy)
-        earlier = functools.partial(with_earlier_packages, original, context.folders)
+        earlier = _earlier_packages(context, environment, policy) if probe else None
         diagnosis = diagnose(environment, context.variables, context.host, baselines, policy, progress, earlier=earlier)
     report = diagnosis.report
     is_current = is_still_current(diagnosis, environment, context.variables, context.host, baselines, policy)
@@ -59,6 +59,15 @@ def diagnose_one(
             context.dialog.complain(error)
     _ask_agent_to_recheck(context, report, has_probed=policy.no_probe_because is None)
     return replace(diagnosis, report=report)
+
+
+def _earlier_packages(context: Context, environment: Environment, policy: Policy) -> EarlierPackages:
+    # These take a while to load, and a check without probes makes no copy.
+    from cudacanary.repair.trials.earlier import with_earlier_packages
+    from cudacanary.repair.trials.trial_copy import Original
+
+    original = Original(environment, context.variables, context.host, policy)
+    return functools.partial(with_earlier_packages, original, context.folders)
 
 
 def _ask_agent_to_recheck(context: Context, report: EnvironmentReport, *, has_probed: bool) -> None:

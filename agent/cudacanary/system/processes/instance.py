@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 
-import filelock
-
 from cudacanary.errors import CanaryError
 from cudacanary.messages import say
 from cudacanary.model.report import timestamp
@@ -37,6 +35,8 @@ class Request(StrEnum):
 @contextlib.contextmanager
 def only_instance(folders: Folders) -> Iterator[None]:
     """Hold the agent's lock. The system releases it however the process ends, so it is never stale."""
+    import filelock  # which a check without an agent never needs
+
     if _is_deleted_lock_held(folders):
         raise AlreadyRunning(_ALREADY_RUNNING)
     folders.create_state()
@@ -73,6 +73,8 @@ def agent_is_running(folders: Folders) -> bool:
 def is_locked(lock: Path) -> bool:
     if not lock.exists():
         return False
+    import filelock
+
     try:
         # The short wait outlasts another `status` that asks at the same moment.
         with filelock.FileLock(lock, mode=0o600).acquire(timeout=0.03, poll_interval=0.005):
