@@ -296,10 +296,8 @@ def test_after_an_undo_the_real_pixi_knows_that_the_upgrade_is_not_installed(use
     user.run("save", prefix, "--no-probe")
     must([pixi, "add", "six=1.17"], **options)
     done = user.run("undo", prefix, "--yes", "--no-probe")
-    assert (must(version), "Your edit" in done.stdout, "`pixi run` would undo this" in done.stdout) == (
-        "1.16.0\n",
-        False,
-        True,
-    )
+    assert (must(version), "Your edit" in done.stdout) == ("1.16.0\n", False)
     must([pixi, "run", "true"], **options)
+    assert must(version) == "1.16.0\n", done.stdout
+    must([pixi, "add", "six=1.17"], **options)
     assert must(version) == "1.17.0\n"

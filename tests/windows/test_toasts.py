@@ -8,7 +8,6 @@ import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-import psutil
 import pytest
 
 from cudacanary.desktop import windows
@@ -19,6 +18,7 @@ from cudacanary.messages import verbatim
 from cudacanary.model.report import Status
 from cudacanary.presentation.notices import Notice, sample
 from cudacanary.system import registry
+from support.browser import address_in
 from support.tools import CACHE, wait_for
 from support.wine import AGENT_PYTHON, fresh_machine
 
@@ -241,13 +241,9 @@ WindowsDesktop().notify(replace(sample(), environments=(r"C:\tf",), undo=("--to"
 
 def test_under_wine_windows_follows_the_links_after_the_agent_has_stopped(wine):
     def click(link):
-        """Without the agent's variables. Not through a pipe, which the undo's window would keep open."""
+        """Without the agent's variables. Not through a pipe, which the page's server would keep open."""
         variables = wine.variables | {"CUDACANARY_HOME": "", "BROWSER": r"C:\browser.bat"}
         wine.spawn(link.partition("/")[0][11:], ["wine", "start", link], env=variables, cwd=wine.drive)
-
-    def undo_windows():
-        lines = (" ".join(process.info["cmdline"] or []) for process in psutil.process_iter(["cmdline"]))
-        return [line for line in lines if line.rstrip().endswith(r"cudacanary undo --window --to 3 C:\tf")]
 
     # The real library loads, and gets as far as asking Wine for a class that it lacks.
     done = wine.run(AGENT_PYTHON, "-c", REAL_LIBRARY)
@@ -270,12 +266,13 @@ def test_under_wine_windows_follows_the_links_after_the_agent_has_stopped(wine):
     wine.must("reg", "copy", *(rf"{hive}\Software\Classes\cudacanary" for hive in ("HKCU", "HKLM")), "/s", "/f")
     click(links(toast)["Show the fix"])
     opened = wine.drive / "opened.txt"
-    wait_for(lambda: opened.exists() and "C:/state/report.html" in opened.read_text(), 60)
-    assert "cuDNN 5" in (wine.drive / "state/report.html").read_text()
+    wait_for(lambda: opened.exists() and "C:/state/open-" in opened.read_text(), 60)
+    assert "/environment?id=C%3A%5Ctf" in address_in(next(wine.drive.glob("state/open-*.html")))
 
     wine.must(AGENT_PYTHON, "-c", UNDOABLE)
     click(links(center.toasts()[-1])["Undo this upgrade…"])
-    wait_for(undo_windows, 60)
+    record = wait_for(lambda: next(wine.drive.glob("state/jobs/*/job.json"), None), 60)
+    assert '"command": "undo"' in record.read_text()
 
     wine.must(AGENT_PYTHON, "-c", f"import {registration.__name__} as it; it.forget_toasts()")
     assert center.toasts() == []

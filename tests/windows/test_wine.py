@@ -105,6 +105,8 @@ def test_fix_sets_the_users_path_only_when_told_and_undo_takes_it_back(wine, tf)
 def test_the_page_mends_it_by_clicks_and_a_job_can_be_cancelled(wine, tf, page):
     wine.must("reg", "add", r"HKCU\Environment", "/f", "/v", "CUDA_PATH", "/d", r"C:\cuda\v8.0")
     wine.store_path(r"%CUDA_PATH%\bin", CUDNN_5)
+    shutil.rmtree(wine.drive / "stand-ins/6")
+    wine.variables |= {"PIP_NO_INDEX": "1"}
     wine.start_agent(tf)
     wine.wait_for_status("unverified")
     wine.launch(r"C:\agent\Scripts\pythonw.exe", "-m", "cudacanary", "open", "--serve")

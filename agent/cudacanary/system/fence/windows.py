@@ -28,9 +28,12 @@ _LOW_LEVEL = "S-1-16-4096"
 _LOW_LABEL = "S:(ML;OICI;NW;;;LW)"
 _LABEL_SECURITY_INFORMATION = 0x10
 _TOKEN_ADJUST_DEFAULT, _TOKEN_INTEGRITY_LEVEL, _SE_GROUP_INTEGRITY = 0x80, 25, 0x20
-_CURRENT_PROCESS = wintypes.HANDLE(-1)
+_WRITE_OWNER, _SHARE_ALL, _OPEN_EXISTING, _FOLDERS_TOO = 0x80000, 7, 3, 0x2000000
+_CURRENT_PROCESS = _INVALID_HANDLE = wintypes.HANDLE(-1)
 _WITH_ACCESS_LISTS = ("NTFS", "ReFS")
 _advapi = ctypes.WinDLL("advapi32", use_last_error=True)
+_kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+_kernel.CreateFileW.restype = wintypes.HANDLE
 
 
 class _MandatoryLabel(ctypes.Structure):
@@ -66,7 +69,13 @@ def _label_as_low(folder: str) -> None:
         status = os.lstat(path)
         if status.st_reparse_tag or status.st_nlink > 1:
             continue
-        _require(_advapi.SetFileSecurityW(path, _LABEL_SECURITY_INFORMATION, descriptor))
+        # SetFileSecurityW would do, but Wine's does not ask for the right that a label needs.
+        opened = _kernel.CreateFileW(path, _WRITE_OWNER, _SHARE_ALL, None, _OPEN_EXISTING, _FOLDERS_TOO, None)
+        _require((handle := wintypes.HANDLE(opened)).value != _INVALID_HANDLE.value)
+        try:
+            _require(_advapi.SetKernelObjectSecurity(handle, _LABEL_SECURITY_INFORMATION, descriptor))
+        finally:
+            _kernel.CloseHandle(handle)
         waiting += [entry.path for entry in os.scandir(path)] if os.path.isdir(path) else []
 
 
