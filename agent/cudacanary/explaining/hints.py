@@ -16,11 +16,10 @@ from cudacanary.messages import Message, Sentence, paragraph, say
 from cudacanary.model.finding import Kind
 from cudacanary.system.files.resources import table
 from cudacanary.tracebacks.chains import split_at_site
-from cudacanary.tracebacks.reading import PastedError
+from cudacanary.tracebacks.reading import FROM_OWN_FILE, PastedError
 
 _PIP = ("python", "-m", "pip", "install")
 _ADVISE = ("cudacanary", "advise")
-_OWN_FILE = re.compile(r"\((?![^)]*-packages)[^()]+\.py\)")
 _LACKING = re.compile(
     r"cannot import name '(?P<a>\w+)' from '(?P<of_a>[\w.]+)'|module '(?P<of_b>[\w.]+)' has no attribute '(?P<b>\w+)'"
     r"|No module named '(?P<of_c>[\w.]+)\.(?P<c>\w+)'"
@@ -248,7 +247,9 @@ def _lacking_name(error: PastedError) -> Iterator[Hint]:
             "hides the package, or for two modules that import each other."
         )
         yield Hint(sentence(module=match[1]), (), (), blames_the_stack=False)
-    elif error.symptom.vague and (match := _LACKING.search(error.headline)) and not _OWN_FILE.search(error.headline):
+    elif (
+        error.symptom.vague and (match := _LACKING.search(error.headline)) and not FROM_OWN_FILE.search(error.headline)
+    ):
         module, name = next((match[f"of_{key}"], match[key]) for key in "abc" if match[key])
         package = module.partition(".")[0]
         sentence = Sentence(

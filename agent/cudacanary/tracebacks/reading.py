@@ -18,7 +18,7 @@ _MATCHES_READ, _LONGEST_MATCHED_LINE = 20, 400
 _LIBRARY = re.compile(r"(?i)(?<![\w.+-])[\w.+-]{1,100}?\.(?:so(?:\.\d{1,5}){0,4}|dll|pyd)(?!\w)")
 _SYMBOL = re.compile(r"undefined symbol: ?(\w+)|symbol (\w+),? version")
 _MODULE = re.compile(r"(?:No module named|while importing|' from|module(?= '[\w.]{1,100}' has no)) '?(\w[\w.]*\w|\w)")
-_FROM_OWN_FILE = re.compile(r"cannot import name .{1,300}\((?![^)]{0,400}-packages)[^()]{1,400}\.py\)")
+FROM_OWN_FILE = re.compile(r"cannot import name .{1,300}\((?![^)]{0,400}-packages)[^()]{1,400}\.py\)")
 _INTERPRETER = re.compile(r'(?im)^venv "([^"\n]{1,400}python\.exe)"')
 _REST_OF_PATH = re.compile(r"""[^\s"':)]*""")
 _LONGEST_HEADLINE, _LONGEST_LINE = 400, 1000
@@ -146,7 +146,7 @@ def _symptom_of(raised: Raised) -> Symptom | None:
     first = symptom_in(raised.headline)
     if first and not first[0].vague:
         return first[0]
-    if first and _is_in_users_code(raised) and _FROM_OWN_FILE.search(raised.headline):
+    if first and _is_in_users_code(raised) and FROM_OWN_FILE.search(raised.headline):
         return None  # one of the user's modules imports another
     if (first or not _is_in_users_code(raised)) and (found := symptom_in(raised.text)):
         return found[0]
